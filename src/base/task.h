@@ -1,0 +1,20 @@
+/* How long work reports its progress and learns that it should stop. */
+#ifndef OSC_BASE_TASK_H
+#define OSC_BASE_TASK_H
+
+#include "base/error.h"
+
+#include <signal.h>
+
+/* Both members are optional, and so is the task itself. */
+typedef struct {
+    const volatile sig_atomic_t *cancelled;
+    void (*progress)(const char *text);
+} osc_task;
+
+/* Fails with OSC_CANCELLED once the task has been cancelled. */
+osc_status osc_task_check(const osc_task *task, osc_error *err);
+
+void osc_task_progress(const osc_task *task, const char *format, ...) OSC_PRINTF(2);
+
+#endif

@@ -1,0 +1,126 @@
+/* Text comparisons, UTF-8 and the text builder. */
+#include "base/text.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+static bool next_word(const char **words, osc_str *word)
+{
+    *word = (osc_str){*words, strcspn(*words, " ")};
+    *words += word->len + ((*words)[word->len] == ' ');
+    return word->len > 0;
+}
+
+bool osc_str_among(osc_str text, const char *words)
+{
+    for (osc_str word; next_word(&words, &word);)
+        if (osc_str_equal(text, word))
+            return true;
+    return false;
+}
+
+bool osc_among(const char *text, const char *words)
+{
+    return osc_str_among(osc_str_of(text), words);
+}
+
+bool osc_mentions(const char *text, const char *words)
+{
+    for (osc_str word; next_word(&words, &word);)
+        for (const char *at = text; *at; at++)
+            if (strncasecmp(at, word.at, word.len) == 0)
+                return true;
+    return false;
+}
+
+const char *osc_basename(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *osc_str_copy(osc_arena *arena, osc_str text)
+{
+    const char *copy = osc_arena_copy(arena, text.at, text.len);
+    return copy ? copy : "";
+}
+
+uint32_t osc_utf8_decode(osc_str text, size_t *bytes)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *at = (const unsigned char *)text.at;
+    *bytes = 1;
+    if (at[0] < 0x80)
+        return at[0];
+    size_t len = at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : 2;
+    if (at[0] < 0xc0 || at[0] > 0xf4 || len > text.len)
+        return OSC_NOT_UTF8;
+    uint32_t code = at[0] & (0x7fU >> len);
+    for (size_t i = 1; i < len; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return OSC_NOT_UTF8;
+        code = code << 6 | (at[i] & 0x3fU);
+    }
+    if (code < smallest[len] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+        return OSC_NOT_UTF8;
+    *bytes = len;
+    return code;
+}
+
+size_t osc_utf8_encode(uint32_t code_point, char *out)
+{
+    static const uint32_t lead[] = {0, 0, 0xc0, 0xe0, 0xf0};
+    size_t len = code_point < 0x80 ? 1 : code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+    for (size_t i = len - 1; i > 0; i--, code_point >>= 6)
+        out[i] = (char)(0x80 | (code_point & 0x3f));
+    out[0] = (char)(lead[len] | code_point);
+    return len;
+}
+
+void osc_buf_add(osc_buf *buf, const void *bytes, size_t size)
+{
+    if (size && OSC_RESERVE(buf->arena, *buf, size + 1)) {
+        memcpy(buf->at + buf->len, bytes, size);
+        buf->len += size;
+    }
+}
+
+void osc_buf_text(osc_buf *buf, const char *text)
+{
+    osc_buf_add(buf, text, strlen(text));
+}
+
+void osc_buf_repeat(osc_buf *buf, char c, size_t count)
+{
+    while (count--)
+        osc_buf_add(buf, &c, 1);
+}
+
+void osc_buf_printf(osc_buf *buf, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    int len = vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    if (len <= 0 || !OSC_RESERVE(buf->arena, *buf, (size_t)len + 1))
+        return;
+    va_start(args, format);
+    vsnprintf(buf->at + buf->len, (size_t)len + 1, format, args);
+    va_end(args);
+    buf->len += (size_t)len;
+}
+
+void osc_buf_join(osc_buf *buf, const char *separator, const char *text)
+{
+    if (buf->len)
+        osc_buf_text(buf, separator);
+    osc_buf_text(buf, text);
+}
+
+const char *osc_buf_string(osc_buf *buf)
+{
+    if (!OSC_RESERVE(buf->arena, *buf, 1))
+        return "";
+    buf->at[buf->len] = '\0';
+    return buf->at;
+}

@@ -1,0 +1,57 @@
+/* dlopen, and the version handshake. */
+#include "ort/library.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef void (*any_call)(void);
+
+typedef struct {
+    const any_call *(*GetApi)(uint32_t version);
+    const char *(*GetVersionString)(void);
+} api_base;
+
+osc_status osc_ort_load(const char *path, osc_ort *out, osc_error *err)
+{
+    /* From 1.24 ORT looks for its providers beside the path it was opened by, links unresolved. */
+    char real[PATH_MAX];
+    void *library = dlopen(realpath(path, real) ? real : path, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return OSC_FAIL(err, OSC_RUNTIME, "cannot be loaded (%s)", dlerror());
+    void *symbol = dlsym(library, "OrtGetApiBase");
+    if (!symbol)
+        return OSC_FAIL(err, OSC_RUNTIME, "is not ONNX Runtime's C library (no OrtGetApiBase)");
+    const api_base *(*get_base)(void);
+    memcpy(&get_base, &symbol, sizeof symbol);
+    const api_base *base = get_base();
+
+    *out = (osc_ort){.version = base->GetVersionString()};
+    char *minor_at;
+    long major = strtol(out->version, &minor_at, 10);
+    out->api = major > 1 ? INT_MAX : *minor_at ? (int)strtol(minor_at + 1, NULL, 10) : 0;
+    /* Every accepted version gives the same table, and a refused one prints on stderr. */
+    const any_call *table =
+        out->api >= OSC_ORT_OLDEST_API ? base->GetApi(OSC_ORT_OLDEST_API) : NULL;
+    if (!table)
+        return OSC_FAIL(err, OSC_RUNTIME, "is ONNX Runtime %s, and the oldest supported is 1.%d",
+                        out->version, OSC_ORT_OLDEST_API);
+
+        /* A slot past the library's own table is unrelated memory, not NULL. */
+#define FILL(slot, since, result, name, ...) \
+    if (out->api >= (since))                 \
+        memcpy(&out->name, &table[slot], sizeof out->name);
+    OSC_ORT_CALLS(FILL)
+#undef FILL
+    return OSC_OK;
+}
+
+osc_status osc_ort_check(const osc_ort *ort, OrtStatus *result, osc_error *err)
+{
+    if (!result)
+        return OSC_OK;
+    osc_error_set(err, "%s", ort->GetErrorMessage(result));
+    ort->ReleaseStatus(result);
+    return OSC_REFUSED;
+}

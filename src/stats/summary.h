@@ -1,0 +1,18 @@
+/* Order statistics of a sample of durations. */
+#ifndef OSC_STATS_SUMMARY_H
+#define OSC_STATS_SUMMARY_H
+
+#include "base/arena.h"
+
+/* A figure that the sample is too small to support is NaN. */
+typedef struct {
+    size_t count;
+    double min, max, mean, median;
+    double median_low, median_high; /* a 95% interval, from 6 samples on */
+    double p90, p99;                /* from 10 and 100 samples on */
+} osc_summary;
+
+/* Sorts `values`, and summarises them. Quantiles interpolate as NumPy's do. */
+osc_summary osc_summarise(int64_t *values, size_t count);
+
+#endif
