@@ -1,0 +1,237 @@
+/* Frames the records of a profile: an array, an array in a wrapper, JSON Lines, or several of
+ * those in a row. Only a window of the file is in memory. */
+#include "import/profile.h"
+
+#include "base/units.h"
+#include "import/events.h"
+#include "io/sniff.h"
+#include "io/source.h"
+#include "json/scan.h"
+
+#include <stdlib.h>
+
+/* The window stays in the second-level cache until a record needs more. */
+enum { WINDOW_BYTES = 256 * 1024, MAX_RECORD_BYTES = 16 * 1024 * 1024 };
+
+typedef struct {
+    osc_source *source;
+    const osc_import_options *options;
+    char *window;
+    size_t capacity;
+    uint64_t window_offset; /* of its first byte in the text */
+    const char *at;
+    osc_record_text text;
+    osc_event_reader events;
+    size_t earlier_records;
+    int wrapper_depth; /* the depth inside the open wrapper, or 0 */
+    bool saw_array, leaving_wrapper, lost, cut;
+    size_t damaged;
+    uint64_t first_damage_offset;
+} framer;
+
+static uint64_t offset(const framer *f)
+{
+    return f->window_offset + (uint64_t)(f->at - f->window);
+}
+
+static osc_status past_limit(const framer *f, const char *what, osc_error *err)
+{
+    return OSC_FAIL(err, OSC_BAD_INPUT,
+                    "%s: at byte %llu %s, which no ONNX Runtime profile does; check that this is "
+                    "the file that the profiler wrote",
+                    f->events.file, (unsigned long long)offset(f), what);
+}
+
+/* Keeps what is unread and fills the rest of the window, which doubles if that is half of it. */
+static osc_status refill(framer *f, osc_error *err)
+{
+    size_t len = (size_t)(f->text.end - f->at);
+    if (len > MAX_RECORD_BYTES)
+        return past_limit(f, "one record exceeds the limit of 16 MiB", err);
+    f->window_offset = offset(f);
+    memmove(f->window, f->at, len);
+    if (len >= f->capacity / 2 && f->capacity <= MAX_RECORD_BYTES) {
+        size_t capacity = OSC_MIN(f->capacity * 2, (size_t)MAX_RECORD_BYTES + 1);
+        char *larger = realloc(f->window, capacity + OSC_JSON_PADDING);
+        if (!larger)
+            return OSC_FAIL_MEMORY(err);
+        f->window = larger;
+        f->capacity = capacity;
+    }
+    while (len < f->capacity && !f->text.is_final) {
+        size_t got;
+        OSC_TRY(osc_source_read(f->source, f->window + len, f->capacity - len, &got, err));
+        len += got;
+        f->text.is_final = got == 0;
+    }
+    memset(f->window + len, 0, OSC_JSON_PADDING);
+    f->at = f->window;
+    f->text.end = f->window + len;
+    return OSC_OK;
+}
+
+/* After damage, brackets mean nothing until the next event is found. */
+static void lose_track(framer *f)
+{
+    if (!f->lost && !f->damaged++)
+        f->first_damage_offset = offset(f);
+    f->lost = true;
+    f->leaving_wrapper = false;
+    const char *next = memchr(f->at + 1, '{', (size_t)(f->text.end - f->at - 1));
+    f->at = next ? next : f->text.end;
+}
+
+static osc_status take_record(framer *f, const osc_record *record, osc_error *err)
+{
+    size_t foreign = f->events.foreign;
+    if (osc_events_add(&f->events, record))
+        f->lost = false;
+    else if (f->lost)
+        f->events.foreign = foreign;
+    size_t limit = f->options->max_events ? f->options->max_events : OSC_MAX_EVENTS;
+    if (f->earlier_records + f->events.recognised + f->events.foreign > limit)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: holds more than the limit of %s events; profile fewer runs",
+                        f->events.file, osc_show_count((double)limit).text);
+    return osc_arena_status(&f->events.trace->arena, err);
+}
+
+static osc_status read_object(framer *f, osc_error *err)
+{
+    osc_record record;
+    bool leaving = f->leaving_wrapper;
+    if (leaving)
+        f->text.depth = f->wrapper_depth - 1;
+    switch (leaving ? osc_record_finish_wrapper(&f->at, &f->text)
+                    : osc_record_read(&f->at, &f->text, &record)) {
+    case OSC_RECORD_DONE:
+        if (!leaving)
+            return take_record(f, &record, err);
+        f->leaving_wrapper = false;
+        f->wrapper_depth = 0;
+        break;
+    case OSC_RECORD_WRAPPER:
+        f->leaving_wrapper = f->lost = false;
+        f->wrapper_depth = ++f->text.depth;
+        break;
+    case OSC_RECORD_NEEDS_MORE:
+        if (!f->text.is_final)
+            return refill(f, err);
+        f->cut = true;
+        f->at = f->text.end;
+        break;
+    case OSC_RECORD_DAMAGED:
+        lose_track(f);
+        break;
+    case OSC_RECORD_TOO_DEEP:
+        return past_limit(f, "JSON nests deeper than the limit of 256", err);
+    }
+    return OSC_OK;
+}
+
+static osc_status read_text(framer *f, osc_error *err)
+{
+    for (;;) {
+        f->at = osc_json_skip_space(f->at);
+        if (f->at == f->text.end) {
+            if (f->text.is_final)
+                return OSC_OK;
+            OSC_TRY(refill(f, err));
+        } else if (*f->at == '{' || f->leaving_wrapper) {
+            OSC_TRY(read_object(f, err));
+        } else if (*f->at == ',' && !f->lost) {
+            f->at++;
+        } else if (*f->at == '[' && !f->lost) {
+            if (++f->text.depth > OSC_JSON_MAX_DEPTH)
+                return past_limit(f, "JSON nests deeper than the limit of 256", err);
+            osc_events_end_session(&f->events);
+            f->saw_array = true;
+            f->at++;
+        } else if (*f->at == ']' && !f->lost && f->text.depth > 0) {
+            f->leaving_wrapper = --f->text.depth == f->wrapper_depth && f->wrapper_depth;
+            f->at++;
+        } else {
+            lose_track(f);
+        }
+    }
+}
+
+static osc_status check_start(const framer *f, osc_error *err)
+{
+    const char *file = f->events.file;
+    const char *first = osc_json_skip_space(f->at);
+    if (first == f->text.end && f->text.is_final)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: is empty. ONNX Runtime fills a profile only when profiling ends; call "
+                        "end_profiling(), or let the program exit normally",
+                        file);
+    const char *mistake = osc_sniff_mistake(osc_str_span(f->at, f->text.end));
+    if (mistake)
+        return OSC_FAIL(err, OSC_BAD_INPUT, "%s: %s", file, mistake);
+    if (*first == '\b')
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: looks like an ONNX model, not a profile; measure it with `ortscope "
+                        "profile`",
+                        file);
+    return OSC_OK;
+}
+
+static osc_status conclude(framer *f, osc_error *err)
+{
+    osc_trace *trace = f->events.trace;
+    const char *file = f->events.file;
+    if (!f->events.recognised && (!f->saw_array || f->events.foreign || f->damaged))
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: holds no ONNX Runtime events; pass the file that a session with "
+                        "enable_profiling writes, or make one with `ortscope profile --save-trace`",
+                        file);
+    osc_session *session = osc_events_session(&f->events);
+    if (!session)
+        return OSC_FAIL_MEMORY(err);
+    bool cut = f->cut || f->text.depth > 0 || osc_source_was_cut(f->source);
+    session->cut = cut || f->damaged || f->events.unusable;
+#define NOTE(...) \
+    OSC_PUSH(&trace->arena, trace->notes, osc_arena_printf(&trace->arena, __VA_ARGS__))
+    if (cut)
+        NOTE("%s is cut off after %s; the %s before the cut are used.", file,
+             osc_show_bytes((double)offset(f)).text,
+             osc_show_many(f->events.recognised, "whole event").text);
+    if (f->damaged)
+        NOTE("%s is damaged in %s, first at byte %llu; what stood there is left out.", file,
+             osc_show_many(f->damaged, "place").text, (unsigned long long)f->first_damage_offset);
+    if (f->events.unusable)
+        NOTE("%s: left out %s with a missing or impossible time.", file,
+             osc_show_many(f->events.unusable, "event").text);
+    if (f->events.foreign)
+        NOTE("%s: left out %s of a kind that ONNX Runtime's profiler does not write.", file,
+             osc_show_many(f->events.foreign, "record").text);
+#undef NOTE
+    return OSC_OK;
+}
+
+static osc_status read_source(framer *f, osc_error *err)
+{
+    f->capacity = WINDOW_BYTES;
+    f->at = f->text.end = f->window = malloc(f->capacity + OSC_JSON_PADDING);
+    if (!f->window)
+        return OSC_FAIL_MEMORY(err);
+    OSC_TRY(refill(f, err));
+    OSC_TRY(check_start(f, err));
+    OSC_TRY(read_text(f, err));
+    return conclude(f, err);
+}
+
+osc_status osc_import_profile(osc_trace *trace, const char *path, const osc_import_options *options,
+                              osc_error *err)
+{
+    framer f = {.options = options, .events.trace = trace};
+    for (size_t i = 0; i < trace->sessions.len; i++)
+        f.earlier_records += trace->sessions.at[i].records;
+    OSC_TRY(osc_source_open(path, options->task, &f.source, err));
+    f.events.file = osc_source_name(f.source);
+    osc_status status = read_source(&f, err);
+    osc_events_finish(&f.events);
+    free(f.window);
+    osc_source_close(f.source);
+    return status == OSC_OK ? osc_arena_status(&trace->arena, err) : status;
+}

@@ -1,0 +1,78 @@
+/* The encoding of requests and replies. Unused members travel as zeros. */
+#include "measure/protocol.h"
+
+static void code_shape(osc_codec *codec, osc_shape *shape)
+{
+    osc_ints dims = {shape->dims, shape->rank, shape->rank};
+    OSC_CODE(codec, shape->type);
+    osc_codec_ints(codec, &dims);
+    shape->dims = dims.at;
+    shape->rank = (uint32_t)dims.len;
+}
+
+static void code_ports(osc_codec *codec, osc_ports *ports)
+{
+    OSC_CODE_LENGTH(codec, *ports);
+    for (size_t i = 0; i < ports->len; i++) {
+        osc_codec_text(codec, &ports->at[i].name);
+        OSC_CODE(codec, ports->at[i].kind);
+        code_shape(codec, &ports->at[i].shape);
+        osc_codec_texts(codec, &ports->at[i].dim_names);
+    }
+}
+
+static void code_feeds(osc_codec *codec, osc_feeds *feeds)
+{
+    OSC_CODE_LENGTH(codec, *feeds);
+    for (size_t i = 0; i < feeds->len; i++) {
+        osc_feed *feed = &feeds->at[i];
+        osc_codec_text(codec, &feed->name);
+        code_shape(codec, &feed->shape);
+        OSC_CODE(codec, feed->fill);
+        OSC_CODE(codec, feed->low);
+        OSC_CODE(codec, feed->high);
+        OSC_CODE(codec, feed->seed);
+        osc_codec_bytes(codec, &feed->data);
+    }
+}
+
+static void code_setup(osc_codec *codec, osc_setup *setup)
+{
+    osc_codec_text(codec, &setup->model);
+    osc_codec_text(codec, &setup->ep);
+    osc_codec_text(codec, &setup->ep_library);
+    osc_codec_texts(codec, &setup->ep_options);
+    osc_codec_texts(codec, &setup->config);
+    osc_codec_texts(codec, &setup->custom_ops);
+    OSC_CODE(codec, setup->threads);
+    OSC_CODE(codec, setup->opt_level);
+    osc_codec_text(codec, &setup->profile_prefix);
+}
+
+void osc_code_request(osc_codec *codec, osc_request *request)
+{
+    OSC_CODE(codec, request->ask);
+    osc_codec_text(codec, &request->library);
+    code_setup(codec, &request->setup);
+    code_feeds(codec, &request->feeds);
+    OSC_CODE(codec, request->batch);
+}
+
+void osc_code_reply(osc_codec *codec, osc_reply *reply)
+{
+    OSC_CODE(codec, reply->status);
+    osc_codec_text(codec, &reply->message);
+    OSC_CODE(codec, reply->provider_failed);
+    osc_codec_text(codec, &reply->version);
+    osc_codec_texts(codec, &reply->providers);
+    OSC_CODE(codec, reply->opened.load_ns);
+    OSC_CODE(codec, reply->opened.binding);
+    osc_codec_text(codec, &reply->opened.provider);
+    code_ports(codec, &reply->opened.inputs);
+    code_ports(codec, &reply->opened.outputs);
+    osc_codec_ints(codec, &reply->timings.run_ns);
+    OSC_CODE(codec, reply->timings.wall_ns);
+    OSC_CODE(codec, reply->timings.cpu_ns);
+    OSC_CODE(codec, reply->timings.peak_bytes);
+    osc_codec_text(codec, &reply->path);
+}

@@ -1,0 +1,78 @@
+/* What ortscope asks of a worker, and what comes back. */
+#ifndef OSC_MEASURE_PROTOCOL_H
+#define OSC_MEASURE_PROTOCOL_H
+
+#include "measure/feed.h"
+#include "wire/codec.h"
+
+/* The first argument that makes this program a worker. */
+#define OSC_WORKER_FLAG "--worker"
+
+/* How to create a session. Optional texts are NULL. */
+typedef struct {
+    const char *model;
+    const char *ep;         /* NULL for the CPU */
+    const char *ep_library; /* a plugin provider */
+    osc_texts ep_options;   /* KEY=VALUE */
+    osc_texts config;       /* KEY=VALUE */
+    osc_texts custom_ops;   /* libraries */
+    int threads;            /* 0 leaves it to ORT */
+    int opt_level;          /* ORT's number; -1 leaves it to ORT */
+    const char *profile_prefix;
+} osc_setup;
+
+/* How a session's tensors reach it. */
+typedef enum {
+    OSC_BINDING_NONE,   /* a plain Run */
+    OSC_BINDING_INPUTS, /* inputs stay on the device; outputs are read back, which waits for it */
+    OSC_BINDING_BOTH,
+} osc_binding;
+
+typedef struct {
+    int64_t load_ns;
+    osc_binding binding;
+    const char *provider; /* as a profile would name it, where that is known */
+    osc_ports inputs, outputs;
+} osc_opened;
+
+/* Runs until either bound is met. Each thread runs at least once, if `most_runs` allows. */
+typedef struct {
+    int64_t most_runs, budget_ns, threads;
+} osc_batch;
+
+typedef struct {
+    osc_ints run_ns;
+    int64_t wall_ns, cpu_ns, peak_bytes;
+} osc_timings;
+
+typedef enum {
+    OSC_ASK_LOAD,          /* library -> version, providers */
+    OSC_ASK_OPEN,          /* setup -> opened */
+    OSC_ASK_FEED,          /* feeds */
+    OSC_ASK_RUN,           /* batch -> timings */
+    OSC_ASK_END_PROFILING, /* -> path */
+} osc_ask;
+
+typedef struct {
+    osc_ask ask;
+    const char *library;
+    osc_setup setup;
+    osc_feeds feeds;
+    osc_batch batch;
+} osc_request;
+
+typedef struct {
+    osc_status status;
+    const char *message;
+    bool provider_failed; /* an OSC_ASK_OPEN that failed before it came to the model */
+    const char *version;
+    osc_texts providers; /* compiled in, which does not mean that they load */
+    osc_opened opened;
+    osc_timings timings;
+    const char *path;
+} osc_reply;
+
+void osc_code_request(osc_codec *codec, osc_request *request);
+void osc_code_reply(osc_codec *codec, osc_reply *reply);
+
+#endif

@@ -1,0 +1,49 @@
+/* Creates a trace and interns its tables. */
+#include "trace/trace.h"
+
+#include <stdlib.h>
+
+osc_trace *osc_trace_create(void)
+{
+    osc_trace *trace = calloc(1, sizeof *trace);
+    if (trace)
+        trace->names = trace->site_keys = trace->subject_keys = trace->shape_keys =
+            trace->lane_keys = (osc_intern){.arena = &trace->arena};
+    return trace;
+}
+
+void osc_trace_close(osc_trace *trace)
+{
+    if (trace)
+        osc_arena_free(&trace->arena);
+    free(trace);
+}
+
+uint32_t osc_trace_subject_id(osc_trace *trace, const osc_subject *subject)
+{
+    uint32_t id = osc_intern_add(&trace->subject_keys, OSC_KEY(*subject));
+    return id != trace->subjects.len || OSC_PUSH(&trace->arena, trace->subjects, *subject)
+               ? id
+               : OSC_NONE;
+}
+
+uint32_t osc_trace_site_id(osc_trace *trace, const osc_site *site)
+{
+    osc_str key = {(const char *)site, offsetof(osc_site, activation_bytes)};
+    uint32_t id = osc_intern_add(&trace->site_keys, key);
+    return id != trace->sites.len || OSC_PUSH(&trace->arena, trace->sites, *site) ? id : OSC_NONE;
+}
+
+uint32_t osc_trace_lane_id(osc_trace *trace, const osc_lane *lane)
+{
+    uint32_t id = osc_intern_add(&trace->lane_keys, OSC_KEY(*lane));
+    return id != trace->lanes.len || OSC_PUSH(&trace->arena, trace->lanes, *lane) ? id : OSC_NONE;
+}
+
+bool osc_trace_is_complete(const osc_trace *trace)
+{
+    for (size_t i = 0; i < trace->sessions.len; i++)
+        if (trace->sessions.at[i].cut || trace->sessions.at[i].capped)
+            return false;
+    return true;
+}

@@ -1,0 +1,128 @@
+/* The events of one or more ONNX Runtime profiles, as compact rows over interned tables. */
+#ifndef OSC_TRACE_TRACE_H
+#define OSC_TRACE_TRACE_H
+
+#include "base/intern.h"
+#include "base/shape.h"
+
+/* ORT drops every event of a session after this many. */
+enum { OSC_ORT_EVENT_CAP = 1000000 };
+
+typedef enum {
+    OSC_EVENT_LOAD,     /* parsing the model */
+    OSC_EVENT_INIT,     /* optimizing it and preparing the session */
+    OSC_EVENT_RUN,      /* one Run call */
+    OSC_EVENT_EXECUTOR, /* one execution of the graph or of a subgraph */
+    OSC_EVENT_NODE,     /* host time in one node */
+    OSC_EVENT_DEVICE,   /* device time in one kernel or copy */
+} osc_event_kind;
+
+/* What an event is about. Texts are ids in `names`, OSC_NONE where the trace is silent. */
+typedef struct {
+    osc_event_kind kind;
+    uint32_t name; /* of the node or the device kernel */
+    uint32_t op;
+    uint32_t provider;
+    uint32_t index; /* ORT's number for the node, unique only inside one graph */
+    uint32_t owner; /* the name of the node that launched a device kernel */
+} osc_subject;
+
+/* Prepacked weights and absent inputs are not listed, so positions need not match the node's. */
+typedef struct {
+    osc_shape *at;
+    uint32_t len;
+} osc_shapes;
+
+/* A subject with the shapes it ran on. */
+typedef struct {
+    uint32_t subject;
+    uint32_t inputs, outputs;                  /* ids in `shapes`, or OSC_NONE */
+    uint32_t shader_key;                       /* WebGPU's cache key, in `names`, or OSC_NONE */
+    int64_t activation_bytes, parameter_bytes; /* of variable and constant inputs, or -1 */
+} osc_site;
+
+typedef struct {
+    int64_t ts_ns, dur_ns;
+    uint32_t site, lane;
+} osc_event;
+
+/* One thread of one session. Device events have a lane too. */
+typedef struct {
+    int64_t session, pid, tid;
+} osc_lane;
+
+/* One profile. Each has a clock of its own. */
+typedef struct {
+    const char *file;
+    size_t records;   /* fences included, as ORT counts them against its cap */
+    int threads;      /* intra-op threads, or 0 if the profile does not tell */
+    bool starts_cold; /* it includes the session's creation */
+    bool cut, capped; /* the file stops early; ORT dropped events */
+} osc_session;
+
+/* The arena of a provider at the end of a node (ORT 1.29 and later). */
+typedef struct {
+    uint32_t event;
+    int64_t peak_bytes, held_bytes, grown_bytes;
+} osc_memory_mark;
+
+typedef struct {
+    osc_arena arena;
+    osc_intern names;
+    OSC_ARRAY(osc_event) events; /* in file order */
+    OSC_ARRAY(osc_site) sites;
+    OSC_ARRAY(osc_subject) subjects;
+    OSC_ARRAY(osc_shapes) shapes;
+    OSC_ARRAY(osc_lane) lanes;
+    OSC_ARRAY(osc_session) sessions;
+    OSC_ARRAY(osc_memory_mark) growths; /* each node in which an arena grew */
+    OSC_ARRAY(osc_memory_mark) peaks;   /* for each provider, the first node to reach its peak */
+    osc_texts notes;                    /* damage that was read past */
+    osc_intern site_keys, subject_keys, shape_keys, lane_keys;
+} osc_trace;
+
+/* Returns NULL when memory runs out. */
+osc_trace *osc_trace_create(void);
+void osc_trace_close(osc_trace *trace);
+
+/* Each gives the id of an equal entry, added if need be, or OSC_NONE when memory runs out.
+ * Sites that differ only in their byte counts are equal. */
+uint32_t osc_trace_subject_id(osc_trace *trace, const osc_subject *subject);
+uint32_t osc_trace_site_id(osc_trace *trace, const osc_site *site);
+uint32_t osc_trace_lane_id(osc_trace *trace, const osc_lane *lane);
+
+/* False if any session is cut off or reached the event cap. */
+bool osc_trace_is_complete(const osc_trace *trace);
+
+static inline const char *osc_trace_text(const osc_trace *trace, uint32_t id)
+{
+    return osc_intern_text(&trace->names, id);
+}
+
+static inline const osc_site *osc_trace_site(const osc_trace *trace, uint32_t event)
+{
+    return &trace->sites.at[trace->events.at[event].site];
+}
+
+static inline const osc_subject *osc_trace_subject(const osc_trace *trace, uint32_t event)
+{
+    return &trace->subjects.at[osc_trace_site(trace, event)->subject];
+}
+
+static inline uint32_t osc_trace_session(const osc_trace *trace, uint32_t event)
+{
+    return (uint32_t)trace->lanes.at[trace->events.at[event].lane].session;
+}
+
+/* OSC_NONE gives an empty list. */
+static inline osc_shapes osc_trace_shapes(const osc_trace *trace, uint32_t id)
+{
+    return id == OSC_NONE ? (osc_shapes){0} : trace->shapes.at[id];
+}
+
+static inline int64_t osc_event_end_ns(const osc_event *event)
+{
+    return event->ts_ns + event->dur_ns;
+}
+
+#endif
