@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.16)
+project(ortscope VERSION 0.1.0 LANGUAGES C)
+
+option(ORTSCOPE_STRICT "Treat compiler warnings in src/ as errors" OFF)
+option(ORTSCOPE_TESTS "Build the unit tests and the tests' helper libraries" OFF)
+set(ORTSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(ORTSCOPE_SANITIZE)
+  add_compile_options(-fsanitize=${ORTSCOPE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${ORTSCOPE_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_path(ZSTD_INCLUDE_DIR zstd.h)
+find_library(ZSTD_LIBRARY zstd)
+
+file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
+list(REMOVE_ITEM CORE_SOURCES ${CLI_SOURCES})
+
+add_library(ortscope_core STATIC ${CORE_SOURCES})
+target_include_directories(ortscope_core PUBLIC src)
+target_compile_definitions(ortscope_core PUBLIC _GNU_SOURCE OSC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ortscope_core PUBLIC ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
+if(ZSTD_INCLUDE_DIR AND ZSTD_LIBRARY)
+  target_compile_definitions(ortscope_core PRIVATE OSC_HAVE_ZSTD)
+  target_include_directories(ortscope_core PRIVATE ${ZSTD_INCLUDE_DIR})
+  target_link_libraries(ortscope_core PUBLIC ${ZSTD_LIBRARY})
+else()
+  message(STATUS "zstd was not found: this build will not read zstd-compressed profiles")
+endif()
+
+add_executable(ortscope ${CLI_SOURCES})
+target_link_libraries(ortscope PRIVATE ortscope_core)
+
+foreach(target ortscope_core ortscope)
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wvla -Wundef -Wformat=2 -Wstrict-prototypes
+    -Wmissing-prototypes $<$<BOOL:${ORTSCOPE_STRICT}>:-Werror>)
+endforeach()
+
+if(ORTSCOPE_TESTS)
+  add_subdirectory(tests)
+endif()

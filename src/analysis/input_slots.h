@@ -1,0 +1,46 @@
+/* The working state that the steps of choosing inputs share. */
+#ifndef OSC_ANALYSIS_INPUT_SLOTS_H
+#define OSC_ANALYSIS_INPUT_SLOTS_H
+
+#include "analysis/inputs.h"
+
+typedef enum {
+    OSC_ROLE_DATA,
+    OSC_ROLE_TOKENS, /* ids, or the embeddings that stand in for them */
+    OSC_ROLE_MASK,   /* over the model's own sequence, cache included */
+    OSC_ROLE_POSITIONS,
+    OSC_ROLE_CACHE, /* of self-attention */
+} osc_role;
+
+/* One input. `feed.shape` has negative sizes until they are chosen. */
+typedef struct {
+    const osc_port *port;
+    uint32_t value; /* in the graph, or OSC_NONE */
+    osc_role role;
+    uint32_t time_axis; /* the axis that runs over tokens, or OSC_NONE */
+    osc_feed feed;
+    bool given;
+} osc_slot;
+
+/* The sizes that one attempt uses where nothing else decides. */
+typedef struct {
+    int64_t sequence, past, image, audio;
+    bool plain_values; /* zeros for integers and [0, 1) for floats, which nearly anything accepts */
+} osc_preset;
+
+typedef struct {
+    osc_arena *arena;
+    const osc_input_request *request;
+    osc_preset preset;
+    OSC_ARRAY(osc_slot) slots;
+    osc_dims dims;
+    int64_t new_tokens, past_tokens;
+} osc_chooser;
+
+/* Gives each slot its role, and every free axis a size. */
+osc_status osc_inputs_choose_sizes(osc_chooser *chooser, osc_error *err);
+
+/* Chooses the values of a slot that has its shape. */
+void osc_inputs_choose_values(const osc_chooser *chooser, osc_slot *slot);
+
+#endif

@@ -1,0 +1,86 @@
+/* Tells warm-up from steady runs, and applies --select. */
+#include "analysis/timeline.h"
+
+#include "base/sort.h"
+#include "base/units.h"
+#include "stats/summary.h"
+
+/* After the first run, only a run this many times its phase's median is still warming up. */
+#define SLOW_START_FACTOR 3.0
+enum { MOST_SLOW_STARTS = 10, LEAST_PHASE_RUNS = 4 };
+
+/* The median of each phase, or 0 where it has too few runs to judge one of them by. */
+static double *phase_medians(osc_timeline *t, osc_arena *scratch)
+{
+    osc_ints *samples = OSC_NEW(scratch, osc_ints, t->phases.len);
+    double *medians = OSC_NEW(scratch, double, t->phases.len);
+    if (!samples || !medians)
+        return NULL;
+    for (size_t r = 0; r < t->runs.len; r++)
+        OSC_PUSH(scratch, samples[t->runs.at[r].phase], t->runs.at[r].dur_ns);
+    for (size_t p = 0; p < t->phases.len; p++)
+        if (samples[p].len >= LEAST_PHASE_RUNS)
+            medians[p] = osc_summarise(samples[p].at, samples[p].len).median;
+    return medians;
+}
+
+static void mark_warmup(osc_timeline *t, const double *medians)
+{
+    const osc_trace *trace = t->trace;
+    int64_t first_end_ns = 0;
+    size_t slow_starts = 0;
+    for (size_t r = 0; r < t->runs.len; r++) {
+        osc_run *run = &t->runs.at[r];
+        const osc_event *event = &trace->events.at[run->event];
+        uint32_t session = osc_trace_session(trace, run->event);
+        if (!r || session != osc_trace_session(trace, run[-1].event)) {
+            /* Run-level profiling writes a file for each run, and only the first may be cold. */
+            run->warmup = !r || trace->sessions.at[session].starts_cold;
+            first_end_ns = osc_event_end_ns(event);
+            slow_starts = 0;
+        } else if (run[-1].warmup) {
+            double median = medians[run->phase];
+            run->warmup =
+                event->ts_ns + OSC_US < first_end_ns ||
+                (median > 0 && (double)run->dur_ns > SLOW_START_FACTOR * median &&
+                 (double)run->dur_ns > median + 10 * OSC_US && ++slow_starts <= MOST_SLOW_STARTS);
+        }
+        t->warmup_runs += run->warmup;
+    }
+}
+
+static bool takes_longer(const void *context, uint32_t a, uint32_t b)
+{
+    const osc_phase *phases = context;
+    return phases[a].selected_ns > phases[b].selected_ns;
+}
+
+osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, osc_error *err)
+{
+    if (selection->kind == OSC_SELECT_RANGE && selection->first > t->runs.len)
+        return OSC_FAIL(err, OSC_USAGE, "--select starts at run %zu, but the trace has %s",
+                        selection->first, osc_show_many(t->runs.len, "run").text);
+    osc_arena scratch = {0};
+    const double *medians = phase_medians(t, &scratch);
+    if (medians)
+        mark_warmup(t, medians);
+    osc_arena_finish(&scratch, &t->arena);
+
+    for (size_t r = 0; r < t->runs.len; r++) {
+        osc_run *run = &t->runs.at[r];
+        if (selection->kind == OSC_SELECT_RANGE)
+            run->selected = r + 1 >= selection->first && r < selection->last;
+        else
+            run->selected =
+                selection->kind == OSC_SELECT_ALL || !run->warmup || t->warmup_runs == t->runs.len;
+        t->selected_runs += run->selected;
+        t->phases.at[run->phase].selected_runs += run->selected;
+        t->phases.at[run->phase].selected_ns += run->selected ? (double)run->dur_ns : 0;
+    }
+    t->strays.selected = selection->kind == OSC_SELECT_ALL || !t->runs.len;
+    for (uint32_t p = 0; p < t->phases.len; p++)
+        if (t->phases.at[p].selected_runs)
+            OSC_PUSH(&t->arena, t->ranked_phases, p);
+    osc_sort_ids(&t->arena, &t->ranked_phases, takes_longer, t->phases.at);
+    return osc_arena_status(&t->arena, err);
+}

@@ -1,0 +1,47 @@
+/* Sums the selected runs by node and by device kernel, and corrects for the profiler's cost. */
+#ifndef OSC_ANALYSIS_TALLY_H
+#define OSC_ANALYSIS_TALLY_H
+
+#include "analysis/timeline.h"
+#include "stats/summary.h"
+
+/* Sums over runs, as doubles because they cannot overflow and are exact up to 104 days. */
+typedef struct {
+    double calls, self_ns, device_ns;
+    double estimate_ns; /* self time had the profiler been off; see `osc_tally_correct` */
+} osc_cost;
+
+typedef struct {
+    osc_cost *places;  /* for each place */
+    osc_cost *kernels; /* for each subject; only device subjects are filled */
+    osc_cost total;
+    size_t runs;
+    double outside_ns; /* run time in no node */
+    osc_summary run_ns;
+    bool corrected;
+    double floor_ns; /* what the correction took off each call */
+} osc_tally;
+
+/* Sums the selected runs of one phase, or all that is selected for OSC_NONE. False when memory
+ * runs out. */
+bool osc_tally_runs(osc_arena *arena, const osc_timeline *timeline, uint32_t phase, osc_tally *out);
+
+/* What shares are shares of. It is the time of the runs, unless nodes ran in parallel. */
+static inline double osc_tally_whole_ns(const osc_tally *tally)
+{
+    return tally->total.self_ns + tally->outside_ns;
+}
+
+/* Estimates each place's part of a run that takes `unprofiled_ns` with the profiler off. */
+void osc_tally_correct(osc_arena *arena, const osc_timeline *timeline, double unprofiled_ns,
+                       osc_tally *tally);
+
+static inline void osc_cost_add(osc_cost *sum, const osc_cost *more)
+{
+    sum->calls += more->calls;
+    sum->self_ns += more->self_ns;
+    sum->device_ns += more->device_ns;
+    sum->estimate_ns += more->estimate_ns;
+}
+
+#endif

@@ -1,0 +1,215 @@
+/* The tables of commands and flags. */
+#include "cli/flags.h"
+
+#include "base/units.h"
+#include "cli/values.h"
+#include "io/file.h"
+#include "measure/provider.h"
+
+#include <stdlib.h>
+
+#define DEFAULT_TIMEOUT_NS (300 * OSC_SECOND)
+
+enum { PROFILE = 1, REPORT = 2, RUNTIMES = 4, TRACES = PROFILE | REPORT, EVERY = 0xffff };
+
+static const osc_command_entry commands[] = {
+    {"profile", "MODEL", "Measure a model, and show where its time goes", PROFILE, 1, 1,
+     osc_command_profile},
+    {"report", "FILE...", "The same, from profiles that already exist (- for stdin)", REPORT, 1,
+     SIZE_MAX, osc_command_report},
+    {"runtimes", "[install RELEASE...]", "List or fetch ONNX Runtime builds", RUNTIMES, 0, SIZE_MAX,
+     osc_command_runtimes},
+};
+
+typedef struct {
+    const char *name, *value;
+    unsigned commands;
+    osc_value_parser *parse;
+    size_t offset;
+    const char *help;
+} flag;
+
+#define AT(member) offsetof(osc_invocation, member)
+#define OPTION(member) AT(options.member)
+
+static const flag flags[] = {
+    {"--ort", "RELEASE|PATH", PROFILE | RUNTIMES, osc_parse_text, OPTION(ort),
+     "a release to fetch once, or a library or its folder"},
+    {"--ep", "NAME", PROFILE, osc_parse_text, OPTION(setup.ep),
+     "execution provider: cpu, cuda, tensorrt, webgpu, ..."},
+    {"--ep-option", "KEY=VALUE", PROFILE, osc_parse_pair, OPTION(setup.ep_options),
+     "an option of that provider"},
+    {"--ep-library", "LIB", PROFILE, osc_parse_library, OPTION(setup.ep_library),
+     "a plugin provider's library"},
+    {"--config", "KEY=VALUE", PROFILE, osc_parse_pair, OPTION(setup.config),
+     "a session config entry"},
+    {"--threads", "N", PROFILE, osc_parse_threads, OPTION(setup.threads),
+     "intra-op threads; 0 leaves it to the runtime"},
+    {"--opt-level", "LEVEL", PROFILE, osc_parse_level, OPTION(setup.opt_level),
+     "none, basic, extended, layout or all"},
+    {"--custom-ops", "LIB", PROFILE, osc_parse_libraries, OPTION(setup.custom_ops),
+     "a custom-op library"},
+    {"--dim", "NAME=N", PROFILE, osc_parse_dim, OPTION(dims), "the size of a free dimension"},
+    {"--shape", "INPUT=AxB", PROFILE, osc_parse_shape, OPTION(shapes),
+     "the whole shape of an input"},
+    {"--inputs", "PATH", PROFILE, osc_parse_texts, OPTION(inputs),
+     "real inputs: .npz, NAME=file.npy or a test_data_set folder"},
+    {"--seed", "N", PROFILE, osc_parse_count, OPTION(seed), "the seed of generated inputs"},
+    {"--runs", "N", PROFILE, osc_parse_positive, OPTION(schedule.runs),
+     "measure this many runs (default: until the median is stable)"},
+    {"--time", "SECONDS", PROFILE, osc_parse_seconds, OPTION(schedule.time_ns),
+     "measure for this long"},
+    {"--warmup", "N", PROFILE, osc_parse_count, OPTION(schedule.warmup),
+     "runs before measuring, the first included"},
+    {"--concurrency", "N", PROFILE, osc_parse_callers, OPTION(schedule.concurrency),
+     "requests in flight on the one session"},
+    {"--timeout", "SECONDS", PROFILE | RUNTIMES, osc_parse_seconds, AT(timeout_ns),
+     "give up on a load or a run after this long (default 300)"},
+    {"--save-trace", "FILE", PROFILE, osc_parse_text, OPTION(save_trace), "keep the profile"},
+    {"--select", "RUNS", TRACES, osc_parse_selection, OPTION(selection),
+     "the runs that count: steady (default), all, or A-B"},
+    {"--by", "TABLES", TRACES, osc_parse_by, OPTION(screen.by),
+     "op, node, module, provider, kernel, run, memory, input, all"},
+    {"--top", "N", TRACES, osc_parse_top, OPTION(screen.top), "rows in each table, or all"},
+    {"--format", "FORMAT", EVERY, osc_parse_format, AT(format), "text, json, csv or markdown"},
+    {"-o", "FILE", EVERY, osc_parse_text, AT(output), "write to a file, in its extension's format"},
+};
+
+static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
+{
+    const char *word = **argv;
+    osc_str name = {word, strcspn(word, "=")};
+    if (osc_str_among(name, "--output"))
+        name = OSC_STR("-o");
+    const flag *found = NULL;
+    for (size_t i = 0; i < OSC_COUNT_OF(flags); i++)
+        if (osc_str_among(name, flags[i].name))
+            found = &flags[i];
+    if (!call->command)
+        return OSC_FAIL(err, OSC_USAGE, "a command must come before %s", word);
+    if (!found || !(found->commands & call->command->bit))
+        return OSC_FAIL(err, OSC_USAGE, "%s has no flag %.*s", call->command->name, (int)name.len,
+                        name.at);
+    const char *equals = strchr(word, '=');
+    const char *value = equals ? equals + 1 : (*argv)[1];
+    if (!value)
+        return OSC_FAIL(err, OSC_USAGE, "%s needs a value: %s %s", found->name, found->name,
+                        found->value);
+    *argv += !equals;
+    osc_status status = found->parse(&call->arena, value, (char *)call + found->offset, err);
+    if (status == OSC_USAGE)
+        return OSC_FAIL(err, status, "%s \"%s\": expected %s", found->name, value, err->message);
+    return status;
+}
+
+static osc_status take_word(osc_invocation *call, const char *word, osc_error *err)
+{
+    if (call->command)
+        return OSC_PUSH(&call->arena, call->options.operands, word) ? OSC_OK : OSC_FAIL_MEMORY(err);
+    call->wants_help |= osc_same(word, "help");
+    for (size_t i = 0; i < OSC_COUNT_OF(commands); i++)
+        if (osc_same(commands[i].name, word))
+            call->command = &commands[i];
+    if (call->command || osc_same(word, "help"))
+        return OSC_OK;
+    if (osc_is_file(word))
+        return OSC_FAIL(err, OSC_USAGE, "a command must come first, as in `ortscope %s %s`",
+                        osc_ends(word, ".onnx") ? "profile" : "report", word);
+    return OSC_FAIL(err, OSC_USAGE, "there is no command \"%s\"", word);
+}
+
+static osc_status protect_inputs(const osc_invocation *call, const char *output, osc_error *err)
+{
+    const osc_texts *lists[] = {&call->options.operands, &call->options.inputs,
+                                &call->options.setup.custom_ops};
+    for (size_t l = 0; output && l < OSC_COUNT_OF(lists); l++) {
+        for (size_t i = 0; i < lists[l]->len; i++) {
+            const char *path = lists[l]->at[i], *equals = strchr(path, '=');
+            if (osc_is_same_file(path, output) || (equals && osc_is_same_file(equals + 1, output)))
+                return OSC_FAIL(err, OSC_USAGE, "%s is an input, and would be overwritten", output);
+        }
+    }
+    return OSC_OK;
+}
+
+static osc_status settle(osc_invocation *call, osc_error *err)
+{
+    const osc_command_entry *command = call->command;
+    osc_options *options = &call->options;
+    osc_setup *setup = &options->setup;
+    if (!command)
+        return OSC_FAIL(err, OSC_USAGE, "a command is needed");
+    if (options->operands.len < command->least_operands ||
+        options->operands.len > command->most_operands)
+        return OSC_FAIL(err, OSC_USAGE, "usage: ortscope %s %s [FLAGS]", command->name,
+                        command->operands);
+    if (setup->ep && strchr(setup->ep, '/') && !setup->ep_library) {
+        OSC_TRY(osc_parse_library(&call->arena, setup->ep, (void *)&setup->ep_library, err));
+        setup->ep = NULL;
+    }
+    if (setup->ep && osc_same_provider(setup->ep, "cpu"))
+        setup->ep = NULL;
+    if (setup->ep_options.len && !setup->ep && !setup->ep_library)
+        return OSC_FAIL(err, OSC_USAGE, "--ep-option needs an --ep other than the CPU");
+    if (call->output && osc_same(call->output, "-"))
+        call->output = NULL;
+    if (!call->format)
+        call->format = call->output ? osc_format_of_path(call->output) : NULL;
+    if (!call->format && call->output && strchr(osc_basename(call->output), '.'))
+        return OSC_FAIL(
+            err, OSC_USAGE,
+            "-o %s: the extension names no format; use .txt, .json, .csv or .md, or add --format",
+            call->output);
+    call->format = call->format ? call->format : &osc_format_text;
+    if (call->output && options->save_trace && osc_same(call->output, options->save_trace))
+        return OSC_FAIL(err, OSC_USAGE, "-o and --save-trace name the same file");
+    const char *max_events = getenv("ORTSCOPE_MAX_EVENTS");
+    options->max_events = max_events ? strtoull(max_events, NULL, 10) : 0;
+    OSC_TRY(protect_inputs(call, call->output, err));
+    return protect_inputs(call, options->save_trace, err);
+}
+
+osc_status osc_parse_arguments(int argc, char **argv, osc_invocation *out, osc_error *err)
+{
+    *out = (osc_invocation){.options = {.setup.opt_level = -1, .schedule.warmup = -1},
+                            .timeout_ns = DEFAULT_TIMEOUT_NS};
+    bool flags_ended = false;
+    for (char **at = argv + 1; at < argv + argc; at++) {
+        if (flags_ended || (*at)[0] != '-' || !(*at)[1])
+            OSC_TRY(take_word(out, *at, err));
+        else if (osc_same(*at, "--"))
+            flags_ended = true;
+        else if (osc_among(*at, "-h --help"))
+            out->wants_help = true;
+        else if (osc_same(*at, "--version"))
+            out->wants_version = true;
+        else
+            OSC_TRY(take_flag(out, &at, err));
+    }
+    OSC_TRY(osc_arena_status(&out->arena, err));
+    return out->wants_help || out->wants_version ? OSC_OK : settle(out, err);
+}
+
+static void write_entry(osc_buf *out, const char *name, const char *value, const char *help)
+{
+    osc_buf_printf(out, "  %s %-*s %s\n", name, (int)(29 - strlen(name)), value, help);
+}
+
+void osc_write_help(const osc_command_entry *command, osc_buf *out)
+{
+    if (!command) {
+        osc_buf_text(out, "ortscope shows why an ONNX model is slow in ONNX Runtime.\n\n"
+                          "usage: ortscope COMMAND [FLAGS]\n\n");
+        for (size_t i = 0; i < OSC_COUNT_OF(commands); i++)
+            write_entry(out, commands[i].name, commands[i].operands, commands[i].summary);
+        osc_buf_text(out,
+                     "\n`ortscope COMMAND --help` lists its flags.\n"
+                     "Exit status: 0 done, 2 wrong usage, 3 bad input or a runtime failure.\n");
+        return;
+    }
+    osc_buf_printf(out, "%s.\n\nusage: ortscope %s %s [FLAGS]\n\n", command->summary, command->name,
+                   command->operands);
+    for (size_t i = 0; i < OSC_COUNT_OF(flags); i++)
+        if (flags[i].commands & command->bit)
+            write_entry(out, flags[i].name, flags[i].value, flags[i].help);
+}

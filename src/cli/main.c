@@ -1,0 +1,137 @@
+/* The program: signals, the terminal, and the exit status. */
+#include "cli/flags.h"
+#include "io/file.h"
+#include "worker/worker.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { EXIT_USAGE = 2, EXIT_TROUBLE = 3, USUAL_WIDTH = 100, NARROWEST = 60, WIDEST = 160 };
+
+static volatile sig_atomic_t caught_signal;
+
+static void on_signal(int number)
+{
+    caught_signal = number;
+}
+
+/* Without SA_RESTART, so that a blocked read returns and the work can clean up after itself. */
+static void catch_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < OSC_COUNT_OF(numbers); i++) {
+        struct sigaction old;
+        bool under_nohup =
+            numbers[i] == SIGHUP && sigaction(SIGHUP, NULL, &old) == 0 && old.sa_handler == SIG_IGN;
+        if (!under_nohup)
+            sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
+    }
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+static size_t terminal_width(int fd)
+{
+    struct winsize size;
+    if (ioctl(fd, TIOCGWINSZ, &size) != 0 || !size.ws_col)
+        return USUAL_WIDTH;
+    return OSC_MIN(OSC_MAX(size.ws_col, NARROWEST), WIDEST);
+}
+
+static bool is_capable_terminal(int fd)
+{
+    const char *kind = getenv("TERM");
+    return isatty(fd) && !(kind && osc_same(kind, "dumb"));
+}
+
+static void show_progress(const char *text)
+{
+    osc_arena arena = {0};
+    fprintf(stderr, "\r\x1b[K%.*s", (int)terminal_width(STDERR_FILENO) - 1,
+            osc_printable(&arena, text, false));
+    osc_arena_free(&arena);
+}
+
+static osc_status print(const osc_buf *text, osc_error *err)
+{
+    OSC_TRY(osc_arena_status(text->arena, err));
+    if ((text->len && fwrite(text->at, text->len, 1, stdout) != 1) || fflush(stdout) != 0)
+        return OSC_FAIL(err, OSC_BAD_INPUT, "cannot write to stdout: %s; use -o FILE",
+                        strerror(errno));
+    return OSC_OK;
+}
+
+static osc_status deliver(osc_invocation *call, const osc_report *report, osc_error *err)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    bool to_terminal = !call->output && is_capable_terminal(STDOUT_FILENO);
+    osc_style style = {to_terminal ? terminal_width(STDOUT_FILENO) : USUAL_WIDTH,
+                       to_terminal && !(no_colour && *no_colour)};
+    osc_buf text = {.arena = &call->arena};
+    call->format->render(report, &style, &text);
+    OSC_TRY(osc_arena_status(&call->arena, err));
+    /* A table has no place for them, and they may say that it is incomplete. */
+    for (size_t i = 0; call->format == &osc_format_csv && i < report->notes.len; i++)
+        fprintf(stderr, "Note: %s\n", osc_printable(&call->arena, report->notes.at[i], false));
+    return call->output ? osc_file_write(call->output, (osc_str){text.at, text.len}, err)
+                        : print(&text, err);
+}
+
+static osc_status run(osc_invocation *call, osc_error *err)
+{
+    osc_buf text = {.arena = &call->arena};
+    if (call->wants_version)
+        osc_buf_text(&text, "ortscope " OSC_VERSION "\n");
+    else if (call->wants_help)
+        osc_write_help(call->command, &text);
+    if (call->wants_version || call->wants_help)
+        return print(&text, err);
+    if (call->output)
+        OSC_TRY(osc_file_check_writable(call->output, err));
+
+    catch_signals();
+    osc_task task = {&caught_signal, is_capable_terminal(STDERR_FILENO) ? show_progress : NULL};
+    const char *program = osc_real_path(&call->arena, "/proc/self/exe");
+    osc_lab lab = {program ? program : "/proc/self/exe", call->timeout_ns, &task, .folder = NULL};
+    osc_report report = {.command = call->command->name};
+    osc_status status = call->command->run(&call->options, &lab, &report, err);
+    osc_lab_close(&lab);
+    osc_task_progress(&task, "%s", "");
+    if (status == OSC_OK)
+        status = osc_task_check(&task, err);
+    if (status == OSC_OK)
+        status = osc_arena_status(&report.arena, err);
+    if (status == OSC_OK)
+        status = deliver(call, &report, err);
+    osc_report_close(&report);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && osc_same(argv[1], OSC_WORKER_FLAG))
+        return osc_worker_main();
+    osc_invocation call;
+    osc_error err;
+    osc_status status = osc_parse_arguments(argc, argv, &call, &err);
+    if (status == OSC_OK)
+        status = run(&call, &err);
+    if (status != OSC_OK && !caught_signal) {
+        bool plain = status == OSC_NO_MEMORY;
+        fprintf(stderr, "ortscope: %s\n",
+                plain ? err.message : osc_printable(&call.arena, err.message, true));
+        if (status == OSC_USAGE)
+            fprintf(stderr, "See `ortscope %s%s--help`.\n", call.command ? call.command->name : "",
+                    call.command ? " " : "");
+    }
+    osc_arena_free(&call.arena);
+    /* Dying of the signal tells a calling shell to stop its script too. */
+    if (caught_signal) {
+        signal(caught_signal, SIG_DFL);
+        raise(caught_signal);
+    }
+    return status == OSC_OK ? EXIT_SUCCESS : status == OSC_USAGE ? EXIT_USAGE : EXIT_TROUBLE;
+}

@@ -1,0 +1,28 @@
+/* Parsers for the values of flags. Each stores into `target`, or says in `err` what it expected. */
+#ifndef OSC_CLI_VALUES_H
+#define OSC_CLI_VALUES_H
+
+#include "base/arena.h"
+
+typedef osc_status osc_value_parser(osc_arena *arena, const char *text, void *target,
+                                    osc_error *err);
+
+osc_value_parser osc_parse_text;      /* const char * */
+osc_value_parser osc_parse_texts;     /* osc_texts */
+osc_value_parser osc_parse_pair;      /* osc_texts, of KEY=VALUE */
+osc_value_parser osc_parse_library;   /* const char *, made absolute for dlopen */
+osc_value_parser osc_parse_libraries; /* osc_texts of those */
+osc_value_parser osc_parse_count;     /* int64_t from 0 */
+osc_value_parser osc_parse_positive;  /* int64_t from 1 */
+osc_value_parser osc_parse_callers;   /* int64_t from 1, few enough to be threads */
+osc_value_parser osc_parse_threads;   /* int */
+osc_value_parser osc_parse_seconds;   /* int64_t nanoseconds */
+osc_value_parser osc_parse_level;     /* int */
+osc_value_parser osc_parse_dim;       /* osc_dims */
+osc_value_parser osc_parse_shape;     /* osc_feeds */
+osc_value_parser osc_parse_selection; /* osc_selection */
+osc_value_parser osc_parse_by;        /* unsigned */
+osc_value_parser osc_parse_top;       /* size_t */
+osc_value_parser osc_parse_format;    /* const osc_format * */
+
+#endif

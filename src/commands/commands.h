@@ -1,0 +1,30 @@
+/* The commands. Each gathers facts and fills a report; none prints. */
+#ifndef OSC_COMMANDS_COMMANDS_H
+#define OSC_COMMANDS_COMMANDS_H
+
+#include "measure/protocol.h"
+#include "runner/lab.h"
+#include "views/views.h"
+
+/* What the flags asked for. */
+typedef struct {
+    osc_texts operands;
+    const char *ort;
+    osc_setup setup;
+    osc_dims dims;
+    osc_feeds shapes;
+    osc_texts inputs;
+    int64_t seed;
+    osc_schedule schedule;
+    const char *save_trace;
+    osc_selection selection;
+    size_t max_events; /* 0 for the usual limit */
+    osc_screen screen;
+} osc_options;
+
+typedef osc_status osc_command(const osc_options *options, osc_lab *lab, osc_report *report,
+                               osc_error *err);
+
+osc_command osc_command_profile, osc_command_report, osc_command_runtimes;
+
+#endif

@@ -1,0 +1,202 @@
+/* ortscope profile: times a model with the profiler off, then apportions that time with it on.
+ * The two passes use separate workers, so that neither's memory or threads touch the other. */
+#include "commands/feeding.h"
+#include "commands/study.h"
+
+#include "host/machine.h"
+#include "io/file.h"
+#include "measure/provider.h"
+#include "onnx/model.h"
+#include "runner/stopwatch.h"
+
+/* At its cap ORT holds 2.4 GB and takes 14 s to write; this many events is plenty. */
+enum { EVENT_BUDGET = 150000, MOST_PROFILED_RUNS = 200, LEAST_PROFILED_RUNS = 2 };
+#define PROFILE_NS (2 * OSC_SECOND)
+
+typedef struct {
+    const osc_options *options;
+    osc_lab *lab;
+    osc_setup setup;
+    osc_model *model; /* NULL for ORT's own format */
+    osc_input_request request;
+    osc_input_plan plan;
+    osc_client client;
+    osc_latency latency;
+    osc_study study;
+    osc_texts notes;
+} job;
+
+/* A fresh worker on the same runtime, with the inputs that were chosen, before its first run. */
+static osc_status restart(job *j, const osc_setup *setup, osc_error *err)
+{
+    osc_client_stop(&j->client);
+    OSC_TRY(osc_client_start(&j->client, j->lab, j->client.runtime, err));
+    OSC_TRY(osc_client_open(&j->client, setup, err));
+    return osc_client_feed(&j->client, &j->plan.feeds, err);
+}
+
+static osc_status measure(job *j, osc_error *err)
+{
+    OSC_TRY(osc_client_start_chosen(&j->client, j->lab, j->options->ort, &j->notes, err));
+    osc_task_progress(j->lab->task, "loading %s in ONNX Runtime %s", j->setup.model,
+                      j->client.version);
+    OSC_TRY(osc_client_open(&j->client, &j->setup, err));
+    osc_opened opened = j->client.opened;
+    osc_input_request request = j->request;
+    request.inputs = &opened.inputs;
+    request.outputs = &opened.outputs;
+    osc_timings first;
+    int attempts;
+    osc_task_progress(j->lab->task, "first run");
+    OSC_TRY(osc_feeding_first_run(&j->client, &request, &j->plan, &first, &attempts, err));
+    /* A session that has failed is neither cold nor of its usual size. */
+    if (attempts > 1) {
+        OSC_TRY(restart(j, &j->setup, err));
+        OSC_TRY(osc_stopwatch_once(&j->client, &first, err));
+    }
+    return osc_stopwatch_measure(&j->client, &j->options->schedule, &first, &j->latency, err);
+}
+
+/* Profiles a cold run and up to `runs` more, and reads the result into the study. */
+static osc_status record(job *j, int64_t runs, const char **path, osc_error *err)
+{
+    osc_setup setup = j->setup;
+    osc_timings timings;
+    osc_task_progress(j->lab->task, "profiling");
+    OSC_TRY(osc_lab_path(j->lab, "", &setup.profile_prefix, err));
+    OSC_TRY(restart(j, &setup, err));
+    OSC_TRY(osc_stopwatch_once(&j->client, &timings, err));
+    OSC_TRY(
+        osc_stopwatch_repeat(&j->client, runs, INT64_MAX, j->latency.concurrency, &timings, err));
+    OSC_TRY(osc_client_end_profiling(&j->client, path, err));
+    osc_client_stop(&j->client);
+    osc_study_close(&j->study);
+    OSC_TRY(osc_study_read(&j->study, *path, j->options, j->lab->task, err));
+    j->study.trace->sessions.at[0].file = "The profiled pass";
+    return OSC_OK;
+}
+
+static osc_status apportion(job *j, osc_error *err)
+{
+    const osc_model *model = j->model;
+    const osc_schedule *schedule = &j->options->schedule;
+    const char *path = NULL;
+    /* Up to three events a node, with fences. Only a trial can count a loop's or a function's. */
+    double events = model ? 3.0 * (double)model->nodes.len + 2 : 0;
+    if (!model || model->graphs.len > 1 || model->function_count) {
+        OSC_TRY(record(j, 0, &path, err));
+        events = (double)j->study.trace->sessions.at[0].records;
+    }
+    double budget_ns =
+        (double)(schedule->time_ns ? OSC_MIN(schedule->time_ns, PROFILE_NS) : PROFILE_NS);
+    double runs = fmin(budget_ns / j->latency.run_ns.median, EVENT_BUDGET / events);
+    runs = fmin(runs, (double)OSC_MIN(j->latency.run_ns.count, MOST_PROFILED_RUNS));
+    runs = fmin(fmax(runs, LEAST_PROFILED_RUNS), 0.9 * OSC_ORT_EVENT_CAP / events - 1);
+    if (runs >= 1 || !path)
+        OSC_TRY(record(j, (int64_t)fmax(runs, 0), &path, err));
+    if (j->options->save_trace) {
+        osc_str bytes;
+        OSC_TRY(osc_file_map(path, SIZE_MAX, &bytes, err));
+        osc_status status = osc_file_write(j->options->save_trace, bytes, err);
+        osc_file_unmap(bytes);
+        OSC_TRY(status);
+    }
+    osc_selection selection = j->options->selection;
+    selection.same_inputs = true;
+    return osc_study_analyse(&j->study, &selection, err);
+}
+
+static bool ran_on(const osc_timeline *timeline, bool (*matches)(const char *, const char *),
+                   const char *provider)
+{
+    for (uint32_t p = 0; p < timeline->places.len; p++)
+        if (matches(osc_place_provider(timeline, p), provider))
+            return true;
+    return false;
+}
+
+static void describe_setup(const job *j, osc_report *report)
+{
+    static const char *const bindings[] = {"none", "inputs", "inputs and outputs"};
+    const osc_client *client = &j->client;
+    osc_machine machine = osc_machine_detect("");
+    const char *provider = osc_provider_label(&report->arena, client->opened.provider);
+    int threads = j->setup.threads ? j->setup.threads : j->study.trace->sessions.at[0].threads;
+    osc_record_add(osc_report_record(report, "model"), "path", osc_text(j->setup.model));
+    osc_table *record = osc_report_record(report, "runtime");
+    osc_record_add(record, "version", osc_text(client->version));
+    osc_record_add(record, "path", osc_text(client->runtime.path));
+    osc_record_add(record, "origin", osc_text(client->runtime.origin));
+    osc_record_add(record, "provider", osc_text(provider));
+    osc_record_add(record, "threads", osc_count(threads ? (double)threads : NAN));
+    osc_record_add(record, "io_binding", osc_text(bindings[client->opened.binding]));
+    record = osc_report_record(report, "machine");
+    osc_record_add(record, "cpu", osc_text_or_unknown(machine.cpu_name));
+    osc_record_add(record, "cpus", osc_count(machine.allowed_cpus));
+    osc_record_add(record, "memory_bytes", osc_bytes(machine.memory_bytes));
+
+    osc_buf line = {.arena = &report->arena};
+    osc_buf_printf(&line, "ONNX Runtime %s (%s), %s", client->version,
+                   osc_same(client->runtime.origin, "cache") ? "cache" : client->runtime.path,
+                   provider);
+    if (client->opened.binding != OSC_BINDING_NONE)
+        osc_buf_text(&line, client->opened.binding == OSC_BINDING_BOTH
+                                ? " with inputs and outputs on the device"
+                                : " with bound inputs and outputs read back");
+    if (threads)
+        osc_buf_printf(&line, ", %s", osc_show_many((size_t)threads, "thread").text);
+    osc_report_line(report, "Runtime", "%s", osc_buf_string(&line));
+    if (j->study.timeline->places.len &&
+        !ran_on(j->study.timeline, osc_same_provider, client->opened.provider))
+        osc_report_note(report, "%s loaded but took no node: these are not its times.", provider);
+}
+
+static bool is_asynchronous(const char *provider, const char *unused)
+{
+    (void)unused;
+    return osc_provider_is_asynchronous(provider);
+}
+
+static osc_status run(job *j, osc_report *report, osc_error *err)
+{
+    if (j->options->save_trace)
+        OSC_TRY(osc_file_check_writable(j->options->save_trace, err));
+    OSC_TRY(osc_model_open(j->setup.model, &j->model, err));
+    if (j->model)
+        OSC_TRY(osc_model_check_external_data(j->model, err));
+    OSC_TRY(osc_feeding_prepare(&j->lab->arena, j->options, j->setup.model, j->model, &j->request,
+                                err));
+    osc_status status = measure(j, err);
+    if (status == OSC_OK)
+        status = apportion(j, err);
+    if (status == OSC_REFUSED)
+        return OSC_FAIL(
+            err, OSC_RUNTIME,
+            "%s: ran once, then failed in ONNX Runtime %s; try real inputs with --inputs, "
+            "or another release with --ort\n  ONNX Runtime says: %s",
+            j->setup.model, j->client.version, err->message);
+    OSC_TRY(status);
+
+    /* Host times on a device are not parts of the run, so they cannot be scaled to it. */
+    osc_study *study = &j->study;
+    if (!ran_on(study->timeline, is_asynchronous, NULL))
+        osc_tally_correct(&study->arena, study->timeline, j->latency.run_ns.median, &study->tally);
+    osc_view view = osc_study_view(study, j->options, report);
+    describe_setup(j, report);
+    osc_view_inputs(&view, &j->plan);
+    osc_view_measured(&view, j->setup.model, &j->latency);
+    osc_report_notes(report, &j->notes);
+    return osc_study_add_views(&view, err);
+}
+
+osc_status osc_command_profile(const osc_options *options, osc_lab *lab, osc_report *report,
+                               osc_error *err)
+{
+    job j = {.options = options, .lab = lab, .setup = options->setup};
+    j.setup.model = options->operands.at[0];
+    osc_status status = run(&j, report, err);
+    osc_client_stop(&j.client);
+    osc_study_close(&j.study);
+    osc_model_close(j.model);
+    return status;
+}

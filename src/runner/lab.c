@@ -1,0 +1,40 @@
+/* The temporary folder of a command. */
+#include "runner/lab.h"
+
+#include "io/file.h"
+
+osc_status osc_lab_path(osc_lab *lab, const char *suffix, const char **out, osc_error *err)
+{
+    if (!lab->folder)
+        OSC_TRY(osc_folder_make_temporary(&lab->arena, NULL, &lab->folder, err));
+    *out = osc_arena_printf(&lab->arena, "%s/%u%s", lab->folder, ++lab->files, suffix);
+    return osc_arena_status(&lab->arena, err);
+}
+
+const char *osc_lab_last_words(osc_lab *lab, const char *log_path)
+{
+    enum { MOST_BYTES = 400 };
+    osc_str log;
+    osc_error ignored;
+    if (osc_file_map(log_path, SIZE_MAX, &log, &ignored) != OSC_OK)
+        return "";
+    size_t start = log.len > MOST_BYTES ? log.len - MOST_BYTES : 0;
+    const char *line = start ? memchr(log.at + start, '\n', MOST_BYTES - 2) : NULL;
+    osc_buf words = {.arena = &lab->arena};
+    bool gap = false;
+    for (const char *at = line ? line : log.at + start; at < log.at + log.len; at++) {
+        bool blank = (unsigned char)*at <= ' ';
+        if (!blank)
+            osc_buf_printf(&words, "%s%c", gap && words.len ? " " : "", *at);
+        gap = blank;
+    }
+    osc_file_unmap(log);
+    return osc_buf_string(&words);
+}
+
+void osc_lab_close(osc_lab *lab)
+{
+    osc_folder_remove(lab->folder);
+    osc_arena_free(&lab->arena);
+    lab->folder = NULL;
+}

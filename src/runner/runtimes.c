@@ -1,0 +1,209 @@
+/* Looks for ONNX Runtime where its packages put it. */
+#include "runner/runtimes.h"
+
+#include "base/sort.h"
+#include "base/units.h"
+#include "host/process.h"
+#include "io/file.h"
+
+#include <stdlib.h>
+
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+bool osc_is_release(const char *text)
+{
+    for (int part = 0; part < 3; part++) {
+        size_t digits = strspn(text, "0123456789");
+        if (!digits || digits > 4 || text[digits] != (part < 2 ? '.' : '\0'))
+            return false;
+        text += digits + 1;
+    }
+    return true;
+}
+
+const char *osc_runtime_in_folder(osc_arena *arena, const char *folder)
+{
+    static const char *const places[] = {
+        ".",
+        "lib",
+        "lib64",
+        "capi",
+        "onnxruntime/capi",
+        "lib/python3*/site-packages/onnxruntime/capi",
+#ifdef __aarch64__
+        "bin/napi-v*/linux/arm64",
+        "runtimes/linux-arm64/native",
+#else
+        "bin/napi-v*/linux/x64",
+        "runtimes/linux-x64/native",
+#endif
+    };
+    osc_texts found = {0};
+    for (size_t i = 0; i < OSC_COUNT_OF(places); i++)
+        osc_find_files(arena, folder, osc_arena_printf(arena, "%s/libonnxruntime.so*", places[i]),
+                       &found);
+    for (size_t i = 0; i < found.len; i++)
+        if (osc_is_file(found.at[i]))
+            return osc_real_path(arena, found.at[i]);
+    return NULL;
+}
+
+static void add(osc_lab *lab, const char *path, const char *origin, osc_runtimes *out)
+{
+    for (size_t i = 0; path && i < out->len; i++)
+        if (osc_same(out->at[i].path, path))
+            return;
+    if (path)
+        OSC_PUSH(&lab->arena, *out, (osc_runtime){path, origin});
+}
+
+static void add_folder(osc_lab *lab, const char *folder, const char *origin, osc_runtimes *out)
+{
+    if (folder && *folder)
+        add(lab, osc_runtime_in_folder(&lab->arena, folder), origin, out);
+}
+
+/* Asks the interpreter on PATH where its package is, without importing it. */
+static osc_status add_python(osc_lab *lab, osc_runtimes *out, osc_error *err)
+{
+    static const char script[] = "import sys; sys.path[:] = filter(None, sys.path); "
+                                 "import importlib.util as u; "
+                                 "print(u.find_spec('onnxruntime').submodule_search_locations[0])";
+    const char *argv[] = {"python3", "-B", "-W", "ignore", "-c", script, NULL};
+    osc_process_spec spec = {.argv = argv};
+    OSC_TRY(osc_lab_path(lab, ".log", &spec.output_path, err));
+    osc_str output;
+    if (osc_program_exists(argv[0]) && osc_process_run(&spec, 20 * OSC_SECOND, lab->task) &&
+        osc_file_map(spec.output_path, SIZE_MAX, &output, err) == OSC_OK && output.len) {
+        add_folder(lab, osc_str_copy(&lab->arena, (osc_str){output.at, output.len - 1}), "python",
+                   out);
+        osc_file_unmap(output);
+    }
+    return osc_task_check(lab->task, err);
+}
+
+static void add_system(osc_lab *lab, osc_runtimes *out)
+{
+    for (const char *at = setting("LD_LIBRARY_PATH"); at && *at; at += *at == ':') {
+        osc_str folder = {at, strcspn(at, ":")};
+        add_folder(lab, osc_str_copy(&lab->arena, folder), "system", out);
+        at += folder.len;
+    }
+    osc_texts folders = {0};
+    osc_find_files(&lab->arena, "/usr", "local", &folders);
+    osc_find_files(&lab->arena, "/usr", "lib/*-linux-gnu", &folders);
+    osc_find_files(&lab->arena, "/opt", "onnxruntime*", &folders);
+    for (size_t i = 0; i < folders.len; i++)
+        add_folder(lab, folders.at[i], "system", out);
+    add_folder(lab, "/usr", "system", out);
+}
+
+static const char *cache_folder(osc_arena *arena)
+{
+    if (setting("ORTSCOPE_CACHE"))
+        return osc_arena_printf(arena, "%s/runtimes", setting("ORTSCOPE_CACHE"));
+    if (setting("XDG_CACHE_HOME"))
+        return osc_arena_printf(arena, "%s/ortscope/runtimes", setting("XDG_CACHE_HOME"));
+    return setting("HOME") ? osc_arena_printf(arena, "%s/.cache/ortscope/runtimes", setting("HOME"))
+                           : NULL;
+}
+
+static bool is_newer(const void *context, uint32_t a, uint32_t b)
+{
+    const osc_texts *folders = context;
+    return strverscmp(folders->at[a], folders->at[b]) > 0;
+}
+
+static void add_cache(osc_lab *lab, osc_runtimes *out)
+{
+    const char *cache = cache_folder(&lab->arena);
+    osc_texts folders = {0};
+    osc_ids order = {0};
+    if (cache)
+        osc_find_files(&lab->arena, cache, "[0-9]*", &folders);
+    for (uint32_t i = 0; i < folders.len; i++)
+        OSC_PUSH(&lab->arena, order, i);
+    osc_sort_ids(&lab->arena, &order, is_newer, &folders);
+    for (size_t i = 0; i < order.len; i++)
+        add_folder(lab, folders.at[order.at[i]], "cache", out);
+}
+
+static osc_status add_release(osc_lab *lab, const char *release, osc_runtimes *out, osc_error *err)
+{
+    if (strverscmp(release, "1.13.0") < 0)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "ONNX Runtime %s is too old; the oldest supported release is 1.13.1",
+                        release);
+    const char *cache = cache_folder(&lab->arena);
+    if (!cache)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "there is no home folder to keep ONNX Runtime %s in; set ORTSCOPE_CACHE",
+                        release);
+    const char *folder = osc_arena_printf(&lab->arena, "%s/%s", cache, release);
+    if (!osc_runtime_in_folder(&lab->arena, folder))
+        OSC_TRY(osc_runtime_fetch(lab, release, folder, err));
+    add_folder(lab, folder, "cache", out);
+    return OSC_OK;
+}
+
+static osc_status add_choice(osc_lab *lab, const char *choice, const char *origin,
+                             osc_runtimes *out, osc_error *err)
+{
+    if (osc_is_release(choice))
+        return add_release(lab, choice, out, err);
+    if (osc_is_file(choice)) {
+        add(lab, osc_real_path(&lab->arena, choice), origin, out);
+        return OSC_OK;
+    }
+    if (!osc_is_folder(choice))
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s %s: no such file or folder; give a whole release number such as "
+                        "1.24.3, or the path of libonnxruntime.so",
+                        origin, choice);
+    const char *path = osc_runtime_in_folder(&lab->arena, choice);
+    if (!path)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s %s: holds no libonnxruntime.so, which Python wheels before 1.19 lack; "
+                        "give the release number instead, and it is fetched",
+                        origin, choice);
+    add(lab, path, origin, out);
+    return OSC_OK;
+}
+
+static osc_status add_installed(osc_lab *lab, osc_runtimes *out, osc_error *err)
+{
+    add_folder(lab, setting("VIRTUAL_ENV"), "python", out);
+    add_folder(lab, setting("CONDA_PREFIX"), "conda", out);
+    OSC_TRY(add_python(lab, out, err));
+    add_system(lab, out);
+    add_cache(lab, out);
+    return osc_arena_status(&lab->arena, err);
+}
+
+osc_status osc_runtimes_list(osc_lab *lab, osc_runtimes *out, osc_error *err)
+{
+    if (setting("ORTSCOPE_ORT"))
+        OSC_TRY(add_choice(lab, setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", out, err));
+    return add_installed(lab, out, err);
+}
+
+osc_status osc_runtimes_choose(osc_lab *lab, const char *choice, osc_runtimes *out, osc_error *err)
+{
+    if (choice)
+        OSC_TRY(add_choice(lab, choice, "--ort", out, err));
+    else if (setting("ORTSCOPE_ORT"))
+        OSC_TRY(add_choice(lab, setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", out, err));
+    else
+        OSC_TRY(add_installed(lab, out, err));
+    OSC_TRY(osc_arena_status(&lab->arena, err));
+    if (!out->len)
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "found no ONNX Runtime library; fetch one with `ortscope runtimes install "
+                        "%s`, or name yours with --ort PATH",
+                        OSC_PINNED_RELEASE);
+    return OSC_OK;
+}

@@ -1,0 +1,34 @@
+/* Finds ONNX Runtime libraries on this machine, and fetches official releases. */
+#ifndef OSC_RUNNER_RUNTIMES_H
+#define OSC_RUNNER_RUNTIMES_H
+
+#include "runner/lab.h"
+
+/* What `runtimes install` fetches when it is given no release. */
+#define OSC_PINNED_RELEASE "1.31.1"
+
+typedef struct {
+    const char *path;
+    const char *origin; /* "--ort", "ORTSCOPE_ORT", "python", "conda", "system" or "cache" */
+} osc_runtime;
+
+typedef OSC_ARRAY(osc_runtime) osc_runtimes;
+
+/* Every library found, in the order in which they are preferred. Results live in the lab. */
+osc_status osc_runtimes_list(osc_lab *lab, osc_runtimes *out, osc_error *err);
+
+/* The runtimes that `choice` allows, best first: a release, which is fetched if need be, a file or
+ * a folder. NULL means the default. Succeeds only with at least one. */
+osc_status osc_runtimes_choose(osc_lab *lab, const char *choice, osc_runtimes *out, osc_error *err);
+
+/* Whether `text` is a release number such as 1.24.3. */
+bool osc_is_release(const char *text);
+
+/* The library in a folder, or in one of the places where a package keeps it. NULL if none. */
+const char *osc_runtime_in_folder(osc_arena *arena, const char *folder);
+
+/* Fetches a release into `destination`, which appears whole or not at all. */
+osc_status osc_runtime_fetch(osc_lab *lab, const char *release, const char *destination,
+                             osc_error *err);
+
+#endif

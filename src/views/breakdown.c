@@ -1,0 +1,272 @@
+/* Time by operator, module, provider and node. */
+#include "views/views.h"
+
+#include "analysis/groups.h"
+#include "base/units.h"
+#include "measure/provider.h"
+
+enum { SCREEN_PHASES = 3, DATA_PHASES = 16 };
+
+typedef struct {
+    osc_by by;
+    osc_group_by data_groups, screen_groups;
+    const char *key, *columns, *heading;
+} breakdown;
+
+typedef struct {
+    const osc_view *view;
+    const breakdown *kind;
+    osc_groups groups;
+    const osc_cost *costs;
+    osc_tally *phase_tallies; /* of the ranked phases, if there are several */
+    size_t phase_count;
+} sheet;
+
+static bool group(sheet *s, osc_group_by by)
+{
+    const osc_view *view = s->view;
+    return osc_group_places(view->scratch, view->timeline, by, &s->groups) &&
+           (s->costs = osc_group_costs(view->scratch, view->timeline, &s->groups, view->tally));
+}
+
+static void add_identity(const sheet *s, osc_table *table, uint32_t id)
+{
+    const osc_timeline *t = s->view->timeline;
+    uint32_t place = s->groups.examples.at[id], parent = t->places.at[place].parent;
+    OSC_CELLS(table, osc_text(s->groups.labels.at[id]));
+    if (s->kind->by == OSC_BY_NODE)
+        OSC_CELLS(table, osc_text_or_unknown(osc_place_op(t, place)),
+                  osc_text_or_unknown(osc_place_provider(t, place)),
+                  osc_text(parent == OSC_NONE ? NULL : osc_place_name(t, parent)));
+}
+
+static void add_data(const sheet *s)
+{
+    const osc_view *view = s->view;
+    const osc_tally *tally = view->tally;
+    osc_table *table = osc_report_data(
+        view->report, s->kind->key,
+        osc_arena_printf(view->scratch,
+                         "%s,calls,self_us,share,device_us,estimated_run_us,estimated_share",
+                         s->kind->columns),
+        osc_screen_in_csv(view->screen, s->kind->by));
+    osc_ids order = osc_rank_costs(view->scratch, &s->groups.labels, s->costs, false, false);
+    for (size_t i = 0; i < order.len; i++) {
+        const osc_cost *cost = &s->costs[order.at[i]];
+        double estimate_ns = tally->corrected ? cost->estimate_ns : NAN;
+        add_identity(s, table, order.at[i]);
+        OSC_CELLS(table, osc_count(cost->calls), osc_time(cost->self_ns),
+                  osc_share(cost->self_ns / osc_tally_whole_ns(tally)),
+                  osc_time(tally->total.device_ns > 0 ? cost->device_ns : NAN),
+                  osc_time(estimate_ns / (double)tally->runs),
+                  osc_share(estimate_ns / tally->total.estimate_ns));
+    }
+}
+
+static void add_phase_data(const sheet *s)
+{
+    const osc_view *view = s->view;
+    const osc_timeline *t = view->timeline;
+    osc_table *table =
+        osc_report_data(view->report, "phase_ops", "phase,op,calls,self_us,share", false);
+    for (size_t p = 0; p < s->phase_count; p++) {
+        const osc_tally *tally = &s->phase_tallies[p];
+        const osc_cost *costs = osc_group_costs(view->scratch, t, &s->groups, tally);
+        if (!costs)
+            return;
+        osc_ids order = osc_rank_costs(view->scratch, &s->groups.labels, costs, false, false);
+        for (size_t i = 0; i < order.len; i++) {
+            const osc_cost *cost = &costs[order.at[i]];
+            OSC_CELLS(table, osc_text(t->phases.at[t->ranked_phases.at[p]].name),
+                      osc_text(s->groups.labels.at[order.at[i]]), osc_count(cost->calls),
+                      osc_time(cost->self_ns),
+                      osc_share(cost->self_ns / osc_tally_whole_ns(tally)));
+        }
+    }
+}
+
+/* One row of the screen: a group, all the groups that did not fit, or the time outside them. */
+typedef struct {
+    osc_cost cost;
+    double phase_ns[SCREEN_PHASES];
+    bool outside;
+} row;
+
+/* Runs of different phases are never averaged: each phase has a column, and the rest are totals. */
+static double divisor(const sheet *s)
+{
+    const osc_timeline *t = s->view->timeline;
+    return s->phase_count || (t->strays.selected && t->strays.count) ? 0 : (double)t->selected_runs;
+}
+
+static osc_table *start_screen(const sheet *s)
+{
+    const osc_view *view = s->view;
+    const osc_timeline *t = view->timeline;
+    bool on_device = view->tally->total.device_ns > 0;
+    const char *per = divisor(s) > 1 ? "/run" : "";
+    osc_table *table = osc_report_screen(view->report, s->kind->heading);
+    osc_table_column(table, osc_arena_printf(view->scratch, "Calls%s", per));
+    osc_table_column(table, osc_arena_printf(view->scratch, "%s%s",
+                                             view->tally->corrected ? "Estimated"
+                                             : on_device            ? "Host"
+                                             : s->phase_count       ? "Total"
+                                                                    : "Time",
+                                             per));
+    osc_table_column(table, "Share");
+    if (view->tally->corrected)
+        osc_table_column(table, "Profiled");
+    if (on_device)
+        osc_table_column(table, osc_arena_printf(view->scratch, "Device%s", per));
+    for (size_t p = 0; p < OSC_MIN(s->phase_count, SCREEN_PHASES); p++)
+        osc_table_column(table, osc_arena_printf(view->scratch, "%s/run",
+                                                 t->phases.at[t->ranked_phases.at[p]].name));
+    return table;
+}
+
+static void add_row(const sheet *s, osc_table *table, const row *r)
+{
+    const osc_tally *tally = s->view->tally;
+    double runs = OSC_MAX(divisor(s), 1);
+    OSC_CELLS(table, r->outside ? osc_blank() : osc_count(r->cost.calls / runs));
+    if (tally->corrected && r->outside)
+        OSC_CELLS(table, osc_blank(), osc_blank());
+    else if (tally->corrected)
+        OSC_CELLS(table, osc_time(r->cost.estimate_ns / runs),
+                  osc_share(r->cost.estimate_ns / tally->total.estimate_ns));
+    OSC_CELLS(table, osc_time(r->cost.self_ns / runs));
+    if (!tally->corrected)
+        OSC_CELLS(table, osc_share(r->cost.self_ns / osc_tally_whole_ns(tally)));
+    if (tally->total.device_ns > 0)
+        OSC_CELLS(table, r->cost.device_ns > 0 ? osc_time(r->cost.device_ns / runs) : osc_blank());
+    for (size_t p = 0; p < OSC_MIN(s->phase_count, SCREEN_PHASES); p++)
+        OSC_CELLS(table, osc_time(r->phase_ns[p] / (double)s->phase_tallies[p].runs));
+}
+
+static void add_label(const sheet *s, osc_table *table, const char *label, uint32_t id)
+{
+    const osc_view *view = s->view;
+    if (id != OSC_NONE && s->kind->by == OSC_BY_PROVIDER)
+        label = osc_provider_label(view->scratch, label);
+    OSC_CELLS(table, osc_text(label));
+    if (s->kind->by != OSC_BY_NODE)
+        return;
+    uint32_t place = id == OSC_NONE ? OSC_NONE : s->groups.examples.at[id];
+    OSC_CELLS(table, place == OSC_NONE ? osc_blank()
+                     : osc_is_partition(view->timeline, place)
+                         ? osc_text("partition")
+                         : osc_text_or_unknown(osc_place_op(view->timeline, place)));
+}
+
+static void add_screen(const sheet *s, size_t most_rows)
+{
+    const osc_view *view = s->view;
+    const osc_tally *tally = view->tally;
+    const osc_cost *phase_costs[SCREEN_PHASES];
+    size_t phases = OSC_MIN(s->phase_count, SCREEN_PHASES);
+    row outside = {.cost.self_ns = tally->outside_ns, .outside = true}, sum = {0};
+    outside.cost.device_ns = tally->total.device_ns;
+    for (size_t p = 0; p < phases; p++) {
+        phase_costs[p] =
+            osc_group_costs(view->scratch, view->timeline, &s->groups, &s->phase_tallies[p]);
+        outside.phase_ns[p] = s->phase_tallies[p].outside_ns;
+    }
+    osc_ids order =
+        osc_rank_costs(view->scratch, &s->groups.labels, s->costs, true, tally->corrected);
+    if (view->scratch->failed || !order.len)
+        return;
+    osc_table *table = start_screen(s);
+    for (size_t i = 0; i < order.len; i++) {
+        uint32_t id = order.at[i];
+        osc_cost_add(&sum.cost, &s->costs[id]);
+        outside.cost.device_ns -= s->costs[id].device_ns;
+        for (size_t p = 0; p < phases; p++)
+            sum.phase_ns[p] += phase_costs[p][id].self_ns;
+        if (i >= most_rows && i + 1 < order.len)
+            continue;
+        if (i <= most_rows)
+            add_label(s, table, s->groups.labels.at[id], id);
+        else
+            add_label(s, table,
+                      osc_arena_printf(view->scratch, "(%s more)",
+                                       osc_show_count((double)(order.len - most_rows)).text),
+                      OSC_NONE);
+        add_row(s, table, &sum);
+        sum = (row){0};
+    }
+    if (tally->runs && (view->screen->by || s->kind->by == OSC_BY_OP)) {
+        add_label(s, table, "(outside any node)", OSC_NONE);
+        add_row(s, table, &outside);
+    }
+}
+
+/* The default screen has only the tables that say something. */
+static size_t usual_rows(const sheet *s)
+{
+    const osc_tally *tally = s->view->tally;
+    bool crowded = tally->total.device_ns > 0;
+    size_t groups = 0;
+    double unnamed_ns = 0;
+    for (size_t i = 0; i < s->groups.labels.len; i++) {
+        groups += s->costs[i].calls > 0;
+        unnamed_ns += osc_same(s->groups.labels.at[i], OSC_NO_MODULE) ? s->costs[i].self_ns : 0;
+    }
+    switch (s->kind->by) {
+    case OSC_BY_OP:
+        return crowded ? 5 : 7;
+    case OSC_BY_MODULE:
+        return !crowded && groups > 1 && unnamed_ns < tally->total.self_ns / 2 ? 5 : 0;
+    case OSC_BY_PROVIDER:
+        return groups > 1 ? 3 : 0;
+    default:
+        return 0;
+    }
+}
+
+void osc_view_breakdowns(const osc_view *view)
+{
+    static const breakdown kinds[] = {
+        {OSC_BY_OP, OSC_GROUP_OP, OSC_GROUP_OP_KIND, "ops", "op", "Operator"},
+        {OSC_BY_MODULE, OSC_GROUP_MODULE, OSC_GROUP_MODULE, "modules", "module", "Module"},
+        {OSC_BY_PROVIDER, OSC_GROUP_PROVIDER, OSC_GROUP_PROVIDER, "providers", "provider",
+         "Provider"},
+        {OSC_BY_NODE, OSC_GROUP_NODE, OSC_GROUP_NODE, "nodes", "name,op,provider,parent",
+         "Node,Operator"},
+    };
+    const osc_ids *phases = &view->timeline->ranked_phases;
+    osc_tally tallies[DATA_PHASES];
+    sheet s = {.view = view, .phase_tallies = tallies};
+    s.phase_count = phases->len > 1 ? OSC_MIN(phases->len, DATA_PHASES) : 0;
+    for (size_t p = 0; p < s.phase_count; p++)
+        if (!osc_tally_runs(view->scratch, view->timeline, phases->at[p], &tallies[p]))
+            return;
+    for (s.kind = kinds; s.kind < kinds + OSC_COUNT_OF(kinds); s.kind++) {
+        if (!group(&s, s.kind->data_groups))
+            return;
+        add_data(&s);
+        if (s.kind->by == OSC_BY_OP)
+            add_phase_data(&s);
+        if (s.kind->screen_groups != s.kind->data_groups && !group(&s, s.kind->screen_groups))
+            return;
+        size_t rows = osc_screen_rows(view->screen, s.kind->by, usual_rows(&s));
+        if (rows)
+            add_screen(&s, rows);
+    }
+}
+
+const char *osc_view_largest_op(const osc_view *view)
+{
+    sheet s = {.view = view};
+    const osc_tally *tally = view->tally;
+    if (!group(&s, OSC_GROUP_OP_KIND) || tally->total.device_ns > 0 || !(tally->total.self_ns > 0))
+        return "";
+    osc_ids order =
+        osc_rank_costs(view->scratch, &s.groups.labels, s.costs, false, tally->corrected);
+    if (!order.len)
+        return "";
+    const osc_cost *cost = &s.costs[order.at[0]];
+    double share = tally->corrected ? cost->estimate_ns / tally->total.estimate_ns
+                                    : cost->self_ns / osc_tally_whole_ns(tally);
+    return osc_arena_printf(view->scratch, "; %s takes %s%.0f%%", s.groups.labels.at[order.at[0]],
+                            tally->corrected ? "about " : "", share * 100);
+}

@@ -1,0 +1,172 @@
+/* What a trace holds and lacks, and its latency when there is no better source. */
+#include "views/views.h"
+
+#include "base/units.h"
+#include "measure/provider.h"
+
+static osc_texts providers_of(const osc_view *view)
+{
+    const osc_timeline *t = view->timeline;
+    osc_intern seen = {.arena = view->scratch};
+    osc_texts providers = {0};
+    for (uint32_t p = 0; p < t->places.len; p++) {
+        const char *name = osc_place_provider(t, p);
+        if (*name && osc_intern_add(&seen, osc_str_of(name)) == providers.len)
+            OSC_PUSH(view->scratch, providers, name);
+    }
+    return providers;
+}
+
+/* The time of all events of a kind, or NaN if there is none. */
+static double total_ns(const osc_trace *trace, osc_event_kind kind)
+{
+    double sum = NAN;
+    for (uint32_t e = 0; e < trace->events.len; e++)
+        if (osc_trace_subject(trace, e)->kind == kind)
+            sum = fmax(sum, 0) + (double)trace->events.at[e].dur_ns;
+    return sum;
+}
+
+static void note_structure(const osc_view *view, const osc_texts *providers)
+{
+    const osc_timeline *t = view->timeline;
+    osc_report *report = view->report;
+    for (size_t i = 0; i < t->trace->sessions.len; i++)
+        if (t->trace->sessions.at[i].capped)
+            osc_report_note(
+                report,
+                "%s reached ONNX Runtime's cap of 1,000,000 events; all later ones were "
+                "dropped.",
+                t->trace->sessions.at[i].file);
+    if (t->strays.node_count && t->runs.len)
+        osc_report_note(report, "%s outside any finished run %s.",
+                        osc_show_many(t->strays.node_count, "node event").text,
+                        t->strays.selected ? "counted too" : "left out; --select all counts them");
+    if (t->guessed_nodes)
+        osc_report_note(report,
+                        "%s ran on pool threads while several runs were in flight: totals over all "
+                        "runs are right, but each run's part is a guess.",
+                        osc_show_many(t->guessed_nodes, "node event").text);
+    double run_ns = view->tally->run_ns.mean * (double)view->tally->runs;
+    if (!t->strays.selected && osc_tally_whole_ns(view->tally) > 1.02 * run_ns)
+        osc_report_note(report,
+                        "Nodes ran in parallel, so their times add up to more than the runs.");
+    if (t->runs.len && !t->places.len)
+        osc_report_note(report, "The runs hold no node events: the graph may be empty, or replayed "
+                                "as a whole by a device.");
+    for (size_t i = 0; i < providers->len && !(view->tally->total.device_ns > 0); i++) {
+        if (osc_provider_is_asynchronous(providers->at[i])) {
+            osc_report_note(
+                report,
+                "There are no device events, so %s node times are the host's: launching "
+                "work, and waiting for earlier nodes' work.",
+                osc_provider_label(view->scratch, providers->at[i]));
+            break;
+        }
+    }
+}
+
+void osc_view_trace(const osc_view *view)
+{
+    const osc_timeline *t = view->timeline;
+    const osc_trace *trace = t->trace;
+    osc_texts providers = providers_of(view);
+    size_t records = 0;
+    for (size_t i = 0; i < trace->sessions.len; i++)
+        records += trace->sessions.at[i].records;
+    int threads = trace->sessions.len ? trace->sessions.at[0].threads : 0;
+    osc_table *record = osc_report_record(view->report, "trace");
+    osc_record_add(record, "runs", osc_count(t->runs.len));
+    osc_record_add(record, "selected_runs", osc_count(t->selected_runs));
+    osc_record_add(record, "warmup_runs", osc_count(t->warmup_runs));
+    osc_record_add(record, "providers", osc_list(&providers));
+    osc_record_add(record, "complete", osc_flag(osc_trace_is_complete(trace)));
+    osc_record_add(record, "outside_us", osc_time(view->tally->outside_ns));
+    osc_record_add(record, "device_us",
+                   osc_time(view->tally->total.device_ns > 0 ? view->tally->total.device_ns : NAN));
+    osc_record_add(record, "events", osc_count(records));
+    osc_record_add(record, "sessions", osc_count(trace->sessions.len));
+    osc_record_add(record, "threads", osc_count(threads ? (double)threads : NAN));
+    osc_record_add(record, "load_us", osc_time(total_ns(trace, OSC_EVENT_LOAD)));
+    osc_record_add(record, "init_us", osc_time(total_ns(trace, OSC_EVENT_INIT)));
+    osc_report_notes(view->report, &trace->notes);
+    note_structure(view, &providers);
+}
+
+static void add_headline(const osc_view *view)
+{
+    const osc_timeline *t = view->timeline;
+    const osc_trace *trace = t->trace;
+    const char *name = osc_basename(trace->sessions.at[0].file);
+    if (trace->sessions.len > 1)
+        name = osc_arena_printf(view->scratch, "%zu profiles", trace->sessions.len);
+    osc_tally main = *view->tally;
+    if (t->ranked_phases.len > 1 &&
+        !osc_tally_runs(view->scratch, t, t->ranked_phases.at[0], &main))
+        return;
+    osc_view of_main = *view;
+    of_main.tally = &main;
+    const char *largest = osc_view_largest_op(&of_main);
+    if (!t->runs.len) {
+        osc_report_headline(view->report, "%s: no finished run%s", name, largest);
+        return;
+    }
+    const osc_phase *phase = &t->phases.at[t->ranked_phases.len ? t->ranked_phases.at[0] : 0];
+    const char *kind = t->phases.len > 1 || phase->grows
+                           ? osc_arena_printf(view->scratch, "%s ", phase->name)
+                           : "";
+    bool cold = true;
+    for (size_t r = 0; r < t->runs.len; r++)
+        cold &= !t->runs.at[r].selected || &t->phases.at[t->runs.at[r].phase] != phase ||
+                t->runs.at[r].warmup;
+    cold &= trace->sessions.at[0].starts_cold;
+    if (main.runs == 1)
+        osc_report_headline(view->report, "%s: one %s%srun of %s, profiler on%s", name,
+                            cold ? "cold " : "", kind, osc_show_time(main.run_ns.median).text,
+                            largest);
+    else
+        osc_report_headline(view->report, "%s: %s a %s%srun, profiler on (median of %s)%s", name,
+                            osc_show_time(main.run_ns.median).text, cold ? "cold " : "", kind,
+                            osc_show_count((double)main.runs).text, largest);
+}
+
+static void add_lines(const osc_view *view, double first_ns)
+{
+    const osc_timeline *t = view->timeline;
+    const osc_trace *trace = t->trace;
+    const osc_summary *run_ns = &view->tally->run_ns;
+    osc_texts providers = providers_of(view);
+    osc_buf line = {.arena = view->scratch};
+    for (size_t i = 0; i < providers.len; i++)
+        osc_buf_join(&line, " + ", osc_provider_label(view->scratch, providers.at[i]));
+    if (trace->sessions.at[0].threads)
+        osc_buf_join(&line, ", ",
+                     osc_show_many((size_t)trace->sessions.at[0].threads, "intra-op thread").text);
+    double load_ns = total_ns(trace, OSC_EVENT_LOAD) + fmax(total_ns(trace, OSC_EVENT_INIT), 0);
+    if (!isnan(load_ns))
+        osc_buf_printf(&line, "%sloaded in %s", line.len ? ", " : "", osc_show_time(load_ns).text);
+    if (line.len)
+        osc_report_line(view->report, "Session", "%s", osc_buf_string(&line));
+    if (t->runs.len < 2)
+        return;
+    line.len = 0;
+    osc_buf_printf(&line, "%s of %s counted%s; the first took %s",
+                   osc_show_count((double)t->selected_runs).text,
+                   osc_show_count((double)t->runs.len).text,
+                   t->overlapping_runs ? ", several at a time" : "", osc_show_time(first_ns).text);
+    if (t->ranked_phases.len == 1 && !isnan(run_ns->p90))
+        osc_buf_printf(&line, "; p90 %s", osc_show_time(run_ns->p90).text);
+    if (t->ranked_phases.len == 1 && !isnan(run_ns->p99))
+        osc_buf_printf(&line, ", p99 %s", osc_show_time(run_ns->p99).text);
+    osc_report_line(view->report, "Runs", "%s", osc_buf_string(&line));
+}
+
+void osc_view_trace_latency(const osc_view *view)
+{
+    const osc_timeline *t = view->timeline;
+    double first_ns = t->runs.len ? (double)t->runs.at[0].dur_ns : NAN;
+    osc_table *record = osc_view_latency_record(view->report, true, first_ns, &view->tally->run_ns);
+    osc_record_add(record, "mixed_phases", osc_flag(t->ranked_phases.len > 1));
+    add_headline(view);
+    add_lines(view, first_ns);
+}

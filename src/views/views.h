@@ -1,0 +1,77 @@
+/* The sections of a report. Each adds its data, and its part of the screen if that is wanted. */
+#ifndef OSC_VIEWS_VIEWS_H
+#define OSC_VIEWS_VIEWS_H
+
+#include "analysis/inputs.h"
+#include "analysis/tally.h"
+#include "measure/latency.h"
+#include "report/report.h"
+
+typedef enum {
+    OSC_BY_OP = 1 << 0,
+    OSC_BY_NODE = 1 << 1,
+    OSC_BY_MODULE = 1 << 2,
+    OSC_BY_PROVIDER = 1 << 3,
+    OSC_BY_KERNEL = 1 << 4,
+    OSC_BY_RUN = 1 << 5,
+    OSC_BY_MEMORY = 1 << 6,
+    OSC_BY_INPUT = 1 << 7,
+} osc_by;
+
+/* What --by and --top asked for. Zeros give the default screen. */
+typedef struct {
+    unsigned by;
+    size_t top;
+} osc_screen;
+
+/* The rows to show of a table: none if it is not wanted. `usual` is its size on the default screen.
+ */
+static inline size_t osc_screen_rows(const osc_screen *screen, osc_by table, size_t usual)
+{
+    enum { ROWS_WHEN_ASKED_FOR = 25 };
+    if (screen->by ? !(screen->by & table) : !usual)
+        return 0;
+    return screen->top ? screen->top : screen->by ? ROWS_WHEN_ASKED_FOR : usual;
+}
+
+static inline bool osc_screen_in_csv(const osc_screen *screen, osc_by table)
+{
+    return screen->by ? (screen->by & table) != 0 : table == OSC_BY_OP;
+}
+
+/* What the views of a trace work on. */
+typedef struct {
+    osc_report *report;
+    const osc_screen *screen;
+    const osc_timeline *timeline;
+    const osc_tally *tally; /* of all that is selected */
+    osc_arena *scratch;
+} osc_view;
+
+/* The `trace` record, and the notes on what the trace lacks. */
+void osc_view_trace(const osc_view *view);
+
+/* The headline and `latency` of a trace that is all there is to go on. */
+void osc_view_trace_latency(const osc_view *view);
+
+/* Time by operator, module, provider and node. */
+void osc_view_breakdowns(const osc_view *view);
+void osc_view_kernels(const osc_view *view);
+
+/* The `phases` and `runs` lists. */
+void osc_view_runs(const osc_view *view);
+void osc_view_memory(const osc_view *view);
+
+/* The operator that takes most, as a clause for a headline. Empty if there are no nodes. */
+const char *osc_view_largest_op(const osc_view *view);
+
+/* The `latency` record's fields that traces and stopwatches share. */
+osc_table *osc_view_latency_record(osc_report *report, bool profiled, double first_ns,
+                                   const osc_summary *run_ns);
+
+/* The headline and `latency` of unprofiled runs, and what the profiler added to them. */
+void osc_view_measured(const osc_view *view, const char *model_path, const osc_latency *latency);
+
+void osc_view_inputs(const osc_view *view, const osc_input_plan *plan);
+
+#endif

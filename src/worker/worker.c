@@ -1,0 +1,62 @@
+/* The worker's request loop. */
+#include "worker/worker.h"
+
+#include "host/process.h"
+#include "worker/state.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+static osc_status answer(osc_state *state, const osc_request *request, osc_arena *arena,
+                         osc_reply *reply, osc_error *err)
+{
+    switch (request->ask) {
+    case OSC_ASK_LOAD:
+        return osc_state_load(state, request->library, reply, err);
+    case OSC_ASK_OPEN:
+        return osc_state_open(state, &request->setup, reply, err);
+    case OSC_ASK_FEED:
+        return osc_state_feed(state, &request->feeds, err);
+    case OSC_ASK_RUN:
+        return osc_state_run(state, &request->batch, arena, &reply->timings, err);
+    case OSC_ASK_END_PROFILING:
+        return osc_state_end_profiling(state, reply, err);
+    }
+    return OSC_FAIL(err, OSC_RUNTIME, "unknown request");
+}
+
+static bool serve_one(osc_state *state, osc_arena *arena)
+{
+    osc_buf in = {.arena = arena}, out = {.arena = arena};
+    if (osc_channel_receive(OSC_CHANNEL_FD, &in, INT64_MAX, NULL) != OSC_CHANNEL_OK)
+        return false;
+    osc_request request = {0};
+    osc_codec codec = {.in = {in.at, in.len}, .arena = arena};
+    osc_code_request(&codec, &request);
+
+    osc_error err;
+    osc_reply reply = {0};
+    reply.status = codec.failed || arena->failed ? OSC_FAIL_MEMORY(&err)
+                                                 : answer(state, &request, arena, &reply, &err);
+    reply.message = reply.status == OSC_OK ? NULL : err.message;
+    fflush(NULL);
+    arena->failed = false;
+    osc_code_reply(&(osc_codec){.out = &out}, &reply);
+    return !arena->failed && osc_channel_send(OSC_CHANNEL_FD, (osc_str){out.at, out.len}, INT64_MAX,
+                                              NULL) == OSC_CHANNEL_OK;
+}
+
+int osc_worker_main(void)
+{
+    /* Nothing that a provider starts may keep the channel open after a crash. */
+    if (fcntl(OSC_CHANNEL_FD, F_SETFD, FD_CLOEXEC) != 0)
+        return 2;
+    osc_state state = {0};
+    for (bool more = true; more;) {
+        osc_arena arena = {0};
+        more = serve_one(&state, &arena);
+        osc_arena_free(&arena);
+    }
+    osc_state_close(&state);
+    return 0;
+}
