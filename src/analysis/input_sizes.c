@@ -52,11 +52,6 @@ static void set_size(osc_chooser *c, osc_slot *slot, uint32_t axis, int64_t size
     remember(c, axis_name(c, slot, axis), size);
 }
 
-static bool is_batch_name(const char *name)
-{
-    return osc_mentions(name, "batch") || osc_among(name, "N n B b bs bsz");
-}
-
 static uint32_t cache_axis(const osc_chooser *c, const osc_slot *slot)
 {
     uint32_t rank = slot->feed.shape.rank, axis;
@@ -172,7 +167,7 @@ static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
         preset->image == 224 && has_output_like(c, "box detect") ? DETECTOR_IMAGE : preset->image;
     bool unnamed = strchr(name, ':') != NULL;
     bool sequence = !unnamed && osc_mentions(name, "seq len time token phon");
-    if (is_batch_name(name) && !unnamed)
+    if (!unnamed && (osc_mentions(name, "batch") || osc_among(name, "B b bs bsz")))
         return 1;
     if (!unnamed && (osc_mentions(name, "height width") || osc_among(name, "H W h w")))
         return image;

@@ -9,22 +9,19 @@
 #define SLOW_START_FACTOR 3.0
 enum { MOST_SLOW_STARTS = 10, LEAST_PHASE_RUNS = 4 };
 
-/* The median of each phase, or 0 where it has too few runs to judge one of them by. */
-static double *phase_medians(osc_timeline *t, osc_arena *scratch)
+static void find_medians(osc_timeline *t, bool selected_only)
 {
-    osc_ints *samples = OSC_NEW(scratch, osc_ints, t->phases.len);
-    double *medians = OSC_NEW(scratch, double, t->phases.len);
-    if (!samples || !medians)
-        return NULL;
-    for (size_t r = 0; r < t->runs.len; r++)
-        OSC_PUSH(scratch, samples[t->runs.at[r].phase], t->runs.at[r].dur_ns);
-    for (size_t p = 0; p < t->phases.len; p++)
-        if (samples[p].len >= LEAST_PHASE_RUNS)
-            medians[p] = osc_summarise(samples[p].at, samples[p].len).median;
-    return medians;
+    osc_arena scratch = {0};
+    osc_ints *samples = OSC_NEW(&scratch, osc_ints, t->phases.len);
+    for (size_t r = 0; samples && r < t->runs.len; r++)
+        if (t->runs.at[r].selected || !selected_only)
+            OSC_PUSH(&scratch, samples[t->runs.at[r].phase], t->runs.at[r].dur_ns);
+    for (size_t p = 0; samples && p < t->phases.len; p++)
+        t->phases.at[p].median_ns = osc_median(samples[p].at, samples[p].len);
+    osc_arena_finish(&scratch, &t->arena);
 }
 
-static void mark_warmup(osc_timeline *t, const double *medians)
+static void mark_warmup(osc_timeline *t)
 {
     const osc_trace *trace = t->trace;
     int64_t first_end_ns = 0;
@@ -39,10 +36,12 @@ static void mark_warmup(osc_timeline *t, const double *medians)
             first_end_ns = osc_event_end_ns(event);
             slow_starts = 0;
         } else if (run[-1].warmup) {
-            double median = medians[run->phase];
+            const osc_phase *phase = &t->phases.at[run->phase];
+            double median = phase->median_ns;
             run->warmup =
                 event->ts_ns + OSC_US < first_end_ns ||
-                (median > 0 && (double)run->dur_ns > SLOW_START_FACTOR * median &&
+                (phase->runs >= LEAST_PHASE_RUNS &&
+                 (double)run->dur_ns > SLOW_START_FACTOR * median &&
                  (double)run->dur_ns > median + 10 * OSC_US && ++slow_starts <= MOST_SLOW_STARTS);
         }
         t->warmup_runs += run->warmup;
@@ -60,11 +59,8 @@ osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, 
     if (selection->kind == OSC_SELECT_RANGE && selection->first > t->runs.len)
         return OSC_FAIL(err, OSC_USAGE, "--select starts at run %zu, but the trace has %s",
                         selection->first, osc_show_many(t->runs.len, "run").text);
-    osc_arena scratch = {0};
-    const double *medians = phase_medians(t, &scratch);
-    if (medians)
-        mark_warmup(t, medians);
-    osc_arena_finish(&scratch, &t->arena);
+    find_medians(t, false);
+    mark_warmup(t);
 
     for (size_t r = 0; r < t->runs.len; r++) {
         osc_run *run = &t->runs.at[r];
@@ -77,6 +73,7 @@ osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, 
         t->phases.at[run->phase].selected_runs += run->selected;
         t->phases.at[run->phase].selected_ns += run->selected ? (double)run->dur_ns : 0;
     }
+    find_medians(t, true);
     t->strays.selected = selection->kind == OSC_SELECT_ALL || !t->runs.len;
     for (uint32_t p = 0; p < t->phases.len; p++)
         if (t->phases.at[p].selected_runs)

@@ -25,6 +25,34 @@ static void add_run(const osc_timeline *t, const osc_run *run, osc_tally *tally)
     }
 }
 
+/* One page fault or pre-emption is a thousand times a small node's time, and would rule its mean.
+ */
+static void find_typical(const osc_timeline *t, const osc_ids *runs, osc_arena *arena,
+                         osc_tally *tally)
+{
+    enum { LEAST_SAMPLES = 3, MOST_SAMPLES = 15 };
+    size_t samples = OSC_MIN(runs->len, MOST_SAMPLES);
+    osc_arena scratch = {0};
+    int64_t *times =
+        samples < LEAST_SAMPLES ? NULL : OSC_NEW(&scratch, int64_t, t->places.len * samples);
+    for (size_t i = 0; times && i < samples; i++) {
+        const osc_run *run = &t->runs.at[runs->at[(2 * i + 1) * runs->len / (2 * samples)]];
+        for (osc_walk walk = osc_walk_nodes(t, run); walk.at < walk.end; walk.at++) {
+            int64_t *sum_ns = &times[t->calls[*walk.at].place * samples + i];
+            *sum_ns = OSC_MIN(*sum_ns + t->calls[*walk.at].self_ns, INT64_MAX / 2);
+        }
+    }
+    for (size_t p = 0; p < t->places.len; p++) {
+        osc_cost *cost = &tally->places[p];
+        /* A branch that few runs take has no median worth having. */
+        bool regular = times && cost->calls >= (double)runs->len;
+        cost->typical_ns =
+            regular ? osc_median(times + p * samples, samples) * (double)runs->len : cost->self_ns;
+        tally->total.typical_ns += cost->typical_ns;
+    }
+    osc_arena_finish(&scratch, arena);
+}
+
 bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc_tally *out)
 {
     *out = (osc_tally){.places = OSC_NEW(arena, osc_cost, t->places.len),
@@ -32,6 +60,7 @@ bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc
     if (!out->places || !out->kernels)
         return false;
     osc_ints durations = {0};
+    osc_ids runs = {0};
     for (size_t r = 0; r < t->runs.len; r++) {
         const osc_run *run = &t->runs.at[r];
         if (!run->selected || (phase != OSC_NONE && run->phase != phase))
@@ -40,9 +69,11 @@ bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc
         out->runs++;
         out->outside_ns += (double)OSC_MAX(run->dur_ns - run->covered_ns, 0);
         OSC_PUSH(arena, durations, run->dur_ns);
+        OSC_PUSH(arena, runs, (uint32_t)r);
     }
     if (t->strays.selected && phase == OSC_NONE)
         add_run(t, &t->strays, out);
+    find_typical(t, &runs, arena, out);
     out->run_ns = osc_summarise(durations.at, durations.len);
     return !arena->failed;
 }
@@ -52,7 +83,7 @@ bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc
 
 static double less_floor(const osc_cost *cost, double floor_ns)
 {
-    return fmax(cost->self_ns - floor_ns * cost->calls, cost->self_ns * LEAST_KEPT_SHARE);
+    return fmax(cost->typical_ns - floor_ns * cost->calls, cost->typical_ns * LEAST_KEPT_SHARE);
 }
 
 /* The profiler's cost inside a node is about that of the cheapest nodes. Where no node is cheap,
@@ -62,8 +93,8 @@ static double largest_floor_ns(osc_arena *arena, const osc_timeline *t, const os
     osc_ints means = {0};
     for (size_t p = 0; p < t->places.len; p++)
         if (tally->places[p].calls > 0)
-            OSC_PUSH(arena, means, (int64_t)(tally->places[p].self_ns / tally->places[p].calls));
-    double typical_ns = osc_summarise(means.at, means.len).median;
+            OSC_PUSH(arena, means, (int64_t)(tally->places[p].typical_ns / tally->places[p].calls));
+    double typical_ns = osc_median(means.at, means.len);
     return fmin(typical_ns, 4 * tally->outside_ns / tally->total.calls + OSC_US);
 }
 
@@ -71,7 +102,7 @@ void osc_tally_correct(osc_arena *arena, const osc_timeline *t, double unprofile
                        osc_tally *tally)
 {
     double target_ns = unprofiled_ns * (double)tally->runs;
-    if (!(tally->total.self_ns > 0 && target_ns > 0))
+    if (!(tally->total.typical_ns > 0 && target_ns > 0))
         return;
     /* The smallest floor that brings the nodes down to the unprofiled time, if one does. */
     double low_ns = 0, high_ns = largest_floor_ns(arena, t, tally), sum_ns = 0;

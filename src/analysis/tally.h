@@ -8,6 +8,7 @@
 /* Sums over runs, as doubles because they cannot overflow and are exact up to 104 days. */
 typedef struct {
     double calls, self_ns, device_ns;
+    double typical_ns;  /* self time had every run been the median one, so free of outliers */
     double estimate_ns; /* self time had the profiler been off; see `osc_tally_correct` */
 } osc_cost;
 
@@ -41,6 +42,7 @@ static inline void osc_cost_add(osc_cost *sum, const osc_cost *more)
     sum->calls += more->calls;
     sum->self_ns += more->self_ns;
     sum->device_ns += more->device_ns;
+    sum->typical_ns += more->typical_ns;
     sum->estimate_ns += more->estimate_ns;
 }
 

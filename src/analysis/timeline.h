@@ -33,9 +33,9 @@ typedef struct {
     const char *shapes; /* an input that sets it apart; may be empty */
     uint32_t example;   /* its first run */
     size_t runs, selected_runs;
-    size_t variants; /* distinct sets of shapes among its runs */
-    double selected_ns;
-    bool grows; /* its tensors get larger run after run */
+    size_t variants;               /* distinct sets of shapes among its runs */
+    double selected_ns, median_ns; /* of its selected runs */
+    bool grows;                    /* its tensors get larger run after run */
 } osc_phase;
 
 typedef enum { OSC_SELECT_STEADY, OSC_SELECT_ALL, OSC_SELECT_RANGE } osc_select_kind;

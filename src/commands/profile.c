@@ -10,7 +10,7 @@
 #include "runner/stopwatch.h"
 
 /* At its cap ORT holds 2.4 GB and takes 14 s to write; this many events is plenty. */
-enum { EVENT_BUDGET = 150000, MOST_PROFILED_RUNS = 200, LEAST_PROFILED_RUNS = 2 };
+enum { EVENT_BUDGET = 100000, MOST_PROFILED_RUNS = 200, LEAST_PROFILED_RUNS = 2 };
 #define PROFILE_NS (2 * OSC_SECOND)
 
 typedef struct {
@@ -76,13 +76,22 @@ static osc_status record(job *j, int64_t runs, const char **path, osc_error *err
     return OSC_OK;
 }
 
+/* The events of one run of a graph with no control flow. Up to 1.20 each node has two fences. */
+static double flat_events(const job *j)
+{
+    double nodes = 0;
+    for (size_t n = 0; n < j->model->nodes.len; n++)
+        nodes += !osc_same(j->model->nodes.at[n].op, "Constant");
+    return nodes * (strverscmp(j->client.version, "1.21") < 0 ? 3 : 1) + 2;
+}
+
 static osc_status apportion(job *j, osc_error *err)
 {
     const osc_model *model = j->model;
     const osc_schedule *schedule = &j->options->schedule;
     const char *path = NULL;
-    /* Up to three events a node, with fences. Only a trial can count a loop's or a function's. */
-    double events = model ? 3.0 * (double)model->nodes.len + 2 : 0;
+    /* Only a trial can count the events of a loop or a function. */
+    double events = model ? flat_events(j) : 0;
     if (!model || model->graphs.len > 1 || model->function_count) {
         OSC_TRY(record(j, 0, &path, err));
         events = (double)j->study.trace->sessions.at[0].records;

@@ -117,6 +117,11 @@ static osc_status read_object(framer *f, osc_error *err)
     case OSC_RECORD_NEEDS_MORE:
         if (!f->text.is_final)
             return refill(f, err);
+        /* A bracket that never closes is damage if whole lines of records follow it. */
+        if (memmem(f->at, (size_t)(f->text.end - f->at), "},\n{\"", 5)) {
+            lose_track(f);
+            break;
+        }
         f->cut = true;
         f->at = f->text.end;
         break;

@@ -238,7 +238,8 @@ osc_record_result osc_record_read(const char **at, const osc_record_text *text, 
     parser p = {.at = *at, .text = text, .record = out};
     osc_record_result result = read_object(&p);
     /* A name can also close the record early, or bring args of its own, and still parse. */
-    bool doubtful = out->from_ort && (result != OSC_RECORD_DONE || p.args_seen != 1);
+    bool doubtful = (result != OSC_RECORD_DONE || p.args_seen != 1) &&
+                    (out->from_ort || AHEAD(*at, "{\"cat\" : \""));
     if (doubtful && result != OSC_RECORD_TOO_DEEP) {
         static const char next[] = "\n{\"cat\" : \"";
         const char *end = memmem(*at, (size_t)(text->end - *at), next, sizeof next - 1);
@@ -251,8 +252,8 @@ osc_record_result osc_record_read(const char **at, const osc_record_text *text, 
             *at = again.at;
             return OSC_RECORD_DONE;
         }
-        if (end && result != OSC_RECORD_DONE)
-            return OSC_RECORD_DAMAGED;
+        if (result != OSC_RECORD_DONE)
+            return end ? OSC_RECORD_DAMAGED : OSC_RECORD_NEEDS_MORE;
     }
     if (result == OSC_RECORD_DONE || result == OSC_RECORD_WRAPPER)
         *at = p.at;

@@ -32,19 +32,26 @@ static size_t interval_rank(size_t count)
     }
 }
 
+double osc_median(int64_t *values, size_t count)
+{
+    if (!count)
+        return NAN;
+    qsort(values, count, sizeof *values, compare);
+    return quantile(values, count, 0.5);
+}
+
 osc_summary osc_summarise(int64_t *values, size_t count)
 {
     osc_summary s = {count, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
     if (!count)
         return s;
-    qsort(values, count, sizeof *values, compare);
+    s.median = osc_median(values, count);
     double sum = 0;
     for (size_t i = 0; i < count; i++)
         sum += (double)values[i];
     s.min = (double)values[0];
     s.max = (double)values[count - 1];
     s.mean = sum / (double)count;
-    s.median = quantile(values, count, 0.5);
     size_t rank = interval_rank(count);
     if (rank) {
         s.median_low = (double)values[rank - 1];

@@ -15,4 +15,7 @@ typedef struct {
 /* Sorts `values`, and summarises them. Quantiles interpolate as NumPy's do. */
 osc_summary osc_summarise(int64_t *values, size_t count);
 
+/* Sorts `values`, and gives only their median: NaN if there are none. */
+double osc_median(int64_t *values, size_t count);
+
 #endif

@@ -35,13 +35,15 @@ static void add_profiler_cost(const osc_view *view, double unprofiled_ns)
     osc_record_add(record, "floor_us", osc_time(tally->corrected ? tally->floor_ns : NAN));
     if (!tally->runs)
         return;
-    const char *cost =
-        added_ns > 0.02 * unprofiled_ns
-            ? osc_arena_printf(view->scratch, "%.0f%% more", 100 * added_ns / unprofiled_ns)
-            : "a cost lost in the noise";
-    osc_report_line(view->report, "Profiler", "a separate pass of %s took %s each, %s; %s",
-                    osc_show_many(tally->runs, "run").text, osc_show_time(profiled_ns).text, cost,
-                    tally->corrected ? "estimates correct for it" : "times below are as recorded");
+    double ratio = profiled_ns / unprofiled_ns;
+    const char *cost = ratio >= 2 ? osc_arena_printf(view->scratch, "%.1f times as long", ratio)
+                       : ratio > 1.02
+                           ? osc_arena_printf(view->scratch, "%.0f%% more", 100 * (ratio - 1))
+                           : "a cost lost in the noise";
+    osc_report_line(view->report, "Profiler", "%s a run with it on (%s), %s; %s",
+                    osc_show_time(profiled_ns).text,
+                    osc_show_many(tally->runs, "separate run").text, cost,
+                    tally->corrected ? "estimates allow for it" : "times below are as recorded");
 }
 
 void osc_view_measured(const osc_view *view, const char *model_path, const osc_latency *latency)
@@ -80,7 +82,7 @@ void osc_view_measured(const osc_view *view, const char *model_path, const osc_l
     if (!isnan(run_ns->p99))
         osc_buf_printf(&line, ", p99 %s", osc_show_time(run_ns->p99).text);
     osc_report_line(report, "Latency", "%s", osc_buf_string(&line));
-    osc_report_line(report, "Load", "%s runs a second, CPU use %.0f%% of one core, peak memory %s",
+    osc_report_line(report, "Rate", "%s runs a second, CPU use %.0f%% of one core, peak memory %s",
                     osc_show_number(per_second).text, cores * 100, osc_show_bytes(peak_bytes).text);
     add_profiler_cost(view, run_ns->median);
 

@@ -5,37 +5,18 @@
 
 enum { SCREEN_PHASES = 4 };
 
-/* The median of each phase's selected runs. */
-static double *phase_medians(const osc_view *view)
-{
-    const osc_timeline *t = view->timeline;
-    osc_ints *samples = OSC_NEW(view->scratch, osc_ints, t->phases.len);
-    double *medians = OSC_NEW(view->scratch, double, t->phases.len);
-    if (!samples || !medians)
-        return NULL;
-    for (size_t r = 0; r < t->runs.len; r++)
-        if (t->runs.at[r].selected)
-            OSC_PUSH(view->scratch, samples[t->runs.at[r].phase], t->runs.at[r].dur_ns);
-    for (size_t p = 0; p < t->phases.len; p++)
-        medians[p] = osc_summarise(samples[p].at, samples[p].len).median;
-    return medians;
-}
-
 static void add_phases(const osc_view *view)
 {
     const osc_timeline *t = view->timeline;
     osc_table *data =
         osc_report_data(view->report, "phases",
                         "phase,shapes,runs,selected_runs,first_run,first_us,median_us", false);
-    const double *medians = phase_medians(view);
-    if (!medians)
-        return;
     for (size_t p = 0; p < t->phases.len; p++) {
         const osc_phase *phase = &t->phases.at[p];
         OSC_CELLS(data, osc_text(phase->name), osc_text_or_unknown(phase->shapes),
                   osc_count(phase->runs), osc_count(phase->selected_runs),
                   osc_count(phase->example + 1), osc_time(t->runs.at[phase->example].dur_ns),
-                  osc_time(medians[p]));
+                  osc_time(phase->median_ns));
     }
     if (t->phases.len < 2)
         return;
@@ -53,7 +34,7 @@ static void add_phases(const osc_view *view)
         const osc_phase *phase = &t->phases.at[order.at[i]];
         OSC_CELLS(screen, osc_text(phase->name), osc_text(phase->shapes), osc_count(phase->runs),
                   osc_count(phase->selected_runs), osc_time(t->runs.at[phase->example].dur_ns),
-                  phase->selected_runs ? osc_time(medians[order.at[i]]) : osc_blank());
+                  phase->selected_runs ? osc_time(phase->median_ns) : osc_blank());
     }
     if (order.len > rows) {
         OSC_CELLS(screen,

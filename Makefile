@@ -1,0 +1,46 @@
+# Entry points. CMake does the building; scripts/setup.sh installs what each target lacks.
+BUILD ?= build
+JOBS ?= $(shell nproc)
+PYTHON := build/venv/bin/python
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: all demo test sanitize lint format bench clean
+
+all:
+	@scripts/setup.sh build
+	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) --log-level=WARNING >/dev/null
+	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD) -j $(JOBS)
+
+demo:
+	@scripts/setup.sh demo
+	@$(MAKE) --no-print-directory all
+	@scripts/demo.sh $(BUILD)
+
+test:
+	@scripts/setup.sh test
+	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
+	$(BUILD)/tests/unit_tests
+	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) -m pytest $(PYTEST_FLAGS)
+
+sanitize:
+	@$(MAKE) --no-print-directory test BUILD=build/sanitize \
+		CMAKE_FLAGS=-DORTSCOPE_SANITIZE=address,undefined,float-cast-overflow \
+		PYTEST_FLAGS='-m "not unsanitized"'
+
+lint:
+	@scripts/setup.sh lint
+	@$(MAKE) --no-print-directory all BUILD=build/strict \
+		CMAKE_FLAGS="-DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON"
+	@scripts/lint.sh build/strict
+
+format:
+	git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
+	build/venv/bin/ruff format
+
+bench:
+	@scripts/setup.sh bench
+	@$(MAKE) --no-print-directory all CMAKE_FLAGS=-DORTSCOPE_TESTS=ON
+	$(PYTHON) -m bench $(ONLY)
+
+clean:
+	rm -rf build

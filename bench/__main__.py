@@ -1,0 +1,36 @@
+"""usage: python -m bench [NAME...]"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+
+from bench import latency, reading
+from bench.common import WORK, Result, adopt_orphans
+
+BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
+    "stopwatch": latency.against_a_stopwatch,
+    "harness": latency.harness_cost,
+    "correction": latency.correction,
+    "trace": reading.large_trace,
+}
+
+
+def main(names: list[str]) -> int:
+    if set(names) - set(BENCHMARKS):
+        sys.exit(f"the benchmarks are: {' '.join(BENCHMARKS)}")
+    WORK.mkdir(parents=True, exist_ok=True)
+    adopt_orphans()
+    missed = 0
+    for name in names or BENCHMARKS:
+        for result in BENCHMARKS[name]():
+            verdict = "ok" if result.met else "MISSED"
+            print(
+                f"{verdict:7}{result.name}: {result.figure} (target: {result.target})", flush=True
+            )
+            missed += not result.met
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# usage: lint.sh BUILD
+# The formatters, the linters, the layer check and the ABI check.
+set -euo pipefail
+build=$1
+tools=build/venv/bin
+header=build/ort-header/include/onnxruntime/core/session
+files() { git ls-files --cached --others --exclude-standard "$@"; }
+set -x
+
+files '*.c' '*.h' | xargs clang-format --dry-run --Werror
+$tools/ruff format --check --quiet
+$tools/ruff check --quiet
+$tools/mypy
+$tools/python scripts/check_layers.py src
+"${CC:-cc}" -std=c11 -fsyntax-only -Isrc -isystem $header scripts/check_abi.c
+clang-tidy --quiet scripts/check_abi.c -- -std=c11 -Isrc -isystem $header 2>/dev/null
+files '*.c' ':!scripts' | xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p "$build" 2>/dev/null

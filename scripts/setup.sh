@@ -1,0 +1,99 @@
+#!/usr/bin/env bash
+# usage: setup.sh build|demo|test|lint|bench
+# Installs what a make target needs and this machine lacks, and says what it installs.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+required=()
+optional=()
+
+has_program() { command -v "$1" >/dev/null; }
+has_header() { echo "#include <$1>" | "${CC:-cc}" -E - >/dev/null 2>&1; }
+has_python() { python3 -c "import $1" 2>/dev/null; }
+has_swiftshader() { compgen -G '/usr/lib*/chromium*/vk_swiftshader_icd.json' >/dev/null; }
+has_vulkan() { compgen -G '/usr/lib*/*/libvulkan.so.1' >/dev/null; }
+
+# need PACKAGE CHECK... and want PACKAGE CHECK...: a missing `want` only turns a feature off.
+need() { "${@:2}" || required+=("$1"); }
+want() { "${@:2}" || optional+=("$1"); }
+
+apt_install() {
+    local sudo=()
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    [ -t 0 ] || [ ${#sudo[@]} = 0 ] || sudo+=(-n)
+    has_program apt-get || return 1
+    echo "setup: installing with apt-get: $*"
+    "${sudo[@]}" apt-get update -qq || true
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+}
+
+install_packages() {
+    if [ ${#required[@]} != 0 ] && ! apt_install "${required[@]}"; then
+        echo "setup: install these (Debian's names) and run make again: ${required[*]}" >&2
+        exit 1
+    fi
+    for package in "${optional[@]}"; do
+        [ ! -e "build/setup/without-$package" ] || continue
+        apt_install "$package" && continue
+        echo "setup: going on without $package" >&2
+        mkdir -p build/setup && touch "build/setup/without-$package"
+    done
+}
+
+make_venv() {
+    cmp -s requirements-dev.txt build/venv/installed.txt && return
+    echo "setup: installing with pip into build/venv: $(grep -v '^#' requirements-dev.txt | xargs)"
+    python3 -m venv build/venv
+    build/venv/bin/python -m pip install --quiet -r requirements-dev.txt
+    cp requirements-dev.txt build/venv/installed.txt
+}
+
+# conda_environment FOLDER ARGUMENT...
+conda_environment() {
+    [ ! -e "$1/.complete" ] || return 0
+    for tool in micromamba mamba conda; do
+        has_program $tool || continue
+        echo "setup: installing from conda-forge into $1: ${*:2}"
+        rm -rf "$1"
+        $tool create --quiet --yes --prefix "$PWD/$1" --override-channels -c conda-forge "${@:2}" >/dev/null
+        touch "$1/.complete"
+        return
+    done
+    echo "setup: install micromamba, mamba or conda, to fetch from conda-forge: ${*:2}" >&2
+    exit 1
+}
+
+target=$1
+need build-essential has_program "${CC:-cc}"
+need cmake has_program cmake
+need zlib1g-dev has_header zlib.h
+want libzstd-dev has_header zstd.h
+if [ "$target" = demo ]; then
+    need curl has_program curl
+    need python3 has_program python3
+    has_program npm || need python3-pip has_python pip
+elif [ "$target" != build ]; then
+    need python3-venv has_python ensurepip
+    need npm has_program npm
+    need libcmocka-dev has_header cmocka.h
+    want libvulkan1 has_vulkan
+    want chromium-common has_swiftshader
+fi
+if [ "$target" = lint ]; then
+    need clang-format has_program clang-format
+    need clang-tidy has_program clang-tidy
+fi
+install_packages
+
+case $target in
+test) make_venv ;;
+lint)
+    make_venv
+    conda_environment build/ort-header --no-deps 'onnxruntime-cpp=1.24.2=*_cpu'
+    ;;
+bench)
+    make_venv
+    conda_environment build/torch python=3.11 pytorch-cpu=2.8.0 transformers=4.57.6 torchvision onnx
+    ;;
+esac

@@ -1,0 +1,12 @@
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+file(GLOB UNIT_SOURCES CONFIGURE_DEPENDS unit/*.c)
+add_executable(unit_tests ${UNIT_SOURCES})
+target_link_libraries(unit_tests PRIVATE ortscope_core ${CMOCKA_LIBRARY})
+
+add_library(faulty_ort MODULE helpers/faulty_ort.c)
+target_include_directories(faulty_ort PRIVATE ../src)
+target_link_libraries(faulty_ort PRIVATE ${CMAKE_DL_LIBS})
+
+add_executable(bare_loop ../bench/bare_loop.c)
+target_link_libraries(bare_loop PRIVATE ortscope_core)

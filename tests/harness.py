@@ -1,0 +1,69 @@
+"""Drives the real binary."""
+
+import functools
+import glob
+import json
+import os
+import subprocess
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("ORTSCOPE_BUILD", "build")
+BINARY = BUILD / "ortscope"
+PINNED = "1.31.1"
+RELEASES = ["1.13.1", "1.17.3", "1.24.3", PINNED]
+SWIFTSHADER = next(iter(glob.glob("/usr/lib*/chromium*/vk_swiftshader_icd.json")), None)
+
+
+def environment(**extra):
+    base = {k: v for k, v in os.environ.items() if k != "ORTSCOPE_ORT"}
+    if SWIFTSHADER:
+        base["VK_ICD_FILENAMES"] = SWIFTSHADER
+    return base | {k: str(v) for k, v in extra.items()}
+
+
+def run(*args, status=0, env=None, stdin=b"", **popen):
+    done = subprocess.run(
+        [BINARY, *map(str, args)],
+        input=stdin,
+        capture_output=True,
+        env=environment(**(env or {})),
+        timeout=900,
+        **popen,
+    )
+    done.out, done.err = done.stdout.decode(), done.stderr.decode()
+    assert done.returncode == status, done.err
+    return done
+
+
+def data(*args, **options):
+    return json.loads(run(*args, "--format", "json", **options).out)
+
+
+def report(*args, **options):
+    return data("report", *args, **options)
+
+
+def profile(model, *args, ort=PINNED, runs=3, **options):
+    """A quick measurement."""
+    flags = ["--ort", ort, "--runs", runs, "--warmup", 1, "--threads", 1]
+    return data("profile", model, *flags, *args, **options)
+
+
+def fails(*args, saying, status=3, **options):
+    done = run(*args, status=status, **options)
+    assert not done.out
+    for words in saying:
+        assert str(words) in done.err
+    return done.err
+
+
+@functools.cache
+def library(release):
+    return Path(data("runtimes", "install", release)["runtimes"][0]["path"])
+
+
+def by(rows, key):
+    return {row[key]: row for row in rows}

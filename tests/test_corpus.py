@@ -1,0 +1,46 @@
+"""Real captures from many releases and providers, read in place where they are present."""
+
+import pytest
+
+import traces
+from harness import ROOT, by, report, run
+
+CORPUS = ROOT.parent / "shared" / "traces"
+PROFILES = sorted(
+    p for p in CORPUS.rglob("*.json*") if ".capture." not in p.name and "nsys" not in p.name
+)
+pytestmark = pytest.mark.skipif(not PROFILES, reason="the corpus of real traces is absent")
+
+
+@pytest.mark.parametrize("path", PROFILES, ids=lambda p: p.name)
+def test_equals_an_independent_reading(path):
+    events = traces.load(path)
+    result = report(path, "--select", "all")
+    traces.assert_matches(result, events)
+    assert result["trace"]["complete"]
+    if "parallel-1.13" not in path.name:
+        run_us = sum(e["dur"] for e in events if e["name"] == "model_run")
+        assert sum(r["self_us"] for r in result["ops"]) + result["trace"]["outside_us"] == run_us
+    assert len(run("report", path).out.splitlines()) <= 46
+
+
+def test_unescaped_names_equal_the_escaped_ones():
+    paths = sorted(CORPUS.glob("cpu/hostile-names-*"))
+    names = [sorted(row["name"] for row in report(path)["nodes"]) for path in paths]
+    assert names[0] == names[1] == names[2]
+
+
+def test_kernels_of_initialization_belong_to_no_run():
+    result = report(CORPUS / "public/cuda-cupti-yolov8n-a.json.gz")
+    assert sum(k["calls"] for k in result["kernels"]) == 517 - 131
+    assert by(result["nodes"], "name")["/model.0/conv/Conv"]["device_us"] == 60
+
+
+@pytest.mark.parametrize(
+    "name", ["healthy-gqa-1.24.3", "healthy-llama-1.22.0", "healthy-mha-1.31.1"]
+)
+def test_dispatches_reach_their_run_whatever_their_clock(name):
+    path = CORPUS / f"webgpu/native/{name}.trace.json.gz"
+    counts = {sum(k["calls"] for k in report(path, "--select", n)["kernels"]) for n in (4, 7, 12)}
+    assert len(counts) == 1 and counts.pop() > 0
+    assert [p["phase"] for p in report(path)["phases"]] == ["prefill", "decode"]

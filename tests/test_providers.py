@@ -1,0 +1,77 @@
+"""Execution providers. WebGPU runs for real on SwiftShader; CUDA's calls go to a stand-in."""
+
+import onnxruntime_ep_webgpu
+import pytest
+
+import models
+from harness import BUILD, PINNED, SWIFTSHADER, by, data, fails, library, profile
+
+needs_device = pytest.mark.skipif(not SWIFTSHADER, reason="Chromium's SwiftShader is not installed")
+
+
+@pytest.mark.parametrize("provider", ["cuda", "tensorrt", "rocm", "qnn", "nonsense"])
+def test_a_provider_that_cannot_load_is_an_error(provider, mlp):
+    fails(
+        "profile", mlp, "--ort", PINNED, "--ep", provider, saying=[provider, PINNED, "cannot load"]
+    )
+
+
+def test_webgpu_without_a_driver_is_an_error(mlp):
+    env = {"VK_ICD_FILENAMES": "/nonexistent.json"}
+    fails(
+        "profile", mlp, "--ort", PINNED, "--ep", "webgpu", env=env, saying=["webgpu", "cannot load"]
+    )
+
+
+@needs_device
+@pytest.mark.parametrize("release", ["1.24.3", PINNED])
+def test_webgpu(release, save):
+    result = profile(save(models.device_chain("Softmax")), "--ep", "webgpu", ort=release)
+    assert result["trace"]["providers"] == ["WebGpuExecutionProvider"]
+    assert result["runtime"]["io_binding"] == "inputs"
+    assert by(result["kernels"], "kernel")["Softmax"]["calls"] == result["trace"]["selected_runs"]
+    assert all(row["device_us"] > 0 and row["estimated_run_us"] is None for row in result["nodes"])
+    assert (
+        "WebGpuExecutionProvider" in data("runtimes", "--ort", release)["runtimes"][0]["providers"]
+    )
+
+
+@needs_device
+def test_a_device_run_includes_the_devices_work(save):
+    result = profile(save(models.mlp(rows=128, width=256)), "--ep", "webgpu")
+    for row in result["runs"]:
+        assert row["dur_us"] > 0.3 * result["trace"]["device_us"] / result["trace"]["selected_runs"]
+
+
+@needs_device
+def test_provider_options(save):
+    model = save(models.device_chain("Softmax"))
+    result = profile(
+        model, "--ep", "WebGpuExecutionProvider", "--ep-option", "forceCpuNodeNames=middle"
+    )
+    assert by(result["nodes"], "name")["middle"]["provider"] == "CPUExecutionProvider"
+
+
+@needs_device
+def test_a_plugin_provider(save):
+    model, plugin = save(models.device_chain("Softmax")), onnxruntime_ep_webgpu.get_library_path()
+    env = {"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": 1}
+    result = profile(model, "--ep-library", plugin, ort="1.28.0", env=env)
+    assert result["trace"]["providers"] == ["WebGpuExecutionProvider"]
+    fails("profile", model, "--ort", "1.17.3", "--ep", plugin, saying=["1.22"])
+
+
+def test_cuda_and_tensorrt_get_their_options(mlp, tmp_path):
+    env = {"FAULTY_MODE": "cuda", "FAULTY_REAL": library(PINNED), "FAULTY_LOG": tmp_path / "log"}
+    flags = ["--ep", "tensorrt", "--ep-option", "trt_fp16_enable=1", "--ep-option", "device_id=1"]
+    result = profile(mlp, *flags, ort=BUILD / "tests/libfaulty_ort.so", env=env)
+    assert (tmp_path / "log").read_text().splitlines()[:6] == [
+        "tensorrt trt_fp16_enable=1",
+        "tensorrt device_id=1",
+        "append provider=tensorrt",
+        "cuda device_id=1",
+        "append provider=cuda",
+        "outputs Cuda=1",
+    ]
+    assert result["runtime"]["io_binding"] == "inputs and outputs"
+    assert any("took no node" in note for note in result["notes"])

@@ -1,0 +1,43 @@
+/* Runs the unit tests: what is too fine-grained, or too often repeated, for the command line. */
+#include "unit.h"
+
+#include "io/file.h"
+
+#include <stdio.h>
+
+static osc_arena arena;
+static const char *folder;
+
+const char *unit_write(const char *name, osc_str bytes)
+{
+    osc_error err;
+    const char *path = osc_arena_printf(&arena, "%s/%s", folder, name);
+    assert_int_equal(osc_folder_make(osc_folder_of(&arena, path), &err), OSC_OK);
+    remove(path);
+    FILE *file = fopen(path, "wb");
+    assert_int_equal(fwrite(bytes.at, 1, bytes.len, file), bytes.len);
+    fclose(file);
+    return path;
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_profile_cut_at_every_byte),
+        cmocka_unit_test(test_profile_damaged_at_every_byte),
+        cmocka_unit_test(test_model_cut_and_damaged_at_every_byte),
+        cmocka_unit_test(test_npy_cut_and_damaged_at_every_byte),
+        cmocka_unit_test(test_json_numbers),
+        cmocka_unit_test(test_json_containers_at_every_alignment),
+        cmocka_unit_test(test_every_half_survives),
+        cmocka_unit_test(test_cgroup_limits),
+        cmocka_unit_test(test_module_roles),
+    };
+    osc_error err;
+    if (osc_folder_make_temporary(&arena, NULL, &folder, &err) != OSC_OK)
+        return 1;
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    osc_folder_remove(folder);
+    osc_arena_free(&arena);
+    return failed;
+}

@@ -1,0 +1,24 @@
+/* What the unit tests share. */
+#ifndef TESTS_UNIT_H
+#define TESTS_UNIT_H
+
+#include "base/text.h"
+
+#include <setjmp.h>
+
+#include <cmocka.h>
+
+/* Writes a file below the tests' temporary folder, and gives its path. */
+const char *unit_write(const char *name, osc_str bytes);
+
+void test_profile_cut_at_every_byte(void **state);
+void test_profile_damaged_at_every_byte(void **state);
+void test_model_cut_and_damaged_at_every_byte(void **state);
+void test_npy_cut_and_damaged_at_every_byte(void **state);
+void test_json_numbers(void **state);
+void test_json_containers_at_every_alignment(void **state);
+void test_every_half_survives(void **state);
+void test_cgroup_limits(void **state);
+void test_module_roles(void **state);
+
+#endif
