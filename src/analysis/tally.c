@@ -78,12 +78,12 @@ bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc
     return !arena->failed;
 }
 
-/* A trivial node really takes 0.2 to 0.4 us and is recorded as 1 to 6 us. */
-#define LEAST_KEPT_SHARE 0.08
+/* Dispatching the most trivial node takes 0.2 to 0.4 us, and is recorded as 1 to 6 us. */
+#define DISPATCH_NS 250
 
 static double less_floor(const osc_cost *cost, double floor_ns)
 {
-    return fmax(cost->typical_ns - floor_ns * cost->calls, cost->typical_ns * LEAST_KEPT_SHARE);
+    return fmax(cost->typical_ns - floor_ns * cost->calls, DISPATCH_NS * cost->calls);
 }
 
 /* The profiler's cost inside a node is about that of the cheapest nodes. Where no node is cheap,

@@ -3,6 +3,8 @@
 
 #include "json/scan.h"
 
+#include <math.h>
+
 /* Beyond these a time is damage, and sums could overflow: 73 years, and 13 days. */
 #define MAX_TS_NS (INT64_C(1) << 61)
 #define MAX_DUR_NS (INT64_C(1) << 50)
@@ -301,6 +303,10 @@ static void add_event(osc_event_reader *reader, const osc_record *record, osc_ev
         reader->unusable++;
         return;
     }
+    if (kind == OSC_EVENT_LOAD || kind == OSC_EVENT_INIT) {
+        osc_session *session = &trace->sessions.at[trace->sessions.len - 1];
+        *(kind == OSC_EVENT_LOAD ? &session->load_ns : &session->init_ns) = (double)event.dur_ns;
+    }
     reader->last_subject = subject_id(reader, record, kind, name);
     if (reader->last_subject == OSC_NONE)
         return;
@@ -319,7 +325,9 @@ osc_session *osc_events_session(osc_event_reader *reader)
     osc_trace *trace = reader->trace;
     if (!reader->in_session) {
         reader->scratch.arena = &reader->arena;
-        osc_session session = {.file = osc_str_copy(&trace->arena, osc_str_of(reader->file))};
+        osc_session session = {.file = osc_str_copy(&trace->arena, osc_str_of(reader->file)),
+                               .load_ns = NAN,
+                               .init_ns = NAN};
         if (!OSC_PUSH(&trace->arena, trace->sessions, session))
             return NULL;
         reader->in_session = true;

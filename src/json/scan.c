@@ -51,7 +51,7 @@ static bool read_exponent(const char *at, const char *end, int *exponent)
     return at == end;
 }
 
-bool osc_json_number(osc_str text, int scale, int64_t *out)
+bool osc_json_any_number(osc_str text, int scale, int64_t *out)
 {
     const int64_t limit = INT64_MAX / 2;
     if (!text.len)

@@ -96,7 +96,22 @@ static inline osc_json_result osc_json_value(const char **at, int depth, osc_str
 
 /* Reads a number times 10^`scale`, rounded, whatever the locale. False if `text` is no number or
  * the result is beyond +-2^62. */
-bool osc_json_number(osc_str text, int scale, int64_t *out);
+bool osc_json_any_number(osc_str text, int scale, int64_t *out);
+
+/* The same, and quick for the short whole numbers that nearly all are. */
+static inline bool osc_json_number(osc_str text, int scale, int64_t *out)
+{
+    if (!text.len || text.len > 15 || (scale != 0 && scale != 3))
+        return osc_json_any_number(text, scale, out);
+    int64_t value = 0;
+    for (size_t i = 0; i < text.len; i++) {
+        if (!osc_is_digit(text.at[i]))
+            return osc_json_any_number(text, scale, out);
+        value = value * 10 + (text.at[i] - '0');
+    }
+    *out = scale ? value * 1000 : value;
+    return true;
+}
 
 /* Whether `text` could stand between the quotes of a JSON string. */
 bool osc_json_is_escaped(osc_str text);

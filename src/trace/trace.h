@@ -54,10 +54,11 @@ typedef struct {
 /* One profile. Each has a clock of its own. */
 typedef struct {
     const char *file;
-    size_t records;   /* fences included, as ORT counts them against its cap */
-    int threads;      /* intra-op threads, or 0 if the profile does not tell */
-    bool starts_cold; /* it includes the session's creation */
-    bool cut, capped; /* the file stops early; ORT dropped events */
+    double load_ns, init_ns; /* parsing the model, and preparing the session; NaN if absent */
+    size_t records;          /* fences included, as ORT counts them against its cap */
+    int threads;             /* intra-op threads, or 0 if the profile does not tell */
+    bool starts_cold;        /* it includes the session's creation */
+    bool cut, capped;        /* the file stops early; ORT dropped events */
 } osc_session;
 
 /* The arena of a provider at the end of a node (ORT 1.29 and later). */

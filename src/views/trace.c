@@ -17,13 +17,15 @@ static osc_texts providers_of(const osc_view *view)
     return providers;
 }
 
-/* The time of all events of a kind, or NaN if there is none. */
+/* The loading or initialization of all sessions, or NaN if none has it. */
 static double total_ns(const osc_trace *trace, osc_event_kind kind)
 {
     double sum = NAN;
-    for (uint32_t e = 0; e < trace->events.len; e++)
-        if (osc_trace_subject(trace, e)->kind == kind)
-            sum = fmax(sum, 0) + (double)trace->events.at[e].dur_ns;
+    for (size_t i = 0; i < trace->sessions.len; i++) {
+        const osc_session *session = &trace->sessions.at[i];
+        double ns = kind == OSC_EVENT_LOAD ? session->load_ns : session->init_ns;
+        sum = isnan(ns) ? sum : fmax(sum, 0) + ns;
+    }
     return sum;
 }
 
