@@ -35,7 +35,8 @@ lint:
 
 format:
 	git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
-	build/venv/bin/ruff format
+	build/venv/bin/ruff check --quiet --select I --fix
+	build/venv/bin/ruff format --quiet
 
 bench:
 	@scripts/setup.sh bench

@@ -28,7 +28,12 @@ def decode_trace() -> Path:
     if not path.exists():
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--upgrade"]
         subprocess.run([*pip, "--target", wheel, f"onnxruntime=={RELEASE}"], check=True)
-        script = [sys.executable, ROOT / "bench/decode_trace.py", model("llama135m"), path]
+        script: list[str | Path] = [
+            sys.executable,
+            ROOT / "bench/decode_trace.py",
+            model("llama135m"),
+            path,
+        ]
         subprocess.run(["env", f"PYTHONPATH={wheel}", *script, str(RUNS)], check=True)
     return path
 

@@ -86,13 +86,15 @@ def test_a_failure_leaves_the_old_output(nasty, tmp_path):
     fails("report", nasty, "-o", "/dev/full", saying=["No space"])
 
 
-@pytest.mark.parametrize(
-    "args",
-    ["", "frobnicate", "profile", "profile a b", "report x --threads 2", "report x --top", "report x --by colour",
-     "report x --select 0-2", "report x --select 5-2", "report x --format yaml", "profile m --dim n",
-     "profile m --dim n=-1", "profile m --runs 0", "profile m --time soon", "profile m --opt-level 7",
-     "profile m --ep-option a=b", "profile m --config key", "runtimes remove", "runtimes install ../x"],
-)  # fmt: skip
+WRONG = """
+frobnicate; profile; profile a b; report x --threads 2; report x --top; report x --by colour;
+report x --select 0-2; report x --select 5-2; report x --format yaml; profile m --dim n;
+profile m --dim n=-1; profile m --runs 0; profile m --time soon; profile m --opt-level 7;
+profile m --ep-option a=b; profile m --config key; runtimes remove; runtimes install ../x;
+"""
+
+
+@pytest.mark.parametrize("args", [args.strip() for args in WRONG.split(";")])
 def test_wrong_usage(args):
     fails(*args.split(), saying=["--help"], status=2)
 

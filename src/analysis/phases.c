@@ -58,7 +58,7 @@ static double likeness(const grouper *g, uint32_t example, uint32_t marked, bool
                 (!shapes_too ||
                  trace->sites.at[g->marked_site[site->subject]].outputs == site->outputs);
     }
-    return all ? same / all : 0;
+    return all > 0 ? same / all : 0;
 }
 
 static uint32_t similar_phase(grouper *g, uint32_t run, double bytes)
@@ -130,7 +130,7 @@ static void name_phases(grouper *g)
 {
     osc_timeline *t = g->t;
     size_t growing = 0, prefills = 0;
-    for (size_t p = 0; p < t->phases.len; p++) {
+    for (size_t p = 0; p < g->extents.len; p++) {
         const extent *size = &g->extents.at[p];
         t->phases.at[p].grows = size->rises >= 2 && size->rises * 10 >= size->steps * 7;
         if (t->phases.at[p].grows)

@@ -53,7 +53,8 @@ static bool read_header(osc_arena *arena, const char *header, layout *form, osc_
     osc_ints dims = {0};
     for (at++; osc_is_digit(*(at += strspn(at, ", L")));) {
         char *end;
-        OSC_PUSH(arena, dims, strtoll(at, &end, 10));
+        int64_t size = strtoll(at, &end, 10);
+        OSC_PUSH(arena, dims, size);
         at = end;
     }
     *shape = (osc_shape){element_type(form), (uint32_t)dims.len, dims.at};

@@ -141,7 +141,7 @@ static void attach_weight(const osc_model *model, osc_value *value, uint32_t wei
 static osc_status define_weight(reader *r, uint32_t graph, osc_str bytes)
 {
     osc_str name;
-    uint32_t weight, id;
+    uint32_t weight = OSC_NONE, id;
     OSC_TRY(add_weight(r, bytes, &name, &weight));
     osc_value *value = define(r, graph, name, &id);
     if (!value)

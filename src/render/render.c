@@ -59,7 +59,7 @@ const char *osc_cell_for_people(osc_arena *arena, const osc_cell *cell)
     case OSC_CELL_TEXT:
         return cell->text ? cell->text : "unknown";
     case OSC_CELL_FLAG:
-        return cell->number ? "yes" : "no";
+        return cell->number != 0 ? "yes" : "no";
     case OSC_CELL_LIST:
         for (size_t i = 0; i < cell->list->len; i++)
             osc_buf_join(&out, ", ", cell->list->at[i]);
@@ -107,7 +107,7 @@ bool osc_cell_for_programs(osc_buf *out, const osc_cell *cell)
     } else if (cell->kind < OSC_CELL_FLAG || !isfinite(cell->number)) {
         return false;
     } else if (cell->kind == OSC_CELL_FLAG) {
-        osc_buf_text(out, cell->number ? "true" : "false");
+        osc_buf_text(out, cell->number != 0 ? "true" : "false");
     } else if (cell->kind == OSC_CELL_TIME) {
         add_decimal(out, cell->number / OSC_US, 3);
     } else {
