@@ -39,7 +39,9 @@ else()
   message(STATUS "zstd was not found: this build will not read zstd-compressed profiles")
 endif()
 
-add_executable(ortscope ${CLI_SOURCES})
+set_source_files_properties(src/host/limits.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+
+add_executable(ortscope  ${CLI_SOURCES})
 target_link_libraries(ortscope PRIVATE ortscope_core)
 
 foreach(target ortscope_core ortscope)

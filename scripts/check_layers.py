@@ -11,7 +11,8 @@ LAYERS = [
     "io json wire stats host ort",
     "trace graph measure report",
     "import onnx runner analysis render worker",
-    "rules views",
+    "rules",
+    "views",
     "commands",
     "cli",
 ]

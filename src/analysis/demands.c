@@ -87,6 +87,23 @@ int64_t osc_demand_index_bound(const osc_model *model, uint32_t value)
     return walk(model, (position){.value = value}, step_index);
 }
 
+int64_t osc_demand_position_rows(const osc_model *model)
+{
+    int64_t fewest = -1;
+    for (size_t v = 0; model && v < model->values.len; v++) {
+        const osc_value *value = &model->values.at[v];
+        if (value->weight == OSC_NONE || value->shape.rank < 2 || !value->consumer_count ||
+            !osc_has_word(value->name, "pos position positions positional wpe") ||
+            osc_mentions(value->name, "rel") ||
+            !osc_among(model->nodes.at[value->consumers[0]].op, "Gather Slice"))
+            continue;
+        int64_t rows = osc_shape_dim(&value->shape, -2);
+        if (rows > 1 && (fewest < 0 || rows < fewest))
+            fewest = rows;
+    }
+    return fewest;
+}
+
 static bool step_positive(visit *v)
 {
     if ((v->slot == 1 && osc_among(v->node->op, "Div Mod")) ||

@@ -8,6 +8,9 @@
 /* The rows of the smallest table that the value indexes, or -1. */
 int64_t osc_demand_index_bound(const osc_model *model, uint32_t value);
 
+/* The rows of the smallest table of absolute positions, going by the weights' names, or -1. */
+int64_t osc_demand_position_rows(const osc_model *model);
+
 /* The size that some weight forces on an axis, or -1. */
 int64_t osc_demand_size(const osc_model *model, uint32_t value, uint32_t rank, uint32_t axis);
 

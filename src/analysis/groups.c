@@ -37,10 +37,15 @@ static size_t shared_prefix(const char *const *modules, size_t count)
     return len;
 }
 
-static void label_modules(osc_arena *arena, const osc_timeline *t, const char **labels)
+static void label_modules(osc_arena *arena, const osc_timeline *t, const osc_join *join,
+                          const char **labels)
 {
-    for (uint32_t p = 0; p < t->places.len; p++)
-        labels[p] = osc_is_partition(t, p) ? "" : osc_module_of(arena, osc_place_name(t, p));
+    for (uint32_t p = 0; p < t->places.len; p++) {
+        const osc_node *source = osc_join_primary(join, p);
+        labels[p] = osc_is_partition(t, p)
+                        ? ""
+                        : osc_module_of(arena, source ? source->name : osc_place_name(t, p));
+    }
     size_t prefix = shared_prefix(labels, t->places.len);
     for (uint32_t p = 0; p < t->places.len; p++)
         labels[p] = !*labels[p] ? OSC_NO_MODULE : labels[p] + (strchr(labels[p], '.') ? prefix : 0);
@@ -57,14 +62,15 @@ static const char *label(osc_arena *arena, const osc_timeline *t, osc_group_by b
     return *text || by == OSC_GROUP_NODE ? text : "unknown";
 }
 
-bool osc_group_places(osc_arena *arena, const osc_timeline *t, osc_group_by by, osc_groups *out)
+bool osc_group_places(osc_arena *arena, const osc_timeline *t, const osc_join *join,
+                      osc_group_by by, osc_groups *out)
 {
     *out = (osc_groups){.of_place = OSC_NEW(arena, uint32_t, t->places.len)};
     const char **labels = OSC_NEW(arena, const char *, t->places.len);
     if (!labels || !out->of_place)
         return false;
     if (by == OSC_GROUP_MODULE)
-        label_modules(arena, t, labels);
+        label_modules(arena, t, join, labels);
     osc_intern ids = {.arena = arena};
     for (uint32_t p = 0; p < t->places.len; p++) {
         const char *text = by == OSC_GROUP_MODULE ? labels[p] : label(arena, t, by, p);

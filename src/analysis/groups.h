@@ -2,6 +2,7 @@
 #ifndef OSC_ANALYSIS_GROUPS_H
 #define OSC_ANALYSIS_GROUPS_H
 
+#include "analysis/join.h"
 #include "analysis/tally.h"
 
 typedef enum {
@@ -19,8 +20,8 @@ typedef struct {
 } osc_groups;
 
 /* False when memory runs out. */
-bool osc_group_places(osc_arena *arena, const osc_timeline *timeline, osc_group_by by,
-                      osc_groups *out);
+bool osc_group_places(osc_arena *arena, const osc_timeline *timeline, const osc_join *join,
+                      osc_group_by by, osc_groups *out);
 
 /* The cost of each group, or NULL. */
 osc_cost *osc_group_costs(osc_arena *arena, const osc_timeline *timeline, const osc_groups *groups,

@@ -9,6 +9,10 @@
 
 enum { DETECTOR_IMAGE = 640, VOLUME_EDGE = 64, VIDEO_FRAMES = 8, MOST_SIZE = INT32_MAX };
 
+/* Optimum's name for the output of Whisper's encoder, which always covers 30 seconds. */
+#define WHISPER_AXIS "encoder_sequence_length / 2"
+enum { WHISPER_FRAMES = 1500 };
+
 #define FOR_SLOTS(c, slot) \
     for (osc_slot *slot = (c)->slots.at; slot && slot < (c)->slots.at + (c)->slots.len; slot++)
 
@@ -21,9 +25,13 @@ static bool is_free(const osc_slot *slot, uint32_t axis)
 static const char *axis_name(const osc_chooser *c, const osc_slot *slot, uint32_t axis)
 {
     const char *name = axis < slot->port->dim_names.len ? slot->port->dim_names.at[axis] : "";
-    return *name && !osc_among(name, "? -1 None unk")
-               ? name
-               : osc_arena_printf(c->arena, "%s:%u", slot->port->name, axis);
+    /* Some converters give every free axis one name, which a batch cannot share with an image. */
+    bool placeholder =
+        osc_among(name, "? -1 None unk dynamic") ||
+        (slot->port->dim_names.len > 2 && osc_same(name, slot->port->dim_names.at[0]) &&
+         osc_same(name, slot->port->dim_names.at[2]));
+    return *name && !placeholder ? name
+                                 : osc_arena_printf(c->arena, "%s:%u", slot->port->name, axis);
 }
 
 static int64_t size_in(const osc_dims *dims, const char *name)
@@ -74,7 +82,7 @@ static void find_role(const osc_chooser *c, osc_slot *slot)
     bool whole = slot->feed.shape.type == OSC_INT64 || slot->feed.shape.type == OSC_INT32;
     if (!rank || slot->port->kind != OSC_PORT_TENSOR)
         return;
-    if (osc_mentions(name, "mask bias")) {
+    if (osc_has_word(name, "mask masks bias")) {
         if (!osc_mentions(name, "encoder cross pixel image vocab"))
             slot->role = OSC_ROLE_MASK;
     } else if (whole && osc_mentions(name, "position pos_id")) {
@@ -113,7 +121,7 @@ static int64_t context_limit(const osc_chooser *c)
         if (bound > 0)
             return bound;
     }
-    return MOST_SIZE;
+    return c->position_rows > 0 ? c->position_rows : MOST_SIZE;
 }
 
 /* With nothing asked for, a decoder takes one step on a warm cache, which is where its time goes.
@@ -122,13 +130,16 @@ static void size_decoder(osc_chooser *c, int64_t past, int64_t fresh)
 {
     bool exists;
     int64_t total = role_size(c, OSC_ROLE_MASK, &exists);
-    /* Careless exports give the mask the same name as the new tokens. */
-    FOR_SLOTS (c, slot)
-        if (slot->role == OSC_ROLE_MASK && is_free(slot, slot->time_axis) && total == fresh &&
-            slot->feed.shape.dims[slot->time_axis] < 0 && past != 0)
-            total = -1;
+    /* Careless exports give the mask's axis the same name as the new tokens'. */
+    FOR_SLOTS (c, mask)
+        FOR_SLOTS (c, tokens)
+            if (mask->role == OSC_ROLE_MASK && tokens->role == OSC_ROLE_TOKENS &&
+                mask->feed.shape.dims[mask->time_axis] < 0 &&
+                osc_same(axis_name(c, mask, mask->time_axis),
+                         axis_name(c, tokens, tokens->time_axis)))
+                total = -1;
     if (fresh < 0)
-        fresh = past >= 0 && total > past ? total - past : -1;
+        fresh = total < 0 ? -1 : past < 0 ? 1 : OSC_MAX(total - past, 1);
     if (past < 0 && total >= 0)
         past = OSC_MAX(total - OSC_MAX(fresh, 1), 0);
     if (past < 0)
@@ -158,6 +169,29 @@ static bool has_output_like(const osc_chooser *c, const char *words)
     return false;
 }
 
+static bool is_time_name(const char *name)
+{
+    return !strchr(name, ':') &&
+           (osc_mentions(name, "seq len time token phon") || osc_among(name, "T t"));
+}
+
+static bool has_axis_named(const osc_chooser *c, const char *name)
+{
+    FOR_SLOTS (c, slot)
+        for (size_t axis = 0; axis < slot->port->dim_names.len; axis++)
+            if (osc_same(slot->port->dim_names.at[axis], name))
+                return true;
+    return false;
+}
+
+static bool has_matrix_input(const osc_chooser *c)
+{
+    FOR_SLOTS (c, slot)
+        if (slot->feed.shape.rank > 1)
+            return true;
+    return false;
+}
+
 static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t axis,
                           const char *name)
 {
@@ -166,16 +200,22 @@ static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
     int64_t image =
         preset->image == 224 && has_output_like(c, "box detect") ? DETECTOR_IMAGE : preset->image;
     bool unnamed = strchr(name, ':') != NULL;
-    bool sequence = !unnamed && osc_mentions(name, "seq len time token phon");
+    bool sequence = !unnamed && is_time_name(name);
     if (!unnamed && (osc_mentions(name, "batch") || osc_among(name, "B b bs bsz")))
         return 1;
     if (!unnamed && (osc_mentions(name, "height width") || osc_among(name, "H W h w")))
         return image;
     if (!unnamed && (osc_mentions(name, "channel") || osc_among(name, "C c")))
         return shape->rank >= 4 ? 3 : 1;
-    if (axis == 0 && !sequence && (shape->rank > 1 || osc_mentions(slot->port->name, "len sid id")))
+    if (osc_starts(name, "encoder_seq") && has_axis_named(c, WHISPER_AXIS))
+        return WHISPER_FRAMES;
+    /* The batch is first, or second after time. Beside other tensors, a vector has one entry each.
+     */
+    bool after_time = axis == 1 && shape->rank == 3 && is_time_name(axis_name(c, slot, 0));
+    if (shape->rank > 1 ? (axis == 0 && !sequence) || after_time : has_matrix_input(c))
         return 1;
-    if (osc_dtype_is_float(shape->type) && axis + 1 == shape->rank && shape->rank <= 3 &&
+    if (osc_dtype_is_float(shape->type) && axis + 1 == shape->rank &&
+        (shape->rank < 3 || shape->dims[1] <= 2) && shape->rank <= 3 &&
         (osc_mentions(name, "sample") ||
          osc_mentions(slot->port->name, "audio wav pcm speech signal input_values")))
         return preset->audio;
@@ -197,7 +237,7 @@ static size_t identifier_length(const char *at)
 }
 
 /* Exporters name an axis "past_sequence_length + 1" or "encoder_sequence_length / 2". */
-static int64_t evaluate(osc_chooser *c, const osc_slot *slot, uint32_t axis, const char *formula)
+static int64_t evaluate(osc_chooser *c, const char *formula, int64_t unknown, bool remembers)
 {
     if (!strpbrk(formula, "+-*/") || strpbrk(formula, "():.") || osc_same(formula, "-1"))
         return -1;
@@ -209,8 +249,8 @@ static int64_t evaluate(osc_chooser *c, const osc_slot *slot, uint32_t axis, con
             return -1;
         int64_t value = osc_is_digit(*word) ? strtoll(word, NULL, 10) : known_size(c, word);
         if (value < 0)
-            value = guess_size(c, slot, axis, word);
-        if (!osc_is_digit(*word))
+            value = unknown;
+        if (remembers && !osc_is_digit(*word))
             remember(c, word, value);
         if (value > MOST_SIZE || llabs(term) > MOST_SIZE || (op == '/' && !value))
             return -1;
@@ -222,6 +262,34 @@ static int64_t evaluate(osc_chooser *c, const osc_slot *slot, uint32_t axis, con
             return sum + term;
         if (!strchr("+-*/", *formula))
             return -1;
+    }
+}
+
+/* Gives the formula's unknowns the least value at which it reaches `wanted`. */
+static int64_t solve(osc_chooser *c, const char *formula, int64_t wanted)
+{
+    int64_t low = 1, high = 1 << 20;
+    while (low < high && evaluate(c, formula, 1, false) != evaluate(c, formula, 4, false)) {
+        int64_t middle = (low + high) / 2, size = evaluate(c, formula, middle, false);
+        *(size >= 0 && size < wanted ? &low : &high) = middle + (size >= 0 && size < wanted);
+    }
+    return evaluate(c, formula, low, false) < 0 ? -1 : evaluate(c, formula, low, true);
+}
+
+/* Vectors come last, since they often share an axis with a larger input. */
+static void size_the_rest(osc_chooser *c, bool vectors)
+{
+    FOR_SLOTS (c, slot) {
+        for (uint32_t axis = 0;
+             (slot->feed.shape.rank == 1) == vectors && axis < slot->feed.shape.rank; axis++) {
+            if (slot->feed.shape.dims[axis] >= 0)
+                continue;
+            const char *name = axis_name(c, slot, axis);
+            int64_t size = known_size(c, name), guess = guess_size(c, slot, axis, name);
+            if (size < 0)
+                size = solve(c, name, guess);
+            set_size(c, slot, axis, size >= 0 ? size : guess);
+        }
     }
 }
 
@@ -266,6 +334,7 @@ static void learn_sizes(osc_chooser *c, osc_slot *slot, bool from_graph)
 
 osc_status osc_inputs_choose_sizes(osc_chooser *c, osc_error *err)
 {
+    c->position_rows = osc_demand_position_rows(c->request->model);
     FOR_SLOTS (c, slot) {
         find_role(c, slot);
         learn_sizes(c, slot, false);
@@ -285,17 +354,8 @@ osc_status osc_inputs_choose_sizes(osc_chooser *c, osc_error *err)
     if (has_cache)
         size_decoder(c, past, role_size(c, OSC_ROLE_TOKENS, &has_tokens));
 
-    FOR_SLOTS (c, slot) {
-        for (uint32_t axis = 0; axis < slot->feed.shape.rank; axis++) {
-            if (slot->feed.shape.dims[axis] >= 0)
-                continue;
-            const char *name = axis_name(c, slot, axis);
-            int64_t size = known_size(c, name);
-            if (size < 0)
-                size = evaluate(c, slot, axis, name);
-            set_size(c, slot, axis, size >= 0 ? size : guess_size(c, slot, axis, name));
-        }
-    }
+    size_the_rest(c, false);
+    size_the_rest(c, true);
     if (!has_cache)
         c->new_tokens = role_size(c, OSC_ROLE_TOKENS, &has_tokens);
     OSC_TRY(osc_arena_status(c->arena, err));

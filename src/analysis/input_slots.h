@@ -4,6 +4,8 @@
 
 #include "analysis/inputs.h"
 
+#define OSC_LENGTH_WORDS "len lens length lengths seqlen seqlens"
+
 typedef enum {
     OSC_ROLE_DATA,
     OSC_ROLE_TOKENS, /* ids, or the embeddings that stand in for them */
@@ -34,6 +36,7 @@ typedef struct {
     osc_preset preset;
     OSC_ARRAY(osc_slot) slots;
     osc_dims dims;
+    int64_t position_rows; /* of a position table that no input indexes, or -1 */
     int64_t new_tokens, past_tokens;
 } osc_chooser;
 

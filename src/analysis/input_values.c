@@ -21,7 +21,7 @@ static void uniform(osc_feed *feed, double low, double high)
     feed->high = high;
 }
 
-/* What a "lengths" input counts: the longest free axis of the data, else its last axis. */
+/* What a "lengths" input counts: the longest free axis of the data, else its second. */
 static double data_length(const osc_chooser *c, const osc_slot *asking)
 {
     for (const osc_slot *slot = c->slots.at; slot < c->slots.at + c->slots.len; slot++) {
@@ -29,10 +29,10 @@ static double data_length(const osc_chooser *c, const osc_slot *asking)
         if (slot == asking || shape->rank < 2 || slot->role == OSC_ROLE_CACHE)
             continue;
         int64_t longest = 0;
-        for (uint32_t axis = 1; axis < slot->port->shape.rank; axis++)
+        for (uint32_t axis = 0; axis < slot->port->shape.rank; axis++)
             if (slot->port->shape.dims[axis] < 0)
                 longest = OSC_MAX(longest, shape->dims[axis]);
-        return (double)(longest ? longest : shape->dims[1]);
+        return (double)(longest > 1 ? longest : shape->dims[1]);
     }
     return 1;
 }
@@ -59,7 +59,7 @@ static bool choose_setting(const osc_chooser *c, osc_slot *slot)
         constant(feed, past + fresh);
     else if (osc_mentions(name, "past_seq past_len offset start_pos"))
         constant(feed, past);
-    else if (osc_mentions(name, "len") && feed->shape.rank <= 1)
+    else if (osc_has_word(name, OSC_LENGTH_WORDS) && feed->shape.rank <= 1)
         constant(feed, data_length(c, slot));
     else if (osc_same(name, "sr") || osc_mentions(name, "sample_rate sampling_rate"))
         constant(feed, SAMPLE_RATE);
@@ -101,7 +101,7 @@ void osc_inputs_choose_values(const osc_chooser *c, osc_slot *slot)
     osc_feed *feed = &slot->feed;
     bool few = osc_shape_elements(&feed->shape) <= MOST_SETTINGS;
     bool is_float = osc_dtype_is_float(feed->shape.type);
-    if (osc_mentions(feed->name, "mask attention_bias attn_bias"))
+    if (osc_has_word(feed->name, "mask masks attention_bias attn_bias"))
         choose_mask(feed);
     else if (feed->shape.type == OSC_BOOL && osc_mentions(feed->name, "cache"))
         constant(feed, c->past_tokens > 0);

@@ -72,7 +72,8 @@ static osc_status take_given(osc_chooser *c, osc_feed feed, osc_texts *notes, os
     osc_slot *slot = find_slot(c, feed.name);
     if (!slot && osc_starts(feed.name, "arr_"))
         slot = find_slot(c, "");
-    if (!slot && model && osc_model_port(model, feed.name) != OSC_NONE) {
+    bool spare = !find_slot(c, "") || (model && osc_model_port(model, feed.name) != OSC_NONE);
+    if (!slot && spare && *feed.name) {
         OSC_PUSH(c->arena, *notes,
                  osc_arena_printf(c->arena, "%s: \"%s\" is not a required input, and is not used.",
                                   feed.source, feed.name));
@@ -134,8 +135,12 @@ static osc_status make_slots(osc_chooser *c, osc_texts *notes, osc_error *err)
         OSC_PUSH(c->arena, c->slots, slot);
     }
     OSC_TRY(osc_arena_status(c->arena, err));
-    for (size_t i = 0; i < request->given.len; i++)
-        OSC_TRY(take_given(c, request->given.at[i], notes, err));
+    /* Those that name an input go first: only then is it known whether another is spare or
+     * misspelt. */
+    for (int named = 1; named >= 0; named--)
+        for (size_t i = 0; i < request->given.len; i++)
+            if ((*request->given.at[i].name && find_slot(c, request->given.at[i].name)) == named)
+                OSC_TRY(take_given(c, request->given.at[i], notes, err));
     for (size_t i = 0; i < request->shapes.len; i++)
         OSC_TRY(take_shape(c, &request->shapes.at[i], err));
     return OSC_OK;

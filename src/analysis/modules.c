@@ -14,6 +14,12 @@ static bool names_an_operator(osc_str part)
                          "Transpose Unsqueeze Where LayerNormalization BatchNormalization");
 }
 
+/* What stands before such a part is the name of a node. */
+static bool names_a_fusion(const char *rest)
+{
+    return osc_str_ends((osc_str){rest, strcspn(rest, "/")}, OSC_STR("Fusion"));
+}
+
 static bool is_number(osc_str word)
 {
     for (size_t i = 0; i < word.len; i++)
@@ -50,7 +56,7 @@ const char *osc_module_of(osc_arena *arena, const char *name)
     osc_str previous = {0};
     for (const char *at = name, *end; (end = strchr(at, separator)); at = end + 1) {
         osc_str part = osc_str_span(at, end);
-        if (names_an_operator(part) || (!end[1] && separator == '/'))
+        if (names_an_operator(part) || (!end[1] && separator == '/') || names_a_fusion(end + 1))
             break;
         /* A container's children repeat its name: /layer1/layer1.0/. */
         osc_str fresh = part;

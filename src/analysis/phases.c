@@ -67,12 +67,24 @@ static uint32_t similar_phase(grouper *g, uint32_t run, double bytes)
     mark(g, run);
     for (size_t p = t->phases.len, tried = 0; p-- > 0 && tried < RECENT_PHASES; tried++) {
         const extent *size = &g->extents.at[p];
-        if (bytes * MOST_SIZE_STEP >= size->low_bytes &&
+        if (!t->phases.at[p].failed && bytes * MOST_SIZE_STEP >= size->low_bytes &&
             bytes <= size->high_bytes * MOST_SIZE_STEP &&
             likeness(g, t->phases.at[p].example, run, true) >= LEAST_STABLE_SHARE)
             return (uint32_t)p;
     }
     return OSC_NONE;
+}
+
+/* ORT lists no outputs for a node that failed, nor for one whose outputs are not tensors. */
+static bool has_failed(const osc_timeline *t, const osc_run *run)
+{
+    if (!run->node_count)
+        return false;
+    uint32_t last = osc_walk_nodes(t, run).end[-1],
+             outputs = osc_trace_site(t->trace, last)->outputs;
+    const char *op = osc_trace_text(t->trace, osc_trace_subject(t->trace, last)->op);
+    return outputs != OSC_NONE && !osc_trace_shapes(t->trace, outputs).len &&
+           !osc_mentions(op, "Sequence Map Optional Identity Memcpy") && !osc_among(op, "If Loop");
 }
 
 static void place_run(grouper *g, uint32_t r, bool same_inputs)
@@ -87,12 +99,18 @@ static void place_run(grouper *g, uint32_t r, bool same_inputs)
         signature += osc_mix(t->trace->events.at[event].site + UINT64_C(1));
         bytes += outputs == OSC_NONE ? 0 : g->bytes_of_shapes[outputs];
     }
+    bool failed = !same_inputs && has_failed(t, run);
+    signature = failed ? UINT64_MAX : signature;
     uint32_t id = osc_intern_add(&g->signatures, OSC_KEY(signature));
     if (id == g->phase_of_signature.len) {
-        uint32_t phase = same_inputs && r ? 0 : similar_phase(g, r, bytes);
+        uint32_t phase = same_inputs && r ? 0 : failed ? OSC_NONE : similar_phase(g, r, bytes);
         if (phase == OSC_NONE) {
             phase = (uint32_t)t->phases.len;
-            OSC_PUSH(&t->arena, t->phases, (osc_phase){.example = r, .shapes = ""});
+            OSC_PUSH(&t->arena, t->phases,
+                     (osc_phase){.example = r,
+                                 .shapes = "",
+                                 .failed = failed,
+                                 .name = failed ? "failed" : NULL});
             OSC_PUSH(&t->arena, g->extents, (extent){bytes, bytes, bytes, 0, 0});
         }
         if (OSC_PUSH(&t->arena, g->phase_of_signature, phase) && !g->t->arena.failed)
@@ -132,7 +150,8 @@ static void name_phases(grouper *g)
     size_t growing = 0, prefills = 0;
     for (size_t p = 0; p < g->extents.len; p++) {
         const extent *size = &g->extents.at[p];
-        t->phases.at[p].grows = size->rises >= 2 && size->rises * 10 >= size->steps * 7;
+        t->phases.at[p].grows =
+            !t->phases.at[p].failed && size->rises >= 2 && size->rises * 10 >= size->steps * 7;
         if (t->phases.at[p].grows)
             t->phases.at[p].name =
                 growing++ ? osc_arena_printf(&t->arena, "decode %zu", growing) : "decode";

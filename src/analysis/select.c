@@ -48,6 +48,12 @@ static void mark_warmup(osc_timeline *t)
     }
 }
 
+/* The steady runs are the best that there are: warm before cold, and cold before failed. */
+static int standing(const osc_timeline *t, const osc_run *run)
+{
+    return t->phases.at[run->phase].failed ? 0 : run->warmup ? 1 : 2;
+}
+
 static bool takes_longer(const void *context, uint32_t a, uint32_t b)
 {
     const osc_phase *phases = context;
@@ -61,14 +67,16 @@ osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, 
                         selection->first, osc_show_many(t->runs.len, "run").text);
     find_medians(t, false);
     mark_warmup(t);
+    int best = 0;
+    for (size_t r = 0; r < t->runs.len; r++)
+        best = OSC_MAX(best, standing(t, &t->runs.at[r]));
 
     for (size_t r = 0; r < t->runs.len; r++) {
         osc_run *run = &t->runs.at[r];
         if (selection->kind == OSC_SELECT_RANGE)
             run->selected = r + 1 >= selection->first && r < selection->last;
         else
-            run->selected =
-                selection->kind == OSC_SELECT_ALL || !run->warmup || t->warmup_runs == t->runs.len;
+            run->selected = selection->kind == OSC_SELECT_ALL || standing(t, run) == best;
         t->selected_runs += run->selected;
         t->phases.at[run->phase].selected_runs += run->selected;
         t->phases.at[run->phase].selected_ns += run->selected ? (double)run->dur_ns : 0;

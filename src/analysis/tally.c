@@ -63,7 +63,7 @@ bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc
     osc_ids runs = {0};
     for (size_t r = 0; r < t->runs.len; r++) {
         const osc_run *run = &t->runs.at[r];
-        if (!run->selected || (phase != OSC_NONE && run->phase != phase))
+        if (!osc_run_counts(t, run, phase))
             continue;
         add_run(t, run, out);
         out->runs++;
@@ -71,7 +71,7 @@ bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc
         OSC_PUSH(arena, durations, run->dur_ns);
         OSC_PUSH(arena, runs, (uint32_t)r);
     }
-    if (t->strays.selected && phase == OSC_NONE)
+    if (osc_run_counts(t, &t->strays, phase))
         add_run(t, &t->strays, out);
     find_typical(t, &runs, arena, out);
     out->run_ns = osc_summarise(durations.at, durations.len);
@@ -81,41 +81,72 @@ bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc
 /* Dispatching the most trivial node takes 0.2 to 0.4 us, and is recorded as 1 to 6 us. */
 #define DISPATCH_NS 250
 
-static double less_floor(const osc_cost *cost, double floor_ns)
-{
-    return fmax(cost->typical_ns - floor_ns * cost->calls, DISPATCH_NS * cost->calls);
-}
+/* Of the profiler's cost for one node, about a third falls inside it and the rest after it. */
+#define OUTSIDE_PER_INSIDE 2.5
+/* Gaps inside a subgraph are somewhat wider than the mean, which the outer ones lower. */
+#define GAP_MARGIN 1.1
+enum { TRIVIAL_BYTES = 4096, TRIVIAL_FLOPS = 4096 };
 
-/* The profiler's cost inside a node is about that of the cheapest nodes. Where no node is cheap,
- * the gaps between nodes bound it, since they are the same profiler's other half. */
-static double largest_floor_ns(osc_arena *arena, const osc_timeline *t, const osc_tally *tally)
+/* The profiler's cost inside a node is the time of the nodes that have next to nothing to do. Where
+ * there are none, the gaps between nodes tell it roughly. Returns its cost in each gap. */
+static double find_floor_ns(osc_arena *arena, const osc_timeline *t, const double *inner_calls,
+                            osc_tally *tally)
 {
     osc_ints means = {0};
-    for (size_t p = 0; p < t->places.len; p++)
-        if (tally->places[p].calls > 0)
-            OSC_PUSH(arena, means, (int64_t)(tally->places[p].typical_ns / tally->places[p].calls));
-    double typical_ns = osc_median(means.at, means.len);
-    return fmin(typical_ns, 4 * tally->outside_ns / tally->total.calls + OSC_US);
+    double gaps_ns = tally->outside_ns;
+    for (uint32_t p = 0; p < t->places.len; p++) {
+        const osc_cost *cost = &tally->places[p];
+        if (inner_calls[p] > 0)
+            gaps_ns += cost->typical_ns;
+        else if (cost->bytes < TRIVIAL_BYTES * cost->calls &&
+                 cost->flops < TRIVIAL_FLOPS * cost->calls)
+            OSC_PUSH(arena, means, (int64_t)(cost->typical_ns / cost->calls));
+    }
+    enum { LEAST_TRIVIAL = 3, MOST_GUESSED_NS = 3 * OSC_US, MOST_GAP_PER_FLOOR = 8 };
+    double gap_ns = gaps_ns / tally->total.calls;
+    tally->floor_ns = means.len >= LEAST_TRIVIAL
+                          ? fmax(osc_median(means.at, means.len) - DISPATCH_NS, 0)
+                          : fmin(gap_ns / OUTSIDE_PER_INSIDE, MOST_GUESSED_NS);
+    return fmin(gap_ns, MOST_GAP_PER_FLOOR * fmax(tally->floor_ns, OSC_US));
+}
+
+/* The gaps between the nodes of a subgraph are in the self time of the node around them. */
+static double take_off(const osc_timeline *t, const double *inner_calls, const double *turns,
+                       double gap_ns, osc_tally *tally)
+{
+    double sum_ns = 0;
+    for (size_t p = 0; p < t->places.len; p++) {
+        osc_cost *cost = &tally->places[p];
+        double less_ns = tally->floor_ns * cost->calls + gap_ns * inner_calls[p] * GAP_MARGIN;
+        /* Starting a subgraph costs about four dispatches. */
+        cost->estimate_ns =
+            fmax(cost->typical_ns - less_ns, DISPATCH_NS * (cost->calls + 4 * turns[p]));
+        sum_ns += cost->estimate_ns;
+    }
+    return sum_ns;
 }
 
 void osc_tally_correct(osc_arena *arena, const osc_timeline *t, double unprofiled_ns,
                        osc_tally *tally)
 {
-    double target_ns = unprofiled_ns * (double)tally->runs;
-    if (!(tally->total.typical_ns > 0 && target_ns > 0))
+    double *inner_calls = OSC_NEW(arena, double, t->places.len);
+    double *turns = OSC_NEW(arena, double, t->places.len);
+    if (!inner_calls || !turns || !(tally->total.calls > 0))
         return;
-    /* The smallest floor that brings the nodes down to the unprofiled time, if one does. */
-    double low_ns = 0, high_ns = largest_floor_ns(arena, t, tally), sum_ns = 0;
-    for (int step = 0; step < 24; step++) {
-        tally->floor_ns = (low_ns + high_ns) / 2;
-        sum_ns = 0;
-        for (size_t p = 0; p < t->places.len; p++)
-            sum_ns += less_floor(&tally->places[p], tally->floor_ns);
-        *(sum_ns > target_ns ? &low_ns : &high_ns) = tally->floor_ns;
+    for (size_t p = 0; p < t->places.len; p++) {
+        uint32_t parent = t->places.at[p].parent;
+        if (parent == OSC_NONE)
+            continue;
+        inner_calls[parent] += tally->places[p].calls;
+        turns[parent] = fmax(turns[parent], tally->places[p].calls);
     }
+    double gap_ns = find_floor_ns(arena, t, inner_calls, tally);
+    tally->total.estimate_ns = take_off(t, inner_calls, turns, gap_ns, tally);
+    double target_ns = unprofiled_ns * (double)tally->runs;
+    if (!(target_ns > 0))
+        return;
     for (size_t p = 0; p < t->places.len; p++)
-        tally->places[p].estimate_ns =
-            less_floor(&tally->places[p], tally->floor_ns) * target_ns / sum_ns;
+        tally->places[p].estimate_ns *= target_ns / tally->total.estimate_ns;
     tally->total.estimate_ns = target_ns;
     tally->corrected = true;
 }

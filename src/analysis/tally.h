@@ -10,6 +10,7 @@ typedef struct {
     double calls, self_ns, device_ns;
     double typical_ns;  /* self time had every run been the median one, so free of outliers */
     double estimate_ns; /* self time had the profiler been off; see `osc_tally_correct` */
+    double flops, bytes, weight_bytes; /* see `osc_tally_work`; NaN if unknown */
 } osc_cost;
 
 typedef struct {
@@ -19,9 +20,16 @@ typedef struct {
     size_t runs;
     double outside_ns; /* run time in no node */
     osc_summary run_ns;
-    bool corrected;
+    bool corrected;  /* the estimates add up to a measured, unprofiled run */
     double floor_ns; /* what the correction took off each call */
 } osc_tally;
+
+/* Whether a run, or the events in none, belong in the tally of a phase. */
+static inline bool osc_run_counts(const osc_timeline *timeline, const osc_run *run, uint32_t phase)
+{
+    return run->selected &&
+           (phase == OSC_NONE || (run != &timeline->strays && run->phase == phase));
+}
 
 /* Sums the selected runs of one phase, or all that is selected for OSC_NONE. False when memory
  * runs out. */
@@ -33,7 +41,8 @@ static inline double osc_tally_whole_ns(const osc_tally *tally)
     return tally->total.self_ns + tally->outside_ns;
 }
 
-/* Estimates each place's part of a run that takes `unprofiled_ns` with the profiler off. */
+/* Takes the profiler's cost out of each place's time, and scales the result to a run of
+ * `unprofiled_ns` unless that is NaN. */
 void osc_tally_correct(osc_arena *arena, const osc_timeline *timeline, double unprofiled_ns,
                        osc_tally *tally);
 
@@ -44,6 +53,9 @@ static inline void osc_cost_add(osc_cost *sum, const osc_cost *more)
     sum->device_ns += more->device_ns;
     sum->typical_ns += more->typical_ns;
     sum->estimate_ns += more->estimate_ns;
+    sum->flops += more->flops;
+    sum->bytes += more->bytes;
+    sum->weight_bytes += more->weight_bytes;
 }
 
 #endif

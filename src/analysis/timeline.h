@@ -35,6 +35,7 @@ typedef struct {
     size_t runs, selected_runs;
     size_t variants;               /* distinct sets of shapes among its runs */
     double selected_ns, median_ns; /* of its selected runs */
+    bool failed;                   /* its runs stopped at an error */
     bool grows;                    /* its tensors get larger run after run */
 } osc_phase;
 
@@ -65,6 +66,13 @@ typedef struct {
 osc_status osc_timeline_build(const osc_trace *trace, const osc_selection *selection,
                               osc_timeline **out, osc_error *err);
 void osc_timeline_close(osc_timeline *timeline);
+
+/* Whether the runs have so many shapes that no phase speaks for the rest. */
+static inline bool osc_timeline_is_scattered(const osc_timeline *t)
+{
+    return t->ranked_phases.len > 3 &&
+           t->phases.at[t->ranked_phases.at[0]].selected_runs * 3 < t->selected_runs;
+}
 
 /* A stretch of event numbers. */
 typedef struct {

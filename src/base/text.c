@@ -1,6 +1,7 @@
 /* Text comparisons, UTF-8 and the text builder. */
 #include "base/text.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -30,6 +31,20 @@ bool osc_mentions(const char *text, const char *words)
         for (const char *at = text; *at; at++)
             if (strncasecmp(at, word.at, word.len) == 0)
                 return true;
+    return false;
+}
+
+bool osc_has_word(const char *name, const char *words)
+{
+    for (osc_str word; next_word(&words, &word);) {
+        for (const char *at = name; *at; at++) {
+            bool starts = at == name || !isalpha((unsigned char)at[-1]) ||
+                          (isupper((unsigned char)*at) && islower((unsigned char)at[-1]));
+            if (starts && strncasecmp(at, word.at, word.len) == 0 &&
+                !islower((unsigned char)at[word.len]))
+                return true;
+        }
+    }
     return false;
 }
 

@@ -67,6 +67,9 @@ bool osc_among(const char *text, const char *words);
 /* Whether any of `words` occurs anywhere in `text`, whatever the case. */
 bool osc_mentions(const char *text, const char *words);
 
+/* Whether any of `words` is a whole word of a name such as "attention_mask" or "seqLens". */
+bool osc_has_word(const char *name, const char *words);
+
 /* The part of a path after its last slash. */
 const char *osc_basename(const char *path);
 

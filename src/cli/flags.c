@@ -10,15 +10,23 @@
 
 #define DEFAULT_TIMEOUT_NS (300 * OSC_SECOND)
 
-enum { PROFILE = 1, REPORT = 2, RUNTIMES = 4, TRACES = PROFILE | REPORT, EVERY = 0xffff };
+enum {
+    PROFILE = 1,
+    REPORT = 2,
+    RUNTIMES = 4,
+    EXPLAIN = 8,
+    TRACES = PROFILE | REPORT,
+    EVERY = 0xffff
+};
 
 static const osc_command_entry commands[] = {
     {"profile", "MODEL", "Measure a model, and show where its time goes", PROFILE, 1, 1,
      osc_command_profile},
-    {"report", "FILE...", "The same, from profiles that already exist (- for stdin)", REPORT, 1,
+    {"report", "FILE...", "The same, from profiles and logs that exist (- for stdin)", REPORT, 1,
      SIZE_MAX, osc_command_report},
     {"runtimes", "[install RELEASE...]", "List or fetch ONNX Runtime builds", RUNTIMES, 0, SIZE_MAX,
      osc_command_runtimes},
+    {"explain", "[RULE|all]", "Say what a finding means", EXPLAIN, 0, 1, osc_command_explain},
 };
 
 typedef struct {
@@ -66,13 +74,18 @@ static const flag flags[] = {
     {"--timeout", "SECONDS", PROFILE | RUNTIMES, osc_parse_seconds, AT(timeout_ns),
      "give up on a load or a run after this long (default 300)"},
     {"--save-trace", "FILE", PROFILE, osc_parse_text, OPTION(save_trace), "keep the profile"},
+    {"--model", "MODEL", REPORT, osc_parse_text, OPTION(model),
+     "the model that was profiled, for what its graph adds"},
+    {"--fail-on", "SEVERITY", TRACES, osc_parse_severity, AT(fail_on),
+     "exit 1 if a finding is at least info, medium or high"},
     {"--select", "RUNS", TRACES, osc_parse_selection, OPTION(selection),
      "the runs that count: steady (default), all, or A-B"},
     {"--by", "TABLES", TRACES, osc_parse_by, OPTION(screen.by),
-     "op, node, module, provider, kernel, run, memory, input, all"},
+     "finding, op, node, module, work, graph, run, ... or all"},
     {"--top", "N", TRACES, osc_parse_top, OPTION(screen.top), "rows in each table, or all"},
     {"--format", "FORMAT", EVERY, osc_parse_format, AT(format), "text, json, csv or markdown"},
-    {"-o", "FILE", EVERY, osc_parse_text, AT(output), "write to a file, in its extension's format"},
+    {"-o", "FILE", EVERY, osc_parse_text, OPTION(output),
+     "write to a file, in its extension's format"},
 };
 
 static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
@@ -120,8 +133,9 @@ static osc_status take_word(osc_invocation *call, const char *word, osc_error *e
 
 static osc_status protect_inputs(const osc_invocation *call, const char *output, osc_error *err)
 {
-    const osc_texts *lists[] = {&call->options.operands, &call->options.inputs,
-                                &call->options.setup.custom_ops};
+    const char *others[] = {call->options.model ? call->options.model : "", "/dev/stdin"};
+    const osc_texts *lists[] = {&(osc_texts){others, 2, 2}, &call->options.operands,
+                                &call->options.inputs, &call->options.setup.custom_ops};
     for (size_t l = 0; output && l < OSC_COUNT_OF(lists); l++) {
         for (size_t i = 0; i < lists[l]->len; i++) {
             const char *path = lists[l]->at[i], *equals = strchr(path, '=');
@@ -151,21 +165,26 @@ static osc_status settle(osc_invocation *call, osc_error *err)
         setup->ep = NULL;
     if (setup->ep_options.len && !setup->ep && !setup->ep_library)
         return OSC_FAIL(err, OSC_USAGE, "--ep-option needs an --ep other than the CPU");
-    if (call->output && osc_same(call->output, "-"))
-        call->output = NULL;
+    if (call->options.output && osc_same(call->options.output, "-"))
+        call->options.output = NULL;
     if (!call->format)
-        call->format = call->output ? osc_format_of_path(call->output) : NULL;
-    if (!call->format && call->output && strchr(osc_basename(call->output), '.'))
+        call->format = call->options.output ? osc_format_of_path(call->options.output) : NULL;
+    if (!call->format && call->options.output && strchr(osc_basename(call->options.output), '.'))
         return OSC_FAIL(
             err, OSC_USAGE,
             "-o %s: the extension names no format; use .txt, .json, .csv or .md, or add --format",
-            call->output);
+            call->options.output);
     call->format = call->format ? call->format : &osc_format_text;
-    if (call->output && options->save_trace && osc_same(call->output, options->save_trace))
+    if (call->options.output && options->save_trace &&
+        osc_same(call->options.output, options->save_trace))
         return OSC_FAIL(err, OSC_USAGE, "-o and --save-trace name the same file");
+    if (options->schedule.runs && options->schedule.runs < options->schedule.concurrency)
+        return OSC_FAIL(err, OSC_USAGE, "--runs must be at least --concurrency");
+    if (command->bit == REPORT && options->screen.by == OSC_BY_INPUT)
+        return OSC_FAIL(err, OSC_USAGE, "--by input: a trace does not hold its inputs");
     const char *max_events = getenv("ORTSCOPE_MAX_EVENTS");
     options->max_events = max_events ? strtoull(max_events, NULL, 10) : 0;
-    OSC_TRY(protect_inputs(call, call->output, err));
+    OSC_TRY(protect_inputs(call, call->options.output, err));
     return protect_inputs(call, options->save_trace, err);
 }
 
@@ -202,9 +221,9 @@ void osc_write_help(const osc_command_entry *command, osc_buf *out)
                           "usage: ortscope COMMAND [FLAGS]\n\n");
         for (size_t i = 0; i < OSC_COUNT_OF(commands); i++)
             write_entry(out, commands[i].name, commands[i].operands, commands[i].summary);
-        osc_buf_text(out,
-                     "\n`ortscope COMMAND --help` lists its flags.\n"
-                     "Exit status: 0 done, 2 wrong usage, 3 bad input or a runtime failure.\n");
+        osc_buf_text(out, "\n`ortscope COMMAND --help` lists its flags.\n"
+                          "Exit status: 0 done, 1 a gate failed, 2 wrong usage, 3 bad input or a "
+                          "runtime failure.\n");
         return;
     }
     osc_buf_printf(out, "%s.\n\nusage: ortscope %s %s [FLAGS]\n\n", command->summary, command->name,

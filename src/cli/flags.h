@@ -18,7 +18,7 @@ typedef struct {
     osc_options options;
     int64_t timeout_ns;
     const osc_format *format;
-    const char *output;
+    osc_severity fail_on; /* OSC_NO_FINDING for no gate */
     bool wants_help, wants_version;
 } osc_invocation;
 

@@ -9,7 +9,14 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, EXIT_TROUBLE = 3, USUAL_WIDTH = 100, NARROWEST = 60, WIDEST = 160 };
+enum {
+    EXIT_GATE = 1,
+    EXIT_USAGE = 2,
+    EXIT_TROUBLE = 3,
+    USUAL_WIDTH = 100,
+    NARROWEST = 60,
+    WIDEST = 160
+};
 
 static volatile sig_atomic_t caught_signal;
 
@@ -67,7 +74,7 @@ static osc_status print(const osc_buf *text, osc_error *err)
 static osc_status deliver(osc_invocation *call, const osc_report *report, osc_error *err)
 {
     const char *no_colour = getenv("NO_COLOR");
-    bool to_terminal = !call->output && is_capable_terminal(STDOUT_FILENO);
+    bool to_terminal = !call->options.output && is_capable_terminal(STDOUT_FILENO);
     osc_style style = {to_terminal ? terminal_width(STDOUT_FILENO) : USUAL_WIDTH,
                        to_terminal && !(no_colour && *no_colour)};
     osc_buf text = {.arena = &call->arena};
@@ -76,11 +83,12 @@ static osc_status deliver(osc_invocation *call, const osc_report *report, osc_er
     /* A table has no place for them, and they may say that it is incomplete. */
     for (size_t i = 0; call->format == &osc_format_csv && i < report->notes.len; i++)
         fprintf(stderr, "Note: %s\n", osc_printable(&call->arena, report->notes.at[i], false));
-    return call->output ? osc_file_write(call->output, (osc_str){text.at, text.len}, err)
-                        : print(&text, err);
+    return call->options.output
+               ? osc_file_write(call->options.output, (osc_str){text.at, text.len}, err)
+               : print(&text, err);
 }
 
-static osc_status run(osc_invocation *call, osc_error *err)
+static osc_status run(osc_invocation *call, bool *gate_failed, osc_error *err)
 {
     osc_buf text = {.arena = &call->arena};
     if (call->wants_version)
@@ -89,8 +97,8 @@ static osc_status run(osc_invocation *call, osc_error *err)
         osc_write_help(call->command, &text);
     if (call->wants_version || call->wants_help)
         return print(&text, err);
-    if (call->output)
-        OSC_TRY(osc_file_check_writable(call->output, err));
+    if (call->options.output)
+        OSC_TRY(osc_file_check_writable(call->options.output, err));
 
     catch_signals();
     osc_task task = {&caught_signal, is_capable_terminal(STDERR_FILENO) ? show_progress : NULL};
@@ -106,6 +114,7 @@ static osc_status run(osc_invocation *call, osc_error *err)
         status = osc_arena_status(&report.arena, err);
     if (status == OSC_OK)
         status = deliver(call, &report, err);
+    *gate_failed = call->fail_on && report.worst >= call->fail_on;
     osc_report_close(&report);
     return status;
 }
@@ -115,10 +124,11 @@ int main(int argc, char **argv)
     if (argc == 2 && osc_same(argv[1], OSC_WORKER_FLAG))
         return osc_worker_main();
     osc_invocation call;
+    bool gate_failed = false;
     osc_error err;
     osc_status status = osc_parse_arguments(argc, argv, &call, &err);
     if (status == OSC_OK)
-        status = run(&call, &err);
+        status = run(&call, &gate_failed, &err);
     if (status != OSC_OK && !caught_signal) {
         bool plain = status == OSC_NO_MEMORY;
         fprintf(stderr, "ortscope: %s\n",
@@ -133,5 +143,7 @@ int main(int argc, char **argv)
         signal(caught_signal, SIG_DFL);
         raise(caught_signal);
     }
-    return status == OSC_OK ? EXIT_SUCCESS : status == OSC_USAGE ? EXIT_USAGE : EXIT_TROUBLE;
+    if (status == OSC_OK)
+        return gate_failed ? EXIT_GATE : EXIT_SUCCESS;
+    return status == OSC_USAGE ? EXIT_USAGE : EXIT_TROUBLE;
 }

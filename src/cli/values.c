@@ -173,16 +173,17 @@ PARSER(osc_parse_by)
 {
     /* In the order of osc_by. */
     static const char *const tables[] = {
-        "op ops operator", "node nodes", "module modules", "provider providers",
-        "kernel kernels",  "run runs",   "memory",         "input inputs"};
+        "op ops operator",  "node nodes", "module modules", "provider providers",
+        "kernel kernels",   "run runs",   "memory",         "input inputs",
+        "finding findings", "work",       "graph",          "attention"};
     do {
         osc_str word = {text, strcspn(text, ",")};
         unsigned bits = osc_str_among(word, "all") ? ~0U : 0;
         for (size_t i = 0; i < OSC_COUNT_OF(tables); i++)
             bits |= osc_str_among(word, tables[i]) ? 1U << i : 0;
         if (!bits)
-            return EXPECTED(
-                "some of op, node, module, provider, kernel, run, memory, input, or all");
+            return EXPECTED("some of finding, op, node, module, provider, kernel, work, graph, "
+                            "attention, run, memory, input, or all");
         *(unsigned *)target |= bits;
         text += word.len;
     } while (*text++);
@@ -203,4 +204,13 @@ PARSER(osc_parse_format)
     const osc_format **format = target;
     *format = osc_format_named(osc_same(text, "md") ? "markdown" : text);
     return *format ? OSC_OK : EXPECTED("text, json, csv or markdown");
+}
+
+PARSER(osc_parse_severity)
+{
+    osc_severity *severity = target;
+    *severity = osc_same(text, "high")     ? OSC_HIGH
+                : osc_same(text, "medium") ? OSC_MEDIUM
+                                           : OSC_INFO;
+    return osc_among(text, "info medium high") ? OSC_OK : EXPECTED("info, medium or high");
 }

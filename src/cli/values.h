@@ -23,6 +23,7 @@ osc_value_parser osc_parse_shape;     /* osc_feeds */
 osc_value_parser osc_parse_selection; /* osc_selection */
 osc_value_parser osc_parse_by;        /* unsigned */
 osc_value_parser osc_parse_top;       /* size_t */
+osc_value_parser osc_parse_severity;  /* osc_severity */
 osc_value_parser osc_parse_format;    /* const osc_format * */
 
 #endif

@@ -16,7 +16,8 @@ typedef struct {
     osc_texts inputs;
     int64_t seed;
     osc_schedule schedule;
-    const char *save_trace;
+    const char *model; /* that a trace was made from */
+    const char *output, *save_trace;
     osc_selection selection;
     size_t max_events; /* 0 for the usual limit */
     osc_screen screen;
@@ -25,6 +26,6 @@ typedef struct {
 typedef osc_status osc_command(const osc_options *options, osc_lab *lab, osc_report *report,
                                osc_error *err);
 
-osc_command osc_command_profile, osc_command_report, osc_command_runtimes;
+osc_command osc_command_profile, osc_command_report, osc_command_runtimes, osc_command_explain;
 
 #endif

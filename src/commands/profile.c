@@ -1,12 +1,11 @@
 /* ortscope profile: times a model with the profiler off, then apportions that time with it on.
  * The two passes use separate workers, so that neither's memory or threads touch the other. */
 #include "commands/feeding.h"
-#include "commands/study.h"
+#include "commands/inspect.h"
 
 #include "host/machine.h"
 #include "io/file.h"
 #include "measure/provider.h"
-#include "onnx/model.h"
 #include "runner/stopwatch.h"
 
 /* At its cap ORT holds 2.4 GB and takes 14 s to write; this many events is plenty. */
@@ -17,11 +16,11 @@ typedef struct {
     const osc_options *options;
     osc_lab *lab;
     osc_setup setup;
-    osc_model *model; /* NULL for ORT's own format */
     osc_input_request request;
     osc_input_plan plan;
     osc_client client;
     osc_latency latency;
+    osc_live live;
     osc_study study;
     osc_texts notes;
 } job;
@@ -30,9 +29,7 @@ typedef struct {
 static osc_status restart(job *j, const osc_setup *setup, osc_error *err)
 {
     osc_client_stop(&j->client);
-    OSC_TRY(osc_client_start(&j->client, j->lab, j->client.runtime, err));
-    OSC_TRY(osc_client_open(&j->client, setup, err));
-    return osc_client_feed(&j->client, &j->plan.feeds, err);
+    return osc_client_begin(&j->client, j->lab, j->client.runtime, setup, &j->plan.feeds, err);
 }
 
 static osc_status measure(job *j, osc_error *err)
@@ -70,7 +67,8 @@ static osc_status record(job *j, int64_t runs, const char **path, osc_error *err
         osc_stopwatch_repeat(&j->client, runs, INT64_MAX, j->latency.concurrency, &timings, err));
     OSC_TRY(osc_client_end_profiling(&j->client, path, err));
     osc_client_stop(&j->client);
-    osc_study_close(&j->study);
+    osc_trace_close(j->study.trace);
+    j->study.trace = NULL;
     OSC_TRY(osc_study_read(&j->study, *path, j->options, j->lab->task, err));
     j->study.trace->sessions.at[0].file = "The profiled pass";
     return OSC_OK;
@@ -80,14 +78,14 @@ static osc_status record(job *j, int64_t runs, const char **path, osc_error *err
 static double flat_events(const job *j)
 {
     double nodes = 0;
-    for (size_t n = 0; n < j->model->nodes.len; n++)
-        nodes += !osc_same(j->model->nodes.at[n].op, "Constant");
+    for (size_t n = 0; n < j->study.source->nodes.len; n++)
+        nodes += !osc_same(j->study.source->nodes.at[n].op, "Constant");
     return nodes * (strverscmp(j->client.version, "1.21") < 0 ? 3 : 1) + 2;
 }
 
 static osc_status apportion(job *j, osc_error *err)
 {
-    const osc_model *model = j->model;
+    const osc_model *model = j->study.source;
     const osc_schedule *schedule = &j->options->schedule;
     const char *path = NULL;
     /* Only a trial can count the events of a loop or a function. */
@@ -110,27 +108,34 @@ static osc_status apportion(job *j, osc_error *err)
         osc_file_unmap(bytes);
         OSC_TRY(status);
     }
-    osc_selection selection = j->options->selection;
-    selection.same_inputs = true;
-    return osc_study_analyse(&j->study, &selection, err);
+    return OSC_OK;
 }
 
-static bool ran_on(const osc_timeline *timeline, bool (*matches)(const char *, const char *),
-                   const char *provider)
+static osc_status diagnose(job *j, osc_error *err)
 {
-    for (uint32_t p = 0; p < timeline->places.len; p++)
-        if (matches(osc_place_provider(timeline, p), provider))
-            return true;
-    return false;
+    osc_specimen specimen = {j->lab, j->client.runtime, &j->setup, &j->plan.feeds, j->options};
+    osc_study *study = &j->study;
+    /* The profiled worker's output holds the attention debug lines, if there are any. */
+    osc_error ignored;
+    osc_study_read(study, j->client.log_path, j->options, j->lab->task, &ignored);
+    OSC_TRY(osc_inspect_graph(&specimen, study, &j->notes, err));
+    j->live = (osc_live){.latency = &j->latency,
+                         .provider = osc_provider_label(&study->arena, j->client.opened.provider),
+                         .threads = j->setup.threads ? j->setup.threads
+                                                     : study->trace->sessions.at[0].threads};
+    OSC_TRY(osc_inspect_machine(&specimen, study, &j->live, err));
+    osc_selection selection = j->options->selection;
+    selection.same_inputs = true;
+    return osc_study_analyse(study, &selection, &j->live, err);
 }
 
 static void describe_setup(const job *j, osc_report *report)
 {
     static const char *const bindings[] = {"none", "inputs", "inputs and outputs"};
     const osc_client *client = &j->client;
-    osc_machine machine = osc_machine_detect("");
-    const char *provider = osc_provider_label(&report->arena, client->opened.provider);
-    int threads = j->setup.threads ? j->setup.threads : j->study.trace->sessions.at[0].threads;
+    osc_machine machine = j->live.machine;
+    const char *provider = j->live.provider;
+    int threads = j->live.threads;
     osc_record_add(osc_report_record(report, "model"), "path", osc_text(j->setup.model));
     osc_table *record = osc_report_record(report, "runtime");
     osc_record_add(record, "version", osc_text(client->version));
@@ -155,26 +160,15 @@ static void describe_setup(const job *j, osc_report *report)
     if (threads)
         osc_buf_printf(&line, ", %s", osc_show_many((size_t)threads, "thread").text);
     osc_report_line(report, "Runtime", "%s", osc_buf_string(&line));
-    if (j->study.timeline->places.len &&
-        !ran_on(j->study.timeline, osc_same_provider, client->opened.provider))
-        osc_report_note(report, "%s loaded but took no node: these are not its times.", provider);
-}
-
-static bool is_asynchronous(const char *provider, const char *unused)
-{
-    (void)unused;
-    return osc_provider_is_asynchronous(provider);
 }
 
 static osc_status run(job *j, osc_report *report, osc_error *err)
 {
     if (j->options->save_trace)
         OSC_TRY(osc_file_check_writable(j->options->save_trace, err));
-    OSC_TRY(osc_model_open(j->setup.model, &j->model, err));
-    if (j->model)
-        OSC_TRY(osc_model_check_external_data(j->model, err));
-    OSC_TRY(osc_feeding_prepare(&j->lab->arena, j->options, j->setup.model, j->model, &j->request,
-                                err));
+    OSC_TRY(osc_study_open_model(&j->study, j->setup.model, true, j->options, err));
+    OSC_TRY(osc_feeding_prepare(&j->lab->arena, j->options, j->setup.model, j->study.source,
+                                &j->request, err));
     osc_status status = measure(j, err);
     if (status == OSC_OK)
         status = apportion(j, err);
@@ -186,16 +180,13 @@ static osc_status run(job *j, osc_report *report, osc_error *err)
             j->setup.model, j->client.version, err->message);
     OSC_TRY(status);
 
-    /* Host times on a device are not parts of the run, so they cannot be scaled to it. */
-    osc_study *study = &j->study;
-    if (!ran_on(study->timeline, is_asynchronous, NULL))
-        osc_tally_correct(&study->arena, study->timeline, j->latency.run_ns.median, &study->tally);
-    osc_view view = osc_study_view(study, j->options, report);
+    OSC_TRY(diagnose(j, err));
+    osc_view view = osc_study_view(&j->study, j->options, report);
     describe_setup(j, report);
     osc_view_inputs(&view, &j->plan);
     osc_view_measured(&view, j->setup.model, &j->latency);
     osc_report_notes(report, &j->notes);
-    return osc_study_add_views(&view, err);
+    return osc_study_add_views(&j->study, &view, err);
 }
 
 osc_status osc_command_profile(const osc_options *options, osc_lab *lab, osc_report *report,
@@ -206,6 +197,5 @@ osc_status osc_command_profile(const osc_options *options, osc_lab *lab, osc_rep
     osc_status status = run(&j, report, err);
     osc_client_stop(&j.client);
     osc_study_close(&j.study);
-    osc_model_close(j.model);
     return status;
 }

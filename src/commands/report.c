@@ -4,14 +4,25 @@
 static osc_status explain(osc_study *study, const osc_options *options, osc_lab *lab,
                           osc_report *report, osc_error *err)
 {
+    if (options->model)
+        OSC_TRY(osc_study_open_model(study, options->model, false, options, err));
     for (size_t i = 0; i < options->operands.len; i++) {
         osc_task_progress(lab->task, "reading %s", options->operands.at[i]);
         OSC_TRY(osc_study_read(study, options->operands.at[i], options, lab->task, err));
     }
-    OSC_TRY(osc_study_analyse(study, &options->selection, err));
+    OSC_TRY(osc_study_analyse(study, &options->selection, NULL, err));
+    size_t places = study->timeline->places.len, matched = study->facts.join.matched;
+    if (options->model && !study->source)
+        osc_report_note(report, "%s is in ONNX Runtime's own format, whose graph is not read.",
+                        options->model);
+    else if (options->model && matched * 2 < places)
+        osc_report_note(
+            report,
+            "Only %zu of the trace's %s were found in %s; is it the model that was profiled?",
+            matched, osc_show_many(places, "node").text, options->model);
     osc_view view = osc_study_view(study, options, report);
     osc_view_trace_latency(&view);
-    return osc_study_add_views(&view, err);
+    return osc_study_add_views(study, &view, err);
 }
 
 osc_status osc_command_report(const osc_options *options, osc_lab *lab, osc_report *report,

@@ -250,13 +250,21 @@ static void mark_memory(osc_trace *trace, const osc_record *record)
         OSC_PUSH(&trace->arena, trace->peaks, mark);
 }
 
-static int count_threads(osc_str stats)
+/* The pool's statistics list each thread with the core that it last ran on, or -1. */
+static void sample_threads(osc_session *session, osc_str stats)
 {
-    int threads = 1;
+    int threads = 0, busy = 0;
     for (const char *at = stats.at, *end = at + stats.len;
-         (at = memmem(at, (size_t)(end - at), "num_run", 7)); at++)
-        threads++;
-    return threads;
+         (at = memmem(at, (size_t)(end - at), "\"core\"", 6)); threads++) {
+        at += strspn(at, "\"core: \t\r\n");
+        int64_t core = integer((osc_str){at, strspn(at, "0123456789")}, -1);
+        if (core >= 0)
+            session->cores[core / 64 % 4] |= UINT64_C(1) << core % 64;
+        busy += core >= 0;
+        at = OSC_MIN(at, end);
+    }
+    session->threads = OSC_MAX(threads, 1);
+    session->busy_threads = OSC_MAX(session->busy_threads, busy);
 }
 
 typedef enum { KEEP, DROP, CAP, FOREIGN } verdict;
@@ -355,8 +363,10 @@ bool osc_events_add(osc_event_reader *reader, const osc_record *record)
                       (session->capped && session->records <= OSC_ORT_EVENT_CAP);
     if (what == KEEP) {
         session->starts_cold |= kind == OSC_EVENT_INIT;
-        if (!session->threads && record->fields[OSC_FIELD_THREADS].at)
-            session->threads = count_threads(record->fields[OSC_FIELD_THREADS]);
+        enum { ALL_SAMPLED = 256, THEN_EVERY = 509 };
+        if (record->fields[OSC_FIELD_THREADS].at &&
+            (session->records < ALL_SAMPLED || session->records % THEN_EVERY == 0))
+            sample_threads(session, record->fields[OSC_FIELD_THREADS]);
         add_event(reader, record, kind, name);
     }
     reader->trace->arena.failed |= reader->arena.failed;

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "import/events.h"
+#include "import/log.h"
 #include "io/sniff.h"
 #include "io/source.h"
 #include "json/scan.h"
@@ -22,6 +23,7 @@ typedef struct {
     const char *at;
     osc_record_text text;
     osc_event_reader events;
+    osc_log_reader log;
     size_t earlier_records;
     int wrapper_depth; /* the depth inside the open wrapper, or 0 */
     bool saw_array, leaving_wrapper, lost, cut;
@@ -36,6 +38,13 @@ static uint64_t offset(const framer *f)
 
 static osc_status past_limit(const framer *f, const char *what, osc_error *err)
 {
+    /* Damaged compressed data turns into nonsense a little before its decoder notices. */
+    enum { MOST_LOOKS_AHEAD = 256 };
+    size_t got = 1;
+    for (int look = 0;
+         got && look < MOST_LOOKS_AHEAD && !f->text.is_final && osc_source_is_decoded(f->source);
+         look++)
+        OSC_TRY(osc_source_read(f->source, f->window, f->capacity, &got, err));
     return OSC_FAIL(err, OSC_BAD_INPUT,
                     "%s: at byte %llu %s, which no ONNX Runtime profile does; check that this is "
                     "the file that the profiler wrote",
@@ -161,6 +170,34 @@ static osc_status read_text(framer *f, osc_error *err)
     }
 }
 
+/* A log is read by lines. A browser's console has the profile among them, one event on each. */
+static osc_status read_lines(framer *f, osc_error *err)
+{
+    while (f->at < f->text.end || !f->text.is_final) {
+        const char *end = f->at < f->text.end ? memchr(f->at, '\n', (size_t)(f->text.end - f->at)) : NULL;
+        if (!end && !f->text.is_final) {
+            OSC_TRY(refill(f, err));
+        } else if (osc_starts(f->at, "{\"cat\"")) {
+            OSC_TRY(read_object(f, err));
+        } else {
+            osc_log_add_line(&f->log, osc_str_span(f->at, end ? end : f->text.end));
+            f->at = end ? end + 1 : f->text.end;
+        }
+    }
+    if (f->log.lines_of_ort && !f->events.trace->log.file)
+        f->events.trace->log.file =
+            osc_str_copy(&f->events.trace->arena, osc_str_of(f->events.file));
+    return OSC_OK;
+}
+
+static bool starts_as_json(const framer *f)
+{
+    const char *at = osc_json_skip_space(f->at);
+    while (*at == '[')
+        at = osc_json_skip_space(at + 1);
+    return *at == '{' || *at == ']' || *at == ',' || at == f->text.end;
+}
+
 static osc_status check_start(const framer *f, osc_error *err)
 {
     const char *file = f->events.file;
@@ -185,11 +222,14 @@ static osc_status conclude(framer *f, osc_error *err)
 {
     osc_trace *trace = f->events.trace;
     const char *file = f->events.file;
+    if (!f->events.recognised && f->log.lines_of_ort)
+        return OSC_OK;
     if (!f->events.recognised && (!f->saw_array || f->events.foreign || f->damaged))
-        return OSC_FAIL(err, OSC_BAD_INPUT,
-                        "%s: holds no ONNX Runtime events; pass the file that a session with "
-                        "enable_profiling writes, or make one with `ortscope profile --save-trace`",
-                        file);
+        return OSC_FAIL(
+            err, OSC_BAD_INPUT,
+            "%s: holds no ONNX Runtime events or log lines; pass the file that a session with "
+            "enable_profiling writes, or make one with `ortscope profile --save-trace`",
+            file);
     osc_session *session = osc_events_session(&f->events);
     if (!session)
         return OSC_FAIL_MEMORY(err);
@@ -222,20 +262,21 @@ static osc_status read_source(framer *f, osc_error *err)
         return OSC_FAIL_MEMORY(err);
     OSC_TRY(refill(f, err));
     OSC_TRY(check_start(f, err));
-    OSC_TRY(read_text(f, err));
+    OSC_TRY(starts_as_json(f) ? read_text(f, err) : read_lines(f, err));
     return conclude(f, err);
 }
 
 osc_status osc_import_profile(osc_trace *trace, const char *path, const osc_import_options *options,
                               osc_error *err)
 {
-    framer f = {.options = options, .events.trace = trace};
+    framer f = {.options = options, .events.trace = trace, .log.trace = trace};
     for (size_t i = 0; i < trace->sessions.len; i++)
         f.earlier_records += trace->sessions.at[i].records;
     OSC_TRY(osc_source_open(path, options->task, &f.source, err));
     f.events.file = osc_source_name(f.source);
     osc_status status = read_source(&f, err);
     osc_events_finish(&f.events);
+    osc_arena_finish(&f.log.arena, &trace->arena);
     free(f.window);
     osc_source_close(f.source);
     return status == OSC_OK ? osc_arena_status(&trace->arena, err) : status;

@@ -12,8 +12,9 @@ typedef struct {
     const osc_task *task;
 } osc_import_options;
 
-/* Adds the profile at `path` ("-" for stdin) to `trace`, in one pass and whatever its packaging.
- * A cut-off or damaged file succeeds: whole events are kept, and a note says what was lost. */
+/* Adds the profile or log at `path` ("-" for stdin) to `trace`, in one pass and whatever its
+ * packaging. A cut-off or damaged file succeeds: whole events are kept, and a note says what was
+ * lost. */
 osc_status osc_import_profile(osc_trace *trace, const char *path, const osc_import_options *options,
                               osc_error *err);
 

@@ -275,6 +275,11 @@ const char *osc_source_name(const osc_source *source)
     return source->name;
 }
 
+bool osc_source_is_decoded(const osc_source *source)
+{
+    return source->inner != NULL;
+}
+
 bool osc_source_was_cut(const osc_source *source)
 {
     return source && (source->mid_stream || osc_source_was_cut(source->inner));

@@ -21,6 +21,9 @@ osc_status osc_source_read(osc_source *source, char *buffer, size_t capacity, si
 /* The name to use in messages. */
 const char *osc_source_name(const osc_source *source);
 
+/* Whether its bytes pass through a decompressor or a change of encoding. */
+bool osc_source_is_decoded(const osc_source *source);
+
 /* Whether a compressed stream stopped before its own end mark. Known once the end is read. */
 bool osc_source_was_cut(const osc_source *source);
 

@@ -13,6 +13,7 @@ typedef struct {
     int64_t load_ns, first_ns, warmup_runs, concurrency;
     osc_summary run_ns;
     int64_t wall_ns, cpu_ns; /* over the measured runs */
+    double other_cores;      /* that other processes used meanwhile, or NaN */
     int64_t peak_bytes;      /* resident, loading included; -1 if unknown */
     bool hit_sample_limit;
 } osc_latency;

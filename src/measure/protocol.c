@@ -47,6 +47,7 @@ static void code_setup(osc_codec *codec, osc_setup *setup)
     OSC_CODE(codec, setup->threads);
     OSC_CODE(codec, setup->opt_level);
     osc_codec_text(codec, &setup->profile_prefix);
+    osc_codec_text(codec, &setup->optimized_path);
 }
 
 void osc_code_request(osc_codec *codec, osc_request *request)

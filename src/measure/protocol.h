@@ -19,6 +19,7 @@ typedef struct {
     int threads;            /* 0 leaves it to ORT */
     int opt_level;          /* ORT's number; -1 leaves it to ORT */
     const char *profile_prefix;
+    const char *optimized_path; /* saves the graph as it would run, and logs why */
 } osc_setup;
 
 /* How a session's tensors reach it. */

@@ -4,8 +4,9 @@
 #include <strings.h>
 
 static const char *const known[] = {
-    "CPU",  "CUDA", "TensorRT", "ROCM",  "DNNL", "WebGPU",  "XNNPACK",  "OpenVINO",      "QNN",
-    "SNPE", "DML",  "CoreML",   "AZURE", "JS",   "VitisAI", "MIGraphX", "NvTensorRtRtx", "WEBNN",
+    "CPU",      "CUDA",     "TensorRT",      "ROCM",  "DNNL",   "WebGPU", "XNNPACK",
+    "OpenVINO", "QNN",      "SNPE",          "DML",   "CoreML", "AZURE",  "JS",
+    "VitisAI",  "MIGraphX", "NvTensorRtRtx", "WEBNN", "ACL",    "ArmNN",
 };
 
 osc_str osc_provider_stem(const char *name)
@@ -43,4 +44,9 @@ bool osc_provider_is_asynchronous(const char *name)
 {
     return osc_among(osc_provider_append_name(name),
                      "CUDA TensorRT ROCM MIGraphX NvTensorRtRtx DML WebGPU JS");
+}
+
+bool osc_provider_uses_host_memory(const char *name)
+{
+    return !*name || osc_among(osc_provider_append_name(name), "CPU XNNPACK DNNL AZURE ACL ArmNN");
 }

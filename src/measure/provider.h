@@ -16,6 +16,9 @@ const char *osc_provider_append_name(const char *name);
 /* Whether its nodes queue work for a device and return before it is done. */
 bool osc_provider_is_asynchronous(const char *name);
 
+/* Whether it computes in the host's own memory. A trace too old to name providers is taken to. */
+bool osc_provider_uses_host_memory(const char *name);
+
 /* The short name to show. */
 const char *osc_provider_label(osc_arena *arena, const char *name);
 

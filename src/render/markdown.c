@@ -38,14 +38,41 @@ static void add_table(osc_buf *out, const osc_table *table)
     }
 }
 
+static void add_callout(osc_buf *out, const osc_callout *callout)
+{
+    const char *end = callout->fix + strcspn(callout->fix, "\n");
+    osc_buf_text(out, "\n### ");
+    add_text(out, callout->title);
+    osc_buf_text(out, "\n\n");
+    add_text(out, callout->message);
+    osc_buf_text(out, "\n\n**Fix:** ");
+    add_text(out, osc_str_copy(out->arena, osc_str_span(callout->fix, end)));
+    osc_buf_text(out, *end ? "\n\n" : "\n");
+    /* An indented block, which nothing in it can close. */
+    for (const char *at = end; *at++; at = end) {
+        end = at + strcspn(at, "\n");
+        osc_buf_printf(
+            out, "    %s\n",
+            osc_printable(out->arena, osc_str_copy(out->arena, osc_str_span(at, end)), false));
+    }
+}
+
 static void render(const osc_report *report, const osc_style *style, osc_buf *out)
 {
     (void)style;
     osc_buf_text(out, "## ");
     add_text(out, report->headline);
     osc_buf_text(out, "\n");
+    for (size_t i = 0; i < report->callouts.len; i++)
+        add_callout(out, &report->callouts.at[i]);
     for (size_t i = 0; i < report->lines.len; i++) {
-        osc_buf_text(out, i ? "- **" : "\n- **");
+        if (!report->lines.at[i].label) {
+            osc_buf_text(out, "\n### ");
+            add_text(out, report->lines.at[i].text);
+            osc_buf_text(out, "\n");
+            continue;
+        }
+        osc_buf_text(out, i && report->lines.at[i - 1].label ? "- **" : "\n- **");
         add_text(out, report->lines.at[i].label);
         osc_buf_text(out, ":** ");
         add_text(out, report->lines.at[i].text);

@@ -1,7 +1,7 @@
 /* Plain text for a terminal: aligned tables and wrapped prose. */
 #include "render/render.h"
 
-enum { GAP = 2, NARROWEST_NAME = 16 };
+enum { GAP = 2, NARROWEST_NAME = 16, MOST_NOTES = 8 };
 
 #define BOLD "\x1b[1m"
 #define PLAIN "\x1b[0m"
@@ -132,27 +132,56 @@ static void add_table(osc_buf *out, const osc_table *table, const osc_style *sty
     }
 }
 
+static void add_callout(osc_buf *out, const osc_callout *callout, const osc_style *style)
+{
+    osc_buf_printf(out, "\n%s%s%s\n", style->colour ? BOLD : "",
+                   osc_printable(out->arena, callout->title, false), style->colour ? PLAIN : "");
+    add_labelled(out, "", callout->message, 2, style->width);
+    const char *end = callout->fix + strcspn(callout->fix, "\n");
+    add_labelled(out, "  Fix:", osc_str_copy(out->arena, osc_str_span(callout->fix, end)), 7,
+                 style->width);
+    /* Code is never wrapped, so that it can be pasted. */
+    for (const char *at = end; *at++; at = end) {
+        end = at + strcspn(at, "\n");
+        osc_buf_printf(
+            out, "       %s\n",
+            osc_printable(out->arena, osc_str_copy(out->arena, osc_str_span(at, end)), false));
+    }
+}
+
+static void add_lines(osc_buf *out, const osc_report *report, const osc_style *style)
+{
+    size_t indent = 0;
+    for (size_t i = 0; i < report->lines.len; i++)
+        if (report->lines.at[i].label)
+            indent = OSC_MAX(indent, strlen(report->lines.at[i].label) + GAP);
+    for (size_t i = 0; i < report->lines.len; i++) {
+        const osc_line *line = &report->lines.at[i];
+        osc_buf_text(out, !i || !line->label ? "\n" : "");
+        add_labelled(out, line->label ? line->label : "", line->text, line->label ? indent : 0,
+                     style->width);
+    }
+}
+
 static void render(const osc_report *report, const osc_style *style, osc_buf *out)
 {
     osc_buf_text(out, style->colour ? BOLD : "");
     add_wrapped(out, report->headline, 0, style->width);
     osc_buf_printf(out, "%s\n", style->colour ? PLAIN : "");
 
-    size_t indent = 0;
-    for (size_t i = 0; i < report->lines.len; i++)
-        indent = OSC_MAX(indent, strlen(report->lines.at[i].label) + GAP);
-    osc_buf_text(out, report->lines.len ? "\n" : "");
-    for (size_t i = 0; i < report->lines.len; i++)
-        add_labelled(out, report->lines.at[i].label, report->lines.at[i].text, indent,
-                     style->width);
-
+    for (size_t i = 0; i < report->callouts.len; i++)
+        add_callout(out, &report->callouts.at[i], style);
+    add_lines(out, report, style);
     for (size_t i = 0; i < report->tables.len; i++)
         if (report->tables.at[i]->kind == OSC_TABLE_SCREEN && osc_table_rows(report->tables.at[i]))
             add_table(out, report->tables.at[i], style);
 
     osc_buf_text(out, report->notes.len ? "\n" : "");
-    for (size_t i = 0; i < report->notes.len; i++)
+    for (size_t i = 0; i < OSC_MIN(report->notes.len, MOST_NOTES); i++)
         add_labelled(out, "Note:", report->notes.at[i], 6, style->width);
+    if (report->notes.len > MOST_NOTES)
+        osc_buf_printf(out, "Note: %zu more are in the JSON and Markdown formats.\n",
+                       report->notes.len - MOST_NOTES);
 }
 
 const osc_format osc_format_text = {"text", ".txt .text .log", render};

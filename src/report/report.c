@@ -37,6 +37,14 @@ void osc_report_note(osc_report *report, const char *format, ...)
     OSC_PUSH(&report->arena, report->notes, note);
 }
 
+void osc_report_callout(osc_report *report, osc_callout callout)
+{
+    osc_arena *arena = &report->arena;
+    OSC_PUSH(arena, report->callouts,
+             (osc_callout){keep(arena, callout.title), keep(arena, callout.message),
+                           keep(arena, callout.fix)});
+}
+
 void osc_report_notes(osc_report *report, const osc_texts *notes)
 {
     for (size_t i = 0; i < notes->len; i++)

@@ -68,14 +68,24 @@ typedef struct {
     OSC_ARRAY(osc_cell) cells;
 } osc_table;
 
+/* With no label, the text is a heading over the lines that follow. */
 typedef struct {
     const char *label, *text;
 } osc_line;
+
+/* A finding on the screen. The lines of `fix` after its first are code. */
+typedef struct {
+    const char *title, *message, *fix;
+} osc_callout;
+
+typedef enum { OSC_NO_FINDING, OSC_INFO, OSC_MEDIUM, OSC_HIGH } osc_severity;
 
 typedef struct {
     osc_arena arena;
     const char *command;
     const char *headline;
+    OSC_ARRAY(osc_callout) callouts;
+    osc_severity worst; /* of all findings, shown or not */
     OSC_ARRAY(osc_line) lines;
     OSC_ARRAY(osc_table *) tables;
     osc_texts notes;
@@ -86,6 +96,7 @@ void osc_report_close(osc_report *report);
 void osc_report_headline(osc_report *report, const char *format, ...) OSC_PRINTF(2);
 void osc_report_line(osc_report *report, const char *label, const char *format, ...) OSC_PRINTF(3);
 void osc_report_note(osc_report *report, const char *format, ...) OSC_PRINTF(2);
+void osc_report_callout(osc_report *report, osc_callout callout);
 void osc_report_notes(osc_report *report, const osc_texts *notes);
 
 /* The record with this key, created if need be. */

@@ -109,6 +109,14 @@ osc_status osc_client_start_chosen(osc_client *client, osc_lab *lab, const char 
     }
 }
 
+osc_status osc_client_begin(osc_client *client, osc_lab *lab, osc_runtime runtime,
+                            const osc_setup *setup, const osc_feeds *feeds, osc_error *err)
+{
+    OSC_TRY(osc_client_start(client, lab, runtime, err));
+    OSC_TRY(osc_client_open(client, setup, err));
+    return osc_client_feed(client, feeds, err);
+}
+
 void osc_client_stop(osc_client *client)
 {
     if (client->lab)

@@ -28,6 +28,10 @@ osc_status osc_client_start_chosen(osc_client *client, osc_lab *lab, const char 
 
 void osc_client_stop(osc_client *client);
 
+/* Starts a worker, creates its session and feeds it. Stop it whether or not this succeeds. */
+osc_status osc_client_begin(osc_client *client, osc_lab *lab, osc_runtime runtime,
+                            const osc_setup *setup, const osc_feeds *feeds, osc_error *err);
+
 /* Creates the worker's one session. */
 osc_status osc_client_open(osc_client *client, const osc_setup *setup, osc_error *err);
 

@@ -1,7 +1,10 @@
 /* The worker runs in short batches. Between them the timeout is renewed, and the rule consulted. */
 #include "runner/stopwatch.h"
 
-#include "base/units.h"
+#include "host/limits.h"
+#include "host/machine.h"
+
+#include <math.h>
 
 #define BATCH_NS (250 * OSC_MS)
 #define WARMUP_NS (250 * OSC_MS)
@@ -88,6 +91,8 @@ osc_status osc_stopwatch_measure(osc_client *client, const osc_schedule *schedul
     else
         total = *first;
 
+    double busy_ns = osc_busy_ns();
+    int64_t start_ns = osc_now_ns();
     for (int64_t next_check_ns = LEAST_NS; !is_done(schedule, &total, &next_check_ns);) {
         osc_task_progress(task, "measuring: %s", osc_show_many(total.run_ns.len, "run").text);
         int64_t most = schedule->runs ? OSC_MIN(schedule->runs, MOST_SAMPLES) : MOST_SAMPLES;
@@ -97,7 +102,11 @@ osc_status osc_stopwatch_measure(osc_client *client, const osc_schedule *schedul
             batch.budget_ns = OSC_MIN(batch.budget_ns, schedule->time_ns - total.wall_ns);
         OSC_TRY(add_batch(client, batch, &total, err));
     }
+    /* The kernel counts in ticks of 10 ms, so a short measurement cannot tell. */
+    int64_t elapsed_ns = osc_now_ns() - start_ns;
+    busy_ns = elapsed_ns < BATCH_NS ? NAN : fmax(osc_busy_ns() - busy_ns - (double)total.cpu_ns, 0);
     *out = (osc_latency){
+        .other_cores = busy_ns / (double)elapsed_ns,
         .load_ns = client->opened.load_ns,
         .first_ns = first->run_ns.at[0],
         .warmup_runs = schedule->warmup ? (int64_t)warmup.run_ns.len + 1 : 0,

@@ -7,8 +7,8 @@ osc_trace *osc_trace_create(void)
 {
     osc_trace *trace = calloc(1, sizeof *trace);
     if (trace)
-        trace->names = trace->site_keys = trace->subject_keys = trace->shape_keys =
-            trace->lane_keys = (osc_intern){.arena = &trace->arena};
+        trace->names = trace->log.shader_keys = trace->site_keys = trace->subject_keys =
+            trace->shape_keys = trace->lane_keys = (osc_intern){.arena = &trace->arena};
     return trace;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/intern.h"
 #include "base/shape.h"
+#include "trace/log.h"
 
 /* ORT drops every event of a session after this many. */
 enum { OSC_ORT_EVENT_CAP = 1000000 };
@@ -57,6 +58,8 @@ typedef struct {
     double load_ns, init_ns; /* parsing the model, and preparing the session; NaN if absent */
     size_t records;          /* fences included, as ORT counts them against its cap */
     int threads;             /* intra-op threads, or 0 if the profile does not tell */
+    int busy_threads;        /* the most that were seen to have run */
+    uint64_t cores[4];       /* a bit for each core that one was seen on */
     bool starts_cold;        /* it includes the session's creation */
     bool cut, capped;        /* the file stops early; ORT dropped events */
 } osc_session;
@@ -78,7 +81,8 @@ typedef struct {
     OSC_ARRAY(osc_session) sessions;
     OSC_ARRAY(osc_memory_mark) growths; /* each node in which an arena grew */
     OSC_ARRAY(osc_memory_mark) peaks;   /* for each provider, the first node to reach its peak */
-    osc_texts notes;                    /* damage that was read past */
+    osc_log log;
+    osc_texts notes; /* damage that was read past */
     osc_intern site_keys, subject_keys, shape_keys, lane_keys;
 } osc_trace;
 

@@ -25,7 +25,7 @@ typedef struct {
 static bool group(sheet *s, osc_group_by by)
 {
     const osc_view *view = s->view;
-    return osc_group_places(view->scratch, view->timeline, by, &s->groups) &&
+    return osc_group_places(view->scratch, view->timeline, &view->facts->join, by, &s->groups) &&
            (s->costs = osc_group_costs(view->scratch, view->timeline, &s->groups, view->tally));
 }
 
@@ -34,10 +34,17 @@ static void add_identity(const sheet *s, osc_table *table, uint32_t id)
     const osc_timeline *t = s->view->timeline;
     uint32_t place = s->groups.examples.at[id], parent = t->places.at[place].parent;
     OSC_CELLS(table, osc_text(s->groups.labels.at[id]));
-    if (s->kind->by == OSC_BY_NODE)
-        OSC_CELLS(table, osc_text_or_unknown(osc_place_op(t, place)),
-                  osc_text_or_unknown(osc_place_provider(t, place)),
-                  osc_text(parent == OSC_NONE ? NULL : osc_place_name(t, parent)));
+    if (s->kind->by != OSC_BY_NODE)
+        return;
+    const osc_join *join = &s->view->facts->join;
+    osc_texts sources = {0};
+    for (size_t i = 0; i < join->links[place].sources.len; i++)
+        OSC_PUSH(s->view->scratch, sources,
+                 join->source->nodes.at[join->links[place].sources.at[i]].name);
+    OSC_CELLS(table, osc_text_or_unknown(osc_place_op(t, place)),
+              osc_text_or_unknown(osc_place_provider(t, place)),
+              osc_text(parent == OSC_NONE ? NULL : osc_place_name(t, parent)),
+              join->source ? osc_list(&sources) : osc_blank());
 }
 
 static void add_data(const sheet *s)
@@ -46,9 +53,10 @@ static void add_data(const sheet *s)
     const osc_tally *tally = view->tally;
     osc_table *table = osc_report_data(
         view->report, s->kind->key,
-        osc_arena_printf(view->scratch,
-                         "%s,calls,self_us,share,device_us,estimated_run_us,estimated_share",
-                         s->kind->columns),
+        osc_arena_printf(
+            view->scratch,
+            "%s,calls,self_us,share,device_us,estimated_run_us,estimated_share," OSC_WORK_COLUMNS,
+            s->kind->columns),
         osc_screen_in_csv(view->screen, s->kind->by));
     osc_ids order = osc_rank_costs(view->scratch, &s->groups.labels, s->costs, false, false);
     for (size_t i = 0; i < order.len; i++) {
@@ -60,6 +68,9 @@ static void add_data(const sheet *s)
                   osc_time(tally->total.device_ns > 0 ? cost->device_ns : NAN),
                   osc_time(estimate_ns / (double)tally->runs),
                   osc_share(estimate_ns / tally->total.estimate_ns));
+        osc_cell work[OSC_WORK_CELLS];
+        osc_view_work_cells(view, cost, work);
+        osc_table_add(table, work, OSC_WORK_CELLS);
     }
 }
 
@@ -92,11 +103,10 @@ typedef struct {
     bool outside;
 } row;
 
-/* Runs of different phases are never averaged: each phase has a column, and the rest are totals. */
-static double divisor(const sheet *s)
+static size_t phase_columns(const sheet *s)
 {
-    const osc_timeline *t = s->view->timeline;
-    return s->phase_count || (t->strays.selected && t->strays.count) ? 0 : (double)t->selected_runs;
+    return osc_timeline_is_scattered(s->view->timeline) ? 0
+                                                        : OSC_MIN(s->phase_count, SCREEN_PHASES);
 }
 
 static osc_table *start_screen(const sheet *s)
@@ -104,7 +114,7 @@ static osc_table *start_screen(const sheet *s)
     const osc_view *view = s->view;
     const osc_timeline *t = view->timeline;
     bool on_device = view->tally->total.device_ns > 0;
-    const char *per = divisor(s) > 1 ? "/run" : "";
+    const char *per = osc_view_runs_averaged(view) > 1 ? "/run" : "";
     osc_table *table = osc_report_screen(view->report, s->kind->heading);
     osc_table_column(table, osc_arena_printf(view->scratch, "Calls%s", per));
     osc_table_column(table, osc_arena_printf(view->scratch, "%s%s",
@@ -116,9 +126,11 @@ static osc_table *start_screen(const sheet *s)
     osc_table_column(table, "Share");
     if (view->tally->corrected)
         osc_table_column(table, "Profiled");
-    if (on_device)
+    if (on_device) {
         osc_table_column(table, osc_arena_printf(view->scratch, "Device%s", per));
-    for (size_t p = 0; p < OSC_MIN(s->phase_count, SCREEN_PHASES); p++)
+        osc_table_column(table, "Share");
+    }
+    for (size_t p = 0; p < phase_columns(s); p++)
         osc_table_column(table, osc_arena_printf(view->scratch, "%s/run",
                                                  t->phases.at[t->ranked_phases.at[p]].name));
     return table;
@@ -127,7 +139,7 @@ static osc_table *start_screen(const sheet *s)
 static void add_row(const sheet *s, osc_table *table, const row *r)
 {
     const osc_tally *tally = s->view->tally;
-    double runs = OSC_MAX(divisor(s), 1);
+    double runs = osc_view_runs_averaged(s->view);
     OSC_CELLS(table, r->outside ? osc_blank() : osc_count(r->cost.calls / runs));
     if (tally->corrected && r->outside)
         OSC_CELLS(table, osc_blank(), osc_blank());
@@ -137,9 +149,12 @@ static void add_row(const sheet *s, osc_table *table, const row *r)
     OSC_CELLS(table, osc_time(r->cost.self_ns / runs));
     if (!tally->corrected)
         OSC_CELLS(table, osc_share(r->cost.self_ns / osc_tally_whole_ns(tally)));
-    if (tally->total.device_ns > 0)
-        OSC_CELLS(table, r->cost.device_ns > 0 ? osc_time(r->cost.device_ns / runs) : osc_blank());
-    for (size_t p = 0; p < OSC_MIN(s->phase_count, SCREEN_PHASES); p++)
+    if (r->cost.device_ns > 0)
+        OSC_CELLS(table, osc_time(r->cost.device_ns / runs),
+                  osc_share(r->cost.device_ns / tally->total.device_ns));
+    else if (tally->total.device_ns > 0)
+        OSC_CELLS(table, osc_blank(), osc_blank());
+    for (size_t p = 0; p < phase_columns(s); p++)
         OSC_CELLS(table, osc_time(r->phase_ns[p] / (double)s->phase_tallies[p].runs));
 }
 
@@ -163,7 +178,7 @@ static void add_screen(const sheet *s, size_t most_rows)
     const osc_view *view = s->view;
     const osc_tally *tally = view->tally;
     const osc_cost *phase_costs[SCREEN_PHASES];
-    size_t phases = OSC_MIN(s->phase_count, SCREEN_PHASES);
+    size_t phases = phase_columns(s);
     row outside = {.cost.self_ns = tally->outside_ns, .outside = true}, sum = {0};
     outside.cost.device_ns = tally->total.device_ns;
     for (size_t p = 0; p < phases; p++) {
@@ -205,19 +220,21 @@ static size_t usual_rows(const sheet *s)
 {
     const osc_tally *tally = s->view->tally;
     bool crowded = tally->total.device_ns > 0;
-    size_t groups = 0;
+    size_t groups = 0, callouts = s->view->report->callouts.len;
     double unnamed_ns = 0;
     for (size_t i = 0; i < s->groups.labels.len; i++) {
         groups += s->costs[i].calls > 0;
-        unnamed_ns += osc_same(s->groups.labels.at[i], OSC_NO_MODULE) ? s->costs[i].self_ns : 0;
+        unnamed_ns += osc_same(s->groups.labels.at[i], OSC_NO_MODULE) ? s->costs[i].estimate_ns : 0;
     }
     switch (s->kind->by) {
     case OSC_BY_OP:
-        return crowded ? 5 : 7;
+        return crowded || callouts ? 5 : 7;
     case OSC_BY_MODULE:
-        return !crowded && groups > 1 && unnamed_ns < tally->total.self_ns / 2 ? 5 : 0;
+        return !crowded && callouts < 2 && groups > 1 && unnamed_ns < tally->total.estimate_ns / 2
+                   ? 4
+                   : 0;
     case OSC_BY_PROVIDER:
-        return groups > 1 ? 3 : 0;
+        return groups > 1 && !(crowded && callouts) ? 3 : 0;
     default:
         return 0;
     }
@@ -230,7 +247,7 @@ void osc_view_breakdowns(const osc_view *view)
         {OSC_BY_MODULE, OSC_GROUP_MODULE, OSC_GROUP_MODULE, "modules", "module", "Module"},
         {OSC_BY_PROVIDER, OSC_GROUP_PROVIDER, OSC_GROUP_PROVIDER, "providers", "provider",
          "Provider"},
-        {OSC_BY_NODE, OSC_GROUP_NODE, OSC_GROUP_NODE, "nodes", "name,op,provider,parent",
+        {OSC_BY_NODE, OSC_GROUP_NODE, OSC_GROUP_NODE, "nodes", "name,op,provider,parent,sources",
          "Node,Operator"},
     };
     const osc_ids *phases = &view->timeline->ranked_phases;
@@ -257,16 +274,22 @@ void osc_view_breakdowns(const osc_view *view)
 const char *osc_view_largest_op(const osc_view *view)
 {
     sheet s = {.view = view};
-    const osc_tally *tally = view->tally;
-    if (!group(&s, OSC_GROUP_OP_KIND) || tally->total.device_ns > 0 || !(tally->total.self_ns > 0))
+    const osc_cost *total = &view->tally->total;
+    if (!group(&s, OSC_GROUP_OP_KIND))
         return "";
-    osc_ids order =
-        osc_rank_costs(view->scratch, &s.groups.labels, s.costs, false, tally->corrected);
-    if (!order.len)
+    bool on_device = total->device_ns > 0, corrected = view->tally->corrected;
+    const char *largest = NULL;
+    double most = 0;
+    for (size_t i = 0; i < s.groups.labels.len; i++) {
+        double share = on_device   ? s.costs[i].device_ns / total->device_ns
+                       : corrected ? s.costs[i].estimate_ns / total->estimate_ns
+                                   : s.costs[i].self_ns / osc_tally_whole_ns(view->tally);
+        largest = share > most ? s.groups.labels.at[i] : largest;
+        most = fmax(most, share);
+    }
+    if (!largest)
         return "";
-    const osc_cost *cost = &s.costs[order.at[0]];
-    double share = tally->corrected ? cost->estimate_ns / tally->total.estimate_ns
-                                    : cost->self_ns / osc_tally_whole_ns(tally);
-    return osc_arena_printf(view->scratch, "; %s takes %s%.0f%%", s.groups.labels.at[order.at[0]],
-                            tally->corrected ? "about " : "", share * 100);
+    return osc_arena_printf(view->scratch, "; %s takes %s%.0f%%%s", largest,
+                            corrected ? "about " : "", most * 100,
+                            on_device ? " of the device's time" : "");
 }

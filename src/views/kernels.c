@@ -37,14 +37,17 @@ void osc_view_kernels(const osc_view *view)
         osc_cost_add(&costs.at[id], &tally->kernels[s]);
     }
 
-    size_t rows = osc_screen_rows(view->screen, OSC_BY_KERNEL, 4);
+    size_t rows = osc_screen_rows(view->screen, OSC_BY_KERNEL, 3);
+    double runs = osc_view_runs_averaged(view);
     if (!names.len) {
         if (view->screen->by & OSC_BY_KERNEL)
             osc_report_note(view->report, "The selected runs have no device events.");
         return;
     }
     osc_table *screen =
-        rows ? osc_report_screen(view->report, "Device kernel,Calls,Total,Share") : NULL;
+        rows ? osc_report_screen(view->report, runs > 1 ? "Device kernel,Calls/run,Time/run,Share"
+                                                        : "Device kernel,Calls,Time,Share")
+             : NULL;
     osc_ids order = osc_rank_costs(view->scratch, &names, costs.at, true, false);
     osc_cost rest = {0};
     for (size_t i = 0; i < order.len; i++) {
@@ -54,12 +57,12 @@ void osc_view_kernels(const osc_view *view)
         OSC_CELLS(data, osc_text(names.at[order.at[i]]), figures[0], figures[1], figures[2]);
         if (i < rows)
             OSC_CELLS(screen, osc_text(short_name(view->scratch, names.at[order.at[i]])),
-                      figures[0], figures[1], figures[2]);
+                      osc_count(cost->calls / runs), osc_time(cost->device_ns / runs), figures[2]);
         else
             osc_cost_add(&rest, cost);
     }
     if (order.len > rows)
         OSC_CELLS(screen, osc_text(osc_arena_printf(view->scratch, "(%zu more)", order.len - rows)),
-                  osc_count(rest.calls), osc_time(rest.device_ns),
+                  osc_count(rest.calls / runs), osc_time(rest.device_ns / runs),
                   osc_share(rest.device_ns / tally->total.device_ns));
 }

@@ -39,10 +39,10 @@ static void add_profiler_cost(const osc_view *view, double unprofiled_ns)
     const char *cost = ratio >= 2 ? osc_arena_printf(view->scratch, "%.1f times as long", ratio)
                        : ratio > 1.02
                            ? osc_arena_printf(view->scratch, "%.0f%% more", 100 * (ratio - 1))
-                           : "a cost lost in the noise";
-    osc_report_line(view->report, "Profiler", "%s a run with it on (%s), %s; %s",
-                    osc_show_time(profiled_ns).text,
-                    osc_show_many(tally->runs, "separate run").text, cost,
+                       : ratio > 0.9 ? "a cost lost in the noise"
+                                     : "which is less: the machine's speed is drifting";
+    osc_report_line(view->report, "Profiler", "%s a run with it on, %s; %s",
+                    osc_show_time(profiled_ns).text, cost,
                     tally->corrected ? "estimates allow for it" : "times below are as recorded");
 }
 
@@ -92,6 +92,9 @@ void osc_view_measured(const osc_view *view, const char *model_path, const osc_l
             "The median is uncertain: its 95%% interval is %s to %s. A quieter machine or "
             "a longer --time narrows it.",
             osc_show_time(run_ns->median_low).text, osc_show_time(run_ns->median_high).text);
+    if (latency->other_cores >= 0.5)
+        osc_report_note(report, "Other processes kept %.1f cores busy during the measurement.",
+                        latency->other_cores);
     if (latency->hit_sample_limit)
         osc_report_note(report, "Measuring stopped at the limit of %s.",
                         osc_show_many(run_ns->count, "run").text);

@@ -55,7 +55,10 @@ void osc_view_memory(const osc_view *view)
         osc_buf_printf(&line, "%s%s peaks at %s in %s", i ? "; " : "",
                        osc_provider_label(view->scratch, osc_trace_text(trace, node->provider)),
                        osc_show_bytes((double)peak->peak_bytes).text,
-                       osc_trace_text(trace, node->name));
+                       osc_trace_text(trace, osc_starts(osc_trace_text(trace, node->name),
+                                                        osc_trace_text(trace, node->provider))
+                                                 ? node->provider
+                                                 : node->name));
     }
     osc_ids order = {0};
     for (uint32_t i = 0; i < trace->growths.len; i++)
@@ -65,6 +68,6 @@ void osc_view_memory(const osc_view *view)
         add_mark(view, data, i < rows ? screen : NULL, "growth", &trace->growths.at[order.at[i]]);
     if (order.len)
         osc_buf_printf(&line, "; grows in %s", osc_show_many(order.len, "node").text);
-    if (line.len && !rows)
+    if (line.len && !view->screen->by && !view->facts->live)
         osc_report_line(view->report, "Arena", "%s (--by memory)", osc_buf_string(&line));
 }

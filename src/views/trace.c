@@ -44,6 +44,11 @@ static void note_structure(const osc_view *view, const osc_texts *providers)
         osc_report_note(report, "%s outside any finished run %s.",
                         osc_show_many(t->strays.node_count, "node event").text,
                         t->strays.selected ? "counted too" : "left out; --select all counts them");
+    for (size_t p = 0; p < t->phases.len; p++)
+        if (t->phases.at[p].failed)
+            osc_report_note(report, "%s failed part of the way%s.",
+                            osc_show_many(t->phases.at[p].runs, "run").text,
+                            t->phases.at[p].selected_runs ? "" : ", and did not count");
     if (t->guessed_nodes)
         osc_report_note(report,
                         "%s ran on pool threads while several runs were in flight: totals over all "
@@ -102,10 +107,7 @@ static void add_headline(const osc_view *view)
     const char *name = osc_basename(trace->sessions.at[0].file);
     if (trace->sessions.len > 1)
         name = osc_arena_printf(view->scratch, "%zu profiles", trace->sessions.len);
-    osc_tally main = *view->tally;
-    if (t->ranked_phases.len > 1 &&
-        !osc_tally_runs(view->scratch, t, t->ranked_phases.at[0], &main))
-        return;
+    const osc_tally main = view->facts->scopes.at[0].steps.tally;
     osc_view of_main = *view;
     of_main.tally = &main;
     const char *largest = osc_view_largest_op(&of_main);
@@ -113,15 +115,19 @@ static void add_headline(const osc_view *view)
         osc_report_headline(view->report, "%s: no finished run%s", name, largest);
         return;
     }
+    if (osc_timeline_is_scattered(t)) {
+        const osc_summary *all = &view->tally->run_ns;
+        osc_report_headline(view->report, "%s: %s to %s a run over %s, profiler on (median %s)%s",
+                            name, osc_show_time(all->min).text, osc_show_time(all->max).text,
+                            osc_show_many(t->ranked_phases.len, "shape").text,
+                            osc_show_time(all->median).text, osc_view_largest_op(view));
+        return;
+    }
     const osc_phase *phase = &t->phases.at[t->ranked_phases.len ? t->ranked_phases.at[0] : 0];
-    const char *kind = t->phases.len > 1 || phase->grows
+    const char *kind = t->phases.len > 1 || phase->grows || phase->failed
                            ? osc_arena_printf(view->scratch, "%s ", phase->name)
                            : "";
-    bool cold = true;
-    for (size_t r = 0; r < t->runs.len; r++)
-        cold &= !t->runs.at[r].selected || &t->phases.at[t->runs.at[r].phase] != phase ||
-                t->runs.at[r].warmup;
-    cold &= trace->sessions.at[0].starts_cold;
+    bool cold = view->facts->scopes.at[0].steps.cold;
     if (main.runs == 1)
         osc_report_headline(view->report, "%s: one %s%srun of %s, profiler on%s", name,
                             cold ? "cold " : "", kind, osc_show_time(main.run_ns.median).text,
@@ -152,13 +158,14 @@ static void add_lines(const osc_view *view, double first_ns)
     if (t->runs.len < 2)
         return;
     line.len = 0;
+    bool alike = t->ranked_phases.len == 1 || osc_timeline_is_scattered(t);
     osc_buf_printf(&line, "%s of %s counted%s; the first took %s",
                    osc_show_count((double)t->selected_runs).text,
                    osc_show_count((double)t->runs.len).text,
                    t->overlapping_runs ? ", several at a time" : "", osc_show_time(first_ns).text);
-    if (t->ranked_phases.len == 1 && !isnan(run_ns->p90))
+    if (alike && !isnan(run_ns->p90))
         osc_buf_printf(&line, "; p90 %s", osc_show_time(run_ns->p90).text);
-    if (t->ranked_phases.len == 1 && !isnan(run_ns->p99))
+    if (alike && !isnan(run_ns->p99))
         osc_buf_printf(&line, ", p99 %s", osc_show_time(run_ns->p99).text);
     osc_report_line(view->report, "Runs", "%s", osc_buf_string(&line));
 }
@@ -169,6 +176,8 @@ void osc_view_trace_latency(const osc_view *view)
     double first_ns = t->runs.len ? (double)t->runs.at[0].dur_ns : NAN;
     osc_table *record = osc_view_latency_record(view->report, true, first_ns, &view->tally->run_ns);
     osc_record_add(record, "mixed_phases", osc_flag(t->ranked_phases.len > 1));
+    if (!t->trace->sessions.len)
+        return;
     add_headline(view);
     add_lines(view, first_ns);
 }

@@ -3,9 +3,7 @@
 #define OSC_VIEWS_VIEWS_H
 
 #include "analysis/inputs.h"
-#include "analysis/tally.h"
-#include "measure/latency.h"
-#include "report/report.h"
+#include "rules/rules.h"
 
 typedef enum {
     OSC_BY_OP = 1 << 0,
@@ -16,6 +14,10 @@ typedef enum {
     OSC_BY_RUN = 1 << 5,
     OSC_BY_MEMORY = 1 << 6,
     OSC_BY_INPUT = 1 << 7,
+    OSC_BY_FINDING = 1 << 8,
+    OSC_BY_WORK = 1 << 9,
+    OSC_BY_GRAPH = 1 << 10,
+    OSC_BY_ATTENTION = 1 << 11,
 } osc_by;
 
 /* What --by and --top asked for. Zeros give the default screen. */
@@ -36,17 +38,29 @@ static inline size_t osc_screen_rows(const osc_screen *screen, osc_by table, siz
 
 static inline bool osc_screen_in_csv(const osc_screen *screen, osc_by table)
 {
-    return screen->by ? (screen->by & table) != 0 : table == OSC_BY_OP;
+    /* The operators' data has the columns of the work table. */
+    unsigned by = !screen->by || screen->by & OSC_BY_WORK ? screen->by | OSC_BY_OP : screen->by;
+    return (by & table) != 0;
 }
 
 /* What the views of a trace work on. */
 typedef struct {
     osc_report *report;
     const osc_screen *screen;
+    const osc_facts *facts;
     const osc_timeline *timeline;
     const osc_tally *tally; /* of all that is selected */
     osc_arena *scratch;
 } osc_view;
+
+/* What a screen table divides by. Runs of different phases are never averaged, but totalled. */
+static inline double osc_view_runs_averaged(const osc_view *view)
+{
+    const osc_timeline *t = view->timeline;
+    return t->ranked_phases.len != 1 || (t->strays.selected && t->strays.count)
+               ? 1
+               : (double)t->selected_runs;
+}
 
 /* The `trace` record, and the notes on what the trace lacks. */
 void osc_view_trace(const osc_view *view);
@@ -57,6 +71,20 @@ void osc_view_trace_latency(const osc_view *view);
 /* Time by operator, module, provider and node. */
 void osc_view_breakdowns(const osc_view *view);
 void osc_view_kernels(const osc_view *view);
+
+void osc_view_findings(const osc_view *view, const osc_findings *findings);
+void osc_view_graph(const osc_view *view);
+void osc_view_attention(const osc_view *view);
+void osc_view_work(const osc_view *view);
+
+/* The cells of the columns OSC_WORK_COLUMNS. */
+enum { OSC_WORK_CELLS = 5 };
+#define OSC_WORK_COLUMNS "flops,bytes,gflop_s,gb_s,bound"
+void osc_view_work_cells(const osc_view *view, const osc_cost *cost,
+                         osc_cell cells[OSC_WORK_CELLS]);
+
+/* The `placements` list, and the headline if a log is all there is. */
+void osc_view_log(const osc_view *view);
 
 /* The `phases` and `runs` lists. */
 void osc_view_runs(const osc_view *view);

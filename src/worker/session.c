@@ -4,6 +4,7 @@
 #include "host/machine.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 static void log_message(void *context, unsigned severity, const char *category, const char *id,
                         const char *location, const char *message)
@@ -48,11 +49,20 @@ static osc_status set_options(osc_state *state, const osc_setup *setup, osc_erro
     OSC_CALL(state, CreateRunOptions, &state->run_options);
     if (setup->threads)
         OSC_CALL(state, SetIntraOpNumThreads, state->options, setup->threads);
-    if (setup->opt_level >= 0)
-        OSC_CALL(state, SetSessionGraphOptimizationLevel, state->options,
-                 (unsigned)setup->opt_level);
+    if (setup->opt_level >= 0 && OSC_ORT(&state->ort, err, SetSessionGraphOptimizationLevel,
+                                         state->options, (unsigned)setup->opt_level) != OSC_OK)
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "ONNX Runtime %s does not have this --opt-level; use extended or all",
+                        state->ort.version);
     if (setup->profile_prefix)
         OSC_CALL(state, EnableProfiling, state->options, setup->profile_prefix);
+    if (setup->optimized_path) {
+        OSC_CALL(state, SetOptimizedModelFilePath, state->options, setup->optimized_path);
+        OSC_CALL(state, SetSessionLogSeverityLevel, state->options, OSC_ORT_LOG_INFO);
+    }
+    /* CUDA's attention nodes then print the kernel that they chose, which needs no CUPTI. */
+    if (setup->profile_prefix)
+        setenv("ORT_ENABLE_ATTENTION_KERNEL_DEBUG_INFO", "1", 1);
     osc_pairs config = osc_split_pairs(&state->arena, &setup->config);
     for (size_t i = 0; i < config.keys.len; i++)
         OSC_CALL(state, AddSessionConfigEntry, state->options, config.keys.at[i],

@@ -1,0 +1,68 @@
+/* Runs the analyses in order, and chooses the phases to judge. */
+#include "analysis/facts.h"
+
+#include "measure/provider.h"
+
+#include <math.h>
+
+enum { MOST_SCOPES = 3 };
+#define LEAST_SCOPE_SHARE 0.1
+
+static bool has_asynchronous_nodes(const osc_timeline *t)
+{
+    for (uint32_t p = 0; p < t->places.len; p++)
+        if ((!p || osc_place_subject(t, p)->provider != osc_place_subject(t, p - 1)->provider) &&
+            osc_provider_is_asynchronous(osc_place_provider(t, p)))
+            return true;
+    return false;
+}
+
+static bool make_tally(osc_arena *arena, const osc_facts *facts, const osc_op_class *classes,
+                       uint32_t phase, osc_tally *tally)
+{
+    const osc_timeline *t = facts->timeline;
+    if (!osc_tally_runs(arena, t, phase, tally))
+        return false;
+    osc_tally_work(arena, t, &facts->join, classes, phase, tally);
+    /* Host times on a device are not parts of the run, so they cannot be scaled to it. */
+    bool scalable = facts->live && !has_asynchronous_nodes(t);
+    osc_tally_correct(arena, t, scalable ? facts->live->latency->run_ns.median : NAN, tally);
+    return !arena->failed;
+}
+
+static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *classes,
+                      uint32_t phase)
+{
+    const osc_timeline *t = facts->timeline;
+    osc_scope scope;
+    osc_tally tally = facts->tally;
+    bool is_all =
+        phase == OSC_NONE || (t->ranked_phases.len == 1 && t->ranked_phases.at[0] == phase &&
+                              !(t->strays.selected && t->strays.count));
+    if ((!is_all && !make_tally(arena, facts, classes, phase, &tally)) ||
+        !osc_steps_build(arena, t, classes, phase, &tally, &scope.steps))
+        return;
+    scope.steps.phase = phase != OSC_NONE && t->phases.len > 1 ? t->phases.at[phase].name : NULL;
+
+    scope.attention = osc_find_attention(arena, t, &facts->join, &scope.steps);
+    OSC_PUSH(arena, facts->scopes, scope);
+}
+
+osc_status osc_facts_gather(osc_arena *arena, osc_facts *facts, osc_error *err)
+{
+    const osc_timeline *t = facts->timeline;
+    const osc_op_class *classes = osc_classify_places(arena, t);
+    if (!classes || !osc_join_build(arena, t, facts->source, facts->optimized, &facts->join) ||
+        !make_tally(arena, facts, classes, OSC_NONE, &facts->tally))
+        return OSC_FAIL_MEMORY(err);
+
+    double all_ns = facts->tally.run_ns.mean * (double)facts->tally.runs;
+    const osc_ids *ranked = &t->ranked_phases;
+    bool scattered = osc_timeline_is_scattered(t);
+    if (!ranked->len || scattered)
+        add_scope(arena, facts, classes, OSC_NONE);
+    for (size_t i = 0; !scattered && i < OSC_MIN(ranked->len, MOST_SCOPES); i++)
+        if (!i || t->phases.at[ranked->at[i]].selected_ns >= LEAST_SCOPE_SHARE * all_ns)
+            add_scope(arena, facts, classes, ranked->at[i]);
+    return osc_arena_status(arena, err);
+}

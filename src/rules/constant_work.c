@@ -1,0 +1,118 @@
+/* Work on weights that is done again in every run. */
+#include "rules/case.h"
+
+#include "analysis/groups.h"
+
+/* Packing a weight costs about as much as multiplying 5 rows by it: with 4 rows, the MatMuls of a
+ * 512-wide stack took 209 us unpacked and 89 us prepacked. */
+#define ROWS_AS_DEAR_AS_PACKING 5.0
+
+static bool is_listed_weight(const osc_model *model, uint32_t value)
+{
+    const osc_node *producer = osc_value_producer(model, value);
+    if (producer && osc_among(producer->op, "Transpose Reshape Cast"))
+        value = osc_node_input(producer, 0);
+    return value != OSC_NONE && model->values.at[value].is_input &&
+           model->values.at[value].weight != OSC_NONE && model->ir_version >= 4;
+}
+
+/* Whether an input is a weight that ORT must treat as variable. Without the model, the sign is a
+ * matrix or a filter that no node makes and that the trace does not count as a parameter. */
+static bool takes_loose_weight(const osc_case *c, const osc_step *step, uint32_t input)
+{
+    const osc_shape *shape = osc_step_input(step, input);
+    const osc_model *model;
+    const osc_node *node = osc_join_node(&c->facts->join, step->place, &model);
+    if (node)
+        return is_listed_weight(model, osc_node_input(node, input));
+    const osc_step *user = input ? step : step->next;
+    bool weight_like =
+        user && (user->kind == OSC_OP_CONV ? shape->rank >= 3
+                                           : user->kind == OSC_OP_MATMUL && shape->rank == 2);
+    bool made = input < step->in.len && step->from[input] &&
+                !(osc_same(step->op, "Transpose") && osc_same(step->from[input]->op, "Transpose"));
+    return !c->facts->source && weight_like && !made && step->site->parameter_bytes == 0 &&
+           (input || (user->in.len > 1 && user->from[1] == step));
+}
+
+static void check_loose_weights(osc_case *c)
+{
+    osc_suspects loose = {0};
+    OSC_EACH_STEP (c->steps, step) {
+        const osc_shape *result = osc_step_output(step, 0);
+        double rows = osc_shape_elements(result) /
+                      (double)osc_shape_dim(result, step->kind == OSC_OP_CONV ? 1 : -1);
+        if (osc_same(step->op, "Transpose") && takes_loose_weight(c, step, 0))
+            osc_suspect(c, &loose, step, 1);
+        else if ((step->kind == OSC_OP_MATMUL || step->kind == OSC_OP_CONV) && step->on_cpu &&
+                 rows > 0 && takes_loose_weight(c, step, 1))
+            osc_suspect(c, &loose, step,
+                        ROWS_AS_DEAR_AS_PACKING / (ROWS_AS_DEAR_AS_PACKING + rows));
+        else if (c->facts->source && osc_same(step->op, "BatchNormalization") &&
+                 takes_loose_weight(c, step, 1))
+            osc_suspect(c, &loose, step, 1);
+    }
+    /* One such matrix may well be data; a stack of them is a network's layers. */
+    if (!osc_matters(c, &loose) || (!c->facts->source && loose.steps.len < 3))
+        return;
+    osc_raise(
+        c,
+        &(osc_draft){
+            .suspects = &loose,
+            .message = osc_say(c,
+                               "The weights of %s (%s) %s graph inputs, so ONNX Runtime cannot "
+                               "fold or prepack them, and prepares "
+                               "them again in every run.",
+                               osc_say_ops(c, &loose), osc_show_many(loose.steps.len, "node").text,
+                               c->facts->source ? "are listed as" : "seem to be"),
+            .fix = osc_say(
+                c,
+                "Export with keep_initializers_as_inputs=False, or drop them from the inputs:\n"
+                "import onnx; m = onnx.load(%s); weights = {w.name for w in m.graph.initializer}\n"
+                "kept = [i for i in m.graph.input if i.name not in weights]; del m.graph.input[:]\n"
+                "m.graph.input.extend(kept); onnx.save(m, \"fixed.onnx\")",
+                osc_say_model(c))});
+}
+
+static void check_unfolded(osc_case *c)
+{
+    osc_suspects fixed = {0};
+    OSC_EACH_STEP (c->steps, step)
+        if (step->site->activation_bytes == 0 && step->site->parameter_bytes > 0 &&
+            step->kind != OSC_OP_CONTROL && step->kind != OSC_OP_VIEW &&
+            osc_shape_elements(osc_step_output(step, 0)) > 0 &&
+            !osc_mentions(step->op, "Random Multinomial Bernoulli") &&
+            !osc_is_partition(c->timeline, step->place))
+            osc_suspect(c, &fixed, step, 1);
+    if (osc_matters(c, &fixed))
+        osc_raise(
+            c,
+            &(osc_draft){
+                .suspects = &fixed,
+                .message = osc_say(
+                    c, "%s (%s) reads only weights, and so computes the same result in every run.",
+                    osc_say_ops(c, &fixed), osc_show_many(fixed.steps.len, "node").text),
+                .fix = "Leave graph optimization on, or store the result when exporting. ONNX "
+                       "Runtime folds a DequantizeLinear only "
+                       "when told to, at the price of float weights in memory:\n"
+                       "options.add_session_config_entry(\"session.disable_quant_qdq\", \"1\")"});
+}
+
+static void check(osc_case *c)
+{
+    check_unfolded(c);
+    check_loose_weights(c);
+}
+
+const osc_rule osc_rule_constant_work = {
+    .id = "constant-work",
+    .summary = "The same result is computed from weights in every run.",
+    .evidence = "A node has only constant inputs; or weights are listed as graph inputs, which "
+                "keeps them from being folded and prepacked. Without the model, the sign of the "
+                "second is three or more weight-shaped operands that no node makes.",
+    .stake = "The constant nodes, and an estimate of the part of each MatMul or Conv that goes "
+             "into packing its weight.",
+    .advice = "Remove initializers from the graph inputs, and fold constants when exporting.",
+    .each_phase = true,
+    .check = check,
+};

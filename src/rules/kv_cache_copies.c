@@ -1,0 +1,57 @@
+/* A KV cache that is copied in every step. */
+#include "rules/case.h"
+
+/* [batch, heads, 1, keys, size] repeated along its third axis, once for each query head. */
+static bool repeats_heads(const osc_step *step)
+{
+    const osc_shape *in = osc_step_input(step, 0), *out = osc_step_output(step, 0);
+    return osc_step_is(step, "Expand Tile") && in->rank == 5 && out->rank == 5 &&
+           in->dims[2] == 1 && out->dims[2] > 1 && in->dims[3] == out->dims[3] &&
+           osc_dtype_is_float(in->type);
+}
+
+static void check(osc_case *c)
+{
+    int64_t keys = 0;
+    for (size_t i = 0; i < c->attention->len; i++)
+        if (c->attention->at[i].queries < c->attention->at[i].keys)
+            keys = OSC_MAX(keys, c->attention->at[i].keys);
+    osc_suspects copies = {0};
+    double bytes = 0;
+    bool repeats = false;
+    OSC_EACH_STEP (c->steps, step) {
+        const osc_step *before = osc_step_before(step, 0, "Reshape Unsqueeze");
+        bool turns = osc_same(step->op, "Transpose") && before &&
+                     (repeats_heads(before) || osc_step_extends_cache(before, false));
+        if (!c->attention->len ||
+            !(repeats_heads(step) || (keys && (turns || osc_step_extends_cache(step, false)))))
+            continue;
+        repeats |= repeats_heads(step);
+        osc_suspect(c, &copies, step, 1);
+        bytes += osc_shape_bytes(osc_step_output(step, 0)) * step->cost.calls;
+    }
+    if (osc_matters(c, &copies))
+        osc_raise(c, &(osc_draft){
+                         .suspects = &copies,
+                         .message = osc_say(c,
+                                            "%s (%s) copies %s of keys and values in every run%s. "
+                                            "That grows with the context.",
+                                            osc_say_ops(c, &copies),
+                                            osc_show_many(copies.steps.len, "node").text,
+                                            osc_show_bytes(bytes).text,
+                                            repeats ? ", repeating them for each query head" : ""),
+                         .fix = "Export with GroupQueryAttention, which reads the cache in place:\n"
+                                "python -m onnxruntime_genai.models.builder -m MODEL_NAME -o "
+                                "FOLDER -p fp32 -e cpu"});
+}
+
+const osc_rule osc_rule_kv_cache_copies = {
+    .id = "kv-cache-copies",
+    .summary = "The KV cache is copied in every step.",
+    .evidence = "In a model with attention: a Concat that appends to a longer cache, an Expand "
+                "that repeats its heads, or a Transpose of the result.",
+    .stake = "The time of those nodes.",
+    .advice = "Use GroupQueryAttention, with past and present bound to one buffer.",
+    .each_phase = true,
+    .check = check,
+};

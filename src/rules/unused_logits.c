@@ -1,0 +1,70 @@
+/* A prefill that computes logits for every position. */
+#include "rules/case.h"
+
+enum { LEAST_VOCABULARY = 2048, WIDTHS_ALONE = 8, WIDTHS_WITH_CACHE = 2 };
+
+static bool keeps_a_cache(const osc_case *c)
+{
+    const osc_model *model = c->facts->source;
+    for (size_t i = 0; model && i < model->graphs.at[OSC_MAIN_GRAPH].outputs.len; i++)
+        if (osc_mentions(model->values.at[model->graphs.at[OSC_MAIN_GRAPH].outputs.at[i]].name,
+                         "present past cache"))
+            return true;
+    for (size_t i = 0; i < c->attention->len; i++)
+        if (c->attention->at[i].has_cache)
+            return true;
+    OSC_EACH_STEP (c->steps, step)
+        if (osc_step_extends_cache(step, true))
+            return true;
+    return false;
+}
+
+static void check(osc_case *c)
+{
+    const osc_step *head = NULL;
+    OSC_EACH_STEP (c->steps, step)
+        if (step->kind == OSC_OP_MATMUL || step->kind == OSC_OP_CONV ||
+            step->kind == OSC_OP_ATTENTION)
+            head = step;
+    if (!head || head->kind != OSC_OP_MATMUL ||
+        (!(head->cost.weight_bytes > 0) && osc_step_input(head, 1)->rank != 2))
+        return;
+    const osc_shape *logits = osc_step_output(head, 0);
+    if (logits->rank == 2 && osc_step_is(head->next, "Reshape"))
+        logits = osc_step_output(head->next, 0);
+    int64_t positions = osc_shape_dim(logits, 1), vocabulary = osc_shape_dim(logits, 2);
+    int64_t width = osc_shape_dim(osc_step_input(head, 0), -1);
+    bool cached = keeps_a_cache(c);
+    if (logits->rank != 3 || positions < 2 || width < 1 ||
+        (cached ? vocabulary / WIDTHS_WITH_CACHE < width
+                : vocabulary / WIDTHS_ALONE < width || vocabulary < LEAST_VOCABULARY))
+        return;
+    osc_suspects suspects = {0};
+    osc_suspect(c, &suspects, head, 1 - 1 / (double)positions);
+    if (osc_matters(c, &suspects))
+        osc_raise(
+            c, &(osc_draft){
+                   .suspects = &suspects,
+                   /* Attention with no cache is a masked or a speech model's, which uses every
+                      position. */
+                   .inherent = c->attention->len && !cached,
+                   .message = osc_say(c,
+                                      "%s computes %s logits for each of %s positions. Generation "
+                                      "reads only the last position's.",
+                                      head->name, osc_show_count((double)vocabulary).text,
+                                      osc_show_count((double)positions).text),
+                   .fix = "Unless you score every position, slice before the head when exporting:\n"
+                          "logits = lm_head(hidden_states[:, -1:])  # in transformers: "
+                          "logits_to_keep=1"});
+}
+
+const osc_rule osc_rule_unused_logits = {
+    .id = "unused-logits",
+    .summary = "A prefill computes logits for every position, though only the last is used.",
+    .evidence = "The last MatMul widens several positions to a vocabulary. In a model with "
+                "attention and no KV cache, which may need them all, it is only info.",
+    .stake = "That MatMul, less one position of it.",
+    .advice = "Slice the last position before the language-model head.",
+    .each_phase = true,
+    .check = check,
+};
