@@ -33,6 +33,9 @@ lint:
 		CMAKE_FLAGS="-DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON"
 	@scripts/lint.sh build/strict
 
+docs/rules.md: all
+	$(BUILD)/ortscope explain all -o $@
+
 format:
 	git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
 	build/venv/bin/ruff check --quiet --select I --fix

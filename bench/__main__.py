@@ -13,6 +13,8 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "harness": latency.harness_cost,
     "correction": latency.correction,
     "trace": reading.large_trace,
+    "graph": reading.large_graph,
+    "healthy": latency.no_false_alarm,
 }
 
 

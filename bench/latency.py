@@ -99,3 +99,11 @@ def correction() -> Iterator[Result]:
         yield Result(
             f"MatMul's share among tiny nodes on {release}", figure, "within 10 points", met
         )
+
+
+def no_false_alarm() -> Iterator[Result]:
+    for release in ("1.13.1", "1.24.3", "1.31.1"):
+        result = ortscope("profile", model("resnet50"), "--ort", release, "--threads", 1)
+        alarms = [found["rule"] for found in result["findings"] if found["severity"] != "info"]
+        name = f"findings above info for resnet50 on one thread, {release}"
+        yield Result(name, ", ".join(alarms) or "none", "none", not alarms)

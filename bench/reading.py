@@ -73,3 +73,13 @@ def large_trace() -> Iterator[Result]:
     figure = f"{ours.peak_mib:.0f} MiB against {python.peak_mib:.0f} MiB"
     yield Result(f"{name}, peak memory", figure, "96 MiB", ours.peak_mib <= 96)
     yield Result("ten times the events", f"{growth:.1f} times as long", "11 times", growth <= 11)
+
+
+def large_graph() -> Iterator[Result]:
+    """The limit on data covers all private memory, and not the mapped file."""
+    path, trace = model("llama135m"), WORK / "empty.json"
+    trace.write_text("[]")
+    command = f'ulimit -d {50 * 1024}; exec "$0" report "$1" --model "$2"'
+    (used,) = best(["sh", "-c", command, BINARY, trace, path])
+    name = f"reading llama135m's graph ({path.stat().st_size / 1e6:.0f} MB) within 50 MiB"
+    yield Result(name, f"{used.cpu_s:.3f} s", "0.1 s", used.cpu_s < 0.1)

@@ -67,3 +67,11 @@ def library(release):
 
 def by(rows, key):
     return {row[key]: row for row in rows}
+
+
+def finding(result, rule):
+    return next((f for f in result["findings"] if f["rule"] == rule), None)
+
+
+def alarms(result):
+    return {f["rule"] for f in result["findings"] if f["severity"] != "info"}

@@ -3,7 +3,7 @@
 import pytest
 
 import traces
-from harness import ROOT, by, report, run
+from harness import ROOT, alarms, by, finding, report, run
 
 CORPUS = ROOT.parent / "shared" / "traces"
 PROFILES = sorted(
@@ -44,3 +44,45 @@ def test_dispatches_reach_their_run_whatever_their_clock(name):
     counts = {sum(k["calls"] for k in report(path, "--select", n)["kernels"]) for n in (4, 7, 12)}
     assert len(counts) == 1 and counts.pop() > 0
     assert [p["phase"] for p in report(path)["phases"]] == ["prefill", "decode"]
+
+
+@pytest.mark.parametrize("path", sorted(CORPUS.glob("webgpu/native/*")), ids=lambda p: p.name)
+def test_webgpu_verdicts(path):
+    result = report(path)
+    assert bool(finding(result, "shader-recompile")) == path.name.startswith("recompile")
+    assert bool(finding(result, "cpu-fallback")) == path.name.startswith("fallback")
+    assert path.name.startswith("healthy") or alarms(result) & {"shader-recompile", "cpu-fallback"}
+
+
+@pytest.mark.parametrize(
+    ("name", "found", "alarming"),
+    [
+        ("cuda-cupti-yolov8n-a.json.gz", "cold-start", "cpu-fallback"),
+        ("cuda-cupti-yolov8n-b.json.gz", "underused-gpu", "cpu-fallback"),
+        ("cuda-groupnorm-memcpy.json", "host-device-copies", "cpu-fallback"),
+        ("cuda-loop.json", "cold-start", ""),
+        ("cuda-scan-memcpy.json", "", "host-device-copies"),
+        ("dml-sequencemap-loop.json", "", ""),
+        ("dml-bernoulli-memcpy.json", "", "host-device-copies"),
+        ("openvino-split.json", "graph-partitions", ""),
+        ("tensorrt-add.json", "cold-start", ""),
+        ("coreml-five-partitions.json", "", "cpu-fallback graph-partitions"),
+        ("coreml-two-partitions.json", "cold-start", "cpu-fallback graph-partitions"),
+        ("coreml-five-partitions-verbose.log", "", "cpu-fallback graph-partitions"),
+        ("tensorrt-missing-verbose.log", "", "provider-not-used"),
+        ("vulkan-llm-gqa-on-cpu.json", "", "cpu-fallback graph-partitions"),
+        (
+            "cpu-tableformer-decode.json.gz",
+            "profiler-overhead unfused-attention",
+            "kv-cache-copies",
+        ),
+        ("cpu-parakeet-encoder-int8.json.gz", "", "quantized-slow-path"),
+        ("cpu-parakeet-decoder-int8.json.gz", "", ""),
+        ("cpu-resnet50-int8-base.json.gz", "", "quantized-slow-path"),
+        ("cpu-resnet50-int8-fused-224.json", "", ""),
+    ],
+)
+def test_the_known_faults_and_no_others(name, found, alarming):
+    result = report(CORPUS / "public" / name)
+    assert alarms(result) == set(alarming.split())
+    assert all(finding(result, rule) for rule in found.split())

@@ -72,6 +72,7 @@ def external(save):
 def test_external_data(external):
     data = external.with_name("weights.bin")
     assert profile(external)["ops"]
+    refuses(external, "--save-trace", data, saying=["overwritten"], status=2)
     os.truncate(data, 20000)
     refuses(external, saying=["weights.bin", "20000", "again"])
     data.unlink()

@@ -69,6 +69,8 @@ def test_ids_cover_their_table_and_stay_inside(count_true):
         (["past=0"], 128, 0),
         (["seq=3", "past=20"], 3, 20),
         (["total=50"], 1, 49),
+        (["total=1"], 1, 0),
+        (["total=1", "seq=1"], 1, 0),
     ],
 )
 def test_a_cache_is_consistent(flags, fresh, past, save):
@@ -107,6 +109,9 @@ def test_weights_fix_the_sizes_of_an_audio_front_end(save):
         ("audio", ["batch", "n"], [1, 80000]),
         ("x", ["batch", "seq", "seq / 2"], [1, 128, 64]),
         ("x", [], []),
+        ("x", ["s0", 3, "32*s1", "32*s2"], [1, 3, 224, 224]),
+        ("x", ["dynamic", 3, "dynamic", "dynamic"], [1, 3, 224, 224]),
+        ("x", ["T", "N", 4], [128, 1, 4]),
     ],
 )
 def test_sizes_suit_what_an_axis_is(name, declared, chosen, save):
@@ -218,3 +223,41 @@ def test_a_cut_off_archive(mlp, tmp_path):
     for size in range(2, len(whole), 37):
         (tmp_path / "i.npz").write_bytes(whole[:size])
         fails("profile", mlp, "--inputs", tmp_path / "i.npz", saying=["i.npz", "damaged"])
+
+
+def chosen(save, **inputs):
+    g = Graph()
+    outputs = [(g.op("Identity", g.input(name, *spec)), spec[1]) for name, spec in inputs.items()]
+    return by(profile(save(g.model(*outputs)))["inputs"], "name")
+
+
+def test_a_vector_follows_the_batch_and_counts_the_sequence(save):
+    rows = chosen(
+        save,
+        length=(["length_dynamic_axes_1"], T.INT64),
+        audio_signal=(["b", 80, "frames"], T.FLOAT),
+    )
+    assert rows["audio_signal"]["shape"] == [1, 80, 128]
+    assert (rows["length"]["shape"], rows["length"]["values"]) == ([1], "all 128")
+
+
+def test_only_whole_words_name_a_role(save):
+    rows = chosen(save, masked_image=([1, 3, 8, 8], T.FLOAT), paddingMask=([1, 8], T.INT64))
+    assert [row["values"] for row in rows.values()] == ["random in [-1, 1)", "all 1"]
+
+
+def test_a_position_table_that_the_graph_slices(save):
+    g = Graph()
+    ids = g.input("ids", ["b", "seq"], T.INT64)
+    length = g.op("Slice", g.op("Shape", ids), g.ints([1]), g.ints([2]))
+    x = g.op(
+        "Add",
+        g.op("Gather", g.weight(500, 8), ids),
+        g.op("Slice", g.weight(77, 8), g.ints([0]), length),
+    )
+    assert shapes(profile(save(g.model(x)))) == {"ids": [1, 77]}
+
+
+def test_a_spare_array_is_passed_over(mlp, tmp_path):
+    np.savez(tmp_path / "i.npz", label=np.ones(2), x=np.ones((2, 64), "f"))
+    assert '"label"' in profile(mlp, "--inputs", tmp_path / "i.npz")["notes"][0]

@@ -120,3 +120,15 @@ def test_the_demos_fallback_model(tmp_path):
         [sys.executable, ROOT / "scripts/demo_model.py", tmp_path / "m.onnx"], check=True
     )
     assert "layers.*.up_proj" in by(profile(tmp_path / "m.onnx")["modules"], "module")
+
+
+def test_the_profilers_gaps_are_not_charged_to_a_loop(save):
+    def step(body, _, state):
+        for i in range(200):
+            state = body.op(["Sin", "Cos"][i % 2], state)
+        return state
+
+    g = models.Graph()
+    result = profile(save(g.model(models.loop(g, 2, g.input("x", [64]), step))), runs=30)
+    row = by(result["ops"], "op")["Loop"]
+    assert row["estimated_share"] < 0.2 < row["share"]

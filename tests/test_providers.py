@@ -4,7 +4,7 @@ import onnxruntime_ep_webgpu
 import pytest
 
 import models
-from harness import BUILD, PINNED, SWIFTSHADER, by, data, fails, library, profile
+from harness import BUILD, PINNED, SWIFTSHADER, by, data, fails, finding, library, profile
 
 needs_device = pytest.mark.skipif(not SWIFTSHADER, reason="Chromium's SwiftShader is not installed")
 
@@ -74,4 +74,12 @@ def test_cuda_and_tensorrt_get_their_options(mlp, tmp_path):
         "outputs Cuda=1",
     ]
     assert result["runtime"]["io_binding"] == "inputs and outputs"
-    assert any("took no node" in note for note in result["notes"])
+    assert finding(result, "provider-not-used")["severity"] == "high"
+
+
+@needs_device
+@pytest.mark.parametrize("middle", ["Hardmax", "Softmax"])
+def test_a_live_fallback_is_named_with_its_reason(middle, save):
+    found = finding(profile(save(models.device_chain(middle)), "--ep", "webgpu"), "cpu-fallback")
+    assert bool(found) == (middle == "Hardmax")
+    assert not found or (found["ops"] == ["Hardmax"] and "no kernel" in found["message"])

@@ -1,5 +1,6 @@
 """What `report` works out from a trace."""
 
+import contextlib
 import random
 import threading
 
@@ -245,3 +246,16 @@ def test_the_cap_is_reported(tmp_path):
     result = report(traces.write(tmp_path / "t.json", events))
     assert not result["trace"]["complete"] and result["ops"] == []
     assert "1,000,000" in result["notes"][0]
+
+
+def test_failed_runs_do_not_count(tmp_path):
+    def drive(session):
+        for size in (8, 8, 8, 7, 7, 7, 7):
+            with contextlib.suppress(Exception):
+                session.run(None, {"x": np.ones(size, "f")})
+
+    g = models.Graph()
+    model = g.model(g.op("Neg", g.op("Reshape", g.op("Sin", g.input("x", ["n"])), g.ints([2, 4]))))
+    result = report(traces.python_trace(model, tmp_path / "t.json", drive, log_severity_level=4))
+    assert not any(row["selected"] for row in result["runs"][3:]) and result["runs"][2]["selected"]
+    assert result["notes"] == ["4 runs failed part of the way, and did not count."]

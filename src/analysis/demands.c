@@ -87,18 +87,32 @@ int64_t osc_demand_index_bound(const osc_model *model, uint32_t value)
     return walk(model, (position){.value = value}, step_index);
 }
 
+/* Whether a node takes as many rows of its table as the sequence is long. */
+static bool takes_leading_rows(const osc_model *model, const osc_node *node)
+{
+    if (osc_same(node->op, "Slice"))
+        return osc_value_producer(model, osc_node_input(node, 2)) &&
+               !osc_value_weight(model, osc_node_input(node, 2));
+    const osc_node *source =
+        osc_same(node->op, "Gather") ? osc_value_producer(model, osc_node_input(node, 1)) : NULL;
+    for (int hops = 0; hops < 4 && source && osc_among(source->op, "Unsqueeze Cast Expand Reshape");
+         hops++)
+        source = osc_value_producer(model, osc_node_input(source, 0));
+    return source &&
+           (osc_same(source->op, "Range") ||
+            (osc_same(source->op, "Slice") && osc_value_weight(model, osc_node_input(source, 0))));
+}
+
 int64_t osc_demand_position_rows(const osc_model *model)
 {
+    enum { FEWEST_POSITIONS = 16 };
     int64_t fewest = -1;
-    for (size_t v = 0; model && v < model->values.len; v++) {
-        const osc_value *value = &model->values.at[v];
-        if (value->weight == OSC_NONE || value->shape.rank < 2 || !value->consumer_count ||
-            !osc_has_word(value->name, "pos position positions positional wpe") ||
-            osc_mentions(value->name, "rel") ||
-            !osc_among(model->nodes.at[value->consumers[0]].op, "Gather Slice"))
-            continue;
-        int64_t rows = osc_shape_dim(&value->shape, -2);
-        if (rows > 1 && (fewest < 0 || rows < fewest))
+    for (size_t n = 0; model && n < model->nodes.len; n++) {
+        const osc_node *node = &model->nodes.at[n];
+        const osc_weight *table = osc_value_stored_weight(model, osc_node_input(node, 0));
+        int64_t rows =
+            table && takes_leading_rows(model, node) ? osc_shape_dim(&table->shape, -2) : -1;
+        if (rows >= FEWEST_POSITIONS && (fewest < 0 || rows < fewest))
             fewest = rows;
     }
     return fewest;

@@ -8,7 +8,7 @@
 /* The rows of the smallest table that the value indexes, or -1. */
 int64_t osc_demand_index_bound(const osc_model *model, uint32_t value);
 
-/* The rows of the smallest table of absolute positions, going by the weights' names, or -1. */
+/* The rows of the smallest table of positions that the graph indexes by itself, or -1. */
 int64_t osc_demand_position_rows(const osc_model *model);
 
 /* The size that some weight forces on an axis, or -1. */

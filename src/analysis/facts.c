@@ -44,6 +44,7 @@ static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *cl
         return;
     scope.steps.phase = phase != OSC_NONE && t->phases.len > 1 ? t->phases.at[phase].name : NULL;
 
+    scope.selected = phase == OSC_NONE || t->phases.at[phase].selected_runs;
     scope.attention = osc_find_attention(arena, t, &facts->join, &scope.steps);
     OSC_PUSH(arena, facts->scopes, scope);
 }
@@ -62,7 +63,12 @@ osc_status osc_facts_gather(osc_arena *arena, osc_facts *facts, osc_error *err)
     if (!ranked->len || scattered)
         add_scope(arena, facts, classes, OSC_NONE);
     for (size_t i = 0; !scattered && i < OSC_MIN(ranked->len, MOST_SCOPES); i++)
-        if (!i || t->phases.at[ranked->at[i]].selected_ns >= LEAST_SCOPE_SHARE * all_ns)
+        if (!i || t->phases.at[ranked->at[i]].selected_ns >= LEAST_SCOPE_SHARE * all_ns ||
+            osc_same(t->phases.at[ranked->at[i]].name, "prefill"))
             add_scope(arena, facts, classes, ranked->at[i]);
+    /* The only prefill of a single generation is its warm-up. */
+    if (t->phases.len && osc_same(t->phases.at[0].name, "prefill") &&
+        !t->phases.at[0].selected_runs && t->runs.at[t->runs.len - 1].selected)
+        add_scope(arena, facts, classes, 0);
     return osc_arena_status(arena, err);
 }

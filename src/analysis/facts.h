@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
     osc_steps steps;
     osc_attentions attention;
+    bool selected; /* false for a prefill that is judged although it is only warm-up */
 } osc_scope;
 
 /* Set the members up to `live`, of which all but the timeline are optional. */

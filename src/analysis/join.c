@@ -227,7 +227,8 @@ static void absorb_upstream(joiner *j, uint32_t n)
 {
     const osc_model *model = j->source.model;
     const osc_node *node = &model->nodes.at[n];
-    if (osc_node_output(node, 0) == OSC_NONE || j->constant[node->outputs[0]])
+    if (osc_node_output(node, 0) == OSC_NONE ||
+        (j->constant[node->outputs[0]] && !osc_same(node->op, "DequantizeLinear")))
         return;
     const osc_value *value = &model->values.at[node->outputs[0]];
     if (osc_intern_find(&j->optimized.values, osc_str_of(value->name)) != OSC_NONE)
@@ -235,7 +236,7 @@ static void absorb_upstream(joiner *j, uint32_t n)
     for (uint32_t c = 0; c < value->consumer_count; c++) {
         const osc_node *user = &model->nodes.at[value->consumers[c]];
         uint32_t place = j->owner[value->consumers[c]];
-        if (!is_fused(j, place) || osc_among(node->op, "Shape Constant") ||
+        if (!is_fused(j, place) || osc_among(node->op, "Shape Constant Identity Dropout") ||
             (user->inputs[0] != node->outputs[0] && osc_among(user->op, "Reshape Expand")))
             continue;
         const char *op = osc_place_op(j->t, place);

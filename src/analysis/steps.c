@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+#define LONGEST_LAUNCH_NS 50e3
+#define LONGEST_GAP_NS 25e3
 enum { MOST_SKIPPED = 8, SMALL_INTEGERS = 64, SMALL_FLOATS = 4 };
 
 static const osc_run *typical_run(const osc_timeline *t, uint32_t phase, double median_ns,
@@ -92,13 +94,21 @@ bool osc_steps_build(osc_arena *arena, const osc_timeline *t, const osc_op_class
         step->on_cpu = step > out->steps && step[-1].provider == step->provider
                            ? step[-1].on_cpu
                            : osc_provider_uses_host_memory(step->provider);
-        step->ns = fmax(step->cost.estimate_ns, step->cost.device_ns);
+        /* Beyond a launch, the host time of a node with device events is waiting for other nodes.
+         */
+        step->ns = step->cost.device_ns > 0 && step->kind != OSC_OP_COPY
+                       ? fmax(step->cost.device_ns,
+                              fmin(step->cost.estimate_ns, LONGEST_LAUNCH_NS * step->cost.calls))
+                       : fmax(step->cost.estimate_ns, step->cost.device_ns);
         out->has_device |= !step->on_cpu;
     }
-    /* On the CPU, the time between nodes is the profiler's. With a device it is real waiting. */
-    out->run_ns = out->has_device && !tally->corrected && tally->runs
-                      ? tally->run_ns.median
-                      : tally->total.estimate_ns / runs;
+    /* On the CPU, short gaps between nodes are the profiler's. With a device they are real waiting.
+     */
+    double idle_ns =
+        (double)(run->dur_ns - run->covered_ns) - LONGEST_GAP_NS * (run->node_count + 2.0);
+    out->run_ns = tally->total.estimate_ns / runs + (tally->corrected ? 0 : fmax(idle_ns, 0));
+    if (out->has_device && !tally->corrected && tally->runs)
+        out->run_ns = tally->run_ns.median;
     guess_links(arena, out);
     return !arena->failed;
 }

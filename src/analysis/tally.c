@@ -102,11 +102,17 @@ static double find_floor_ns(osc_arena *arena, const osc_timeline *t, const doubl
                  cost->flops < TRIVIAL_FLOPS * cost->calls)
             OSC_PUSH(arena, means, (int64_t)(cost->typical_ns / cost->calls));
     }
-    enum { LEAST_TRIVIAL = 3, MOST_GUESSED_NS = 3 * OSC_US, MOST_GAP_PER_FLOOR = 8 };
+    enum {
+        LEAST_TRIVIAL = 3,
+        MOST_GUESSED_NS = 3 * OSC_US,
+        MOST_FLOOR_NS = 20 * OSC_US,
+        MOST_GAP_PER_FLOOR = 8
+    };
     double gap_ns = gaps_ns / tally->total.calls;
     tally->floor_ns = means.len >= LEAST_TRIVIAL
                           ? fmax(osc_median(means.at, means.len) - DISPATCH_NS, 0)
                           : fmin(gap_ns / OUTSIDE_PER_INSIDE, MOST_GUESSED_NS);
+    tally->floor_ns = fmin(tally->floor_ns, MOST_FLOOR_NS);
     return fmin(gap_ns, MOST_GAP_PER_FLOOR * fmax(tally->floor_ns, OSC_US));
 }
 

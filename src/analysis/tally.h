@@ -24,11 +24,14 @@ typedef struct {
     double floor_ns; /* what the correction took off each call */
 } osc_tally;
 
-/* Whether a run, or the events in none, belong in the tally of a phase. */
+/* Whether a run, or the events in none, belong in the tally of a phase. A phase with no selected
+ * run is tallied whole. */
 static inline bool osc_run_counts(const osc_timeline *timeline, const osc_run *run, uint32_t phase)
 {
-    return run->selected &&
-           (phase == OSC_NONE || (run != &timeline->strays && run->phase == phase));
+    if (phase == OSC_NONE)
+        return run->selected;
+    return run != &timeline->strays && run->phase == phase &&
+           (run->selected || !timeline->phases.at[phase].selected_runs);
 }
 
 /* Sums the selected runs of one phase, or all that is selected for OSC_NONE. False when memory

@@ -188,6 +188,12 @@ static uint32_t subject_id(osc_event_reader *reader, const osc_record *record, o
     return id;
 }
 
+static bool used_pool(osc_str stats)
+{
+    const char *at = stats.len ? memmem(stats.at, stats.len, "block_size", 10) : NULL;
+    return at && osc_is_digit(at[10 + strspn(at + 10, "\": [\t\r\n")]);
+}
+
 static uint32_t site_id(osc_event_reader *reader, const osc_record *record, uint32_t subject)
 {
     osc_trace *trace = reader->trace;
@@ -204,6 +210,7 @@ static uint32_t site_id(osc_event_reader *reader, const osc_record *record, uint
         site.shader_key != last.shader_key) {
         site.activation_bytes = integer(fields[OSC_FIELD_ACTIVATION], -1);
         site.parameter_bytes = integer(fields[OSC_FIELD_PARAMETER], -1);
+        site.used_pool = used_pool(fields[OSC_FIELD_THREADS]);
         habit->site = osc_trace_site_id(trace, &site);
     }
     return habit->site;

@@ -6,6 +6,10 @@
 
 #include "base/units.h"
 
+#define OSC_FIX_GROUPED_ATTENTION                                                            \
+    "Export with GroupQueryAttention, which fuses the block and reads the cache in place:\n" \
+    "python -m onnxruntime_genai.models.builder -m MODEL_NAME -o FOLDER -p fp32 -e cpu"
+
 struct osc_case {
     osc_arena *arena;
     const osc_facts *facts;
@@ -57,7 +61,8 @@ const char *osc_say_ops(osc_case *c, const osc_suspects *suspects);
 /* Adds `word` unless it is there. */
 void osc_name_once(osc_case *c, osc_texts *words, const char *word);
 
-/* The model's path as a Python string. */
+/* Text, and the model's path, as Python strings. */
+const char *osc_say_quoted(osc_case *c, const char *raw);
 const char *osc_say_model(osc_case *c);
 
 static inline bool osc_is_explained(const osc_case *c, const osc_step *step)

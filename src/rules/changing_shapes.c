@@ -20,21 +20,22 @@ static void check(osc_case *c)
     }
     if (c->live || shapes < LEAST_SHAPES)
         return;
-    osc_raise(c,
-              &(osc_draft){.inherent = true,
-                           .message = osc_say(c,
-                                              "%zu runs bring %zu different shapes, and each new "
-                                              "one is planned afresh: dear with cuDNN, TensorRT or "
-                                              "WebGPU, and mild on a CPU. %s",
-                                              runs, shapes,
-                                              percents.len >= LEAST_PAIRS
-                                                  ? osc_say(c,
-                                                            "Here the first run of a shape took "
-                                                            "%.0f%% of the time of its later ones.",
-                                                            osc_median(percents.at, percents.len))
-                                                  : "Too few shapes repeat to measure it here."),
-                           .fix = "If first runs are slow, pad the inputs to a few fixed sizes:\n"
-                                  "tokenizer(text, padding=True, pad_to_multiple_of=32)"});
+    osc_draft draft = {
+        .inherent = true,
+        .message = osc_say(
+            c,
+            "%zu runs bring %zu different shapes, and each new one is planned afresh: dear with "
+            "cuDNN, TensorRT or WebGPU, and mild on a CPU. %s",
+            runs, shapes,
+            percents.len >= LEAST_PAIRS
+                ? osc_say(
+                      c, "Here the first run of a shape took %.0f%% of the time of its later ones.",
+                      osc_median(percents.at, percents.len))
+                : "Too few shapes repeat to measure it here."),
+        .fix = "If first runs are slow, pad the inputs to a few fixed sizes:\n"
+               "tokenizer(text, padding=True, pad_to_multiple_of=32)",
+    };
+    osc_raise(c, &draft);
 }
 
 const osc_rule osc_rule_changing_shapes = {

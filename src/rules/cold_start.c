@@ -66,13 +66,15 @@ static void check_engine_build(osc_case *c)
     OSC_EACH_STEP (c->steps, step) {
         if (!(init_ns > LEAST_BUILD_NS) || !osc_same_provider(step->provider, "TensorRT"))
             continue;
-        osc_raise(c, &(osc_draft){.inherent = true,
-                                  .message = osc_say(c,
-                                                     "Creating the session took %s, for a run of "
-                                                     "%s: TensorRT builds its engines then.",
-                                                     osc_show_time(init_ns).text,
-                                                     osc_show_time(c->steps->run_ns).text),
-                                  .fix = cache_engines});
+        osc_draft draft = {
+            .inherent = true,
+            .message = osc_say(
+                c,
+                "Creating the session took %s, for a run of %s: TensorRT builds its engines then.",
+                osc_show_time(init_ns).text, osc_show_time(c->steps->run_ns).text),
+            .fix = cache_engines,
+        };
+        osc_raise(c, &draft);
         return;
     }
 }

@@ -55,23 +55,22 @@ static void check_loose_weights(osc_case *c)
     /* One such matrix may well be data; a stack of them is a network's layers. */
     if (!osc_matters(c, &loose) || (!c->facts->source && loose.steps.len < 3))
         return;
-    osc_raise(
-        c,
-        &(osc_draft){
-            .suspects = &loose,
-            .message = osc_say(c,
-                               "The weights of %s (%s) %s graph inputs, so ONNX Runtime cannot "
-                               "fold or prepack them, and prepares "
-                               "them again in every run.",
-                               osc_say_ops(c, &loose), osc_show_many(loose.steps.len, "node").text,
-                               c->facts->source ? "are listed as" : "seem to be"),
-            .fix = osc_say(
-                c,
-                "Export with keep_initializers_as_inputs=False, or drop them from the inputs:\n"
-                "import onnx; m = onnx.load(%s); weights = {w.name for w in m.graph.initializer}\n"
-                "kept = [i for i in m.graph.input if i.name not in weights]; del m.graph.input[:]\n"
-                "m.graph.input.extend(kept); onnx.save(m, \"fixed.onnx\")",
-                osc_say_model(c))});
+    osc_draft draft = {
+        .suspects = &loose,
+        .message = osc_say(c,
+                           "The weights of %s (%s) %s graph inputs, so ONNX Runtime cannot fold or "
+                           "prepack them, and prepares them again in every run.",
+                           osc_say_ops(c, &loose), osc_show_many(loose.steps.len, "node").text,
+                           c->facts->source ? "are listed as" : "seem to be"),
+        .fix = osc_say(
+            c,
+            "Export with keep_initializers_as_inputs=False, or drop them from the inputs:\n"
+            "import onnx; m = onnx.load(%s); weights = {w.name for w in m.graph.initializer}\n"
+            "kept = [i for i in m.graph.input if i.name not in weights]; del m.graph.input[:]\n"
+            "m.graph.input.extend(kept); onnx.save(m, \"fixed.onnx\")",
+            osc_say_model(c)),
+    };
+    osc_raise(c, &draft);
 }
 
 static void check_unfolded(osc_case *c)
@@ -84,18 +83,19 @@ static void check_unfolded(osc_case *c)
             !osc_mentions(step->op, "Random Multinomial Bernoulli") &&
             !osc_is_partition(c->timeline, step->place))
             osc_suspect(c, &fixed, step, 1);
-    if (osc_matters(c, &fixed))
-        osc_raise(
-            c,
-            &(osc_draft){
-                .suspects = &fixed,
-                .message = osc_say(
-                    c, "%s (%s) reads only weights, and so computes the same result in every run.",
-                    osc_say_ops(c, &fixed), osc_show_many(fixed.steps.len, "node").text),
-                .fix = "Leave graph optimization on, or store the result when exporting. ONNX "
-                       "Runtime folds a DequantizeLinear only "
-                       "when told to, at the price of float weights in memory:\n"
-                       "options.add_session_config_entry(\"session.disable_quant_qdq\", \"1\")"});
+    if (osc_matters(c, &fixed)) {
+        osc_draft draft = {
+            .suspects = &fixed,
+            .message = osc_say(
+                c, "The inputs of %s (%s) are all weights, so every run computes the same result.",
+                osc_say_ops(c, &fixed), osc_show_many(fixed.steps.len, "node").text),
+            .fix = "Leave graph optimization on, or store the result when exporting. ONNX Runtime "
+                   "folds a DequantizeLinear only when told to, at the price of float weights in "
+                   "memory:\n"
+                   "options.add_session_config_entry(\"session.disable_quant_qdq\", \"1\")",
+        };
+        osc_raise(c, &draft);
+    }
 }
 
 static void check(osc_case *c)

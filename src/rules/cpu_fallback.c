@@ -16,7 +16,7 @@ static const char *logged_reason(osc_case *c, const char *node, const char *op)
     for (size_t i = 0; i < c->log->refusals.len; i++) {
         const osc_log_entry *refusal = &c->log->refusals.at[i];
         if (*refusal->node ? osc_same(refusal->node, node) : osc_same(refusal->op, op))
-            return osc_say(c, " The log says of %s that %s.", op, refusal->detail);
+            return osc_say(c, " For %s, the log says that %s.", op, refusal->detail);
     }
     return c->log->file ? "" : " A verbose log, passed beside the trace, would say why.";
 }
@@ -64,32 +64,33 @@ static void check_trace(osc_case *c)
     if (between.steps.len) {
         const osc_step *first = between.steps.at[0];
         double known_ns = between.ns + copy_ns;
-        osc_raise(
-            c, &(osc_draft){
-                   .suspects = &between,
-                   /* The dear part is the wait for the device, which no node's time shows apart. */
-                   .unmeasured = true,
-                   .at_stake_ns = known_ns >= LEAST_EDGE_SHARE * c->steps->run_ns ? known_ns : 0,
-                   .least = OSC_MEDIUM,
-                   .message = osc_say(c,
-                                      "%s (%s, first %s) falls back to the CPU between device "
-                                      "nodes: %s in every run, each of "
-                                      "which stalls the device.%s",
-                                      osc_say_ops(c, &between),
-                                      osc_show_many(between.steps.len, "node").text, first->name,
-                                      osc_show_many(OSC_MAX(trips, 1), "round trip").text,
-                                      logged_reason(c, first->name, first->op)),
-                   .fix = fix});
+        osc_draft draft = {
+            .suspects = &between,
+            /* The dear part is the wait for the device, which no node's time shows apart. */
+            .unmeasured = true,
+            .at_stake_ns = known_ns >= LEAST_EDGE_SHARE * c->steps->run_ns ? known_ns : 0,
+            .least = OSC_MEDIUM,
+            .message =
+                osc_say(c,
+                        "The CPU runs %s (%s, such as %s) between device nodes. That stalls the "
+                        "device for %s in every run.%s",
+                        osc_say_ops(c, &between), osc_show_many(between.steps.len, "node").text,
+                        first->name, osc_show_many(OSC_MAX(trips, 1), "round trip").text,
+                        logged_reason(c, first->name, first->op)),
+            .fix = fix,
+        };
+        osc_raise(c, &draft);
     } else if (at_edges.steps.len && at_edges.ns >= LEAST_EDGE_SHARE * c->steps->run_ns) {
         const osc_step *first = at_edges.steps.at[0];
-        osc_raise(c,
-                  &(osc_draft){
-                      .suspects = &at_edges,
-                      .message = osc_say(
-                          c, "%s (%s) runs on the CPU, before or after the device's part.%s",
-                          osc_say_ops(c, &at_edges), osc_show_many(at_edges.steps.len, "node").text,
-                          logged_reason(c, first->name, first->op)),
-                      .fix = fix});
+        osc_draft draft = {
+            .suspects = &at_edges,
+            .message =
+                osc_say(c, "The CPU runs %s (%s), before or after the device's part.%s",
+                        osc_say_ops(c, &at_edges), osc_show_many(at_edges.steps.len, "node").text,
+                        logged_reason(c, first->name, first->op)),
+            .fix = fix,
+        };
+        osc_raise(c, &draft);
     }
 }
 
@@ -106,8 +107,7 @@ static void check_log(osc_case *c)
         const osc_log_entry *node = &on_cpu->at[i];
         if ((log->placements.len && !osc_same_provider(node->detail, "CPU")) ||
             osc_among(node->op, "Shape Size Gather Concat Unsqueeze Squeeze Reshape Slice Cast "
-                                "Range Add Sub Mul Div "
-                                "Equal Where ConstantOfShape If Loop Scan") ||
+                                "Range Add Sub Mul Div Equal Where ConstantOfShape If Loop Scan") ||
             !*node->op)
             continue;
         osc_name_once(c, &draft.ops, node->op);

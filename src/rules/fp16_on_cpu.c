@@ -17,16 +17,18 @@ static void check(osc_case *c)
             osc_suspect(c, &all, step, 1);
     }
     /* A processor with real float16 kernels needs no casts but those at the model's two ends. */
-    if (casts > 2 && osc_matters(c, &all))
-        osc_raise(c, &(osc_draft){
-                         .suspects = &all,
-                         .message = osc_say(c,
-                                            "The CPU computes in float32, so each run converts to "
-                                            "or from float16 %zu times, and what stays in "
-                                            "float16 has slow kernels: %s.",
-                                            casts, osc_say_ops(c, &all)),
-                         .fix = "Ship the float32 export to CPUs, or an int8 one if size matters:\n"
-                                "torch.onnx.export(model.float(), ...)"});
+    if (casts > 2 && osc_matters(c, &all)) {
+        osc_draft draft = {
+            .suspects = &all,
+            .message = osc_say(c,
+                               "The CPU computes in float32, so each run converts to or from "
+                               "float16 %zu times, and what stays in float16 has slow kernels: %s.",
+                               casts, osc_say_ops(c, &all)),
+            .fix = "Ship the float32 export to CPUs, or an int8 one if size matters:\n"
+                   "torch.onnx.export(model.float(), ...)",
+        };
+        osc_raise(c, &draft);
+    }
 }
 
 const osc_rule osc_rule_fp16_on_cpu = {

@@ -27,6 +27,11 @@ static void check(osc_case *c)
         count = osc_logged_partitions(c->log);
     if (count < 2)
         return;
+    for (size_t i = 0; !c->steps->count && i < c->log->placements.len; i++)
+        if (osc_same_provider(c->log->placements.at[i].detail, "CPU"))
+            osc_name_once(c, &draft.ops, c->log->placements.at[i].op);
+        else
+            provider = osc_provider_label(c->arena, c->log->placements.at[i].detail);
     draft.least = draft.ops.len ? OSC_MEDIUM : OSC_INFO;
     draft.message = osc_say(
         c,

@@ -25,20 +25,21 @@ static void check_nodes(osc_case *c)
     bool dear = copies.ns >= LEAST_NODE_SHARE * c->steps->run_ns;
     if (!copies.steps.len || (!dear && to_host == 0))
         return;
-    osc_raise(
-        c, &(osc_draft){.suspects = &copies,
-                        .unmeasured = !osc_matters(c, &copies),
-                        .least = in_loop ? OSC_MEDIUM : OSC_INFO,
-                        .message = osc_say(
-                            c, "Each run copies %s: %s times to the device, and %s times back%s.",
-                            osc_show_bytes(bytes).text, osc_show_count(copies.calls - to_host).text,
-                            osc_show_count(to_host).text,
-                            in_loop       ? ", stalling the device in every turn of a loop"
-                            : to_host > 0 ? ", each a stall of the device"
-                                          : ""),
-                        .fix = "Each copy marks a node or a loop state that is on the CPU. The log "
-                               "names their tensors:\n"
-                               "options.log_severity_level = 1"});
+    osc_draft draft = {
+        .suspects = &copies,
+        .unmeasured = !osc_matters(c, &copies),
+        .least = in_loop ? OSC_MEDIUM : OSC_INFO,
+        .message = osc_say(c, "Each run moves %s, in copies to the device (%s) and back (%s)%s.",
+                           osc_show_bytes(bytes).text, osc_show_count(copies.calls - to_host).text,
+                           osc_show_count(to_host).text,
+                           in_loop       ? ", stalling the device in every turn of a loop"
+                           : to_host > 0 ? "; each copy back stalls the device"
+                                         : ""),
+        .fix = "Each copy marks a node or a loop state that is on the CPU. The log names their "
+               "tensors:\n"
+               "options.log_severity_level = 1",
+    };
+    osc_raise(c, &draft);
 }
 
 static void check_ends(osc_case *c)
@@ -54,19 +55,17 @@ static void check_ends(osc_case *c)
     }
     if (!tally->runs || !(copy_ns > LEAST_DEVICE_SHARE * tally->total.device_ns))
         return;
-    osc_raise(
-        c,
-        &(osc_draft){
-            .at_stake_ns = copy_ns / (double)tally->runs,
-            .message =
-                osc_say(c, "Copying the model's inputs and outputs is %s of the device's time.",
-                        osc_show_share(copy_ns / tally->total.device_ns).text),
-            .fix =
-                "Keep them on the device with IO binding:\n"
-                "binding = session.io_binding()\n"
-                "binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array, "
-                "\"cuda\", 0))\n"
-                "binding.bind_output(output_name, \"cuda\"); session.run_with_iobinding(binding)"});
+    osc_draft draft = {
+        .at_stake_ns = copy_ns / (double)tally->runs,
+        .message = osc_say(c, "Copying the model's inputs and outputs is %s of the device's time.",
+                           osc_show_share(copy_ns / tally->total.device_ns).text),
+        .fix = "Keep them on the device with IO binding:\n"
+               "binding = session.io_binding()\n"
+               "binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array, "
+               "\"cuda\", 0))\n"
+               "binding.bind_output(output_name, \"cuda\"); session.run_with_iobinding(binding)",
+    };
+    osc_raise(c, &draft);
 }
 
 static void check(osc_case *c)

@@ -30,19 +30,19 @@ static void check(osc_case *c)
         osc_suspect(c, &copies, step, 1);
         bytes += osc_shape_bytes(osc_step_output(step, 0)) * step->cost.calls;
     }
-    if (osc_matters(c, &copies))
-        osc_raise(c, &(osc_draft){
-                         .suspects = &copies,
-                         .message = osc_say(c,
-                                            "%s (%s) copies %s of keys and values in every run%s. "
-                                            "That grows with the context.",
-                                            osc_say_ops(c, &copies),
-                                            osc_show_many(copies.steps.len, "node").text,
-                                            osc_show_bytes(bytes).text,
-                                            repeats ? ", repeating them for each query head" : ""),
-                         .fix = "Export with GroupQueryAttention, which reads the cache in place:\n"
-                                "python -m onnxruntime_genai.models.builder -m MODEL_NAME -o "
-                                "FOLDER -p fp32 -e cpu"});
+    if (osc_matters(c, &copies)) {
+        osc_draft draft = {
+            .suspects = &copies,
+            .message = osc_say(
+                c,
+                "In %s (%s), every run copies %s of keys and values%s. That grows with the "
+                "context.",
+                osc_say_ops(c, &copies), osc_show_many(copies.steps.len, "node").text,
+                osc_show_bytes(bytes).text, repeats ? ", repeating them for each query head" : ""),
+            .fix = OSC_FIX_GROUPED_ATTENTION,
+        };
+        osc_raise(c, &draft);
+    }
 }
 
 const osc_rule osc_rule_kv_cache_copies = {

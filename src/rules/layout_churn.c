@@ -41,19 +41,19 @@ static void check(osc_case *c)
     bool at_ends_only = churn.steps.len <= 2;
     if (at_ends_only && churn.ns < 0.05 * c->steps->run_ns)
         return;
-    osc_raise(c,
-              &(osc_draft){.suspects = &churn,
-                           .inherent = at_ends_only,
-                           .message = osc_say(
-                               c, "%s (%s) only changes the layout of tensors%s.",
-                               osc_say_ops(c, &churn), osc_show_many(churn.steps.len, "node").text,
-                               causes.len ? osc_say(c, ", for %s between the convolutions",
-                                                    osc_say_list(c, &causes))
-                                          : ""),
-                           .fix = "Keep the convolutions in one unbroken channels-first chain, or "
-                                  "try without ONNX Runtime's own layout (--opt-level extended):\n"
-                                  "options.graph_optimization_level = "
-                                  "ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED"});
+    osc_draft draft = {
+        .suspects = &churn,
+        .inherent = at_ends_only,
+        .message = osc_say(
+            c, "The time in %s (%s) only changes the layout of tensors%s.", osc_say_ops(c, &churn),
+            osc_show_many(churn.steps.len, "node").text,
+            causes.len ? osc_say(c, ", for %s between the convolutions", osc_say_list(c, &causes))
+                       : ""),
+        .fix = "Keep the convolutions in one unbroken channels-first chain, or try without ONNX "
+               "Runtime's own layout (--opt-level extended):\n"
+               "options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED",
+    };
+    osc_raise(c, &draft);
 }
 
 const osc_rule osc_rule_layout_churn = {

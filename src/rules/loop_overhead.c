@@ -34,19 +34,20 @@ static void check(osc_case *c)
         if (turns[loop - c->steps->steps] > most_turns)
             most_turns = turns[(busiest = loop) - c->steps->steps];
     }
-    if (busiest && osc_matters(c, &all))
-        osc_raise(c, &(osc_draft){.suspects = &all,
-                                  .ops = loops,
-                                  .message = osc_say(
-                                      c,
-                                      "The %s %s turns %s times a run. With its body's smallest "
-                                      "nodes that makes %s calls that cost "
-                                      "more to dispatch than to compute.",
-                                      busiest->op, busiest->name, osc_show_count(most_turns).text,
-                                      osc_show_count(all.calls).text),
-                                  .fix = "Apply the body to the whole tensor at once, in place of "
-                                         "a Python loop over its rows; for a recurrence, "
-                                         "export an LSTM or GRU operator."});
+    if (busiest && osc_matters(c, &all)) {
+        osc_draft draft = {
+            .suspects = &all,
+            .ops = loops,
+            .message = osc_say(c,
+                               "The %s %s turns %s times a run. With its body's smallest nodes "
+                               "that makes %s calls that cost more to dispatch than to compute.",
+                               busiest->op, busiest->name, osc_show_count(most_turns).text,
+                               osc_show_count(all.calls).text),
+            .fix = "Apply the body to the whole tensor at once, in place of a Python loop over its "
+                   "rows; for a recurrence, export an LSTM or GRU operator.",
+        };
+        osc_raise(c, &draft);
+    }
 }
 
 const osc_rule osc_rule_loop_overhead = {

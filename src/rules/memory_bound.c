@@ -34,30 +34,28 @@ static void check(osc_case *c)
     bool decodes = false;
     for (size_t i = 0; i < c->attention->len; i++)
         decodes |= c->attention->at[i].queries == 1;
-    osc_raise(
-        c,
-        &(osc_draft){
-            .suspects = &readers,
-            .inherent = true,
-            .message =
-                osc_say(c, "%s of weights a %s at %s GB/s%s: only smaller weights will help much.",
-                        osc_show_bytes(bytes).text, decodes ? "token" : "run",
-                        osc_show_number(bytes / ns).text,
-                        isnan(limit) ? ""
-                                     : osc_say(c, ", where this machine reads %s",
-                                               osc_show_number(limit).text)),
-            .fix =
-                float_bytes > bytes / 2
-                    ? osc_say(c,
-                              "Quantize them, then check the outputs:\n"
-                              "from onnxruntime.quantization import QuantType, quantize_dynamic\n"
-                              "quantize_dynamic(%s, \"int8.onnx\", "
-                              "op_types_to_quantize=[\"MatMul\"], weight_type=QuantType.QInt8)",
-                              osc_say_model(c))
-                    : "They are quantized already. Batch requests, so that one reading serves "
-                      "several, or go to 4 bits from the float model:\n"
-                      "python -m onnxruntime.quantization.matmul_nbits_quantizer --input_model "
-                      "float.onnx --output_model int4.onnx --accuracy_level 4"});
+    osc_draft draft = {
+        .suspects = &readers,
+        .inherent = true,
+        .message = osc_say(
+            c, "%s of weights a %s at %s GB/s%s: only smaller weights will help much.",
+            osc_show_bytes(bytes).text, decodes ? "token" : "run", osc_show_number(bytes / ns).text,
+            isnan(limit)
+                ? ""
+                : osc_say(c, ", where this machine reads %s", osc_show_number(limit).text)),
+        .fix = float_bytes > bytes / 2
+                   ? osc_say(c,
+                             "Quantize them, then check the outputs:\n"
+                             "from onnxruntime.quantization import QuantType, quantize_dynamic\n"
+                             "quantize_dynamic(%s, \"int8.onnx\", "
+                             "op_types_to_quantize=[\"MatMul\"], weight_type=QuantType.QInt8)",
+                             osc_say_model(c))
+                   : "They are quantized already. Batch requests, so that one reading serves "
+                     "several, or go to 4 bits from the float model (pip install onnx-ir):\n"
+                     "python -m onnxruntime.quantization.matmul_nbits_quantizer --input_model "
+                     "float.onnx --output_model int4.onnx --accuracy_level 4",
+    };
+    osc_raise(c, &draft);
 }
 
 const osc_rule osc_rule_memory_bound = {

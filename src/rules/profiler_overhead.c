@@ -14,26 +14,24 @@ static void check(osc_case *c)
     if (profiled_ns < LEAST_FACTOR * c->steps->run_ns ||
         (c->live && in_trace_ns < profiled_ns / 10 && nodes * 3 * OSC_US < profiled_ns / 10))
         return;
-    osc_raise(
-        c,
-        &(osc_draft){
-            .inherent = true,
-            .message =
-                c->live ? osc_say(c,
-                                  "Profiling %s nodes takes a run from %s to %s. The recorded "
-                                  "times overstate small nodes; the "
-                                  "latency and the estimates do not.",
-                                  osc_show_count(nodes).text, osc_show_time(c->steps->run_ns).text,
-                                  osc_show_time(profiled_ns).text)
-                        : osc_say(c,
-                                  "Profiling %s nodes is a large part of these runs: without it, "
-                                  "%s would be roughly %s. Small nodes "
-                                  "are overstated most.",
-                                  osc_show_count(nodes).text, osc_show_time(profiled_ns).text,
-                                  osc_show_time(c->steps->run_ns).text),
-            .fix = c->live ? "Take latency only from runs with profiling "
-                             "off:\noptions.enable_profiling = False"
-                           : "Take latency from runs with profiling off:\nortscope profile MODEL"});
+    osc_draft draft = {
+        .inherent = true,
+        .message = c->live
+                       ? osc_say(c,
+                                 "Profiling %s nodes takes a run from %s to %s. The recorded times "
+                                 "overstate small nodes; the latency and the estimates do not.",
+                                 osc_show_count(nodes).text, osc_show_time(c->steps->run_ns).text,
+                                 osc_show_time(profiled_ns).text)
+                       : osc_say(c,
+                                 "Profiling %s nodes is a large part of these runs: without it, %s "
+                                 "would be roughly %s. Small nodes are overstated most.",
+                                 osc_show_count(nodes).text, osc_show_time(profiled_ns).text,
+                                 osc_show_time(c->steps->run_ns).text),
+        .fix = c->live ? "Take latency only from runs with profiling "
+                         "off:\noptions.enable_profiling = False"
+                       : "Take latency from runs with profiling off:\nortscope profile MODEL",
+    };
+    osc_raise(c, &draft);
 }
 
 const osc_rule osc_rule_profiler_overhead = {

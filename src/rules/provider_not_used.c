@@ -29,22 +29,21 @@ static void check(osc_case *c)
         osc_name_once(c, &used, c->log->providers.at[i].provider);
     const char *instead =
         used.len ? osc_say(c, ", so the model ran on %s", osc_say_list(c, &used)) : "";
-    osc_raise(
-        c,
-        &(osc_draft){
-            .at_stake_ns = c->steps->run_ns,
-            .least = OSC_HIGH,
-            .message = idle ? osc_say(c, "%s loaded but took no node%s. These are not its times.",
-                                      c->live->provider, instead)
-                            : osc_say(c, "%s was asked for but is not available%s.",
-                                      osc_say_list(c, &missing), instead),
-            .fix = idle ? "Check its list of supported operators and types; many providers also "
-                          "need fixed shapes:\n"
-                          "python -m onnxruntime.tools.make_dynamic_shape_fixed --help"
-                        : "Install the build that has it (for CUDA and TensorRT, onnxruntime-gpu "
-                          "alone, with their "
-                          "libraries on the path), and make the program check:\n"
-                          "assert session.get_providers()[0] != \"CPUExecutionProvider\""});
+    osc_draft draft = {
+        .at_stake_ns = c->steps->run_ns,
+        .least = OSC_HIGH,
+        .message = idle ? osc_say(c, "%s loaded but took no node%s. These are not its times.",
+                                  c->live->provider, instead)
+                        : osc_say(c, "%s was asked for but is not available%s.",
+                                  osc_say_list(c, &missing), instead),
+        .fix = idle ? "Check its list of supported operators and types; many providers also need "
+                      "fixed shapes:\n"
+                      "python -m onnxruntime.tools.make_dynamic_shape_fixed --help"
+                    : "Install the build that has it (for CUDA and TensorRT, onnxruntime-gpu "
+                      "alone, with their libraries on the path), and make the program check:\n"
+                      "assert session.get_providers()[0] != \"CPUExecutionProvider\"",
+    };
+    osc_raise(c, &draft);
 }
 
 const osc_rule osc_rule_provider_not_used = {

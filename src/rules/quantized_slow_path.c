@@ -9,17 +9,19 @@ static void check_conv_integer(osc_case *c)
     OSC_EACH_STEP (c->steps, step)
         if (step->on_cpu && osc_same(step->op, "ConvInteger"))
             osc_suspect(c, &convs, step, 1);
-    if (osc_matters(c, &convs))
-        osc_raise(c, &(osc_draft){.suspects = &convs,
-                                  .message = osc_say(
-                                      c,
-                                      "Dynamic quantization made %s, which is often slower than "
-                                      "the float Conv that it replaced.",
-                                      osc_show_many(convs.steps.len, "ConvInteger node").text),
-                                  .fix = "Quantize the float model again and leave Conv out, or "
-                                         "quantize it statically:\n"
-                                         "quantize_dynamic(\"float.onnx\", \"int8.onnx\", "
-                                         "op_types_to_quantize=[\"MatMul\"])"});
+    if (osc_matters(c, &convs)) {
+        osc_draft draft = {
+            .suspects = &convs,
+            .message = osc_say(c,
+                               "Dynamic quantization made %s. That operator is often slower than "
+                               "the float Conv that it replaced.",
+                               osc_show_many(convs.steps.len, "ConvInteger node").text),
+            .fix = "Quantize the float model again and leave Conv out, or quantize it statically:\n"
+                   "quantize_dynamic(\"float.onnx\", \"int8.onnx\", "
+                   "op_types_to_quantize=[\"MatMul\"])",
+        };
+        osc_raise(c, &draft);
+    }
 }
 
 /* A float operator between DequantizeLinear and QuantizeLinear, which ORT could not fuse. */
@@ -48,20 +50,22 @@ static void check_open_groups(osc_case *c)
     }
     if (!osc_matters(c, &all))
         return;
-    osc_raise(c,
-              &(osc_draft){
-                  .suspects = &all,
-                  .message = osc_say(
-                      c, "%s (%s) runs in float between a DequantizeLinear and a QuantizeLinear%s.",
-                      osc_say_ops(c, &work), osc_show_many(work.steps.len, "node").text,
-                      blockers.len ? osc_say(c, ": %s after it keeps the group from being fused",
-                                             osc_say_list(c, &blockers))
-                                   : ""),
-                  .fix = "Quantize so that a QuantizeLinear directly follows each Conv or MatMul. "
-                         "With uint8 activations the quantizer "
-                         "folds Relu and Clip into it:\n"
-                         "quantize_static(\"float.onnx\", \"int8.onnx\", reader, "
-                         "activation_type=QuantType.QUInt8)"});
+    osc_draft draft = {
+        .suspects = &all,
+        .message =
+            osc_say(c,
+                    "The model computes %s (%s) in float, between a DequantizeLinear and a "
+                    "QuantizeLinear%s.",
+                    osc_say_ops(c, &work), osc_show_many(work.steps.len, "node").text,
+                    blockers.len ? osc_say(c, ": %s after it keeps the group from being fused",
+                                           osc_say_list(c, &blockers))
+                                 : ""),
+        .fix = "Quantize so that a QuantizeLinear directly follows each Conv or MatMul. With uint8 "
+               "activations the quantizer folds Relu and Clip into it:\n"
+               "quantize_static(\"float.onnx\", \"int8.onnx\", reader, "
+               "activation_type=QuantType.QUInt8)",
+    };
+    osc_raise(c, &draft);
 }
 
 static void check_accuracy_level(osc_case *c)
@@ -76,26 +80,27 @@ static void check_accuracy_level(osc_case *c)
             osc_node_int(node, "accuracy_level", 0) != 4)
             osc_suspect(c, &nodes, step, 1);
     }
-    if (osc_matters(c, &nodes))
-        osc_raise(c,
-                  &(osc_draft){
-                      .suspects = &nodes,
-                      .message = osc_say(c,
-                                         "%s lack accuracy_level 4, so they unpack their weights "
-                                         "and compute in float. With int8 "
-                                         "activations one row is about three times as fast.",
-                                         osc_show_many(nodes.steps.len, "MatMulNBits node").text),
-                      .fix = osc_say(
-                          c,
-                          "Set the attribute, then check the outputs:\n"
-                          "import onnx; m = onnx.load(%s)\n"
-                          "for n in [n for n in m.graph.node if n.op_type == \"MatMulNBits\"]:\n"
-                          "    kept = [a for a in n.attribute if a.name != \"accuracy_level\"]; "
-                          "del n.attribute[:]\n"
-                          "    n.attribute.extend(kept + "
-                          "[onnx.helper.make_attribute(\"accuracy_level\", 4)])\n"
-                          "onnx.save(m, \"fixed.onnx\")",
-                          osc_say_model(c))});
+    if (osc_matters(c, &nodes)) {
+        osc_draft draft = {
+            .suspects = &nodes,
+            .message =
+                osc_say(c,
+                        "Without accuracy_level 4, the weights of %s are unpacked and multiplied "
+                        "in float. With int8 activations one row is about three times as fast.",
+                        osc_show_many(nodes.steps.len, "MatMulNBits node").text),
+            .fix = osc_say(c,
+                           "Set the attribute, then check the outputs:\n"
+                           "import onnx; m = onnx.load(%s)\n"
+                           "for n in [n for n in m.graph.node if n.op_type == \"MatMulNBits\"]:\n"
+                           "    kept = [a for a in n.attribute if a.name != \"accuracy_level\"]; "
+                           "del n.attribute[:]\n"
+                           "    n.attribute.extend(kept + "
+                           "[onnx.helper.make_attribute(\"accuracy_level\", 4)])\n"
+                           "onnx.save(m, \"fixed.onnx\")",
+                           osc_say_model(c)),
+        };
+        osc_raise(c, &draft);
+    }
 }
 
 static void check(osc_case *c)

@@ -102,11 +102,11 @@ const char *osc_say_ops(osc_case *c, const osc_suspects *suspects)
     return osc_say_list(c, &ops);
 }
 
-const char *osc_say_model(osc_case *c)
+const char *osc_say_quoted(osc_case *c, const char *raw)
 {
     osc_buf text = {.arena = c->arena};
     osc_buf_text(&text, "\"");
-    for (const char *at = c->facts->source ? c->facts->source->path : "model.onnx"; *at; at++) {
+    for (const char *at = raw; *at; at++) {
         if (*at == '"' || *at == '\\' || (unsigned char)*at < ' ')
             osc_buf_printf(&text, "\\x%02x", *at);
         else
@@ -114,6 +114,11 @@ const char *osc_say_model(osc_case *c)
     }
     osc_buf_text(&text, "\"");
     return osc_buf_string(&text);
+}
+
+const char *osc_say_model(osc_case *c)
+{
+    return osc_say_quoted(c, c->facts->source ? c->facts->source->path : "model.onnx");
 }
 
 void osc_raise(osc_case *c, const osc_draft *draft)
@@ -179,7 +184,7 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
                       .findings = &found};
         for (size_t r = 0; c.explained && r < osc_rule_count; r++) {
             c.rule = osc_rules[r];
-            if (!s || c.rule->each_phase)
+            if (!s || (scope->selected ? c.rule->each_phase : c.rule->even_warmup))
                 c.rule->check(&c);
         }
     }

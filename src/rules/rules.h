@@ -14,7 +14,8 @@ typedef struct {
     const char *evidence; /* when it is raised, and from what */
     const char *stake;
     const char *advice;
-    bool each_phase; /* checked for every phase that is judged; otherwise for the first only */
+    bool each_phase;  /* checked for every phase that is judged; otherwise for the first only */
+    bool even_warmup; /* its evidence is in shapes, so a prefill that is only warm-up will do */
     void (*check)(osc_case *c);
 } osc_rule;
 

@@ -48,7 +48,7 @@ static const char *changing_part(osc_case *c, const osc_texts *keys)
                    last + start, last + start + len);
 }
 
-static void raise(osc_case *c, const history *h, const char *how_often)
+static void report(osc_case *c, const history *h, const char *how_often)
 {
     osc_draft draft = {.least = OSC_MEDIUM};
     osc_texts programs = {0};
@@ -61,10 +61,11 @@ static void raise(osc_case *c, const history *h, const char *how_often)
                 *h->node ? osc_say(c, "Node %s ", h->node) : "A node",
                 *h->op ? osc_say(c, "(%s)", h->op) : "", how_often, osc_say_list(c, &programs),
                 changing_part(c, &h->keys));
-    draft.fix = osc_say(
-        c, "That part is a size which should be a uniform: try a newer ONNX Runtime, pad the "
-           "growing axis to a few fixed sizes, or keep the node on the CPU:\n"
-           "providers=[(\"WebGpuExecutionProvider\", {\"forceCpuNodeNames\": NODE_NAME})]");
+    draft.fix = osc_say(c,
+                        "That part is a size which should be a uniform: try a newer ONNX Runtime, "
+                        "pad the growing axis to a few fixed sizes, or keep the node on the CPU:\n"
+                        "providers=[(\"WebGpuExecutionProvider\", {\"forceCpuNodeNames\": %s})]",
+                        osc_say_quoted(c, *h->node ? h->node : "NODE_NAME"));
     osc_raise(c, &draft);
 }
 
@@ -95,9 +96,9 @@ static bool check_trace(osc_case *c)
     for (size_t i = 0; i < all.at.len; i++) {
         const history *h = &all.at.at[i];
         if (h->late_arrivals >= LEAST_ARRIVALS && h->last_arrival * 4 > t->runs.len * 3)
-            raise(c, h,
-                  osc_say(c, "in %zu of the %zu runs after warm-up", h->late_arrivals,
-                          t->runs.len - SETTLING_RUNS));
+            report(c, h,
+                   osc_say(c, "in %zu of the %zu runs after warm-up", h->late_arrivals,
+                           t->runs.len - SETTLING_RUNS));
     }
     return all.at.len > 0;
 }
@@ -127,8 +128,8 @@ static void check_log(osc_case *c)
         worst = !worst || all.at.at[i].late_arrivals > worst->late_arrivals ? &all.at.at[i] : worst;
     if (worst && worst->late_arrivals >= LEAST_ARRIVALS && steps >= LEAST_LOGGED_STEPS &&
         dispatches->len >= 3 * known)
-        raise(c, worst,
-              osc_say(c, "%zu times in the second half of the log", worst->late_arrivals));
+        report(c, worst,
+               osc_say(c, "%zu times in the second half of the log", worst->late_arrivals));
 }
 
 static void check(osc_case *c)

@@ -23,21 +23,20 @@ static void check_trace(osc_case *c, bool observed)
     const char *who =
         osc_say(c, "%s (%s)", osc_say_ops(c, &slow), osc_show_many(slow.steps.len, "node").text);
     const char *why = worst->obstacle ? osc_say(c, ": %s", worst->obstacle) : "";
-    osc_raise(
-        c,
-        &(osc_draft){
-            .suspects = &slow,
-            .unmeasured = !observed || !(worst->anchor->cost.device_ns > 0),
-            .message =
-                observed
-                    ? osc_say(c, "Observed: %s ran the %s kernel%s.", who,
-                              osc_sdpa_name(worst->observed), why)
-                    : osc_say(c,
-                              "Expected, not observed: %s can get no faster kernel than the %s "
-                              "one%s. To see which ran, set "
-                              "ORT_ENABLE_ATTENTION_KERNEL_DEBUG_INFO=1 and pass the output too.",
-                              who, osc_sdpa_name(worst->expected), why),
-            .fix = worst->remedy ? worst->remedy : unexplained});
+    osc_draft draft = {
+        .suspects = &slow,
+        .unmeasured = !observed || !(worst->anchor->cost.device_ns > 0),
+        .message =
+            observed ? osc_say(c, "Observed: %s ran the %s kernel%s.", who,
+                               osc_sdpa_name(worst->observed), why)
+                     : osc_say(c,
+                               "Expected, not observed: %s can get no faster kernel than the %s "
+                               "one%s. To see which ran, set "
+                               "ORT_ENABLE_ATTENTION_KERNEL_DEBUG_INFO=1 and pass the output too.",
+                               who, osc_sdpa_name(worst->expected), why),
+        .fix = worst->remedy ? worst->remedy : unexplained,
+    };
+    osc_raise(c, &draft);
 }
 
 static void check_log(osc_case *c)

@@ -5,8 +5,8 @@
 #define LEAST_CALL_NS (30 * OSC_US)
 
 /* Healthy kernels were up to 6 times slower than one core's limit (LayerNormalization in 1.24.3);
- * the regressions of 1.27 are 15 times and more. A trace's own plain nodes run from the cache. */
-#define SLOWER_THAN_MACHINE 10.0
+ * the regressions of 1.27 are 13 times and more. A trace's own plain nodes run from the cache. */
+#define SLOWER_THAN_MACHINE 9.0
 #define SLOWER_THAN_TRACE 14.0
 #define LEAST_YARDSTICK_BYTES 131072.0
 
@@ -40,6 +40,16 @@ static double least_ns(const osc_step *step, osc_rates rates)
     return osc_work_least_ns(&step->cost, &rates);
 }
 
+/* A node that uses the pool has at least two cores. Few kernels scale to many, so more do not
+ * count. */
+static double cores_of(const osc_case *c, const osc_step *step)
+{
+    return c->live && step->site->used_pool && c->live->limits.threads > 1 &&
+                   !c->live->fitting_threads
+               ? 2
+               : 1;
+}
+
 static void judge(osc_case *c, const char *op)
 {
     osc_rates rates = c->live ? c->live->limits.one_core : rates_seen(c, op);
@@ -47,7 +57,7 @@ static void judge(osc_case *c, const char *op)
     osc_suspects slow = {0};
     osc_cost work = {0};
     OSC_EACH_STEP (c->steps, step) {
-        double allowed_ns = least_ns(step, rates);
+        double allowed_ns = least_ns(step, rates) / cores_of(c, step);
         if (!step->on_cpu || !osc_same(step->op, op) || osc_is_explained(c, step) ||
             step->kind == OSC_OP_VIEW || step->kind == OSC_OP_CONTROL ||
             step->ns < LEAST_CALL_NS * step->cost.calls || !(step->ns > factor * allowed_ns))
@@ -61,24 +71,23 @@ static void judge(osc_case *c, const char *op)
         return;
     bool computes = work.flops / rates.flops_per_ns > work.bytes / rates.bytes_per_ns;
     const char *unit = computes ? "GFLOP/s" : "GB/s";
-    osc_raise(
-        c,
-        &(osc_draft){
-            .suspects = &slow,
-            .message = osc_say(
-                c,
-                "%s (%s, on %s) reaches %s %s, where %s %s %s. Its shapes do not explain that.%s",
-                op, osc_show_many(slow.steps.len, "node").text,
-                osc_shape_text(c->arena, osc_step_input(slow.steps.at[0], 0)),
-                osc_show_number((computes ? work.flops : work.bytes) / work.self_ns).text, unit,
-                c->live ? "one core of this machine does" : "other nodes of this trace reach",
-                osc_show_number(computes ? rates.flops_per_ns : rates.bytes_per_ns).text, unit,
-                c->log->slow_convolutions
-                    ? " The log says that cuDNN ran a convolution in its fallback mode."
-                    : ""),
-            .fix = "Kernels change between releases, so measure an older and a newer one; else "
-                   "spell the operator with others:\n"
-                   "ortscope profile MODEL --ort 1.24.3"});
+    osc_draft draft = {
+        .suspects = &slow,
+        .message = osc_say(
+            c, "%s (%s, on %s) reaches %s %s, where %s %s %s. Its shapes do not explain that.%s",
+            op, osc_show_many(slow.steps.len, "node").text,
+            osc_shape_text(c->arena, osc_step_input(slow.steps.at[0], 0)),
+            osc_show_number((computes ? work.flops : work.bytes) / work.self_ns).text, unit,
+            c->live ? "one core of this machine does" : "other nodes of this trace reach",
+            osc_show_number(computes ? rates.flops_per_ns : rates.bytes_per_ns).text, unit,
+            c->log->slow_convolutions
+                ? " The log says that cuDNN ran a convolution in its fallback mode."
+                : ""),
+        .fix = "Kernels change between releases, so measure an older and a newer one; else spell "
+               "the operator with others:\n"
+               "ortscope profile MODEL --ort 1.24.3",
+    };
+    osc_raise(c, &draft);
 }
 
 static void check(osc_case *c)
@@ -105,10 +114,11 @@ static void check(osc_case *c)
 const osc_rule osc_rule_slow_kernel = {
     .id = "slow-kernel",
     .summary = "An operator is far slower than its FLOPs and bytes allow.",
-    .evidence = "CPU nodes of one operator take 10% of a steady run, at least 30 us a call, and 10 "
-                "times as long as one core of this machine needs for their work. A trace is judged "
-                "only against its own other nodes, at 14 times. Operators with unknown costs, and "
-                "nodes that another rule has explained, are not judged.",
+    .evidence =
+        "CPU nodes of one operator take 10% of a steady run, at least 30 us a call, and 9 times as "
+        "long as one core of this machine needs for their work, or two cores if they use the "
+        "thread pool. A trace is judged only against its own other nodes, at 14 times. Operators "
+        "with unknown costs, and nodes that another rule has explained, are not judged.",
     .stake = "Their time beyond what the work needs.",
     .advice = "Measure other releases, since this is how a regression looks. Otherwise change the "
               "type or layout, or spell the operator with others.",

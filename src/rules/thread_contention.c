@@ -23,15 +23,15 @@ static void check_live(osc_case *c)
         live->latency->concurrency > 1
             ? osc_say(c, " and %lld callers", (long long)live->latency->concurrency)
             : "";
-    osc_raise(
-        c,
-        &(osc_draft){
-            .at_stake_ns = gain_ns / run_ns * c->steps->run_ns,
-            .message = osc_say(
-                c, "%d intra-op threads%s compete for %s. With %d, a run took %s in place of %s.",
-                live->threads, callers, osc_buf_string(&room), live->fitting_threads,
-                osc_show_time(live->fitting_run_ns).text, osc_show_time(run_ns).text),
-            .fix = osc_say(c, FIX, live->fitting_threads, live->fitting_threads)});
+    osc_draft draft = {
+        .at_stake_ns = gain_ns / run_ns * c->steps->run_ns,
+        .message = osc_say(
+            c, "%d intra-op threads%s compete for %s. With %d, a run took %s in place of %s.",
+            live->threads, callers, osc_buf_string(&room), live->fitting_threads,
+            osc_show_time(live->fitting_run_ns).text, osc_show_time(run_ns).text),
+        .fix = osc_say(c, FIX, live->fitting_threads, live->fitting_threads),
+    };
+    osc_raise(c, &draft);
 }
 
 static void check(osc_case *c)
@@ -50,10 +50,12 @@ static void check(osc_case *c)
         /* A platform that cannot tell a thread's core gives the same number for all. */
         if (cores < 2 || session->busy_threads < 2 * cores + 1)
             continue;
-        osc_raise(c, &(osc_draft){.message = osc_say(
-                                      c, "The pool's statistics show %d threads on only %d cores.",
-                                      session->busy_threads, cores),
-                                  .fix = osc_say(c, FIX, cores, cores)});
+        osc_draft draft = {
+            .message = osc_say(c, "The pool's statistics show %d threads on only %d cores.",
+                               session->busy_threads, cores),
+            .fix = osc_say(c, FIX, cores, cores),
+        };
+        osc_raise(c, &draft);
         return;
     }
 }

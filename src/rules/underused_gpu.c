@@ -22,22 +22,23 @@ static void check(osc_case *c)
     const char *kernel_text =
         osc_say(c, "%s kernels of %s on average", osc_show_count(kernels).text,
                 osc_show_time(busy_ns / kernels).text);
-    osc_raise(c, &(osc_draft){
-                     .at_stake_ns = c->steps->cold ? 0 : (1 - busy_ns / run_ns) * c->steps->run_ns,
-                     .message = c->steps->cold
-                                    ? osc_say(c,
-                                              "The device ran %s, about what a launch costs, so it "
-                                              "probably idles between them. One "
-                                              "cold run cannot show how much.",
-                                              kernel_text)
-                                    : osc_say(c,
-                                              "The device is busy for %s of a run, in %s, and "
-                                              "waits for the host between them.",
-                                              osc_show_share(busy_ns / run_ns).text, kernel_text),
-                     .fix = "Batch the requests, or with fixed shapes and IO binding replay the "
-                            "run as one graph:\n"
-                            "providers=[(\"CUDAExecutionProvider\", {\"enable_cuda_graph\": "
-                            "\"1\"})]  # WebGPU: enableGraphCapture"});
+    osc_draft draft = {
+        .at_stake_ns = c->steps->cold ? 0 : (1 - busy_ns / run_ns) * c->steps->run_ns,
+        .message = c->steps->cold
+                       ? osc_say(c,
+                                 "The device ran %s, about what a launch costs, so it probably "
+                                 "idles between them. One cold run cannot show how much.",
+                                 kernel_text)
+                       : osc_say(c,
+                                 "The device is busy for %s of a run, in %s, and waits for the "
+                                 "host between them.",
+                                 osc_show_share(busy_ns / run_ns).text, kernel_text),
+        .fix =
+            "Batch the requests, or with fixed shapes and IO binding replay the run as one graph:\n"
+            "providers=[(\"CUDAExecutionProvider\", {\"enable_cuda_graph\": \"1\"})]  # WebGPU: "
+            "enableGraphCapture",
+    };
+    osc_raise(c, &draft);
 }
 
 const osc_rule osc_rule_underused_gpu = {

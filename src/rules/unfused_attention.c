@@ -47,17 +47,22 @@ static void check(osc_case *c)
             osc_suspect(c, &saved, step, 1);
     if (!blocks || !saved.steps.len)
         return;
-    osc_draft draft = {.suspects = &saved,
-                       .message = osc_say(c,
-                                          "Attention is spelled out as MatMul, Softmax, MatMul in "
-                                          "%s. A fused operator would save the %s around them, not "
-                                          "the products.",
-                                          osc_show_many(blocks, "block").text,
-                                          osc_show_many(saved.steps.len, "smaller node").text),
-                       .fix = "For an encoder, fuse it with ONNX Runtime's optimizer; a decoder "
-                              "needs an export with GroupQueryAttention:\n"
-                              "python -m onnxruntime.transformers.optimizer --input MODEL --output "
-                              "fused.onnx --model_type bert"};
+    bool decodes = false;
+    OSC_EACH_STEP (c->steps, step)
+        decodes |= osc_step_extends_cache(step, true);
+    osc_draft draft = {
+        .suspects = &saved,
+        .message = osc_say(c,
+                           "Attention is spelled out as MatMul, Softmax, MatMul in %s. A fused "
+                           "operator would save the %s around them, not the products.",
+                           osc_show_many(blocks, "block").text,
+                           osc_show_many(saved.steps.len, "smaller node").text),
+        .fix =
+            decodes
+                ? OSC_FIX_GROUPED_ATTENTION
+                : "Fuse it with ONNX Runtime's optimizer, and measure the result:\n"
+                  "python -m onnxruntime.transformers.optimizer --input MODEL --output fused.onnx",
+    };
     osc_name_once(c, &draft.ops, "Softmax");
     osc_raise(c, &draft);
 }

@@ -41,21 +41,22 @@ static void check(osc_case *c)
         return;
     osc_suspects suspects = {0};
     osc_suspect(c, &suspects, head, 1 - 1 / (double)positions);
-    if (osc_matters(c, &suspects))
-        osc_raise(
-            c, &(osc_draft){
-                   .suspects = &suspects,
-                   /* Attention with no cache is a masked or a speech model's, which uses every
-                      position. */
-                   .inherent = c->attention->len && !cached,
-                   .message = osc_say(c,
-                                      "%s computes %s logits for each of %s positions. Generation "
-                                      "reads only the last position's.",
-                                      head->name, osc_show_count((double)vocabulary).text,
-                                      osc_show_count((double)positions).text),
-                   .fix = "Unless you score every position, slice before the head when exporting:\n"
-                          "logits = lm_head(hidden_states[:, -1:])  # in transformers: "
-                          "logits_to_keep=1"});
+    if (osc_matters(c, &suspects)) {
+        osc_draft draft = {
+            .suspects = &suspects,
+            /* Attention with no cache is a masked or a speech model's, which uses every
+               position. */
+            .inherent = c->attention->len && !cached,
+            .message = osc_say(c,
+                               "%s computes %s logits for each of %s positions. Generation reads "
+                               "only the last position's.",
+                               head->name, osc_show_count((double)vocabulary).text,
+                               osc_show_count((double)positions).text),
+            .fix = "Unless you score every position, slice before the head when exporting:\n"
+                   "logits = lm_head(hidden_states[:, -1:])  # in transformers: logits_to_keep=1",
+        };
+        osc_raise(c, &draft);
+    }
 }
 
 const osc_rule osc_rule_unused_logits = {
@@ -66,5 +67,6 @@ const osc_rule osc_rule_unused_logits = {
     .stake = "That MatMul, less one position of it.",
     .advice = "Slice the last position before the language-model head.",
     .each_phase = true,
+    .even_warmup = true,
     .check = check,
 };

@@ -40,6 +40,7 @@ typedef struct {
     uint32_t inputs, outputs;                  /* ids in `shapes`, or OSC_NONE */
     uint32_t shader_key;                       /* WebGPU's cache key, in `names`, or OSC_NONE */
     int64_t activation_bytes, parameter_bytes; /* of variable and constant inputs, or -1 */
+    bool used_pool;                            /* it shared its work among the intra-op threads */
 } osc_site;
 
 typedef struct {
@@ -91,7 +92,7 @@ osc_trace *osc_trace_create(void);
 void osc_trace_close(osc_trace *trace);
 
 /* Each gives the id of an equal entry, added if need be, or OSC_NONE when memory runs out.
- * Sites that differ only in their byte counts are equal. */
+ * Sites are told apart by the members up to `shader_key`. */
 uint32_t osc_trace_subject_id(osc_trace *trace, const osc_subject *subject);
 uint32_t osc_trace_site_id(osc_trace *trace, const osc_site *site);
 uint32_t osc_trace_lane_id(osc_trace *trace, const osc_lane *lane);

@@ -14,8 +14,9 @@ static void add_callout(const osc_view *view, const osc_finding *finding)
     if (finding->phase)
         osc_buf_printf(&title, " in %s", finding->phase);
     if (!isnan(finding->at_stake_ns))
-        osc_buf_printf(&title, ": %s at stake, %.0f%% of a run",
-                       osc_show_time(finding->at_stake_ns).text, 100 * finding->share);
+        osc_buf_printf(&title, ": %s at stake, %s of a run",
+                       osc_show_time(finding->at_stake_ns).text,
+                       osc_show_share(finding->share).text);
     osc_report_callout(view->report,
                        (osc_callout){osc_buf_string(&title), finding->message, finding->fix});
 }

@@ -47,7 +47,9 @@ static void fill(const osc_view *view, ledger *l)
         const osc_cost *cost = &view->tally->places[p];
         if (link->origin == OSC_ORIGIN_FUSED || link->origin == OSC_ORIGIN_INSERTED)
             enter(l,
-                  (change){link->origin == OSC_ORIGIN_FUSED ? "fused" : "inserted",
+                  (change){link->origin == OSC_ORIGIN_INSERTED ? "inserted"
+                           : link->sources.len > 1             ? "fused"
+                                                               : "replaced",
                            osc_place_op(view->timeline, p), source_ops(l->arena, join, link),
                            osc_place_name(view->timeline, p)},
                   view->tally->corrected ? cost->estimate_ns : cost->self_ns);
@@ -69,7 +71,7 @@ static void fill(const osc_view *view, ledger *l)
 
 static void add_line(const osc_view *view, const ledger *l)
 {
-    static const char *const actions[] = {"fused", "inserted", "removed"};
+    static const char *const actions[] = {"fused", "replaced", "inserted", "removed"};
     const osc_join *join = &view->facts->join;
     osc_buf line = {.arena = view->scratch};
     for (size_t a = 0; a < OSC_COUNT_OF(actions); a++) {

@@ -92,6 +92,7 @@ void test_module_roles(void **state)
         {"/blocks/0/attn/Softmax", "blocks.*.attn"},
         {"model.layers.7.attn.q_proj.MatMul", "model.layers.*.attn.q_proj"},
         {"/Add", ""},
+        {"node_matmul_8/MatMulScaleFusion/", ""},
         {"MatMul_17", ""},
         {"", ""},
     };

@@ -1,0 +1,237 @@
+"""Device rules, on traces and logs in the documented forms of providers that cannot run here."""
+
+import pytest
+
+import traces
+from harness import alarms, by, finding, report, run
+from traces import event, model_run, node
+
+DATA, SHAPE = [{"float": [1, 64, 32, 32]}], [{"int64": [4]}]
+
+
+def device_trace(path, steps, runs=4, run_us=None, first_us=0):
+    """A step is (op, provider, inputs, host time, kernels), and a kernel (name, time, args)."""
+    events, ts = [event("Session", "session_initialization", 0, 5)], 10
+    for number in range(runs):
+        start = ts
+        for i, (op, provider, inputs, dur, kernels) in enumerate(
+            steps(number) if callable(steps) else steps
+        ):
+            partition = op.startswith("TRTKernel")
+            name = f"{provider}ExecutionProvider_{op}_0" if partition else f"{op}_n{i}"
+            inputs, outputs = inputs if isinstance(inputs, tuple) else (inputs, None)
+            dur += first_us if number == i == 0 else 0
+            events.append(
+                node(name, op, ts + 1, dur, provider=provider, inputs=inputs, outputs=outputs)
+            )
+            for kernel, device_us, args in kernels:
+                link = {"parent_name": f"{name}_kernel_time", "op_name": op}
+                named = (
+                    ("Api", f"{name}&{op}&{kernel}") if "cache_key" in args else ("Kernel", kernel)
+                )
+                events.append(event(*named, ts + 2, device_us, tid=-1, **link, **args))
+            ts += dur + 1
+        ts = max(ts + 1, start + (run_us or 0))
+        events.append(model_run(start, ts - start))
+        ts += 5
+    return traces.write(path, events)
+
+
+def on(provider, op, inputs=DATA, dur=100, kernels=()):
+    return (op, provider, inputs, dur, kernels)
+
+
+ROUND_TRIP = [on("CUDA", "Conv"), on("CUDA", "MemcpyToHost", dur=5000), on("CPU", "Resize", dur=20),
+              on("CUDA", "MemcpyFromHost", dur=10), on("CUDA", "Conv")]  # fmt: skip
+
+
+def test_a_round_trip_is_at_least_medium(tmp_path):
+    result = report(device_trace(tmp_path / "t.json", ROUND_TRIP))
+    found = finding(result, "cpu-fallback")
+    assert (found["severity"], found["ops"], found["at_stake_us"]) == ("medium", ["Resize"], None)
+    assert finding(result, "host-device-copies")["severity"] == "info"
+
+
+def test_shape_arithmetic_on_the_cpu_is_no_alarm(tmp_path):
+    steps = [on("CUDA", "Conv", dur=900), on("CPU", "Shape", (DATA, SHAPE)), on("CPU", "Gather", SHAPE),
+             on("CUDA", "MemcpyFromHost", SHAPE, 10), on("CUDA", "Conv")]  # fmt: skip
+    assert report(device_trace(tmp_path / "t.json", steps))["findings"] == []
+
+
+def test_dear_copies(tmp_path):
+    steps = [on("CUDA", "MemcpyFromHost", dur=400), on("CUDA", "Conv", dur=600)]
+    assert alarms(report(device_trace(tmp_path / "t.json", steps))) == {"host-device-copies"}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_partitions(count, tmp_path):
+    steps = [
+        s
+        for i in range(count)
+        for s in (on("Tensorrt", f"TRTKernel_{i}", dur=900), on("CPU", "NonZero", dur=9))
+    ]
+    result = report(device_trace(tmp_path / "t.json", steps))
+    assert alarms(result) == ({"graph-partitions", "cpu-fallback"} if count > 1 else set())
+    assert (
+        count == 1
+        or "3 partitions, cut apart by NonZero" in finding(result, "graph-partitions")["message"]
+    )
+
+
+@pytest.mark.parametrize(("kernel_us", "fires"), [(3, True), (95, False)])
+def test_an_idle_gpu(kernel_us, fires, tmp_path):
+    steps = [on("CUDA", "Add", dur=12, kernels=[("add", kernel_us, {})])] * 40
+    found = finding(
+        report(device_trace(tmp_path / "t.json", steps, run_us=40 * max(13, kernel_us))),
+        "underused-gpu",
+    )
+    assert bool(found) == fires and (not fires or found["severity"] == "high")
+
+
+@pytest.mark.parametrize(
+    ("provider", "op", "cause"),
+    [("CUDA", "Conv", "cuDNN"), ("CUDA", "Gemm", "cuBLAS"), ("Tensorrt", "TRTKernel_0", "engine")],
+)
+def test_a_warm_up_spike(provider, op, cause, tmp_path):
+    steps = [on(provider, op), on(provider, "Relu")]
+    found = finding(
+        report(device_trace(tmp_path / "t.json", steps, first_us=200_000)), "cold-start"
+    )
+    assert found["severity"] == "info" and found["ops"] == [op] and cause in found["message"]
+    assert not finding(report(device_trace(tmp_path / "t.json", steps, first_us=100)), "cold-start")
+
+
+@pytest.mark.parametrize(
+    ("key", "fires"), [(lambda n: n, True), (lambda n: [4, 1, 2, 1][n % 4], False)]
+)
+def test_shaders_that_keep_compiling(key, fires, tmp_path):
+    def steps(number):
+        return [on("WebGpu", op, kernels=[(op, 50, {"cache_key": f"{op}[x|{hint}]:64"})])
+                for op, hint in (("Add", 0), ("DFT", key(number)), ("Mul", 0), ("Sub", 0))]  # fmt: skip
+
+    trace = device_trace(tmp_path / "t.json", steps, runs=20)
+    lines = (
+        f'I Starting program "{s[4][0][2]["cache_key"]}" (1, 1, 1)\n'
+        for n in range(20)
+        for s in steps(n)
+    )
+    (tmp_path / "t.log").write_text("".join(lines))
+    for path, nodes in ((trace, ["DFT_n1"]), (tmp_path / "t.log", [])):
+        found = finding(report(path), "shader-recompile")
+        assert bool(found) == fires
+        if fires:
+            assert (found["severity"], found["nodes"], found["at_stake_us"]) == (
+                "medium",
+                nodes,
+                None,
+            )
+            assert "DFT[x|<18, then 19>]:64" in found["message"]
+
+
+def attention(op="GroupQueryAttention", kind="float16", head=128, past=512, kernel=None, extra=()):
+    query, present = {kind: [1, 1, 8 * head]}, {kind: [1, 2, 512, head]}
+    inputs = [query, *[{kind: [1, 2, past, head]}] * 2, *extra]
+    return [
+        on(
+            "CUDA",
+            op,
+            (inputs, [query, present, present]),
+            20,
+            [(kernel, 300, {})] if kernel else [],
+        )
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "backend"),
+    [
+        ("H128::grp8_bf16::kernel_mha", "XQA"),
+        ("cudnn_generated_fort_native_sdpa_sm90_flash_fprop", "cuDNN"),
+        ("void onnxruntime::flash::flash_fwd_splitkv_kernel<T>(P)", "Flash"),
+        ("fmha_v2_flash_attention_fp16_64_32_S_64_sm80_kernel", "TensorRT-fused"),
+        ("void lean_fwd_kernel<Flash_fwd_kernel_traits>(P)", "Lean"),
+        ("void attention_kernel_batched_impl<cutlass::half_t>(P)", "memory-efficient"),
+        ("attention_softmax_cuda::SoftmaxKernelSmall<half>", "unfused"),
+        ("cutlass::Kernel<gemm>", None),
+    ],
+)
+def test_attention_kernels_by_name(kernel, backend, tmp_path):
+    result = report(device_trace(tmp_path / "t.json", attention(kernel=kernel)))
+    assert (result["attention"][0]["observed"], result["attention"][0]["expected"]) == (
+        backend,
+        "XQA",
+    )
+    assert ("slow-attention-kernel" in alarms(result)) == (
+        backend in ("memory-efficient", "unfused")
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "obstacle", "best"),
+    [
+        ({"head": 320}, "over 256", "memory-efficient"),
+        ({"kind": "float"}, "fp32", "memory-efficient"),
+        ({"op": "MultiHeadAttention", "extra": [{"int32": [1, 512]}]}, "mask", "unfused"),
+        (
+            {"op": "MultiHeadAttention", "extra": [{"float16": [1, 8, 1, 512]}]},
+            "bias",
+            "memory-efficient",
+        ),
+        ({"past": 511}, "one buffer", "Flash"),
+    ],
+)
+def test_what_keeps_attention_from_a_faster_kernel(options, obstacle, best, tmp_path):
+    result = report(device_trace(tmp_path / "t.json", attention(**options)))
+    found = finding(result, "slow-attention-kernel")
+    assert found["message"].startswith("Expected, not observed") and obstacle in found["message"]
+    assert found["severity"] == "info" and result["attention"][0]["expected"] == best
+
+
+def test_attention_debug_lines(tmp_path):
+    trace, log = device_trace(tmp_path / "t.json", attention(head=320)), tmp_path / "out.txt"
+    line = "Operator=GroupQueryAttention Node=GroupQueryAttention_n0 DataType=fp16 SdpaKernel=EFFICIENT_ATTENTION"
+    log.write_text(f"loading\n\x1b[36m{line}\x1b[0m\n" * 3)
+    message = finding(report(trace, log), "slow-attention-kernel")["message"]
+    assert message.startswith("Observed") and "memory-efficient" in message and "320" in message
+    assert finding(report(log), "slow-attention-kernel")["nodes"] == ["GroupQueryAttention_n0"]
+
+
+def log_of(*messages):
+    return "".join(f"2026-01-01 [I:onnxruntime:, x.cc:1 F] {m}\r\n" for m in messages)
+
+
+PLACED = log_of(
+    "CUDA kernel not found in registries for Op type: Resize node name: Resize_n2",
+    "CUDA kernel not found in registries for Op type: Gather node name: g",
+    "Add MemcpyFromHost after c for CUDAExecutionProvider",
+    " Node(s) placed on [CPUExecutionProvider]. Number of nodes: 2",
+    "  Gather (g)",
+    "  Resize (Resize_n2)",
+    " Node(s) placed on [CUDAExecutionProvider]. Number of nodes: 1",
+    "  Conv (Conv_n0)",
+)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_log_alone_and_beside_a_trace(encoding, tmp_path):
+    log = tmp_path / "ort.log"
+    log.write_bytes(PLACED.encode(encoding))
+    assert report(log)["findings"] == []
+    assert "2 nodes on CPU, 1 node on CUDA" in run("report", log).out
+    log.write_bytes(
+        (PLACED + log_of("Add MemcpyToHost before b for CUDAExecutionProvider")).encode(encoding)
+    )
+    for files in ([log], [log, device_trace(tmp_path / "t.json", ROUND_TRIP)]):
+        result = report(*files)
+        found = finding(result, "cpu-fallback")
+        assert found["ops"] == ["Resize"] and "no kernel" in found["message"]
+        assert by(result["placements"], "provider")["CPUExecutionProvider"]["nodes"] == 2
+
+
+@pytest.mark.parametrize(("placed", "fires"), [("CPU", True), ("CUDA", False)])
+def test_a_provider_that_is_missing(placed, fires, tmp_path):
+    (tmp_path / "ort.log").write_text(
+        "[W:onnxruntime:Default] Failed to create CUDAExecutionProvider. Require cuDNN 9.*\n"
+        + log_of(f" All nodes placed on [{placed}ExecutionProvider]. Number of nodes: 24")
+    )
+    assert alarms(report(tmp_path / "ort.log")) == ({"provider-not-used"} if fires else set())
