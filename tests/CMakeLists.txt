@@ -8,5 +8,9 @@ add_library(faulty_ort MODULE helpers/faulty_ort.c)
 target_include_directories(faulty_ort PRIVATE ../src)
 target_link_libraries(faulty_ort PRIVATE ${CMAKE_DL_LIBS})
 
+add_library(fake_nvml MODULE helpers/fake_nvml.c)
+set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+                      LIBRARY_OUTPUT_DIRECTORY nvml)
+
 add_executable(bare_loop ../bench/bare_loop.c)
 target_link_libraries(bare_loop PRIVATE ortscope_core)

@@ -24,6 +24,13 @@ def test_equals_an_independent_reading(path):
     assert len(run("report", path).out.splitlines()) <= 46
 
 
+@pytest.mark.parametrize("name", ["beamsearch", "beamsearch-sequence-input"])
+def test_a_search_is_taken_apart(name):
+    result = report(CORPUS / f"cpu/{name}-1.26.0.json")
+    assert result["search"]["steps"] == 6
+    assert bool(finding(result, "beam-search-refeed")) == name.endswith("input")
+
+
 def test_unescaped_names_equal_the_escaped_ones():
     paths = sorted(CORPUS.glob("cpu/hostile-names-*"))
     names = [sorted(row["name"] for row in report(path)["nodes"]) for path in paths]

@@ -41,8 +41,13 @@ def on(provider, op, inputs=DATA, dur=100, kernels=()):
     return (op, provider, inputs, dur, kernels)
 
 
-ROUND_TRIP = [on("CUDA", "Conv"), on("CUDA", "MemcpyToHost", dur=5000), on("CPU", "Resize", dur=20),
-              on("CUDA", "MemcpyFromHost", dur=10), on("CUDA", "Conv")]  # fmt: skip
+ROUND_TRIP = [
+    on("CUDA", "Conv"),
+    on("CUDA", "MemcpyToHost", dur=5000),
+    on("CPU", "Resize", dur=20),
+    on("CUDA", "MemcpyFromHost", dur=10),
+    on("CUDA", "Conv"),
+]
 
 
 def test_a_round_trip_is_at_least_medium(tmp_path):
@@ -53,8 +58,13 @@ def test_a_round_trip_is_at_least_medium(tmp_path):
 
 
 def test_shape_arithmetic_on_the_cpu_is_no_alarm(tmp_path):
-    steps = [on("CUDA", "Conv", dur=900), on("CPU", "Shape", (DATA, SHAPE)), on("CPU", "Gather", SHAPE),
-             on("CUDA", "MemcpyFromHost", SHAPE, 10), on("CUDA", "Conv")]  # fmt: skip
+    steps = [
+        on("CUDA", "Conv", dur=900),
+        on("CPU", "Shape", (DATA, SHAPE)),
+        on("CPU", "Gather", SHAPE),
+        on("CUDA", "MemcpyFromHost", SHAPE, 10),
+        on("CUDA", "Conv"),
+    ]
     assert report(device_trace(tmp_path / "t.json", steps))["findings"] == []
 
 
@@ -106,8 +116,10 @@ def test_a_warm_up_spike(provider, op, cause, tmp_path):
 )
 def test_shaders_that_keep_compiling(key, fires, tmp_path):
     def steps(number):
-        return [on("WebGpu", op, kernels=[(op, 50, {"cache_key": f"{op}[x|{hint}]:64"})])
-                for op, hint in (("Add", 0), ("DFT", key(number)), ("Mul", 0), ("Sub", 0))]  # fmt: skip
+        return [
+            on("WebGpu", op, kernels=[(op, 50, {"cache_key": f"{op}[x|{hint}]:64"})])
+            for op, hint in (("Add", 0), ("DFT", key(number)), ("Mul", 0), ("Sub", 0))
+        ]
 
     trace = device_trace(tmp_path / "t.json", steps, runs=20)
     lines = (
@@ -189,7 +201,8 @@ def test_what_keeps_attention_from_a_faster_kernel(options, obstacle, best, tmp_
 
 def test_attention_debug_lines(tmp_path):
     trace, log = device_trace(tmp_path / "t.json", attention(head=320)), tmp_path / "out.txt"
-    line = "Operator=GroupQueryAttention Node=GroupQueryAttention_n0 DataType=fp16 SdpaKernel=EFFICIENT_ATTENTION"
+    line = "Operator=GroupQueryAttention Node=GroupQueryAttention_n0 DataType=fp16"
+    line += " SdpaKernel=EFFICIENT_ATTENTION"
     log.write_text(f"loading\n\x1b[36m{line}\x1b[0m\n" * 3)
     message = finding(report(trace, log), "slow-attention-kernel")["message"]
     assert message.startswith("Observed") and "memory-efficient" in message and "320" in message

@@ -122,7 +122,7 @@ def fusible():
 def test_the_users_nodes_behind_fused_ones(release, save):
     result = profile(save(fusible()), ort=release)
     sources = {row["op"]: set(row["sources"]) for row in result["nodes"]}
-    assert sources["Conv"] == {"conv", "relu"} and sources["Softmax"] == {""}
+    assert sources["Conv"] == {"conv", "relu"} and sources["Softmax"] == {"Softmax -> Softmax_13.0"}
     norm = {
         "mean",
         "centre",

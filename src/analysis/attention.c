@@ -41,15 +41,26 @@ osc_sdpa osc_sdpa_of_debug_name(const char *name)
     return recognise(name, true);
 }
 
-static bool find_spelled_out(const osc_step *softmax, osc_attention *block)
+/* Both of a block's products are of two activations, which a classifier's or a router's are not. */
+static bool multiplies_activations(const osc_step *step)
 {
+    return osc_step_is(step, "MatMul FusedMatMul Einsum") && step->in.len == 2 &&
+           !(step->cost.weight_bytes > 0);
+}
+
+static bool find_spelled_out(const osc_step *mixing, osc_attention *block)
+{
+    const osc_step *softmax = NULL;
+    for (uint32_t i = 0;
+         i < 2 && multiplies_activations(mixing) && !osc_step_is(softmax, "Softmax"); i++)
+        softmax = osc_step_before(mixing, i, OSC_ATTENTION_GLUE);
+    if (!softmax || !osc_same(softmax->op, "Softmax"))
+        return false;
     const osc_shape *scores = osc_step_input(softmax, 0);
+    block->anchor = softmax;
+    block->mixing = mixing;
     block->scores = osc_step_before(softmax, 0, OSC_ATTENTION_GLUE);
-    block->mixing = osc_step_after(softmax, OSC_ATTENTION_GLUE);
-    /* Both products are of two activations, which a classifier's or a router's are not. */
-    if (scores->rank < 3 || !osc_step_is(block->scores, "MatMul FusedMatMul Einsum") ||
-        !osc_step_is(block->mixing, "MatMul FusedMatMul Einsum") ||
-        osc_step_input(block->scores, 1)->rank < 3 || osc_step_input(block->mixing, 1)->rank < 3)
+    if (!block->scores || !multiplies_activations(block->scores))
         return false;
     block->head_size = osc_shape_dim(osc_step_input(block->scores, 0), -1);
     block->queries = osc_shape_dim(scores, -2);
@@ -167,7 +178,8 @@ osc_attentions osc_find_attention(osc_arena *arena, const osc_timeline *t, const
                 observe(t, steps, &block);
                 expect(arena, &block);
             }
-        } else if (!osc_same(step->op, "Softmax") || !find_spelled_out(step, &block)) {
+        } else if (!find_spelled_out(step, &block) ||
+                   (blocks.len && blocks.at[blocks.len - 1].anchor == block.anchor)) {
             continue;
         }
         OSC_PUSH(arena, blocks, block);

@@ -17,6 +17,19 @@ static bool has_asynchronous_nodes(const osc_timeline *t)
     return false;
 }
 
+static double unprofiled_ns(const osc_facts *facts, uint32_t phase)
+{
+    const osc_timeline *t = facts->timeline;
+    if (!facts->live->generates)
+        return facts->live->latency->run_ns.median;
+    if (phase == OSC_NONE && t->phases.len != 1)
+        return NAN;
+    const char *name = t->phases.at[phase == OSC_NONE ? 0 : phase].name;
+    return osc_same(name, "decode")    ? facts->live->decode_ns
+           : osc_same(name, "prefill") ? facts->live->prefill_ns
+                                       : NAN;
+}
+
 static bool make_tally(osc_arena *arena, const osc_facts *facts, const osc_op_class *classes,
                        uint32_t phase, osc_tally *tally)
 {
@@ -26,7 +39,7 @@ static bool make_tally(osc_arena *arena, const osc_facts *facts, const osc_op_cl
     osc_tally_work(arena, t, &facts->join, classes, phase, tally);
     /* Host times on a device are not parts of the run, so they cannot be scaled to it. */
     bool scalable = facts->live && !has_asynchronous_nodes(t);
-    osc_tally_correct(arena, t, scalable ? facts->live->latency->run_ns.median : NAN, tally);
+    osc_tally_correct(arena, t, scalable ? unprofiled_ns(facts, phase) : NAN, tally);
     return !arena->failed;
 }
 
@@ -40,11 +53,15 @@ static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *cl
         phase == OSC_NONE || (t->ranked_phases.len == 1 && t->ranked_phases.at[0] == phase &&
                               !(t->strays.selected && t->strays.count));
     if ((!is_all && !make_tally(arena, facts, classes, phase, &tally)) ||
-        !osc_steps_build(arena, t, classes, phase, &tally, &scope.steps))
+        !osc_steps_build(arena, t, &facts->join, classes, phase, &tally, &scope.steps))
         return;
-    scope.steps.phase = phase != OSC_NONE && t->phases.len > 1 ? t->phases.at[phase].name : NULL;
+    scope.steps.phase =
+        phase != OSC_NONE && (t->phases.len > 1 || (facts->live && facts->live->generates))
+            ? t->phases.at[phase].name
+            : NULL;
 
     scope.selected = phase == OSC_NONE || t->phases.at[phase].selected_runs;
+    scope.search = osc_find_search(arena, t, &scope.steps);
     scope.attention = osc_find_attention(arena, t, &facts->join, &scope.steps);
     OSC_PUSH(arena, facts->scopes, scope);
 }

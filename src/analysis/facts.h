@@ -3,6 +3,7 @@
 #define OSC_ANALYSIS_FACTS_H
 
 #include "analysis/attention.h"
+#include "analysis/search.h"
 #include "host/machine.h"
 #include "measure/latency.h"
 
@@ -14,16 +15,19 @@ typedef struct {
     osc_machine machine;
     osc_limits limits;
 
-    int fitting_threads;       /* as many as there is room for, if that is fewer; else 0 */
-    double fitting_run_ns;     /* the median with that many, or NaN */
-    bool flushes_denormals;    /* the session was told to */
-    double flushed_fastest_ns; /* the fastest run with denormals flushed, or NaN */
+    int fitting_threads;          /* as many as there is room for, if that is fewer; else 0 */
+    double fitting_run_ns;        /* the median with that many, or NaN */
+    bool flushes_denormals;       /* the session was told to */
+    double flushed_fastest_ns;    /* the fastest run with denormals flushed, or NaN */
+    bool generates;               /* `latency` is then that of the decode steps */
+    double prefill_ns, decode_ns; /* unprofiled */
 } osc_live;
 
 /* One phase, which the rules judge by itself. */
 typedef struct {
     osc_steps steps;
     osc_attentions attention;
+    osc_search search;
     bool selected; /* false for a prefill that is judged although it is only warm-up */
 } osc_scope;
 

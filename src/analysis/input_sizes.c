@@ -199,10 +199,11 @@ static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
     const osc_preset *preset = &c->preset;
     int64_t image =
         preset->image == 224 && has_output_like(c, "box detect") ? DETECTOR_IMAGE : preset->image;
+    int64_t batch = c->prompt ? c->prompt->batch : 1;
     bool unnamed = strchr(name, ':') != NULL;
     bool sequence = !unnamed && is_time_name(name);
     if (!unnamed && (osc_mentions(name, "batch") || osc_among(name, "B b bs bsz")))
-        return 1;
+        return batch;
     if (!unnamed && (osc_mentions(name, "height width") || osc_among(name, "H W h w")))
         return image;
     if (!unnamed && (osc_mentions(name, "channel") || osc_among(name, "C c")))
@@ -213,7 +214,7 @@ static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
      */
     bool after_time = axis == 1 && shape->rank == 3 && is_time_name(axis_name(c, slot, 0));
     if (shape->rank > 1 ? (axis == 0 && !sequence) || after_time : has_matrix_input(c))
-        return 1;
+        return shape->rank > 1 ? batch : 1;
     if (osc_dtype_is_float(shape->type) && axis + 1 == shape->rank &&
         (shape->rank < 3 || shape->dims[1] <= 2) && shape->rank <= 3 &&
         (osc_mentions(name, "sample") ||
@@ -293,6 +294,27 @@ static void size_the_rest(osc_chooser *c, bool vectors)
     }
 }
 
+/* A cache's heads are never guessed: a wrong count would fail, or time another model. */
+static void size_prompt(osc_chooser *c)
+{
+    FOR_SLOTS (c, slot) {
+        const osc_shape *shape = &slot->feed.shape;
+        if (slot->role == OSC_ROLE_TOKENS && !osc_dtype_is_float(shape->type) && shape->dims[1] < 0)
+            set_size(c, slot, 1, c->prompt->tokens);
+        for (uint32_t axis = 1; slot->role == OSC_ROLE_CACHE && axis < shape->rank; axis++) {
+            const char *name = axis_name(c, slot, axis);
+            if (shape->dims[axis] >= 0 || axis == slot->time_axis || known_size(c, name) >= 0 ||
+                osc_mentions(name, "batch"))
+                continue;
+            int64_t size = axis + 1 == shape->rank ? c->prompt->head_size : c->prompt->heads;
+            if (size > 0)
+                set_size(c, slot, axis, size);
+            else
+                slot->guessed_axis = name;
+        }
+    }
+}
+
 static osc_status check_user_dims(const osc_chooser *c, osc_error *err)
 {
     for (size_t i = 0; i < c->request->dims.len; i++) {
@@ -350,9 +372,11 @@ osc_status osc_inputs_choose_sizes(osc_chooser *c, osc_error *err)
     FOR_SLOTS (c, slot)
         if (has_ids && slot->role == OSC_ROLE_TOKENS && osc_dtype_is_float(slot->feed.shape.type))
             slot->role = OSC_ROLE_DATA;
+    if (c->prompt)
+        size_prompt(c);
     int64_t past = role_size(c, OSC_ROLE_CACHE, &has_cache);
     if (has_cache)
-        size_decoder(c, past, role_size(c, OSC_ROLE_TOKENS, &has_tokens));
+        size_decoder(c, c->prompt ? 0 : past, role_size(c, OSC_ROLE_TOKENS, &has_tokens));
 
     size_the_rest(c, false);
     size_the_rest(c, true);

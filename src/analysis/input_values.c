@@ -57,7 +57,7 @@ static bool choose_setting(const osc_chooser *c, osc_slot *slot)
         constant(feed, past + fresh - 1);
     else if (osc_mentions(name, "total_seq"))
         constant(feed, past + fresh);
-    else if (osc_mentions(name, "past_seq past_len offset start_pos"))
+    else if (osc_mentions(name, OSC_PAST_LENGTH_WORDS))
         constant(feed, past);
     else if (osc_has_word(name, OSC_LENGTH_WORDS) && feed->shape.rank <= 1)
         constant(feed, data_length(c, slot));

@@ -182,16 +182,30 @@ static osc_status add_feed(osc_chooser *c, osc_slot *slot, double *bytes, osc_in
     return OSC_OK;
 }
 
+static osc_status choose(osc_chooser *c, osc_input_plan *out, osc_error *err)
+{
+    *out = (osc_input_plan){0};
+    OSC_TRY(make_slots(c, &out->notes, err));
+    OSC_TRY(osc_inputs_choose_sizes(c, err));
+    double bytes = 0;
+    for (size_t i = 0; i < c->slots.len; i++)
+        OSC_TRY(add_feed(c, &c->slots.at[i], &bytes, out, err));
+    out->dims = c->dims;
+    return osc_arena_status(c->arena, err);
+}
+
 osc_status osc_inputs_choose(osc_arena *arena, const osc_input_request *request, int attempt,
                              osc_input_plan *out, osc_error *err)
 {
-    *out = (osc_input_plan){0};
-    osc_chooser c = {.arena = arena, .request = request, .preset = presets[attempt]};
-    OSC_TRY(make_slots(&c, &out->notes, err));
-    OSC_TRY(osc_inputs_choose_sizes(&c, err));
-    double bytes = 0;
-    for (size_t i = 0; i < c.slots.len; i++)
-        OSC_TRY(add_feed(&c, &c.slots.at[i], &bytes, out, err));
-    out->dims = c.dims;
-    return osc_arena_status(arena, err);
+    return choose(&(osc_chooser){.arena = arena, .request = request, .preset = presets[attempt]},
+                  out, err);
+}
+
+osc_status osc_inputs_choose_for_prompt(osc_arena *arena, const osc_input_request *request,
+                                        const osc_prompt_sizes *sizes, osc_chooser *chooser,
+                                        osc_input_plan *out, osc_error *err)
+{
+    *chooser =
+        (osc_chooser){.arena = arena, .prompt = sizes, .request = request, .preset = presets[0]};
+    return choose(chooser, out, err);
 }

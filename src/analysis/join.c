@@ -242,8 +242,10 @@ static void absorb_upstream(joiner *j, uint32_t n)
         const char *op = osc_place_op(j->t, place);
         bool above = is_heavy(user->op) || osc_same(user->op, "DequantizeLinear");
         bool converts =
-            osc_among(node->op, "DequantizeLinear DynamicQuantizeLinear Transpose Pad") ||
-            (osc_same(op, "FusedMatMul") && osc_among(node->op, "Mul Div"));
+            osc_among(node->op, "DequantizeLinear DynamicQuantizeLinear Pad") ||
+            (osc_among(op, "FusedMatMul Gemm") && osc_among(node->op, "Transpose Mul Div"));
+        if (osc_same(node->op, "Transpose") && !osc_mentions(op, "MatMul Gemm Attention"))
+            continue;
         if (strstr(op, "Attention") || (above ? converts : !is_heavy(node->op) || is_heavy(op)))
             claim(j, n, place);
     }

@@ -177,8 +177,25 @@ static void name_phases(grouper *g)
     }
 }
 
-void osc_timeline_find_phases(osc_timeline *t, bool same_inputs)
+static void take_known_phases(osc_timeline *t, size_t prefill_runs)
 {
+    for (uint32_t r = 0; r < t->runs.len; r++) {
+        bool decodes = r >= prefill_runs;
+        osc_phase phase = {
+            .name = decodes ? "decode" : "prefill", .shapes = "", .example = r, .grows = decodes};
+        if ((!r || r == prefill_runs) && !OSC_PUSH(&t->arena, t->phases, phase))
+            return;
+        t->runs.at[r].phase = (uint32_t)t->phases.len - 1;
+        t->phases.at[t->phases.len - 1].runs++;
+    }
+}
+
+void osc_timeline_find_phases(osc_timeline *t, const osc_selection *selection)
+{
+    if (selection->generation) {
+        take_known_phases(t, selection->prefill_runs);
+        return;
+    }
     const osc_trace *trace = t->trace;
     osc_arena *arena = &t->arena;
     grouper g = {.t = t,
@@ -190,7 +207,7 @@ void osc_timeline_find_phases(osc_timeline *t, bool same_inputs)
         for (uint32_t i = 0; i < trace->shapes.at[s].len; i++)
             g.bytes_of_shapes[s] += fmax(osc_shape_bytes(&trace->shapes.at[s].at[i]), 0);
     for (uint32_t r = 0; r < t->runs.len && !arena->failed; r++)
-        place_run(&g, r, same_inputs);
+        place_run(&g, r, selection->same_inputs);
     if (!arena->failed)
         name_phases(&g);
 }

@@ -66,7 +66,8 @@ osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, 
         return OSC_FAIL(err, OSC_USAGE, "--select starts at run %zu, but the trace has %s",
                         selection->first, osc_show_many(t->runs.len, "run").text);
     find_medians(t, false);
-    mark_warmup(t);
+    if (!selection->generation)
+        mark_warmup(t);
     int best = 0;
     for (size_t r = 0; r < t->runs.len; r++)
         best = OSC_MAX(best, standing(t, &t->runs.at[r]));
@@ -85,7 +86,10 @@ osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, 
     t->strays.selected = selection->kind == OSC_SELECT_ALL || !t->runs.len;
     for (uint32_t p = 0; p < t->phases.len; p++)
         if (t->phases.at[p].selected_runs)
-            OSC_PUSH(&t->arena, t->ranked_phases, p);
-    osc_sort_ids(&t->arena, &t->ranked_phases, takes_longer, t->phases.at);
+            OSC_PUSH(&t->arena, t->ranked_phases,
+                     selection->generation ? (uint32_t)t->phases.len - 1 - p : p);
+    /* Only a sample of a generation's steps is profiled, so decode leads whatever their sum. */
+    if (!selection->generation)
+        osc_sort_ids(&t->arena, &t->ranked_phases, takes_longer, t->phases.at);
     return osc_arena_status(&t->arena, err);
 }

@@ -41,38 +41,82 @@ static uint32_t shape_id(osc_intern *shapes, const osc_shape *shape)
     return osc_intern_add(shapes, OSC_KEY(key));
 }
 
-static void guess_links(osc_arena *arena, osc_steps *s)
+static void add_link(osc_step *step, uint32_t input, osc_step *maker)
 {
-    osc_intern shapes = {.arena = arena};
-    OSC_ARRAY(osc_step *) makers = {0};
-    for (osc_step *step = s->steps; step < s->steps + s->count; step++) {
-        step->from = osc_arena_alloc(arena, step->in.len, sizeof(void *));
-        for (uint32_t i = 0; step->from && i < step->in.len + step->out.len; i++) {
-            bool is_input = i < step->in.len;
-            uint32_t id =
-                shape_id(&shapes, is_input ? &step->in.at[i] : &step->out.at[i - step->in.len]);
-            if (id == makers.len)
-                OSC_PUSH(arena, makers, NULL);
-            if (id >= makers.len)
-                return;
-            if (!is_input)
-                makers.at[id] = step;
-            else if ((step->from[i] = makers.at[id]) && !makers.at[id]->next &&
-                     !osc_same(step->op, "Shape"))
-                makers.at[id]->next = step;
+    step->from[input] = maker;
+    if (maker && !maker->next && !osc_same(step->op, "Shape"))
+        maker->next = step;
+}
+
+/* The trace leaves some inputs out, so each listed one goes to the first producer that fits it. */
+static void link_by_graph(osc_intern *shapes, const osc_join *join, osc_step *const *step_of_node,
+                          osc_step *step)
+{
+    const osc_node *node = join->links[step->place].ran;
+    for (uint32_t i = 0, next = 0; i < step->in.len; i++) {
+        for (uint32_t k = OSC_MAX(next, i); k < node->input_count && !step->from[i]; k++) {
+            const osc_node *producer = osc_value_producer(join->optimized, node->inputs[k]);
+            osc_step *maker = producer ? step_of_node[producer - join->optimized->nodes.at] : NULL;
+            for (uint32_t o = 0; maker && o < maker->out.len && !step->from[i]; o++) {
+                if (shape_id(shapes, &maker->out.at[o]) == shape_id(shapes, &step->in.at[i])) {
+                    add_link(step, i, maker);
+                    next = k + 1;
+                }
+            }
         }
     }
 }
 
-bool osc_steps_build(osc_arena *arena, const osc_timeline *t, const osc_op_class *classes,
-                     uint32_t phase, const osc_tally *tally, osc_steps *out)
+/* The two latest steps to make a tensor of one shape. */
+typedef struct {
+    osc_step *latest, *earlier;
+} makers;
+
+static void link_steps(osc_arena *arena, const osc_join *join, osc_steps *s)
+{
+    osc_intern shapes = {.arena = arena};
+    OSC_ARRAY(makers) of_shape = {0};
+    osc_step **step_of_node =
+        osc_arena_alloc(arena, join->optimized ? join->optimized->nodes.len : 0, sizeof(void *));
+    for (osc_step *step = s->steps; step < s->steps + s->count; step++) {
+        const osc_node *ran = join->links[step->place].ran;
+        if (!(step->from = osc_arena_alloc(arena, step->in.len, sizeof(void *))) || !step_of_node)
+            return;
+        if (ran && join->optimized) {
+            link_by_graph(&shapes, join, step_of_node, step);
+            step_of_node[ran - join->optimized->nodes.at] = step;
+        }
+        for (uint32_t i = 0; i < step->in.len + step->out.len; i++) {
+            bool is_input = i < step->in.len;
+            uint32_t id =
+                shape_id(&shapes, is_input ? &step->in.at[i] : &step->out.at[i - step->in.len]);
+            while (id != OSC_NONE && of_shape.len <= id && OSC_PUSH(arena, of_shape, (makers){0}))
+                continue;
+            if (id >= of_shape.len)
+                return;
+            makers *m = &of_shape.at[id];
+            /* Two operands of one shape are the last two such tensors, if nothing has read the
+             * older. */
+            bool twin = i == 0 && step->in.len > 1 && shape_id(&shapes, &step->in.at[1]) == id &&
+                        m->earlier && !m->earlier->next;
+            if (!is_input)
+                *m = (makers){step, m->latest};
+            else if (!ran)
+                add_link(step, i, twin ? m->earlier : m->latest);
+        }
+    }
+}
+
+bool osc_steps_build(osc_arena *arena, const osc_timeline *t, const osc_join *join,
+                     const osc_op_class *classes, uint32_t phase, const osc_tally *tally,
+                     osc_steps *out)
 {
     *out = (osc_steps){.tally = *tally,
                        .steps = OSC_NEW(arena, osc_step, t->places.len),
                        .step_of_place = osc_arena_links(arena, t->places.len)};
     if (!out->steps || !out->step_of_place)
         return false;
-    const osc_run *run = typical_run(t, phase, tally->run_ns.median, &out->cold);
+    const osc_run *run = out->run = typical_run(t, phase, tally->run_ns.median, &out->cold);
     double runs = (double)OSC_MAX(tally->runs, 1);
     for (osc_walk walk = osc_walk_nodes(t, run); walk.at < walk.end; walk.at++) {
         uint32_t place = t->calls[*walk.at].place, parent = t->places.at[place].parent;
@@ -109,7 +153,7 @@ bool osc_steps_build(osc_arena *arena, const osc_timeline *t, const osc_op_class
     out->run_ns = tally->total.estimate_ns / runs + (tally->corrected ? 0 : fmax(idle_ns, 0));
     if (out->has_device && !tally->corrected && tally->runs)
         out->run_ns = tally->run_ns.median;
-    guess_links(arena, out);
+    link_steps(arena, join, out);
     return !arena->failed;
 }
 
@@ -166,12 +210,17 @@ bool osc_step_is_bookkeeping(const osc_step *step)
            (step->out.len && all_small(step->in) && all_small(step->out));
 }
 
-bool osc_step_extends_cache(const osc_step *step, bool even_if_empty)
+int64_t osc_step_cache_length(const osc_step *step, bool even_if_empty)
 {
-    const osc_shape *past = osc_step_input(step, 0), *fresh = osc_step_input(step, 1);
-    if (step->in.len != 2 || past->rank != 4 || fresh->rank != 4 || !osc_same(step->op, "Concat") ||
-        !osc_dtype_is_float(past->type))
-        return false;
-    return past->dims[1] == fresh->dims[1] && past->dims[3] == fresh->dims[3] &&
-           (past->dims[2] > fresh->dims[2] || (even_if_empty && past->dims[2] == 0));
+    const osc_shape *past = osc_step_input(step, 0), *fresh = osc_step_input(step, 1),
+                    *whole = osc_step_output(step, 0);
+    if (step->in.len != 2 || past->rank < 3 || fresh->rank != past->rank ||
+        whole->rank != past->rank || !osc_dtype_is_float(past->type) ||
+        !osc_same(step->op, "Concat"))
+        return 0;
+    for (uint32_t axis = 1; axis < past->rank; axis++)
+        if (past->dims[axis] > fresh->dims[axis] ||
+            (even_if_empty && !past->dims[axis] && fresh->dims[axis]))
+            return whole->dims[axis];
+    return 0;
 }

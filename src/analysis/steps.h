@@ -15,7 +15,7 @@ typedef struct osc_step {
     osc_cost cost; /* of one run */
     double ns;     /* of one run, without the profiler's cost; on a device, host or device time */
     const struct osc_step *parent;
-    /* A trace names no tensors, so these links are guesses from shapes and order: an input comes
+    /* From the optimized graph. A trace alone names no tensors, so there an input is taken to come
      * from the latest step that made a tensor like it. */
     const struct osc_step **from; /* for each input; NULL if no step made one like it */
     const struct osc_step *next;  /* the first step that seems to read it */
@@ -24,7 +24,8 @@ typedef struct osc_step {
 typedef struct {
     const char *phase; /* NULL if the trace has no other */
     osc_tally tally;
-    osc_step *steps; /* in the order in which they first ran */
+    const osc_run *run; /* the typical one */
+    osc_step *steps;    /* in the order in which they first ran */
     size_t count;
     uint32_t *step_of_place;
     double run_ns; /* what shares are shares of */
@@ -36,8 +37,9 @@ typedef struct {
     for (const osc_step *step = (scope)->steps; step < (scope)->steps + (scope)->count; step++)
 
 /* `tally` must have its work and its estimates. False when memory runs out. */
-bool osc_steps_build(osc_arena *arena, const osc_timeline *timeline, const osc_op_class *classes,
-                     uint32_t phase, const osc_tally *tally, osc_steps *out);
+bool osc_steps_build(osc_arena *arena, const osc_timeline *timeline, const osc_join *join,
+                     const osc_op_class *classes, uint32_t phase, const osc_tally *tally,
+                     osc_steps *out);
 
 /* The shape of an input or output. One that is not there has no type and no axes. */
 const osc_shape *osc_step_input(const osc_step *step, uint32_t index);
@@ -53,8 +55,8 @@ static inline bool osc_step_is(const osc_step *step, const char *ops)
     return step && osc_among(step->op, ops);
 }
 
-/* Whether it appends a few tokens' keys or values to a longer cache, or to an empty one too. */
-bool osc_step_extends_cache(const osc_step *step, bool even_if_empty);
+/* If it appends a few tokens to a longer tensor, or to an empty one too: the new length. Else 0. */
+int64_t osc_step_cache_length(const osc_step *step, bool even_if_empty);
 
 /* Whether it only computes with shapes, indices or a few scalars. */
 bool osc_step_is_bookkeeping(const osc_step *step);

@@ -270,7 +270,7 @@ osc_status osc_timeline_build(const osc_trace *trace, const osc_selection *selec
     find_structure(t, &scratch);
     osc_arena_finish(&scratch, &t->arena);
     if (!t->arena.failed)
-        osc_timeline_find_phases(t, selection->same_inputs);
+        osc_timeline_find_phases(t, selection);
     osc_status status = osc_arena_status(&t->arena, err);
     if (status == OSC_OK)
         status = osc_timeline_select(t, selection, err);

@@ -44,7 +44,10 @@ typedef enum { OSC_SELECT_STEADY, OSC_SELECT_ALL, OSC_SELECT_RANGE } osc_select_
 typedef struct {
     osc_select_kind kind;
     size_t first, last; /* from 1, inclusive */
-    bool same_inputs;   /* all runs had the same inputs, so they are one phase */
+    bool
+        generation; /* the first `prefill_runs` runs are known to be prefills, and the rest steps */
+    size_t prefill_runs;
+    bool same_inputs; /* all runs had the same inputs, so they are one phase */
 } osc_selection;
 
 typedef struct {
@@ -119,7 +122,7 @@ uint32_t osc_timeline_run_before(const osc_timeline *timeline, uint32_t event);
 /* Gives device events their run and their node. `nodes` are the node events, by start. */
 void osc_timeline_link_devices(osc_timeline *timeline, const osc_ids *nodes);
 
-void osc_timeline_find_phases(osc_timeline *timeline, bool same_inputs);
+void osc_timeline_find_phases(osc_timeline *timeline, const osc_selection *selection);
 osc_status osc_timeline_select(osc_timeline *timeline, const osc_selection *selection,
                                osc_error *err);
 

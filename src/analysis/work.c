@@ -11,35 +11,34 @@ static const struct {
     const char *ops;
 } known[] = {
     {{OSC_OP_MATMUL, 0},
-     "MatMul Gemm FusedMatMul FusedGemm MatMulInteger MatMulIntegerToFloat "
-     "DynamicQuantizeMatMul QLinearMatMul QGemm MatMulNBits"},
+     "MatMul Gemm FusedMatMul FusedGemm MatMulInteger MatMulIntegerToFloat DynamicQuantizeMatMul "
+     "QLinearMatMul QGemm MatMulNBits"},
     {{OSC_OP_VIEW, 0}, "Reshape Squeeze Unsqueeze Flatten Identity Shape Size Dropout"},
     {{OSC_OP_SELECT, 0}, "Gather GatherElements GatherND Slice GatherBlockQuantized"},
     {{OSC_OP_MOVE, 0},
-     "Concat Split Transpose Expand Tile Pad Cast ReorderInput ReorderOutput Range "
-     "ConstantOfShape DepthToSpace SpaceToDepth Trilu ScatterND ScatterElements"},
+     "Concat Split Transpose Expand Tile Pad Cast ReorderInput ReorderOutput Range ConstantOfShape "
+     "DepthToSpace SpaceToDepth Trilu ScatterND ScatterElements"},
     {{OSC_OP_ELEMENTWISE, 1},
-     "Add Sub Mul Div Neg Abs Relu Max Min Sum Clip Where Equal Less Greater "
-     "LessOrEqual GreaterOrEqual And Or Not Xor Floor Ceil Round Sign IsNaN"},
+     "Add Sub Mul Div Neg Abs Relu Max Min Sum Clip Where Equal Less Greater LessOrEqual "
+     "GreaterOrEqual And Or Not Xor Floor Ceil Round Sign IsNaN"},
     {{OSC_OP_ELEMENTWISE, 2},
      "PRelu LeakyRelu BatchNormalization QuantizeLinear DequantizeLinear Sqrt Reciprocal"},
     {{OSC_OP_ELEMENTWISE, 8},
-     "LayerNormalization SimplifiedLayerNormalization RMSNormalization "
-     "SkipLayerNormalization SkipSimplifiedLayerNormalization GroupNormalization "
-     "InstanceNormalization HardSigmoid HardSwish RotaryEmbedding Resize Upsample "
-     "DynamicQuantizeLinear QLinearAdd QLinearMul"},
+     "LayerNormalization SimplifiedLayerNormalization RMSNormalization SkipLayerNormalization "
+     "SkipSimplifiedLayerNormalization GroupNormalization InstanceNormalization HardSigmoid "
+     "HardSwish RotaryEmbedding DynamicQuantizeLinear QLinearAdd QLinearMul"},
     {{OSC_OP_ELEMENTWISE, 30},
-     "Exp Log Tanh Sigmoid Erf Gelu BiasGelu FastGelu QuickGelu Softmax LogSoftmax "
-     "Softplus Elu Selu Mish Sin Cos Pow GridSample"},
+     "Exp Log Tanh Sigmoid Erf Gelu BiasGelu FastGelu QuickGelu Softmax LogSoftmax Softplus Elu "
+     "Selu Mish Sin Cos Pow GridSample Resize Upsample"},
     {{OSC_OP_REDUCE, 1},
-     "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL2 ArgMax ArgMin CumSum "
-     "MaxPool AveragePool NhwcMaxPool GlobalAveragePool GlobalMaxPool QLinearGlobalAveragePool"},
+     "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL2 ArgMax ArgMin CumSum MaxPool "
+     "AveragePool NhwcMaxPool GlobalAveragePool GlobalMaxPool QLinearGlobalAveragePool"},
     {{OSC_OP_CONV, 0},
      "Conv FusedConv NhwcConv NhwcFusedConv ConvInteger QLinearConv ConvTranspose"},
     {{OSC_OP_ATTENTION, 0},
      "Attention MultiHeadAttention GroupQueryAttention QAttention PackedAttention "
-     "PackedMultiHeadAttention DecoderMaskedMultiHeadAttention "
-     "DecoderMaskedSelfAttention PagedAttention SparseAttention"},
+     "PackedMultiHeadAttention DecoderMaskedMultiHeadAttention DecoderMaskedSelfAttention "
+     "PagedAttention SparseAttention"},
     {{OSC_OP_CONTROL, 0},
      "If Loop Scan BeamSearch GreedySearch Sampling WhisperBeamSearch SequenceMap"},
     {{OSC_OP_COPY, 0}, "MemcpyToHost MemcpyFromHost"},
@@ -87,6 +86,12 @@ static double inner_size(const osc_shape *a, const osc_shape *out)
 {
     bool transposed =
         a->rank >= 2 && out->rank >= a->rank && osc_shape_dim(a, -2) != osc_shape_dim(out, -2);
+    double rows = osc_shape_elements(out) / (double)osc_shape_dim(out, -1),
+           each = osc_shape_elements(a) / rows;
+    /* FusedMatMul can also move a batch axis, after which only the counts can tell. */
+    if (transposed && each == (double)osc_shape_dim(a, -1) &&
+        osc_shape_dim(a, 0) == osc_shape_dim(out, -2))
+        return each;
     return (double)osc_shape_dim(a, transposed ? -2 : -1);
 }
 
@@ -144,9 +149,27 @@ static void add_conv(const call *c, work *w)
     }
     /* ORT pads channels to its block size. The padding is no part of the model's work. */
     const osc_shape *written = filter_of(c->join->source, osc_join_primary(c->join, c->place));
+    /* A filter that is larger than the one that ran is another model's. */
+    if (written && osc_shape_elements(written) > osc_shape_elements(ran))
+        written = NULL;
     const osc_shape *data = osc_same(c->op, "ConvTranspose") ? &c->in.at[0] : &c->out.at[0];
     double positions = osc_shape_elements(data) / (double)ran->dims[0];
     w->flops = 2 * positions * osc_shape_elements(written ? written : ran);
+}
+
+/* A pool reads each element once for every window that covers it, which only its attributes tell.
+ */
+static double reduced_elements(const call *c)
+{
+    if (!osc_among(c->op, "MaxPool AveragePool NhwcMaxPool"))
+        return osc_shape_elements(&c->in.at[0]);
+    const osc_model *model;
+    const osc_node *node = osc_join_node(c->join, c->place, &model);
+    const osc_attribute *window = node ? osc_node_attribute(node, "kernel_shape") : NULL;
+    double count = window ? osc_shape_elements(&c->out.at[0]) : NAN;
+    for (size_t i = 0; window && i < window->ints.len; i++)
+        count *= (double)window->ints.at[i];
+    return count;
 }
 
 static work work_of(const call *c, const osc_site *site, osc_op_class class)
@@ -165,7 +188,7 @@ static work work_of(const call *c, const osc_site *site, osc_op_class class)
     else if (!c->in.len || class.kind == OSC_OP_ATTENTION)
         w = (work){NAN, NAN, NAN};
     else if (class.kind == OSC_OP_REDUCE)
-        w.flops = osc_shape_elements(&c->in.at[0]);
+        w.flops = reduced_elements(c);
     else
         (class.kind == OSC_OP_MATMUL ? add_matmul : add_conv)(c, &w);
     return w;

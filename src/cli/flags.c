@@ -15,7 +15,9 @@ enum {
     REPORT = 2,
     RUNTIMES = 4,
     EXPLAIN = 8,
-    TRACES = PROFILE | REPORT,
+    GENERATE = 16,
+    LIVE = PROFILE | GENERATE,
+    TRACES = LIVE | REPORT,
     EVERY = 0xffff
 };
 
@@ -24,6 +26,8 @@ static const osc_command_entry commands[] = {
      osc_command_profile},
     {"report", "FILE...", "The same, from profiles and logs that exist (- for stdin)", REPORT, 1,
      SIZE_MAX, osc_command_report},
+    {"generate", "MODEL|FOLDER", "Time to first token, tokens a second, prefill against decode",
+     GENERATE, 1, 1, osc_command_generate},
     {"runtimes", "[install RELEASE...]", "List or fetch ONNX Runtime builds", RUNTIMES, 0, SIZE_MAX,
      osc_command_runtimes},
     {"explain", "[RULE|all]", "Say what a finding means", EXPLAIN, 0, 1, osc_command_explain},
@@ -41,44 +45,65 @@ typedef struct {
 #define OPTION(member) AT(options.member)
 
 static const flag flags[] = {
-    {"--ort", "RELEASE|PATH", PROFILE | RUNTIMES, osc_parse_text, OPTION(ort),
+    {"--ort", "RELEASE|PATH", LIVE | RUNTIMES, osc_parse_text, OPTION(ort),
      "a release to fetch once, or a library or its folder"},
-    {"--ep", "NAME", PROFILE, osc_parse_text, OPTION(setup.ep),
+    {"--ep", "NAME", LIVE, osc_parse_text, OPTION(setup.ep),
      "execution provider: cpu, cuda, tensorrt, webgpu, ..."},
-    {"--ep-option", "KEY=VALUE", PROFILE, osc_parse_pair, OPTION(setup.ep_options),
+    {"--ep-option", "KEY=VALUE", LIVE, osc_parse_pair, OPTION(setup.ep_options),
      "an option of that provider"},
-    {"--ep-library", "LIB", PROFILE, osc_parse_library, OPTION(setup.ep_library),
+    {"--ep-library", "LIB", LIVE, osc_parse_library, OPTION(setup.ep_library),
      "a plugin provider's library"},
-    {"--config", "KEY=VALUE", PROFILE, osc_parse_pair, OPTION(setup.config),
-     "a session config entry"},
-    {"--threads", "N", PROFILE, osc_parse_threads, OPTION(setup.threads),
+    {"--config", "KEY=VALUE", LIVE, osc_parse_pair, OPTION(setup.config), "a session config entry"},
+    {"--threads", "N", LIVE, osc_parse_threads, OPTION(setup.threads),
      "intra-op threads; 0 leaves it to the runtime"},
-    {"--opt-level", "LEVEL", PROFILE, osc_parse_level, OPTION(setup.opt_level),
+    {"--opt-level", "LEVEL", LIVE, osc_parse_level, OPTION(setup.opt_level),
      "none, basic, extended, layout or all"},
-    {"--custom-ops", "LIB", PROFILE, osc_parse_libraries, OPTION(setup.custom_ops),
+    {"--custom-ops", "LIB", LIVE, osc_parse_libraries, OPTION(setup.custom_ops),
      "a custom-op library"},
-    {"--dim", "NAME=N", PROFILE, osc_parse_dim, OPTION(dims), "the size of a free dimension"},
+    {"--dim", "NAME=N", LIVE, osc_parse_dim, OPTION(dims), "the size of a free dimension"},
     {"--shape", "INPUT=AxB", PROFILE, osc_parse_shape, OPTION(shapes),
      "the whole shape of an input"},
-    {"--inputs", "PATH", PROFILE, osc_parse_texts, OPTION(inputs),
+    {"--inputs", "PATH", LIVE, osc_parse_texts, OPTION(inputs),
      "real inputs: .npz, NAME=file.npy or a test_data_set folder"},
-    {"--seed", "N", PROFILE, osc_parse_count, OPTION(seed), "the seed of generated inputs"},
+    {"--seed", "N", LIVE, osc_parse_count, OPTION(seed), "the seed of generated inputs"},
+    {"--prompt-tokens", "N,...", GENERATE, osc_parse_counts, OPTION(prompt_tokens),
+     "lengths of random prompts (default 128)"},
+    {"--new-tokens", "N,...", GENERATE, osc_parse_counts, OPTION(new_tokens),
+     "tokens to generate (default 128)"},
+    {"--batch", "N,...", GENERATE, osc_parse_counts, OPTION(batches), "sequences at once"},
+    {"--prompt-ids", "ID,...", GENERATE, osc_parse_ids, OPTION(prompt_ids), "an exact prompt"},
+    {"--prompt", "TEXT", GENERATE, osc_parse_text, OPTION(prompt),
+     "a prompt for a genai folder's tokenizer"},
+    {"--image", "FILE", GENERATE, osc_parse_texts, OPTION(images),
+     "an image for a genai model that takes one"},
+    {"--audio", "FILE", GENERATE, osc_parse_texts, OPTION(audios),
+     "audio for a genai model that takes it"},
+    {"--beams", "N", GENERATE, osc_parse_callers, OPTION(beams),
+     "beams of a search node or a genai model"},
+    {"--window", "A-B", GENERATE, osc_parse_window, OPTION(window),
+     "profile only these new tokens; token 1 is the prefill"},
+    {"--genai", "RELEASE|PATH", GENERATE, osc_parse_text, OPTION(genai),
+     "the onnxruntime-genai to use"},
+    {"--runs", "N", GENERATE, osc_parse_positive, OPTION(schedule.runs),
+     "generations to measure for each row"},
+    {"--warmup", "N", GENERATE, osc_parse_count, OPTION(schedule.warmup),
+     "generations before measuring (default 1)"},
     {"--runs", "N", PROFILE, osc_parse_positive, OPTION(schedule.runs),
      "measure this many runs (default: until the median is stable)"},
-    {"--time", "SECONDS", PROFILE, osc_parse_seconds, OPTION(schedule.time_ns),
+    {"--time", "SECONDS", LIVE, osc_parse_seconds, OPTION(schedule.time_ns),
      "measure for this long"},
     {"--warmup", "N", PROFILE, osc_parse_count, OPTION(schedule.warmup),
      "runs before measuring, the first included"},
     {"--concurrency", "N", PROFILE, osc_parse_callers, OPTION(schedule.concurrency),
      "requests in flight on the one session"},
-    {"--timeout", "SECONDS", PROFILE | RUNTIMES, osc_parse_seconds, AT(timeout_ns),
+    {"--timeout", "SECONDS", LIVE | RUNTIMES, osc_parse_seconds, AT(timeout_ns),
      "give up on a load or a run after this long (default 300)"},
-    {"--save-trace", "FILE", PROFILE, osc_parse_text, OPTION(save_trace), "keep the profile"},
+    {"--save-trace", "FILE", LIVE, osc_parse_text, OPTION(save_trace), "keep the profile"},
     {"--model", "MODEL", REPORT, osc_parse_text, OPTION(model),
      "the model that was profiled, for what its graph adds"},
     {"--fail-on", "SEVERITY", TRACES, osc_parse_severity, AT(fail_on),
      "exit 1 if a finding is at least info, medium or high"},
-    {"--select", "RUNS", TRACES, osc_parse_selection, OPTION(selection),
+    {"--select", "RUNS", PROFILE | REPORT, osc_parse_selection, OPTION(selection),
      "the runs that count: steady (default), all, or A-B"},
     {"--by", "TABLES", TRACES, osc_parse_by, OPTION(screen.by),
      "finding, op, node, module, work, graph, run, ... or all"},
@@ -96,11 +121,12 @@ static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
         name = OSC_STR("-o");
     const flag *found = NULL;
     for (size_t i = 0; i < OSC_COUNT_OF(flags); i++)
-        if (osc_str_among(name, flags[i].name))
+        if (call->command && flags[i].commands & call->command->bit &&
+            osc_str_among(name, flags[i].name))
             found = &flags[i];
     if (!call->command)
         return OSC_FAIL(err, OSC_USAGE, "a command must come before %s", word);
-    if (!found || !(found->commands & call->command->bit))
+    if (!found)
         return OSC_FAIL(err, OSC_USAGE, "%s has no flag %.*s", call->command->name, (int)name.len,
                         name.at);
     const char *equals = strchr(word, '=');
@@ -161,7 +187,8 @@ static osc_status settle(osc_invocation *call, osc_error *err)
         OSC_TRY(osc_parse_library(&call->arena, setup->ep, (void *)&setup->ep_library, err));
         setup->ep = NULL;
     }
-    if (setup->ep && osc_same_provider(setup->ep, "cpu"))
+    /* A genai folder names its own providers, so there the CPU has to be asked for. */
+    if (setup->ep && osc_same_provider(setup->ep, "cpu") && command->bit != GENERATE)
         setup->ep = NULL;
     if (setup->ep_options.len && !setup->ep && !setup->ep_library)
         return OSC_FAIL(err, OSC_USAGE, "--ep-option needs an --ep other than the CPU");
@@ -182,6 +209,16 @@ static osc_status settle(osc_invocation *call, osc_error *err)
         return OSC_FAIL(err, OSC_USAGE, "--runs must be at least --concurrency");
     if (command->bit == REPORT && options->screen.by == OSC_BY_INPUT)
         return OSC_FAIL(err, OSC_USAGE, "--by input: a trace does not hold its inputs");
+    bool has_media = options->images.len || options->audios.len;
+    if ((options->prompt != NULL) + (options->prompt_ids.len > 0) +
+            (options->prompt_tokens.len > 0) >
+        1)
+        return OSC_FAIL(err, OSC_USAGE,
+                        "give only one of --prompt, --prompt-ids and --prompt-tokens");
+    if (has_media && (!options->prompt || options->batches.len))
+        return OSC_FAIL(
+            err, OSC_USAGE,
+            "--image and --audio need a --prompt with the model's tags for them, and no --batch");
     const char *max_events = getenv("ORTSCOPE_MAX_EVENTS");
     options->max_events = max_events ? strtoull(max_events, NULL, 10) : 0;
     OSC_TRY(protect_inputs(call, call->options.output, err));

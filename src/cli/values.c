@@ -214,3 +214,36 @@ PARSER(osc_parse_severity)
                                            : OSC_INFO;
     return osc_among(text, "info medium high") ? OSC_OK : EXPECTED("info, medium or high");
 }
+
+PARSER(osc_parse_window)
+{
+    const osc_selection *window = target;
+    bool closed = osc_parse_selection(arena, text, target, err) == OSC_OK &&
+                  window->kind == OSC_SELECT_RANGE && window->last <= INT32_MAX;
+    return closed ? OSC_OK : EXPECTED("a range of tokens counted from 1, such as 1000-1016");
+}
+
+static osc_status parse_list(osc_arena *arena, const char *text, int64_t least, osc_ints *list,
+                             osc_error *err)
+{
+    do {
+        text += strspn(text, " ");
+        osc_str number = {text, strcspn(text, ",")};
+        int64_t value;
+        if (!whole_number(number, least, INT32_MAX, &value))
+            return EXPECTED("whole numbers from %lld, with commas between them", (long long)least);
+        OSC_PUSH(arena, *list, value);
+        text += number.len;
+    } while (*text++);
+    return OSC_OK;
+}
+
+PARSER(osc_parse_counts)
+{
+    return parse_list(arena, text, 1, target, err);
+}
+
+PARSER(osc_parse_ids)
+{
+    return parse_list(arena, text, 0, target, err);
+}

@@ -21,6 +21,9 @@ osc_value_parser osc_parse_level;     /* int */
 osc_value_parser osc_parse_dim;       /* osc_dims */
 osc_value_parser osc_parse_shape;     /* osc_feeds */
 osc_value_parser osc_parse_selection; /* osc_selection */
+osc_value_parser osc_parse_window;    /* osc_selection, as a closed range */
+osc_value_parser osc_parse_counts;    /* osc_ints from 1 */
+osc_value_parser osc_parse_ids;       /* osc_ints from 0 */
 osc_value_parser osc_parse_by;        /* unsigned */
 osc_value_parser osc_parse_top;       /* size_t */
 osc_value_parser osc_parse_severity;  /* osc_severity */

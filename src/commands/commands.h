@@ -19,13 +19,19 @@ typedef struct {
     const char *model; /* that a trace was made from */
     const char *output, *save_trace;
     osc_selection selection;
-    size_t max_events; /* 0 for the usual limit */
+    osc_ints batches, prompt_tokens, new_tokens, prompt_ids;
+    int64_t beams;
+    const char *prompt, *genai;
+    osc_texts images, audios;
+    osc_selection window; /* of tokens; `first` is 0 if there is none */
+    size_t max_events;    /* 0 for the usual limit */
     osc_screen screen;
 } osc_options;
 
 typedef osc_status osc_command(const osc_options *options, osc_lab *lab, osc_report *report,
                                osc_error *err);
 
-osc_command osc_command_profile, osc_command_report, osc_command_runtimes, osc_command_explain;
+osc_command osc_command_profile, osc_command_report, osc_command_runtimes, osc_command_explain,
+    osc_command_generate;
 
 #endif

@@ -116,6 +116,8 @@ osc_status osc_inspect_machine(const osc_specimen *model, const osc_study *study
         live->flushes_denormals |= osc_same(model->setup->config.at[i], FLUSH_DENORMALS);
 
     osc_summary result;
+    if (!model->feeds)
+        return OSC_OK;
     if (live->fitting_threads) {
         osc_setup setup = *model->setup;
         setup.threads = live->fitting_threads;
@@ -129,4 +131,37 @@ osc_status osc_inspect_machine(const osc_specimen *model, const osc_study *study
         live->flushed_fastest_ns = result.min;
     }
     return OSC_OK;
+}
+
+void osc_describe_runtime(osc_report *report, const osc_client *client, const char *model_path,
+                          const osc_live *live)
+{
+    static const char *const bindings[] = {"none", "inputs", "inputs and outputs"};
+    osc_machine machine = live->machine;
+    const char *provider = live->provider;
+    int threads = live->threads;
+    osc_record_add(osc_report_record(report, "model"), "path", osc_text(model_path));
+    osc_table *record = osc_report_record(report, "runtime");
+    osc_record_add(record, "version", osc_text(client->version));
+    osc_record_add(record, "path", osc_text(client->runtime.path));
+    osc_record_add(record, "origin", osc_text(client->runtime.origin));
+    osc_record_add(record, "provider", osc_text_or_unknown(provider));
+    osc_record_add(record, "threads", osc_count(threads ? (double)threads : NAN));
+    osc_record_add(record, "io_binding", osc_text(bindings[client->opened.binding]));
+    record = osc_report_record(report, "machine");
+    osc_record_add(record, "cpu", osc_text_or_unknown(machine.cpu_name));
+    osc_record_add(record, "cpus", osc_count(machine.allowed_cpus));
+    osc_record_add(record, "memory_bytes", osc_bytes(machine.memory_bytes));
+
+    osc_buf line = {.arena = &report->arena};
+    osc_buf_printf(&line, "ONNX Runtime %s (%s), %s", client->version,
+                   osc_same(client->runtime.origin, "cache") ? "cache" : client->runtime.path,
+                   *provider ? provider : "the folder's providers");
+    if (client->opened.binding != OSC_BINDING_NONE && !live->generates)
+        osc_buf_text(&line, client->opened.binding == OSC_BINDING_BOTH
+                                ? " with inputs and outputs on the device"
+                                : " with bound inputs and outputs read back");
+    if (threads)
+        osc_buf_printf(&line, ", %s", osc_show_many((size_t)threads, "thread").text);
+    osc_report_line(report, "Runtime", "%s", osc_buf_string(&line));
 }

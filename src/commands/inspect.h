@@ -10,7 +10,7 @@ typedef struct {
     osc_lab *lab;
     osc_runtime runtime;
     const osc_setup *setup;
-    const osc_feeds *feeds;
+    const osc_feeds *feeds; /* NULL if single runs are not what is measured, and so no trial is */
     const osc_options *options;
 } osc_specimen;
 
@@ -23,5 +23,9 @@ osc_status osc_inspect_graph(const osc_specimen *model, osc_study *study, osc_te
  * latency and threads. */
 osc_status osc_inspect_machine(const osc_specimen *model, const osc_study *study, osc_live *live,
                                osc_error *err);
+
+/* The `model`, `runtime` and `machine` records, and their line. */
+void osc_describe_runtime(osc_report *report, const osc_client *client, const char *model_path,
+                          const osc_live *live);
 
 #endif

@@ -129,39 +129,6 @@ static osc_status diagnose(job *j, osc_error *err)
     return osc_study_analyse(study, &selection, &j->live, err);
 }
 
-static void describe_setup(const job *j, osc_report *report)
-{
-    static const char *const bindings[] = {"none", "inputs", "inputs and outputs"};
-    const osc_client *client = &j->client;
-    osc_machine machine = j->live.machine;
-    const char *provider = j->live.provider;
-    int threads = j->live.threads;
-    osc_record_add(osc_report_record(report, "model"), "path", osc_text(j->setup.model));
-    osc_table *record = osc_report_record(report, "runtime");
-    osc_record_add(record, "version", osc_text(client->version));
-    osc_record_add(record, "path", osc_text(client->runtime.path));
-    osc_record_add(record, "origin", osc_text(client->runtime.origin));
-    osc_record_add(record, "provider", osc_text(provider));
-    osc_record_add(record, "threads", osc_count(threads ? (double)threads : NAN));
-    osc_record_add(record, "io_binding", osc_text(bindings[client->opened.binding]));
-    record = osc_report_record(report, "machine");
-    osc_record_add(record, "cpu", osc_text_or_unknown(machine.cpu_name));
-    osc_record_add(record, "cpus", osc_count(machine.allowed_cpus));
-    osc_record_add(record, "memory_bytes", osc_bytes(machine.memory_bytes));
-
-    osc_buf line = {.arena = &report->arena};
-    osc_buf_printf(&line, "ONNX Runtime %s (%s), %s", client->version,
-                   osc_same(client->runtime.origin, "cache") ? "cache" : client->runtime.path,
-                   provider);
-    if (client->opened.binding != OSC_BINDING_NONE)
-        osc_buf_text(&line, client->opened.binding == OSC_BINDING_BOTH
-                                ? " with inputs and outputs on the device"
-                                : " with bound inputs and outputs read back");
-    if (threads)
-        osc_buf_printf(&line, ", %s", osc_show_many((size_t)threads, "thread").text);
-    osc_report_line(report, "Runtime", "%s", osc_buf_string(&line));
-}
-
 static osc_status run(job *j, osc_report *report, osc_error *err)
 {
     if (j->options->save_trace)
@@ -182,7 +149,7 @@ static osc_status run(job *j, osc_report *report, osc_error *err)
 
     OSC_TRY(diagnose(j, err));
     osc_view view = osc_study_view(&j->study, j->options, report);
-    describe_setup(j, report);
+    osc_describe_runtime(report, &j->client, j->setup.model, &j->live);
     osc_view_inputs(&view, &j->plan);
     osc_view_measured(&view, j->setup.model, &j->latency);
     osc_report_notes(report, &j->notes);

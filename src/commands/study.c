@@ -72,8 +72,13 @@ osc_status osc_study_analyse(osc_study *study, const osc_selection *selection, c
 
 osc_view osc_study_view(osc_study *study, const osc_options *options, osc_report *report)
 {
-    return (osc_view){report,          &options->screen,    &study->facts,
-                      study->timeline, &study->facts.tally, &study->arena};
+    return (osc_view){report,
+                      &options->screen,
+                      &study->facts,
+                      study->timeline,
+                      &study->facts.tally,
+                      &study->arena,
+                      NULL};
 }
 
 osc_status osc_study_add_views(const osc_study *study, const osc_view *view, osc_error *err)
@@ -84,6 +89,7 @@ osc_status osc_study_add_views(const osc_study *study, const osc_view *view, osc
     osc_view_graph(view);
     osc_view_memory(view);
     osc_view_findings(view, &study->findings);
+    osc_view_search(view);
     osc_view_runs(view);
     osc_view_breakdowns(view);
     osc_view_kernels(view);

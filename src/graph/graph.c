@@ -123,3 +123,11 @@ int64_t osc_node_int_at(const osc_node *node, const char *name, size_t index, in
     const osc_attribute *attribute = osc_node_attribute(node, name);
     return attribute && index < attribute->ints.len ? attribute->ints.at[index] : otherwise;
 }
+
+const char *osc_node_label(osc_arena *arena, const osc_model *model, const osc_node *node)
+{
+    uint32_t output = osc_node_output(node, 0);
+    return *node->name || output == OSC_NONE
+               ? node->name
+               : osc_arena_printf(arena, "%s -> %s", node->op, model->values.at[output].name);
+}

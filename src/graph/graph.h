@@ -88,6 +88,9 @@ const osc_weight *osc_value_weight(const osc_model *model, uint32_t value);
 /* The weight that `value` is, or is a cast or dequantized copy of. */
 const osc_weight *osc_value_stored_weight(const osc_model *model, uint32_t value);
 
+/* Its name, or for an unnamed node its operator and first output. */
+const char *osc_node_label(osc_arena *arena, const osc_model *model, const osc_node *node);
+
 const osc_attribute *osc_node_attribute(const osc_node *node, const char *name);
 int64_t osc_node_int(const osc_node *node, const char *name, int64_t otherwise);
 int64_t osc_node_int_at(const osc_node *node, const char *name, size_t index, int64_t otherwise);

@@ -174,8 +174,10 @@ static osc_status read_text(framer *f, osc_error *err)
 static osc_status read_lines(framer *f, osc_error *err)
 {
     while (f->at < f->text.end || !f->text.is_final) {
-        const char *end =
-            f->at < f->text.end ? memchr(f->at, '\n', (size_t)(f->text.end - f->at)) : NULL;
+        const char *end = f->at;
+        while (end < f->text.end && *end != '\n' && *end != '\r')
+            end++;
+        end = end < f->text.end ? end : NULL;
         if (!end && !f->text.is_final) {
             OSC_TRY(refill(f, err));
         } else if (osc_starts(f->at, "{\"cat\"")) {

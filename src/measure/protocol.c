@@ -39,6 +39,7 @@ static void code_feeds(osc_codec *codec, osc_feeds *feeds)
 static void code_setup(osc_codec *codec, osc_setup *setup)
 {
     osc_codec_text(codec, &setup->model);
+    osc_codec_text(codec, &setup->genai);
     osc_codec_text(codec, &setup->ep);
     osc_codec_text(codec, &setup->ep_library);
     osc_codec_texts(codec, &setup->ep_options);
@@ -50,6 +51,20 @@ static void code_setup(osc_codec *codec, osc_setup *setup)
     osc_codec_text(codec, &setup->optimized_path);
 }
 
+static void code_generation(osc_codec *codec, osc_generation *generation)
+{
+    OSC_CODE(codec, generation->batch);
+    OSC_CODE(codec, generation->prompt_tokens);
+    OSC_CODE(codec, generation->new_tokens);
+    OSC_CODE(codec, generation->beams);
+    osc_codec_ints(codec, &generation->prompt);
+    OSC_CODE_PLAIN(codec, generation->drives);
+    OSC_CODE(codec, generation->logits);
+    osc_codec_text(codec, &generation->text);
+    osc_codec_texts(codec, &generation->images);
+    osc_codec_texts(codec, &generation->audios);
+}
+
 void osc_code_request(osc_codec *codec, osc_request *request)
 {
     OSC_CODE(codec, request->ask);
@@ -57,6 +72,7 @@ void osc_code_request(osc_codec *codec, osc_request *request)
     code_setup(codec, &request->setup);
     code_feeds(codec, &request->feeds);
     OSC_CODE(codec, request->batch);
+    code_generation(codec, &request->generation);
 }
 
 void osc_code_reply(osc_codec *codec, osc_reply *reply)
@@ -76,4 +92,7 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     OSC_CODE(codec, reply->timings.cpu_ns);
     OSC_CODE(codec, reply->timings.peak_bytes);
     osc_codec_text(codec, &reply->path);
+    OSC_CODE_PLAIN(codec, reply->steps);
+    osc_codec_ints(codec, &reply->tokens);
+    OSC_CODE(codec, reply->prompt_tokens);
 }

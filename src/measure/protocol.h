@@ -3,6 +3,7 @@
 #define OSC_MEASURE_PROTOCOL_H
 
 #include "measure/feed.h"
+#include "measure/generation.h"
 #include "wire/codec.h"
 
 /* The first argument that makes this program a worker. */
@@ -11,6 +12,7 @@
 /* How to create a session. Optional texts are NULL. */
 typedef struct {
     const char *model;
+    const char *genai;      /* onnxruntime-genai's library, if the model is one of its folders */
     const char *ep;         /* NULL for the CPU */
     const char *ep_library; /* a plugin provider */
     osc_texts ep_options;   /* KEY=VALUE */
@@ -52,7 +54,16 @@ typedef enum {
     OSC_ASK_FEED,          /* feeds */
     OSC_ASK_RUN,           /* batch -> timings */
     OSC_ASK_END_PROFILING, /* -> path */
+    OSC_ASK_TOKENIZE,      /* generation.text -> tokens */
+    OSC_ASK_PROMPT,        /* generation, feeds -> prompt_tokens; runs nothing */
+    OSC_ASK_STEPS,    /* batch, setup.profile_prefix -> steps, tokens; the first is the prefill */
+    OSC_ASK_SEQUENCE, /* runs once -> tokens: the first row of the first output */
 } osc_ask;
+
+/* One token of a generation. A time that cannot be told apart is -1. */
+typedef struct {
+    int64_t step_ns, loop_ns, sampling_ns, token;
+} osc_stepped;
 
 typedef struct {
     osc_ask ask;
@@ -60,6 +71,7 @@ typedef struct {
     osc_setup setup;
     osc_feeds feeds;
     osc_batch batch;
+    osc_generation generation;
 } osc_request;
 
 typedef struct {
@@ -71,6 +83,9 @@ typedef struct {
     osc_opened opened;
     osc_timings timings;
     const char *path;
+    OSC_ARRAY(osc_stepped) steps;
+    osc_ints tokens; /* the first sequence's new ids so far */
+    int64_t prompt_tokens;
 } osc_reply;
 
 void osc_code_request(osc_codec *codec, osc_request *request);

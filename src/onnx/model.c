@@ -354,7 +354,8 @@ static osc_status read_model(reader *r)
         return OSC_FAIL(r->err, OSC_BAD_INPUT,
                         "%s: is invalid: its graph has a cycle through the %s node \"%s\"; export "
                         "it again",
-                        model->path, model->nodes.at[on_cycle].op, model->nodes.at[on_cycle].name);
+                        model->path, model->nodes.at[on_cycle].op,
+                        osc_node_label(&model->arena, model, &model->nodes.at[on_cycle]));
     return osc_arena_status(&model->arena, r->err);
 }
 

@@ -70,6 +70,7 @@ typedef void (*osc_ort_logger)(void *, unsigned, const char *, const char *, con
     X(61, 13, OrtStatus *, GetDimensionsCount, const OrtTensorTypeAndShapeInfo *, size_t *) \
     X(62, 13, OrtStatus *, GetDimensions, const OrtTensorTypeAndShapeInfo *, int64_t *, size_t) \
     X(63, 13, OrtStatus *, GetSymbolicDimensions, const OrtTensorTypeAndShapeInfo *, const char **, size_t) \
+    X(65, 13, OrtStatus *, GetTensorTypeAndShape, const OrtValue *, OrtTensorTypeAndShapeInfo **) \
     X(68, 13, OrtStatus *, CreateMemoryInfo, const char *, int, int, int, OrtMemoryInfo **) \
     X(76, 13, OrtStatus *, AllocatorFree, OrtAllocator *, void *) \
     X(78, 13, OrtStatus *, GetAllocatorWithDefaultOptions, OrtAllocator **) \
@@ -80,16 +81,21 @@ typedef void (*osc_ort_logger)(void *, unsigned, const char *, const char *, con
     X(96, 13, void, ReleaseValue, OrtValue *) \
     X(97, 13, void, ReleaseRunOptions, OrtRunOptions *) \
     X(98, 13, void, ReleaseTypeInfo, OrtTypeInfo *) \
+    X(99, 13, void, ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo *) \
     X(100, 13, void, ReleaseSessionOptions, OrtSessionOptions *) \
     X(110, 13, OrtStatus *, SessionEndProfiling, OrtSession *, OrtAllocator *, char **) \
     X(125, 13, OrtStatus *, GetAvailableProviders, char ***, int *) \
     X(126, 13, OrtStatus *, ReleaseAvailableProviders, char **, int) \
     X(130, 13, OrtStatus *, AddSessionConfigEntry, OrtSessionOptions *, const char *, const char *) \
+    X(131, 13, OrtStatus *, CreateAllocator, const OrtSession *, const OrtMemoryInfo *, OrtAllocator **) \
+    X(132, 13, void, ReleaseAllocator, OrtAllocator *) \
     X(133, 13, OrtStatus *, RunWithBinding, OrtSession *, const OrtRunOptions *, const OrtIoBinding *) \
     X(134, 13, OrtStatus *, CreateIoBinding, OrtSession *, OrtIoBinding **) \
     X(135, 13, void, ReleaseIoBinding, OrtIoBinding *) \
     X(136, 13, OrtStatus *, BindInput, OrtIoBinding *, const char *, const OrtValue *) \
+    X(137, 13, OrtStatus *, BindOutput, OrtIoBinding *, const char *, const OrtValue *) \
     X(138, 13, OrtStatus *, BindOutputToDevice, OrtIoBinding *, const char *, const OrtMemoryInfo *) \
+    X(140, 13, OrtStatus *, GetBoundOutputValues, const OrtIoBinding *, OrtAllocator *, OrtValue ***, size_t *) \
     X(142, 13, void, ClearBoundOutputs, OrtIoBinding *) \
     X(170, 13, OrtStatus *, SessionOptionsAppendExecutionProvider_TensorRT_V2, OrtSessionOptions *, const OrtTensorRTProviderOptionsV2 *) \
     X(171, 13, OrtStatus *, CreateTensorRTProviderOptions, OrtTensorRTProviderOptionsV2 **) \
@@ -113,7 +119,13 @@ typedef void (*osc_ort_logger)(void *, unsigned, const char *, const char *, con
     X(301, 22, OrtStatus *, RegisterExecutionProviderLibrary, OrtEnv *, const char *, const char *) \
     X(303, 22, OrtStatus *, GetEpDevices, const OrtEnv *, const OrtEpDevice *const **, size_t *) \
     X(304, 22, OrtStatus *, SessionOptionsAppendExecutionProvider_V2, OrtSessionOptions *, OrtEnv *, const OrtEpDevice *const *, size_t, osc_ort_names, osc_ort_names, size_t) \
-    X(312, 22, const char *, EpDevice_EpName, const OrtEpDevice *)
+    X(312, 22, const char *, EpDevice_EpName, const OrtEpDevice *) \
+    X(381, 23, OrtStatus *, SessionGetMemoryInfoForOutputs, const OrtSession *, const OrtMemoryInfo **, size_t)
+
+/* Newer than the header that is checked against, so tested by calling them. */
+#define OSC_ORT_NEWER_CALLS(X) \
+    X(415, 25, OrtStatus *, RunOptionsEnableProfiling, OrtRunOptions *, const char *) \
+    X(416, 25, OrtStatus *, RunOptionsDisableProfiling, OrtRunOptions *)
 /* clang-format on */
 
 #endif

@@ -43,6 +43,7 @@ osc_status osc_ort_load(const char *path, osc_ort *out, osc_error *err)
     if (out->api >= (since))                 \
         memcpy(&out->name, &table[slot], sizeof out->name);
     OSC_ORT_CALLS(FILL)
+    OSC_ORT_NEWER_CALLS(FILL)
 #undef FILL
     return OSC_OK;
 }

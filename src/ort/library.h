@@ -13,6 +13,7 @@ typedef struct {
     int api;             /* its minor number */
 #define OSC_ORT_MEMBER(slot, since, result, name, ...) result (*name)(__VA_ARGS__);
     OSC_ORT_CALLS(OSC_ORT_MEMBER)
+    OSC_ORT_NEWER_CALLS(OSC_ORT_MEMBER)
 #undef OSC_ORT_MEMBER
 } osc_ort;
 

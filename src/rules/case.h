@@ -18,6 +18,7 @@ struct osc_case {
     const osc_log *log;
     const osc_steps *steps;
     const osc_attentions *attention;
+    const osc_search *search;
     const osc_rule *rule;
     bool *explained; /* for each step */
     osc_findings *findings;

@@ -52,8 +52,11 @@ static void check_loose_weights(osc_case *c)
                  takes_loose_weight(c, step, 1))
             osc_suspect(c, &loose, step, 1);
     }
-    /* One such matrix may well be data; a stack of them is a network's layers. */
-    if (!osc_matters(c, &loose) || (!c->facts->source && loose.steps.len < 3))
+    /* Such matrices may well be data, unless each works on the result of the last, as layers do. */
+    size_t layers = 0;
+    for (size_t i = 0; i < loose.steps.len; i++)
+        layers += loose.steps.at[i]->in.len > 1 && loose.steps.at[i]->from[0];
+    if (!osc_matters(c, &loose) || (!c->facts->source && layers < 2))
         return;
     osc_draft draft = {
         .suspects = &loose,

@@ -6,10 +6,9 @@
 
 #define LEAST_EDGE_SHARE 0.05
 
-static const char fix[] =
-    "Export it with another opset or type, or replace it with operators that the provider has; a "
-    "newer ONNX Runtime may have the kernel. To make any fallback an error:\n"
-    "options.add_session_config_entry(\"session.disable_cpu_ep_fallback\", \"1\")";
+static const char fix[] = "Export it with another opset or type, or replace it with operators that "
+                          "the provider has. A newer ONNX Runtime may have the kernel:\n"
+                          "ortscope profile MODEL --ep PROVIDER --ort NEWER_RELEASE";
 
 static const char *logged_reason(osc_case *c, const char *node, const char *op)
 {

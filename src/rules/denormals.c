@@ -2,13 +2,15 @@
 #include "rules/case.h"
 
 /* The fastest runs of two processes differ by less than this, even on a busy machine. */
-#define LEAST_MEASURED_GAIN 0.25
+#define LEAST_MEASURED_GAIN 0.4
+#define LEAST_MEASURED_NS (50 * OSC_US)
 
 static void check(osc_case *c)
 {
     const osc_model *model = c->facts->source;
     const double *shares = c->facts->subnormal_shares;
-    if (!model || !shares || (c->live && c->live->flushes_denormals))
+    if (!model || !shares || (c->steps->count && !c->live && !c->facts->join.matched) ||
+        (c->live && c->live->flushes_denormals))
         return;
     osc_draft draft = {0};
     size_t count = 0;
@@ -28,6 +30,7 @@ static void check(osc_case *c)
     if (!count)
         return;
     double gain = c->live ? 1 - c->live->flushed_fastest_ns / c->live->latency->run_ns.min : NAN;
+    gain = c->live && gain * c->live->latency->run_ns.min < LEAST_MEASURED_NS ? 0 : gain;
     draft.at_stake_ns = gain >= LEAST_MEASURED_GAIN ? gain * c->steps->run_ns : 0;
     draft.message = osc_say(
         c, "Subnormal numbers are in %s, up to %s of %s. %s", osc_show_many(count, "weight").text,
@@ -47,8 +50,8 @@ const osc_rule osc_rule_denormals = {
     .summary = "Weights hold subnormal numbers, which are very slow on some processors.",
     .evidence = "At least 1% of a sample of a float32 weight is subnormal. It needs the model. "
                 "Subnormal activations are not seen.",
-    .stake = "In a live run, the gain of a second measurement with them flushed, if that is 25% or "
-             "more. Otherwise none is claimed.",
+    .stake = "In a live run, the gain of a second measurement with them flushed, if that is 40% "
+             "and 50 us or more. Otherwise none is claimed.",
     .advice = "Set session.set_denormal_as_zero to 1 in the first session of the process, or zero "
               "those weights when exporting.",
     .check = check,

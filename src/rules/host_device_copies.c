@@ -29,12 +29,13 @@ static void check_nodes(osc_case *c)
         .suspects = &copies,
         .unmeasured = !osc_matters(c, &copies),
         .least = in_loop ? OSC_MEDIUM : OSC_INFO,
-        .message = osc_say(c, "Each run moves %s, in copies to the device (%s) and back (%s)%s.",
-                           osc_show_bytes(bytes).text, osc_show_count(copies.calls - to_host).text,
-                           osc_show_count(to_host).text,
-                           in_loop       ? ", stalling the device in every turn of a loop"
-                           : to_host > 0 ? "; each copy back stalls the device"
-                                         : ""),
+        .message =
+            osc_say(c, "Each run moves %s, in copies to the device (%s) and back (%s)%s.",
+                    bytes > 0 ? osc_show_bytes(bytes).text : "data",
+                    osc_show_count(copies.calls - to_host).text, osc_show_count(to_host).text,
+                    in_loop       ? ", stalling the device in every turn of a loop"
+                    : to_host > 0 ? "; each copy back stalls the device"
+                                  : ""),
         .fix = "Each copy marks a node or a loop state that is on the CPU. The log names their "
                "tensors:\n"
                "options.log_severity_level = 1",

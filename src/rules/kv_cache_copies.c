@@ -13,18 +13,22 @@ static bool repeats_heads(const osc_step *step)
 static void check(osc_case *c)
 {
     int64_t keys = 0;
-    for (size_t i = 0; i < c->attention->len; i++)
-        if (c->attention->at[i].queries < c->attention->at[i].keys)
-            keys = OSC_MAX(keys, c->attention->at[i].keys);
+    /* The first two blocks cover a layer's self-attention and its cross-attention. */
+    for (size_t i = 0; i < OSC_MIN(c->attention->len, 2); i++)
+        OSC_EACH_STEP (c->steps, step)
+            if (!keys && c->attention->at[i].queries < c->attention->at[i].keys &&
+                osc_step_cache_length(step, false) == c->attention->at[i].keys)
+                keys = c->attention->at[i].keys;
     osc_suspects copies = {0};
     double bytes = 0;
     bool repeats = false;
     OSC_EACH_STEP (c->steps, step) {
         const osc_step *before = osc_step_before(step, 0, "Reshape Unsqueeze");
         bool turns = osc_same(step->op, "Transpose") && before &&
-                     (repeats_heads(before) || osc_step_extends_cache(before, false));
+                     (repeats_heads(before) || osc_step_cache_length(before, false) == keys);
         if (!c->attention->len ||
-            !(repeats_heads(step) || (keys && (turns || osc_step_extends_cache(step, false)))))
+            !(repeats_heads(step) ||
+              (keys && (turns || osc_step_cache_length(step, false) == keys))))
             continue;
         repeats |= repeats_heads(step);
         osc_suspect(c, &copies, step, 1);

@@ -34,7 +34,7 @@ static void check(osc_case *c)
     osc_texts causes = {0};
     for (size_t i = 0; i < churn.steps.len; i++) {
         const osc_step *next = osc_step_after(churn.steps.at[i], "Transpose " SPATIAL_GLUE);
-        if (next && !is_spatial(next))
+        if (next && !is_spatial(next) && next < churn.steps.at[churn.steps.len - 1])
             osc_name_once(c, &causes, next->op);
     }
     /* Entering the fast layout once and leaving it once is its price. */
@@ -49,9 +49,10 @@ static void check(osc_case *c)
             osc_show_many(churn.steps.len, "node").text,
             causes.len ? osc_say(c, ", for %s between the convolutions", osc_say_list(c, &causes))
                        : ""),
-        .fix = "Keep the convolutions in one unbroken channels-first chain, or try without ONNX "
-               "Runtime's own layout (--opt-level extended):\n"
-               "options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED",
+        .fix = "Replace the operators between the convolutions with ones that keep the layout. "
+               "Turning ONNX Runtime's own layout off usually loses more than it saves, so measure "
+               "that first:\n"
+               "ortscope profile MODEL --opt-level extended",
     };
     osc_raise(c, &draft);
 }

@@ -33,7 +33,8 @@ static void check(osc_case *c)
         return;
     bool decodes = false;
     for (size_t i = 0; i < c->attention->len; i++)
-        decodes |= c->attention->at[i].queries == 1;
+        decodes |=
+            c->attention->at[i].queries == 1 && !(c->attention->at[i].anchor->cost.calls > 1);
     osc_draft draft = {
         .suspects = &readers,
         .inherent = true,

@@ -20,7 +20,7 @@ static void check(osc_case *c)
     for (size_t i = 0; i < c->log->missing_providers.len; i++)
         if (!ran_on(c, c->log->missing_providers.at[i]))
             osc_name_once(c, &missing, c->log->missing_providers.at[i]);
-    bool idle = c->live && c->steps->count && !ran_on(c, c->live->provider);
+    bool idle = c->live && *c->live->provider && c->steps->count && !ran_on(c, c->live->provider);
     if (!missing.len && !idle)
         return;
     OSC_EACH_STEP (c->steps, step)

@@ -60,10 +60,11 @@ static void check_open_groups(osc_case *c)
                     blockers.len ? osc_say(c, ": %s after it keeps the group from being fused",
                                            osc_say_list(c, &blockers))
                                  : ""),
-        .fix = "Quantize so that a QuantizeLinear directly follows each Conv or MatMul. With uint8 "
-               "activations the quantizer folds Relu and Clip into it:\n"
+        .fix = "Leave operators that have no integer kernel unquantized, and have a QuantizeLinear "
+               "directly follow each Conv or MatMul. With uint8 activations the quantizer folds "
+               "Relu and Clip away:\n"
                "quantize_static(\"float.onnx\", \"int8.onnx\", reader, "
-               "activation_type=QuantType.QUInt8)",
+               "activation_type=QuantType.QUInt8, nodes_to_exclude=[...])",
     };
     osc_raise(c, &draft);
 }

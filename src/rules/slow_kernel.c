@@ -34,6 +34,10 @@ static osc_rates rates_seen(const osc_case *c, const char *except)
 
 static double least_ns(const osc_step *step, osc_rates rates)
 {
+    /* Gathering single elements is bound by the latency of memory, which we do not measure. */
+    if (osc_starts(step->op, "Gather") && osc_shape_bytes(osc_step_output(step, 0)) <
+                                              64 * osc_shape_elements(osc_step_input(step, 1)))
+        return NAN;
     /* With no yardstick for arithmetic, only an operator that does little of it can be judged. */
     if (isnan(rates.flops_per_ns) && step->cost.flops <= step->cost.bytes)
         rates.flops_per_ns = INFINITY;
@@ -73,16 +77,16 @@ static void judge(osc_case *c, const char *op)
     const char *unit = computes ? "GFLOP/s" : "GB/s";
     osc_draft draft = {
         .suspects = &slow,
-        .message = osc_say(
-            c, "%s (%s, on %s) reaches %s %s, where %s %s %s. Its shapes do not explain that.%s",
-            op, osc_show_many(slow.steps.len, "node").text,
-            osc_shape_text(c->arena, osc_step_input(slow.steps.at[0], 0)),
-            osc_show_number((computes ? work.flops : work.bytes) / work.self_ns).text, unit,
-            c->live ? "one core of this machine does" : "other nodes of this trace reach",
-            osc_show_number(computes ? rates.flops_per_ns : rates.bytes_per_ns).text, unit,
-            c->log->slow_convolutions
-                ? " The log says that cuDNN ran a convolution in its fallback mode."
-                : ""),
+        .message =
+            osc_say(c, "%s (%s, on %s) reaches %s %s, where %s %s %s.%s", op,
+                    osc_show_many(slow.steps.len, "node").text,
+                    osc_shape_text(c->arena, osc_step_input(slow.steps.at[0], 0)),
+                    osc_show_number((computes ? work.flops : work.bytes) / work.self_ns).text, unit,
+                    c->live ? "one core of this machine does" : "other nodes of this trace reach",
+                    osc_show_number(computes ? rates.flops_per_ns : rates.bytes_per_ns).text, unit,
+                    c->log->slow_convolutions
+                        ? " The log says that cuDNN ran a convolution in its fallback mode."
+                        : ""),
         .fix = "Kernels change between releases, so measure an older and a newer one; else spell "
                "the operator with others:\n"
                "ortscope profile MODEL --ort 1.24.3",

@@ -26,9 +26,12 @@ static void check_live(osc_case *c)
     osc_draft draft = {
         .at_stake_ns = gain_ns / run_ns * c->steps->run_ns,
         .message = osc_say(
-            c, "%d intra-op threads%s compete for %s. With %d, a run took %s in place of %s.",
-            live->threads, callers, osc_buf_string(&room), live->fitting_threads,
-            osc_show_time(live->fitting_run_ns).text, osc_show_time(run_ns).text),
+            c, "%d intra-op threads%s compete for %s.%s", live->threads, callers,
+            osc_buf_string(&room),
+            isnan(gain_ns)
+                ? ""
+                : osc_say(c, " With %d, a run took %s in place of %s.", live->fitting_threads,
+                          osc_show_time(live->fitting_run_ns).text, osc_show_time(run_ns).text)),
         .fix = osc_say(c, FIX, live->fitting_threads, live->fitting_threads),
     };
     osc_raise(c, &draft);

@@ -49,7 +49,7 @@ static void check(osc_case *c)
         return;
     bool decodes = false;
     OSC_EACH_STEP (c->steps, step)
-        decodes |= osc_step_extends_cache(step, true);
+        decodes |= osc_step_cache_length(step, true) > 0;
     osc_draft draft = {
         .suspects = &saved,
         .message = osc_say(c,

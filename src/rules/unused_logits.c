@@ -14,9 +14,20 @@ static bool keeps_a_cache(const osc_case *c)
         if (c->attention->at[i].has_cache)
             return true;
     OSC_EACH_STEP (c->steps, step)
-        if (osc_step_extends_cache(step, true))
+        if (c->attention->len && osc_step_cache_length(step, true) > 0)
             return true;
     return false;
+}
+
+/* With no cache, these are a masked, speech or text-recognition model's, which uses every position.
+ */
+static bool may_read_all(const osc_case *c, const osc_step *head)
+{
+    OSC_EACH_STEP (c->steps, step)
+        if (step->kind == OSC_OP_CONV || osc_mentions(step->op, "LSTM GRU") ||
+            (step > head && osc_mentions(step->op, "ArgMax Softmax TopK")))
+            return true;
+    return c->attention->len > 0;
 }
 
 static void check(osc_case *c)
@@ -44,9 +55,7 @@ static void check(osc_case *c)
     if (osc_matters(c, &suspects)) {
         osc_draft draft = {
             .suspects = &suspects,
-            /* Attention with no cache is a masked or a speech model's, which uses every
-               position. */
-            .inherent = c->attention->len && !cached,
+            .inherent = !cached && may_read_all(c, head),
             .message = osc_say(c,
                                "%s computes %s logits for each of %s positions. Generation reads "
                                "only the last position's.",
@@ -62,8 +71,9 @@ static void check(osc_case *c)
 const osc_rule osc_rule_unused_logits = {
     .id = "unused-logits",
     .summary = "A prefill computes logits for every position, though only the last is used.",
-    .evidence = "The last MatMul widens several positions to a vocabulary. In a model with "
-                "attention and no KV cache, which may need them all, it is only info.",
+    .evidence = "The last MatMul widens several positions to a vocabulary. With no KV cache it is "
+                "only info if the model has attention, convolutions or recurrences, or reads the "
+                "logits itself, since it may need them all.",
     .stake = "That MatMul, less one position of it.",
     .advice = "Slice the last position before the language-model head.",
     .each_phase = true,

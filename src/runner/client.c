@@ -41,8 +41,8 @@ static osc_status lost(osc_client *client, osc_channel_result how, const char *d
                     lead, words);
 }
 
-static osc_status ask(osc_client *client, osc_request *request, const char *doing, osc_arena *arena,
-                      osc_reply *reply, osc_error *err)
+osc_status osc_client_ask(osc_client *client, osc_request *request, const char *doing,
+                          osc_arena *arena, osc_reply *reply, osc_error *err)
 {
     const osc_lab *lab = client->lab;
     int64_t deadline_ns = osc_now_ns() + lab->timeout_ns + request->batch.budget_ns;
@@ -84,8 +84,9 @@ osc_status osc_client_start(osc_client *client, osc_lab *lab, osc_runtime runtim
     osc_process_spec spec = {argv, env, client->log_path, .with_channel = true};
     OSC_TRY(osc_process_start(&spec, &client->process, err));
     osc_reply reply;
-    osc_status status = ask(client, &(osc_request){.ask = OSC_ASK_LOAD, .library = runtime.path},
-                            "loading", &lab->arena, &reply, err);
+    osc_status status =
+        osc_client_ask(client, &(osc_request){.ask = OSC_ASK_LOAD, .library = runtime.path},
+                       "loading", &lab->arena, &reply, err);
     client->version = reply.version;
     client->providers = reply.providers;
     if (reply.status != OSC_OK)
@@ -127,8 +128,8 @@ osc_status osc_client_open(osc_client *client, const osc_setup *setup, osc_error
 {
     osc_reply reply;
     client->model = setup->model;
-    osc_status status = ask(client, &(osc_request){.ask = OSC_ASK_OPEN, .setup = *setup}, "loading",
-                            &client->lab->arena, &reply, err);
+    osc_status status = osc_client_ask(client, &(osc_request){.ask = OSC_ASK_OPEN, .setup = *setup},
+                                       "loading", &client->lab->arena, &reply, err);
     client->opened = reply.opened;
     if (status != OSC_REFUSED)
         return status;
@@ -139,16 +140,16 @@ osc_status osc_client_open(osc_client *client, const osc_setup *setup, osc_error
 osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error *err)
 {
     osc_reply reply;
-    return ask(client, &(osc_request){.ask = OSC_ASK_FEED, .feeds = *feeds}, "making inputs for",
-               &client->lab->arena, &reply, err);
+    return osc_client_ask(client, &(osc_request){.ask = OSC_ASK_FEED, .feeds = *feeds},
+                          "making inputs for", &client->lab->arena, &reply, err);
 }
 
 osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena *arena,
                           osc_timings *out, osc_error *err)
 {
     osc_reply reply;
-    osc_status status = ask(client, &(osc_request){.ask = OSC_ASK_RUN, .batch = *batch}, "running",
-                            arena, &reply, err);
+    osc_status status = osc_client_ask(client, &(osc_request){.ask = OSC_ASK_RUN, .batch = *batch},
+                                       "running", arena, &reply, err);
     *out = reply.timings;
     return status;
 }
@@ -156,8 +157,8 @@ osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena 
 osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err)
 {
     osc_reply reply;
-    OSC_TRY(ask(client, &(osc_request){.ask = OSC_ASK_END_PROFILING}, "writing the profile of",
-                &client->lab->arena, &reply, err));
+    OSC_TRY(osc_client_ask(client, &(osc_request){.ask = OSC_ASK_END_PROFILING},
+                           "writing the profile of", &client->lab->arena, &reply, err));
     *path = reply.path;
     /* ORT names a file even when it could not create one. */
     if (!reply.path || !osc_is_file(reply.path))

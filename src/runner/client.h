@@ -32,6 +32,10 @@ void osc_client_stop(osc_client *client);
 osc_status osc_client_begin(osc_client *client, osc_lab *lab, osc_runtime runtime,
                             const osc_setup *setup, const osc_feeds *feeds, osc_error *err);
 
+/* Any request. `doing` is a verb for messages, and the reply lives in `arena`. */
+osc_status osc_client_ask(osc_client *client, osc_request *request, const char *doing,
+                          osc_arena *arena, osc_reply *reply, osc_error *err);
+
 /* Creates the worker's one session. */
 osc_status osc_client_open(osc_client *client, const osc_setup *setup, osc_error *err);
 

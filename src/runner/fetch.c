@@ -14,7 +14,7 @@
 
 typedef struct {
     osc_lab *lab;
-    const char *release;
+    const char *wheel, *release;
     const char *work; /* beside the destination, so that the result can be renamed into place */
     osc_buf failures;
 } fetch;
@@ -75,7 +75,7 @@ static const char *from_pip(fetch *f)
                              "--python-version=3.11",
                              "--target",
                              target,
-                             osc_arena_printf(arena, "onnxruntime==%s", f->release),
+                             osc_arena_printf(arena, "%s==%s", f->wheel, f->release),
                              NULL};
     return run_tool(f, "pip", install) ? target : NULL;
 }
@@ -124,14 +124,44 @@ static osc_status try_sources(fetch *f, const char *destination, osc_error *err)
                     f->release, osc_buf_string(&f->failures));
 }
 
+/* The wheel is kept whole: its metadata says which ONNX Runtime it needs. */
+static osc_status try_genai(fetch *f, const char *destination, osc_error *err)
+{
+    osc_task_progress(f->lab->task, "fetching onnxruntime-genai %s with pip", f->release);
+    const char *package = from_pip(f);
+    OSC_TRY(osc_task_check(f->lab->task, err));
+    if (package && (rename(package, destination) == 0 || osc_is_folder(destination)))
+        return OSC_OK;
+    return OSC_FAIL(err, OSC_RUNTIME,
+                    "cannot fetch onnxruntime-genai %s; check that this release exists and that "
+                    "pip works here, "
+                    "or name a library with --genai PATH%s",
+                    f->release, osc_buf_string(&f->failures));
+}
+
+static osc_status fetch_beside(fetch f, const char *destination,
+                               osc_status (*attempt)(fetch *, const char *, osc_error *),
+                               osc_error *err)
+{
+    f.failures.arena = &f.lab->arena;
+    const char *cache = osc_folder_of(&f.lab->arena, destination);
+    OSC_TRY(osc_folder_make(cache, err));
+    OSC_TRY(osc_folder_make_temporary(&f.lab->arena, cache, &f.work, err));
+    osc_status status = attempt(&f, destination, err);
+    osc_folder_remove(f.work);
+    return status;
+}
+
 osc_status osc_runtime_fetch(osc_lab *lab, const char *release, const char *destination,
                              osc_error *err)
 {
-    fetch f = {.lab = lab, .release = release, .failures.arena = &lab->arena};
-    const char *cache = osc_folder_of(&lab->arena, destination);
-    OSC_TRY(osc_folder_make(cache, err));
-    OSC_TRY(osc_folder_make_temporary(&lab->arena, cache, &f.work, err));
-    osc_status status = try_sources(&f, destination, err);
-    osc_folder_remove(f.work);
-    return status;
+    return fetch_beside((fetch){.lab = lab, .wheel = "onnxruntime", .release = release},
+                        destination, try_sources, err);
+}
+
+osc_status osc_genai_fetch(osc_lab *lab, const char *release, const char *destination,
+                           osc_error *err)
+{
+    return fetch_beside((fetch){.lab = lab, .wheel = "onnxruntime-genai", .release = release},
+                        destination, try_genai, err);
 }

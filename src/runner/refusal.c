@@ -74,9 +74,11 @@ osc_status osc_refusal_of_model(const char *version, const osc_setup *setup, osc
         {"bad_alloc", "memory ran out; free some, or raise this process's limit"},
         {"allocate memory", "memory ran out; free some, or raise this process's limit"},
     };
-    const char *advice = setup->ep
-                             ? "see whether it loads without --ep, or with another --ort"
-                             : "check it with onnx.checker, or try another release with --ort";
+    const char *advice =
+        setup->genai
+            ? "check its genai_config.json, or try the genai release that built it with --genai"
+        : setup->ep ? "see whether it loads without --ep, or with another --ort"
+                    : "check it with onnx.checker, or try another release with --ort";
     for (size_t i = OSC_COUNT_OF(known); i-- > 0;)
         if (strstr(err->message, known[i].sign))
             advice = known[i].advice;

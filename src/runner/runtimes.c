@@ -67,23 +67,24 @@ static void add_folder(osc_lab *lab, const char *folder, const char *origin, osc
         add(lab, osc_runtime_in_folder(&lab->arena, folder), origin, out);
 }
 
-/* Asks the interpreter on PATH where its package is, without importing it. */
-static osc_status add_python(osc_lab *lab, osc_runtimes *out, osc_error *err)
+const char *osc_python_package(osc_lab *lab, const char *name)
 {
+    /* Finds it without importing it, and never in the current folder. */
     static const char script[] = "import sys; sys.path[:] = filter(None, sys.path); "
                                  "import importlib.util as u; "
-                                 "print(u.find_spec('onnxruntime').submodule_search_locations[0])";
-    const char *argv[] = {"python3", "-B", "-W", "ignore", "-c", script, NULL};
+                                 "print(u.find_spec(sys.argv[1]).submodule_search_locations[0])";
+    const char *argv[] = {"python3", "-B", "-W", "ignore", "-c", script, name, NULL};
     osc_process_spec spec = {.argv = argv};
-    OSC_TRY(osc_lab_path(lab, ".log", &spec.output_path, err));
+    osc_error ignored;
     osc_str output;
-    if (osc_program_exists(argv[0]) && osc_process_run(&spec, 20 * OSC_SECOND, lab->task) &&
-        osc_file_map(spec.output_path, SIZE_MAX, &output, err) == OSC_OK && output.len) {
-        add_folder(lab, osc_str_copy(&lab->arena, (osc_str){output.at, output.len - 1}), "python",
-                   out);
-        osc_file_unmap(output);
-    }
-    return osc_task_check(lab->task, err);
+    if (!osc_program_exists(argv[0]) ||
+        osc_lab_path(lab, ".log", &spec.output_path, &ignored) != OSC_OK ||
+        !osc_process_run(&spec, 20 * OSC_SECOND, lab->task) ||
+        osc_file_map(spec.output_path, SIZE_MAX, &output, &ignored) != OSC_OK || !output.len)
+        return NULL;
+    const char *folder = osc_str_copy(&lab->arena, (osc_str){output.at, output.len - 1});
+    osc_file_unmap(output);
+    return folder;
 }
 
 static void add_system(osc_lab *lab, osc_runtimes *out)
@@ -102,13 +103,13 @@ static void add_system(osc_lab *lab, osc_runtimes *out)
     add_folder(lab, "/usr", "system", out);
 }
 
-static const char *cache_folder(osc_arena *arena)
+const char *osc_cache_folder(osc_arena *arena, const char *kind)
 {
     if (setting("ORTSCOPE_CACHE"))
-        return osc_arena_printf(arena, "%s/runtimes", setting("ORTSCOPE_CACHE"));
+        return osc_arena_printf(arena, "%s/%s", setting("ORTSCOPE_CACHE"), kind);
     if (setting("XDG_CACHE_HOME"))
-        return osc_arena_printf(arena, "%s/ortscope/runtimes", setting("XDG_CACHE_HOME"));
-    return setting("HOME") ? osc_arena_printf(arena, "%s/.cache/ortscope/runtimes", setting("HOME"))
+        return osc_arena_printf(arena, "%s/ortscope/%s", setting("XDG_CACHE_HOME"), kind);
+    return setting("HOME") ? osc_arena_printf(arena, "%s/.cache/ortscope/%s", setting("HOME"), kind)
                            : NULL;
 }
 
@@ -120,7 +121,7 @@ static bool is_newer(const void *context, uint32_t a, uint32_t b)
 
 static void add_cache(osc_lab *lab, osc_runtimes *out)
 {
-    const char *cache = cache_folder(&lab->arena);
+    const char *cache = osc_cache_folder(&lab->arena, "runtimes");
     osc_texts folders = {0};
     osc_ids order = {0};
     if (cache)
@@ -138,7 +139,7 @@ static osc_status add_release(osc_lab *lab, const char *release, osc_runtimes *o
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "ONNX Runtime %s is too old; the oldest supported release is 1.13.1",
                         release);
-    const char *cache = cache_folder(&lab->arena);
+    const char *cache = osc_cache_folder(&lab->arena, "runtimes");
     if (!cache)
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "there is no home folder to keep ONNX Runtime %s in; set ORTSCOPE_CACHE",
@@ -178,7 +179,8 @@ static osc_status add_installed(osc_lab *lab, osc_runtimes *out, osc_error *err)
 {
     add_folder(lab, setting("VIRTUAL_ENV"), "python", out);
     add_folder(lab, setting("CONDA_PREFIX"), "conda", out);
-    OSC_TRY(add_python(lab, out, err));
+    add_folder(lab, osc_python_package(lab, "onnxruntime"), "python", out);
+    OSC_TRY(osc_task_check(lab->task, err));
     add_system(lab, out);
     add_cache(lab, out);
     return osc_arena_status(&lab->arena, err);

@@ -27,7 +27,15 @@ bool osc_is_release(const char *text);
 /* The library in a folder, or in one of the places where a package keeps it. NULL if none. */
 const char *osc_runtime_in_folder(osc_arena *arena, const char *folder);
 
-/* Fetches a release into `destination`, which appears whole or not at all. */
+/* Where fetched packages of a kind are kept, such as "runtimes". NULL if there is no home. */
+const char *osc_cache_folder(osc_arena *arena, const char *kind);
+
+/* The folder of a package that `python3` would import, or NULL. */
+const char *osc_python_package(osc_lab *lab, const char *name);
+
+/* Each fetches a release into `destination`, which appears whole or not at all. */
+osc_status osc_genai_fetch(osc_lab *lab, const char *release, const char *destination,
+                           osc_error *err);
 osc_status osc_runtime_fetch(osc_lab *lab, const char *release, const char *destination,
                              osc_error *err);
 

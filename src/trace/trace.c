@@ -47,3 +47,23 @@ bool osc_trace_is_complete(const osc_trace *trace)
             return false;
     return true;
 }
+
+bool osc_trace_keep_runs(osc_trace *trace, const bool *keep, size_t count)
+{
+    size_t runs = 0, kept = 0;
+    for (uint32_t e = 0; e < trace->events.len; e++)
+        runs += osc_trace_subject(trace, e)->kind == OSC_EVENT_RUN;
+    if (runs != count || trace->sessions.len != 1)
+        return false;
+    runs = 0;
+    for (uint32_t e = 0; e < trace->events.len && runs < count; e++) {
+        osc_event_kind kind = osc_trace_subject(trace, e)->kind;
+        if (keep[runs] && kind >= OSC_EVENT_RUN)
+            trace->events.at[kept++] = trace->events.at[e];
+        runs += kind == OSC_EVENT_RUN;
+    }
+    trace->events.len = kept;
+    trace->growths.len = trace->peaks.len = 0;
+    trace->sessions.at[0].starts_cold = false;
+    return true;
+}

@@ -97,6 +97,10 @@ uint32_t osc_trace_subject_id(osc_trace *trace, const osc_subject *subject);
 uint32_t osc_trace_site_id(osc_trace *trace, const osc_site *site);
 uint32_t osc_trace_lane_id(osc_trace *trace, const osc_lane *lane);
 
+/* Keeps only the chosen runs of a profile that is still in ORT's order. False, with nothing
+ * changed, if it does not have exactly `count` runs. */
+bool osc_trace_keep_runs(osc_trace *trace, const bool *keep, size_t count);
+
 /* False if any session is cut off or reached the event cap. */
 bool osc_trace_is_complete(const osc_trace *trace);
 

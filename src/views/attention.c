@@ -38,4 +38,6 @@ void osc_view_attention(const osc_view *view)
                           osc_text(expected ? expected : ""));
         }
     }
+    if (rows && !shown)
+        osc_report_note(view->report, "No attention block was found.");
 }

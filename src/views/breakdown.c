@@ -40,7 +40,8 @@ static void add_identity(const sheet *s, osc_table *table, uint32_t id)
     osc_texts sources = {0};
     for (size_t i = 0; i < join->links[place].sources.len; i++)
         OSC_PUSH(s->view->scratch, sources,
-                 join->source->nodes.at[join->links[place].sources.at[i]].name);
+                 osc_node_label(s->view->scratch, join->source,
+                                &join->source->nodes.at[join->links[place].sources.at[i]]));
     OSC_CELLS(table, osc_text_or_unknown(osc_place_op(t, place)),
               osc_text_or_unknown(osc_place_provider(t, place)),
               osc_text(parent == OSC_NONE ? NULL : osc_place_name(t, parent)),
@@ -57,7 +58,8 @@ static void add_data(const sheet *s)
             view->scratch,
             "%s,calls,self_us,share,device_us,estimated_run_us,estimated_share," OSC_WORK_COLUMNS,
             s->kind->columns),
-        osc_screen_in_csv(view->screen, s->kind->by));
+        osc_screen_in_csv(view->screen, s->kind->by) &&
+            (view->screen->by || !osc_same(view->report->command, "generate")));
     osc_ids order = osc_rank_costs(view->scratch, &s->groups.labels, s->costs, false, false);
     for (size_t i = 0; i < order.len; i++) {
         const osc_cost *cost = &s->costs[order.at[i]];
@@ -78,8 +80,12 @@ static void add_phase_data(const sheet *s)
 {
     const osc_view *view = s->view;
     const osc_timeline *t = view->timeline;
-    osc_table *table =
-        osc_report_data(view->report, "phase_ops", "phase,op,calls,self_us,share", false);
+    bool of_ops = s->kind->by == OSC_BY_OP;
+    osc_table *table = osc_report_data(
+        view->report, of_ops ? "phase_ops" : "phase_modules",
+        osc_arena_printf(view->scratch, "phase,%s,calls,self_us,share,estimated_run_us",
+                         s->kind->columns),
+        false);
     for (size_t p = 0; p < s->phase_count; p++) {
         const osc_tally *tally = &s->phase_tallies[p];
         const osc_cost *costs = osc_group_costs(view->scratch, t, &s->groups, tally);
@@ -90,8 +96,8 @@ static void add_phase_data(const sheet *s)
             const osc_cost *cost = &costs[order.at[i]];
             OSC_CELLS(table, osc_text(t->phases.at[t->ranked_phases.at[p]].name),
                       osc_text(s->groups.labels.at[order.at[i]]), osc_count(cost->calls),
-                      osc_time(cost->self_ns),
-                      osc_share(cost->self_ns / osc_tally_whole_ns(tally)));
+                      osc_time(cost->self_ns), osc_share(cost->self_ns / osc_tally_whole_ns(tally)),
+                      osc_time(tally->corrected ? cost->estimate_ns / (double)tally->runs : NAN));
         }
     }
 }
@@ -115,7 +121,10 @@ static osc_table *start_screen(const sheet *s)
     const osc_timeline *t = view->timeline;
     bool on_device = view->tally->total.device_ns > 0;
     const char *per = osc_view_runs_averaged(view) > 1 ? "/run" : "";
-    osc_table *table = osc_report_screen(view->report, s->kind->heading);
+    osc_table *table = osc_report_screen(
+        view->report, view->phase
+                          ? osc_arena_printf(view->scratch, "%s: %s", view->phase, s->kind->heading)
+                          : s->kind->heading);
     osc_table_column(table, osc_arena_printf(view->scratch, "Calls%s", per));
     osc_table_column(table, osc_arena_printf(view->scratch, "%s%s",
                                              view->tally->corrected ? "Estimated"
@@ -209,34 +218,67 @@ static void add_screen(const sheet *s, size_t most_rows)
         add_row(s, table, &sum);
         sum = (row){0};
     }
-    if (tally->runs && (view->screen->by || s->kind->by == OSC_BY_OP)) {
+    if (tally->runs && (view->screen->by || (s->kind->by == OSC_BY_OP && !view->phase))) {
         add_label(s, table, "(outside any node)", OSC_NONE);
         add_row(s, table, &outside);
     }
 }
 
+static size_t groups_with_calls(const sheet *s)
+{
+    size_t groups = 0;
+    for (size_t i = 0; i < s->groups.labels.len; i++)
+        groups += s->costs[i].calls > 0;
+    return groups;
+}
+
+static bool modules_tell(const sheet *s)
+{
+    for (size_t i = 0; i < s->groups.labels.len; i++)
+        if (osc_same(s->groups.labels.at[i], OSC_NO_MODULE) &&
+            s->costs[i].estimate_ns > s->view->tally->total.estimate_ns / 2)
+            return false;
+    return groups_with_calls(s) > 1;
+}
+
 /* The default screen has only the tables that say something. */
 static size_t usual_rows(const sheet *s)
 {
-    const osc_tally *tally = s->view->tally;
-    bool crowded = tally->total.device_ns > 0;
-    size_t groups = 0, callouts = s->view->report->callouts.len;
-    double unnamed_ns = 0;
-    for (size_t i = 0; i < s->groups.labels.len; i++) {
-        groups += s->costs[i].calls > 0;
-        unnamed_ns += osc_same(s->groups.labels.at[i], OSC_NO_MODULE) ? s->costs[i].estimate_ns : 0;
-    }
+    bool crowded = s->view->tally->total.device_ns > 0;
+    size_t callouts = s->view->report->callouts.len;
     switch (s->kind->by) {
     case OSC_BY_OP:
         return crowded || callouts ? 5 : 7;
     case OSC_BY_MODULE:
-        return !crowded && callouts < 2 && groups > 1 && unnamed_ns < tally->total.estimate_ns / 2
-                   ? 4
-                   : 0;
+        return !crowded && callouts < 2 && modules_tell(s) ? 4 : 0;
     case OSC_BY_PROVIDER:
-        return groups > 1 && !(crowded && callouts) ? 3 : 0;
+        return groups_with_calls(s) > 1 && !(crowded && callouts) ? 3 : 0;
     default:
         return 0;
+    }
+}
+
+/* A generation's phases each have a table: by role if its nodes have modules, else by operator. */
+static void add_phase_screens(const sheet *s, bool *has_roles)
+{
+    enum { PHASE_ROWS = 4 };
+    const osc_facts *facts = s->view->facts;
+    for (size_t i = facts->scopes.len; i-- > 0;) {
+        osc_view view = *s->view;
+        view.tally = &facts->scopes.at[i].steps.tally;
+        view.phase = facts->scopes.at[i].steps.phase;
+        sheet own = {.view = &view,
+                     .kind = s->kind,
+                     .groups = s->groups,
+                     .costs = osc_group_costs(view.scratch, view.timeline, &s->groups, view.tally)};
+        if (!own.costs)
+            return;
+        if (s->kind->by == OSC_BY_MODULE)
+            *has_roles = modules_tell(&own);
+        bool usual = s->kind->by == (*has_roles ? OSC_BY_MODULE : OSC_BY_OP);
+        size_t rows = osc_screen_rows(view.screen, s->kind->by, usual ? PHASE_ROWS : 0);
+        if (rows)
+            add_screen(&own, rows);
     }
 }
 
@@ -253,20 +295,28 @@ void osc_view_breakdowns(const osc_view *view)
     const osc_ids *phases = &view->timeline->ranked_phases;
     osc_tally tallies[DATA_PHASES];
     sheet s = {.view = view, .phase_tallies = tallies};
-    s.phase_count = phases->len > 1 ? OSC_MIN(phases->len, DATA_PHASES) : 0;
-    for (size_t p = 0; p < s.phase_count; p++)
-        if (!osc_tally_runs(view->scratch, view->timeline, phases->at[p], &tallies[p]))
+    bool generates = osc_view_generates(view), has_roles = false;
+    s.phase_count = phases->len > 1 || generates ? OSC_MIN(phases->len, DATA_PHASES) : 0;
+    for (size_t p = 0; p < s.phase_count; p++) {
+        if (generates && p < view->facts->scopes.len)
+            tallies[p] = view->facts->scopes.at[p].steps.tally;
+        else if (!osc_tally_runs(view->scratch, view->timeline, phases->at[p], &tallies[p]))
             return;
-    for (s.kind = kinds; s.kind < kinds + OSC_COUNT_OF(kinds); s.kind++) {
+    }
+    for (size_t k = 0; k < OSC_COUNT_OF(kinds); k++) {
+        /* For a generation, whether the modules tell decides whether the operators are shown. */
+        s.kind = &kinds[generates && k < 2 ? 1 - k : k];
         if (!group(&s, s.kind->data_groups))
             return;
         add_data(&s);
-        if (s.kind->by == OSC_BY_OP)
+        if (s.kind->by & (OSC_BY_OP | OSC_BY_MODULE))
             add_phase_data(&s);
         if (s.kind->screen_groups != s.kind->data_groups && !group(&s, s.kind->screen_groups))
             return;
         size_t rows = osc_screen_rows(view->screen, s.kind->by, usual_rows(&s));
-        if (rows)
+        if (generates)
+            add_phase_screens(&s, &has_roles);
+        else if (rows)
             add_screen(&s, rows);
     }
 }

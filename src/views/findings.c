@@ -28,6 +28,15 @@ static bool deserves_callout(const osc_view *view, const osc_finding *finding)
            (view->report->worst == OSC_INFO && finding->share >= 0.2);
 }
 
+/* The same fault in another phase would only repeat the words. */
+static bool is_shown(const osc_report *report, const osc_finding *finding)
+{
+    for (size_t i = 0; finding->phase && i < report->callouts.len; i++)
+        if (strstr(report->callouts.at[i].title, finding->rule->id))
+            return true;
+    return false;
+}
+
 void osc_view_findings(const osc_view *view, const osc_findings *findings)
 {
     osc_report *report = view->report;
@@ -49,6 +58,8 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
     for (osc_severity severity = OSC_HIGH; severity >= OSC_INFO; severity--) {
         for (const osc_finding *f = findings->at; f && f < findings->at + findings->len; f++) {
             if (f->severity != severity)
+                continue;
+            if (!view->screen->by && is_shown(report, f))
                 continue;
             if (report->callouts.len < room && deserves_callout(view, f))
                 add_callout(view, f);

@@ -82,7 +82,7 @@ static void add_line(const osc_view *view, const ledger *l)
             osc_buf_printf(&line, "%s%s %s", line.len ? ", " : ": ", osc_show_count(nodes).text,
                            actions[a]);
     }
-    if (line.len && !view->screen->by)
+    if (line.len && join->source_nodes && !view->screen->by && !osc_view_generates(view))
         osc_report_line(view->report, "Graph", "%s ran as %s%s (--by graph)",
                         osc_show_many(join->source_nodes, "node").text,
                         osc_show_count((double)view->timeline->places.len).text,

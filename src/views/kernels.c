@@ -37,7 +37,7 @@ void osc_view_kernels(const osc_view *view)
         osc_cost_add(&costs.at[id], &tally->kernels[s]);
     }
 
-    size_t rows = osc_screen_rows(view->screen, OSC_BY_KERNEL, 3);
+    size_t rows = osc_screen_rows(view->screen, OSC_BY_KERNEL, osc_view_generates(view) ? 0 : 3);
     double runs = osc_view_runs_averaged(view);
     if (!names.len) {
         if (view->screen->by & OSC_BY_KERNEL)

@@ -18,7 +18,7 @@ static void add_phases(const osc_view *view)
                   osc_count(phase->example + 1), osc_time(t->runs.at[phase->example].dur_ns),
                   osc_time(phase->median_ns));
     }
-    if (t->phases.len < 2)
+    if (t->phases.len < 2 || osc_view_generates(view))
         return;
 
     /* Those with selected runs come first, then those that were only warm-up. */

@@ -124,7 +124,7 @@ static void add_headline(const osc_view *view)
         return;
     }
     const osc_phase *phase = &t->phases.at[t->ranked_phases.len ? t->ranked_phases.at[0] : 0];
-    const char *kind = t->phases.len > 1 || phase->grows || phase->failed
+    const char *kind = t->ranked_phases.len > 1 || !osc_starts(phase->name, "shape")
                            ? osc_arena_printf(view->scratch, "%s ", phase->name)
                            : "";
     bool cold = view->facts->scopes.at[0].steps.cold;

@@ -3,6 +3,7 @@
 #define OSC_VIEWS_VIEWS_H
 
 #include "analysis/inputs.h"
+#include "measure/generation.h"
 #include "rules/rules.h"
 
 typedef enum {
@@ -51,12 +52,20 @@ typedef struct {
     const osc_timeline *timeline;
     const osc_tally *tally; /* of all that is selected */
     osc_arena *scratch;
+    const char *phase; /* set if `tally` is that of one phase alone */
 } osc_view;
+
+static inline bool osc_view_generates(const osc_view *view)
+{
+    return view->facts->live && view->facts->live->generates;
+}
 
 /* What a screen table divides by. Runs of different phases are never averaged, but totalled. */
 static inline double osc_view_runs_averaged(const osc_view *view)
 {
     const osc_timeline *t = view->timeline;
+    if (view->phase)
+        return (double)view->tally->runs;
     return t->ranked_phases.len != 1 || (t->strays.selected && t->strays.count)
                ? 1
                : (double)t->selected_runs;
@@ -74,6 +83,16 @@ void osc_view_kernels(const osc_view *view);
 
 void osc_view_findings(const osc_view *view, const osc_findings *findings);
 void osc_view_graph(const osc_view *view);
+void osc_view_search(const osc_view *view);
+
+/* The headline and table of `generate`. */
+void osc_view_generation(osc_report *report, const osc_screen *screen, const char *model_path,
+                         const osc_generated *rows, size_t count);
+
+/* The operators that grow with the context. The trace ends with `steps_each` early and late steps.
+ */
+void osc_view_growth(const osc_view *view, size_t steps_each, int64_t early_context,
+                     int64_t late_context);
 void osc_view_attention(const osc_view *view);
 void osc_view_work(const osc_view *view);
 

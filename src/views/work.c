@@ -74,7 +74,7 @@ void osc_view_work(const osc_view *view)
     size_t rows = osc_screen_rows(view->screen, OSC_BY_WORK, 0);
     if (facts->live)
         add_limits(view, rows > 0);
-    if (facts->live && !view->screen->by)
+    if (facts->live && !view->screen->by && !osc_view_generates(view))
         add_line(view);
     osc_groups groups;
     const osc_tally *tally = &facts->scopes.at[0].steps.tally;

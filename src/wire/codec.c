@@ -72,6 +72,5 @@ void osc_codec_texts(osc_codec *codec, osc_texts *texts)
 
 void osc_codec_ints(osc_codec *codec, osc_ints *ints)
 {
-    OSC_CODE_LENGTH(codec, *ints);
-    osc_codec_raw(codec, ints->at, ints->len * sizeof *ints->at);
+    OSC_CODE_PLAIN(codec, *ints);
 }

@@ -30,4 +30,9 @@ void osc_codec_length(osc_codec *codec, void *at_address, size_t *len, size_t *c
 #define OSC_CODE_LENGTH(codec, array) \
     osc_codec_length((codec), &(array).at, &(array).len, &(array).cap, sizeof *(array).at)
 
+/* An OSC_ARRAY whose items hold no pointer. */
+#define OSC_CODE_PLAIN(codec, array) \
+    (OSC_CODE_LENGTH(codec, array),  \
+     osc_codec_raw((codec), (array).at, (array).len * sizeof *(array).at))
+
 #endif

@@ -110,7 +110,7 @@ osc_status osc_state_add_provider(osc_state *state, const osc_setup *setup, osc_
                                   osc_error *err)
 {
     opened->provider = "CPU";
-    if (!setup->ep && !setup->ep_library)
+    if ((!setup->ep || osc_same_provider(setup->ep, "CPU")) && !setup->ep_library)
         return OSC_OK;
     osc_pairs options = osc_split_pairs(&state->arena, &setup->ep_options);
     OSC_TRY(append(state, setup, &options, opened, err));

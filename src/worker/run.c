@@ -6,16 +6,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-static osc_status make_input(osc_state *state, const osc_feed *feed, osc_error *err)
+static osc_status fill_value(osc_state *state, const osc_feed *feed, OrtValue *value,
+                             osc_error *err)
 {
-    if (!OSC_RESERVE(&state->arena, state->inputs, 1) ||
-        !OSC_PUSH(&state->arena, state->input_names,
-                  osc_str_copy(&state->arena, osc_str_of(feed->name))))
-        return OSC_FAIL_MEMORY(err);
-    OrtValue *value;
-    OSC_CALL(state, CreateTensorAsOrtValue, state->allocator, feed->shape.dims, feed->shape.rank,
-             feed->shape.type, &value);
-    state->inputs.at[state->inputs.len++] = value;
     if (feed->shape.type == OSC_STRING) {
         const char **strings = osc_feed_strings(&state->arena, feed);
         return strings ? OSC_ORT(&state->ort, err, FillStringTensor, value, strings,
@@ -25,6 +18,74 @@ static osc_status make_input(osc_state *state, const osc_feed *feed, osc_error *
     void *data;
     OSC_CALL(state, GetTensorMutableData, value, &data);
     osc_feed_fill(feed, data);
+    return OSC_OK;
+}
+
+osc_status osc_state_make_value(osc_state *state, const osc_feed *feed, OrtValue **out,
+                                osc_error *err)
+{
+    OSC_CALL(state, CreateTensorAsOrtValue, state->allocator, feed->shape.dims, feed->shape.rank,
+             feed->shape.type, out);
+    osc_status status = fill_value(state, feed, *out, err);
+    if (status != OSC_OK)
+        state->ort.ReleaseValue(*out);
+    return status;
+}
+
+static osc_status describe_value(osc_state *state, const OrtTensorTypeAndShapeInfo *info,
+                                 osc_view_of_value *out, osc_error *err)
+{
+    enum { MOST_AXES = 8 };
+    int64_t dims[MOST_AXES];
+    size_t rank;
+    unsigned type;
+    OSC_CALL(state, GetTensorElementType, info, &type);
+    OSC_CALL(state, GetDimensionsCount, info, &rank);
+    if (!rank || rank > MOST_AXES)
+        return OSC_FAIL(err, OSC_REFUSED, "an output has %zu axes, which no logits or sequence has",
+                        rank);
+    OSC_CALL(state, GetDimensions, info, dims, rank);
+    osc_shape shape = {(osc_dtype)type, (uint32_t)rank, dims};
+    *out = (osc_view_of_value){shape.type, (size_t)osc_shape_elements(&shape),
+                               (size_t)dims[rank - 1], NULL};
+    return OSC_OK;
+}
+
+osc_status osc_state_look_at(osc_state *state, OrtValue *value, osc_view_of_value *out,
+                             osc_error *err)
+{
+    OrtTensorTypeAndShapeInfo *info;
+    OSC_CALL(state, GetTensorTypeAndShape, value, &info);
+    osc_status status = describe_value(state, info, out, err);
+    state->ort.ReleaseTensorTypeAndShapeInfo(info);
+    return status == OSC_OK ? OSC_ORT(&state->ort, err, GetTensorMutableData, value, &out->data)
+                            : status;
+}
+
+osc_status osc_state_sequence(osc_state *state, osc_arena *arena, osc_ints *out, osc_error *err)
+{
+    OrtValue *output = NULL;
+    osc_view_of_value view;
+    OSC_CALL(state, Run, state->session, state->run_options, state->input_names.at,
+             (const OrtValue *const *)state->inputs.at, state->inputs.len, state->output_names.at,
+             1, &output);
+    osc_status status = osc_state_look_at(state, output, &view, err);
+    for (size_t i = 0; status == OSC_OK && !osc_dtype_is_float(view.type) &&
+                       i < OSC_MIN(view.last_size, view.elements);
+         i++)
+        OSC_PUSH(arena, *out, (int64_t)osc_element_get(view.type, view.data, i));
+    state->ort.ReleaseValue(output);
+    return status;
+}
+
+static osc_status make_input(osc_state *state, const osc_feed *feed, osc_error *err)
+{
+    if (!OSC_RESERVE(&state->arena, state->inputs, 1) ||
+        !OSC_PUSH(&state->arena, state->input_names,
+                  osc_str_copy(&state->arena, osc_str_of(feed->name))))
+        return OSC_FAIL_MEMORY(err);
+    OSC_TRY(osc_state_make_value(state, feed, &state->inputs.at[state->inputs.len], err));
+    state->inputs.len++;
     return OSC_OK;
 }
 

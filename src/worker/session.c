@@ -17,6 +17,7 @@ osc_status osc_state_load(osc_state *state, const char *library, osc_reply *repl
 {
     OSC_TRY(osc_ort_load(library, &state->ort, err));
     reply->version = state->ort.version;
+    state->library = osc_str_copy(&state->arena, osc_str_of(library));
     OSC_CALL(state, CreateEnvWithCustomLogger, log_message, NULL, OSC_ORT_LOG_WARNING, "ortscope",
              &state->env);
     OSC_CALL(state, DisableTelemetryEvents, state->env);
@@ -146,6 +147,8 @@ osc_status osc_state_open(osc_state *state, const osc_setup *setup, osc_reply *r
                           osc_error *err)
 {
     osc_opened *opened = &reply->opened;
+    if (setup->genai)
+        return osc_genai_open(state, setup, opened, err);
     OSC_TRY(set_options(state, setup, err));
     int64_t start_ns = osc_now_ns();
     reply->provider_failed = true;
@@ -162,6 +165,11 @@ osc_status osc_state_open(osc_state *state, const osc_setup *setup, osc_reply *r
 
 osc_status osc_state_end_profiling(osc_state *state, osc_reply *reply, osc_error *err)
 {
+    /* genai's sessions write their profiles when they are released. */
+    if (state->genai) {
+        osc_genai_close(state);
+        return OSC_OK;
+    }
     char *path;
     OSC_CALL(state, SessionEndProfiling, state->session, state->allocator, &path);
     return take_text(state, path, &reply->path, err);
@@ -171,6 +179,8 @@ osc_status osc_state_end_profiling(osc_state *state, osc_reply *reply, osc_error
 void osc_state_close(osc_state *state)
 {
     const osc_ort *ort = &state->ort;
+    osc_decoder_close(state);
+    osc_genai_close(state);
     if (state->env) {
         for (size_t i = 0; i < state->inputs.len; i++)
             ort->ReleaseValue(state->inputs.at[i]);

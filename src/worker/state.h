@@ -5,8 +5,12 @@
 #include "measure/protocol.h"
 #include "ort/library.h"
 
+typedef struct osc_decoder osc_decoder;
+typedef struct osc_genai osc_genai;
+
 typedef struct {
     osc_arena arena;
+    const char *library;
     osc_ort ort;
     OrtEnv *env;
     OrtAllocator *allocator;
@@ -17,6 +21,10 @@ typedef struct {
     OrtMemoryInfo *output_memory; /* where bound outputs go */
     osc_texts input_names, output_names;
     OSC_ARRAY(OrtValue *) inputs;
+    osc_decoder *decoder;
+    osc_genai *genai;
+    osc_ints generated; /* the first sequence's new ids */
+    size_t profiled_steps;
 } osc_state;
 
 /* Makes an ORT call, and returns from the caller if it fails. */
@@ -38,7 +46,44 @@ osc_status osc_state_feed(osc_state *state, const osc_feeds *feeds, osc_error *e
 osc_status osc_state_run(osc_state *state, const osc_batch *batch, osc_arena *arena,
                          osc_timings *out, osc_error *err);
 
+/* Runs once, and gives the first row of the first output. */
+osc_status osc_state_sequence(osc_state *state, osc_arena *arena, osc_ints *out, osc_error *err);
+
 void osc_state_close(osc_state *state);
+
+/* A tensor in the host's memory, filled as the feed says. The caller releases `*out`. */
+osc_status osc_state_make_value(osc_state *state, const osc_feed *feed, OrtValue **out,
+                                osc_error *err);
+
+typedef struct {
+    osc_dtype type;
+    size_t elements, last_size;
+    void *data;
+} osc_view_of_value;
+
+osc_status osc_state_look_at(osc_state *state, OrtValue *value, osc_view_of_value *out,
+                             osc_error *err);
+
+/* The two ways to generate. A start runs nothing; the first step after it is the prefill.
+ * A step with a prefix is profiled into a file of its own, which needs ORT 1.25. */
+osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const osc_feeds *feeds,
+                             osc_error *err);
+osc_status osc_decoder_step(osc_state *state, const char *profile_prefix, osc_stepped *out,
+                            osc_error *err);
+void osc_decoder_close(osc_state *state);
+
+osc_status osc_genai_open(osc_state *state, const osc_setup *setup, osc_opened *opened,
+                          osc_error *err);
+osc_status osc_genai_tokenize(osc_state *state, const char *text, osc_arena *arena, osc_ints *out,
+                              osc_error *err);
+osc_status osc_genai_start(osc_state *state, const osc_generation *plan, int64_t *prompt_tokens,
+                           osc_error *err);
+osc_status osc_genai_step(osc_state *state, const char *profile_prefix, osc_stepped *out,
+                          osc_error *err);
+void osc_genai_close(osc_state *state);
+
+/* The last `count` ids of the first sequence. Beams reorder it, so it is read whole. */
+void osc_genai_sequence(osc_state *state, size_t count, osc_arena *arena, osc_ints *out);
 
 typedef struct {
     osc_texts keys, values;

@@ -1,11 +1,37 @@
 /* The worker's request loop. */
 #include "worker/worker.h"
 
+#include "host/machine.h"
 #include "host/process.h"
 #include "worker/state.h"
 
 #include <fcntl.h>
 #include <stdio.h>
+
+static osc_status take_steps(osc_state *state, const osc_request *request, osc_arena *arena,
+                             osc_reply *reply, osc_error *err)
+{
+    const char *prefix = request->setup.profile_prefix;
+    int64_t start_ns = osc_now_ns(), cpu_ns = osc_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    do {
+        /* Two runs in one millisecond would write the same file, so each gets its own prefix. */
+        const char *own =
+            prefix ? osc_arena_printf(arena, "%s-%08zu", prefix, state->profiled_steps++) : NULL;
+        osc_stepped step = {0};
+        OSC_TRY((state->genai ? osc_genai_step : osc_decoder_step)(state, own, &step, err));
+        OSC_PUSH(arena, reply->steps, step);
+        OSC_PUSH(&state->arena, state->generated, step.token);
+    } while ((int64_t)reply->steps.len < request->batch.most_runs && !arena->failed &&
+             osc_now_ns() - start_ns < request->batch.budget_ns);
+    reply->timings = (osc_timings){.wall_ns = osc_now_ns() - start_ns,
+                                   .cpu_ns = osc_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns,
+                                   .peak_bytes = osc_peak_memory_bytes()};
+    if (state->genai)
+        osc_genai_sequence(state, state->generated.len, arena, &reply->tokens);
+    else
+        reply->tokens = state->generated;
+    return osc_arena_status(arena, err);
+}
 
 static osc_status answer(osc_state *state, const osc_request *request, osc_arena *arena,
                          osc_reply *reply, osc_error *err)
@@ -21,6 +47,18 @@ static osc_status answer(osc_state *state, const osc_request *request, osc_arena
         return osc_state_run(state, &request->batch, arena, &reply->timings, err);
     case OSC_ASK_END_PROFILING:
         return osc_state_end_profiling(state, reply, err);
+    case OSC_ASK_TOKENIZE:
+        return osc_genai_tokenize(state, request->generation.text, arena, &reply->tokens, err);
+    case OSC_ASK_PROMPT:
+        state->generated.len = 0;
+        reply->prompt_tokens = request->generation.prompt_tokens;
+        return state->genai
+                   ? osc_genai_start(state, &request->generation, &reply->prompt_tokens, err)
+                   : osc_decoder_start(state, &request->generation, &request->feeds, err);
+    case OSC_ASK_STEPS:
+        return take_steps(state, request, arena, reply, err);
+    case OSC_ASK_SEQUENCE:
+        return osc_state_sequence(state, arena, &reply->tokens, err);
     }
     return OSC_FAIL(err, OSC_RUNTIME, "unknown request");
 }

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #define SLOT(slot, since, result, name, ...) SLOT_##name = (slot),
-enum { OSC_ORT_CALLS(SLOT) SLOT_COUNT = 415 };
+enum { OSC_ORT_CALLS(SLOT) SLOT_COUNT = 419 };
 
 typedef void (*any_call)(void);
 typedef struct {
