@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 
-from bench import latency, reading
+from bench import generation, latency, reading
 from bench.common import WORK, Result, adopt_orphans
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
@@ -15,6 +15,8 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "trace": reading.large_trace,
     "graph": reading.large_graph,
     "healthy": latency.no_false_alarm,
+    "generate": generation.against_a_stopwatch,
+    "window": generation.late_window,
 }
 
 

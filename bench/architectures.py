@@ -1,6 +1,7 @@
-"""usage: architectures.py NAME OUT
+"""usage: python -m bench.architectures NAME OUT
 
-Export a real architecture with random weights, which serve for timing. Runs in build/torch.
+Export a real architecture. All but smollm2 have random weights, which serve for timing.
+Runs in build/torch.
 """
 
 from __future__ import annotations
@@ -13,6 +14,8 @@ from typing import Any
 import torch
 import torchvision
 import transformers as hf
+
+from bench.common import TRAINED, WORK
 
 TOKENS = {0: "batch_size", 1: "sequence_length"}
 
@@ -90,6 +93,15 @@ def llama135m(path: str) -> None:
         vocab_size=49152,
         attn_implementation="eager",
     )
+    export_decoder(hf.AutoModelForCausalLM.from_config(config), path)
+
+
+def smollm2(path: str) -> None:
+    options = {"attn_implementation": "eager", "dtype": torch.float32, "cache_dir": WORK / "hub"}
+    export_decoder(hf.AutoModelForCausalLM.from_pretrained(TRAINED, **options), path)
+
+
+def export_decoder(decoder: Any, path: str) -> None:
     cached = [f"{layer}.{kind}" for layer in range(30) for kind in ("key", "value")]
     past = {f"past_key_values.{name}": torch.randn(1, 3, 3, 64) for name in cached}
     inputs = {
@@ -104,11 +116,11 @@ def llama135m(path: str) -> None:
         "attention_mask": {0: "batch_size", 1: "total_sequence_length"},
         **dict.fromkeys(past, {0: "batch_size", 2: "past_sequence_length"}),
     }
-    model = Call(hf.AutoModelForCausalLM.from_config(config), decoder_step)
+    model = Call(decoder, decoder_step)
     export(model, path, inputs, ["logits", *[f"present.{name}" for name in cached]], axes, 17)
 
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore")
     torch.manual_seed(0)
-    {f.__name__: f for f in (resnet50, minilm, llama135m)}[sys.argv[1]](sys.argv[2])
+    {f.__name__: f for f in (resnet50, minilm, llama135m, smollm2)}[sys.argv[1]](sys.argv[2])

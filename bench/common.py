@@ -13,6 +13,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = ROOT / "build/ortscope"
 WORK = ROOT / "build/bench"
+TRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @dataclass
@@ -35,8 +36,8 @@ def model(name: str) -> Path:
     if not path.exists():
         print(f"exporting {name}", file=sys.stderr)
         draft = WORK / "draft.onnx"
-        script = ROOT / "bench/architectures.py"
-        subprocess.run([ROOT / "build/torch/bin/python", script, name, draft], check=True)
+        python = ROOT / "build/torch/bin/python"
+        subprocess.run([python, "-m", "bench.architectures", name, draft], cwd=ROOT, check=True)
         draft.rename(path)
     return path
 

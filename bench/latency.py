@@ -90,12 +90,15 @@ def correction() -> Iterator[Result]:
     both, alone = save_chains("both", 256, 20, 2000), save_chains("alone", 256, 20, 0)
     for release in ("1.19.2", "1.24.3", "1.31.1"):
         flags = ["--ort", release, "--threads", 1, "--time", SECONDS]
-        whole = ortscope("profile", both, *flags)
-        part = ortscope("profile", alone, *flags)
-        true = part["latency"]["median_us"] / whole["latency"]["median_us"]
-        row = next(row for row in whole["ops"] if row["op"] == "MatMul")
-        figure = f"{row['estimated_share']:.0%}, truly {true:.0%}, recorded as {row['share']:.0%}"
-        met = abs(row["estimated_share"] - true) <= 0.1
+        rounds = []
+        for _ in range(3):
+            whole, part = (ortscope("profile", path, *flags) for path in (both, alone))
+            row = next(row for row in whole["ops"] if row["op"] == "MatMul")
+            true = part["latency"]["median_us"] / whole["latency"]["median_us"]
+            rounds.append((row["estimated_share"], true, row["share"]))
+        estimated, true, recorded = map(statistics.median, zip(*rounds, strict=True))
+        figure = f"{estimated:.0%}, truly {true:.0%}, recorded as {recorded:.0%}"
+        met = abs(estimated - true) <= 0.1
         yield Result(
             f"MatMul's share among tiny nodes on {release}", figure, "within 10 points", met
         )

@@ -64,6 +64,16 @@ conda_environment() {
     exit 1
 }
 
+# genai's model builder needs a newer transformers than the exports do, and shares their PyTorch.
+make_genai_builder() {
+    [ ! -e build/genai-builder/.complete ] || return 0
+    local packages=("$(grep '^onnxruntime-genai' requirements-dev.txt)" transformers==5.5.4 onnx-ir)
+    echo "setup: installing with pip into build/genai-builder: ${packages[*]}"
+    build/torch/bin/python -m venv --system-site-packages build/genai-builder
+    build/genai-builder/bin/python -m pip install --quiet "${packages[@]}"
+    touch build/genai-builder/.complete
+}
+
 target=$1
 need build-essential has_program "${CC:-cc}"
 need cmake has_program cmake
@@ -95,5 +105,6 @@ lint)
 bench)
     make_venv
     conda_environment build/torch python=3.11 pytorch-cpu=2.8.0 transformers=4.57.6 torchvision onnx
+    make_genai_builder
     ;;
 esac
