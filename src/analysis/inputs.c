@@ -32,7 +32,7 @@ static const char *input_names(const osc_chooser *c)
 
 static bool has_known_rank(const osc_chooser *c, const osc_slot *slot)
 {
-    return slot->port->shape.rank || slot->value == OSC_NONE ||
+    return slot->port->shape.rank || !c->request->model || slot->value == OSC_NONE ||
            c->request->model->values.at[slot->value].has_shape;
 }
 

@@ -48,7 +48,7 @@ static void index_model(osc_arena *arena, const osc_model *model, directory *d)
 static uint32_t node_named(const directory *d, osc_str name, uint32_t owner, const uint32_t *taken)
 {
     uint32_t id = name.len ? osc_intern_find(&d->nodes, name) : OSC_NONE, found = OSC_NONE;
-    for (uint32_t n = id == OSC_NONE ? id : d->first_node.at[id]; n != OSC_NONE;
+    for (uint32_t n = id < d->first_node.len ? d->first_node.at[id] : OSC_NONE; n != OSC_NONE;
          n = d->namesake[n]) {
         bool here = d->model->graphs.at[d->model->nodes.at[n].graph].owner == owner;
         if (here && taken[n] == OSC_NONE)
@@ -61,7 +61,7 @@ static uint32_t node_named(const directory *d, osc_str name, uint32_t owner, con
 static uint32_t producer_named(const directory *d, osc_str name)
 {
     uint32_t id = osc_intern_find(&d->values, name);
-    return id == OSC_NONE ? id : d->model->values.at[d->first_value.at[id]].producer;
+    return id < d->first_value.len ? d->model->values.at[d->first_value.at[id]].producer : OSC_NONE;
 }
 
 /* The number in <operator>_<number>, which is how ORT shows an unnamed node, or OSC_NONE. */

@@ -34,9 +34,9 @@ void osc_tally_work(osc_arena *arena, const osc_timeline *timeline, const osc_jo
                     const osc_op_class *classes, uint32_t phase, osc_tally *tally);
 
 /* The least time in which `rates` allow this work. NaN if that is not known. */
-double osc_work_least_ns(const osc_cost *work, const osc_rates *rates);
+double osc_work_least_ns(const osc_cost *cost, const osc_rates *rates);
 
 /* "compute", "memory" or "overhead", or NULL if it cannot be told. */
-const char *osc_work_bound(const osc_cost *work, const osc_rates *rates);
+const char *osc_work_bound(const osc_cost *cost, const osc_rates *rates);
 
 #endif

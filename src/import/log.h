@@ -15,6 +15,6 @@ typedef struct {
     osc_arena arena; /* for the caller to finish */
 } osc_log_reader;
 
-void osc_log_add_line(osc_log_reader *reader, osc_str line);
+void osc_log_add_line(osc_log_reader *reader, osc_str raw);
 
 #endif

@@ -42,15 +42,14 @@ static void check_loose_weights(osc_case *c)
         const osc_shape *result = osc_step_output(step, 0);
         double rows = osc_shape_elements(result) /
                       (double)osc_shape_dim(result, step->kind == OSC_OP_CONV ? 1 : -1);
-        if (osc_same(step->op, "Transpose") && takes_loose_weight(c, step, 0))
+        bool unfolded = c->facts->source && osc_same(step->op, "BatchNormalization") &&
+                        takes_loose_weight(c, step, 1);
+        if (unfolded || (osc_same(step->op, "Transpose") && takes_loose_weight(c, step, 0)))
             osc_suspect(c, &loose, step, 1);
         else if ((step->kind == OSC_OP_MATMUL || step->kind == OSC_OP_CONV) && step->on_cpu &&
                  rows > 0 && takes_loose_weight(c, step, 1))
             osc_suspect(c, &loose, step,
                         ROWS_AS_DEAR_AS_PACKING / (ROWS_AS_DEAR_AS_PACKING + rows));
-        else if (c->facts->source && osc_same(step->op, "BatchNormalization") &&
-                 takes_loose_weight(c, step, 1))
-            osc_suspect(c, &loose, step, 1);
     }
     /* Such matrices may well be data, unless each works on the result of the last, as layers do. */
     size_t layers = 0;

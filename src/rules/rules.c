@@ -193,7 +193,7 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
     for (uint32_t i = 0; i < found.len; i++)
         OSC_PUSH(arena, order, i);
     osc_sort_ids(arena, &order, has_more_at_stake, found.at);
-    for (size_t i = 0; i < order.len; i++)
+    for (size_t i = 0; i < OSC_MIN(order.len, found.len); i++)
         OSC_PUSH(arena, ranked, found.at[order.at[i]]);
     return ranked;
 }

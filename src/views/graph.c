@@ -63,7 +63,7 @@ static void fill(const osc_view *view, ledger *l)
                   (b->scores->ns + b->anchor->ns + b->mixing->ns) * (double)view->tally->runs);
     }
     /* Without the optimized graph, a node that is not found may still be part of a fused one. */
-    for (size_t i = 0; join->optimized && i < join->removed.len; i++) {
+    for (size_t i = 0; join->source && join->optimized && i < join->removed.len; i++) {
         const osc_node *node = &join->source->nodes.at[join->removed.at[i]];
         enter(l, (change){"removed", node->op, "", node->name}, 0);
     }
@@ -102,7 +102,7 @@ void osc_view_graph(const osc_view *view)
     ledger l = {.arena = view->scratch, .keys.arena = view->scratch};
     fill(view, &l);
     osc_ids order = osc_rank_costs(view->scratch, &l.labels, l.costs.at, false, false);
-    for (size_t i = 0; i < order.len; i++) {
+    for (size_t i = 0; i < OSC_MIN(order.len, l.changes.len); i++) {
         const change *entry = &l.changes.at[order.at[i]];
         const osc_cost *cost = &l.costs.at[order.at[i]];
         osc_cell cells[] = {osc_text(entry->action),
