@@ -25,9 +25,9 @@ static double unprofiled_ns(const osc_facts *facts, uint32_t phase)
     if (phase == OSC_NONE && t->phases.len != 1)
         return NAN;
     const char *name = t->phases.at[phase == OSC_NONE ? 0 : phase].name;
-    return osc_same(name, "decode")    ? facts->live->decode_ns
-           : osc_same(name, "prefill") ? facts->live->prefill_ns
-                                       : NAN;
+    return osc_same(name, "decode")                                        ? facts->live->decode_ns
+           : osc_same(name, "prefill") && !facts->live->prefill_is_partial ? facts->live->prefill_ns
+                                                                           : NAN;
 }
 
 static bool make_tally(osc_arena *arena, const osc_facts *facts, const osc_op_class *classes,
@@ -59,7 +59,8 @@ static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *cl
         phase != OSC_NONE && (t->phases.len > 1 || (facts->live && facts->live->generates))
             ? t->phases.at[phase].name
             : NULL;
-
+    if (facts->live && facts->live->prefill_is_partial && osc_same(scope.steps.phase, "prefill"))
+        scope.steps.run_ns = fmax(scope.steps.run_ns, facts->live->prefill_ns);
     scope.selected = phase == OSC_NONE || t->phases.at[phase].selected_runs;
     scope.search = osc_find_search(arena, t, &scope.steps);
     scope.attention = osc_find_attention(arena, t, &facts->join, &scope.steps);

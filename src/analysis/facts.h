@@ -21,6 +21,7 @@ typedef struct {
     double flushed_fastest_ns;    /* the fastest run with denormals flushed, or NaN */
     bool generates;               /* `latency` is then that of the decode steps */
     double prefill_ns, decode_ns; /* unprofiled */
+    bool prefill_is_partial;      /* `prefill_ns` covers encoders that the trace may lack */
 } osc_live;
 
 /* One phase, which the rules judge by itself. */

@@ -189,7 +189,8 @@ static osc_status diagnose(osc_generating *g, const osc_generated *row, osc_live
         selection.generation = g->prefill_runs != SIZE_MAX;
         selection.prefill_runs = g->prefill_runs;
         live->generates = true;
-        live->prefill_ns = g->lacks_encoders ? NAN : row->ttft_ns.median;
+        live->prefill_ns = row->ttft_ns.median;
+        live->prefill_is_partial = g->lacks_encoders;
         live->decode_ns = decode_target_ns(g, row);
     }
     return osc_study_analyse(study, &selection, live, err);

@@ -30,6 +30,21 @@ static bool may_read_all(const osc_case *c, const osc_step *head)
     return c->attention->len > 0;
 }
 
+/* One position still reads all the weights, which only a decode step can put a time to. */
+static double needed_part(const osc_case *c, const osc_step *head, int64_t positions)
+{
+    double part = 1 / (double)positions;
+    for (size_t i = 0; i < c->facts->scopes.len; i++) {
+        const osc_steps *other = &c->facts->scopes.at[i].steps;
+        uint32_t twin = other != c->steps && osc_same(other->phase, "decode")
+                            ? other->step_of_place[head->place]
+                            : OSC_NONE;
+        if (twin != OSC_NONE)
+            part = fmax(part, other->steps[twin].ns / head->ns);
+    }
+    return fmin(part, 1);
+}
+
 static void check(osc_case *c)
 {
     const osc_step *head = NULL;
@@ -51,7 +66,7 @@ static void check(osc_case *c)
                 : vocabulary / WIDTHS_ALONE < width || vocabulary < LEAST_VOCABULARY))
         return;
     osc_suspects suspects = {0};
-    osc_suspect(c, &suspects, head, 1 - 1 / (double)positions);
+    osc_suspect(c, &suspects, head, 1 - needed_part(c, head, positions));
     if (osc_matters(c, &suspects)) {
         osc_draft draft = {
             .suspects = &suspects,
@@ -74,7 +89,7 @@ const osc_rule osc_rule_unused_logits = {
     .evidence = "The last MatMul widens several positions to a vocabulary. With no KV cache it is "
                 "only info if the model has attention, convolutions or recurrences, or reads the "
                 "logits itself, since it may need them all.",
-    .stake = "That MatMul, less one position of it.",
+    .stake = "That MatMul, less its time in a decode step, or else less one position of it.",
     .advice = "Slice the last position before the language-model head.",
     .each_phase = true,
     .even_warmup = true,
