@@ -1,5 +1,6 @@
 """Each rule on a real model that has its fault, and on a twin that has not."""
 
+import json
 import os
 
 import numpy as np
@@ -181,6 +182,28 @@ def test_a_decode_is_judged_by_phase_and_is_not_changing_shapes(generations, tmp
     assert finding(result, "unused-logits")["phase"] == "prefill"
     assert finding(result, "kv-cache-copies")["phase"] == "decode"
     assert not finding(result, "changing-shapes")
+
+
+def test_unused_logits_cost_only_what_a_decode_step_does_not(tmp_path):
+    def drive(session):
+        for _ in range(3):
+            traces.generate(session, prompt=8, steps=12)
+
+    path = traces.python_trace(models.decoder(vocabulary=4000), tmp_path / "t.json", drive)
+    events = json.loads(path.read_text())
+    extra_us = {8: 600_000, 1: 400_000}
+    heads = [
+        (e["ts"] + e["dur"], extra_us[shape[1]], e["ts"])
+        for e in events
+        if e["args"].get("op_name") == "MatMul"
+        and (shape := e["args"]["output_type_shape"][0]["float"])[-1] == 4000
+    ]
+    for e in events:
+        end = e["ts"] + e["dur"]
+        e["dur"] += sum(us for stop, us, start in heads if e["ts"] <= start and stop <= end)
+        e["ts"] += sum(us for _, us, start in heads if start < e["ts"])
+    found = finding(report(traces.write(path, events)), "unused-logits")
+    assert found["at_stake_us"] == pytest.approx(200_000, rel=0.1)
 
 
 def test_the_gate(save, tmp_path):
