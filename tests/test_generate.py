@@ -125,6 +125,7 @@ def test_what_cannot_be_generated_with(mlp, save, tmp_path):
         6,
         saying=["context length of 64", "--prompt-tokens"],
     )
+    refuses(model, "--prompt-tokens", "70,8", saying=["a prompt of 70"])
     refuses(model, "--prompt-ids", "1,256", saying=["vocabulary of 256"])
     refuses(model, "--prompt", "hi", saying=["--prompt-ids"], status=2)
     refuses(model, "--beams", 2, saying=["greedily"], status=2)
@@ -149,6 +150,14 @@ def test_a_genai_folder(folder):
     assert result["generation"][0]["ttft_us"] > result["generation"][0]["sampling_us"] > 0
     assert {p["phase"]: p["runs"] for p in result["phases"]} == {"prefill": 3, "decode": 12}
     assert generate(folder, *IDS, "--window", "100-116", new=116)["trace"]["runs"] == 17
+
+
+def test_a_folder_that_asks_for_several_sequences(folder):
+    config = json.loads((folder / "genai_config.json").read_text())
+    expected = genai_ids(folder, PROMPT, 12)
+    config.setdefault("search", {})["num_return_sequences"] = 2
+    (folder / "genai_config.json").write_text(json.dumps(config))
+    assert generate(folder, *IDS)["generation"][0]["tokens"] == expected
 
 
 def test_a_genai_prompt_and_a_fetched_release(folder):

@@ -35,10 +35,12 @@ void osc_card_complete(const osc_input_request *request, osc_model_card *card)
     }
     for (size_t n = 0; model && n < model->nodes.len; n++) {
         const osc_node *node = &model->nodes.at[n];
-        const osc_weight *angles = osc_same(node->op, "GroupQueryAttention")
-                                       ? osc_value_weight(model, osc_node_input(node, 7))
-                                       : NULL;
-        lower(&card->context, angles ? osc_shape_dim(&angles->shape, 0) : -1);
+        uint32_t by_position = osc_same(node->op, "GroupQueryAttention") ? osc_node_input(node, 7)
+                               : osc_ends(node->op, "EmbedLayerNormalization")
+                                   ? osc_node_input(node, 3)
+                                   : OSC_NONE;
+        const osc_weight *table = osc_value_weight(model, by_position);
+        lower(&card->context, table ? osc_shape_dim(&table->shape, 0) : -1);
     }
 }
 

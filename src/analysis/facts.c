@@ -59,7 +59,8 @@ static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *cl
         phase != OSC_NONE && (t->phases.len > 1 || (facts->live && facts->live->generates))
             ? t->phases.at[phase].name
             : NULL;
-    if (facts->live && facts->live->prefill_is_partial && osc_same(scope.steps.phase, "prefill"))
+    if (facts->live && facts->live->prefill_is_partial && scope.steps.phase &&
+        osc_same(scope.steps.phase, "prefill"))
         scope.steps.run_ns = fmax(scope.steps.run_ns, facts->live->prefill_ns);
     scope.selected = phase == OSC_NONE || t->phases.at[phase].selected_runs;
     scope.search = osc_find_search(arena, t, &scope.steps);

@@ -15,11 +15,12 @@ typedef struct {
     osc_machine machine;
     osc_limits limits;
 
-    int fitting_threads;          /* as many as there is room for, if that is fewer; else 0 */
-    double fitting_run_ns;        /* the median with that many, or NaN */
-    bool flushes_denormals;       /* the session was told to */
-    double flushed_fastest_ns;    /* the fastest run with denormals flushed, or NaN */
-    bool generates;               /* `latency` is then that of the decode steps */
+    int fitting_threads;       /* as many as there is room for, if that is fewer; else 0 */
+    double fitting_run_ns;     /* the median with that many, or NaN */
+    bool flushes_denormals;    /* the session was told to */
+    double flushed_fastest_ns; /* the fastest run with denormals flushed, or NaN */
+    bool generates;            /* `latency` is then that of the decode steps */
+    bool in_genai;
     double prefill_ns, decode_ns; /* unprofiled */
     bool prefill_is_partial;      /* `prefill_ns` covers encoders that the trace may lack */
 } osc_live;

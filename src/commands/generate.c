@@ -32,10 +32,8 @@ static osc_status exact_prompt(osc_generating *g, osc_ints *out, osc_error *err)
     return OSC_OK;
 }
 
-static osc_status make_plan(osc_generating *g, osc_generation plan, const osc_ints *exact,
-                            osc_error *err)
+static osc_status check_fits(const osc_generating *g, osc_generation plan, osc_error *err)
 {
-    const osc_options *options = g->options;
     /* The last new token is never fed back, but genai makes room for it. An encoder has its own
      * positions. */
     const osc_node *search = osc_search_node(g->study.source);
@@ -54,7 +52,13 @@ static osc_status make_plan(osc_generating *g, osc_generation plan, const osc_in
             err, OSC_BAD_INPUT,
             "the prompts are past the limit of %d tokens in all; lower --batch or --prompt-tokens",
             MOST_PROMPT_IDS);
-    uint64_t state = (uint64_t)options->seed;
+    return OSC_OK;
+}
+
+static osc_status make_plan(osc_generating *g, osc_generation plan, const osc_ints *exact,
+                            osc_error *err)
+{
+    uint64_t state = (uint64_t)g->options->seed;
     double vocabulary = g->card.vocabulary > 0 ? (double)g->card.vocabulary : UNKNOWN_VOCABULARY;
     for (int64_t i = 0; i < plan.batch * plan.prompt_tokens; i++)
         OSC_PUSH(&g->lab->arena, plan.prompt,
@@ -127,6 +131,35 @@ static osc_ints or_just(osc_ints list, int64_t *only)
     return list.len ? list : (osc_ints){only, 1, 1};
 }
 
+static int64_t largest(osc_ints list)
+{
+    int64_t most = 0;
+    for (size_t i = 0; i < list.len; i++)
+        most = OSC_MAX(most, list.at[i]);
+    return most;
+}
+
+static bool attends_to_an_encoder(const osc_generating *g)
+{
+    for (size_t i = 0; g->kind == OSC_BARE_DECODER && i < g->ports.inputs.len; i++)
+        if (osc_mentions(g->ports.inputs.at[i].name, "encoder cross"))
+            return true;
+    return false;
+}
+
+static void note_missing_encoder(osc_generating *g)
+{
+    osc_buf text = {.arena = &g->lab->arena};
+    osc_buf_printf(&text, "The encoder was not run: the prompt and the time to first token are the "
+                          "decoder's alone. Set the size of its generated states with --dim");
+    for (size_t i = 0; i < g->inputs.dims.len; i++)
+        if (osc_mentions(g->inputs.dims.at[i].name, "encoder"))
+            osc_buf_printf(&text, " (%s was %lld)", g->inputs.dims.at[i].name,
+                           (long long)g->inputs.dims.at[i].size);
+    osc_buf_printf(&text, ".");
+    OSC_PUSH(&g->lab->arena, g->notes, osc_buf_string(&text));
+}
+
 static osc_status measure(osc_generating *g, table *rows, osc_error *err)
 {
     const osc_options *options = g->options;
@@ -135,7 +168,10 @@ static osc_status measure(osc_generating *g, table *rows, osc_error *err)
     bool has_media = options->images.len || options->audios.len;
     int64_t usual =
         g->card.context > 0 ? OSC_MAX(OSC_MIN(g->card.context / 2, USUAL_TOKENS), 1) : USUAL_TOKENS;
-    int64_t one = 1, prompt = has_media ? 0 : exact.len ? (int64_t)exact.len : usual;
+    int64_t one = 1, prompt = has_media                  ? 0
+                              : exact.len                ? (int64_t)exact.len
+                              : attends_to_an_encoder(g) ? 1
+                                                         : usual;
     int64_t fresh = options->window.first ? (int64_t)options->window.last : usual;
     osc_ints batches = or_just(options->batches, &one),
              prompts = or_just(options->prompt_tokens, &prompt),
@@ -144,6 +180,11 @@ static osc_status measure(osc_generating *g, table *rows, osc_error *err)
         return OSC_FAIL(err, OSC_USAGE,
                         "--window ends at token %zu, after the last of %lld; raise --new-tokens",
                         options->window.last, (long long)news.at[news.len - 1]);
+    OSC_TRY(check_fits(g,
+                       (osc_generation){.batch = largest(batches),
+                                        .prompt_tokens = largest(prompts),
+                                        .new_tokens = largest(news)},
+                       err));
     for (size_t i = 0; i < batches.len * prompts.len * news.len; i++) {
         osc_generation plan = {.batch = batches.at[i / news.len / prompts.len],
                                .prompt_tokens = prompts.at[i / news.len % prompts.len],
@@ -154,6 +195,8 @@ static osc_status measure(osc_generating *g, table *rows, osc_error *err)
                                .audios = options->audios};
         OSC_TRY(measure_row(g, plan, &exact, rows, err));
     }
+    if (attends_to_an_encoder(g))
+        note_missing_encoder(g);
     return OSC_OK;
 }
 
@@ -189,6 +232,7 @@ static osc_status diagnose(osc_generating *g, const osc_generated *row, osc_live
         selection.generation = g->prefill_runs != SIZE_MAX;
         selection.prefill_runs = g->prefill_runs;
         live->generates = true;
+        live->in_genai = g->kind == OSC_GENAI_FOLDER;
         live->prefill_ns = row->ttft_ns.median;
         live->prefill_is_partial = g->lacks_encoders;
         live->decode_ns = decode_target_ns(g, row);
@@ -246,11 +290,12 @@ static osc_status run(osc_generating *g, osc_live *live, osc_report *report, osc
     if (status == OSC_REFUSED)
         return OSC_FAIL(
             err, OSC_BAD_INPUT,
-            "%s: fails to generate in ONNX Runtime %s at batch %lld with a prompt of %lld; try a "
-            "batch of 1 and "
-            "fewer tokens, or set its other inputs with --dim and --inputs\n  It says: %s",
-            g->setup.model, g->client.version, (long long)g->plan.batch,
-            (long long)g->plan.prompt_tokens, err->message);
+            "%s: fails to generate in ONNX Runtime %s; try %sfewer tokens, or %s\n  It says: %s",
+            g->setup.model, g->client.version, g->plan.batch > 1 ? "a batch of 1 and " : "",
+            g->kind == OSC_GENAI_FOLDER ? "check its genai_config.json, and pass --audio or "
+                                          "--image if and only if the model takes them"
+                                        : "set its other inputs with --dim and --inputs",
+            err->message);
     if (status != OSC_OK || !rows.len)
         return status;
     OSC_TRY(diagnose(g, &rows.at[rows.len - 1], live, err));

@@ -10,8 +10,15 @@
 #include "runner/generator.h"
 #include "runner/stopwatch.h"
 
-enum { STEPS_EACH = 6, QUICK_PREFILLS = 3, LONGEST_JUMP = 4096, LEAST_SPAN = 24 };
+enum {
+    STEPS_EACH = 6,
+    QUICK_PREFILLS = 3,
+    QUICK_SEARCHES = 6,
+    LONGEST_JUMP = 4096,
+    LEAST_SPAN = 24
+};
 #define QUICK_PREFILL_NS (500 * OSC_MS)
+#define QUICK_SEARCH_NS (100 * OSC_MS)
 
 typedef struct {
     osc_generating *g;
@@ -37,7 +44,7 @@ static osc_status profile_tokens(pass *p, int64_t first, int64_t last, osc_error
     /* The jump stops short, so that one ordinary step warms the decode path. */
     int64_t jumped = OSC_MAX(first - 3, 0), lead;
     if (!plan.prompt.len || plan.beams > 1 ||
-        (p->by_run && plan.prompt_tokens + jumped > LONGEST_JUMP))
+        (p->by_run && plan.batch * (plan.prompt_tokens + jumped) > LONGEST_JUMP))
         jumped = 0;
     if (jumped) {
         plan.prompt = (osc_ints){0};
@@ -131,10 +138,13 @@ static osc_status record(pass *p, osc_error *err)
 {
     osc_generating *g = p->g;
     bool searches = g->kind == OSC_SEARCH_NODE;
+    /* One stall is a large part of a short search. A long one fills the event cap. */
+    int64_t search_runs = g->steps.run_ns.median < QUICK_SEARCH_NS ? QUICK_SEARCHES : 2;
     p->wanted.len = 0;
     if (!p->by_run)
         OSC_TRY(restart_profiled(p, searches ? &g->inputs.feeds : &(osc_feeds){0}, err));
-    OSC_TRY(searches ? osc_stopwatch_repeat(&g->client, 2, INT64_MAX, 1, &(osc_timings){0}, err)
+    OSC_TRY(searches ? osc_stopwatch_repeat(&g->client, search_runs, INT64_MAX, 1,
+                                            &(osc_timings){0}, err)
                      : profile_generation(p, err));
     osc_reply reply;
     return p->by_run ? OSC_OK
@@ -167,9 +177,8 @@ osc_status osc_generating_profile(osc_generating *g, const osc_generated *row, o
         g->prefill_runs = SIZE_MAX;
         g->growth_runs = 0;
         OSC_PUSH(&g->lab->arena, g->notes,
-                 "The profile's runs are not one for each token, so its phases are told by their "
-                 "shapes, and it "
-                 "includes the runs that led up to those wanted.");
+                 "The profile is cut off, or does not hold one run for each token, so its phases "
+                 "are told by their shapes and it includes the runs that led up to those wanted.");
     }
     return OSC_OK;
 }

@@ -32,14 +32,18 @@ static void check(osc_case *c)
             continue;
         repeats |= repeats_heads(step);
         osc_suspect(c, &copies, step, 1);
-        bytes += osc_shape_bytes(osc_step_output(step, 0)) * step->cost.calls;
+        /* The step's shapes are one run's, but its cost is the mean over runs, as its time is. */
+        double written = osc_shape_bytes(osc_step_output(step, 0));
+        double read =
+            osc_same(step->op, "Concat") ? written : osc_shape_bytes(osc_step_input(step, 0));
+        bytes += step->cost.bytes * written / (written + read);
     }
     if (osc_matters(c, &copies)) {
         osc_draft draft = {
             .suspects = &copies,
             .message = osc_say(
                 c,
-                "In %s (%s), every run copies %s of keys and values%s. That grows with the "
+                "In %s (%s), the average run copies %s of keys and values%s. That grows with the "
                 "context.",
                 osc_say_ops(c, &copies), osc_show_many(copies.steps.len, "node").text,
                 osc_show_bytes(bytes).text, repeats ? ", repeating them for each query head" : ""),

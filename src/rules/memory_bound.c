@@ -8,6 +8,23 @@
 /* Each weight is used for at most this many rows. */
 #define MOST_ROWS 4.0
 
+static const char *how_to_quantize(osc_case *c)
+{
+    if (c->live && c->live->in_genai)
+        return "Build the folder with 4-bit weights, then check the outputs:\n"
+               "python -m onnxruntime_genai.models.builder -m MODEL_NAME -o FOLDER -p int4 -e cpu";
+    bool searches = c->search->passes.len > 0;
+    return osc_say(c,
+                   "%s, then check the outputs:\n"
+                   "from onnxruntime.quantization import QuantType, quantize_dynamic\n"
+                   "quantize_dynamic(%s, \"int8.onnx\", op_types_to_quantize=[\"MatMul\"], "
+                   "weight_type=QuantType.QInt8)",
+                   searches ? "The quantizer does not reach into a search node. Quantize the "
+                              "decoder before it is wrapped in one"
+                            : "Quantize them",
+                   searches ? "\"decoder.onnx\"" : osc_say_model(c));
+}
+
 static void check(osc_case *c)
 {
     osc_suspects readers = {0};
@@ -45,12 +62,7 @@ static void check(osc_case *c)
                 ? ""
                 : osc_say(c, ", where this machine reads %s", osc_show_number(limit).text)),
         .fix = float_bytes > bytes / 2
-                   ? osc_say(c,
-                             "Quantize them, then check the outputs:\n"
-                             "from onnxruntime.quantization import QuantType, quantize_dynamic\n"
-                             "quantize_dynamic(%s, \"int8.onnx\", "
-                             "op_types_to_quantize=[\"MatMul\"], weight_type=QuantType.QInt8)",
-                             osc_say_model(c))
+                   ? how_to_quantize(c)
                    : "They are quantized already. Batch requests, so that one reading serves "
                      "several, or go to 4 bits from the float model (pip install onnx-ir):\n"
                      "python -m onnxruntime.quantization.matmul_nbits_quantizer --input_model "

@@ -73,6 +73,9 @@ static void judge(osc_case *c, const char *op)
     }
     if (!slow.steps.len || slow.ns < LEAST_SHARE * c->steps->run_ns)
         return;
+    const osc_step *slowest = slow.steps.at[0];
+    for (size_t i = 1; i < slow.steps.len; i++)
+        slowest = slow.steps.at[i]->ns > slowest->ns ? slow.steps.at[i] : slowest;
     bool computes = work.flops / rates.flops_per_ns > work.bytes / rates.bytes_per_ns;
     const char *unit = computes ? "GFLOP/s" : "GB/s";
     osc_draft draft = {
@@ -80,7 +83,7 @@ static void judge(osc_case *c, const char *op)
         .message =
             osc_say(c, "%s (%s, on %s) reaches %s %s, where %s %s %s.%s", op,
                     osc_show_many(slow.steps.len, "node").text,
-                    osc_shape_text(c->arena, osc_step_input(slow.steps.at[0], 0)),
+                    osc_shape_text(c->arena, osc_step_input(slowest, 0)),
                     osc_show_number((computes ? work.flops : work.bytes) / work.self_ns).text, unit,
                     c->live ? "one core of this machine does" : "other nodes of this trace reach",
                     osc_show_number(computes ? rates.flops_per_ns : rates.bytes_per_ns).text, unit,
@@ -89,7 +92,7 @@ static void judge(osc_case *c, const char *op)
                         : ""),
         .fix = "Kernels change between releases, so measure an older and a newer one; else spell "
                "the operator with others:\n"
-               "ortscope profile MODEL --ort 1.24.3",
+               "ortscope profile MODEL --ort RELEASE  # such as 1.24.3 or 1.31.1",
     };
     osc_raise(c, &draft);
 }

@@ -36,7 +36,7 @@ static double needed_part(const osc_case *c, const osc_step *head, int64_t posit
     double part = 1 / (double)positions;
     for (size_t i = 0; i < c->facts->scopes.len; i++) {
         const osc_steps *other = &c->facts->scopes.at[i].steps;
-        uint32_t twin = other != c->steps && osc_same(other->phase, "decode")
+        uint32_t twin = other != c->steps && other->phase && osc_same(other->phase, "decode")
                             ? other->step_of_place[head->place]
                             : OSC_NONE;
         if (twin != OSC_NONE)

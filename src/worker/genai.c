@@ -184,6 +184,7 @@ osc_status osc_genai_start(osc_state *state, const osc_generation *plan, int64_t
     CALL(OgaGeneratorParamsSetSearchNumber, g->params, "min_length", length);
     CALL(OgaGeneratorParamsSetSearchNumber, g->params, "batch_size", (double)plan->batch);
     CALL(OgaGeneratorParamsSetSearchNumber, g->params, "num_beams", (double)plan->beams);
+    CALL(OgaGeneratorParamsSetSearchNumber, g->params, "num_return_sequences", 1);
     CALL(OgaGeneratorParamsSetSearchBool, g->params, "do_sample", false);
     if (plan->beams > 1)
         CALL(OgaGeneratorParamsSetSearchBool, g->params, "past_present_share_buffer", false);
