@@ -85,7 +85,9 @@ def test_each_phase_has_its_findings_and_growth_is_shown(save):
         save(models.decoder(vocabulary=4000, width=128)), "--prompt-tokens", 64, new=900
     )
     assert finding(result, "unused-logits")["phase"] == "prefill"
-    assert finding(result, "kv-cache-copies")["phase"] == "decode"
+    copies = finding(result, "kv-cache-copies")
+    # Four caches of 128 floats a token, at contexts of 65 to 70 and 958 to 963.
+    assert copies["phase"] == "decode" and "copies 1.05 MB" in copies["message"]
     growing = by(result["growth"], "op")
     assert "Concat" in growing and "Reshape" not in growing
     assert (growing["Concat"]["early_context"], growing["Concat"]["late_context"]) == (67, 961)
