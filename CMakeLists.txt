@@ -23,13 +23,20 @@ find_package(ZLIB REQUIRED)
 find_path(ZSTD_INCLUDE_DIR zstd.h)
 find_library(ZSTD_LIBRARY zstd)
 
+# The build tree has the layout of an installation, but for the program itself.
+include(GNUInstallDirs)
+set(PRIVATE_DIR ${CMAKE_BINARY_DIR}/lib/ortscope)
+
 file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c)
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
-list(REMOVE_ITEM CORE_SOURCES ${CLI_SOURCES})
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|preload)/[^/]*$")
 
 add_library(ortscope_core STATIC ${CORE_SOURCES})
-target_include_directories(ortscope_core PUBLIC src)
-target_compile_definitions(ortscope_core PUBLIC _GNU_SOURCE OSC_VERSION="${PROJECT_VERSION}")
+set_target_properties(ortscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON
+                      C_VISIBILITY_PRESET hidden)
+target_include_directories(ortscope_core PUBLIC src include)
+target_compile_definitions(ortscope_core PUBLIC _GNU_SOURCE OSC_VERSION="${PROJECT_VERSION}"
+                           OSC_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 target_link_libraries(ortscope_core PUBLIC ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
 if(ZSTD_INCLUDE_DIR AND ZSTD_LIBRARY)
   target_compile_definitions(ortscope_core PRIVATE OSC_HAVE_ZSTD)

@@ -10,16 +10,16 @@ LAYERS = [
     "base",
     "io json wire stats host ort",
     "trace graph measure report",
-    "import onnx runner analysis render worker",
+    "import onnx runner analysis render worker capture",
     "rules",
     "views",
     "commands",
-    "cli",
+    "cli api preload",
 ]
 LEVEL = {folder: level for level, layer in enumerate(LAYERS) for folder in layer.split()}
 
-# ONNX Runtime is called only in a worker, and only main() may become one.
-ONLY_FOR = {"ort": "worker", "worker": "cli"}
+# ONNX Runtime is called only in a worker or for an application, and only main() becomes a worker.
+ONLY_FOR = {"ort": {"worker", "capture"}, "worker": {"cli"}}
 
 
 def violations(source: Path) -> list[str]:
@@ -31,7 +31,7 @@ def violations(source: Path) -> list[str]:
             continue
         for other in re.findall(r'^#\s*include "([^"/]+)/', path.read_text(), re.MULTILINE):
             lower = other in LEVEL and LEVEL[other] < LEVEL[folder]
-            if other != folder and not (lower and ONLY_FOR.get(other, folder) == folder):
+            if other != folder and not (lower and folder in ONLY_FOR.get(other, LEVEL)):
                 found.append(f"{path}: {folder} may not include {other}")
     return found
 
