@@ -37,19 +37,22 @@ set_target_properties(ortscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON
 target_include_directories(ortscope_core PUBLIC src include)
 target_compile_definitions(ortscope_core PUBLIC _GNU_SOURCE OSC_VERSION="${PROJECT_VERSION}"
                            OSC_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
-target_link_libraries(ortscope_core PUBLIC ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
+set(CORE_LIBRARIES ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
 if(ZSTD_INCLUDE_DIR AND ZSTD_LIBRARY)
   target_compile_definitions(ortscope_core PRIVATE OSC_HAVE_ZSTD)
   target_include_directories(ortscope_core PRIVATE ${ZSTD_INCLUDE_DIR})
-  target_link_libraries(ortscope_core PUBLIC ${ZSTD_LIBRARY})
+  list(APPEND CORE_LIBRARIES ${ZSTD_LIBRARY})
 else()
   message(STATUS "zstd was not found: this build will not read zstd-compressed profiles")
 endif()
+target_link_libraries(ortscope_core PUBLIC ${CORE_LIBRARIES})
 
 set_source_files_properties(src/host/limits.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 add_executable(ortscope  ${CLI_SOURCES})
 target_link_libraries(ortscope PRIVATE ortscope_core)
+
+include(cmake/libraries.cmake)
 
 foreach(target ortscope_core ortscope)
   target_compile_options(${target} PRIVATE

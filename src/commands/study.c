@@ -52,8 +52,8 @@ osc_status osc_study_read(osc_study *study, const char *path, const osc_options 
 {
     if (!study->trace && !(study->trace = osc_trace_create()))
         return OSC_FAIL_MEMORY(err);
-    return osc_import_profile(study->trace, path, &(osc_import_options){options->max_events, task},
-                              err);
+    osc_import_options limits = {.max_events = options->max_events, .task = task};
+    return osc_import_profile(study->trace, path, &limits, err);
 }
 
 osc_status osc_study_analyse(osc_study *study, const osc_selection *selection, const osc_live *live,

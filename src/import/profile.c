@@ -276,7 +276,7 @@ osc_status osc_import_profile(osc_trace *trace, const char *path, const osc_impo
     for (size_t i = 0; i < trace->sessions.len; i++)
         f.earlier_records += trace->sessions.at[i].records;
     OSC_TRY(osc_source_open(path, options->task, &f.source, err));
-    f.events.file = osc_source_name(f.source);
+    f.events.file = options->name ? options->name : osc_source_name(f.source);
     osc_status status = read_source(&f, err);
     osc_events_finish(&f.events);
     osc_arena_finish(&f.log.arena, &trace->arena);

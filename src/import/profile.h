@@ -10,6 +10,7 @@ enum { OSC_MAX_EVENTS = 200000000 };
 typedef struct {
     size_t max_events; /* 0 for OSC_MAX_EVENTS */
     const osc_task *task;
+    const char *name; /* what reports call the file; NULL for its path */
 } osc_import_options;
 
 /* Adds the profile or log at `path` ("-" for stdin) to `trace`, in one pass and whatever its

@@ -1,0 +1,1 @@
+"""Shows why an ONNX model is slow in ONNX Runtime."""

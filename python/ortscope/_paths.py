@@ -1,0 +1,25 @@
+"""Where the program and the library are: in the package, or in the folder ORTSCOPE_BUILD names."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+def _find(packaged: str, built: str) -> Path:
+    build = os.environ.get("ORTSCOPE_BUILD")
+    path = (Path(build, built) if build else Path(__file__).parent / packaged).resolve()
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"{path} is missing; install ortscope with pip, or run make and set ORTSCOPE_BUILD "
+            "to the build folder"
+        )
+    return path
+
+
+def program() -> Path:
+    return _find("bin/ortscope", "ortscope")
+
+
+def library() -> Path:
+    return _find("lib/libortscope.so", "lib/libortscope.so")
