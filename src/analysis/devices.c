@@ -102,24 +102,41 @@ static void replay_session(replay *r, osc_arena *scratch)
     }
 }
 
+/* For each device subject, the first place of its model with the name of its owner. */
+static uint32_t *find_owners(const osc_timeline *t, osc_arena *scratch)
+{
+    const osc_trace *trace = t->trace;
+    osc_intern names = {.arena = scratch};
+    osc_ids places = {0};
+    for (uint32_t p = 0; p < t->places.len; p++) {
+        uint32_t key[] = {osc_place_subject(t, p)->label, osc_place_subject(t, p)->name};
+        if (osc_intern_add(&names, OSC_KEY(key)) == places.len)
+            OSC_PUSH(scratch, places, p);
+    }
+    uint32_t *owners = osc_arena_links(scratch, trace->subjects.len);
+    for (size_t s = 0; owners && s < trace->subjects.len; s++) {
+        uint32_t key[] = {trace->subjects.at[s].label, trace->subjects.at[s].owner};
+        uint32_t id = key[1] == OSC_NONE ? OSC_NONE : osc_intern_find(&names, OSC_KEY(key));
+        owners[s] = id < places.len ? places.at[id] : OSC_NONE;
+    }
+    return owners;
+}
+
 void osc_timeline_link_devices(osc_timeline *t, const osc_ids *nodes)
 {
     const osc_trace *trace = t->trace;
     osc_arena scratch = {0};
-    uint32_t *place_of_name = osc_arena_links(&scratch, trace->names.keys.len);
-    for (uint32_t p = (uint32_t)t->places.len; place_of_name && p-- > 0;)
-        if (osc_place_subject(t, p)->name != OSC_NONE)
-            place_of_name[osc_place_subject(t, p)->name] = p;
+    const uint32_t *owners = find_owners(t, &scratch);
 
     replay r = {.t = t, .nodes = nodes->at};
     size_t nodes_left = nodes->len;
-    for (uint32_t e = 0; place_of_name && e < trace->events.len; e++) {
+    for (uint32_t e = 0; owners && e < trace->events.len; e++) {
         if (is_device(trace, e)) {
             uint32_t owner = osc_trace_subject(trace, e)->owner,
                      run = osc_timeline_run_before(t, e);
             t->calls[e] = (osc_call){trace->events.at[e].dur_ns,
                                      owner != OSC_NONE || starts_inside(t, e, run) ? run : OSC_NONE,
-                                     owner == OSC_NONE ? OSC_NONE : place_of_name[owner]};
+                                     owners[osc_trace_site(trace, e)->subject]};
             if (is_dispatch(trace, e))
                 OSC_PUSH(&scratch, r.dispatches, e);
         }

@@ -30,7 +30,8 @@ typedef struct {
     osc_steps steps;
     osc_attentions attention;
     osc_search search;
-    bool selected; /* false for a prefill that is judged although it is only warm-up */
+    const char *label; /* of its sessions, or NULL */
+    bool selected;     /* false for a prefill that is judged although it is only warm-up */
 } osc_scope;
 
 /* Set the members up to `live`, of which all but the timeline are optional. */

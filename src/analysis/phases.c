@@ -91,6 +91,7 @@ static void place_run(grouper *g, uint32_t r, bool same_inputs)
 {
     osc_timeline *t = g->t;
     osc_run *run = &t->runs.at[r];
+    uint32_t label = osc_trace_subject(t->trace, run->event)->label;
     uint64_t signature = 0;
     double bytes = 0;
     for (osc_walk walk = osc_walk_nodes(t, run); walk.at < walk.end; walk.at++) {
@@ -100,14 +101,15 @@ static void place_run(grouper *g, uint32_t r, bool same_inputs)
         bytes += outputs == OSC_NONE ? 0 : g->bytes_of_shapes[outputs];
     }
     bool failed = !same_inputs && has_failed(t, run);
-    signature = failed ? UINT64_MAX : signature;
-    uint32_t id = osc_intern_add(&g->signatures, OSC_KEY(signature));
+    uint64_t key[] = {failed ? UINT64_MAX : signature, label};
+    uint32_t id = osc_intern_add(&g->signatures, OSC_KEY(key));
     if (id == g->phase_of_signature.len) {
         uint32_t phase = same_inputs && r ? 0 : failed ? OSC_NONE : similar_phase(g, r, bytes);
         if (phase == OSC_NONE) {
             phase = (uint32_t)t->phases.len;
             OSC_PUSH(&t->arena, t->phases,
                      (osc_phase){.example = r,
+                                 .label = label,
                                  .shapes = "",
                                  .failed = failed,
                                  .name = failed ? "failed" : NULL});
@@ -144,6 +146,28 @@ static const char *distinguishing_shape(const grouper *g, uint32_t example, uint
     return "";
 }
 
+/* With several models, the label says more than a number. */
+static void name_after_labels(osc_timeline *t)
+{
+    size_t labels = t->trace->labels.keys.len;
+    size_t *all = OSC_NEW(&t->arena, size_t, labels), *named = OSC_NEW(&t->arena, size_t, labels);
+    if (labels < 2 || !all || !named)
+        return;
+    for (size_t p = 0; p < t->phases.len; p++)
+        if (t->phases.at[p].label != OSC_NONE)
+            all[t->phases.at[p].label]++;
+    for (size_t p = 0; p < t->phases.len; p++) {
+        osc_phase *phase = &t->phases.at[p];
+        const char *label = osc_trace_label(t->trace, phase->label);
+        if (phase->name || !label)
+            continue;
+        phase->name =
+            all[phase->label] == 1 && !osc_among(label, "prefill decode failed")
+                ? label
+                : osc_arena_printf(&t->arena, "%s shape %zu", label, ++named[phase->label]);
+    }
+}
+
 static void name_phases(grouper *g)
 {
     osc_timeline *t = g->t;
@@ -165,6 +189,7 @@ static void name_phases(grouper *g)
             phase->name =
                 prefills++ ? osc_arena_printf(&t->arena, "prefill %zu", prefills) : "prefill";
     }
+    name_after_labels(t);
     for (size_t p = 0, plain = 0; p < t->phases.len; p++) {
         osc_phase *phase = &t->phases.at[p];
         if (!phase->name)
@@ -181,8 +206,11 @@ static void take_known_phases(osc_timeline *t, size_t prefill_runs)
 {
     for (uint32_t r = 0; r < t->runs.len; r++) {
         bool decodes = r >= prefill_runs;
-        osc_phase phase = {
-            .name = decodes ? "decode" : "prefill", .shapes = "", .example = r, .grows = decodes};
+        osc_phase phase = {.name = decodes ? "decode" : "prefill",
+                           .label = OSC_NONE,
+                           .shapes = "",
+                           .example = r,
+                           .grows = decodes};
         if ((!r || r == prefill_runs) && !OSC_PUSH(&t->arena, t->phases, phase))
             return;
         t->runs.at[r].phase = (uint32_t)t->phases.len - 1;

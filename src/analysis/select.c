@@ -32,7 +32,8 @@ static void mark_warmup(osc_timeline *t)
         uint32_t session = osc_trace_session(trace, run->event);
         if (!r || session != osc_trace_session(trace, run[-1].event)) {
             /* Run-level profiling writes a file for each run, and only the first may be cold. */
-            run->warmup = !r || trace->sessions.at[session].starts_cold;
+            run->warmup = (!r && !trace->sessions.at[session].starts_warm) ||
+                          trace->sessions.at[session].starts_cold;
             first_end_ns = osc_event_end_ns(event);
             slow_starts = 0;
         } else if (run[-1].warmup) {

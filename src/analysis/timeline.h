@@ -29,7 +29,8 @@ typedef struct {
 
 /* Runs that did the same work, or nearly so. Only these may be averaged. */
 typedef struct {
-    const char *name;   /* "prefill", "decode", or "shape 1" and so on */
+    const char *name;   /* "prefill", "decode", "shape 1" and so on, or its session's label */
+    uint32_t label;     /* of its sessions, or OSC_NONE */
     const char *shapes; /* an input that sets it apart; may be empty */
     uint32_t example;   /* its first run */
     size_t runs, selected_runs;
@@ -73,8 +74,9 @@ void osc_timeline_close(osc_timeline *timeline);
 /* Whether the runs have so many shapes that no phase speaks for the rest. */
 static inline bool osc_timeline_is_scattered(const osc_timeline *t)
 {
-    return t->ranked_phases.len > 3 &&
-           t->phases.at[t->ranked_phases.at[0]].selected_runs * 3 < t->selected_runs;
+    size_t many = 3 * OSC_MAX(t->trace->labels.keys.len, 1);
+    return t->ranked_phases.len > many &&
+           t->phases.at[t->ranked_phases.at[0]].selected_runs * many < t->selected_runs;
 }
 
 /* A stretch of event numbers. */
@@ -97,6 +99,17 @@ static inline osc_walk osc_walk_devices(const osc_timeline *timeline, const osc_
 static inline const osc_subject *osc_place_subject(const osc_timeline *timeline, uint32_t place)
 {
     return &timeline->trace->subjects.at[timeline->places.at[place].subject];
+}
+
+/* The label of its session, or NULL. */
+static inline const char *osc_run_label(const osc_timeline *timeline, const osc_run *run)
+{
+    return osc_trace_label(timeline->trace, osc_trace_subject(timeline->trace, run->event)->label);
+}
+
+static inline const char *osc_place_label(const osc_timeline *timeline, uint32_t place)
+{
+    return osc_trace_label(timeline->trace, osc_place_subject(timeline, place)->label);
 }
 
 static inline const char *osc_place_name(const osc_timeline *timeline, uint32_t place)

@@ -138,7 +138,7 @@ static uint32_t predicted_node(const osc_event_reader *reader, const osc_record 
         return OSC_NONE;
     const osc_subject *subject = &trace->subjects.at[id];
     return subject->kind == OSC_EVENT_NODE && subject->index == index &&
-                   is_name(trace, subject->name, name) &&
+                   subject->label == reader->label && is_name(trace, subject->name, name) &&
                    is_name(trace, subject->op, record->fields[OSC_FIELD_OP]) &&
                    is_name(trace, subject->provider, record->fields[OSC_FIELD_PROVIDER])
                ? id
@@ -162,7 +162,7 @@ static uint32_t subject_id(osc_event_reader *reader, const osc_record *record, o
                            osc_str name)
 {
     osc_trace *trace = reader->trace;
-    osc_subject subject = {kind, OSC_NONE, OSC_NONE, OSC_NONE, OSC_NONE, OSC_NONE};
+    osc_subject subject = {kind, OSC_NONE, OSC_NONE, OSC_NONE, OSC_NONE, OSC_NONE, reader->label};
     if (kind == OSC_EVENT_NODE) {
         subject.index = (uint32_t)integer(record->fields[OSC_FIELD_INDEX], OSC_NONE);
         uint32_t predicted = predicted_node(reader, record, name, subject.index);
@@ -341,11 +341,14 @@ osc_session *osc_events_session(osc_event_reader *reader)
     if (!reader->in_session) {
         reader->scratch.arena = &reader->arena;
         osc_session session = {.file = osc_str_copy(&trace->arena, osc_str_of(reader->file)),
+                               .label = OSC_NONE,
+                               .part = OSC_NO_PART,
                                .load_ns = NAN,
                                .init_ns = NAN};
         if (!OSC_PUSH(&trace->arena, trace->sessions, session))
             return NULL;
         reader->in_session = true;
+        reader->label = OSC_NONE;
     }
     return &trace->sessions.at[trace->sessions.len - 1];
 }
@@ -369,7 +372,7 @@ bool osc_events_add(osc_event_reader *reader, const osc_record *record)
     session->capped = ++session->records == OSC_ORT_EVENT_CAP || what == CAP ||
                       (session->capped && session->records <= OSC_ORT_EVENT_CAP);
     if (what == KEEP) {
-        session->starts_cold |= kind == OSC_EVENT_INIT;
+        session->starts_cold |= kind == OSC_EVENT_INIT && !session->starts_warm;
         enum { ALL_SAMPLED = 256, THEN_EVERY = 509 };
         if (record->fields[OSC_FIELD_THREADS].at &&
             (session->records < ALL_SAMPLED || session->records % THEN_EVERY == 0))

@@ -17,10 +17,12 @@ typedef struct {
     osc_trace *trace;
     const char *file;
     size_t recognised, foreign, unusable; /* records by what became of them */
+    size_t marks;
 
     osc_arena arena;
     osc_buf scratch;
     bool in_session;
+    uint32_t label; /* of that session */
     uint32_t last_lane, last_subject;
     OSC_ARRAY(osc_habit) habits;
     osc_ids backslashed; /* subjects whose names may or may not be escaped */

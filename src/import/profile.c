@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "import/events.h"
 #include "import/log.h"
+#include "import/marks.h"
 #include "io/sniff.h"
 #include "io/source.h"
 #include "json/scan.h"
@@ -90,15 +91,20 @@ static void lose_track(framer *f)
     f->at = next ? next : f->text.end;
 }
 
-static osc_status take_record(framer *f, const osc_record *record, osc_error *err)
+static osc_status take_record(framer *f, const osc_record *record, const char *start,
+                              osc_error *err)
 {
     size_t foreign = f->events.foreign;
-    if (osc_events_add(&f->events, record))
+    if (osc_is_mark(record)) {
         f->lost = false;
-    else if (f->lost)
+        OSC_TRY(osc_marks_add(&f->events, osc_str_span(start, f->at), err));
+    } else if (osc_events_add(&f->events, record)) {
+        f->lost = false;
+    } else if (f->lost) {
         f->events.foreign = foreign;
+    }
     size_t limit = f->options->max_events ? f->options->max_events : OSC_MAX_EVENTS;
-    if (f->earlier_records + f->events.recognised + f->events.foreign > limit)
+    if (f->earlier_records + f->events.recognised + f->events.foreign + f->events.marks > limit)
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: holds more than the limit of %s events; profile fewer runs",
                         f->events.file, osc_show_count((double)limit).text);
@@ -108,6 +114,7 @@ static osc_status take_record(framer *f, const osc_record *record, osc_error *er
 static osc_status read_object(framer *f, osc_error *err)
 {
     osc_record record;
+    const char *start = f->at;
     bool leaving = f->leaving_wrapper;
     if (leaving)
         f->text.depth = f->wrapper_depth - 1;
@@ -115,7 +122,7 @@ static osc_status read_object(framer *f, osc_error *err)
                     : osc_record_read(&f->at, &f->text, &record)) {
     case OSC_RECORD_DONE:
         if (!leaving)
-            return take_record(f, &record, err);
+            return take_record(f, &record, start, err);
         f->leaving_wrapper = false;
         f->wrapper_depth = 0;
         break;
@@ -225,19 +232,25 @@ static osc_status conclude(framer *f, osc_error *err)
 {
     osc_trace *trace = f->events.trace;
     const char *file = f->events.file;
-    if (!f->events.recognised && f->log.lines_of_ort)
+    bool found = f->events.recognised || f->events.marks;
+    if (!found && f->log.lines_of_ort)
         return OSC_OK;
-    if (!f->events.recognised && (!f->saw_array || f->events.foreign || f->damaged))
+    if (!found && (!f->saw_array || f->events.foreign || f->damaged))
         return OSC_FAIL(
             err, OSC_BAD_INPUT,
             "%s: holds no ONNX Runtime events or log lines; pass the file that a session with "
             "enable_profiling writes, or make one with `ortscope profile --save-trace`",
             file);
-    osc_session *session = osc_events_session(&f->events);
-    if (!session)
-        return OSC_FAIL_MEMORY(err);
     bool cut = f->cut || f->text.depth > 0 || osc_source_was_cut(f->source);
-    session->cut = cut || f->damaged || f->events.unusable;
+    bool lost = cut || f->damaged || f->events.unusable;
+    if (f->events.marks) {
+        trace->incomplete |= lost;
+    } else {
+        osc_session *session = osc_events_session(&f->events);
+        if (!session)
+            return OSC_FAIL_MEMORY(err);
+        session->cut = lost;
+    }
 #define NOTE(...) \
     OSC_PUSH(&trace->arena, trace->notes, osc_arena_printf(&trace->arena, __VA_ARGS__))
     if (cut)

@@ -16,6 +16,7 @@ struct osc_case {
     const osc_live *live; /* NULL unless the model ran here */
     const osc_timeline *timeline;
     const osc_log *log;
+    const char *label; /* of the phase's sessions, or NULL */
     const osc_steps *steps;
     const osc_attentions *attention;
     const osc_search *search;
@@ -42,9 +43,11 @@ typedef struct {
     const osc_suspects *suspects; /* optional; it closes them to later rules */
     bool unmeasured;              /* their time is not what is at stake */
     double at_stake_ns;           /* if positive, in place of their time */
-    osc_severity least;           /* whatever the share */
-    bool inherent;                /* in the model or the measurement, so never above info */
-    osc_texts ops, nodes;         /* named besides the suspects' */
+    const char *session;          /* the label, if it is not that of the phase */
+    double run_ns;        /* if positive, the run that it is a share of, in place of the phase's */
+    osc_severity least;   /* whatever the share */
+    bool inherent;        /* in the model or the measurement, so never above info */
+    osc_texts ops, nodes; /* named besides the suspects' */
     const char *message, *fix;
 } osc_draft;
 

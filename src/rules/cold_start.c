@@ -92,7 +92,8 @@ static void check(osc_case *c)
     if (!c->steps->cold &&
         !(first_ns > LEAST_FACTOR * later_ns && first_ns > later_ns + LEAST_EXCESS_NS))
         return;
-    osc_draft draft = {.inherent = true, .fix = warm_up};
+    osc_draft draft = {
+        .inherent = true, .session = osc_run_label(t, &t->runs.at[0]), .fix = warm_up};
     osc_buf message = {.arena = c->arena};
     double spike_ns,
         device_ns = c->steps->tally.total.device_ns / (double)OSC_MAX(c->steps->tally.runs, 1);

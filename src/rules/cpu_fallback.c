@@ -142,5 +142,6 @@ const osc_rule osc_rule_cpu_fallback = {
              "be measured, so a round trip is at least medium.",
     .advice = "Export the operator with an opset and type that the provider supports, replace it, "
               "or update ONNX Runtime.",
+    .each_model = true,
     .check = check,
 };

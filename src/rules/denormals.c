@@ -54,5 +54,6 @@ const osc_rule osc_rule_denormals = {
              "and 50 us or more. Otherwise none is claimed.",
     .advice = "Set session.set_denormal_as_zero to 1 in the first session of the process, or zero "
               "those weights when exporting.",
+    .each_model = true,
     .check = check,
 };

@@ -55,5 +55,6 @@ const osc_rule osc_rule_graph_partitions = {
              "trip in every run.",
     .advice = "Remove the unsupported operators that cut the graph, and fix its free dimensions. "
               "With many small partitions the CPU alone may be faster.",
+    .each_model = true,
     .check = check,
 };

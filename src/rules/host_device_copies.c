@@ -85,5 +85,6 @@ const osc_rule osc_rule_host_device_copies = {
              "by its device event. A copy back in every turn of a loop is at least medium.",
     .advice = "Move the nodes on the other side of the copies to the device, and use IO binding "
               "for inputs and outputs.",
+    .each_model = true,
     .check = check,
 };

@@ -128,16 +128,22 @@ void osc_raise(osc_case *c, const osc_draft *draft)
     double at_stake_ns = draft->at_stake_ns > 0                      ? draft->at_stake_ns
                          : draft->unmeasured || !suspects->steps.len ? NAN
                                                                      : suspects->ns;
+    double run_ns = draft->run_ns > 0 ? draft->run_ns : c->steps->run_ns;
+    bool of_phase = c->rule->each_phase || c->rule->each_model || suspects->steps.len ||
+                    c->timeline->trace->labels.keys.len == 1;
     osc_finding finding = {
         .rule = c->rule,
         .phase = c->rule->each_phase ? c->steps->phase : NULL,
+        .session = draft->session ? draft->session
+                   : of_phase     ? c->label
+                                  : NULL,
         .message = draft->message,
         .fix = draft->fix,
         .ops = draft->ops,
         .nodes = draft->nodes,
-        .at_stake_ns = at_stake_ns > c->steps->run_ns ? c->steps->run_ns : at_stake_ns,
+        .at_stake_ns = at_stake_ns > run_ns ? run_ns : at_stake_ns,
     };
-    finding.share = finding.at_stake_ns / c->steps->run_ns;
+    finding.share = finding.at_stake_ns / run_ns;
     osc_severity by_share = finding.share >= HIGH_SHARE     ? OSC_HIGH
                             : finding.share >= MEDIUM_SHARE ? OSC_MEDIUM
                                                             : OSC_INFO;
@@ -178,14 +184,19 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
                       .live = facts->live,
                       .timeline = facts->timeline,
                       .log = &facts->timeline->trace->log,
+                      .label = scope->label,
                       .steps = &scope->steps,
                       .attention = &scope->attention,
                       .search = &scope->search,
                       .explained = OSC_NEW(arena, bool, scope->steps.count),
                       .findings = &found};
+        bool new_model = scope->label != NULL;
+        for (size_t i = 0; i < s; i++)
+            new_model &= facts->scopes.at[i].label != scope->label;
         for (size_t r = 0; c.explained && r < osc_rule_count; r++) {
             c.rule = osc_rules[r];
-            if (!s || (scope->selected ? c.rule->each_phase : c.rule->even_warmup))
+            if (!s || (scope->selected ? c.rule->each_phase || (new_model && c.rule->each_model)
+                                       : c.rule->even_warmup))
                 c.rule->check(&c);
         }
     }

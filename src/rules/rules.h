@@ -15,6 +15,7 @@ typedef struct {
     const char *stake;
     const char *advice;
     bool each_phase;  /* checked for every phase that is judged; otherwise for the first only */
+    bool each_model;  /* checked for the first phase of each label */
     bool even_warmup; /* its evidence is in shapes, so a prefill that is only warm-up will do */
     void (*check)(osc_case *c);
 } osc_rule;
@@ -22,7 +23,7 @@ typedef struct {
 typedef struct {
     const osc_rule *rule;
     osc_severity severity;
-    const char *phase; /* or NULL */
+    const char *phase, *session; /* or NULL */
     const char *message;
     const char *fix;           /* a sentence, then any lines of code */
     osc_texts ops, nodes;      /* largest first */

@@ -1,6 +1,16 @@
 /* More threads than cores to run them on. */
 #include "rules/case.h"
 
+#include "analysis/sessions.h"
+
+/* Less than this is within the error of CPU clocks that tick in milliseconds. */
+#define LEAST_LOST_CORES 0.25
+
+static const char share_pools[] =
+    "Stop idle threads from spinning in every session, or give all of them one global pool "
+    "(CreateEnvWithGlobalThreadPools and DisablePerSessionThreads):\n"
+    "options.add_session_config_entry(\"session.intra_op.allow_spinning\", \"0\")";
+
 #define FIX                                                                            \
     "Use no more threads than that (--threads %d), or stop idle ones from spinning:\n" \
     "options.intra_op_num_threads = %d\n"                                              \
@@ -37,6 +47,73 @@ static void check_live(osc_case *c)
     osc_raise(c, &draft);
 }
 
+/* The share of a session's runs in which spinning threads held the cores that it needed. */
+static double lost_share(const osc_session *session)
+{
+    double rival = osc_part_rival_cores(&session->part), cores = session->part.cores;
+    double threads = fmax(osc_session_threads(session), 1);
+    if (!(rival > 0 && cores > 0))
+        return 0;
+    double lost = fmin(rival, threads + rival - cores);
+    return lost > LEAST_LOST_CORES ? fmin(lost / fmin(threads, cores), 1) : 0;
+}
+
+static bool check_spinning(osc_case *c)
+{
+    const osc_trace *trace = c->timeline->trace;
+    const osc_session_runs *runs = osc_runs_by_session(c->arena, c->timeline);
+    size_t worst = 0, victims = 0;
+    double most_ns = 0;
+    for (size_t s = 0; runs && s < trace->sessions.len; s++) {
+        double lost_ns = lost_share(&trace->sessions.at[s]) * runs[s].total_ns;
+        victims += lost_ns > 0;
+        worst = lost_ns > most_ns ? s : worst;
+        most_ns = fmax(most_ns, lost_ns);
+    }
+    if (!victims)
+        return false;
+    const osc_session *session = &trace->sessions.at[worst];
+    const char *label = osc_trace_label(trace, session->label);
+    osc_draft draft = {
+        .at_stake_ns = lost_share(session) * runs[worst].median_ns,
+        .run_ns = runs[worst].median_ns,
+        .session = label,
+        .message = osc_say(
+            c,
+            "While %s ran on %s, the idle threads of other sessions kept %.1f of the %s cores "
+            "busy by spinning.%s The time at stake is an estimate.",
+            label, osc_show_many((size_t)fmax(osc_session_threads(session), 1), "thread").text,
+            osc_part_rival_cores(&session->part), osc_show_count(session->part.cores).text,
+            victims > 1 ? osc_say(c, " The same holds for %s.",
+                                  osc_show_many(victims - 1, "more session").text)
+                        : ""),
+        .fix = share_pools,
+    };
+    osc_raise(c, &draft);
+    return true;
+}
+
+static bool check_overlap(osc_case *c)
+{
+    osc_crowding crowding = osc_find_crowding(c->arena, c->timeline);
+    if (crowding.share <= 0.5)
+        return false;
+    osc_draft draft = {
+        .message =
+            osc_say(c,
+                    "For %s of their time the runs of different sessions overlap, with more "
+                    "threads than cores: up to %s threads of %zu sessions on %s.",
+                    osc_show_share(crowding.share).text, osc_show_count(crowding.threads).text,
+                    crowding.sessions, osc_show_count(crowding.cores).text),
+        .fix = osc_say(c,
+                       "Divide the cores among the sessions, or give all of them one global pool:\n"
+                       "options.intra_op_num_threads = %.0f",
+                       fmax(floor(crowding.cores / (double)crowding.sessions), 1)),
+    };
+    osc_raise(c, &draft);
+    return true;
+}
+
 static void check(osc_case *c)
 {
     if (c->live) {
@@ -45,6 +122,8 @@ static void check(osc_case *c)
         return;
     }
     const osc_trace *trace = c->timeline->trace;
+    if (trace->labels.keys.len && (check_spinning(c) || check_overlap(c)))
+        return;
     for (size_t s = 0; s < trace->sessions.len; s++) {
         const osc_session *session = &trace->sessions.at[s];
         int cores = 0;
@@ -66,11 +145,15 @@ static void check(osc_case *c)
 const osc_rule osc_rule_thread_contention = {
     .id = "thread-contention",
     .summary = "More threads are running than there are cores for.",
-    .evidence = "In a live run: the pool's threads and the callers outnumber the cores that the "
-                "affinity mask, the cgroup quota and other processes leave. In a trace: the pool's "
-                "statistics show more than twice as many threads as cores.",
+    .evidence =
+        "In a live run: the pool's threads and the callers outnumber the cores that the "
+        "affinity mask, the cgroup quota and other processes leave. In a trace: the pool's "
+        "statistics show more than twice as many threads as cores. In a capture: while one session "
+        "runs, the idle threads of others spin on over a quarter of a core that it needs; or "
+        "sessions with more threads than cores between them run at once for most of their time.",
     .stake = "In a live run, the difference from a second measurement with as many threads as fit. "
-             "In a trace, not measured.",
+             "For spinning, the cores lost as a share of those that the session could use. "
+             "Otherwise not measured.",
     .advice = "Set intra_op_num_threads to the cores that the process really has, or turn spinning "
               "off. ONNX Runtime does not read cgroup quotas.",
     .check = check,

@@ -7,8 +7,9 @@ osc_trace *osc_trace_create(void)
 {
     osc_trace *trace = calloc(1, sizeof *trace);
     if (trace)
-        trace->names = trace->log.shader_keys = trace->site_keys = trace->subject_keys =
-            trace->shape_keys = trace->lane_keys = (osc_intern){.arena = &trace->arena};
+        trace->names = trace->labels = trace->log.shader_keys = trace->site_keys =
+            trace->subject_keys = trace->shape_keys = trace->lane_keys =
+                (osc_intern){.arena = &trace->arena};
     return trace;
 }
 
@@ -45,7 +46,7 @@ bool osc_trace_is_complete(const osc_trace *trace)
     for (size_t i = 0; i < trace->sessions.len; i++)
         if (trace->sessions.at[i].cut || trace->sessions.at[i].capped)
             return false;
-    return true;
+    return !trace->incomplete;
 }
 
 bool osc_trace_keep_runs(osc_trace *trace, const bool *keep, size_t count)

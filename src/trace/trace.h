@@ -6,6 +6,8 @@
 #include "base/shape.h"
 #include "trace/log.h"
 
+#include <math.h>
+
 /* ORT drops every event of a session after this many. */
 enum { OSC_ORT_EVENT_CAP = 1000000 };
 
@@ -26,6 +28,7 @@ typedef struct {
     uint32_t provider;
     uint32_t index; /* ORT's number for the node, unique only inside one graph */
     uint32_t owner; /* the name of the node that launched a device kernel */
+    uint32_t label; /* of its session, in `labels`: two models may name their nodes alike */
 } osc_subject;
 
 /* Prepacked weights and absent inputs are not listed, so positions need not match the node's. */
@@ -53,15 +56,32 @@ typedef struct {
     int64_t session, pid, tid;
 } osc_lane;
 
-/* One profile. Each has a clock of its own. */
+/* What a capture says about one of its sessions. Unknown is NULL or NaN. */
+typedef struct {
+    uint32_t capture; /* from 1; the parts of one capture share a clock */
+    const char *model, *runtime;
+    double process;
+    double first_run, last_run; /* as the program counts its runs */
+    double cores, pool_threads;
+    double wall_ns;                        /* of its captured calls */
+    double rival_cpu_ns;                   /* what the pools of idle sessions burned meanwhile */
+    double unprofiled_ns, unprofiled_runs; /* the median of the runs before the window */
+} osc_part;
+
+#define OSC_NO_PART ((osc_part){0, NULL, NULL, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN})
+
+/* One profile, with a clock of its own, or one part of a capture. */
 typedef struct {
     const char *file;
+    uint32_t label; /* in `labels`, or OSC_NONE for a profile */
+    osc_part part;
     double load_ns, init_ns; /* parsing the model, and preparing the session; NaN if absent */
     size_t records;          /* fences included, as ORT counts them against its cap */
     int threads;             /* intra-op threads, or 0 if the profile does not tell */
     int busy_threads;        /* the most that were seen to have run */
     uint64_t cores[4];       /* a bit for each core that one was seen on */
     bool starts_cold;        /* it includes the session's creation */
+    bool starts_warm;        /* it is known to have run before */
     bool cut, capped;        /* the file stops early; ORT dropped events */
 } osc_session;
 
@@ -82,6 +102,9 @@ typedef struct {
     OSC_ARRAY(osc_session) sessions;
     OSC_ARRAY(osc_memory_mark) growths; /* each node in which an arena grew */
     OSC_ARRAY(osc_memory_mark) peaks;   /* for each provider, the first node to reach its peak */
+    osc_intern labels;
+    osc_texts captures; /* their files */
+    bool incomplete;    /* a capture lost something */
     osc_log log;
     osc_texts notes; /* damage that was read past */
     osc_intern site_keys, subject_keys, shape_keys, lane_keys;
@@ -101,12 +124,32 @@ uint32_t osc_trace_lane_id(osc_trace *trace, const osc_lane *lane);
  * changed, if it does not have exactly `count` runs. */
 bool osc_trace_keep_runs(osc_trace *trace, const bool *keep, size_t count);
 
-/* False if any session is cut off or reached the event cap. */
+/* False if any session is cut off or reached the event cap, or a capture lost something. */
 bool osc_trace_is_complete(const osc_trace *trace);
 
 static inline const char *osc_trace_text(const osc_trace *trace, uint32_t id)
 {
     return osc_intern_text(&trace->names, id);
+}
+
+/* NULL for OSC_NONE. */
+static inline const char *osc_trace_label(const osc_trace *trace, uint32_t id)
+{
+    return id == OSC_NONE ? NULL : osc_intern_text(&trace->labels, id);
+}
+
+/* Its intra-op threads, or NaN. */
+static inline double osc_session_threads(const osc_session *session)
+{
+    return session->part.pool_threads > 0 ? session->part.pool_threads
+           : session->threads             ? (double)session->threads
+                                          : NAN;
+}
+
+/* The cores that other sessions' idle threads kept busy during its runs, or NaN. */
+static inline double osc_part_rival_cores(const osc_part *part)
+{
+    return part->wall_ns > 0 ? part->rival_cpu_ns / part->wall_ns : NAN;
 }
 
 static inline const osc_site *osc_trace_site(const osc_trace *trace, uint32_t event)

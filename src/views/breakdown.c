@@ -56,8 +56,9 @@ static void add_data(const sheet *s)
         view->report, s->kind->key,
         osc_arena_printf(
             view->scratch,
-            "%s,calls,self_us,share,device_us,estimated_run_us,estimated_share," OSC_WORK_COLUMNS,
-            s->kind->columns),
+            "%s,calls,self_us,share,device_us,estimated_run_us,estimated_share," OSC_WORK_COLUMNS
+            "%s",
+            s->kind->columns, s->kind->by == OSC_BY_NODE ? ",session" : ""),
         osc_screen_in_csv(view->screen, s->kind->by) &&
             (view->screen->by || !osc_same(view->report->command, "generate")));
     osc_ids order = osc_rank_costs(view->scratch, &s->groups.labels, s->costs, false, false);
@@ -73,6 +74,9 @@ static void add_data(const sheet *s)
         osc_cell work[OSC_WORK_CELLS];
         osc_view_work_cells(view, cost, work);
         osc_table_add(table, work, OSC_WORK_CELLS);
+        if (s->kind->by == OSC_BY_NODE)
+            OSC_CELLS(table, osc_text(osc_place_label(view->timeline,
+                                                      s->groups.examples.at[order.at[i]])));
     }
 }
 
@@ -172,10 +176,14 @@ static void add_label(const sheet *s, osc_table *table, const char *label, uint3
     const osc_view *view = s->view;
     if (id != OSC_NONE && s->kind->by == OSC_BY_PROVIDER)
         label = osc_provider_label(view->scratch, label);
+    uint32_t place = id == OSC_NONE ? OSC_NONE : s->groups.examples.at[id];
+    if (s->kind->by == OSC_BY_NODE && place != OSC_NONE &&
+        view->timeline->trace->labels.keys.len > 1 && osc_place_label(view->timeline, place))
+        label = osc_arena_printf(view->scratch, "%s: %s", osc_place_label(view->timeline, place),
+                                 label);
     OSC_CELLS(table, osc_text(label));
     if (s->kind->by != OSC_BY_NODE)
         return;
-    uint32_t place = id == OSC_NONE ? OSC_NONE : s->groups.examples.at[id];
     OSC_CELLS(table, place == OSC_NONE ? osc_blank()
                      : osc_is_partition(view->timeline, place)
                          ? osc_text("partition")

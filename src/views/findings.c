@@ -13,6 +13,9 @@ static void add_callout(const osc_view *view, const osc_finding *finding)
     osc_buf_printf(&title, "[%s] %s", severities[finding->severity], finding->rule->id);
     if (finding->phase)
         osc_buf_printf(&title, " in %s", finding->phase);
+    if (finding->session && view->timeline->trace->labels.keys.len > 1 &&
+        !(finding->phase && osc_starts(finding->phase, finding->session)))
+        osc_buf_printf(&title, " %s %s", finding->phase ? "of" : "in", finding->session);
     if (!isnan(finding->at_stake_ns))
         osc_buf_printf(&title, ": %s at stake, %s of a run",
                        osc_show_time(finding->at_stake_ns).text,
@@ -40,15 +43,15 @@ static bool is_shown(const osc_report *report, const osc_finding *finding)
 void osc_view_findings(const osc_view *view, const osc_findings *findings)
 {
     osc_report *report = view->report;
-    osc_table *data = osc_report_data(report, "findings",
-                                      "rule,severity,message,ops,nodes,at_stake_us,share,phase,fix",
-                                      osc_screen_in_csv(view->screen, OSC_BY_FINDING));
+    osc_table *data = osc_report_data(
+        report, "findings", "rule,severity,message,ops,nodes,at_stake_us,share,phase,fix,session",
+        osc_screen_in_csv(view->screen, OSC_BY_FINDING));
     for (size_t i = 0; i < findings->len; i++) {
         const osc_finding *f = &findings->at[i];
         OSC_CELLS(data, osc_text(f->rule->id), osc_text(severities[f->severity]),
                   osc_text(f->message), osc_list(&f->ops), osc_list(&f->nodes),
                   osc_time(f->at_stake_ns), osc_share(f->share), osc_text(f->phase),
-                  osc_text(f->fix));
+                  osc_text(f->fix), osc_text(f->session));
         report->worst = OSC_MAX(report->worst, f->severity);
     }
     size_t room = osc_screen_rows(view->screen, OSC_BY_FINDING, USUAL_CALLOUTS);

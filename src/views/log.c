@@ -17,7 +17,7 @@ void osc_view_log(const osc_view *view)
                        osc_show_many(count->nodes, "node").text,
                        osc_provider_label(view->scratch, count->provider));
     }
-    if (trace->sessions.len)
+    if (trace->sessions.len || !log->file)
         return;
     osc_report_headline(view->report, "%s: a log%s%s", osc_basename(log->file),
                         placed.len ? " that places " : " with no placements",

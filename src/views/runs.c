@@ -8,17 +8,18 @@ enum { SCREEN_PHASES = 4 };
 static void add_phases(const osc_view *view)
 {
     const osc_timeline *t = view->timeline;
-    osc_table *data =
-        osc_report_data(view->report, "phases",
-                        "phase,shapes,runs,selected_runs,first_run,first_us,median_us", false);
+    osc_table *data = osc_report_data(
+        view->report, "phases",
+        "phase,shapes,runs,selected_runs,first_run,first_us,median_us,session", false);
     for (size_t p = 0; p < t->phases.len; p++) {
         const osc_phase *phase = &t->phases.at[p];
         OSC_CELLS(data, osc_text(phase->name), osc_text_or_unknown(phase->shapes),
                   osc_count(phase->runs), osc_count(phase->selected_runs),
                   osc_count(phase->example + 1), osc_time(t->runs.at[phase->example].dur_ns),
-                  osc_time(phase->median_ns));
+                  osc_time(phase->median_ns), osc_text(osc_trace_label(t->trace, phase->label)));
     }
-    if (t->phases.len < 2 || osc_view_generates(view))
+    /* With one phase for each model, the table of sessions has said it all. */
+    if (t->phases.len <= OSC_MAX(t->trace->labels.keys.len, 1) || osc_view_generates(view))
         return;
 
     /* Those with selected runs come first, then those that were only warm-up. */
@@ -46,10 +47,11 @@ static void add_phases(const osc_view *view)
 void osc_view_runs(const osc_view *view)
 {
     const osc_timeline *t = view->timeline;
+    osc_view_sessions(view);
     add_phases(view);
-    osc_table *data = osc_report_data(view->report, "runs",
-                                      "run,phase,warmup,selected,start_us,dur_us,outside_us,nodes",
-                                      osc_screen_in_csv(view->screen, OSC_BY_RUN));
+    osc_table *data = osc_report_data(
+        view->report, "runs", "run,phase,warmup,selected,start_us,dur_us,outside_us,nodes,session",
+        osc_screen_in_csv(view->screen, OSC_BY_RUN));
     size_t rows = osc_screen_rows(view->screen, OSC_BY_RUN, 0);
     osc_table *screen =
         rows ? osc_report_screen(view->report, "Run,Phase,Time,Outside nodes,Nodes,Counted") : NULL;
@@ -59,7 +61,7 @@ void osc_view_runs(const osc_view *view)
         osc_cell outside = osc_time(OSC_MAX(run->dur_ns - run->covered_ns, 0));
         OSC_CELLS(data, osc_count(r + 1), phase, osc_flag(run->warmup), osc_flag(run->selected),
                   osc_time(t->trace->events.at[run->event].ts_ns), osc_time(run->dur_ns), outside,
-                  osc_count(run->node_count));
+                  osc_count(run->node_count), osc_text(osc_run_label(t, run)));
         if (r < rows)
             OSC_CELLS(screen, osc_count(r + 1), phase, osc_time(run->dur_ns), outside,
                       osc_count(run->node_count),

@@ -81,7 +81,6 @@ void osc_view_trace(const osc_view *view)
     size_t records = 0;
     for (size_t i = 0; i < trace->sessions.len; i++)
         records += trace->sessions.at[i].records;
-    int threads = trace->sessions.len ? trace->sessions.at[0].threads : 0;
     osc_table *record = osc_report_record(view->report, "trace");
     osc_record_add(record, "runs", osc_count(t->runs.len));
     osc_record_add(record, "selected_runs", osc_count(t->selected_runs));
@@ -93,20 +92,36 @@ void osc_view_trace(const osc_view *view)
                    osc_time(view->tally->total.device_ns > 0 ? view->tally->total.device_ns : NAN));
     osc_record_add(record, "events", osc_count(records));
     osc_record_add(record, "sessions", osc_count(trace->sessions.len));
-    osc_record_add(record, "threads", osc_count(threads ? (double)threads : NAN));
+    osc_record_add(
+        record, "threads",
+        osc_count(trace->sessions.len ? osc_session_threads(&trace->sessions.at[0]) : NAN));
     osc_record_add(record, "load_us", osc_time(total_ns(trace, OSC_EVENT_LOAD)));
     osc_record_add(record, "init_us", osc_time(total_ns(trace, OSC_EVENT_INIT)));
     osc_report_notes(view->report, &trace->notes);
     note_structure(view, &providers);
 }
 
+/* What the headline's figures are of. */
+static const char *headline_name(const osc_view *view)
+{
+    const osc_trace *trace = view->timeline->trace;
+    const char *label = view->facts->scopes.at[0].label;
+    size_t models = trace->labels.keys.len;
+    if (label && models > 1)
+        return osc_arena_printf(view->scratch, "%s, the busiest of %zu models", label, models);
+    if (label)
+        return label;
+    if (models > 1)
+        return osc_arena_printf(view->scratch, "%zu models", models);
+    return trace->sessions.len > 1
+               ? osc_arena_printf(view->scratch, "%zu profiles", trace->sessions.len)
+               : osc_basename(trace->sessions.at[0].file);
+}
+
 static void add_headline(const osc_view *view)
 {
     const osc_timeline *t = view->timeline;
-    const osc_trace *trace = t->trace;
-    const char *name = osc_basename(trace->sessions.at[0].file);
-    if (trace->sessions.len > 1)
-        name = osc_arena_printf(view->scratch, "%zu profiles", trace->sessions.len);
+    const char *name = headline_name(view);
     const osc_tally main = view->facts->scopes.at[0].steps.tally;
     osc_view of_main = *view;
     of_main.tally = &main;
@@ -124,8 +139,11 @@ static void add_headline(const osc_view *view)
         return;
     }
     const osc_phase *phase = &t->phases.at[t->ranked_phases.len ? t->ranked_phases.at[0] : 0];
-    const char *kind = t->ranked_phases.len > 1 || !osc_starts(phase->name, "shape")
-                           ? osc_arena_printf(view->scratch, "%s ", phase->name)
+    const char *label = osc_trace_label(t->trace, phase->label), *own = phase->name;
+    if (label && osc_starts(own, label) && (!own[strlen(label)] || own[strlen(label)] == ' '))
+        own += strlen(label) + (own[strlen(label)] == ' ');
+    const char *kind = *own && (t->ranked_phases.len > 1 || !osc_starts(own, "shape"))
+                           ? osc_arena_printf(view->scratch, "%s ", own)
                            : "";
     bool cold = view->facts->scopes.at[0].steps.cold;
     if (main.runs == 1)
@@ -147,9 +165,11 @@ static void add_lines(const osc_view *view, double first_ns)
     osc_buf line = {.arena = view->scratch};
     for (size_t i = 0; i < providers.len; i++)
         osc_buf_join(&line, " + ", osc_provider_label(view->scratch, providers.at[i]));
-    if (trace->sessions.at[0].threads)
-        osc_buf_join(&line, ", ",
-                     osc_show_many((size_t)trace->sessions.at[0].threads, "intra-op thread").text);
+    double threads = osc_session_threads(&trace->sessions.at[0]);
+    for (size_t i = 1; i < trace->sessions.len && trace->labels.keys.len; i++)
+        threads = osc_session_threads(&trace->sessions.at[i]) == threads ? threads : NAN;
+    if (!isnan(threads))
+        osc_buf_join(&line, ", ", osc_show_many((size_t)threads, "intra-op thread").text);
     double load_ns = total_ns(trace, OSC_EVENT_LOAD) + fmax(total_ns(trace, OSC_EVENT_INIT), 0);
     if (!isnan(load_ns))
         osc_buf_printf(&line, "%sloaded in %s", line.len ? ", " : "", osc_show_time(load_ns).text);
@@ -176,8 +196,11 @@ void osc_view_trace_latency(const osc_view *view)
     double first_ns = t->runs.len ? (double)t->runs.at[0].dur_ns : NAN;
     osc_table *record = osc_view_latency_record(view->report, true, first_ns, &view->tally->run_ns);
     osc_record_add(record, "mixed_phases", osc_flag(t->ranked_phases.len > 1));
-    if (!t->trace->sessions.len)
+    if (!t->trace->sessions.len) {
+        if (!t->trace->log.file)
+            osc_report_headline(view->report, "No run of ONNX Runtime was captured");
         return;
+    }
     add_headline(view);
     add_lines(view, first_ns);
 }

@@ -105,6 +105,9 @@ void osc_view_work_cells(const osc_view *view, const osc_cost *cost,
 /* The `placements` list, and the headline if a log is all there is. */
 void osc_view_log(const osc_view *view);
 
+/* The `sessions` list, and what a capture says of its window. */
+void osc_view_sessions(const osc_view *view);
+
 /* The `phases` and `runs` lists. */
 void osc_view_runs(const osc_view *view);
 void osc_view_memory(const osc_view *view);

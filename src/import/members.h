@@ -1,0 +1,22 @@
+/* Looks up the members of a small, valid JSON object. Absent and null are the same. */
+#ifndef OSC_IMPORT_MEMBERS_H
+#define OSC_IMPORT_MEMBERS_H
+
+#include "base/text.h"
+
+/* The value as it is written, a string with its quotes. `at` is NULL if there is none.
+ * `object` must lie in text that is padded for the scanner. */
+osc_str osc_member(osc_str object, const char *key);
+
+/* A string with its escapes undone, or NULL. */
+const char *osc_member_text(osc_arena *arena, osc_str object, const char *key);
+
+/* A number that is not negative, times 10^`scale` and rounded, or NaN. */
+double osc_member_number(osc_str object, const char *key, int scale);
+
+static inline bool osc_member_is(osc_str object, const char *key, const char *written)
+{
+    return osc_str_equal(osc_member(object, key), osc_str_of(written));
+}
+
+#endif
