@@ -89,6 +89,7 @@ elif [ "$target" != build ]; then
     need libcmocka-dev has_header cmocka.h
     want libvulkan1 has_vulkan
     want chromium-common has_swiftshader
+    want chromium has_program chromium
 fi
 if [ "$target" = lint ]; then
     need clang-format has_program clang-format

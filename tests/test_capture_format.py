@@ -8,11 +8,7 @@ import pytest
 import models
 import traces
 from harness import by, fails, finding, report, run
-from traces import model_run, node
-
-
-def mark(kind, **args):
-    return {"cat": "ortscope", "ph": "M", "name": kind, "args": args}
+from traces import mark, model_run, node
 
 
 def part(label, starts, dur, **facts):
@@ -117,3 +113,36 @@ def test_overlapping_sessions_with_too_many_threads(tmp_path, offset, cores, rai
     found = finding(report(path), "thread-contention")
     assert bool(found) == raised
     assert not found or (found["severity"], found["at_stake_us"]) == ("info", None)
+
+
+@pytest.mark.parametrize(
+    ("compiling", "runs", "raised"),
+    [
+        (range(20), 20, True),
+        (range(10), 20, False),
+        ([0, 1, 2, 17, 18, 19], 20, False),
+        ([10, 50, 90, 99], 100, False),
+    ],
+    ids=["always", "settles", "few", "rare"],
+)
+def test_pipelines_must_keep_arriving(tmp_path, compiling, runs, raised):
+    events = [mark("process_name", name="web", browser=True), mark("program", name="too early")]
+    for r in range(runs):
+        made = mark("program", name="Softmax", dispatches=2, pipelines=int(r in compiling))
+        events += [model_run(r * 100, 90), made]
+    result = report(capture(tmp_path, events))
+    assert bool(finding(result, "shader-recompile")) == raised
+    assert [list(p.values()) for p in result["programs"]] == [
+        ["Softmax", "web", 2 * runs, len(compiling), compiling[-1] + 1]
+    ]
+    assert run("report", tmp_path / "c.json", "--format", "csv").out.startswith("program,")
+
+
+@pytest.mark.parametrize(("step", "raised"), [(1, True), (32, False)])
+def test_compilations_alone_tell_only_if_a_length_counts_up(tmp_path, step, raised):
+    keys = [f"Norm[{('f32', 'vec2')[i % 2]}]:1,{64 + i * step}" for i in range(10)]
+    log = "".join(f"[I,2024-08-20][artifact] key: {key}, programName: Norm\n" for key in keys)
+    (tmp_path / "console.log").write_text(log)
+    found = finding(report(tmp_path / "console.log"), "shader-recompile")
+    assert bool(found) == raised
+    assert not found or "Norm[vec2]:1,<72, then 73>" in found["message"]

@@ -1,5 +1,8 @@
 """Real captures from many releases and providers, read in place where they are present."""
 
+import gzip
+import json
+
 import pytest
 
 import traces
@@ -59,6 +62,46 @@ def test_webgpu_verdicts(path):
     assert bool(finding(result, "shader-recompile")) == path.name.startswith("recompile")
     assert bool(finding(result, "cpu-fallback")) == path.name.startswith("fallback")
     assert path.name.startswith("healthy") or alarms(result) & {"shader-recompile", "cpu-fallback"}
+
+
+def text_of(path):
+    return (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()).decode()
+
+
+def assert_browser_verdict(path, result):
+    found = finding(result, "shader-recompile")
+    assert bool(found) == path.name.startswith("before")
+    assert not found or "AttentionProbsSoftmax" in found["ops"]
+    assert not found or "AttentionProbsSoftmax" in found["message"]
+
+
+@pytest.mark.parametrize("path", sorted(CORPUS.glob("webgpu/browser/*.log*")), ids=lambda p: p.name)
+def test_console_logs_as_they_are_and_as_devtools_saves_them(path, tmp_path):
+    result = report(path)
+    assert_browser_verdict(path, result)
+    lines = [f"12:00:01.250 ort.min.mjs:7 {line}\r\n" for line in text_of(path).splitlines()]
+    (tmp_path / "saved.log").write_text("".join(lines))
+    saved = report(tmp_path / "saved.log")
+    assert saved["ops"] == result["ops"] != [] and saved["findings"] == result["findings"]
+    if compilations := [line for line in lines if "[artifact]" in line]:
+        (tmp_path / "filtered.log").write_text("".join(compilations))
+        assert_browser_verdict(path, report(tmp_path / "filtered.log"))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(CORPUS.glob("webgpu/browser/*.capture.*")), ids=lambda p: p.name
+)
+def test_pipelines_counted_by_another_wrapper(path, tmp_path):
+    counted = json.loads(text_of(path))
+    events = [traces.mark("process_name", name="model", browser=True)]
+    for step in counted["steps"]:
+        events.append(traces.model_run(step["t_ms"] * 1000, step["dur_ms"] * 1000))
+        events += [
+            traces.mark("program", name=call["label"], pipelines=1)
+            for call in counted["calls"]
+            if (call["step"], call["call"]) == (step["step"], "createShaderModule")
+        ]
+    assert_browser_verdict(path, report(traces.write(tmp_path / "capture.json", events)))
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,10 @@ def model_run(ts, dur, tid=1):
     return event("Session", "model_run", ts, dur, tid)
 
 
+def mark(kind, **args):
+    return {"cat": "ortscope", "ph": "M", "name": kind, "args": args}
+
+
 def write(path, events):
     path.write_text(json.dumps(events))
     return path

@@ -80,6 +80,7 @@ osc_status osc_facts_gather(osc_arena *arena, osc_facts *facts, osc_error *err)
         !make_tally(arena, facts, classes, OSC_NONE, &facts->tally))
         return OSC_FAIL_MEMORY(err);
 
+    facts->programs = osc_sum_programs(arena, t);
     double all_ns = facts->tally.run_ns.mean * (double)facts->tally.runs;
     const osc_ids *ranked = &t->ranked_phases;
     bool scattered = osc_timeline_is_scattered(t);

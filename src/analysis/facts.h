@@ -3,6 +3,7 @@
 #define OSC_ANALYSIS_FACTS_H
 
 #include "analysis/attention.h"
+#include "analysis/programs.h"
 #include "analysis/search.h"
 #include "host/machine.h"
 #include "measure/latency.h"
@@ -42,6 +43,7 @@ typedef struct {
     const osc_live *live;
 
     osc_join join;
+    osc_programs programs;
     osc_tally tally;             /* of all that is selected */
     OSC_ARRAY(osc_scope) scopes; /* at least one; the first has the most time */
 } osc_facts;

@@ -107,15 +107,48 @@ static bool read_missing_provider(osc_log_reader *reader, const char *line)
     return true;
 }
 
+static uint32_t add_key(osc_log_reader *reader, const char *key)
+{
+    osc_log *log = &reader->trace->log;
+    uint32_t id = osc_intern_add(&log->shader_keys, osc_str_of(key));
+    bool named = reader->running_op != NULL;
+    if (id == log->key_owners.len)
+        OSC_PUSH(&reader->trace->arena, log->key_owners,
+                 (osc_log_entry){named ? reader->running_op : "", named ? reader->running_node : "",
+                                 ""});
+    return id < log->key_owners.len ? id : OSC_NONE;
+}
+
+static void add_dispatch(osc_log_reader *reader, const char *key)
+{
+    uint32_t id = add_key(reader, key);
+    if (id != OSC_NONE)
+        OSC_PUSH(&reader->trace->arena, reader->trace->log.dispatches, id);
+}
+
+static bool read_jsep(osc_log_reader *reader, const char *line)
+{
+    const char *at;
+    if ((at = after(line, "Start to run kernel \"["))) {
+        reader->running_op = until(reader, at, "] ");
+        reader->running_node = until(reader, after(at, "] "), "\"...");
+    } else if ((at = after(line, "[artifact] key: "))) {
+        add_key(reader, until(reader, at, ", programName: "));
+    } else if (strstr(line, "[ProgramManager] run \"") && (at = after(line, " (key="))) {
+        add_dispatch(reader, until(reader, at, ") with "));
+    } else {
+        return false;
+    }
+    reader->trace->log.of_jsep = true;
+    return true;
+}
+
 static bool read_device(osc_log_reader *reader, const char *line)
 {
-    osc_trace *trace = reader->trace;
-    osc_log *log = &trace->log;
-    const char *at, *key = NULL;
+    osc_log *log = &reader->trace->log;
+    const char *at;
     if ((at = after(line, "Starting program \"")))
-        key = until(reader, at, "\" (");
-    else if (strstr(line, "[ProgramManager] run \"") && (at = after(line, " (key=")))
-        key = until(reader, at, ") with ");
+        add_dispatch(reader, until(reader, at, "\" ("));
     else if ((at = after(line, "SdpaKernel=")) && strstr(line, "Operator="))
         add_once(reader, &log->attention,
                  (osc_log_entry){until(reader, after(line, "Operator="), " "),
@@ -129,9 +162,6 @@ static bool read_device(osc_log_reader *reader, const char *line)
         log->slow_convolutions++;
     else
         return false;
-    uint32_t id = key ? osc_intern_add(&log->shader_keys, osc_str_of(key)) : OSC_NONE;
-    if (id != OSC_NONE)
-        OSC_PUSH(&trace->arena, log->dispatches, id);
     return true;
 }
 
@@ -158,7 +188,8 @@ static const char *cleaned(osc_log_reader *reader, osc_str raw)
 void osc_log_add_line(osc_log_reader *reader, osc_str raw)
 {
     const char *line = cleaned(reader, raw);
-    reader->lines_of_ort += read_device(reader, line) || read_placement(reader, line) ||
-                            read_refusal(reader, line) || read_missing_provider(reader, line) ||
-                            strstr(line, ":onnxruntime:") || strstr(line, "\tonnxruntime\t");
+    reader->lines_of_ort += read_device(reader, line) || read_jsep(reader, line) ||
+                            read_placement(reader, line) || read_refusal(reader, line) ||
+                            read_missing_provider(reader, line) || strstr(line, ":onnxruntime:") ||
+                            strstr(line, "\tonnxruntime\t");
 }

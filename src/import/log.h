@@ -10,6 +10,7 @@ typedef struct {
     size_t lines_of_ort; /* that can only have come from ORT */
     const char *placing; /* the provider whose nodes are being listed */
     size_t left_to_place;
+    const char *running_op, *running_node; /* in JSEP; NULL before the first */
     osc_intern seen;
     osc_buf line;
     osc_arena arena; /* for the caller to finish */

@@ -41,7 +41,23 @@ static void start_part(osc_event_reader *reader, osc_str args)
         .rival_cpu_ns = osc_member_number(args, "rival_cpu_us", 3),
         .unprofiled_ns = osc_member_number(args, "unprofiled_us", 3),
         .unprofiled_runs = osc_member_number(args, "unprofiled_runs", 0),
+        .in_browser = osc_member_is(args, "browser", "true"),
     };
+}
+
+/* It belongs to the run that precedes it. */
+static void add_program(osc_event_reader *reader, osc_str args)
+{
+    osc_trace *trace = reader->trace;
+    const char *name = osc_member_text(&reader->arena, args, "name");
+    uint32_t run = (uint32_t)trace->events.len - 1;
+    if (!name || !trace->events.len || osc_trace_subject(trace, run)->kind != OSC_EVENT_RUN ||
+        osc_trace_session(trace, run) + 1 != trace->sessions.len)
+        return;
+    OSC_PUSH(&trace->arena, trace->program_uses,
+             (osc_program_use){run, osc_intern_add(&trace->names, osc_str_of(name)),
+                               fmax(osc_member_number(args, "dispatches", 0), 0),
+                               fmax(osc_member_number(args, "pipelines", 0), 0)});
 }
 
 static void add_note(osc_trace *trace, osc_str args)
@@ -60,6 +76,8 @@ osc_status osc_marks_add(osc_event_reader *reader, osc_str mark, osc_error *err)
         return start_capture(reader, args, err);
     if (osc_member_is(mark, "name", "\"process_name\""))
         start_part(reader, args);
+    else if (osc_member_is(mark, "name", "\"program\""))
+        add_program(reader, args);
     else if (osc_member_is(mark, "name", "\"note\""))
         add_note(reader->trace, args);
     return OSC_OK;

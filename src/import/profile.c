@@ -177,6 +177,15 @@ static osc_status read_text(framer *f, osc_error *err)
     }
 }
 
+/* DevTools saves each line after its time and its origin. */
+static const char *event_in_line(osc_str line)
+{
+    static const char start[] = "{\"cat\" : \"";
+    return osc_str_starts(line, OSC_STR("{\"cat\""))
+               ? line.at
+               : memmem(line.at, line.len, start, sizeof start - 1);
+}
+
 /* A log is read by lines. A browser's console has the profile among them, one event on each. */
 static osc_status read_lines(framer *f, osc_error *err)
 {
@@ -185,12 +194,15 @@ static osc_status read_lines(framer *f, osc_error *err)
         while (end < f->text.end && *end != '\n' && *end != '\r')
             end++;
         end = end < f->text.end ? end : NULL;
+        osc_str line = osc_str_span(f->at, end ? end : f->text.end);
+        const char *event = event_in_line(line);
         if (!end && !f->text.is_final) {
             OSC_TRY(refill(f, err));
-        } else if (osc_starts(f->at, "{\"cat\"")) {
+        } else if (event) {
+            f->at = event;
             OSC_TRY(read_object(f, err));
         } else {
-            osc_log_add_line(&f->log, osc_str_span(f->at, end ? end : f->text.end));
+            osc_log_add_line(&f->log, line);
             f->at = end ? end + 1 : f->text.end;
         }
     }

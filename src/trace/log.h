@@ -26,7 +26,9 @@ typedef struct {
     size_t copies_to_host, copies_from_host;
     size_t slow_convolutions; /* cuDNN's fallback mode */
     osc_intern shader_keys;
-    osc_ids dispatches; /* ids in `shader_keys`, in order */
+    osc_log_entries key_owners; /* for each key, the node that first used it, if that is logged */
+    osc_ids dispatches;         /* ids in `shader_keys`, in order */
+    bool of_jsep;               /* onnxruntime-web's JavaScript provider wrote them */
 } osc_log;
 
 /* The number of placed nodes that are compiled partitions. */

@@ -66,9 +66,10 @@ typedef struct {
     double wall_ns;                        /* of its captured calls */
     double rival_cpu_ns;                   /* what the pools of idle sessions burned meanwhile */
     double unprofiled_ns, unprofiled_runs; /* the median of the runs before the window */
+    bool in_browser; /* its runs were timed from outside, and hold no events */
 } osc_part;
 
-#define OSC_NO_PART ((osc_part){0, NULL, NULL, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN})
+#define OSC_NO_PART ((osc_part){0, NULL, NULL, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, false})
 
 /* One profile, with a clock of its own, or one part of a capture. */
 typedef struct {
@@ -91,6 +92,13 @@ typedef struct {
     int64_t peak_bytes, held_bytes, grown_bytes;
 } osc_memory_mark;
 
+/* What one run in a browser did with one WebGPU program. */
+typedef struct {
+    uint32_t run; /* its event */
+    uint32_t name;
+    double dispatches, pipelines;
+} osc_program_use;
+
 typedef struct {
     osc_arena arena;
     osc_intern names;
@@ -102,6 +110,7 @@ typedef struct {
     OSC_ARRAY(osc_session) sessions;
     OSC_ARRAY(osc_memory_mark) growths; /* each node in which an arena grew */
     OSC_ARRAY(osc_memory_mark) peaks;   /* for each provider, the first node to reach its peak */
+    OSC_ARRAY(osc_program_use) program_uses;
     osc_intern labels;
     osc_texts captures; /* their files */
     bool incomplete;    /* a capture lost something */

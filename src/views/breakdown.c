@@ -60,6 +60,7 @@ static void add_data(const sheet *s)
             "%s",
             s->kind->columns, s->kind->by == OSC_BY_NODE ? ",session" : ""),
         osc_screen_in_csv(view->screen, s->kind->by) &&
+            !(s->kind->by == OSC_BY_OP && osc_view_has_only_programs(view)) &&
             (view->screen->by || !osc_same(view->report->command, "generate")));
     osc_ids order = osc_rank_costs(view->scratch, &s->groups.labels, s->costs, false, false);
     for (size_t i = 0; i < order.len; i++) {

@@ -20,8 +20,9 @@ void osc_view_kernels(const osc_view *view)
 {
     const osc_trace *trace = view->timeline->trace;
     const osc_tally *tally = view->tally;
-    osc_table *data = osc_report_data(view->report, "kernels", "kernel,calls,device_us,share",
-                                      osc_screen_in_csv(view->screen, OSC_BY_KERNEL));
+    osc_table *data =
+        osc_report_data(view->report, "kernels", "kernel,calls,device_us,share",
+                        osc_screen_in_csv(view->screen, OSC_BY_KERNEL) && !trace->program_uses.len);
     osc_intern ids = {.arena = view->scratch};
     osc_texts names = {0};
     OSC_ARRAY(osc_cost) costs = {0};
@@ -40,7 +41,7 @@ void osc_view_kernels(const osc_view *view)
     size_t rows = osc_screen_rows(view->screen, OSC_BY_KERNEL, osc_view_generates(view) ? 0 : 3);
     double runs = osc_view_runs_averaged(view);
     if (!names.len) {
-        if (view->screen->by & OSC_BY_KERNEL)
+        if (view->screen->by & OSC_BY_KERNEL && !trace->program_uses.len)
             osc_report_note(view->report, "The selected runs have no device events.");
         return;
     }

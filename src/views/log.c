@@ -19,6 +19,16 @@ void osc_view_log(const osc_view *view)
     }
     if (trace->sessions.len || !log->file)
         return;
+    if (!placed.len && log->shader_keys.keys.len) {
+        osc_report_headline(view->report, "%s: a log of %s", osc_basename(log->file),
+                            osc_show_many(log->shader_keys.keys.len, "WebGPU shader").text);
+        osc_report_note(view->report, "A log holds no times; pass the profile beside it.%s",
+                        log->dispatches.len
+                            ? ""
+                            : " With no [ProgramManager] lines, only shaders that follow a length "
+                              "token by token can be told from warm-up.");
+        return;
+    }
     osc_report_headline(view->report, "%s: a log%s%s", osc_basename(log->file),
                         placed.len ? " that places " : " with no placements",
                         osc_buf_string(&placed));

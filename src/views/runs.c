@@ -47,10 +47,12 @@ static void add_phases(const osc_view *view)
 void osc_view_runs(const osc_view *view)
 {
     const osc_timeline *t = view->timeline;
+    const osc_programs *programs = &view->facts->programs;
     osc_view_sessions(view);
     add_phases(view);
     osc_table *data = osc_report_data(
-        view->report, "runs", "run,phase,warmup,selected,start_us,dur_us,outside_us,nodes,session",
+        view->report, "runs",
+        "run,phase,warmup,selected,start_us,dur_us,outside_us,nodes,session,dispatches,pipelines",
         osc_screen_in_csv(view->screen, OSC_BY_RUN));
     size_t rows = osc_screen_rows(view->screen, OSC_BY_RUN, 0);
     osc_table *screen =
@@ -62,6 +64,11 @@ void osc_view_runs(const osc_view *view)
         OSC_CELLS(data, osc_count(r + 1), phase, osc_flag(run->warmup), osc_flag(run->selected),
                   osc_time(t->trace->events.at[run->event].ts_ns), osc_time(run->dur_ns), outside,
                   osc_count(run->node_count), osc_text(osc_run_label(t, run)));
+        bool counted =
+            programs->all.len &&
+            t->trace->sessions.at[osc_trace_session(t->trace, run->event)].part.in_browser;
+        OSC_CELLS(data, osc_count(counted ? programs->run_dispatches[r] : NAN),
+                  osc_count(counted ? programs->run_pipelines[r] : NAN));
         if (r < rows)
             OSC_CELLS(screen, osc_count(r + 1), phase, osc_time(run->dur_ns), outside,
                       osc_count(run->node_count),

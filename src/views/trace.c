@@ -29,6 +29,14 @@ static double total_ns(const osc_trace *trace, osc_event_kind kind)
     return sum;
 }
 
+static bool is_of_browser(const osc_trace *trace)
+{
+    for (size_t i = 0; i < trace->sessions.len; i++)
+        if (!trace->sessions.at[i].part.in_browser)
+            return false;
+    return true;
+}
+
 static void note_structure(const osc_view *view, const osc_texts *providers)
 {
     const osc_timeline *t = view->timeline;
@@ -58,7 +66,7 @@ static void note_structure(const osc_view *view, const osc_texts *providers)
     if (!t->strays.selected && osc_tally_whole_ns(view->tally) > 1.02 * run_ns)
         osc_report_note(report,
                         "Nodes ran in parallel, so their times add up to more than the runs.");
-    if (t->runs.len && !t->places.len)
+    if (t->runs.len && !t->places.len && !is_of_browser(t->trace))
         osc_report_note(report, "The runs hold no node events: the graph may be empty, or replayed "
                                 "as a whole by a device.");
     for (size_t i = 0; i < providers->len && !(view->tally->total.device_ns > 0); i++) {
@@ -146,13 +154,17 @@ static void add_headline(const osc_view *view)
                            ? osc_arena_printf(view->scratch, "%s ", own)
                            : "";
     bool cold = view->facts->scopes.at[0].steps.cold;
+    const char *how = ", profiler on";
+    if (is_of_browser(t->trace)) {
+        how = " in the browser";
+        largest = t->trace->program_uses.len ? "" : "; no WebGPU work was seen";
+    }
     if (main.runs == 1)
-        osc_report_headline(view->report, "%s: one %s%srun of %s, profiler on%s", name,
-                            cold ? "cold " : "", kind, osc_show_time(main.run_ns.median).text,
-                            largest);
+        osc_report_headline(view->report, "%s: one %s%srun of %s%s%s", name, cold ? "cold " : "",
+                            kind, osc_show_time(main.run_ns.median).text, how, largest);
     else
-        osc_report_headline(view->report, "%s: %s a %s%srun, profiler on (median of %s)%s", name,
-                            osc_show_time(main.run_ns.median).text, cold ? "cold " : "", kind,
+        osc_report_headline(view->report, "%s: %s a %s%srun%s (median of %s)%s", name,
+                            osc_show_time(main.run_ns.median).text, cold ? "cold " : "", kind, how,
                             osc_show_count((double)main.runs).text, largest);
 }
 

@@ -60,6 +60,12 @@ static inline bool osc_view_generates(const osc_view *view)
     return view->facts->live && view->facts->live->generates;
 }
 
+/* The programs of a browser capture then stand in for the operators. */
+static inline bool osc_view_has_only_programs(const osc_view *view)
+{
+    return view->facts->programs.all.len && !view->timeline->places.len;
+}
+
 /* What a screen table divides by. Runs of different phases are never averaged, but totalled. */
 static inline double osc_view_runs_averaged(const osc_view *view)
 {
@@ -80,6 +86,7 @@ void osc_view_trace_latency(const osc_view *view);
 /* Time by operator, module, provider and node. */
 void osc_view_breakdowns(const osc_view *view);
 void osc_view_kernels(const osc_view *view);
+void osc_view_programs(const osc_view *view);
 
 void osc_view_findings(const osc_view *view, const osc_findings *findings);
 void osc_view_graph(const osc_view *view);
