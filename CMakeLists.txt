@@ -54,7 +54,9 @@ target_link_libraries(ortscope PRIVATE ortscope_core)
 
 include(cmake/libraries.cmake)
 
-foreach(target ortscope_core ortscope)
+include(cmake/capture.cmake)
+
+foreach(target ortscope_core ortscope ortscope_capture)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wvla -Wundef -Wformat=2 -Wstrict-prototypes
     -Wmissing-prototypes $<$<BOOL:${ORTSCOPE_STRICT}>:-Werror>)

@@ -4,6 +4,16 @@ file(GLOB UNIT_SOURCES CONFIGURE_DEPENDS unit/*.c)
 add_executable(unit_tests ${UNIT_SOURCES})
 target_link_libraries(unit_tests PRIVATE ortscope_core ${CMOCKA_LIBRARY})
 
+add_executable(api_windows helpers/api_windows.c)
+target_link_libraries(api_windows PRIVATE ortscope_core)
+
+add_executable(plain_app helpers/plain_app.c)
+target_include_directories(plain_app PRIVATE ../src)
+target_compile_definitions(plain_app PRIVATE _GNU_SOURCE)
+target_compile_options(plain_app PRIVATE -fno-sanitize=all)
+target_link_options(plain_app PRIVATE -fno-sanitize=all)
+target_link_libraries(plain_app PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
 add_library(faulty_ort MODULE helpers/faulty_ort.c)
 target_include_directories(faulty_ort PRIVATE ../src)
 target_link_libraries(faulty_ort PRIVATE ${CMAKE_DL_LIBS})

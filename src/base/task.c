@@ -11,14 +11,27 @@ osc_status osc_task_check(const osc_task *task, osc_error *err)
     return OSC_OK;
 }
 
+__attribute__((format(printf, 2, 0))) static void say(void (*listener)(const char *),
+                                                      const char *format, va_list args)
+{
+    char text[256];
+    vsnprintf(text, sizeof text, format, args);
+    if (listener)
+        listener(text);
+}
+
 void osc_task_progress(const osc_task *task, const char *format, ...)
 {
-    if (!task || !task->progress)
-        return;
-    char text[256];
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    say(task ? task->progress : NULL, format, args);
     va_end(args);
-    task->progress(text);
+}
+
+void osc_task_tell(const osc_task *task, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    say(task ? task->tell : NULL, format, args);
+    va_end(args);
 }

@@ -6,15 +6,17 @@
 
 #include <signal.h>
 
-/* Both members are optional, and so is the task itself. */
+/* The members are optional, and so is the task itself. */
 typedef struct {
     const volatile sig_atomic_t *cancelled;
     void (*progress)(const char *text);
+    void (*tell)(const char *text); /* a line that stays, on a terminal or not */
 } osc_task;
 
 /* Fails with OSC_CANCELLED once the task has been cancelled. */
 osc_status osc_task_check(const osc_task *task, osc_error *err);
 
 void osc_task_progress(const osc_task *task, const char *format, ...) OSC_PRINTF(2);
+void osc_task_tell(const osc_task *task, const char *format, ...) OSC_PRINTF(2);
 
 #endif

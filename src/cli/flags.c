@@ -16,8 +16,9 @@ enum {
     RUNTIMES = 4,
     EXPLAIN = 8,
     GENERATE = 16,
+    RECORD = 32,
     LIVE = PROFILE | GENERATE,
-    TRACES = LIVE | REPORT,
+    TRACES = LIVE | REPORT | RECORD,
     EVERY = 0xffff
 };
 
@@ -28,6 +29,8 @@ static const osc_command_entry commands[] = {
      SIZE_MAX, osc_command_report},
     {"generate", "MODEL|FOLDER", "Time to first token, tokens a second, prefill against decode",
      GENERATE, 1, 1, osc_command_generate},
+    {"record", "-- COMMAND...", "Profile an unmodified program, over a window of its runs", RECORD,
+     1, SIZE_MAX, osc_command_record},
     {"runtimes", "[install RELEASE...]", "List or fetch ONNX Runtime builds", RUNTIMES, 0, SIZE_MAX,
      osc_command_runtimes},
     {"explain", "[RULE|all]", "Say what a finding means", EXPLAIN, 0, 1, osc_command_explain},
@@ -82,6 +85,13 @@ static const flag flags[] = {
      "beams of a search node or a genai model"},
     {"--window", "A-B", GENERATE, osc_parse_window, OPTION(window),
      "profile only these new tokens; token 1 is the prefill"},
+    {"--window", "A-B", RECORD, osc_parse_window, OPTION(window),
+     "profile these runs, counted from 1"},
+    {"--after", "SECONDS", RECORD, osc_parse_delay, OPTION(after_ns),
+     "open the window this long after the start"},
+    {"--for", "SECONDS", RECORD, osc_parse_seconds, OPTION(for_ns), "keep it open this long"},
+    {"--signal", "USR1|USR2", RECORD, osc_parse_signal, OPTION(window_signal),
+     "open and close it whenever ortscope gets this signal"},
     {"--genai", "RELEASE|PATH", GENERATE, osc_parse_text, OPTION(genai),
      "the onnxruntime-genai to use"},
     {"--runs", "N", GENERATE, osc_parse_positive, OPTION(schedule.runs),
@@ -98,12 +108,12 @@ static const flag flags[] = {
      "requests in flight on the one session"},
     {"--timeout", "SECONDS", LIVE | RUNTIMES, osc_parse_seconds, AT(timeout_ns),
      "give up on a load or a run after this long (default 300)"},
-    {"--save-trace", "FILE", LIVE, osc_parse_text, OPTION(save_trace), "keep the profile"},
-    {"--model", "MODEL", REPORT, osc_parse_text, OPTION(model),
+    {"--save-trace", "FILE", LIVE | RECORD, osc_parse_text, OPTION(save_trace), "keep the profile"},
+    {"--model", "MODEL", REPORT | RECORD, osc_parse_text, OPTION(model),
      "the model that was profiled, for what its graph adds"},
     {"--fail-on", "SEVERITY", TRACES, osc_parse_severity, AT(fail_on),
      "exit 1 if a finding is at least info, medium or high"},
-    {"--select", "RUNS", PROFILE | REPORT, osc_parse_selection, OPTION(selection),
+    {"--select", "RUNS", PROFILE | REPORT | RECORD, osc_parse_selection, OPTION(selection),
      "the runs that count: steady (default), all, or A-B"},
     {"--by", "TABLES", TRACES, osc_parse_by, OPTION(screen.by),
      "finding, op, node, module, work, graph, run, ... or all"},
@@ -209,6 +219,11 @@ static osc_status settle(osc_invocation *call, osc_error *err)
         return OSC_FAIL(err, OSC_USAGE, "--runs must be at least --concurrency");
     if (command->bit == REPORT && options->screen.by == OSC_BY_INPUT)
         return OSC_FAIL(err, OSC_USAGE, "--by input: a trace does not hold its inputs");
+    if ((options->window.first > 0) + (options->after_ns || options->for_ns) +
+            (options->window_signal > 0) >
+        1)
+        return OSC_FAIL(err, OSC_USAGE,
+                        "give only one of --window, --after with --for, and --signal");
     bool has_media = options->images.len || options->audios.len;
     if ((options->prompt != NULL) + (options->prompt_ids.len > 0) +
             (options->prompt_tokens.len > 0) >
@@ -241,6 +256,8 @@ osc_status osc_parse_arguments(int argc, char **argv, osc_invocation *out, osc_e
             out->wants_version = true;
         else
             OSC_TRY(take_flag(out, &at, err));
+        /* The flags after a program's name are its own. */
+        flags_ended |= out->command && out->command->bit == RECORD && out->options.operands.len;
     }
     OSC_TRY(osc_arena_status(&out->arena, err));
     return out->wants_help || out->wants_version ? OSC_OK : settle(out, err);

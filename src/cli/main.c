@@ -62,6 +62,13 @@ static void show_progress(const char *text)
     osc_arena_free(&arena);
 }
 
+static void tell(const char *text)
+{
+    osc_arena arena = {0};
+    fprintf(stderr, "ortscope: %s\n", osc_printable(&arena, text, false));
+    osc_arena_free(&arena);
+}
+
 static osc_status print(const osc_buf *text, osc_error *err)
 {
     OSC_TRY(osc_arena_status(text->arena, err));
@@ -88,7 +95,7 @@ static osc_status deliver(osc_invocation *call, const osc_report *report, osc_er
                : print(&text, err);
 }
 
-static osc_status run(osc_invocation *call, bool *gate_failed, osc_error *err)
+static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
 {
     osc_buf text = {.arena = &call->arena};
     if (call->wants_version)
@@ -101,7 +108,8 @@ static osc_status run(osc_invocation *call, bool *gate_failed, osc_error *err)
         OSC_TRY(osc_file_check_writable(call->options.output, err));
 
     catch_signals();
-    osc_task task = {&caught_signal, is_capable_terminal(STDERR_FILENO) ? show_progress : NULL};
+    osc_task task = {&caught_signal, is_capable_terminal(STDERR_FILENO) ? show_progress : NULL,
+                     tell};
     const char *program = osc_real_path(&call->arena, "/proc/self/exe");
     osc_lab lab = {program ? program : "/proc/self/exe", call->timeout_ns, &task, .folder = NULL};
     osc_report report = {.command = call->command->name};
@@ -114,7 +122,8 @@ static osc_status run(osc_invocation *call, bool *gate_failed, osc_error *err)
         status = osc_arena_status(&report.arena, err);
     if (status == OSC_OK)
         status = deliver(call, &report, err);
-    *gate_failed = call->fail_on && report.worst >= call->fail_on;
+    bool gate_failed = call->fail_on && report.worst >= call->fail_on;
+    *exit_status = report.exit_status ? report.exit_status : gate_failed ? EXIT_GATE : EXIT_SUCCESS;
     osc_report_close(&report);
     return status;
 }
@@ -124,11 +133,11 @@ int main(int argc, char **argv)
     if (argc == 2 && osc_same(argv[1], OSC_WORKER_FLAG))
         return osc_worker_main();
     osc_invocation call;
-    bool gate_failed = false;
+    int exit_status = EXIT_SUCCESS;
     osc_error err;
     osc_status status = osc_parse_arguments(argc, argv, &call, &err);
     if (status == OSC_OK)
-        status = run(&call, &gate_failed, &err);
+        status = run(&call, &exit_status, &err);
     if (status != OSC_OK && !caught_signal) {
         bool plain = status == OSC_NO_MEMORY;
         fprintf(stderr, "ortscope: %s\n",
@@ -144,6 +153,6 @@ int main(int argc, char **argv)
         raise(caught_signal);
     }
     if (status == OSC_OK)
-        return gate_failed ? EXIT_GATE : EXIT_SUCCESS;
+        return exit_status;
     return status == OSC_USAGE ? EXIT_USAGE : EXIT_TROUBLE;
 }

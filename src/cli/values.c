@@ -7,6 +7,7 @@
 #include "views/views.h"
 #include "json/scan.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 enum { MOST_THREADS = 4096 };
@@ -99,6 +100,19 @@ PARSER(osc_parse_seconds)
     return osc_json_number(number, 9, ns) && *ns > 0 && *ns < INT64_MAX / 8
                ? OSC_OK
                : EXPECTED("a positive number of seconds, such as 2.5");
+}
+
+PARSER(osc_parse_delay)
+{
+    return osc_among(text, "0 0s") ? OSC_OK : osc_parse_seconds(arena, text, target, err);
+}
+
+PARSER(osc_parse_signal)
+{
+    *(int *)target = osc_among(text, "USR1 SIGUSR1 usr1")   ? SIGUSR1
+                     : osc_among(text, "USR2 SIGUSR2 usr2") ? SIGUSR2
+                                                            : 0;
+    return *(int *)target ? OSC_OK : EXPECTED("USR1 or USR2");
 }
 
 PARSER(osc_parse_level)
@@ -220,7 +234,7 @@ PARSER(osc_parse_window)
     const osc_selection *window = target;
     bool closed = osc_parse_selection(arena, text, target, err) == OSC_OK &&
                   window->kind == OSC_SELECT_RANGE && window->last <= INT32_MAX;
-    return closed ? OSC_OK : EXPECTED("a range of tokens counted from 1, such as 1000-1016");
+    return closed ? OSC_OK : EXPECTED("a range counted from 1, such as 1000-1016");
 }
 
 static osc_status parse_list(osc_arena *arena, const char *text, int64_t least, osc_ints *list,

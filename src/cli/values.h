@@ -17,6 +17,8 @@ osc_value_parser osc_parse_positive;  /* int64_t from 1 */
 osc_value_parser osc_parse_callers;   /* int64_t from 1, few enough to be threads */
 osc_value_parser osc_parse_threads;   /* int */
 osc_value_parser osc_parse_seconds;   /* int64_t nanoseconds */
+osc_value_parser osc_parse_delay;     /* the same, from 0 */
+osc_value_parser osc_parse_signal;    /* int */
 osc_value_parser osc_parse_level;     /* int */
 osc_value_parser osc_parse_dim;       /* osc_dims */
 osc_value_parser osc_parse_shape;     /* osc_feeds */

@@ -23,8 +23,10 @@ typedef struct {
     int64_t beams;
     const char *prompt, *genai;
     osc_texts images, audios;
-    osc_selection window; /* of tokens; `first` is 0 if there is none */
-    size_t max_events;    /* 0 for the usual limit */
+    osc_selection window; /* of tokens or runs; `first` is 0 if there is none */
+    int64_t after_ns, for_ns;
+    int window_signal;
+    size_t max_events; /* 0 for the usual limit */
     osc_screen screen;
 } osc_options;
 
@@ -32,6 +34,6 @@ typedef osc_status osc_command(const osc_options *options, osc_lab *lab, osc_rep
                                osc_error *err);
 
 osc_command osc_command_profile, osc_command_report, osc_command_runtimes, osc_command_explain,
-    osc_command_generate;
+    osc_command_generate, osc_command_record;
 
 #endif

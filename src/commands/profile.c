@@ -101,14 +101,7 @@ static osc_status apportion(job *j, osc_error *err)
     runs = fmin(fmax(runs, LEAST_PROFILED_RUNS), 0.9 * OSC_ORT_EVENT_CAP / events - 1);
     if (runs >= 1 || !path)
         OSC_TRY(record(j, (int64_t)fmax(runs, 0), &path, err));
-    if (j->options->save_trace) {
-        osc_str bytes;
-        OSC_TRY(osc_file_map(path, SIZE_MAX, &bytes, err));
-        osc_status status = osc_file_write(j->options->save_trace, bytes, err);
-        osc_file_unmap(bytes);
-        OSC_TRY(status);
-    }
-    return OSC_OK;
+    return j->options->save_trace ? osc_file_copy(path, j->options->save_trace, err) : OSC_OK;
 }
 
 static osc_status diagnose(job *j, osc_error *err)

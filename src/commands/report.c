@@ -1,14 +1,16 @@
 /* ortscope report: explains profiles that already exist. */
 #include "commands/study.h"
 
-static osc_status explain(osc_study *study, const osc_options *options, osc_lab *lab,
-                          osc_report *report, osc_error *err)
+osc_status osc_study_report(osc_study *study, const osc_options *options, const osc_task *task,
+                            osc_report *report, osc_error *err)
 {
+    if (options->screen.by == OSC_BY_INPUT)
+        return OSC_FAIL(err, OSC_USAGE, "--by input: a trace does not hold its inputs");
     if (options->model)
         OSC_TRY(osc_study_open_model(study, options->model, false, options, err));
     for (size_t i = 0; i < options->operands.len; i++) {
-        osc_task_progress(lab->task, "reading %s", options->operands.at[i]);
-        OSC_TRY(osc_study_read(study, options->operands.at[i], options, lab->task, err));
+        osc_task_progress(task, "reading %s", options->operands.at[i]);
+        OSC_TRY(osc_study_read(study, options->operands.at[i], options, task, err));
     }
     OSC_TRY(osc_study_analyse(study, &options->selection, NULL, err));
     size_t places = study->timeline->places.len, matched = study->facts.join.matched;
@@ -29,7 +31,7 @@ osc_status osc_command_report(const osc_options *options, osc_lab *lab, osc_repo
                               osc_error *err)
 {
     osc_study study = {0};
-    osc_status status = explain(&study, options, lab, report, err);
+    osc_status status = osc_study_report(&study, options, lab->task, report, err);
     osc_study_close(&study);
     return status;
 }

@@ -35,6 +35,10 @@ osc_view osc_study_view(osc_study *study, const osc_options *options, osc_report
 /* Adds every section that any trace has. */
 osc_status osc_study_add_views(const osc_study *study, const osc_view *view, osc_error *err);
 
+/* All of `ortscope report`, on what the study has read already and on the files in `options`. */
+osc_status osc_study_report(osc_study *study, const osc_options *options, const osc_task *task,
+                            osc_report *report, osc_error *err);
+
 void osc_study_close(osc_study *study);
 
 #endif

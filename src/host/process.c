@@ -25,7 +25,7 @@ static bool overridden(const char *entry, const char *const *added)
     return false;
 }
 
-static char *const *build_environment(osc_arena *arena, const char *const *added)
+char *const *osc_environment_with(osc_arena *arena, const char *const *added)
 {
     osc_texts entries = {0};
     for (char **entry = environ; *entry; entry++)
@@ -59,7 +59,7 @@ osc_status osc_process_start(const osc_process_spec *spec, osc_process *out, osc
 {
     *out = (osc_process){.channel = -1};
     osc_arena arena = {0};
-    char *const *env = build_environment(&arena, spec->env);
+    char *const *env = osc_environment_with(&arena, spec->env);
     int ends[2] = {-1, -1};
     pid_t parent = getpid(), pid = -1;
     if (!arena.failed &&

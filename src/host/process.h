@@ -35,6 +35,9 @@ bool osc_process_run(const osc_process_spec *spec, int64_t timeout_ns, const osc
 
 bool osc_program_exists(const char *name);
 
+/* This process's environment with NAME=VALUE entries added. Both lists end with NULL. */
+char *const *osc_environment_with(osc_arena *arena, const char *const *added);
+
 typedef enum {
     OSC_CHANNEL_OK,
     OSC_CHANNEL_CLOSED,

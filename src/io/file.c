@@ -1,6 +1,8 @@
 /* Whole-file operations on POSIX. */
 #include "io/file.h"
 
+#include "io/writer.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -22,7 +24,7 @@ osc_status osc_file_cannot_read(const char *path, int errno_value, osc_error *er
     return OSC_FAIL(err, OSC_BAD_INPUT, "%s: %s; %s", path, strerror(errno_value), advice);
 }
 
-static osc_status cannot_write(const char *path, int errno_value, osc_error *err)
+osc_status osc_file_cannot_write(const char *path, int errno_value, osc_error *err)
 {
     const char *advice = errno_value == ENOSPC || errno_value == EDQUOT
                              ? "free some space, or choose another place"
@@ -102,12 +104,12 @@ const char *osc_real_path(osc_arena *arena, const char *path)
     return realpath(path, resolved) ? osc_str_copy(arena, osc_str_of(resolved)) : NULL;
 }
 
-void osc_find_files(osc_arena *arena, const char *folder, const char *pattern, osc_texts *found)
+void osc_find_prefixed(osc_arena *arena, const char *prefix, const char *pattern, osc_texts *found)
 {
     osc_buf full = {.arena = arena};
-    for (const char *at = folder; *at; at++)
+    for (const char *at = prefix; *at; at++)
         osc_buf_printf(&full, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
-    osc_buf_printf(&full, "/%s", pattern);
+    osc_buf_text(&full, pattern);
     glob_t matches;
     if (glob(osc_buf_string(&full), 0, NULL, &matches) == 0)
         for (size_t i = 0; i < matches.gl_pathc; i++)
@@ -115,7 +117,12 @@ void osc_find_files(osc_arena *arena, const char *folder, const char *pattern, o
     globfree(&matches);
 }
 
-static bool is_special(const char *path)
+void osc_find_files(osc_arena *arena, const char *folder, const char *pattern, osc_texts *found)
+{
+    osc_find_prefixed(arena, osc_arena_printf(arena, "%s/", folder), pattern, found);
+}
+
+bool osc_is_special(const char *path)
 {
     struct stat info;
     return stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
@@ -124,67 +131,30 @@ static bool is_special(const char *path)
 osc_status osc_file_check_writable(const char *path, osc_error *err)
 {
     if (osc_is_folder(path))
-        return cannot_write(path, EISDIR, err);
+        return osc_file_cannot_write(path, EISDIR, err);
     osc_arena arena = {0};
-    const char *needed = is_special(path) ? path : osc_folder_of(&arena, path);
-    osc_status status = access(needed, W_OK) == 0 ? OSC_OK : cannot_write(path, errno, err);
+    const char *needed = osc_is_special(path) ? path : osc_folder_of(&arena, path);
+    osc_status status =
+        access(needed, W_OK) == 0 ? OSC_OK : osc_file_cannot_write(path, errno, err);
     osc_arena_free(&arena);
     return status;
 }
 
-/* Writes and closes `fd`. Returns 0 or an errno value. */
-static int write_all(int fd, osc_str bytes)
-{
-    int problem = 0;
-    while (bytes.len && !problem) {
-        ssize_t count = write(fd, bytes.at, bytes.len);
-        if (count >= 0)
-            bytes = (osc_str){bytes.at + count, bytes.len - (size_t)count};
-        else if (errno != EINTR)
-            problem = errno;
-    }
-    if (!problem && fsync(fd) != 0 && errno != EINVAL && errno != EROFS)
-        problem = errno;
-    return close(fd) != 0 && !problem ? errno : problem;
-}
-
-static int replace_file(osc_arena *arena, const char *path, osc_str bytes)
-{
-    /* A link keeps pointing at the file that is replaced. */
-    const char *real = osc_real_path(arena, path);
-    const char *target = real ? real : path;
-    const char *draft;
-    int fd, attempt = 0;
-    do {
-        draft = osc_arena_printf(arena, "%s/.ortscope-%ld-%d", osc_folder_of(arena, target),
-                                 (long)getpid(), attempt++);
-        fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (fd < 0 && errno == EEXIST);
-    if (fd < 0)
-        return errno;
-    struct stat old;
-    if (stat(target, &old) == 0)
-        fchmod(fd, old.st_mode & 0777);
-    int problem = write_all(fd, bytes);
-    if (!problem && rename(draft, target) != 0)
-        problem = errno;
-    if (problem)
-        unlink(draft);
-    return problem;
-}
-
 osc_status osc_file_write(const char *path, osc_str bytes, osc_error *err)
 {
-    int problem;
-    if (is_special(path)) {
-        int fd = open(path, O_WRONLY | O_CLOEXEC);
-        problem = fd < 0 ? errno : write_all(fd, bytes);
-    } else {
-        osc_arena arena = {0};
-        problem = replace_file(&arena, path, bytes);
-        osc_arena_free(&arena);
-    }
-    return problem ? cannot_write(path, problem, err) : OSC_OK;
+    osc_writer writer;
+    OSC_TRY(osc_writer_open(&writer, path, err));
+    osc_writer_add(&writer, bytes);
+    return osc_writer_finish(&writer, OSC_OK, err);
+}
+
+osc_status osc_file_copy(const char *from, const char *to, osc_error *err)
+{
+    osc_str bytes;
+    OSC_TRY(osc_file_map(from, SIZE_MAX, &bytes, err));
+    osc_status status = osc_file_write(to, bytes, err);
+    osc_file_unmap(bytes);
+    return status;
 }
 
 osc_status osc_folder_make(const char *path, osc_error *err)
@@ -192,14 +162,14 @@ osc_status osc_folder_make(const char *path, osc_error *err)
     char prefix[PATH_MAX];
     size_t len = strlen(path);
     if (len >= sizeof prefix)
-        return cannot_write(path, ENAMETOOLONG, err);
+        return osc_file_cannot_write(path, ENAMETOOLONG, err);
     for (size_t i = 1; i <= len; i++) {
         if (path[i] != '/' && path[i] != '\0')
             continue;
         memcpy(prefix, path, i);
         prefix[i] = '\0';
         if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
-            return cannot_write(prefix, errno, err);
+            return osc_file_cannot_write(prefix, errno, err);
     }
     return OSC_OK;
 }

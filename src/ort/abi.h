@@ -14,6 +14,7 @@ typedef struct OrtEnv OrtEnv;
 typedef struct OrtEpDevice OrtEpDevice;
 typedef struct OrtIoBinding OrtIoBinding;
 typedef struct OrtMemoryInfo OrtMemoryInfo;
+typedef struct OrtPrepackedWeightsContainer OrtPrepackedWeightsContainer;
 typedef struct OrtROCMProviderOptions OrtROCMProviderOptions;
 typedef struct OrtRunOptions OrtRunOptions;
 typedef struct OrtSession OrtSession;
@@ -39,6 +40,8 @@ typedef const char *const *osc_ort_names;
 typedef void (*osc_ort_logger)(void *, unsigned, const char *, const char *, const char *,
                                const char *);
 
+typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
+
 /* 13 stands for "13 or earlier", since no older release is supported. */
 /* clang-format off */
 #define OSC_ORT_CALLS(X) \
@@ -46,10 +49,16 @@ typedef void (*osc_ort_logger)(void *, unsigned, const char *, const char *, con
     X(4, 13, OrtStatus *, CreateEnvWithCustomLogger, osc_ort_logger, void *, unsigned, const char *, OrtEnv **) \
     X(6, 13, OrtStatus *, DisableTelemetryEvents, const OrtEnv *) \
     X(7, 13, OrtStatus *, CreateSession, const OrtEnv *, const char *, const OrtSessionOptions *, OrtSession **) \
+    X(8, 13, OrtStatus *, CreateSessionFromArray, const OrtEnv *, const void *, size_t, const OrtSessionOptions *, OrtSession **) \
     X(9, 13, OrtStatus *, Run, OrtSession *, const OrtRunOptions *, osc_ort_names, const OrtValue *const *, size_t, osc_ort_names, size_t, OrtValue **) \
     X(10, 13, OrtStatus *, CreateSessionOptions, OrtSessionOptions **) \
     X(11, 13, OrtStatus *, SetOptimizedModelFilePath, OrtSessionOptions *, const char *) \
+    X(12, 13, OrtStatus *, CloneSessionOptions, const OrtSessionOptions *, OrtSessionOptions **) \
+    X(13, 13, OrtStatus *, SetSessionExecutionMode, OrtSessionOptions *, unsigned) \
     X(14, 13, OrtStatus *, EnableProfiling, OrtSessionOptions *, const char *) \
+    X(15, 13, OrtStatus *, DisableProfiling, OrtSessionOptions *) \
+    X(17, 13, OrtStatus *, DisableMemPattern, OrtSessionOptions *) \
+    X(19, 13, OrtStatus *, DisableCpuMemArena, OrtSessionOptions *) \
     X(22, 13, OrtStatus *, SetSessionLogSeverityLevel, OrtSessionOptions *, int) \
     X(23, 13, OrtStatus *, SetSessionGraphOptimizationLevel, OrtSessionOptions *, unsigned) \
     X(24, 13, OrtStatus *, SetIntraOpNumThreads, OrtSessionOptions *, int) \
@@ -61,6 +70,7 @@ typedef void (*osc_ort_logger)(void *, unsigned, const char *, const char *, con
     X(36, 13, OrtStatus *, SessionGetInputName, const OrtSession *, size_t, OrtAllocator *, char **) \
     X(37, 13, OrtStatus *, SessionGetOutputName, const OrtSession *, size_t, OrtAllocator *, char **) \
     X(39, 13, OrtStatus *, CreateRunOptions, OrtRunOptions **) \
+    X(43, 13, OrtStatus *, RunOptionsGetRunLogVerbosityLevel, const OrtRunOptions *, int *) \
     X(48, 13, OrtStatus *, CreateTensorAsOrtValue, OrtAllocator *, const int64_t *, size_t, unsigned, OrtValue **) \
     X(51, 13, OrtStatus *, GetTensorMutableData, OrtValue *, void **) \
     X(52, 13, OrtStatus *, FillStringTensor, OrtValue *, osc_ort_names, size_t) \
@@ -97,6 +107,9 @@ typedef void (*osc_ort_logger)(void *, unsigned, const char *, const char *, con
     X(138, 13, OrtStatus *, BindOutputToDevice, OrtIoBinding *, const char *, const OrtMemoryInfo *) \
     X(140, 13, OrtStatus *, GetBoundOutputValues, const OrtIoBinding *, OrtAllocator *, OrtValue ***, size_t *) \
     X(142, 13, void, ClearBoundOutputs, OrtIoBinding *) \
+    X(146, 13, OrtStatus *, SessionGetProfilingStartTimeNs, const OrtSession *, uint64_t *) \
+    X(168, 13, OrtStatus *, CreateSessionWithPrepackedWeightsContainer, const OrtEnv *, const char *, const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **) \
+    X(169, 13, OrtStatus *, CreateSessionFromArrayWithPrepackedWeightsContainer, const OrtEnv *, const void *, size_t, const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **) \
     X(170, 13, OrtStatus *, SessionOptionsAppendExecutionProvider_TensorRT_V2, OrtSessionOptions *, const OrtTensorRTProviderOptionsV2 *) \
     X(171, 13, OrtStatus *, CreateTensorRTProviderOptions, OrtTensorRTProviderOptionsV2 **) \
     X(172, 13, OrtStatus *, UpdateTensorRTProviderOptions, OrtTensorRTProviderOptionsV2 *, osc_ort_names, osc_ort_names, size_t) \
@@ -107,6 +120,7 @@ typedef void (*osc_ort_logger)(void *, unsigned, const char *, const char *, con
     X(205, 13, OrtStatus *, CreateCUDAProviderOptions, OrtCUDAProviderOptionsV2 **) \
     X(206, 13, OrtStatus *, UpdateCUDAProviderOptions, OrtCUDAProviderOptionsV2 *, osc_ort_names, osc_ort_names, size_t) \
     X(208, 13, void, ReleaseCUDAProviderOptions, OrtCUDAProviderOptionsV2 *) \
+    X(210, 13, OrtStatus *, AddExternalInitializers, OrtSessionOptions *, osc_ort_names, const OrtValue *const *, size_t) \
     X(216, 13, OrtStatus *, SessionOptionsAppendExecutionProvider, OrtSessionOptions *, const char *, osc_ort_names, osc_ort_names, size_t) \
     X(239, 15, OrtStatus *, SessionOptionsAppendExecutionProvider_Dnnl, OrtSessionOptions *, const OrtDnnlProviderOptions *) \
     X(240, 15, OrtStatus *, CreateDnnlProviderOptions, OrtDnnlProviderOptions **) \
@@ -116,6 +130,8 @@ typedef void (*osc_ort_logger)(void *, unsigned, const char *, const char *, con
     X(255, 16, OrtStatus *, CreateROCMProviderOptions, OrtROCMProviderOptions **) \
     X(256, 16, OrtStatus *, UpdateROCMProviderOptions, OrtROCMProviderOptions *, osc_ort_names, osc_ort_names, size_t) \
     X(258, 16, void, ReleaseROCMProviderOptions, OrtROCMProviderOptions *) \
+    X(260, 16, OrtStatus *, RunAsync, OrtSession *, const OrtRunOptions *, osc_ort_names, const OrtValue *const *, size_t, osc_ort_names, size_t, OrtValue **, osc_ort_callback, void *) \
+    X(279, 18, OrtStatus *, AddExternalInitializersFromFilesInMemory, OrtSessionOptions *, osc_ort_names, char *const *, const size_t *, size_t) \
     X(301, 22, OrtStatus *, RegisterExecutionProviderLibrary, OrtEnv *, const char *, const char *) \
     X(303, 22, OrtStatus *, GetEpDevices, const OrtEnv *, const OrtEpDevice *const **, size_t *) \
     X(304, 22, OrtStatus *, SessionOptionsAppendExecutionProvider_V2, OrtSessionOptions *, OrtEnv *, const OrtEpDevice *const *, size_t, osc_ort_names, osc_ort_names, size_t) \

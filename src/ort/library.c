@@ -6,13 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef void (*any_call)(void);
-
-typedef struct {
-    const any_call *(*GetApi)(uint32_t version);
-    const char *(*GetVersionString)(void);
-} api_base;
-
 osc_status osc_ort_load(const char *path, osc_ort *out, osc_error *err)
 {
     /* From 1.24 ORT looks for its providers beside the path it was opened by, links unresolved. */
@@ -23,16 +16,20 @@ osc_status osc_ort_load(const char *path, osc_ort *out, osc_error *err)
     void *symbol = dlsym(library, "OrtGetApiBase");
     if (!symbol)
         return OSC_FAIL(err, OSC_RUNTIME, "is not ONNX Runtime's C library (no OrtGetApiBase)");
-    const api_base *(*get_base)(void);
+    const osc_ort_base *(*get_base)(void);
     memcpy(&get_base, &symbol, sizeof symbol);
-    const api_base *base = get_base();
+    return osc_ort_bind(get_base(), out, err);
+}
+
+osc_status osc_ort_bind(const osc_ort_base *base, osc_ort *out, osc_error *err)
+{
 
     *out = (osc_ort){.version = base->GetVersionString()};
     char *minor_at;
     long major = strtol(out->version, &minor_at, 10);
     out->api = major > 1 ? INT_MAX : *minor_at ? (int)strtol(minor_at + 1, NULL, 10) : 0;
     /* Every accepted version gives the same table, and a refused one prints on stderr. */
-    const any_call *table =
+    const osc_ort_call *table =
         out->api >= OSC_ORT_OLDEST_API ? base->GetApi(OSC_ORT_OLDEST_API) : NULL;
     if (!table)
         return OSC_FAIL(err, OSC_RUNTIME, "is ONNX Runtime %s, and the oldest supported is 1.%d",

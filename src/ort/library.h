@@ -17,6 +17,16 @@ typedef struct {
 #undef OSC_ORT_MEMBER
 } osc_ort;
 
+/* What OrtGetApiBase returns. */
+typedef void (*osc_ort_call)(void);
+typedef struct {
+    const osc_ort_call *(*GetApi)(uint32_t version);
+    const char *(*GetVersionString)(void);
+} osc_ort_base;
+
+/* Both fail with a phrase to put after the library's name. */
+osc_status osc_ort_bind(const osc_ort_base *base, osc_ort *out, osc_error *err);
+
 /* The library stays loaded for the life of the process. */
 osc_status osc_ort_load(const char *path, osc_ort *out, osc_error *err);
 

@@ -1,29 +1,14 @@
 /* JSON: one object, with one row of a list on each line. */
 #include "render/render.h"
 
-static void add_string(osc_buf *out, const char *text)
-{
-    osc_buf_text(out, "\"");
-    for (osc_str rest = osc_str_of(text); rest.len;) {
-        size_t bytes;
-        uint32_t code = osc_utf8_decode(rest, &bytes);
-        if (code == '"' || code == '\\')
-            osc_buf_printf(out, "\\%c", (char)code);
-        else if (code == OSC_NOT_UTF8 || code < 0x20 || (code >= 0x7f && code < 0xa0))
-            osc_buf_printf(out, "\\u%04x", code == OSC_NOT_UTF8 ? 0xfffd : code);
-        else
-            osc_buf_add(out, rest.at, bytes);
-        rest = (osc_str){rest.at + bytes, rest.len - bytes};
-    }
-    osc_buf_text(out, "\"");
-}
+#include "json/write.h"
 
 static void add_strings(osc_buf *out, const osc_texts *list)
 {
     osc_buf_text(out, "[");
     for (size_t i = 0; i < list->len; i++) {
         osc_buf_text(out, i ? ", " : "");
-        add_string(out, list->at[i]);
+        osc_json_write_string(out, list->at[i]);
     }
     osc_buf_text(out, "]");
 }
@@ -34,10 +19,10 @@ static void add_row(osc_buf *out, const osc_table *table, size_t row)
     for (size_t column = 0; column < table->columns.len; column++) {
         const osc_cell *cell = osc_table_cell(table, row, column);
         osc_buf_text(out, column ? ", " : "");
-        add_string(out, table->columns.at[column]);
+        osc_json_write_string(out, table->columns.at[column]);
         osc_buf_text(out, ": ");
         if (cell->kind == OSC_CELL_TEXT && cell->text)
-            add_string(out, cell->text);
+            osc_json_write_string(out, cell->text);
         else if (cell->kind == OSC_CELL_LIST)
             add_strings(out, cell->list);
         else if (!osc_cell_for_programs(out, cell))
@@ -50,7 +35,7 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
 {
     (void)style;
     osc_buf_printf(out, "{\n  \"schema\": %d,\n  \"command\": ", OSC_SCHEMA);
-    add_string(out, report->command);
+    osc_json_write_string(out, report->command);
     for (size_t i = 0; i < report->tables.len; i++) {
         const osc_table *table = report->tables.at[i];
         if (table->kind == OSC_TABLE_SCREEN)

@@ -11,6 +11,22 @@ osc_status osc_lab_path(osc_lab *lab, const char *suffix, const char **out, osc_
     return osc_arena_status(&lab->arena, err);
 }
 
+osc_status osc_lab_private_file(osc_lab *lab, const char *name, const char **out, osc_error *err)
+{
+    /* In the build tree, and in an installation. */
+    static const char *const places[] = {"lib", "../" OSC_LIBDIR};
+    const char *folder = osc_folder_of(&lab->arena, lab->program), *path = NULL;
+    for (size_t i = 0; i < OSC_COUNT_OF(places); i++) {
+        path = osc_arena_printf(&lab->arena, "%s/%s/ortscope/%s", folder, places[i], name);
+        if ((*out = osc_real_path(&lab->arena, path)))
+            return OSC_OK;
+    }
+    return OSC_FAIL(err, OSC_RUNTIME,
+                    "%s is missing; install ortscope with `make install` or pip, not by copying "
+                    "the program alone",
+                    path);
+}
+
 const char *osc_lab_last_words(osc_lab *lab, const char *log_path)
 {
     enum { MOST_BYTES = 400 };

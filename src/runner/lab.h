@@ -18,6 +18,9 @@ typedef struct {
 /* A fresh path in the temporary folder, which is created on first use. */
 osc_status osc_lab_path(osc_lab *lab, const char *suffix, const char **out, osc_error *err);
 
+/* A file that is installed with the program, such as a library of ours. */
+osc_status osc_lab_private_file(osc_lab *lab, const char *name, const char **out, osc_error *err);
+
 /* The last lines of a tool's output as one line, for a message. Empty if there are none. */
 const char *osc_lab_last_words(osc_lab *lab, const char *log_path);
 

@@ -1,0 +1,67 @@
+"""Put first on PYTHONPATH by `ortscope record`: hooks onnxruntime when a program imports it."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+
+
+def _hook(ort: ModuleType) -> None:
+    import ctypes
+
+    import _ortscope_door
+
+    library = ctypes.CDLL(os.path.join(os.path.dirname(_HERE), "libortscope_capture.so"))
+    door = _ortscope_door.Door(library)
+    door.hook(ort)
+    library.ortscope_door_python()
+    leave = os._exit
+
+    # The children of multiprocessing end this way, which skips atexit.
+    def close_and_leave(status: int) -> Any:
+        door.c.close()
+        leave(status)
+
+    os._exit = close_and_leave
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "onnxruntime":
+            return None
+        specs = (
+            finder.find_spec(name, path, target)
+            for finder in sys.meta_path
+            if finder is not self and hasattr(finder, "find_spec")
+        )
+        spec: Any = next(filter(None, specs), None)
+        if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            execute = spec.loader.exec_module
+
+            def execute_and_hook(module: ModuleType) -> None:
+                execute(module)
+                if hasattr(module, "InferenceSession"):
+                    _hook(module)
+
+            spec.loader.exec_module = execute_and_hook
+        return spec
+
+
+def _run_the_hidden_one() -> None:
+    """The environment may have a sitecustomize of its own."""
+    others = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
+    if spec and spec.loader:
+        from importlib.util import module_from_spec
+
+        sys.modules["sitecustomize"] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+sys.meta_path.insert(0, _Finder())
+_run_the_hidden_one()

@@ -1,0 +1,89 @@
+/* The three ways to run a native session. */
+#include "capture/native.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    osc_ticket ticket;
+    OrtSession *session;
+    const OrtRunOptions *options;
+    OrtRunOptions *made; /* because the application passed none */
+    osc_ort_callback callback;
+    void *context;
+} call;
+
+static void begin(call *c, OrtSession *session, const OrtRunOptions *options, bool asynchronous)
+{
+    char *own_prefix = osc_native_prefix(options);
+    ortscope_door_enter(&c->ticket, osc_native_session(session), options, own_prefix, asynchronous);
+    free(own_prefix);
+    c->session = c->ticket.twin ? c->ticket.twin : session;
+    c->made = NULL;
+    if (c->ticket.prefix && !options)
+        osc_real_succeeds(osc_real.CreateRunOptions(&c->made));
+    c->options = options ? options : c->made;
+    if (c->ticket.prefix && c->options)
+        osc_real_succeeds(
+            osc_real.RunOptionsEnableProfiling((OrtRunOptions *)c->options, c->ticket.prefix));
+}
+
+static OrtStatus *end(call *c, OrtStatus *status)
+{
+    if (c->made)
+        osc_real.ReleaseRunOptions(c->made);
+    else if (c->ticket.prefix && c->options)
+        osc_real_succeeds(osc_real.RunOptionsDisableProfiling((OrtRunOptions *)c->options));
+    ortscope_door_leave(&c->ticket);
+    return status;
+}
+
+OrtStatus *osc_wrapped_Run(OrtSession *session, const OrtRunOptions *options,
+                           osc_ort_names input_names, const OrtValue *const *inputs,
+                           size_t input_count, osc_ort_names output_names, size_t output_count,
+                           OrtValue **outputs)
+{
+    call c;
+    begin(&c, session, options, false);
+    return end(&c, osc_real.Run(c.session, c.options, input_names, inputs, input_count,
+                                output_names, output_count, outputs));
+}
+
+/* A binding holds only names and values, so it serves a twin too. */
+OrtStatus *osc_wrapped_RunWithBinding(OrtSession *session, const OrtRunOptions *options,
+                                      const OrtIoBinding *binding)
+{
+    call c;
+    begin(&c, session, options, false);
+    return end(&c, osc_real.RunWithBinding(c.session, c.options, binding));
+}
+
+static void on_done(void *context, OrtValue **outputs, size_t count, OrtStatus *status)
+{
+    call *c = context;
+    osc_ort_callback callback = c->callback;
+    void *theirs = c->context;
+    end(c, status);
+    free(c);
+    callback(theirs, outputs, count, status);
+}
+
+OrtStatus *osc_wrapped_RunAsync(OrtSession *session, const OrtRunOptions *options,
+                                osc_ort_names input_names, const OrtValue *const *inputs,
+                                size_t input_count, osc_ort_names output_names, size_t output_count,
+                                OrtValue **outputs, osc_ort_callback callback, void *context)
+{
+    call *c = malloc(sizeof *c);
+    if (!c)
+        return osc_real.RunAsync(session, options, input_names, inputs, input_count, output_names,
+                                 output_count, outputs, callback, context);
+    c->callback = callback;
+    c->context = context;
+    begin(c, session, options, true);
+    OrtStatus *status = osc_real.RunAsync(c->session, c->options, input_names, inputs, input_count,
+                                          output_names, output_count, outputs, on_done, c);
+    if (status) {
+        end(c, status);
+        free(c);
+    }
+    return status;
+}

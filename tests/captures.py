@@ -1,0 +1,40 @@
+"""A model whose runs can be told apart in a trace, and an independent reading of captures."""
+
+import json
+
+import onnx
+from onnx import TensorProto, helper
+
+OLD, NEW = "1.24.3", "1.31.1"
+
+
+def numbered_model(path):
+    """Run n is given n elements."""
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n"]) for name in "xy")
+    nodes = [helper.make_node("Neg", ["x"], ["t"], "first"), helper.make_node("Exp", ["t"], ["y"])]
+    graph = helper.make_graph(nodes, "numbered", [x], [y])
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), path
+    )
+    return path
+
+
+def numbers_by_label(path):
+    found, labels = {}, {}
+    events = json.loads(path.read_text())
+    for event in events:
+        if event["name"] == "process_name":
+            labels[event["pid"]] = event["args"]["name"]
+        elif event["name"] == "first_kernel_time":
+            size = event["args"]["input_type_shape"][0]["float"][0]
+            found.setdefault(labels.get(event["pid"]), []).append(size)
+    assert sum(e["name"] == "model_run" for e in events) == sum(map(len, found.values()))
+    return found
+
+
+def numbers(path):
+    return sorted(number for each in numbers_by_label(path).values() for number in each)
+
+
+def span(first, last):
+    return list(range(first, last + 1))
