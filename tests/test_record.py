@@ -109,7 +109,13 @@ def test_events_survive_the_programs_death(release, number, model, record):
 
 
 def test_events_survive_our_own_death(model):
-    command = python("run(load(), 1, 9); os.kill(os.getppid(), 9)")
+    script = f"""
+    run(load(), 1, 9)
+    parent = os.getppid()
+    assert os.path.samefile(f"/proc/{{parent}}/exe", {str(BINARY)!r})
+    os.kill(parent, 9)
+    """
+    command = python(script)
     run("record", "--save-trace", "t.json", "--", *command, status=-9)
     assert report("t.json.partial")["trace"]["runs"] == 9
     fails("record", "--save-trace", "t.json", "--", "true", saying=["left from another recording"])

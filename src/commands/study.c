@@ -2,6 +2,7 @@
 #include "commands/study.h"
 
 #include "import/profile.h"
+#include "import/spool.h"
 #include "io/file.h"
 #include "onnx/model.h"
 #include "onnx/subnormal.h"
@@ -47,13 +48,29 @@ bool osc_study_has_subnormals(const osc_study *study)
     return false;
 }
 
+/* What a recording left behind when it was killed. */
+static osc_status read_spool(osc_study *study, const char *spool, const osc_import_options *how,
+                             osc_error *err)
+{
+    const char *folder;
+    OSC_TRY(osc_folder_make_temporary(&study->arena, NULL, &folder, err));
+    const char *path = osc_arena_printf(&study->arena, "%s/trace.json", folder);
+    osc_status status = osc_spool_merge(spool, &(osc_merge_options){.task = how->task}, path, err);
+    if (status == OSC_OK)
+        status = osc_import_profile(study->trace, path, how, err);
+    osc_folder_remove(folder);
+    return status;
+}
+
 osc_status osc_study_read(osc_study *study, const char *path, const osc_options *options,
                           const osc_task *task, osc_error *err)
 {
     if (!study->trace && !(study->trace = osc_trace_create()))
         return OSC_FAIL_MEMORY(err);
-    osc_import_options limits = {.max_events = options->max_events, .task = task};
-    return osc_import_profile(study->trace, path, &limits, err);
+    
+    bool is_spool = osc_is_spool(path);
+    osc_import_options how = {options->max_events, task, is_spool ? path : NULL};
+    return is_spool ? read_spool(study, path, &how, err) : osc_import_profile(study->trace, path, &how, err);
 }
 
 osc_status osc_study_analyse(osc_study *study, const osc_selection *selection, const osc_live *live,
