@@ -53,6 +53,7 @@ add_executable(ortscope  ${CLI_SOURCES})
 target_link_libraries(ortscope PRIVATE ortscope_core)
 
 include(cmake/libraries.cmake)
+include(cmake/install.cmake)
 
 include(cmake/capture.cmake)
 

@@ -1,15 +1,19 @@
 # Entry points. CMake does the building; scripts/setup.sh installs what each target lacks.
 BUILD ?= build
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON := build/venv/bin/python
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all demo test sanitize lint format bench clean
+.PHONY: all install demo test sanitize lint format bench clean
 
 all:
 	@scripts/setup.sh build
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) --log-level=WARNING >/dev/null
 	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD) -j $(JOBS)
+
+install: all
+	DESTDIR="$(DESTDIR)" cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 demo:
 	@scripts/setup.sh demo

@@ -78,7 +78,8 @@ ORTSCOPE_API ortscope_status ortscope_window_end(ortscope_window *window, ortsco
 ORTSCOPE_API ortscope_status ortscope_trace_open(const char *path, ortscope_trace **out,
                                                  ortscope_error *err);
 
-/* Writes the trace's file to `path`, atomically. */
+/* Writes the trace's file to `path`, atomically. That file may have been removed since it was
+ * opened, but must not have been a pipe. */
 ORTSCOPE_API ortscope_status ortscope_trace_save(const ortscope_trace *trace, const char *path,
                                                  ortscope_error *err);
 
@@ -90,7 +91,7 @@ typedef struct {
     const char *model;  /* as --model: the file that was profiled */
     const char *select; /* as --select: "steady", "all" or "A-B" */
     const char *by;     /* as --by: the tables that text, Markdown and CSV show */
-    size_t top;         /* as --top */
+    size_t top;         /* as --top, with SIZE_MAX for all */
 } ortscope_report_options;
 
 /* Analyses a trace, as `ortscope report` does. `options` may be NULL. The report needs nothing of

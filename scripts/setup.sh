@@ -64,6 +64,8 @@ conda_environment() {
     exit 1
 }
 
+fetch_ort_header() { conda_environment build/ort-header --no-deps 'onnxruntime-cpp=1.24.2=*_cpu'; }
+
 # genai's model builder needs a newer transformers than the exports do, and shares their PyTorch.
 make_genai_builder() {
     [ ! -e build/genai-builder/.complete ] || return 0
@@ -87,6 +89,9 @@ elif [ "$target" != build ]; then
     need python3-venv has_python ensurepip
     need npm has_program npm
     need libcmocka-dev has_header cmocka.h
+    need git has_program git
+    need pkg-config has_program pkg-config
+    want locales test -e /usr/share/i18n/locales/de_DE
     want libvulkan1 has_vulkan
     want chromium-common has_swiftshader
     want chromium has_program chromium
@@ -98,10 +103,14 @@ fi
 install_packages
 
 case $target in
-test) make_venv ;;
+test)
+    make_venv
+    # Without it, the tests that compile against ONNX Runtime's own header are skipped.
+    if has_program micromamba || has_program mamba || has_program conda; then fetch_ort_header; fi
+    ;;
 lint)
     make_venv
-    conda_environment build/ort-header --no-deps 'onnxruntime-cpp=1.24.2=*_cpu'
+    fetch_ort_header
     ;;
 bench)
     make_venv

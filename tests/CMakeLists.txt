@@ -24,3 +24,15 @@ set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
 
 add_executable(bare_loop ../bench/bare_loop.c)
 target_link_libraries(bare_loop PRIVATE ortscope_core)
+
+add_executable(api_reader helpers/api_reader.c)
+target_link_libraries(api_reader PRIVATE ortscope_shared)
+
+# Compiled here for the warnings and the linter. tests/test_install.py links and runs it.
+set(ORT_HEADERS ${PROJECT_SOURCE_DIR}/build/ort-header/include/onnxruntime/core/session)
+if(EXISTS ${ORT_HEADERS})
+  add_library(example_window OBJECT ../examples/window.c)
+  target_include_directories(example_window SYSTEM PRIVATE ${ORT_HEADERS})
+  target_link_libraries(example_window PRIVATE ortscope_shared)
+  target_compile_options(example_window PRIVATE -Wall -Wextra $<$<BOOL:${ORTSCOPE_STRICT}>:-Werror>)
+endif()

@@ -1,1 +1,38 @@
-"""Shows why an ONNX model is slow in ONNX Runtime."""
+"""Shows why an ONNX model is slow in ONNX Runtime.
+
+Each function runs the command of its name and returns its JSON as objects:
+
+    result = ortscope.profile("model.onnx", dim={"batch": 8}, threads=4)
+    print(result.latency.median_us, result.ops[0].op)
+"""
+
+from ._commands import (
+    Error,
+    GateError,
+    explain,
+    generate,
+    profile,
+    record,
+    report,
+    run,
+    runtimes,
+    text,
+)
+from ._result import Result
+from ._window import Window, window
+
+__all__ = [
+    "Error",
+    "GateError",
+    "Result",
+    "Window",
+    "explain",
+    "generate",
+    "profile",
+    "record",
+    "report",
+    "run",
+    "runtimes",
+    "text",
+    "window",
+]

@@ -2,7 +2,7 @@
 #include "cli/flags.h"
 
 #include "base/units.h"
-#include "cli/values.h"
+#include "commands/values.h"
 #include "io/file.h"
 #include "measure/provider.h"
 
@@ -217,8 +217,6 @@ static osc_status settle(osc_invocation *call, osc_error *err)
         return OSC_FAIL(err, OSC_USAGE, "-o and --save-trace name the same file");
     if (options->schedule.runs && options->schedule.runs < options->schedule.concurrency)
         return OSC_FAIL(err, OSC_USAGE, "--runs must be at least --concurrency");
-    if (command->bit == REPORT && options->screen.by == OSC_BY_INPUT)
-        return OSC_FAIL(err, OSC_USAGE, "--by input: a trace does not hold its inputs");
     if ((options->window.first > 0) + (options->after_ns || options->for_ns) +
             (options->window_signal > 0) >
         1)

@@ -9,14 +9,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum {
-    EXIT_GATE = 1,
-    EXIT_USAGE = 2,
-    EXIT_TROUBLE = 3,
-    USUAL_WIDTH = 100,
-    NARROWEST = 60,
-    WIDEST = 160
-};
+enum { EXIT_GATE = 1, EXIT_USAGE = 2, EXIT_TROUBLE = 3, NARROWEST = 60, WIDEST = 160 };
 
 static volatile sig_atomic_t caught_signal;
 
@@ -44,7 +37,7 @@ static size_t terminal_width(int fd)
 {
     struct winsize size;
     if (ioctl(fd, TIOCGWINSZ, &size) != 0 || !size.ws_col)
-        return USUAL_WIDTH;
+        return OSC_USUAL_WIDTH;
     return OSC_MIN(OSC_MAX(size.ws_col, NARROWEST), WIDEST);
 }
 
@@ -82,7 +75,7 @@ static osc_status deliver(osc_invocation *call, const osc_report *report, osc_er
 {
     const char *no_colour = getenv("NO_COLOR");
     bool to_terminal = !call->options.output && is_capable_terminal(STDOUT_FILENO);
-    osc_style style = {to_terminal ? terminal_width(STDOUT_FILENO) : USUAL_WIDTH,
+    osc_style style = {to_terminal ? terminal_width(STDOUT_FILENO) : OSC_USUAL_WIDTH,
                        to_terminal && !(no_colour && *no_colour)};
     osc_buf text = {.arena = &call->arena};
     call->format->render(report, &style, &text);

@@ -4,6 +4,9 @@
 
 #include "report/report.h"
 
+/* For output that goes to no terminal. */
+enum { OSC_USUAL_WIDTH = 100 };
+
 typedef struct {
     size_t width; /* of the terminal, in columns */
     bool colour;

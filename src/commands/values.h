@@ -1,6 +1,6 @@
 /* Parsers for the values of flags. Each stores into `target`, or says in `err` what it expected. */
-#ifndef OSC_CLI_VALUES_H
-#define OSC_CLI_VALUES_H
+#ifndef OSC_COMMANDS_VALUES_H
+#define OSC_COMMANDS_VALUES_H
 
 #include "base/arena.h"
 

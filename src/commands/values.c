@@ -1,5 +1,5 @@
 /* Parses the values of flags. */
-#include "cli/values.h"
+#include "commands/values.h"
 
 #include "base/units.h"
 #include "io/file.h"

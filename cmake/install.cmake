@@ -1,0 +1,35 @@
+# Installation. Each part finds the others by relative paths, so the whole can be moved.
+# The component `runtime` is what a Python wheel holds.
+include(CMakePackageConfigHelpers)
+set(PACKAGE_DIR ${CMAKE_INSTALL_LIBDIR}/cmake/ortscope)
+
+install(TARGETS ortscope RUNTIME COMPONENT runtime)
+file(MAKE_DIRECTORY ${PRIVATE_DIR})
+install(DIRECTORY ${PRIVATE_DIR}/ DESTINATION ${CMAKE_INSTALL_LIBDIR}/ortscope COMPONENT runtime
+        PATTERN __pycache__ EXCLUDE)
+install(FILES web/ortscope-capture.js DESTINATION ${CMAKE_INSTALL_DATADIR}/ortscope
+        COMPONENT runtime)
+
+set_target_properties(ortscope_shared PROPERTIES EXPORT_NAME ortscope)
+set_target_properties(ortscope_static PROPERTIES EXPORT_NAME static)
+install(TARGETS ortscope_shared EXPORT ortscope-targets
+        LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS ortscope_static EXPORT ortscope-static-targets ARCHIVE COMPONENT development
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(FILES include/ortscope.h TYPE INCLUDE COMPONENT development)
+
+foreach(targets ortscope-targets ortscope-static-targets)
+  install(EXPORT ${targets} NAMESPACE ortscope:: DESTINATION ${PACKAGE_DIR} COMPONENT development)
+endforeach()
+write_basic_package_version_file(ortscope-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/ortscope-config.cmake ${CMAKE_BINARY_DIR}/ortscope-config-version.cmake
+        DESTINATION ${PACKAGE_DIR} COMPONENT development)
+
+file(RELATIVE_PATH PC_INCLUDE_DIR ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+if(ZSTD_LIBRARY IN_LIST CORE_LIBRARIES)
+  set(PC_ZSTD -lzstd)
+endif()
+configure_file(cmake/ortscope.pc.in ortscope.pc @ONLY)
+install(FILES ${CMAKE_BINARY_DIR}/ortscope.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+        COMPONENT development)

@@ -1,0 +1,118 @@
+"""The commands as functions. Keywords are flags: `opt_level="basic"` is `--opt-level basic`."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Union
+
+from ._flags import spell, word
+from ._launch import launch
+from ._result import Result, parse
+
+StrPath = Union[str, os.PathLike[str]]
+
+_GATE_FAILED = 1
+
+
+class Error(Exception):
+    """A command failed. `status` is 2 for wrong usage, 3 for bad input or a runtime failure."""
+
+    status: int
+
+
+class GateError(Error):
+    """A gate such as `fail_on` failed. `output` is what the function would have returned."""
+
+    output: Result | str
+
+
+def _failure(done: subprocess.CompletedProcess[str], otherwise: str) -> Error:
+    if done.returncode < 0:
+        otherwise = f"ortscope was ended by signal {-done.returncode}"
+    error = Error(done.stderr.strip().removeprefix("ortscope: ") or otherwise)
+    error.status = done.returncode
+    return error
+
+
+def _call(
+    command: str, operands: Sequence[object], flags: Mapping[str, object], capture: bool = True
+) -> subprocess.CompletedProcess[str]:
+    return launch([command, *spell(flags), "--", *map(word, operands)], capture)
+
+
+def _check(done: subprocess.CompletedProcess[str], output: Result | str) -> None:
+    if done.returncode == _GATE_FAILED:
+        error = GateError("the gate failed; this exception's `output` has the report")
+        error.status, error.output = done.returncode, output
+        raise error
+    if done.returncode:
+        raise _failure(done, f"ortscope ended with status {done.returncode}")
+
+
+def _as_json(flags: Mapping[str, object]) -> dict[str, object]:
+    if "format" in flags or "output" in flags:
+        raise TypeError("this returns objects; for `format` and `output`, use ortscope.text()")
+    return {"format": "json", **flags}
+
+
+def text(command: str, *operands: StrPath, **flags: object) -> str:
+    """Runs any command, and returns what it prints, in whichever `format`."""
+    done = _call(command, operands, flags)
+    _check(done, done.stdout)
+    return done.stdout
+
+
+def run(command: str, *operands: StrPath, **flags: object) -> Result:
+    """Runs any command but `record`, and returns its JSON."""
+    done = _call(command, operands, _as_json(flags))
+    result = parse(done.stdout) if done.returncode in (0, _GATE_FAILED) else Result()
+    _check(done, result)
+    return result
+
+
+def profile(model: StrPath, **flags: object) -> Result:
+    """Measures a model, and shows where its time goes."""
+    return run("profile", model, **flags)
+
+
+def report(*files: StrPath, **flags: object) -> Result:
+    """The same, from profiles and logs that exist."""
+    return run("report", *files, **flags)
+
+
+def generate(model: StrPath, **flags: object) -> Result:
+    """Time to first token, tokens a second, and prefill against decode."""
+    return run("generate", model, **flags)
+
+
+def runtimes(*operands: str, **flags: object) -> Result:
+    """Lists ONNX Runtime builds, or fetches some: `runtimes("install", "1.24.3")`."""
+    return run("runtimes", *operands, **flags)
+
+
+def explain(rule: str = "all") -> Result:
+    """Says what a finding means."""
+    return run("explain", rule)
+
+
+def record(command: Sequence[StrPath], **flags: object) -> Result:
+    """Profiles a program, whose output passes through.
+
+    Neither a program that fails nor a gate raises an exception: the result has `exit_status`.
+    """
+    if isinstance(command, (str, bytes, os.PathLike)):
+        raise TypeError('the command is a list of words, such as ["python", "serve.py"]')
+    sys.stdout.flush()
+    with tempfile.TemporaryDirectory(prefix="ortscope-") as folder:
+        path = Path(folder, "report.json")
+        done = _call("record", command, {**_as_json(flags), "output": path}, capture=False)
+        if not path.exists():
+            raise _failure(done, f"record made no report (status {done.returncode}); see stderr")
+        result = parse(path.read_text(encoding="utf-8"))
+    result.exit_status = done.returncode
+    return result
