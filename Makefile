@@ -30,6 +30,8 @@ sanitize:
 	@$(MAKE) --no-print-directory test BUILD=build/sanitize \
 		CMAKE_FLAGS=-DORTSCOPE_SANITIZE=address,undefined,float-cast-overflow \
 		PYTEST_FLAGS='-m "not unsanitized"'
+	@$(MAKE) --no-print-directory test BUILD=build/tsan CMAKE_FLAGS=-DORTSCOPE_SANITIZE=thread \
+		PYTEST_FLAGS=tests/test_api_windows.py
 
 lint:
 	@scripts/setup.sh lint

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 
-from bench import generation, latency, reading
+from bench import generation, latency, reading, recording
 from bench.common import WORK, Result, adopt_orphans
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
@@ -17,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "healthy": latency.no_false_alarm,
     "generate": generation.against_a_stopwatch,
     "window": generation.late_window,
+    "record": recording.outside_a_window,
 }
 
 

@@ -15,5 +15,5 @@ target_link_libraries(ortscope_capture PRIVATE Threads::Threads ${CMAKE_DL_LIBS}
 set_source_files_properties(src/preload/preload.c PROPERTIES
                             COMPILE_OPTIONS "-O2;-foptimize-sibling-calls")
 
-configure_file(python/sitecustomize.py ${PRIVATE_DIR}/python/sitecustomize.py COPYONLY)
+configure_file(python/hook/sitecustomize.py ${PRIVATE_DIR}/python/sitecustomize.py COPYONLY)
 configure_file(python/ortscope/_door.py ${PRIVATE_DIR}/python/_ortscope_door.py COPYONLY)

@@ -11,10 +11,12 @@ from harness import by, fails, finding, report, run
 from traces import mark, model_run, node
 
 
-def part(label, starts, dur, **facts):
+def part(label, starts, dur, threads=1, **facts):
+    pool = {"main_thread": {"core": 0}, "sub_threads": {i: {"core": i} for i in range(1, threads)}}
+    args = {"node_index": "0", "thread_scheduling_stats": pool if threads > 1 else ""}
     events = [mark("process_name", name=label, **facts)]
     for ts in starts:
-        events += [node("n", "Gemm", ts + 1, dur - 2, node_index="0"), model_run(ts, dur)]
+        events += [node("n", "Gemm", ts + 1, dur - 2, **args), model_run(ts, dur)]
     return events
 
 
@@ -87,7 +89,7 @@ def test_a_later_version_is_refused(tmp_path):
     [(2, 1, 2, 0.5), (4, 2, 5, 0.25), (2, 1, 4, None), (2, 0.2, 2, None), (2, None, 2, None)],
 )
 def test_spinning_rivals_matter_only_where_cores_are_short(tmp_path, threads, rival, cores, share):
-    facts = {"pool_threads": threads, "cores": cores, "wall_us": 2000, "cold": False}
+    facts = {"threads": threads, "cores": cores, "wall_us": 2000, "cold": False}
     path = capture(
         tmp_path,
         part("large", [10_000], 9000, cold=False),
@@ -104,7 +106,7 @@ def test_spinning_rivals_matter_only_where_cores_are_short(tmp_path, threads, ri
     ("offset", "cores", "raised"), [(100, 2, True), (800, 2, False), (100, 4, False)]
 )
 def test_overlapping_sessions_with_too_many_threads(tmp_path, offset, cores, raised):
-    facts = {"pool_threads": 2, "cores": cores, "cold": False}
+    facts = {"threads": 2, "cores": cores, "cold": False}
     path = capture(
         tmp_path,
         part("a", [0, 5000], 1000, **facts),

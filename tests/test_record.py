@@ -28,12 +28,12 @@ def model(tmp_path, monkeypatch):
 
 @pytest.fixture
 def record(tmp_path):
-    def go(*args, **options):
+    def go(*args, numbered=True, **options):
         files = ["--save-trace", tmp_path / "trace.json", "-o", tmp_path / "report.json"]
         done = run("record", *files, *args, **options)
         done.report = json.loads((tmp_path / "report.json").read_text())
         done.notes = " ".join(done.report["notes"])
-        done.numbers = numbers(tmp_path / "trace.json")
+        done.numbers = numbered and numbers(tmp_path / "trace.json")
         assert not (tmp_path / "trace.json.partial").exists()
         return done
 
@@ -220,7 +220,7 @@ def test_a_window_by_signal_and_a_request_to_stop(release, model):
 
 @pytest.mark.unsanitized
 def test_genai(model, record):
-    folder = language_models.genai_folder(model.parent / "genai")
+    folder = language_models.genai_folder(model.parent)
     script = f"""
     import onnxruntime_genai as og
     model = og.Model({str(folder)!r})
@@ -229,7 +229,7 @@ def test_genai(model, record):
     for _ in range(12):
         generator.generate_next_token()
     """
-    done = record("--window", "5-9", "--", *python(script))
+    done = record("--window", "5-9", "--", *python(script), numbered=False)
     assert done.report["record"]["runs"] == 12 and done.report["trace"]["runs"] == 5
     assert [phase["phase"] for phase in done.report["phases"]] == ["decode"]
 
@@ -249,7 +249,8 @@ def test_spinning_sessions(spinning, model, record):
     for n in range(60):
         sessions[n % 4].run(None, {{x.name: numpy.ones(x.shape, "f")}})
     """
-    found = finding(record("--window", "21-60", "--", *python(script)).report, "thread-contention")
+    done = record("--window", "21-60", "--", *python(script), numbered=False)
+    found = finding(done.report, "thread-contention")
     assert found["severity"] != "info" if spinning == "1" else found is None
 
 
@@ -262,6 +263,20 @@ def test_says_when_it_saw_nothing(model, record):
     assert "created 1 session, but made no run" in record("--", *python("load()")).notes
     fails("record", "--", "no-such-program", saying=["cannot run no-such-program"])
     fails("record", "--window", "1-2", "--for", "3", "true", status=2, saying=["only one"])
+
+
+def test_beside_another_import_hook(model, record):
+    (model.parent / "sitecustomize.py").write_text(
+        textwrap.dedent("""
+        import sys
+        class Asks:
+            def find_spec(self, *what):
+                others = (each.find_spec(*what) for each in sys.meta_path if each is not self)
+                return next(filter(None, others), None)
+        sys.meta_path.insert(0, Asks())
+        """)
+    )
+    assert record("--", *python("run(load(), 1, 2)"), env={"PYTHONPATH": "."}).numbers == [1, 2]
 
 
 def test_the_programs_own_lookups_are_undisturbed(model, record):
@@ -317,7 +332,7 @@ def test_the_python_window(release, model):
 
 @pytest.mark.unsanitized
 def test_one_generator_cannot_end_anothers_window(model):
-    folder = language_models.genai_folder(model.parent / "genai")
+    folder = language_models.genai_folder(model.parent)
     script = f"""
     import onnxruntime_genai as og, ortscope
     model = og.Model({str(folder)!r})

@@ -37,6 +37,11 @@ static const osc_part *edge_part(const osc_timeline *t, uint32_t edge)
     return &t->trace->sessions.at[edge_session(t, edge)].part;
 }
 
+static double edge_threads(const osc_timeline *t, uint32_t edge)
+{
+    return osc_session_threads(&t->trace->sessions.at[edge_session(t, edge)]);
+}
+
 static int64_t edge_ns(const osc_timeline *t, uint32_t edge)
 {
     const osc_event *run = &t->trace->events.at[t->runs.at[edge / 2].event];
@@ -55,7 +60,8 @@ osc_crowding osc_find_crowding(osc_arena *arena, const osc_timeline *t)
     osc_crowding found = {0};
     osc_ids edges = {0};
     for (uint32_t edge = 0; edge < 2 * t->runs.len; edge++)
-        if (edge_part(t, edge)->pool_threads > 0 && t->runs.at[edge / 2].dur_ns > 0)
+        if (edge_part(t, edge)->capture && edge_threads(t, edge) > 0 &&
+            t->runs.at[edge / 2].dur_ns > 0)
             OSC_PUSH(arena, edges, edge);
     osc_sort_ids(arena, &edges, comes_first, t);
     int64_t *in_flight = OSC_NEW(arena, int64_t, t->trace->sessions.len);
@@ -68,7 +74,7 @@ osc_crowding osc_find_crowding(osc_arena *arena, const osc_timeline *t)
         *runs += edge % 2 ? -1 : 1;
         int change = (*runs > 0) - was_running;
         sessions += change;
-        threads += change * part->pool_threads;
+        threads += change * edge_threads(t, edge);
         double ns = sessions * (double)(edge_ns(t, edges.at[i + 1]) - edge_ns(t, edge));
         all_ns += ns;
         if (sessions < 2 || !(threads > part->cores) || ns <= 0)

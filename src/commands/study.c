@@ -67,10 +67,11 @@ osc_status osc_study_read(osc_study *study, const char *path, const osc_options 
 {
     if (!study->trace && !(study->trace = osc_trace_create()))
         return OSC_FAIL_MEMORY(err);
-    
+
     bool is_spool = osc_is_spool(path);
     osc_import_options how = {options->max_events, task, is_spool ? path : NULL};
-    return is_spool ? read_spool(study, path, &how, err) : osc_import_profile(study->trace, path, &how, err);
+    return is_spool ? read_spool(study, path, &how, err)
+                    : osc_import_profile(study->trace, path, &how, err);
 }
 
 osc_status osc_study_analyse(osc_study *study, const osc_selection *selection, const osc_live *live,

@@ -36,7 +36,6 @@ static void start_part(osc_event_reader *reader, osc_str args)
         .first_run = osc_member_number(args, "first_run", 0),
         .last_run = osc_member_number(args, "last_run", 0),
         .cores = osc_member_number(args, "cores", 3) / 1000,
-        .pool_threads = osc_member_number(args, "pool_threads", 0),
         .wall_ns = osc_member_number(args, "wall_us", 3),
         .rival_cpu_ns = osc_member_number(args, "rival_cpu_us", 3),
         .unprofiled_ns = osc_member_number(args, "unprofiled_us", 3),

@@ -62,14 +62,14 @@ typedef struct {
     const char *model, *runtime;
     double process;
     double first_run, last_run; /* as the program counts its runs */
-    double cores, pool_threads;
+    double cores;
     double wall_ns;                        /* of its captured calls */
     double rival_cpu_ns;                   /* what the pools of idle sessions burned meanwhile */
     double unprofiled_ns, unprofiled_runs; /* the median of the runs before the window */
     bool in_browser; /* its runs were timed from outside, and hold no events */
 } osc_part;
 
-#define OSC_NO_PART ((osc_part){0, NULL, NULL, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, false})
+#define OSC_NO_PART ((osc_part){0, NULL, NULL, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, false})
 
 /* One profile, with a clock of its own, or one part of a capture. */
 typedef struct {
@@ -150,9 +150,7 @@ static inline const char *osc_trace_label(const osc_trace *trace, uint32_t id)
 /* Its intra-op threads, or NaN. */
 static inline double osc_session_threads(const osc_session *session)
 {
-    return session->part.pool_threads > 0 ? session->part.pool_threads
-           : session->threads             ? (double)session->threads
-                                          : NAN;
+    return session->threads ? (double)session->threads : NAN;
 }
 
 /* The cores that other sessions' idle threads kept busy during its runs, or NaN. */

@@ -31,15 +31,22 @@ def _hook(ort: ModuleType) -> None:
 
 
 class _Finder:
+    # Other import hooks ask the rest of sys.meta_path too, this one included.
+    asking = False
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "onnxruntime":
+        if name != "onnxruntime" or self.asking:
             return None
         specs = (
             finder.find_spec(name, path, target)
             for finder in sys.meta_path
-            if finder is not self and hasattr(finder, "find_spec")
+            if hasattr(finder, "find_spec")
         )
-        spec: Any = next(filter(None, specs), None)
+        self.asking = True
+        try:
+            spec: Any = next(filter(None, specs), None)
+        finally:
+            self.asking = False
         if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
             execute = spec.loader.exec_module
 
