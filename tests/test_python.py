@@ -13,6 +13,7 @@ import pytest
 
 import language_models
 import ortscope
+import slow_models
 from harness import BUILD, ROOT, environment, library, report, run
 
 pytestmark = pytest.mark.unsanitized
@@ -67,7 +68,7 @@ def test_the_runtime_is_this_interpreters_unless_another_is_chosen(mlp, monkeypa
 
 
 def test_generate_explain_and_runtimes(save):
-    model = save(language_models.decoder())
+    model = save(language_models.gpt2())
     result = ortscope.generate(model, prompt_tokens=[4, 8], new_tokens=3, **QUICK)
     assert [(row.prompt_tokens, len(row.tokens)) for row in result.generation] == [(4, 3), (8, 3)]
     assert [row.rule for row in ortscope.explain("denormals").rules] == ["denormals"]
@@ -85,10 +86,12 @@ def test_failures_carry_the_message(mlp, tmp_path):
         ortscope.profile(mlp, inputs={"x": np.ones((1, 64))})
 
 
-def test_a_failed_gate_keeps_the_report(nested_trace):
+def test_a_failed_gate_keeps_the_report(save, tmp_path):
+    trace = tmp_path / "trace.json"
+    ortscope.profile(save(slow_models.attention(fixed=False)), save_trace=trace, **QUICK)
     with pytest.raises(ortscope.GateError) as caught:
-        ortscope.report(nested_trace, fail_on="info")
-    assert caught.value.output.to_dict() == report(nested_trace)
+        ortscope.report(trace, fail_on="info")
+    assert caught.value.output.to_dict() == report(trace)
 
 
 def test_an_interrupt_leaves_nothing_behind(mlp, tmp_path, monkeypatch):

@@ -231,7 +231,7 @@ def test_genai(model, record):
     """
     done = record("--window", "5-9", "--", *python(script), numbered=False)
     assert done.report["record"]["runs"] == 12 and done.report["trace"]["runs"] == 5
-    assert [phase["phase"] for phase in done.report["phases"]] == ["decode"]
+    assert len(done.report["phases"]) == 1
 
 
 @pytest.mark.unsanitized

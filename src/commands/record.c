@@ -82,9 +82,9 @@ static void describe(osc_report *report, const osc_options *options, const osc_r
     osc_record_add(record, "window_runs", osc_count(got->admitted));
     osc_record_add(record, "sessions", osc_count(got->sessions));
     if (got->admitted)
-        osc_report_line(report, "Window", "%s of the program's %s",
-                        osc_show_count((double)got->admitted).text,
-                        osc_show_many(got->runs, "run").text);
+        osc_report_line(report, "Program", "%s in %s; exit status %d",
+                        osc_show_many(got->runs, "run").text,
+                        osc_show_time((double)got->wall_ns).text, got->exit_status);
     report->exit_status = got->exit_status;
 }
 
