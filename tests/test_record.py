@@ -171,7 +171,8 @@ def test_child_processes_share_the_window(release, model, record):
     shutil.copy("m.onnx", "child.onnx")
     session = load()
     run(session, 1, 5)
-    child = multiprocessing.get_context("fork").Process(target=lambda: run(load("child.onnx"), 6, 9))
+    Process = multiprocessing.get_context("fork").Process
+    child = Process(target=lambda: run(load("child.onnx"), 6, 9))
     child.start(), child.join()
     run(session, 10, 15)
     """
@@ -282,7 +283,7 @@ def test_beside_another_import_hook(model, record):
 def test_the_programs_own_lookups_are_undisturbed(model, record):
     (model.parent / "sitecustomize.py").write_text("print('theirs')")
     assert record("--", sys.executable, "-c", "", env={"PYTHONPATH": "."}).out == "theirs\n"
-    # RTLD_NEXT from a library after ours would find that library again, were we taken as the caller.
+    # RTLD_NEXT from a library after ours would find itself, were we taken as the caller.
     (model.parent / "next.c").write_text(
         '#include <dlfcn.h>\nint getppid(void) { return dlsym(RTLD_NEXT, "getppid") != getppid; }'
     )
