@@ -149,6 +149,10 @@ def test_node(release, model, record):
     env = {"NODE_PATH": folder / "node_modules"}
     assert record("--window", "101-140", "node", "-e", script, env=env).numbers == span(101, 140)
     assert record("--window", "141-999", "node", "-e", script, env=env).numbers == span(141, 150)
+    server = script.replace(
+        "process.exit(0)", "setInterval(Date, 99), process.kill(process.pid, 2)"
+    )
+    assert record("node", "-e", server, env=env, status=130).numbers == span(1, 150)
 
 
 @both_kinds
@@ -181,6 +185,67 @@ def test_child_processes_share_the_window(release, model, record):
         "m.onnx": [4, 5, 10, 11],
         "child.onnx": span(6, 9),
     }
+
+
+def test_a_server_that_raises_the_signal_again(model, record):
+    script = """
+    import signal
+    s = load()
+    before = signal.signal(15, lambda *_: print("handled", flush=True))
+    run(s, 1, 2), signal.raise_signal(15), run(s, 3, 4)
+    signal.signal(15, before), signal.raise_signal(15)
+    """
+    done = record("--", *python(script), env=python_path(OLD), status=143)
+    assert done.numbers == span(1, 4) and done.out == "handled\n"
+
+
+@both_kinds
+def test_sessions_behave_as_they_do_unrecorded(release, model, record):
+    script = """
+    import pickle
+    class Portable(ort.InferenceSession):
+        def __getstate__(self):
+            return {k: v for k, v in vars(self).items() if "onnxruntime" not in repr(v)}
+    s = Portable("m.onnx")
+    assert pickle.loads(pickle.dumps(s))._model_path == "m.onnx"
+    assert not s.get_session_options().enable_profiling
+    ort.InferenceSession.run(self=s, output_names=None, input_feed={"x": numpy.zeros(1, "f")})
+    """
+    assert record("--", *python(script), env=python_path(release)).numbers == [1]
+
+
+def test_a_replaced_file_does_not_change_the_answers(model, record):
+    other = onnx.load(model)
+    other.graph.node[1].op_type = "Abs"
+    onnx.save(other, "next.onnx")
+    script = "s = load(); run(s, 1, 2); os.replace('next.onnx', 'm.onnx'); run(s, 3, 4)"
+    done = record("--window", "3-4", "--", *python(script), env=python_path(OLD))
+    assert "2 runs of m.onnx could not be profiled" in done.notes
+
+
+def test_ctrl_c_while_the_second_session_loads(model, record):
+    script = """
+    s = load(); run(s, 1, 1)
+    def interrupt(frame, event, _):
+        if frame.f_code.co_name == "_create_inference_session":
+            raise KeyboardInterrupt
+    try:
+        sys.setprofile(interrupt), run(s, 2, 2)
+    except KeyboardInterrupt:
+        print("interrupted")
+    run(s, 3, 3)
+    """
+    done = record("--window", "2-3", "--", *python(script), env=python_path(OLD))
+    assert (done.out, done.err) == ("interrupted\n", "")
+
+
+@both_kinds
+def test_a_linked_model_keeps_its_name(release, model, record):
+    os.mkdir("blobs"), os.rename("m.onnx", "blobs/0a1b"), os.symlink("blobs/0a1b", "m.onnx")
+    script = "s = load(); os.chdir('/'); run(s, 1, 3)"
+    for command in (["--", *python(script)], app(release, "m.onnx", 3)):
+        record("--window", "2-3", *command, env=python_path(release))
+        assert numbers_by_label(model.parent / "trace.json") == {"m.onnx": [2, 3]}
 
 
 def test_a_window_by_time(model, record):

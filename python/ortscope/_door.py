@@ -50,6 +50,12 @@ def _address(options: object) -> int | None:
     return c_void_p.from_address(id(options) + object.__basicsize__).value
 
 
+def _anchored(path: str) -> str:
+    """A link keeps its name, and its place beside the external data."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
 @contextlib.contextmanager
 def _profiling(options: Any, prefix: bytes, *, of_twin: bool) -> Iterator[None]:
     wanted = {"enable_profiling": True, "profile_file_prefix": os.fsdecode(prefix)}
@@ -77,6 +83,10 @@ class Watch:
 
     def __del__(self) -> None:
         self.door.c.forget(self.handle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A subclass that can be pickled or deep-copied still can be: this becomes None."""
+        return type(None), ()
 
     def make_twin(self, prefix: bytes) -> Any:
         twin = self.door.plain_copy(self.likeness)
@@ -107,6 +117,7 @@ class Door:
         self.lock = threading.RLock()
         self.ort: Any = None
         self.twins: dict[int, Any] = {}
+        self.interrupts: dict[int, BaseException] = {}
         self.callbacks = (
             CFUNCTYPE(c_void_p, py_object, c_char_p)(self._make_twin),
             CFUNCTYPE(c_int64, py_object, c_void_p)(self._origin_ns),
@@ -117,7 +128,10 @@ class Door:
         atexit.register(self.c.close)
 
     def _make_twin(self, watch: Watch, prefix: bytes) -> int | None:
-        twin = watch.make_twin(prefix)
+        try:
+            twin = watch.make_twin(prefix)
+        except BaseException as error:  # Ctrl-C during the load, which cannot pass through C
+            self.interrupts[threading.get_ident()], twin = error, None
         if twin is None:
             return None
         self.twins[id(twin)] = twin
@@ -156,7 +170,7 @@ class Door:
 
     def watch(self, session: Any, birth: Any = None, arguments: tuple[Any, ...] = ()) -> Watch:
         watch = Watch(self, session, arguments)
-        path = session._model_path and os.fsencode(os.path.realpath(session._model_path))
+        path = session._model_path and os.fsencode(_anchored(session._model_path))
         label = None if path else b"a model of %d bytes" % len(session._model_bytes)
         if path:
             watch.likeness._model_path = os.fsdecode(path)  # type: ignore[union-attr]
@@ -192,8 +206,13 @@ class Door:
                     if birth[0]:
                         options = session._sess_options = options or self.ort.SessionOptions()
                         prefix = ctypes.string_at(birth[0])
+                        their_prefix = options.profile_file_prefix
                         stack.enter_context(_profiling(options, prefix, of_twin=False))
                     self.create(session, *arguments, **keywords)
+                    if birth[0]:
+                        # The program may read these, and make another session with them.
+                        kept = session._sess_options
+                        kept.enable_profiling, kept.profile_file_prefix = False, their_prefix
             except BaseException:
                 self.c.watch(birth, None, None, 0, None, None, None)
                 raise
@@ -213,22 +232,23 @@ class Door:
         return end_profiling
 
     def _wrap_run(self, original: Callable[..., Any], position: int) -> Callable[..., Any]:
-        asynchronous = original.__name__ == "run_async"
+        door, asynchronous = self, original.__name__ == "run_async"
 
         @functools.wraps(original)
-        def run(session: Any, *arguments: Any, **keywords: Any) -> Any:
-            watch = vars(session).get(self.key)
+        def run(self: Any, *arguments: Any, **keywords: Any) -> Any:
+            watch = vars(self).get(door.key)
             if watch is None:
-                return original(session, *arguments, **keywords)
-            call = _Run(self, list(arguments), keywords)
+                return original(self, *arguments, **keywords)
+            call = _Run(door, list(arguments), keywords)
             try:
-                target = call.begin(watch, position, asynchronous) or session
+                target = call.begin(watch, position, asynchronous) or self
                 result = original(target, *call.arguments, **keywords)
+                # Inside the `try`, since Ctrl-C may come while it ends.
+                if not asynchronous:
+                    call.end()
             except BaseException:
                 call.end()
                 raise
-            if not asynchronous:
-                call.end()
             return result
 
         return run
@@ -255,6 +275,8 @@ class _Run:
         door, options = self.door, self._get(position, "run_options")
         key = None if options is None else id(options)
         door.c.enter(self.ticket, watch.handle, key, None, asynchronous)
+        if door.interrupts and threading.get_ident() in door.interrupts:
+            raise door.interrupts.pop(threading.get_ident())
         prefix, twin = self.ticket[:2]
         if prefix and options is None:
             options = door.ort.RunOptions()
@@ -275,4 +297,5 @@ class _Run:
     def end(self) -> None:
         if self.profiled is not None:
             self.door.c.profile_run(_address(self.profiled), None)
+            self.profiled = None
         self.door.c.leave(self.ticket)

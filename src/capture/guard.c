@@ -25,15 +25,31 @@ static void die_of(int number)
     kill(getpid(), number);
 }
 
+static void wait_until_written(void)
+{
+    for (int i = 0; running && !written && i < MOST_POLLS_WHILE_DYING; i++)
+        poll(NULL, 0, POLL_MS);
+}
+
 /* A request returns, since this thread may hold a lock that writing needs. A fault cannot. */
 static void on_signal(int number)
 {
     bool first = !atomic_exchange(&fatal_signal, number);
     if (running && first && is_request(number))
         return;
-    for (int i = 0; running && !is_request(number) && !written && i < MOST_POLLS_WHILE_DYING; i++)
-        poll(NULL, 0, POLL_MS);
+    if (!is_request(number))
+        wait_until_written();
     die_of(number);
+}
+
+void osc_guard_before_raise(int number)
+{
+    struct sigaction action;
+    if (!running || !is_request(number) || sigaction(number, NULL, &action) != 0 ||
+        action.sa_handler != SIG_DFL)
+        return;
+    fatal_signal = number;
+    wait_until_written();
 }
 
 static void *keep_watch(void *unused)

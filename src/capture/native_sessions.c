@@ -117,6 +117,14 @@ static osc_watched *watch(recipe *r, osc_birth *birth, int flags)
     return watched;
 }
 
+/* A link keeps its name, and its place beside the external data. */
+static const char *anchored(osc_arena *arena, const char *path)
+{
+    const char *folder = osc_real_path(arena, osc_folder_of(arena, path));
+    return folder ? osc_arena_printf(arena, "%s/%s", folder[1] ? folder : "", osc_basename(path))
+                  : NULL;
+}
+
 static OrtStatus *create_watched(recipe asked, const OrtSessionOptions *options, OrtSession **out)
 {
     recipe *r = malloc(sizeof *r);
@@ -132,7 +140,7 @@ static OrtStatus *create_watched(recipe asked, const OrtSessionOptions *options,
     *out = r->session = status ? NULL : r->session;
 
     /* The application's strings and buffers are its own again when this returns. */
-    r->path = r->path ? osc_real_path(&r->arena, r->path) : NULL;
+    r->path = r->path ? anchored(&r->arena, r->path) : NULL;
     r->bytes.at = r->session && r->options && r->bytes.len && !(flags & OSC_DOOR_NO_TWIN)
                       ? osc_arena_copy(&r->arena, r->bytes.at, r->bytes.len)
                       : NULL;

@@ -4,6 +4,17 @@
 #include <limits.h>
 #include <stdlib.h>
 
+/* A twin of a file that was replaced would give the application another model's answers. */
+static bool model_has_changed(const osc_watched *session)
+{
+    const struct stat *then = &session->model_file;
+    struct stat now;
+    return session->model &&
+           (stat(session->model, &now) != 0 || now.st_ino != then->st_ino ||
+            now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+            now.st_mtim.tv_nsec != then->st_mtim.tv_nsec);
+}
+
 osc_recorder *osc_recorder_need(osc_watched *session)
 {
     while (session->making_twin)
@@ -17,7 +28,7 @@ osc_recorder *osc_recorder_need(osc_watched *session)
     osc_ints pool = {0};
     session->making_twin = true;
     osc_capture_unlock();
-    if (prefix && made) {
+    if (prefix && made && !model_has_changed(session)) {
         osc_birth birth;
         osc_pool_mark(&birth);
         made->twin = session->driver->make_twin(session->handle, prefix);

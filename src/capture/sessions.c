@@ -38,6 +38,8 @@ osc_watched *ortscope_door_watch(osc_birth *birth, const osc_driver *driver, voi
     made.runtime = copy(&made, runtime);
     made.model = copy(&made, model);
     made.label = copy(&made, label);
+    if (model && stat(model, &made.model_file) != 0)
+        made.flags |= OSC_DOOR_NO_TWIN;
     osc_watched *watched = session ? malloc(sizeof *watched) : NULL;
     if (!watched) {
         osc_arena_free(&made.arena);

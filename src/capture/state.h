@@ -7,6 +7,7 @@
 #include "measure/spool.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 
 enum { OSC_RECENT_RUNS = 64 };
 
@@ -26,6 +27,7 @@ struct osc_watched {
     void *handle;
     int flags;
     const char *runtime, *model, *label;
+    struct stat model_file; /* as it was when the session was first seen */
     uint64_t serial, model_number, runs;
     osc_recorder *recorder;
     size_t in_flight;
@@ -94,6 +96,9 @@ void osc_recorders_retire(bool at_end);
 void osc_guard_start(void);
 void osc_guard_stop(void);
 void osc_guard_forked(void);
+
+/* If the signal would end the process, has the recorders written first. Called with no lock. */
+void osc_guard_before_raise(int number);
 
 /* A new thread inherits the name of its creator, which is how a session's pool is told from other
  * threads. Between these two calls the calling thread has a name of its own. No lock is needed. */

@@ -250,7 +250,8 @@ static osc_status write_parts(merger *m, osc_error *err)
         if (part->at[0].is.where == OSC_SPOOLED_NOWHERE) {
             LOSS(m,
                  "%s of %s could not be profiled: before 1.25 ONNX Runtime needs a second copy of "
-                 "the session for that, and none could be made.",
+                 "the session for that, and none could be made. Its file must stay as it was "
+                 "loaded.",
                  osc_show_many(part->len, "run").text, label);
             continue;
         }

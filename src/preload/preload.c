@@ -1,11 +1,13 @@
 /* The library that `record` puts in LD_PRELOAD. It answers for OrtGetApiBase, whether a program
  * links against it or looks it up with dlsym. */
+#include "capture/state.h"
 #include "capture/table.h"
 #include "measure/spool.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -120,6 +122,16 @@ ORTSCOPE_API void *dlsym(void *restrict handle, const char *restrict name)
     if (osc_same(name, ENTRY))
         return find_entry_for_program(handle);
     return real_dlsym()(handle, name);
+}
+
+/* Node and many servers handle Ctrl-C by tidying up, and raising it again with no handler. */
+ORTSCOPE_API int raise(int sig)
+{
+    osc_guard_before_raise(sig);
+    int problem = pthread_kill(pthread_self(), sig);
+    if (problem)
+        errno = problem;
+    return problem ? -1 : 0;
 }
 
 void ortscope_door_python(void)
