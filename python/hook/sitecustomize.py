@@ -14,10 +14,8 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 def _hook(ort: ModuleType) -> None:
     import ctypes
 
-    import _ortscope_door
-
     library = ctypes.CDLL(os.path.join(os.path.dirname(_HERE), "libortscope_capture.so"))
-    door = _ortscope_door.Door(library)
+    door = importlib.import_module("_ortscope_door").Door(library)
     door.hook(ort)
     library.ortscope_door_python()
     leave = os._exit
@@ -55,7 +53,7 @@ class _Finder:
                 if hasattr(module, "InferenceSession"):
                     _hook(module)
 
-            spec.loader.exec_module = execute_and_hook
+            spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
         return spec
 
 

@@ -13,6 +13,7 @@ import ctypes
 import functools
 import os
 import threading
+import types
 from collections.abc import Callable, Iterator
 from ctypes import CFUNCTYPE, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p, py_object
 from pathlib import Path
@@ -106,7 +107,7 @@ class Watch:
 class Door:
     def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library
-        self.c: Any = type("Calls", (), {})
+        self.c = types.SimpleNamespace()
         for name, (result, *arguments) in SIGNATURES.items():
             function = getattr(library, f"ortscope_door_{name}")
             function.restype, function.argtypes = result, arguments
