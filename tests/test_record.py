@@ -397,6 +397,19 @@ def test_the_python_window(release, model):
 
 
 @pytest.mark.unsanitized
+def test_a_python_window_inside_record(model, record):
+    script = """
+    import ortscope
+    s = load(); run(s, 1, 2)
+    with ortscope.window(s) as w:
+        run(s, 3, 5)
+    run(s, 6, 7), w.save("inner.json")
+    """
+    assert record("--", *python(script), env=python_path(NEW)).numbers == span(1, 7)
+    assert numbers(model.parent / "inner.json") == span(3, 5)
+
+
+@pytest.mark.unsanitized
 def test_one_generator_cannot_end_anothers_window(model):
     folder = language_models.genai_folder(model.parent)
     script = f"""

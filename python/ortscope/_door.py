@@ -120,19 +120,34 @@ class Door:
         self.twins: dict[int, Any] = {}
         self.interrupts: dict[int, BaseException] = {}
         self.callbacks = (
-            CFUNCTYPE(c_void_p, py_object, c_char_p)(self._make_twin),
-            CFUNCTYPE(c_int64, py_object, c_void_p)(self._origin_ns),
-            CFUNCTYPE(None, py_object, c_void_p, c_void_p, c_size_t)(self._end_profiling),
+            CFUNCTYPE(c_void_p, py_object, c_char_p)(self._shield(self._make_twin)),
+            CFUNCTYPE(c_int64, py_object, c_void_p)(self._shield(self._origin_ns)),
+            CFUNCTYPE(None, py_object, c_void_p, c_void_p, c_size_t)(
+                self._shield(self._end_profiling)
+            ),
             CFUNCTYPE(None, c_void_p)(self.twins.pop),
         )
         self.driver = (c_void_p * 4)(*(ctypes.cast(each, c_void_p) for each in self.callbacks))
         atexit.register(self.c.close)
 
+    def _shield(self, callback: Callable[..., Any]) -> Callable[..., Any]:
+        """Ctrl-C cannot pass through C, so it is kept for `raise_interrupt`."""
+
+        def call(*arguments: Any) -> Any:
+            try:
+                return callback(*arguments)
+            except (KeyboardInterrupt, SystemExit) as error:
+                self.interrupts[threading.get_ident()] = error
+                return 0
+
+        return call
+
+    def raise_interrupt(self) -> None:
+        if self.interrupts and threading.get_ident() in self.interrupts:
+            raise self.interrupts.pop(threading.get_ident())
+
     def _make_twin(self, watch: Watch, prefix: bytes) -> int | None:
-        try:
-            twin = watch.make_twin(prefix)
-        except BaseException as error:  # Ctrl-C during the load, which cannot pass through C
-            self.interrupts[threading.get_ident()], twin = error, None
+        twin = watch.make_twin(prefix)
         if twin is None:
             return None
         self.twins[id(twin)] = twin
@@ -186,6 +201,8 @@ class Door:
             if self.ort:
                 return
             self.ort = ort
+            # By the id of run options. A window inside `record` is a second door, which shares it.
+            self.prefixes: dict[int | None, bytes] = vars(ort).setdefault("_ortscope_prefixes", {})
             kind = ort.InferenceSession
             self.create = kind._create_inference_session
             kind._create_inference_session = self._wrap_creation()
@@ -275,15 +292,15 @@ class _Run:
         """Gives the twin to run, if there is one."""
         door, options = self.door, self._get(position, "run_options")
         key = None if options is None else id(options)
-        door.c.enter(self.ticket, watch.handle, key, None, asynchronous)
-        if door.interrupts and threading.get_ident() in door.interrupts:
-            raise door.interrupts.pop(threading.get_ident())
+        door.c.enter(self.ticket, watch.handle, key, door.prefixes.get(key), asynchronous)
+        door.raise_interrupt()
         prefix, twin = self.ticket[:2]
         if prefix and options is None:
             options = door.ort.RunOptions()
             self._set(position, "run_options", options)
         if prefix and isinstance(options, door.ort.RunOptions):
             self.profiled = options
+            door.prefixes[id(options)] = ctypes.string_at(prefix)
             door.c.profile_run(_address(options), ctypes.string_at(prefix))
         if asynchronous:
             theirs = self._get(2, "callback")
@@ -298,5 +315,7 @@ class _Run:
     def end(self) -> None:
         if self.profiled is not None:
             self.door.c.profile_run(_address(self.profiled), None)
+            self.door.prefixes.pop(id(self.profiled), None)
             self.profiled = None
         self.door.c.leave(self.ticket)
+        self.door.raise_interrupt()

@@ -122,6 +122,7 @@ class Window:
         path = Path(folder, "window")
         _check(_door().library.ortscope_door_end, handle, os.fsencode(path))
         self._trace = path
+        _door().raise_interrupt()
 
     def __enter__(self) -> Window:
         return self.start()
