@@ -37,7 +37,7 @@ static OrtValue *make_input(const OrtSession *session, OrtAllocator *allocator)
 {
     OrtTypeInfo *type;
     const OrtTensorTypeAndShapeInfo *tensor;
-    size_t rank, bytes = sizeof(float);
+    size_t rank = 0, bytes = sizeof(float);
     int64_t dims[MAX_RANK];
     check_ort(ort->SessionGetInputTypeInfo(session, 0, &type));
     check_ort(ort->CastTypeInfoToTensorInfo(type, &tensor));

@@ -31,7 +31,9 @@ static void change(const void *options, int set, int clear, const char *prefix)
     setting *s = *link ? *link : set ? (*link = calloc(1, sizeof *s)) : NULL;
     if (s) {
         free(s->prefix);
-        *s = (setting){s->next, options, (s->flags | set) & ~clear, prefix ? strdup(prefix) : NULL};
+        s->options = options;
+        s->flags = (s->flags | set) & ~clear;
+        s->prefix = prefix ? strdup(prefix) : NULL;
     }
     if (s && !s->flags) {
         *link = s->next;
