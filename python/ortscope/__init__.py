@@ -9,6 +9,7 @@ Each function runs the command of its name and returns its JSON as objects:
 from ._commands import (
     Error,
     GateError,
+    compare,
     explain,
     generate,
     profile,
@@ -17,6 +18,7 @@ from ._commands import (
     run,
     runtimes,
     text,
+    tune,
 )
 from ._result import Result
 from ._window import Window, window
@@ -26,6 +28,7 @@ __all__ = [
     "GateError",
     "Result",
     "Window",
+    "compare",
     "explain",
     "generate",
     "profile",
@@ -34,5 +37,6 @@ __all__ = [
     "run",
     "runtimes",
     "text",
+    "tune",
     "window",
 ]

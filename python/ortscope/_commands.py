@@ -90,6 +90,16 @@ def generate(model: StrPath, **flags: object) -> Result:
     return run("generate", model, **flags)
 
 
+def compare(*files: StrPath, **flags: object) -> Result:
+    """Races models and options: `compare(model, vary={"threads": [1, 2]})`. Takes traces too."""
+    return run("compare", *files, **flags)
+
+
+def tune(model: StrPath, **flags: object) -> Result:
+    """Finds the session options that are fastest here."""
+    return run("tune", model, **flags)
+
+
 def runtimes(*operands: str, **flags: object) -> Result:
     """Lists ONNX Runtime builds, or fetches some: `runtimes("install", "1.24.3")`."""
     return run("runtimes", *operands, **flags)

@@ -30,6 +30,8 @@ def _values(name: str, value: object) -> list[str]:
     if isinstance(value, Mapping):
         if name == "shape":
             value = {key: "x".join(map(word, _items(dims))) for key, dims in value.items()}
+        if name == "vary":
+            value = {key: ",".join(map(word, _items(items))) for key, items in value.items()}
         return [f"{key}={word(item)}" for key, item in value.items()]
     words = [word(item) for item in _items(value)]
     # Repeating one of these would keep only the last number, with no complaint.

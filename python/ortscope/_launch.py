@@ -28,7 +28,7 @@ def invocation(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
     if command != ["record"] and not environment.get("ORTSCOPE_ORT"):
         ort = _library("onnxruntime", "capi/libonnxruntime.so*")
         environment.update({"ORTSCOPE_ORT": ort} if ort else {})
-    if command == ["generate"]:
+    if command in (["generate"], ["compare"]):
         genai = _library("onnxruntime_genai", "libonnxruntime-genai.so")
         command += [f"--genai={genai}"] if genai else []
     return [str(program()), *command, *rest], environment

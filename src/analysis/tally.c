@@ -146,8 +146,8 @@ void osc_tally_correct(osc_arena *arena, const osc_timeline *t, double unprofile
         inner_calls[parent] += tally->places[p].calls;
         turns[parent] = fmax(turns[parent], tally->places[p].calls);
     }
-    double gap_ns = find_floor_ns(arena, t, inner_calls, tally);
-    tally->total.estimate_ns = take_off(t, inner_calls, turns, gap_ns, tally);
+    tally->gap_ns = find_floor_ns(arena, t, inner_calls, tally);
+    tally->total.estimate_ns = take_off(t, inner_calls, turns, tally->gap_ns, tally);
     double target_ns = unprofiled_ns * (double)tally->runs;
     if (!(target_ns > 0))
         return;

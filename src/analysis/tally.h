@@ -22,6 +22,7 @@ typedef struct {
     osc_summary run_ns;
     bool corrected;  /* the estimates add up to a measured, unprofiled run */
     double floor_ns; /* what the correction took off each call */
+    double gap_ns;   /* the profiler's cost between one call and the next */
 } osc_tally;
 
 /* Whether a run, or the events in none, belong in the tally of a phase. A phase with no selected

@@ -5,6 +5,7 @@
 #include "commands/values.h"
 #include "io/file.h"
 #include "measure/provider.h"
+#include "measure/standing.h"
 
 #include <stdlib.h>
 
@@ -17,8 +18,12 @@ enum {
     EXPLAIN = 8,
     GENERATE = 16,
     RECORD = 32,
-    LIVE = PROFILE | GENERATE,
-    TRACES = LIVE | REPORT | RECORD,
+    COMPARE = 64,
+    TUNE = 128,
+    RACES = COMPARE | TUNE,
+    LIVE = PROFILE | GENERATE | RACES,
+    TOKENS = GENERATE | COMPARE,
+    TRACES = PROFILE | GENERATE | REPORT | RECORD,
     EVERY = 0xffff
 };
 
@@ -31,6 +36,10 @@ static const osc_command_entry commands[] = {
      GENERATE, 1, 1, osc_command_generate},
     {"record", "-- COMMAND...", "Profile an unmodified program, over a window of its runs", RECORD,
      1, SIZE_MAX, osc_command_record},
+    {"compare", "A [B...]", "Is this model, trace, release or option really slower, and where?",
+     COMPARE, 1, SIZE_MAX, osc_command_compare},
+    {"tune", "MODEL", "Find the session options that are fastest here", TUNE, 1, 1,
+     osc_command_tune},
     {"runtimes", "[install RELEASE...]", "List or fetch ONNX Runtime builds", RUNTIMES, 0, SIZE_MAX,
      osc_command_runtimes},
     {"explain", "[RULE|all]", "Say what a finding means", EXPLAIN, 0, 1, osc_command_explain},
@@ -61,27 +70,42 @@ static const flag flags[] = {
      "intra-op threads; 0 leaves it to the runtime"},
     {"--opt-level", "LEVEL", LIVE, osc_parse_level, OPTION(setup.opt_level),
      "none, basic, extended, layout or all"},
+    {"--execution-mode", "MODE", PROFILE | RACES, osc_parse_execution_mode, OPTION(setup.parallel),
+     "sequential or parallel"},
+    {"--arena", "on|off", PROFILE | RACES, osc_parse_off, OPTION(setup.no_arena),
+     "the CPU's memory arena"},
+    {"--memory-pattern", "on|off", PROFILE | RACES, osc_parse_off, OPTION(setup.no_memory_pattern),
+     "planning all of a run's memory at once"},
     {"--custom-ops", "LIB", LIVE, osc_parse_libraries, OPTION(setup.custom_ops),
      "a custom-op library"},
     {"--dim", "NAME=N", LIVE, osc_parse_dim, OPTION(dims), "the size of a free dimension"},
-    {"--shape", "INPUT=AxB", PROFILE, osc_parse_shape, OPTION(shapes),
+    {"--shape", "INPUT=AxB", PROFILE | RACES, osc_parse_shape, OPTION(shapes),
      "the whole shape of an input"},
     {"--inputs", "PATH", LIVE, osc_parse_texts, OPTION(inputs),
      "real inputs: .npz, NAME=file.npy or a test_data_set folder"},
     {"--seed", "N", LIVE, osc_parse_count, OPTION(seed), "the seed of generated inputs"},
-    {"--prompt-tokens", "N,...", GENERATE, osc_parse_counts, OPTION(prompt_tokens),
+    {"--vary", "KEY=A,B", COMPARE, osc_parse_pair, OPTION(vary),
+     "ort, ep, threads, opt-level, dim.NAME, config.KEY, ep-option.KEY"},
+    {"--margin", "PERCENT", RACES, osc_parse_percent, OPTION(margin),
+     "a smaller difference does not matter (default 3%)"},
+    {"--fail-above", "PERCENT", COMPARE, osc_parse_percent, OPTION(fail_above),
+     "exit 1 if a variant fails, or is slower by more than this"},
+    {"--goal", "GOAL", TUNE, osc_parse_goal, OPTION(throughput), "latency (default) or throughput"},
+    {"--generate", "", COMPARE, osc_parse_present, OPTION(generates),
+     "compare generations, as any of the next flags does too"},
+    {"--prompt-tokens", "N,...", TOKENS, osc_parse_counts, OPTION(prompt_tokens),
      "lengths of random prompts (default 128)"},
-    {"--new-tokens", "N,...", GENERATE, osc_parse_counts, OPTION(new_tokens),
-     "tokens to generate (default 128)"},
-    {"--batch", "N,...", GENERATE, osc_parse_counts, OPTION(batches), "sequences at once"},
-    {"--prompt-ids", "ID,...", GENERATE, osc_parse_ids, OPTION(prompt_ids), "an exact prompt"},
-    {"--prompt", "TEXT", GENERATE, osc_parse_text, OPTION(prompt),
+    {"--new-tokens", "N,...", TOKENS, osc_parse_counts, OPTION(new_tokens),
+     "tokens to generate (default 128; 32 to compare)"},
+    {"--batch", "N,...", TOKENS, osc_parse_counts, OPTION(batches), "sequences at once"},
+    {"--prompt-ids", "ID,...", TOKENS, osc_parse_ids, OPTION(prompt_ids), "an exact prompt"},
+    {"--prompt", "TEXT", TOKENS, osc_parse_text, OPTION(prompt),
      "a prompt for a genai folder's tokenizer"},
     {"--image", "FILE", GENERATE, osc_parse_texts, OPTION(images),
      "an image for a genai model that takes one"},
     {"--audio", "FILE", GENERATE, osc_parse_texts, OPTION(audios),
      "audio for a genai model that takes it"},
-    {"--beams", "N", GENERATE, osc_parse_callers, OPTION(beams),
+    {"--beams", "N", TOKENS, osc_parse_callers, OPTION(beams),
      "beams of a search node or a genai model"},
     {"--window", "A-B", GENERATE, osc_parse_window, OPTION(window),
      "profile only these new tokens; token 1 is the prefill"},
@@ -92,7 +116,7 @@ static const flag flags[] = {
     {"--for", "SECONDS", RECORD, osc_parse_seconds, OPTION(for_ns), "keep it open this long"},
     {"--signal", "USR1|USR2", RECORD, osc_parse_signal, OPTION(window_signal),
      "open and close it whenever ortscope gets this signal"},
-    {"--genai", "RELEASE|PATH", GENERATE, osc_parse_text, OPTION(genai),
+    {"--genai", "RELEASE|PATH", TOKENS, osc_parse_text, OPTION(genai),
      "the onnxruntime-genai to use"},
     {"--runs", "N", GENERATE, osc_parse_positive, OPTION(schedule.runs),
      "generations to measure for each row"},
@@ -100,24 +124,31 @@ static const flag flags[] = {
      "generations before measuring (default 1)"},
     {"--runs", "N", PROFILE, osc_parse_positive, OPTION(schedule.runs),
      "measure this many runs (default: until the median is stable)"},
-    {"--time", "SECONDS", LIVE, osc_parse_seconds, OPTION(schedule.time_ns),
+    {"--runs", "N", RACES, osc_parse_positive, OPTION(schedule.runs),
+     "measure this many runs of each (default: until the answer is clear)"},
+    {"--time", "SECONDS", PROFILE | GENERATE, osc_parse_seconds, OPTION(schedule.time_ns),
      "measure for this long"},
-    {"--warmup", "N", PROFILE, osc_parse_count, OPTION(schedule.warmup),
+    {"--time", "SECONDS", RACES, osc_parse_seconds, OPTION(schedule.time_ns),
+     "measure for at most about this long"},
+    {"--warmup", "N", PROFILE | RACES, osc_parse_count, OPTION(schedule.warmup),
      "runs before measuring, the first included"},
-    {"--concurrency", "N", PROFILE, osc_parse_callers, OPTION(schedule.concurrency),
+    {"--concurrency", "N", PROFILE | RACES, osc_parse_callers, OPTION(schedule.concurrency),
      "requests in flight on the one session"},
     {"--timeout", "SECONDS", LIVE | RUNTIMES, osc_parse_seconds, AT(timeout_ns),
      "give up on a load or a run after this long (default 300)"},
-    {"--save-trace", "FILE", LIVE | RECORD, osc_parse_text, OPTION(save_trace), "keep the profile"},
-    {"--model", "MODEL", REPORT | RECORD, osc_parse_text, OPTION(model),
+    {"--save-trace", "FILE", PROFILE | GENERATE | RECORD, osc_parse_text, OPTION(save_trace),
+     "keep the profile"},
+    {"--model", "MODEL", REPORT | RECORD | COMPARE, osc_parse_text, OPTION(model),
      "the model that was profiled, for what its graph adds"},
     {"--fail-on", "SEVERITY", TRACES, osc_parse_severity, AT(fail_on),
      "exit 1 if a finding is at least info, medium or high"},
-    {"--select", "RUNS", PROFILE | REPORT | RECORD, osc_parse_selection, OPTION(selection),
-     "the runs that count: steady (default), all, or A-B"},
+    {"--select", "RUNS", PROFILE | REPORT | RECORD | COMPARE, osc_parse_selection,
+     OPTION(selection), "the runs that count: steady (default), all, or A-B"},
     {"--by", "TABLES", TRACES, osc_parse_by, OPTION(screen.by),
      "finding, op, node, module, work, graph, run, ... or all"},
-    {"--top", "N", TRACES, osc_parse_top, OPTION(screen.top), "rows in each table, or all"},
+    {"--by", "TABLES", COMPARE, osc_parse_by, OPTION(screen.by), "op, node, kernel or all"},
+    {"--top", "N", TRACES | COMPARE, osc_parse_top, OPTION(screen.top),
+     "rows in each table, or all"},
     {"--format", "FORMAT", EVERY, osc_parse_format, AT(format), "text, json, csv or markdown"},
     {"-o", "FILE", EVERY, osc_parse_text, OPTION(output),
      "write to a file, in its extension's format"},
@@ -140,11 +171,11 @@ static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
         return OSC_FAIL(err, OSC_USAGE, "%s has no flag %.*s", call->command->name, (int)name.len,
                         name.at);
     const char *equals = strchr(word, '=');
-    const char *value = equals ? equals + 1 : (*argv)[1];
+    const char *value = equals ? equals + 1 : *found->value ? (*argv)[1] : "";
     if (!value)
         return OSC_FAIL(err, OSC_USAGE, "%s needs a value: %s %s", found->name, found->name,
                         found->value);
-    *argv += !equals;
+    *argv += !equals && *found->value;
     osc_status status = found->parse(&call->arena, value, (char *)call + found->offset, err);
     if (status == OSC_USAGE)
         return OSC_FAIL(err, status, "%s \"%s\": expected %s", found->name, value, err->message);
@@ -200,7 +231,7 @@ static osc_status settle(osc_invocation *call, osc_error *err)
     /* A genai folder names its own providers, so there the CPU has to be asked for. */
     if (setup->ep && osc_same_provider(setup->ep, "cpu") && command->bit != GENERATE)
         setup->ep = NULL;
-    if (setup->ep_options.len && !setup->ep && !setup->ep_library)
+    if (setup->ep_options.len && !setup->ep && !setup->ep_library && !options->vary.len)
         return OSC_FAIL(err, OSC_USAGE, "--ep-option needs an --ep other than the CPU");
     if (call->options.output && osc_same(call->options.output, "-"))
         call->options.output = NULL;
@@ -240,7 +271,10 @@ static osc_status settle(osc_invocation *call, osc_error *err)
 
 osc_status osc_parse_arguments(int argc, char **argv, osc_invocation *out, osc_error *err)
 {
-    *out = (osc_invocation){.options = {.setup.opt_level = -1, .schedule.warmup = -1},
+    *out = (osc_invocation){.options = {.setup.opt_level = -1,
+                                        .schedule.warmup = -1,
+                                        .margin = OSC_USUAL_MARGIN,
+                                        .fail_above = -1},
                             .timeout_ns = DEFAULT_TIMEOUT_NS};
     bool flags_ended = false;
     for (char **at = argv + 1; at < argv + argc; at++) {

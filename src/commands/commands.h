@@ -26,7 +26,11 @@ typedef struct {
     osc_selection window; /* of tokens or runs; `first` is 0 if there is none */
     int64_t after_ns, for_ns;
     int window_signal;
-    size_t max_events; /* 0 for the usual limit */
+    osc_texts vary;            /* KEY=a,b */
+    bool generates;            /* generations are compared, not runs */
+    double margin, fail_above; /* fractions; the latter is negative if there is no gate */
+    bool throughput;           /* the goal of tuning, in place of latency */
+    size_t max_events;         /* 0 for the usual limit */
     osc_screen screen;
 } osc_options;
 
@@ -34,6 +38,6 @@ typedef osc_status osc_command(const osc_options *options, osc_lab *lab, osc_rep
                                osc_error *err);
 
 osc_command osc_command_profile, osc_command_report, osc_command_runtimes, osc_command_explain,
-    osc_command_generate, osc_command_record;
+    osc_command_generate, osc_command_record, osc_command_compare, osc_command_tune;
 
 #endif

@@ -76,7 +76,7 @@ static osc_status time_search(osc_generating *g, const osc_generation *plan, int
     OSC_TRY(osc_generating_lay_out(g, &own, &g->inputs, lead, err));
     OSC_TRY(osc_client_feed(&g->client, &g->inputs.feeds, err));
     OSC_TRY(osc_stopwatch_once(&g->client, &first, err));
-    return osc_stopwatch_measure(&g->client, &g->options->schedule, &first, &g->steps, err);
+    return osc_stopwatch_measure(&g->client, &g->schedule, &first, &g->steps, err);
 }
 
 /* A search shows no token until it is done, so its first token is timed by a search for just one.
@@ -120,8 +120,8 @@ static osc_status measure_row(osc_generating *g, osc_generation plan, const osc_
         OSC_TRY(measure_search(g, &row, err));
     } else {
         OSC_TRY(osc_generating_lay_out(g, &g->plan, &g->inputs, &lead, err));
-        OSC_TRY(osc_generator_measure(&g->client, &g->plan, &g->inputs.feeds, &g->options->schedule,
-                                      &row, &g->steps, err));
+        OSC_TRY(osc_generator_measure(&g->client, &g->plan, &g->inputs.feeds, &g->schedule, &row,
+                                      &g->steps, err));
     }
     return OSC_PUSH(&g->lab->arena, *rows, row) ? OSC_OK : OSC_FAIL_MEMORY(err);
 }
@@ -200,6 +200,15 @@ static osc_status measure(osc_generating *g, table *rows, osc_error *err)
     return OSC_OK;
 }
 
+osc_status osc_generating_once(osc_generating *g, osc_generated *out, osc_error *err)
+{
+    table rows = {0};
+    g->schedule = (osc_schedule){.runs = 1};
+    OSC_TRY(measure(g, &rows, err));
+    *out = rows.len ? rows.at[0] : (osc_generated){0};
+    return OSC_OK;
+}
+
 /* The median of the unprofiled steps at the contexts that were profiled. */
 static double decode_target_ns(osc_generating *g, const osc_generated *row)
 {
@@ -211,8 +220,8 @@ static double decode_target_ns(osc_generating *g, const osc_generated *row)
     return times ? osc_median(times, count) : NAN;
 }
 
-static osc_status diagnose(osc_generating *g, const osc_generated *row, osc_live *live,
-                           osc_error *err)
+osc_status osc_generating_diagnose(osc_generating *g, const osc_generated *row, osc_live *live,
+                                   osc_error *err)
 {
     osc_study *study = &g->study;
     osc_setup graph_setup = g->setup;
@@ -298,7 +307,7 @@ static osc_status run(osc_generating *g, osc_live *live, osc_report *report, osc
             err->message);
     if (status != OSC_OK || !rows.len)
         return status;
-    OSC_TRY(diagnose(g, &rows.at[rows.len - 1], live, err));
+    OSC_TRY(osc_generating_diagnose(g, &rows.at[rows.len - 1], live, err));
     osc_view view = osc_study_view(&g->study, g->options, report);
     osc_describe_runtime(report, &g->client, g->setup.model, live);
     describe_model(g, report);
@@ -311,7 +320,8 @@ static osc_status run(osc_generating *g, osc_live *live, osc_report *report, osc
 osc_status osc_command_generate(const osc_options *options, osc_lab *lab, osc_report *report,
                                 osc_error *err)
 {
-    osc_generating g = {.options = options, .lab = lab, .setup = options->setup};
+    osc_generating g = {
+        .options = options, .lab = lab, .setup = options->setup, .schedule = options->schedule};
     osc_live live;
     osc_status status = run(&g, &live, report, err);
     osc_client_stop(&g.client);

@@ -13,6 +13,7 @@ typedef struct {
     osc_lab *lab;
     osc_model_kind kind;
     osc_setup setup;
+    osc_schedule schedule;
     osc_genai_build genai;
     osc_model_card card;
     osc_input_request request;
@@ -41,5 +42,12 @@ osc_status osc_generating_lay_out(osc_generating *g, osc_generation *plan, osc_i
 
 /* Profiles the last row's generation into the study. */
 osc_status osc_generating_profile(osc_generating *g, const osc_generated *row, osc_error *err);
+
+/* Analyses that profile, scaled to the row's times. */
+osc_status osc_generating_diagnose(osc_generating *g, const osc_generated *row, osc_live *live,
+                                   osc_error *err);
+
+/* Makes one generation of the sizes that the options give, with no warm-up. */
+osc_status osc_generating_once(osc_generating *g, osc_generated *out, osc_error *err);
 
 #endif

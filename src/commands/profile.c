@@ -67,8 +67,7 @@ static osc_status record(job *j, int64_t runs, const char **path, osc_error *err
         osc_stopwatch_repeat(&j->client, runs, INT64_MAX, j->latency.concurrency, &timings, err));
     OSC_TRY(osc_client_end_profiling(&j->client, path, err));
     osc_client_stop(&j->client);
-    osc_trace_close(j->study.trace);
-    j->study.trace = NULL;
+    osc_study_forget(&j->study);
     OSC_TRY(osc_study_read(&j->study, *path, j->options, j->lab->task, err));
     j->study.trace->sessions.at[0].file = "The profiled pass";
     return OSC_OK;

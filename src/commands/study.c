@@ -74,8 +74,8 @@ osc_status osc_study_read(osc_study *study, const char *path, const osc_options 
                     : osc_import_profile(study->trace, path, &how, err);
 }
 
-osc_status osc_study_analyse(osc_study *study, const osc_selection *selection, const osc_live *live,
-                             osc_error *err)
+osc_status osc_study_gather(osc_study *study, const osc_selection *selection, const osc_live *live,
+                            osc_error *err)
 {
     OSC_TRY(osc_timeline_build(study->trace, selection, &study->timeline, err));
     osc_facts *facts = &study->facts;
@@ -83,8 +83,14 @@ osc_status osc_study_analyse(osc_study *study, const osc_selection *selection, c
     facts->source = study->source;
     facts->optimized = study->optimized;
     facts->live = live;
-    OSC_TRY(osc_facts_gather(&study->arena, facts, err));
-    study->findings = osc_diagnose(&study->arena, facts);
+    return osc_facts_gather(&study->arena, facts, err);
+}
+
+osc_status osc_study_analyse(osc_study *study, const osc_selection *selection, const osc_live *live,
+                             osc_error *err)
+{
+    OSC_TRY(osc_study_gather(study, selection, live, err));
+    study->findings = osc_diagnose(&study->arena, &study->facts);
     return osc_arena_status(&study->arena, err);
 }
 
@@ -116,12 +122,19 @@ osc_status osc_study_add_views(const osc_study *study, const osc_view *view, osc
     return osc_arena_status(view->scratch, err);
 }
 
-void osc_study_close(osc_study *study)
+void osc_study_forget(osc_study *study)
 {
     osc_timeline_close(study->timeline);
     osc_trace_close(study->trace);
-    osc_model_close(study->source);
     osc_model_close(study->optimized);
+    *study = (osc_study){study->arena, study->source,
+                         .facts.subnormal_shares = study->facts.subnormal_shares};
+}
+
+void osc_study_close(osc_study *study)
+{
+    osc_study_forget(study);
+    osc_model_close(study->source);
     osc_arena_free(&study->arena);
     *study = (osc_study){0};
 }

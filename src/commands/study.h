@@ -26,7 +26,11 @@ bool osc_study_has_subnormals(const osc_study *study);
 osc_status osc_study_read(osc_study *study, const char *path, const osc_options *options,
                           const osc_task *task, osc_error *err);
 
-/* Finds the runs in what was read, and diagnoses those selected. `live` is optional. */
+/* Finds the runs in what was read, and gathers the facts of those selected. `live` is optional. */
+osc_status osc_study_gather(osc_study *study, const osc_selection *selection, const osc_live *live,
+                            osc_error *err);
+
+/* The same, and diagnoses them. */
 osc_status osc_study_analyse(osc_study *study, const osc_selection *selection, const osc_live *live,
                              osc_error *err);
 
@@ -38,6 +42,9 @@ osc_status osc_study_add_views(const osc_study *study, const osc_view *view, osc
 /* All of `ortscope report`, on what the study has read already and on the files in `options`. */
 osc_status osc_study_report(osc_study *study, const osc_options *options, const osc_task *task,
                             osc_report *report, osc_error *err);
+
+/* Drops all but the source model. */
+void osc_study_forget(osc_study *study);
 
 void osc_study_close(osc_study *study);
 

@@ -261,3 +261,41 @@ PARSER(osc_parse_ids)
 {
     return parse_list(arena, text, 0, target, err);
 }
+
+PARSER(osc_parse_percent)
+{
+    int64_t millionths = 0;
+    osc_str number = osc_str_of(text);
+    number.len -= osc_ends(text, "%");
+    bool valid = osc_json_number(number, 4, &millionths) && millionths >= 0;
+    *(double *)target = (double)millionths / 1e6;
+    return valid ? OSC_OK : EXPECTED("a percentage, such as 5%%");
+}
+
+PARSER(osc_parse_present)
+{
+    *(bool *)target = true;
+    return *text ? EXPECTED("no value") : OSC_OK;
+}
+
+static osc_status either(const char *text, const char *no, const char *yes, bool *out,
+                         osc_error *err)
+{
+    *out = osc_same(text, yes);
+    return *out || osc_same(text, no) ? OSC_OK : EXPECTED("%s or %s", no, yes);
+}
+
+PARSER(osc_parse_off)
+{
+    return either(text, "on", "off", target, err);
+}
+
+PARSER(osc_parse_execution_mode)
+{
+    return either(text, "sequential", "parallel", target, err);
+}
+
+PARSER(osc_parse_goal)
+{
+    return either(text, "latency", "throughput", target, err);
+}

@@ -114,6 +114,12 @@ bool osc_process_stop(osc_process *process, int64_t grace_ns, const osc_task *ta
     return exited;
 }
 
+void osc_process_freeze(const osc_process *process, bool frozen)
+{
+    if (process->pid)
+        kill(process->pid, frozen ? SIGSTOP : SIGCONT);
+}
+
 bool osc_process_run(const osc_process_spec *spec, int64_t timeout_ns, const osc_task *task)
 {
     osc_process process;

@@ -5,7 +5,7 @@
 #include "io/source.h"
 #include "json/scan.h"
 
-enum { PIECE_BYTES = 64 * 1024, MOST_BYTES = 16 * 1024 * 1024 };
+enum { PIECE_BYTES = 64 * 1024, MOST_BYTES = 1024 * 1024 * 1024 };
 
 osc_status osc_config_read(osc_arena *arena, const char *path, osc_str *out, osc_error *err)
 {

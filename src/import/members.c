@@ -25,14 +25,30 @@ osc_str osc_member(osc_str object, const char *key)
     return (osc_str){0};
 }
 
-const char *osc_member_text(osc_arena *arena, osc_str object, const char *key)
+bool osc_next_item(osc_str *list, osc_str *item)
 {
-    osc_str value = osc_member(object, key);
+    if (!list->len || (*list->at != '[' && *list->at != ','))
+        return false;
+    const char *start = osc_json_skip_space(list->at + 1), *at = start;
+    if (osc_json_value(&at, 0, item) != OSC_JSON_OK)
+        return false;
+    *item = osc_str_span(start, at);
+    *list = osc_str_span(osc_json_skip_space(at), list->at + list->len);
+    return true;
+}
+
+const char *osc_value_text(osc_arena *arena, osc_str value)
+{
     if (!osc_str_starts(value, OSC_STR("\"")))
         return NULL;
     osc_buf text = {.arena = arena};
     osc_json_unescape(&text, (osc_str){value.at + 1, value.len - 2});
     return osc_buf_string(&text);
+}
+
+const char *osc_member_text(osc_arena *arena, osc_str object, const char *key)
+{
+    return osc_value_text(arena, osc_member(object, key));
 }
 
 double osc_member_number(osc_str object, const char *key, int scale)

@@ -8,7 +8,11 @@
  * `object` must lie in text that is padded for the scanner. */
 osc_str osc_member(osc_str object, const char *key);
 
+/* Takes the next item, as it is written, off the front of a list. */
+bool osc_next_item(osc_str *list, osc_str *item);
+
 /* A string with its escapes undone, or NULL. */
+const char *osc_value_text(osc_arena *arena, osc_str value);
 const char *osc_member_text(osc_arena *arena, osc_str object, const char *key);
 
 /* A number that is not negative, times 10^`scale` and rounded, or NaN. */

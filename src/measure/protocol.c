@@ -47,6 +47,9 @@ static void code_setup(osc_codec *codec, osc_setup *setup)
     osc_codec_texts(codec, &setup->custom_ops);
     OSC_CODE(codec, setup->threads);
     OSC_CODE(codec, setup->opt_level);
+    OSC_CODE(codec, setup->parallel);
+    OSC_CODE(codec, setup->no_arena);
+    OSC_CODE(codec, setup->no_memory_pattern);
     osc_codec_text(codec, &setup->profile_prefix);
     osc_codec_text(codec, &setup->optimized_path);
 }
@@ -95,4 +98,10 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     OSC_CODE_PLAIN(codec, reply->steps);
     osc_codec_ints(codec, &reply->tokens);
     OSC_CODE(codec, reply->prompt_tokens);
+    code_feeds(codec, &reply->outputs);
+    /* A reply outlives its message. */
+    for (size_t i = 0; !codec->out && i < reply->outputs.len; i++) {
+        osc_str *data = &reply->outputs.at[i].data;
+        data->at = osc_arena_copy(codec->arena, data->at, data->len);
+    }
 }

@@ -20,6 +20,8 @@ typedef struct {
     osc_texts custom_ops;   /* libraries */
     int threads;            /* 0 leaves it to ORT */
     int opt_level;          /* ORT's number; -1 leaves it to ORT */
+    bool parallel;          /* the execution mode */
+    bool no_arena, no_memory_pattern;
     const char *profile_prefix;
     const char *optimized_path; /* saves the graph as it would run, and logs why */
 } osc_setup;
@@ -58,6 +60,7 @@ typedef enum {
     OSC_ASK_PROMPT,        /* generation, feeds -> prompt_tokens; runs nothing */
     OSC_ASK_STEPS,    /* batch, setup.profile_prefix -> steps, tokens; the first is the prefill */
     OSC_ASK_SEQUENCE, /* runs once -> tokens: the first row of the first output */
+    OSC_ASK_OUTPUTS,  /* runs once -> outputs: those that are tensors */
 } osc_ask;
 
 /* One token of a generation. A time that cannot be told apart is -1. */
@@ -86,6 +89,7 @@ typedef struct {
     OSC_ARRAY(osc_stepped) steps;
     osc_ints tokens; /* the first sequence's new ids so far */
     int64_t prompt_tokens;
+    osc_feeds outputs;
 } osc_reply;
 
 void osc_code_request(osc_codec *codec, osc_request *request);

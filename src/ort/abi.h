@@ -74,6 +74,8 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(48, 13, OrtStatus *, CreateTensorAsOrtValue, OrtAllocator *, const int64_t *, size_t, unsigned, OrtValue **) \
     X(51, 13, OrtStatus *, GetTensorMutableData, OrtValue *, void **) \
     X(52, 13, OrtStatus *, FillStringTensor, OrtValue *, osc_ort_names, size_t) \
+    X(53, 13, OrtStatus *, GetStringTensorDataLength, const OrtValue *, size_t *) \
+    X(54, 13, OrtStatus *, GetStringTensorContent, const OrtValue *, void *, size_t, size_t *, size_t) \
     X(55, 13, OrtStatus *, CastTypeInfoToTensorInfo, const OrtTypeInfo *, const OrtTensorTypeAndShapeInfo **) \
     X(56, 13, OrtStatus *, GetOnnxTypeFromTypeInfo, const OrtTypeInfo *, unsigned *) \
     X(60, 13, OrtStatus *, GetTensorElementType, const OrtTensorTypeAndShapeInfo *, unsigned *) \

@@ -86,7 +86,7 @@ typedef struct {
     const char *headline;
     OSC_ARRAY(osc_callout) callouts;
     osc_severity worst; /* of all findings, shown or not */
-    int exit_status;    /* of a program that was recorded */
+    int exit_status;    /* of a program that was recorded, or of a gate */
     OSC_ARRAY(osc_line) lines;
     OSC_ARRAY(osc_table *) tables;
     osc_texts notes;

@@ -154,6 +154,15 @@ osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena 
     return status;
 }
 
+osc_status osc_client_outputs(osc_client *client, osc_arena *arena, osc_feeds *out, osc_error *err)
+{
+    osc_reply reply;
+    osc_status status = osc_client_ask(client, &(osc_request){.ask = OSC_ASK_OUTPUTS}, "running",
+                                       arena, &reply, err);
+    *out = reply.outputs;
+    return status;
+}
+
 osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err)
 {
     osc_reply reply;

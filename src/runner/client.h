@@ -44,6 +44,9 @@ osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error
 osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena *arena,
                           osc_timings *out, osc_error *err);
 
+/* Runs once, and gives the outputs that are tensors, in `arena`. */
+osc_status osc_client_outputs(osc_client *client, osc_arena *arena, osc_feeds *out, osc_error *err);
+
 /* Has ORT write its profile, and gives the file's path. */
 osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err);
 

@@ -175,6 +175,7 @@ osc_status osc_generator_measure(osc_client *client, osc_generation *plan, const
     bool tells = r.total.wall_ns >= generations * BATCH_NS;
     *steps = (osc_latency){.load_ns = client->opened.load_ns,
                            .concurrency = 1,
+                           .cpu_ns = r.total.cpu_ns,
                            .run_ns = plan->new_tokens > 1 ? out->token_ns : out->ttft_ns,
                            .other_cores = tells ? busy_ns / (double)elapsed_ns : NAN};
     return osc_arena_status(arena, err);

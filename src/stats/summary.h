@@ -2,7 +2,7 @@
 #ifndef OSC_STATS_SUMMARY_H
 #define OSC_STATS_SUMMARY_H
 
-#include "base/arena.h"
+#include "stats/interval.h"
 
 /* A figure that the sample is too small to support is NaN. */
 typedef struct {
@@ -17,5 +17,13 @@ osc_summary osc_summarise(int64_t *values, size_t count);
 
 /* Sorts `values`, and gives only their median: NaN if there are none. */
 double osc_median(int64_t *values, size_t count);
+
+/* The median with its interval, or with the range of a sample that is too small for one. */
+static inline osc_interval osc_summary_interval(const osc_summary *s)
+{
+    return isnan(s->median_low) && s->count > 1
+               ? (osc_interval){s->median, s->min, s->max}
+               : (osc_interval){s->median, s->median_low, s->median_high};
+}
 
 #endif

@@ -55,6 +55,12 @@ static osc_status set_options(osc_state *state, const osc_setup *setup, osc_erro
         return OSC_FAIL(err, OSC_RUNTIME,
                         "ONNX Runtime %s does not have this --opt-level; use extended or all",
                         state->ort.version);
+    if (setup->parallel)
+        OSC_CALL(state, SetSessionExecutionMode, state->options, 1);
+    if (setup->no_arena)
+        OSC_CALL(state, DisableCpuMemArena, state->options);
+    if (setup->no_memory_pattern)
+        OSC_CALL(state, DisableMemPattern, state->options);
     if (setup->profile_prefix)
         OSC_CALL(state, EnableProfiling, state->options, setup->profile_prefix);
     if (setup->optimized_path) {

@@ -59,6 +59,8 @@ static osc_status answer(osc_state *state, const osc_request *request, osc_arena
         return take_steps(state, request, arena, reply, err);
     case OSC_ASK_SEQUENCE:
         return osc_state_sequence(state, arena, &reply->tokens, err);
+    case OSC_ASK_OUTPUTS:
+        return osc_state_outputs(state, arena, &reply->outputs, err);
     }
     return OSC_FAIL(err, OSC_RUNTIME, "unknown request");
 }

@@ -1,0 +1,11 @@
+/* Reads a report that ortscope saved as JSON. */
+#ifndef OSC_IMPORT_SAVED_H
+#define OSC_IMPORT_SAVED_H
+
+#include "measure/ledger.h"
+
+/* Succeeds with `*is_report` false for a file of any other kind. */
+osc_status osc_import_saved(osc_arena *arena, const char *path, osc_ledger *out, bool *is_report,
+                            osc_error *err);
+
+#endif
