@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 
-from bench import generation, latency, reading, recording
+from bench import comparing, generation, latency, reading, recording
 from bench.common import WORK, Result, adopt_orphans
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
@@ -18,6 +18,9 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "generate": generation.against_a_stopwatch,
     "window": generation.late_window,
     "record": recording.outside_a_window,
+    "self": comparing.false_alarms,
+    "loss": comparing.small_loss,
+    "tune": comparing.too_many_threads,
 }
 
 

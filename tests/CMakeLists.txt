@@ -36,3 +36,6 @@ if(EXISTS ${ORT_HEADERS})
   target_link_libraries(example_window PRIVATE ortscope_shared)
   target_compile_options(example_window PRIVATE -Wall -Wextra $<$<BOOL:${ORTSCOPE_STRICT}>:-Werror>)
 endif()
+
+add_executable(intervals helpers/intervals.c)
+target_link_libraries(intervals PRIVATE ortscope_core)

@@ -226,15 +226,14 @@ static void describe(const tuning *t, bool won, osc_report *report)
     if (won)
         osc_report_callout(
             report,
-            (osc_callout){
-                "Settings",
-                osc_arena_printf(arena,
-                                 "Confirmed in a fresh race, at %s the speed. For ortscope: %s",
-                                 osc_ratio_text(arena, gain), as_flags(arena, kept)),
-                osc_arena_printf(arena,
-                                 "Use them in your program:\n# Python\n%s\n\n/* C */\n%s\n\n"
-                                 "// genai_config.json\n%s",
-                                 code[0], code[1], code[2])});
+            (osc_callout){"Settings",
+                          osc_arena_printf(
+                              arena, "Confirmed in a fresh race, at %s the speed. For ortscope: %s",
+                              osc_ratio_text(arena, gain), as_flags(arena, kept)),
+                          osc_arena_printf(arena,
+                                           "Use them in your program:\n# Python\n%s\n/* C */\n%s\n"
+                                           "// genai_config.json\n%s",
+                                           code[0], code[1], code[2])});
     if (t->options.throughput)
         osc_report_line(
             report, "Goal",

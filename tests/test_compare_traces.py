@@ -1,0 +1,110 @@
+"""`compare` on traces and saved reports, whose true answers are known exactly."""
+
+import json
+
+import pytest
+
+import models
+import traces
+from harness import by, data, fails, profile, report, run
+from traces import event, model_run, node
+
+
+def write(path, nodes, runs=12, gap=0):
+    """Each node is (name, op, us), and then perhaps its provider and its output's sizes."""
+    events, ts = [event("Session", "session_initialization", 0, 5)], 10
+    for _ in range(runs):
+        start = ts
+        for name, op, us, provider, sizes in (n + ("CPU", [64, 512])[len(n) - 3 :] for n in nodes):
+            events.append(node(name, op, ts + 1, us, provider=provider, inputs=[{"float": sizes}]))
+            ts += us + gap
+        events.append(model_run(start, ts + 2 - start))
+        ts += 5
+    return traces.write(path, events)
+
+
+@pytest.fixture
+def versus(tmp_path):
+    def go(a, b, *flags, status=0, **how):
+        files = write(tmp_path / "a.json", a, **how), write(tmp_path / "b.json", b, **how)
+        result = data("compare", *files, *flags, status=status)
+        deltas = [(row["op"], round(row["delta_us"], -1)) for row in result["changes"]]
+        return result["variants"][1], deltas, " ".join(result["notes"])
+
+    return go
+
+
+BASE = [("conv", "Conv", 4000), ("relu", "Relu", 500), ("norm", "LayerNormalization", 500)]
+
+
+def test_one_kernel(versus):
+    slow = [*BASE[:2], ("norm", "LayerNormalization", 1500)]
+    b, deltas, _ = versus(BASE, slow, "--fail-above", "10%", status=1)
+    assert (b["verdict"], b["changed"], b["outputs_match"]) == ("slower", "kernel", None)
+    assert b["ratio"] == pytest.approx(6002 / 5002) and deltas[0] == ("LayerNormalization", 1000)
+    assert versus(BASE, slow, "--fail-above", "25%")[0]["verdict"] == "slower"
+    assert versus(BASE, slow, "--margin", "30%")[0]["verdict"] == "same"
+    assert versus(BASE, BASE)[0]["verdict"] == "same"
+
+
+def test_everything_alike_blames_no_kernel(versus):
+    assert versus(BASE, [(*n[:2], n[2] * 2) for n in BASE])[0]["changed"] == "spread"
+
+
+def test_a_renamed_node_is_no_loss_and_no_gain(versus):
+    b, deltas, _ = versus(BASE, [("t7_nchwc", "FusedConv", 4100), BASE[2]])
+    assert (b["verdict"], b["changed"]) == ("faster", "graph")
+    assert deltas == [("Relu", -500), ("FusedConv", 100), ("LayerNormalization", 0)]
+
+
+def test_placement(versus):
+    on_device = [(*n, "CUDA") for n in BASE]
+    fallen = [*on_device[:2], ("copy", "MemcpyToHost", 900, "CUDA"), (*BASE[2][:2], 2000)]
+    assert versus(on_device, fallen)[0]["changed"] == "placement"
+
+
+def test_warnings(versus):
+    larger = [(name, op, 2 * us, "CPU", [128, 512]) for name, op, us in BASE]
+    b, _, notes = versus(BASE, larger)
+    assert b["changed"] == "shapes" and "different input shapes" in notes
+    b, _, notes = versus(BASE, [BASE[0]], runs=1)
+    assert (b["verdict"], b["ratio_low"]) == ("unsure", None) and notes.count("cold first run") == 2
+
+
+def test_a_dearer_profiler_is_no_regression(tmp_path):
+    def trace(name, cost):
+        tiny = [(f"n{i}", "Neg", cost, "CPU", [1]) for i in range(300)]
+        return write(tmp_path / name, [BASE[0], *tiny], gap=2 * cost)
+
+    for pair in [
+        [trace("a.json", 1), trace("b.json", 4)],
+        [tmp_path / "c.json", tmp_path / "d.json"],
+    ]:
+        result = data("compare", *pair, "--fail-above", "5%")
+        assert result["variants"][1]["ratio"] > 1.5 and result["variants"][1]["verdict"] == "unsure"
+        assert "profiler's own cost" in " ".join(result["notes"])
+        for source, saved in zip(pair, "cd", strict=True):
+            if source.stem in "ab":
+                run("report", source, "-o", tmp_path / f"{saved}.json")
+
+
+def test_nor_is_that_of_a_real_release(save, tmp_path):
+    g = models.Graph()
+    x = g.input("x", [1])
+    for _ in range(1000):
+        x = g.op("Neg", x)
+    for release in ("1.24.3", "1.31.1"):
+        profile(save(g.model(x)), "--save-trace", tmp_path / release, ort=release, runs=20)
+    result = data("compare", tmp_path / "1.24.3", tmp_path / "1.31.1")
+    assert result["variants"][1]["verdict"] != "slower"
+
+
+def test_saved_reports_compare_as_their_traces_do(tmp_path):
+    files = write(tmp_path / "a", BASE), write(tmp_path / "b", [*BASE[1:], ("conv", "Conv", 3000)])
+    for file in files:
+        file.with_suffix(".json").write_text(json.dumps(report(file)), encoding="utf-16")
+    saved = data("compare", *(file.with_suffix(".json") for file in files))
+    assert saved["variants"][1]["ratio"] == data("compare", *files)["variants"][1]["ratio"]
+    assert by(saved["changes"], "op")["Conv"]["delta_us"] == -1000
+    run("compare", *files, "-o", tmp_path / "c.json")
+    fails("compare", tmp_path / "c.json", files[0], saying=["holds no latency"])
