@@ -136,3 +136,18 @@ def test_the_known_faults_and_no_others(name, found, alarming):
     result = report(CORPUS / "public" / name)
     assert alarms(result) == set(alarming.split())
     assert all(finding(result, rule) for rule in found.split())
+
+
+def test_an_nsys_gpu_trace():
+    path = CORPUS / "public/nsys-gputrace-resnet50.json"
+    names = {
+        "[CUDA memcpy HtoD]": "MemcpyHostToDevice",
+        "[CUDA memcpy DtoH]": "MemcpyDeviceToHost",
+        "[CUDA memcpy DtoD]": "MemcpyDeviceToDevice",
+        "[CUDA memset]": "Memset",
+    }
+    times = {}
+    for row in json.loads(path.read_text()):
+        times.setdefault(names.get(row["Name"], row["Name"]), []).append(row["Duration(nsec)"])
+    found = {k["kernel"]: (k["calls"], k["device_us"]) for k in report(path)["kernels"]}
+    assert found == {name: (len(ns), sum(ns) / 1000) for name, ns in times.items()}

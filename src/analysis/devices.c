@@ -122,6 +122,16 @@ static uint32_t *find_owners(const osc_timeline *t, osc_arena *scratch)
     return owners;
 }
 
+static void follow_launches(osc_timeline *t)
+{
+    for (uint32_t r = 0; t->trace->launches.len && r < t->runs.len; r++)
+        t->calls[t->runs.at[r].event].run = r;
+    for (size_t i = 0; i < t->trace->launches.len; i++) {
+        osc_launch launch = t->trace->launches.at[i];
+        t->calls[launch.event].run = launch.run == OSC_NONE ? OSC_NONE : t->calls[launch.run].run;
+    }
+}
+
 void osc_timeline_link_devices(osc_timeline *t, const osc_ids *nodes)
 {
     const osc_trace *trace = t->trace;
@@ -152,5 +162,6 @@ void osc_timeline_link_devices(osc_timeline *t, const osc_ids *nodes)
         nodes_left -= r.node_count;
         r.nodes = r.node_count ? r.nodes + r.node_count : r.nodes;
     }
+    follow_launches(t);
     osc_arena_finish(&scratch, &t->arena);
 }

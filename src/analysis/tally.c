@@ -17,7 +17,7 @@ static void add_run(const osc_timeline *t, const osc_run *run, osc_tally *tally)
     for (osc_walk walk = osc_walk_devices(t, run); walk.at < walk.end; walk.at++) {
         const osc_call *call = &t->calls[*walk.at];
         osc_cost *kernel = &tally->kernels[osc_trace_site(t->trace, *walk.at)->subject];
-        kernel->calls++;
+        kernel->calls += 1 + (double)osc_trace_site(t->trace, *walk.at)->more_calls;
         kernel->device_ns += (double)call->self_ns;
         tally->total.device_ns += (double)call->self_ns;
         if (call->place != OSC_NONE)

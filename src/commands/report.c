@@ -23,6 +23,12 @@ osc_status osc_study_report(osc_study *study, const osc_options *options, const 
             "Only %zu of the trace's %s were found in %s; is it the model that was profiled?",
             matched, osc_show_many(places, "node").text, options->model);
     osc_view view = osc_study_view(study, options, report);
+    /* Kernels are all that such a trace has to show. */
+    osc_screen kernels = options->screen;
+    if (!kernels.by && osc_trace_is_of_nsight(study->trace)) {
+        kernels.by = OSC_BY_KERNEL;
+        view.screen = &kernels;
+    }
     osc_view_trace_latency(&view);
     return osc_study_add_views(study, &view, err);
 }

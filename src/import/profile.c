@@ -6,6 +6,8 @@
 #include "import/events.h"
 #include "import/log.h"
 #include "import/marks.h"
+#include "import/nsight.h"
+#include "io/file.h"
 #include "io/sniff.h"
 #include "io/source.h"
 #include "json/scan.h"
@@ -17,6 +19,7 @@ enum { WINDOW_BYTES = 256 * 1024, MAX_RECORD_BYTES = 16 * 1024 * 1024 };
 
 typedef struct {
     osc_source *source;
+    const char *path;
     const osc_import_options *options;
     char *window;
     size_t capacity;
@@ -27,7 +30,7 @@ typedef struct {
     osc_log_reader log;
     size_t earlier_records;
     int wrapper_depth; /* the depth inside the open wrapper, or 0 */
-    bool saw_array, leaving_wrapper, lost, cut;
+    bool saw_array, leaving_wrapper, lost, cut, mentions_nsight;
     size_t damaged;
     uint64_t first_damage_offset;
 } framer;
@@ -247,6 +250,11 @@ static osc_status conclude(framer *f, osc_error *err)
     bool found = f->events.recognised || f->events.marks;
     if (!found && f->log.lines_of_ort)
         return OSC_OK;
+    if (!found && f->mentions_nsight)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: looks like `nsys stats` output, but has no CSV or JSON table of GPU "
+                        "times; run `" OSC_NSIGHT_STATS_COMMAND "`",
+                        file);
     if (!found && (!f->saw_array || f->events.foreign || f->damaged))
         return OSC_FAIL(
             err, OSC_BAD_INPUT,
@@ -282,6 +290,39 @@ static osc_status conclude(framer *f, osc_error *err)
     return OSC_OK;
 }
 
+static osc_nsight start_nsight(framer *f)
+{
+    size_t limit = f->options->max_events ? f->options->max_events : OSC_MAX_EVENTS;
+    return (osc_nsight){&f->events, f->options->task, limit,
+                        limit - OSC_MIN(limit, f->earlier_records), 0};
+}
+
+static osc_status read_database(framer *f, osc_error *err)
+{
+    if (osc_source_is_decoded(f->source) || osc_same(f->path, "-") || osc_is_special(f->path))
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: is an SQLite database, which cannot be read compressed or from a "
+                        "pipe; pass it as a plain file",
+                        f->events.file);
+    osc_nsight nsight = start_nsight(f);
+    return osc_nsight_read_database(&nsight, f->path, err);
+}
+
+static osc_status read_stats(framer *f, osc_error *err)
+{
+    osc_nsight nsight = start_nsight(f);
+    osc_nsight_stats stats = {.n = &nsight};
+    osc_status status;
+    do
+        status = osc_nsight_read_stats(&stats, &f->at, f->text.end, f->text.is_final, err);
+    while (status == OSC_OK && !f->text.is_final && (status = refill(f, err)) == OSC_OK);
+    osc_arena_free(&stats.arena);
+    OSC_TRY(status);
+    if (stats.repeats)
+        osc_nsight_note(&nsight, " has several tables of the same work; the first is counted.");
+    return osc_nsight_finish(&nsight, stats.in_array || osc_source_was_cut(f->source), err);
+}
+
 static osc_status read_source(framer *f, osc_error *err)
 {
     f->capacity = WINDOW_BYTES;
@@ -290,6 +331,13 @@ static osc_status read_source(framer *f, osc_error *err)
         return OSC_FAIL_MEMORY(err);
     OSC_TRY(refill(f, err));
     OSC_TRY(check_start(f, err));
+    osc_str head = osc_str_span(f->at, f->text.end);
+    if (osc_str_starts(head, OSC_STR("SQLite format 3")))
+        return read_database(f, err);
+    if (osc_nsight_is_stats(head))
+        return read_stats(f, err);
+    f->mentions_nsight = strstr(f->at, "Total Time (") || strstr(f->at, "Duration (") ||
+                         strstr(f->at, "Total (MB)") || strstr(f->at, ".sqlite]");
     OSC_TRY(starts_as_json(f) ? read_text(f, err) : read_lines(f, err));
     return conclude(f, err);
 }
@@ -297,7 +345,7 @@ static osc_status read_source(framer *f, osc_error *err)
 osc_status osc_import_profile(osc_trace *trace, const char *path, const osc_import_options *options,
                               osc_error *err)
 {
-    framer f = {.options = options, .events.trace = trace, .log.trace = trace};
+    framer f = {.path = path, .options = options, .events.trace = trace, .log.trace = trace};
     for (size_t i = 0; i < trace->sessions.len; i++)
         f.earlier_records += trace->sessions.at[i].records;
     OSC_TRY(osc_source_open(path, options->task, &f.source, err));

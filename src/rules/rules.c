@@ -177,6 +177,9 @@ static bool has_more_at_stake(const void *context, uint32_t a, uint32_t b)
 osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
 {
     osc_findings found = {0}, ranked = {0};
+    /* Without nodes, nothing tells the model's work from the rest of the program's. */
+    if (osc_trace_is_of_nsight(facts->timeline->trace))
+        return found;
     for (size_t s = 0; s < facts->scopes.len; s++) {
         const osc_scope *scope = &facts->scopes.at[s];
         osc_case c = {.arena = arena,

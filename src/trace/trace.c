@@ -49,6 +49,14 @@ bool osc_trace_is_complete(const osc_trace *trace)
     return !trace->incomplete;
 }
 
+bool osc_trace_is_of_nsight(const osc_trace *trace)
+{
+    for (size_t i = 0; i < trace->sessions.len; i++)
+        if (!trace->sessions.at[i].from_nsight)
+            return false;
+    return trace->sessions.len > 0;
+}
+
 bool osc_trace_keep_runs(osc_trace *trace, const bool *keep, size_t count)
 {
     size_t runs = 0, kept = 0;

@@ -42,6 +42,7 @@ typedef struct {
     uint32_t subject;
     uint32_t inputs, outputs;                  /* ids in `shapes`, or OSC_NONE */
     uint32_t shader_key;                       /* WebGPU's cache key, in `names`, or OSC_NONE */
+    int64_t more_calls; /* beyond one, that its event sums up: a row of a summary */
     int64_t activation_bytes, parameter_bytes; /* of variable and constant inputs, or -1 */
     bool used_pool;                            /* it shared its work among the intra-op threads */
 } osc_site;
@@ -84,7 +85,14 @@ typedef struct {
     bool starts_cold;        /* it includes the session's creation */
     bool starts_warm;        /* it is known to have run before */
     bool cut, capped;        /* the file stops early; ORT dropped events */
+    bool from_nsight; /* it has device work, and no nodes */
 } osc_session;
+
+/* A device event whose run is known from the call that launched it. */
+typedef struct {
+    uint32_t event;
+    uint32_t run; /* its event, or OSC_NONE */
+} osc_launch;
 
 /* The arena of a provider at the end of a node (ORT 1.29 and later). */
 typedef struct {
@@ -111,6 +119,7 @@ typedef struct {
     OSC_ARRAY(osc_memory_mark) growths; /* each node in which an arena grew */
     OSC_ARRAY(osc_memory_mark) peaks;   /* for each provider, the first node to reach its peak */
     OSC_ARRAY(osc_program_use) program_uses;
+    OSC_ARRAY(osc_launch) launches;
     osc_intern labels;
     osc_texts captures; /* their files */
     bool incomplete;    /* a capture lost something */
@@ -124,7 +133,7 @@ osc_trace *osc_trace_create(void);
 void osc_trace_close(osc_trace *trace);
 
 /* Each gives the id of an equal entry, added if need be, or OSC_NONE when memory runs out.
- * Sites are told apart by the members up to `shader_key`. */
+ * Sites are told apart by the members up to `more_calls`. */
 uint32_t osc_trace_subject_id(osc_trace *trace, const osc_subject *subject);
 uint32_t osc_trace_site_id(osc_trace *trace, const osc_site *site);
 uint32_t osc_trace_lane_id(osc_trace *trace, const osc_lane *lane);
@@ -135,6 +144,9 @@ bool osc_trace_keep_runs(osc_trace *trace, const bool *keep, size_t count);
 
 /* False if any session is cut off or reached the event cap, or a capture lost something. */
 bool osc_trace_is_complete(const osc_trace *trace);
+
+/* Whether all of it came from Nsight Systems. */
+bool osc_trace_is_of_nsight(const osc_trace *trace);
 
 static inline const char *osc_trace_text(const osc_trace *trace, uint32_t id)
 {

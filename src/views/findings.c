@@ -76,6 +76,6 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
     else if (rest.len)
         osc_report_line(report, "Findings", "no alarm; %s: see --by finding",
                         osc_buf_string(&rest));
-    else if (!findings->len)
+    else if (!findings->len && !osc_trace_is_of_nsight(view->timeline->trace))
         osc_report_line(report, "Findings", "none");
 }

@@ -1,0 +1,241 @@
+"""Nsight Systems exports, written here in nsys's layouts and summed independently."""
+
+import csv
+import gzip
+import io
+import json
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from harness import by, data, fails, report, run
+
+KERNELS = ['void gemm<float, (int)4>(const float *, "x")', "softmax;warp", "relu"]
+COPIES = {
+    1: ("HtoD", "Host-to-Device", "MemcpyHostToDevice"),
+    2: ("DtoH", "Device-to-Host", "MemcpyDeviceToHost"),
+}
+THREAD = 1 << 48 | 77 << 24 | 78
+PREAMBLE = "Generating SQLite file a.sqlite from a.nsys-rep\nProcessing [a.sqlite] with [b.py]...\n"
+SCHEMA = """
+create table StringIds(id integer primary key, value);
+create table CUPTI_ACTIVITY_KIND_KERNEL(start, end, correlationId, globalPid, demangledName);
+create table CUPTI_ACTIVITY_KIND_MEMCPY(start, end, correlationId, copyKind);
+create table CUPTI_ACTIVITY_KIND_RUNTIME(start, end, globalTid, correlationId);
+create table NVTX_EVENTS(start, end, text, globalTid);
+create table TARGET_INFO_SYSTEM_ENV(name, value);
+insert into TARGET_INFO_SYSTEM_ENV values ('TOKEN', 'hunter2');
+"""
+
+
+def database(path, label=lambda i: None, runs=6, gemm_ns=40_000):
+    """Each run's work reaches the device only after its range has closed."""
+    rng = random.Random(1)
+    with closing(sqlite3.connect(path)) as db, db:
+
+        def insert(table, *row):
+            db.execute(f"insert into {table} values ({','.join('?' * len(row))})", row)
+
+        db.executescript(SCHEMA)
+        db.executemany("insert into StringIds values (?, ?)", enumerate([*KERNELS, "hunter2"]))
+        for i in range(runs):
+            at = (i + 1) * 1_000_000
+            if label(i):
+                insert("NVTX_EVENTS", at, at + 1000, label(i), THREAD)
+                insert("NVTX_EVENTS", at + 5, at + 50, "Conv", THREAD)
+            for step in range(5):
+                call, start = 1 + 5 * i + step, at + 2000 + 100_000 * step
+                span = start, start + (gemm_ns if step == 0 else 5000) + rng.randrange(100), call
+                insert("CUPTI_ACTIVITY_KIND_RUNTIME", at + 10 * step, at + 99, THREAD, call)
+                if step < 3:
+                    insert("CUPTI_ACTIVITY_KIND_KERNEL", *span, THREAD >> 24 << 24, step)
+                else:
+                    insert("CUPTI_ACTIVITY_KIND_MEMCPY", *span, step - 2)
+    return path
+
+
+def change(path, script):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(script)
+    return path
+
+
+def work(path, spelling=2, since=0):
+    with closing(sqlite3.connect(path)) as db:
+        rows = db.execute(
+            "select start, end - start, value from CUPTI_ACTIVITY_KIND_KERNEL "
+            "join StringIds on id = demangledName"
+        ).fetchall()
+        for start, ns, kind in db.execute(
+            "select start, end - start, copyKind from CUPTI_ACTIVITY_KIND_MEMCPY"
+        ):
+            name = COPIES[kind][spelling]
+            rows.append((start, ns, name if spelling == 2 else f"[CUDA memcpy {name}]"))
+    return sorted(row for row in rows if row[0] >= since)
+
+
+def sums(rows):
+    return {
+        name: (sum(r[2] == name for r in rows), sum(r[1] for r in rows if r[2] == name))
+        for _, _, name in rows
+    }
+
+
+def assert_holds(result, expected):
+    found = {k["kernel"]: (k["calls"], round(k["device_us"] * 1000)) for k in result["kernels"]}
+    assert found == expected
+    assert round(result["trace"]["device_us"] * 1000) == sum(ns for _, ns in expected.values())
+    assert not result["findings"]
+
+
+def tables(path, kind, old=False):
+    rows = work(path, spelling=0 if old else 1)
+    if kind == "trace":
+        heads = ["Start(sec)", "Duration(usec)"] if old else ["Start (ns)", "Duration (ns)"]
+        body = [[s / 1e9, ns / 1e3, 7, n] if old else [s, ns, 7, n] for s, ns, n in rows]
+        return [[[*heads, "Strm", "Name"], *body]]
+    total = "Total Time" if old else "Total Time (ns)"
+    body = [[ns, calls, name] for name, (calls, ns) in sums(rows).items()]
+    if kind == "sum":
+        return [[[total, "Instances", "Operation"], *body]]
+    return [
+        [[total, "Num Calls", "Name"], [999, 3, "cudaMalloc"]],
+        [[total, "Instances", "Style", "Range"], [999, 3, "PushPop", "step"]],
+        [[total, "Instances", "Name"], *(r for r in body if r[2] in KERNELS)],
+        [
+            [total, *(["Operations", "Name"] if old else ["Count", "Operation"])],
+            *(r for r in body if r[2] not in KERNELS),
+        ],
+        [["Total (MB)", "Count", "Operation"], [1.5, 6, "[CUDA memcpy HtoD]"]],
+    ]
+
+
+def written(all_tables, form):
+    out = io.StringIO()
+    for table in all_tables:
+        out.write(PREAMBLE)
+        if form == "json":
+            out.write(json.dumps([dict(zip(table[0], r, strict=True)) for r in table[1:]]) + "\n")
+        elif form == "csv":
+            csv.writer(out, lineterminator="\n").writerows(table)
+        else:
+            csv.writer(out, delimiter=";").writerows(
+                [str(c).replace(".", ",") for c in reversed(row)] for row in table
+            )
+    return out.getvalue().encode("utf-8-sig" if form == "spreadsheet" else "utf-8")
+
+
+@pytest.fixture
+def db(tmp_path):
+    return database(tmp_path / "a ?#%41.db")
+
+
+def test_a_database_is_summed_and_left_alone(db):
+    before = db.read_bytes()
+    result = report(db)
+    assert_holds(result, sums(work(db)))
+    assert result["trace"]["runs"] == 0 and "hunter2" not in json.dumps(result)
+    assert "of device time in 30 calls" in run("report", db).out
+    assert run("report", db, "--format", "csv").out.startswith("kernel,calls")
+    assert db.read_bytes() == before and list(db.parent.iterdir()) == [db]
+
+
+@pytest.mark.parametrize("form", ["csv", "json", "spreadsheet"])
+@pytest.mark.parametrize("old", [False, True])
+@pytest.mark.parametrize("kind", ["trace", "sum", "several"])
+def test_stats_equal_the_database(db, kind, old, form):
+    result = report("-", stdin=written(tables(db, kind, old), form))
+    assert_holds(result, sums(work(db)))
+    assert result["trace"]["complete"] and not result["notes"]
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_long_files_and_repeated_tables(tmp_path, form):
+    db = database(tmp_path / "a", runs=3000)
+    text = written(tables(db, "trace") + tables(db, "several") + tables(db, "sum"), form)
+    result = report("-", stdin=gzip.compress(text, 1))
+    assert_holds(result, sums(work(db)))
+    assert result["trace"]["complete"] and "several tables" in result["notes"][0]
+    fails("report", db, "--max-events", 100, saying=["limit of 100"])
+
+
+def test_absurd_counts_and_bad_rows():
+    text = b'Total Time (ms),Instances,Name\n1.5,4000000000000,a\n-1,1,b\n1,0,c\n2,"1,200",d\n1,1,"e'
+    result = report("-", stdin=text)
+    assert_holds(result, {"a": (4 * 10**12, 1_500_000), "d": (1200, 2_000_000)})
+    assert not result["trace"]["complete"] and "3 rows" in result["notes"][0]
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_a_cut_keeps_whole_rows(db, form):
+    text = written(tables(db, "trace"), form)
+    result = report("-", stdin=text[: text.rindex(b"Device-to-Host") - 20])
+    assert_holds(result, sums(work(db)[:-1]))
+    assert not result["trace"]["complete"]
+
+
+@pytest.mark.parametrize("label", [lambda i: f"Batch-{i} Forward", lambda i: "infer"])
+def test_ranges_are_runs_and_own_what_they_launch(tmp_path, label):
+    db = database(tmp_path / "a", label)
+    result = report(db)
+    assert (result["trace"]["runs"], result["trace"]["selected_runs"]) == (6, 5)
+    assert_holds(result, sums(work(db, since=2_000_000)))
+    start, ns, _ = work(db)[4]
+    assert result["latency"]["first_us"] == (start + ns - 1_000_000) / 1000
+    # The last kernel of the first run executes during the second.
+    change(db, "update CUPTI_ACTIVITY_KIND_KERNEL set start = 2000100, end = 2000200 where rowid=3")
+    assert {k["calls"] for k in report(db, "--select", "2")["kernels"]} == {1}
+    assert_holds(report(db, "--select", "all"), sums(work(db)))
+
+
+@pytest.mark.parametrize(
+    "label", [lambda i: f"layer{i}", lambda i: ["Conv", "Relu"][i % 2], lambda i: i % 2 and "blas"]
+)
+def test_other_ranges_are_not_runs(tmp_path, label):
+    db = database(tmp_path / "a", label)
+    assert report(db)["trace"]["runs"] == 0
+    assert_holds(report(db), sums(work(db)))
+
+
+def test_tables_and_columns_are_optional(db):
+    expected = {name: row for name, row in sums(work(db)).items() if name in KERNELS}
+    change(
+        db,
+        """drop table NVTX_EVENTS; drop table CUPTI_ACTIVITY_KIND_MEMCPY;
+        alter table CUPTI_ACTIVITY_KIND_KERNEL drop column correlationId;
+        alter table CUPTI_ACTIVITY_KIND_KERNEL rename column demangledName to shortName;
+        create view CUPTI_ACTIVITY_KIND_MEMCPY as with recursive forever(start, end) as
+            (select 1, 2 union all select start, end from forever) select * from forever""",
+    )
+    assert_holds(report(db), expected)
+
+
+def test_what_cannot_be_read_says_what_to_do(db):
+    whole = db.read_bytes()
+    fails("report", "-", stdin=whole, saying=["plain file"])
+    fails("report", "-", stdin=b"NVIDIA Tegra Profiler Report 2025\0", saying=["nsys export"])
+    for text in (
+        b" Time (%)  Total Time (ns)  Instances  Name\n 100.0  1,200  2  relu\n",
+        b"Start (ns),Duration (ns),Name,Result,CorrID,Pid,Tid\n1,2,cudaMalloc,0,1,2,3\n",
+    ):
+        fails("report", "-", stdin=text, saying=["--format csv"])
+    fails("report", "-", stdin=b"Total Time (h),Instances,Name\n1,1,a\n", saying=["--timeunit"])
+    db.write_bytes(whole[:9000])
+    fails("report", db, saying=["damaged"])
+    db.write_bytes(whole)
+    change(db, "drop table CUPTI_ACTIVITY_KIND_KERNEL; drop table CUPTI_ACTIVITY_KIND_MEMCPY")
+    fails("report", db, saying=["no CUDA kernel"])
+
+
+@pytest.mark.parametrize("form", ["runs", "stats"])
+def test_compare_names_the_kernel(tmp_path, form):
+    label = (lambda i: "infer") if form == "runs" else (lambda i: None)
+    a, b = database(tmp_path / "a", label), database(tmp_path / "b", label, gemm_ns=90_000)
+    if form == "stats":
+        a.write_bytes(written(tables(a, "several"), "csv"))
+        b.write_bytes(written(tables(b, "trace", old=True), "json"))
+    changes = by(data("compare", a, b)["kernel_changes"], "kernel")
+    assert changes.pop(KERNELS[0])["delta_us"] == pytest.approx(50 if form == "runs" else 300)
+    assert not any(row["delta_us"] for row in changes.values())
