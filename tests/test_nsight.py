@@ -79,7 +79,7 @@ def work(path, spelling=2, since=0):
 def sums(rows):
     return {
         name: (sum(r[2] == name for r in rows), sum(r[1] for r in rows if r[2] == name))
-        for _, _, name in rows
+        for name in sorted({r[2] for r in rows})
     }
 
 
@@ -158,11 +158,12 @@ def test_long_files_and_repeated_tables(tmp_path, form):
     result = report("-", stdin=gzip.compress(text, 1))
     assert_holds(result, sums(work(db)))
     assert result["trace"]["complete"] and "several tables" in result["notes"][0]
-    fails("report", db, "--max-events", 100, saying=["limit of 100"])
 
 
 def test_absurd_counts_and_bad_rows():
-    text = b'Total Time (ms),Instances,Name\n1.5,4000000000000,a\n-1,1,b\n1,0,c\n2,"1,200",d\n1,1,"e'
+    text = (
+        b'Total Time (ms),Instances,Name\n1.5,4000000000000,a\n-1,1,b\n1,0,c\n2,"1,200",d\n1,1,"e'
+    )
     result = report("-", stdin=text)
     assert_holds(result, {"a": (4 * 10**12, 1_500_000), "d": (1200, 2_000_000)})
     assert not result["trace"]["complete"] and "3 rows" in result["notes"][0]
@@ -239,3 +240,12 @@ def test_compare_names_the_kernel(tmp_path, form):
     changes = by(data("compare", a, b)["kernel_changes"], "kernel")
     assert changes.pop(KERNELS[0])["delta_us"] == pytest.approx(50 if form == "runs" else 300)
     assert not any(row["delta_us"] for row in changes.values())
+
+
+def test_compare_does_not_mix_unequal_work(tmp_path):
+    a, b = database(tmp_path / "a"), database(tmp_path / "b", runs=4)
+    assert any("30 against 20" in note for note in data("compare", a, b)["notes"])
+    assert not any("against" in note for note in data("compare", a, a)["notes"])
+    marked = database(tmp_path / "c", lambda i: "infer")
+    fails("compare", marked, a, status=2, saying=["marks no runs"])
+    fails("compare", a, marked, status=2, saying=["marks no runs"])

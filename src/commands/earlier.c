@@ -89,6 +89,19 @@ static osc_side side_of(const osc_variant *v, int metric)
                       v->result.entrant.standings[metric].time_ns, v->result.entrant.processes};
 }
 
+static bool is_total(const osc_variant *v)
+{
+    return osc_is_earlier(v) && v->ledger.runs == 0 && v->ledger.kernels.len;
+}
+
+static double launches(const osc_ledger *ledger)
+{
+    double calls = 0;
+    for (size_t i = 0; i < ledger->kernels.len; i++)
+        calls += ledger->kernels.at[i].calls;
+    return calls;
+}
+
 osc_status osc_earlier_stand(osc_lab *lab, osc_variant *v, const osc_variant *baseline,
                              osc_texts *notes, osc_error *err)
 {
@@ -98,6 +111,16 @@ osc_status osc_earlier_stand(osc_lab *lab, osc_variant *v, const osc_variant *ba
             err, OSC_USAGE,
             "of %s and %s, one is a generation and the other is not; compare like with like",
             baseline->result.entrant.label, label);
+    const char *first = baseline->result.entrant.label;
+    if (is_total(v) != is_total(baseline))
+        return OSC_FAIL(err, OSC_USAGE,
+                        "%s marks no runs, so its total cannot be set against one run of %s; "
+                        "record and export both in the same way",
+                        is_total(v) ? label : first, is_total(v) ? first : label);
+    if (is_total(v) && launches(&v->ledger) != launches(&baseline->ledger))
+        NOTE("%s and %s launch different numbers of kernels and copies, %.0f against %.0f: either "
+             "the kernels changed, or the amount of work did.",
+             first, label, launches(&baseline->ledger), launches(&v->ledger));
     double margin = v->options.margin, net = NAN;
     for (int m = OSC_METRICS; m-- > 0;)
         v->result.entrant.standings[m] =

@@ -32,8 +32,8 @@ static osc_str name_key(reader *r, char kind, osc_str bytes)
 static uint32_t name_of(reader *r, int64_t id, osc_str text)
 {
     bool is_text = id == ABSENT;
-    uint32_t name = osc_intern_add(
-        &r->name_keys, is_text ? name_key(r, 't', text) : name_key(r, 'i', OSC_KEY(id)));
+    uint32_t name = osc_intern_add(&r->name_keys, is_text ? name_key(r, 't', text)
+                                                          : name_key(r, 'i', OSC_KEY(id)));
     if (name == r->rows.names.len)
         OSC_PUSH(&r->rows.arena, r->rows.names, is_text ? osc_str_copy(&r->rows.arena, text) : "");
     return name;

@@ -160,12 +160,11 @@ osc_status osc_nsight_add_rows(osc_nsight *n, osc_nsight_rows *rows, osc_error *
         const char *kernel = rows->names.at[work->name];
         osc_launch launch = {(uint32_t)trace->events.len,
                              work->range < all.len ? all.at[work->range].event : OSC_NONE};
-        OSC_TRY(osc_nsight_add(n,
-                               &(osc_nsight_event){OSC_EVENT_DEVICE,
-                                                   osc_str_of(*kernel ? kernel : "(unnamed)"),
-                                                   work->start_ns, work->end_ns - work->start_ns, 1,
-                                                   work->stream},
-                               err));
+        OSC_TRY(osc_nsight_add(
+            n,
+            &(osc_nsight_event){OSC_EVENT_DEVICE, osc_str_of(*kernel ? kernel : "(unnamed)"),
+                                work->start_ns, work->end_ns - work->start_ns, 1, work->stream},
+            err));
         if (has_runs)
             OSC_PUSH(&trace->arena, trace->launches, launch);
         strays += launch.run == OSC_NONE;

@@ -337,7 +337,8 @@ static osc_status read_source(framer *f, osc_error *err)
     if (osc_nsight_is_stats(head))
         return read_stats(f, err);
     f->mentions_nsight = strstr(f->at, "Total Time (") || strstr(f->at, "Duration (") ||
-                         strstr(f->at, "Total (MB)") || strstr(f->at, ".sqlite]");
+                         strstr(f->at, "CorrId") || strstr(f->at, "Total (MB)") ||
+                         strstr(f->at, ".sqlite]");
     OSC_TRY(starts_as_json(f) ? read_text(f, err) : read_lines(f, err));
     return conclude(f, err);
 }

@@ -163,7 +163,8 @@ osc_status osc_database_scan(osc_database *db, const char *table, const char *co
             stored |= strcasecmp(db->columns.at[i], *columns) == 0;
         osc_buf_join(&list, ",", stored ? osc_arena_printf(&db->arena, "[%s]", *columns) : "NULL");
     }
-    return query(db, osc_arena_printf(&db->arena, "SELECT %s FROM %s", osc_buf_string(&list), table),
+    return query(db,
+                 osc_arena_printf(&db->arena, "SELECT %s FROM %s", osc_buf_string(&list), table),
                  each, context, err);
 }
 

@@ -12,7 +12,9 @@ const char *osc_sniff_mistake(osc_str head)
         {"version https://git-lfs",
          "is a Git LFS pointer, not the file itself; run `git lfs pull`"},
         {"/annex/objects/", "is a git-annex pointer, not the file itself; run `git annex get`"},
-        {"NVIDIA Tegra Profiler Report", "is in the closed format of Nsight Systems; run `nsys export --type sqlite FILE.nsys-rep`, and pass the .sqlite file"},
+        {"NVIDIA Tegra Profiler Report",
+         "is in the closed format of Nsight Systems; run `nsys export --type sqlite "
+         "FILE.nsys-rep`, and pass the .sqlite file"},
         {"<!", page},
         {"<html", page},
         {"<HTML", page},

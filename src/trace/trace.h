@@ -40,9 +40,9 @@ typedef struct {
 /* A subject with the shapes it ran on. */
 typedef struct {
     uint32_t subject;
-    uint32_t inputs, outputs;                  /* ids in `shapes`, or OSC_NONE */
-    uint32_t shader_key;                       /* WebGPU's cache key, in `names`, or OSC_NONE */
-    int64_t more_calls; /* beyond one, that its event sums up: a row of a summary */
+    uint32_t inputs, outputs; /* ids in `shapes`, or OSC_NONE */
+    uint32_t shader_key;      /* WebGPU's cache key, in `names`, or OSC_NONE */
+    int64_t more_calls;       /* beyond one, that its event sums up: a row of a summary */
     int64_t activation_bytes, parameter_bytes; /* of variable and constant inputs, or -1 */
     bool used_pool;                            /* it shared its work among the intra-op threads */
 } osc_site;
@@ -85,7 +85,7 @@ typedef struct {
     bool starts_cold;        /* it includes the session's creation */
     bool starts_warm;        /* it is known to have run before */
     bool cut, capped;        /* the file stops early; ORT dropped events */
-    bool from_nsight; /* it has device work, and no nodes */
+    bool from_nsight;        /* it has device work, and no nodes */
 } osc_session;
 
 /* A device event whose run is known from the call that launched it. */

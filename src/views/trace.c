@@ -66,7 +66,8 @@ static void note_structure(const osc_view *view, const osc_texts *providers)
     if (!t->strays.selected && osc_tally_whole_ns(view->tally) > 1.02 * run_ns)
         osc_report_note(report,
                         "Nodes ran in parallel, so their times add up to more than the runs.");
-    if (t->runs.len && !t->places.len && !is_of_browser(t->trace) && !osc_trace_is_of_nsight(t->trace))
+    if (t->runs.len && !t->places.len && !is_of_browser(t->trace) &&
+        !osc_trace_is_of_nsight(t->trace))
         osc_report_note(report, "The runs hold no node events: the graph may be empty, or replayed "
                                 "as a whole by a device.");
     for (size_t i = 0; i < providers->len && !(view->tally->total.device_ns > 0); i++) {
@@ -139,13 +140,15 @@ static void add_headline(const osc_view *view)
         for (size_t s = 0; s < t->trace->subjects.len; s++)
             calls += view->tally->kernels[s].calls;
         if (!t->runs.len) {
-            osc_report_headline(view->report, "%s: %s of device time in %s; no runs are marked", name,
-                                osc_show_time(device_ns).text, osc_show_many((size_t)fmin(calls, 1e18), "call").text);
+            osc_report_headline(view->report, "%s: %s of device time in %s; no runs are marked",
+                                name, osc_show_time(device_ns).text,
+                                osc_show_many((size_t)fmin(calls, 1e18), "call").text);
             return;
         }
         if (main.runs)
-            largest = osc_arena_printf(view->scratch, "; %s of device time a run",
-                                   osc_show_time(main.total.device_ns / (double)main.runs).text);
+            largest =
+                osc_arena_printf(view->scratch, "; %s of device time a run",
+                                 osc_show_time(main.total.device_ns / (double)main.runs).text);
     }
     if (!t->runs.len) {
         osc_report_headline(view->report, "%s: no finished run%s", name, largest);
