@@ -158,6 +158,7 @@ def test_long_files_and_repeated_tables(tmp_path, form):
     result = report("-", stdin=gzip.compress(text, 1))
     assert_holds(result, sums(work(db)))
     assert result["trace"]["complete"] and "several tables" in result["notes"][0]
+    fails("report", db, env={"ORTSCOPE_MAX_EVENTS": 100}, saying=["limit of 100"])
 
 
 def test_absurd_counts_and_bad_rows():
