@@ -142,11 +142,18 @@ def test_a_crash_is_one_row(mlp, tmp_path):
     assert not list(tmp_path.glob(".ortscope*"))
 
 
+def test_labels_differ_and_a_failure_is_one_line(mlp):
+    result = compare(mlp, "--vary", "ep=cpu,cpu,absent", "--runs", 1)
+    assert [v["label"] for v in result["variants"]] == ["ep=cpu", "ep=cpu (2)", "ep=absent"]
+    assert "ep=absent failed" in result["notes"][0] and "\n" not in result["notes"][0]
+
+
 def test_a_gate_against_a_saved_report(save, tmp_path):
     saved, rows = tmp_path / "baseline.json", ["--dim", "rows=32"]
     saved.write_text(json.dumps(profile(save(chain(20)), *rows, runs=50), sort_keys=True, indent=1))
     result = compare(saved, save(chain(900)), *rows, "--fail-above", "5%", status=1)
     assert [v["kind"] for v in result["variants"]] == ["report", "model"]
+    assert result["variants"][0]["samples"] == 50
     assert result["gate"] == {"limit": 0.05, "failed": ["model.onnx"]}
     assert result["changes"][0]["op"] == "Erf" and "different input" not in " ".join(
         result["notes"]
@@ -173,11 +180,18 @@ def test_generations(kind, save, tmp_path):
     assert saved["ttft_us"] == row["ttft_us"] and live["decode_ratio"] > 0
     assert saved["decode_tok_s"] == pytest.approx(row["decode_tok_s"])
 
+    once = tmp_path / "once.json"
+    lone = {**row, "generations": 1, "ttft_us": 2 * row["ttft_us"]}
+    once.write_text(json.dumps({"schema": 1, "command": "generate", "generation": [lone]}))
+    assert compare(tmp_path / "saved.json", once)["variants"][1]["ttft_verdict"] == "unsure"
+
 
 def test_wrong_usage(mlp, nested_trace):
     fails("compare", mlp, status=2, saying=["nothing to compare"])
     fails("compare", mlp, "--vary", "cores=1,2", status=2, saying=["dim.NAME"])
     fails("compare", mlp, "--vary", "threads=1,x", status=2, saying=['"threads=x"'])
+    fails("compare", mlp, *["--vary", "threads=1,2"] * 2, status=2, saying=["varied twice"])
+    fails("compare", mlp, "--vary", "ep-option.a=0,1", status=2, saying=["--ep"])
     fails("compare", mlp, "--vary", "dim.absent=1,2", status=2, saying=["absent"])
     fails(
         "compare",

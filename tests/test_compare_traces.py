@@ -108,3 +108,37 @@ def test_saved_reports_compare_as_their_traces_do(tmp_path):
     assert by(saved["changes"], "op")["Conv"]["delta_us"] == -1000
     run("compare", *files, "-o", tmp_path / "c.json")
     fails("compare", tmp_path / "c.json", files[0], saying=["holds no latency"])
+
+
+def test_a_gate_with_no_interval_goes_by_the_ratio(versus):
+    slow = [(*n[:2], n[2] * 2) for n in BASE]
+    b, _, notes = versus(BASE, slow, "--fail-above", "5%", status=1, runs=1, gap=9)
+    assert b["verdict"] == "unsure" and "interval covers" not in notes
+    versus(slow, BASE, "--fail-above", "5%", runs=1)
+
+
+def test_a_growing_cache_is_the_same_shape_whichever_run_is_typical(tmp_path):
+    def decoding(name, typical, first=32):
+        events, ts = [event("Session", "session_initialization", 0, 5)], 10
+        for step in range(12):
+            us = 1000 + (step - typical + 6) % 12
+            events.append(
+                node("attend", "Softmax", ts + 1, us, inputs=[{"float": [8, first + step]}])
+            )
+            events.append(model_run(ts, us + 2))
+            ts += us + 5
+        return traces.write(tmp_path / name, events)
+
+    same = data("compare", decoding("a", 4), decoding("b", 9))
+    assert same["variants"][1]["verdict"] == "same" and "shapes" not in " ".join(same["notes"])
+    longer = data("compare", tmp_path / "a", decoding("c", 4, first=512))
+    assert "[8,523] against [8,43]" in " ".join(longer["notes"])
+
+
+def test_a_saved_mix_of_phases_is_called_one(tmp_path):
+    saved = report(write(tmp_path / "a", BASE))
+    for mixed in (False, True):
+        saved["latency"]["mixed_phases"] = mixed
+        (tmp_path / "a.json").write_text(json.dumps(saved))
+        notes = data("compare", tmp_path / "a.json", tmp_path / "a")["notes"]
+        assert ("several kinds" in " ".join(notes)) == mixed

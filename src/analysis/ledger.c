@@ -15,15 +15,39 @@ const osc_scope *osc_scope_named(const osc_facts *facts, const char *phase)
     return facts->scopes.at;
 }
 
-static osc_entry entry_of_step(osc_arena *arena, const osc_join *join, const osc_step *step)
+static const char *sizes_text(osc_arena *arena, osc_shapes shapes)
 {
     osc_buf sizes = {.arena = arena};
-    for (uint32_t o = 0; o < step->out.len; o++)
-        osc_buf_text(&sizes, strchrnul(osc_shape_text(arena, &step->out.at[o]), '['));
+    for (uint32_t i = 0; i < shapes.len; i++)
+        osc_buf_text(&sizes, strchrnul(osc_shape_text(arena, &shapes.at[i]), '['));
+    return osc_buf_string(&sizes);
+}
+
+/* Which run is the typical one is chance, so where sizes change from run to run, as a cache's do,
+ * two traces of the same work agree only on those of the last. */
+static void take_last_sizes(osc_arena *arena, const osc_timeline *t, const osc_steps *steps,
+                            osc_entries nodes)
+{
+    const osc_run *last = steps->run;
+    if (last == &t->strays || last->phase >= t->phases.len ||
+        t->phases.at[last->phase].variants < 2)
+        return;
+    for (const osc_run *run = t->runs.at; run < t->runs.at + t->runs.len; run++)
+        last = osc_run_counts(t, run, steps->run->phase) ? run : last;
+    for (osc_walk walk = osc_walk_nodes(t, last); walk.end > walk.at;) {
+        uint32_t step = steps->step_of_place[t->calls[*--walk.end].place];
+        if (step < nodes.len)
+            nodes.at[step].sizes = sizes_text(
+                arena, osc_trace_shapes(t->trace, osc_trace_site(t->trace, *walk.end)->outputs));
+    }
+}
+
+static osc_entry entry_of_step(osc_arena *arena, const osc_join *join, const osc_step *step)
+{
     osc_entry entry = {step->name,
                        step->op,
                        step->provider,
-                       osc_buf_string(&sizes),
+                       sizes_text(arena, step->out),
                        step->kind == OSC_OP_MATMUL      ? "matmul"
                        : step->kind == OSC_OP_CONV      ? "conv"
                        : step->kind == OSC_OP_ATTENTION ? "attention"
@@ -55,6 +79,7 @@ osc_ledger osc_ledger_of_scope(osc_arena *arena, const osc_facts *facts, const o
         entry.step = (uint32_t)(step - steps->steps);
         OSC_PUSH(arena, ledger.nodes, entry);
     }
+    take_last_sizes(arena, facts->timeline, steps, ledger.nodes);
     for (size_t s = 0; s < trace->subjects.len; s++)
         if (tally->kernels[s].calls > 0)
             OSC_PUSH(arena, ledger.kernels,

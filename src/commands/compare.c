@@ -2,6 +2,7 @@
 #include "commands/earlier.h"
 #include "commands/settings.h"
 #include "io/file.h"
+#include "measure/provider.h"
 
 enum { MOST_VARIANTS = 256 };
 
@@ -41,8 +42,13 @@ static osc_status add_combinations(comparing *c, const osc_options *options, con
     for (int key_len = (int)(at - entry); *at++; at += strcspn(at, ",")) {
         const char *setting =
             osc_arena_printf(arena, "%.*s=%.*s", key_len, entry, (int)strcspn(at, ","), at);
+        size_t twins = 0, len = strcspn(at, ",");
+        for (const char *was = entry + key_len + 1; was < at; was += strcspn(was, ",") + 1)
+            twins += strncmp(was, at, len) == 0 && was[len] == ',';
         osc_options varied = *options;
         OSC_TRY(osc_setting_apply(arena, setting, &varied, err));
+        if (twins)
+            setting = osc_arena_printf(arena, "%s (%zu)", setting, twins + 1);
         OSC_TRY(add_combinations(
             c, &varied, path, osc_arena_printf(arena, "%s%s%s", label, *label ? " " : "", setting),
             depth + 1, err));
@@ -74,6 +80,31 @@ static osc_status add_operands(comparing *c, osc_error *err)
             err, OSC_USAGE,
             "there is nothing to compare with; name a second file, or add a --vary such "
             "as --vary threads=1,2");
+    return OSC_OK;
+}
+
+/* Refuses a --vary that would set nothing, and so give a verdict on what did not run. */
+static osc_status check_varied(const comparing *c, osc_error *err)
+{
+    const osc_texts *vary = &c->options->vary;
+    bool has_provider = false;
+    for (size_t i = 0; i < c->live.len; i++) {
+        const osc_setup *setup = &c->live.at[i]->options.setup;
+        has_provider |= setup->ep_library || (setup->ep && !osc_same_provider(setup->ep, "cpu"));
+    }
+    for (size_t i = 0; i < vary->len; i++) {
+        size_t len = strcspn(vary->at[i], "=");
+        for (size_t k = 0; k < i; k++)
+            if (strncmp(vary->at[k], vary->at[i], len + 1) == 0)
+                return OSC_FAIL(err, OSC_USAGE,
+                                "%.*s is varied twice; list all its values in one --vary", (int)len,
+                                vary->at[i]);
+        if (osc_starts(vary->at[i], "ep-option.") && !has_provider &&
+            !osc_is_folder(c->live.at[0]->result.path))
+            return OSC_FAIL(err, OSC_USAGE,
+                            "%.*s does nothing on the CPU; name its provider with --ep", (int)len,
+                            vary->at[i]);
+    }
     return OSC_OK;
 }
 
@@ -119,19 +150,28 @@ static osc_status race(comparing *c, double *other_cores, osc_error *err)
         if (status == OSC_OK)
             OSC_PUSH(&c->lab->arena, runners, v);
     }
-    if (!runners.len)
-        return OSC_OK;
     osc_race_rules rules = {options->schedule, options->margin,
                             .pivot = options->fail_above >= 0 ? 1 + options->fail_above : 0};
-    OSC_TRY(osc_variants_race(c->lab, runners, &rules, other_cores, err));
-    return osc_variants_profile(c->lab, runners, &c->notes, err);
+    for (; runners.len; runners.at++, runners.len--) {
+        osc_variant *first = runners.at[0];
+        if (first->result.entrant.failure)
+            continue;
+        osc_status status = osc_variants_race(c->lab, runners, &rules, other_cores, err);
+        if (status == OSC_OK)
+            return osc_variants_profile(c->lab, runners, &c->notes, err);
+        OSC_TRY(first == c->all.at[0] ? status : osc_variant_bear(first, status, err));
+    }
+    return OSC_OK;
 }
 
 static bool fails_gate(const osc_compared *result, double limit)
 {
     bool fails = result->entrant.failure != NULL;
-    for (int m = 0; m < OSC_METRICS; m++)
-        fails |= osc_judge(result->entrant.standings[m].ratio, limit) == OSC_SLOWER;
+    for (int m = 0; m < OSC_METRICS; m++) {
+        osc_interval ratio = result->entrant.standings[m].ratio;
+        /* With no interval the ratio alone decides, or such a gate could never fail. */
+        fails |= isnan(ratio.low) ? ratio.value > 1 + limit : osc_judge(ratio, limit) == OSC_SLOWER;
+    }
     return fails;
 }
 
@@ -161,6 +201,7 @@ static osc_status run(comparing *c, osc_report *report, osc_error *err)
             err, OSC_USAGE,
             "compare takes one value each for --prompt-tokens, --new-tokens and --batch");
     OSC_TRY(add_operands(c, err));
+    OSC_TRY(check_varied(c, err));
     choose_work(c);
     osc_comparison results = osc_variants_results(c->lab, c->all, o->margin);
     OSC_TRY(race(c, &results.other_cores, err));

@@ -33,8 +33,8 @@ static osc_status read_trace(osc_lab *lab, osc_variant *v, const osc_variant *ba
     OSC_TRY(osc_study_gather(study, &v->options.selection, NULL, err));
     const char *phase = baseline->ledger.phase;
     bool is_named = phase && !osc_starts(phase, "shape ");
-    v->ledger = osc_ledger_of_scope(&v->arena, &study->facts,
-                                    osc_scope_named(&study->facts, is_named ? phase : NULL));
+    const osc_scope *scope = osc_scope_named(&study->facts, is_named ? phase : NULL);
+    v->ledger = osc_ledger_of_scope(&v->arena, &study->facts, scope);
     if (!(v->ledger.times_ns[OSC_WHOLE].value > 0))
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: holds no whole run and no device time to compare; `ortscope report` "
@@ -42,7 +42,13 @@ static osc_status read_trace(osc_lab *lab, osc_variant *v, const osc_variant *ba
                         v->result.path);
     for (size_t i = 0; i < study->trace->notes.len; i++)
         OSC_PUSH(&lab->arena, *notes, study->trace->notes.at[i]);
-    if (study->timeline->ranked_phases.len > 1 && v->ledger.phase)
+    const osc_timeline *timeline = study->timeline;
+    if (v->ledger.runs > 0 && scope->steps.run->phase < timeline->phases.len &&
+        timeline->phases.at[scope->steps.run->phase].failed) {
+        NOTE("What %s timed failed part of the way, so it says nothing of the speed.", label);
+        v->ledger.times_ns[OSC_WHOLE].low = v->ledger.times_ns[OSC_WHOLE].high = NAN;
+    }
+    if (timeline->ranked_phases.len > 1 && v->ledger.phase)
         NOTE("%s has runs of several kinds, of which \"%s\" is compared; --select chooses others.",
              label, v->ledger.phase);
     return OSC_OK;
@@ -73,12 +79,16 @@ osc_status osc_earlier_read(osc_lab *lab, osc_variant *v, const osc_variant *bas
         NOTE("%s holds only a cold first run, which pays for allocation and tuning and says little "
              "of the steady speed; profile ten runs or more.",
              result->entrant.label);
-    else if (ledger->runs == 1 && !ledger->new_tokens)
+    else if (ledger->runs == 1)
         NOTE("%s holds one run, which gives no interval; profile ten or more.",
              result->entrant.label);
     else if (!ledger->runs)
         NOTE("%s marks no runs, so its time is its total on the device; that compares only if both "
              "did the same amount of work.",
+             result->entrant.label);
+    if (ledger->mixed)
+        NOTE("%s mixes runs of several kinds in one median; compare its trace, or save it with "
+             "--select.",
              result->entrant.label);
     return osc_arena_status(&v->arena, err);
 }
@@ -126,10 +136,10 @@ osc_status osc_earlier_stand(osc_lab *lab, osc_variant *v, const osc_variant *ba
         v->result.entrant.standings[m] =
             osc_stand_apart(side_of(baseline, m), side_of(v, m), margin, &net);
     double ratio = v->result.entrant.standings[OSC_WHOLE].ratio.value;
-    if (fabs(net / ratio - 1) > margin / 2 && (fabs(ratio - 1) > margin || fabs(net - 1) > margin))
+    if (!isnan(v->result.entrant.standings[OSC_WHOLE].ratio.low) &&
+        fabs(net / ratio - 1) > margin / 2 && (fabs(ratio - 1) > margin || fabs(net - 1) > margin))
         NOTE("The profiler's own cost is in the times of %s: without it the ratio is about %.2f, "
-             "and "
-             "the interval covers both. Comparing the models themselves avoids this.",
+             "and the interval covers both. Comparing the models themselves avoids this.",
              osc_is_earlier(v) && v->ledger.profiled ? label : baseline->result.entrant.label, net);
     v->result.agreement = OSC_NO_AGREEMENT;
     return OSC_OK;

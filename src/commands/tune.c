@@ -143,8 +143,18 @@ static osc_status prune(tuning *t, osc_error *err)
         if (!(ratio_of(list.at[i + 1]) < 1 + t->options.margin))
             OSC_PUSH(arena, needed, t->kept.at[i]);
     /* Two cures for one fault each make the other needless. The first to be found stays. */
-    t->kept = needed.len ? needed : (osc_texts){t->kept.at, 1, 1};
-    return add(t, t->start, &t->kept, &t->best, err);
+    needed = needed.len ? needed : (osc_texts){t->kept.at, 1, 1};
+    osc_variant *pair[] = {t->best, NULL};
+    OSC_TRY(add(t, t->start, &needed, &pair[1], err));
+    /* Those that are not missed one by one may be missed together. */
+    if (needed.len + 1 < t->kept.len) {
+        OSC_TRY(race(t, (osc_variants){pair, 2, 2}, AFTER_PRUNING, true, err));
+        if (!(ratio_of(pair[1]) < 1 + t->options.margin))
+            return OSC_OK;
+    }
+    t->kept = needed;
+    t->best = pair[1];
+    return OSC_OK;
 }
 
 static osc_status search(tuning *t, osc_variants *finalists, osc_error *err)
@@ -195,7 +205,7 @@ static void describe(const tuning *t, bool won, osc_report *report)
     const char *code[] = {osc_setup_as_python(arena, setup), osc_setup_as_c(arena, setup),
                           osc_setup_as_genai(arena, setup)};
     bool busy = t->other_cores >= OSC_BUSY_CORES;
-    bool doubtful = t->best == t->start ? t->doubtful > t->tried / 2 : s->verdict == OSC_UNSURE;
+    bool doubtful = t->doubtful > t->tried / 2 || s->verdict == OSC_UNSURE;
     const char *outcome = won ? "faster" : busy || doubtful ? "unsure" : "unchanged";
     osc_interval gain = won ? osc_interval_inverse(s->ratio) : OSC_NO_INTERVAL;
     osc_table *record = osc_report_record(report, "tune");
@@ -221,8 +231,9 @@ static void describe(const tuning *t, bool won, osc_report *report)
                             busy ? "the machine is too busy"
                                  : "the timings are too noisy for this --time");
     else
-        osc_report_headline(report, "%s: %s are best; none of %zu others gains %s", name, whose,
-                            t->tried, osc_show_share(t->options.margin).text);
+        osc_report_headline(
+            report, "%s: %s are best%s; none of %zu others gains %s with the same outputs", name,
+            whose, t->skipped ? " so far" : "", t->tried, osc_show_share(t->options.margin).text);
     if (won)
         osc_report_callout(
             report,

@@ -230,8 +230,15 @@ void osc_variant_explain(osc_variant *v, const osc_variant *baseline)
     osc_metric metric = !v->options.generates || !phase ? OSC_WHOLE
                         : osc_same(phase, "prefill")    ? OSC_FIRST_TOKEN
                                                         : OSC_DECODE_STEP;
-    v->result.changes = osc_find_changes(&v->arena, &baseline->ledger, &v->ledger,
-                                         !(v->result.entrant.standings[metric].ratio.value < 1));
+    if (v->options.generates && phase && baseline->ledger.phase &&
+        !osc_same(phase, baseline->ledger.phase))
+        return;
+    const osc_standing *s = &v->result.entrant.standings[metric];
+    v->result.changes =
+        osc_find_changes(&v->arena, &baseline->ledger, &v->ledger, !(s->ratio.value < 1));
+    /* One phase's noise does not explain a difference in the other. */
+    if (metric != OSC_WHOLE && s->verdict != OSC_SLOWER && s->verdict != OSC_FASTER)
+        v->result.changes.sentence = NULL;
 }
 
 osc_comparison osc_variants_results(osc_lab *lab, osc_variants list, double margin)

@@ -89,8 +89,11 @@ static void read_latency(osc_arena *arena, osc_str report, osc_ledger *out)
                                             .median_low = time_ns(latency, "median_low_us"),
                                             .median_high = time_ns(latency, "median_high_us")});
     out->profiled = osc_member_is(latency, "profiled", "true");
-    out->runs = fmax(osc_member_number(trace, "selected_runs", 0), 0);
-    double runs = fmax(out->runs, 1), calls = 0, device_ns = time_ns(trace, "device_us");
+    out->mixed = osc_member_is(latency, "mixed_phases", "true");
+    out->runs = samples;
+    /* The nodes are summed over the profiled runs, which need not be the timed ones. */
+    double runs = fmax(osc_member_number(trace, "selected_runs", 0), 1), calls = 0,
+           device_ns = time_ns(trace, "device_us");
     out->nodes = read_entries(arena, osc_member(report, "nodes"), "name", runs, NULL);
     out->kernels = read_entries(arena, osc_member(report, "kernels"), "kernel", runs, NULL);
     for (size_t i = 0; i < out->nodes.len; i++)
@@ -116,9 +119,11 @@ static void read_generation(osc_arena *arena, osc_str report, osc_ledger *out)
     double step_ns = (double)out->batch * 1e15 / osc_member_number(row, "decode_tok_s", 6);
     double ns[] = {first_ns + (out->new_tokens > 1 ? step_ns * (double)(out->new_tokens - 1) : 0),
                    first_ns, step_ns};
-    for (int m = 0; m < OSC_METRICS; m++)
-        out->times_ns[m] = (osc_interval){ns[m], ns[m], ns[m]};
     out->runs = osc_member_number(row, "generations", 0);
+    for (int m = 0; m < OSC_METRICS; m++) {
+        double bound_ns = out->runs > 1 ? ns[m] : NAN;
+        out->times_ns[m] = (osc_interval){ns[m], bound_ns, bound_ns};
+    }
     out->phase = "decode";
     out->nodes = read_entries(arena, osc_member(report, "phase_ops"), "op", NAN, out->phase);
     for (size_t i = 0; i < out->nodes.len; i++)

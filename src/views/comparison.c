@@ -93,7 +93,7 @@ static double tokens_per_s(const osc_compared *row)
            row->entrant.standings[OSC_DECODE_STEP].time_ns.value;
 }
 
-static bool is_clear(const osc_compared *row)
+bool osc_is_clear(const osc_compared *row)
 {
     bool clear = false;
     for (int m = 0; m < OSC_METRICS; m++)
@@ -118,7 +118,7 @@ static void add_data(osc_report *report, const osc_comparison *c, bool in_csv, b
         const osc_compared *row = c->rows.at[i];
         const osc_entrant *e = &row->entrant;
         osc_outputs_verdict outputs = e->failure ? OSC_NOT_COMPARED : row->agreement.verdict;
-        bool explained = is_clear(row) && row->changes.sentence;
+        bool explained = osc_is_clear(row) && row->changes.sentence;
         OSC_CELLS(data, osc_text(e->label), osc_time(e->standings->time_ns.value));
         add_standing(data, e->standings);
         OSC_CELLS(data, outputs ? osc_flag(outputs == OSC_OUTPUTS_MATCH) : osc_blank(),
@@ -159,6 +159,16 @@ static void add_screen(osc_report *report, const osc_comparison *c, osc_metric m
     }
 }
 
+static const char *one_line(osc_arena *arena, const char *text)
+{
+    osc_buf line = {.arena = arena};
+    for (size_t len; *text; text += len + strspn(text + len, "\n ")) {
+        len = strcspn(text, "\n");
+        osc_buf_printf(&line, "%s%.*s", line.len ? "; " : "", (int)len, text);
+    }
+    return osc_buf_string(&line);
+}
+
 static void add_words(osc_report *report, const osc_comparison *c)
 {
     bool unsure = false, apart = false;
@@ -166,14 +176,16 @@ static void add_words(osc_report *report, const osc_comparison *c)
         const osc_compared *row = c->rows.at[i];
         const osc_entrant *e = &row->entrant;
         const char *who = c->rows.len > 2 ? osc_arena_printf(&report->arena, "%s: ", e->label) : "";
-        if (is_clear(row) && row->changes.sentence)
+        if (osc_is_clear(row) && row->changes.sentence)
             osc_report_line(report, "Why", "%s%s", who, row->changes.sentence);
         if (e->failure)
-            osc_report_note(report, "%s failed: %s", e->label, e->failure);
+            osc_report_note(report, "%s failed: %s", e->label,
+                            one_line(&report->arena, e->failure));
         else if (row->agreement.verdict == OSC_OUTPUTS_DIFFER)
             osc_report_note(report, "The outputs of %s are not the baseline's: %s.", e->label,
                             row->agreement.difference);
-        unsure |= e->standings->verdict == OSC_UNSURE && osc_same(row->kind, "model");
+        for (int m = 0; m < OSC_METRICS; m++)
+            unsure |= e->standings[m].verdict == OSC_UNSURE && e->standings[m].ratio.value > 0;
         apart |= !osc_same(row->kind, "model");
     }
     const osc_compared *first = c->rows.at[0];
@@ -206,72 +218,4 @@ void osc_view_comparison(osc_report *report, const osc_screen *screen, const osc
     osc_record_add(record, "other_cores", osc_number(c->other_cores));
     add_words(report, c);
     osc_view_changes(report, screen, c);
-}
-
-/* Only a clear difference is broken down on the default screen: that of any other is noise. */
-static void add_change_screen(osc_report *report, const osc_compared *row,
-                              const osc_change_list *list, size_t rows, const char *heading,
-                              bool of_nodes)
-{
-    osc_arena *arena = &report->arena;
-    osc_table *table = osc_report_screen(report, heading);
-    osc_table_column(table, "Baseline");
-    osc_table_column(table, row->entrant.label);
-    osc_table_column(table,
-                     row->phase ? osc_arena_printf(arena, "Change/%s run", row->phase) : "Change");
-    if (of_nodes)
-        osc_table_column(table, "What changed");
-    for (size_t i = 0; i < OSC_MIN(rows, list->len); i++) {
-        const osc_change *change = &list->at[i];
-        OSC_CELLS(table, osc_text(change->name), osc_time(change->before_ns),
-                  osc_time(change->after_ns), osc_time(osc_change_ns(change)));
-        if (of_nodes)
-            OSC_CELLS(table,
-                      osc_text(change->kind != OSC_CHANGE_GRAPH
-                                   ? osc_change_kind_name(change->kind)
-                                   : osc_arena_printf(arena, "%s to %s",
-                                                      change->before ? change->before : "nothing",
-                                                      change->after ? change->after : "nothing")));
-    }
-}
-
-void osc_view_changes(osc_report *report, const osc_screen *screen, const osc_comparison *c)
-{
-    static const struct {
-        osc_by by;
-        const char *key, *columns, *heading;
-        size_t usual;
-    } kinds[] = {{OSC_BY_OP, "changes", "op", "Operator", 5},
-                 {OSC_BY_NODE, "node_changes", "name,op,changed,before,after", "Node", 3},
-                 {OSC_BY_KERNEL, "kernel_changes", "kernel", "Device kernel", 5}};
-    enum { MOST_ON_SCREEN = 3 };
-    for (size_t k = 0; k < OSC_COUNT_OF(kinds); k++) {
-        osc_table *data = osc_report_data(
-            report, kinds[k].key,
-            osc_arena_printf(
-                &report->arena,
-                "variant,%s,delta_us,baseline_us,variant_us,baseline_calls,variant_calls,phase",
-                kinds[k].columns),
-            screen->by & kinds[k].by);
-        for (size_t v = 1, shown = 0; v < c->rows.len; v++) {
-            const osc_compared *row = c->rows.at[v];
-            const osc_change_list *list = (const osc_change_list *[]){
-                &row->changes.ops, &row->changes.nodes, &row->changes.kernels}[k];
-            bool of_nodes = kinds[k].by == OSC_BY_NODE;
-            for (const osc_change *at = list->at; at && at < list->at + list->len; at++) {
-                OSC_CELLS(data, osc_text(row->entrant.label), osc_text(at->name));
-                if (of_nodes)
-                    OSC_CELLS(data, osc_text(at->op), osc_text(osc_change_kind_name(at->kind)),
-                              osc_text(at->before), osc_text(at->after));
-                OSC_CELLS(data, osc_time(osc_change_ns(at)), osc_time(at->before_ns),
-                          osc_time(at->after_ns), osc_number(at->before_calls),
-                          osc_number(at->after_calls), osc_text(row->phase));
-            }
-            bool usual = (is_clear(row) || isnan(row->entrant.standings->ratio.low)) &&
-                         (!of_nodes || c->rows.len == 2) && shown++ < MOST_ON_SCREEN;
-            size_t rows = osc_screen_rows(screen, kinds[k].by, usual ? kinds[k].usual : 0);
-            if (rows && list->len)
-                add_change_screen(report, row, list, rows, kinds[k].heading, of_nodes);
-        }
-    }
 }
