@@ -125,8 +125,9 @@ def test_a_growing_cache_is_the_same_shape_whichever_run_is_typical(tmp_path):
             events.append(
                 node("attend", "Softmax", ts + 1, us, inputs=[{"float": [8, first + step]}])
             )
-            events.append(model_run(ts, us + 2))
-            ts += us + 5
+            events.append(node("project", "MatMul", ts + us + 1, 500, inputs=[{"float": [8, 64]}]))
+            events.append(model_run(ts, us + 502))
+            ts += us + 505
         return traces.write(tmp_path / name, events)
 
     same = data("compare", decoding("a", 4), decoding("b", 9))
@@ -142,3 +143,10 @@ def test_a_saved_mix_of_phases_is_called_one(tmp_path):
         (tmp_path / "a.json").write_text(json.dumps(saved))
         notes = data("compare", tmp_path / "a.json", tmp_path / "a")["notes"]
         assert ("several kinds" in " ".join(notes)) == mixed
+
+
+def test_a_saved_report_may_have_its_members_in_any_order(tmp_path):
+    trace = write(tmp_path / "a", [(f"n{i}", "Conv", 900) for i in range(60)])
+    (tmp_path / "a.json").write_text(json.dumps(dict(reversed(report(trace).items()))))
+    saved, again = data("compare", tmp_path / "a.json", trace)["variants"]
+    assert (saved["kind"], again["ratio"]) == ("report", 1)

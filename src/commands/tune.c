@@ -12,6 +12,10 @@
 #define AFTER_SETTINGS 0.6
 #define AFTER_PRUNING 0.75
 
+/* However short the time. On a busy machine one process keeps a lucky setting, and three leave a
+ * gain of seven times unsure. */
+enum { PRUNING_HEATS = 3, CONFIRMING_HEATS = 5 };
+
 typedef struct {
     osc_options options;
     osc_lab *lab;
@@ -45,10 +49,12 @@ static osc_status add(tuning *t, const osc_variant *from, const osc_texts *setti
     return osc_variant_bear(*out, osc_variant_prepare(t->lab, *out, t->start, &t->notes, err), err);
 }
 
-static osc_status race(tuning *t, osc_variants list, double until, bool screening, osc_error *err)
+static osc_status race(tuning *t, osc_variants list, double until, bool screening,
+                       size_t least_heats, osc_error *err)
 {
     osc_race_rules rules = {t->options.schedule, t->options.margin,
-                            .throughput = t->options.throughput, .screening = screening};
+                            .throughput = t->options.throughput, .screening = screening,
+                            .least_heats = least_heats};
     rules.schedule.time_ns = OSC_MAX(left_ns(t, until), t->budget_ns / 10);
     /* While screening, it is enough to know which side of a gain a setting is on. */
     rules.pivot = screening ? 1 - t->options.margin : 0;
@@ -106,7 +112,7 @@ static osc_status screen(tuning *t, osc_texts settings, double until, osc_error 
     }
     if (list.len < 2)
         return osc_arena_status(arena, err);
-    OSC_TRY(race(t, list, until, true, err));
+    OSC_TRY(race(t, list, until, true, 0, err));
     size_t before = t->kept.len;
     for (size_t i = 1; i < list.len; i++) {
         const char *setting = list.at[i]->result.entrant.label;
@@ -137,7 +143,7 @@ static osc_status prune(tuning *t, osc_error *err)
         OSC_PUSH(arena, list, v);
     }
     OSC_TRY(osc_arena_status(arena, err));
-    OSC_TRY(race(t, list, AFTER_PRUNING, true, err));
+    OSC_TRY(race(t, list, AFTER_PRUNING, true, PRUNING_HEATS, err));
     osc_texts needed = {0};
     for (size_t i = 0; i < t->kept.len; i++)
         if (!(ratio_of(list.at[i + 1]) < 1 + t->options.margin))
@@ -148,7 +154,7 @@ static osc_status prune(tuning *t, osc_error *err)
     OSC_TRY(add(t, t->start, &needed, &pair[1], err));
     /* Those that are not missed one by one may be missed together. */
     if (needed.len + 1 < t->kept.len) {
-        OSC_TRY(race(t, (osc_variants){pair, 2, 2}, AFTER_PRUNING, true, err));
+        OSC_TRY(race(t, (osc_variants){pair, 2, 2}, AFTER_PRUNING, true, PRUNING_HEATS, err));
         if (!(ratio_of(pair[1]) < 1 + t->options.margin))
             return OSC_OK;
     }
@@ -182,7 +188,8 @@ static osc_status search(tuning *t, osc_variants *finalists, osc_error *err)
     if (t->best != t->start)
         OSC_PUSH(arena, *finalists, t->best);
     OSC_TRY(osc_arena_status(arena, err));
-    return race(t, *finalists, t->best == t->start ? 0 : 1, false, err);
+    return t->best == t->start ? race(t, *finalists, 0, false, 0, err)
+                               : race(t, *finalists, 1, false, CONFIRMING_HEATS, err);
 }
 
 static const char *as_flags(osc_arena *arena, const osc_texts *settings)

@@ -20,7 +20,7 @@ static osc_status may_be_report(const char *path, bool *out, osc_error *err)
     osc_source_close(source);
     *out = *osc_json_skip_space(head) == '{' && !strstr(head, "\"dur\"") &&
            !strstr(head, "\"traceEvents\"") && !strstr(head, "\"ph\"") &&
-           strstr(head, "\"command\"");
+           osc_mentions(head, "\"command\" \"self_us\" \"outside_us\" \"at_stake_us\"");
     return status;
 }
 

@@ -215,7 +215,8 @@ static osc_status run_heat(race *r, osc_error *err)
  * Once the time is spent, only those that have too few for an interval. */
 static bool choose_heat(race *r, bool time_is_spent)
 {
-    size_t fewest = time_is_spent ? (r->rules->screening ? 0 : LEAST_HEATS - 1) : MOST_HEATS;
+    size_t least = OSC_MAX(r->rules->least_heats, r->rules->screening ? 1U : LEAST_HEATS);
+    size_t fewest = time_is_spent ? least - 1 : MOST_HEATS;
     size_t first = r->count > 1;
     for (const lane *l = r->lanes + first; l < r->lanes + r->count; l++)
         if (!l->entrant->failure && !l->settled)
