@@ -56,7 +56,7 @@ def against_itself(name: str, *flags: object) -> Result:
 
 
 def false_alarms() -> Iterator[Result]:
-    yield against_itself("a model against itself", "--threads", 1)
+    yield against_itself("a model against itself", "--threads", 1, "--time", 5)
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as load:
         try:
             yield against_itself("the same on all threads, with one core loaded", "--time", 5)
