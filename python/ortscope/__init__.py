@@ -9,6 +9,7 @@ Each function runs the command of its name and returns its JSON as objects:
 from ._commands import (
     Error,
     GateError,
+    bisect,
     compare,
     explain,
     generate,
@@ -28,6 +29,7 @@ __all__ = [
     "GateError",
     "Result",
     "Window",
+    "bisect",
     "compare",
     "explain",
     "generate",

@@ -95,6 +95,11 @@ def compare(*files: StrPath, **flags: object) -> Result:
     return run("compare", *files, **flags)
 
 
+def bisect(model: StrPath, **flags: object) -> Result:
+    """Finds the release that made it slower, and why: `bisect(model, good=..., bad=...)`."""
+    return run("bisect", model, **flags)
+
+
 def tune(model: StrPath, **flags: object) -> Result:
     """Finds the session options that are fastest here."""
     return run("tune", model, **flags)

@@ -31,6 +31,8 @@ typedef struct {
     double margin, fail_above; /* fractions; the latter is negative if there is no gate */
     bool throughput;           /* the goal of tuning, in place of latency */
     size_t max_events;         /* 0 for the usual limit */
+    const char *good, *bad, *save_repro;
+    osc_texts builds, tries;
     osc_screen screen;
 } osc_options;
 
@@ -39,5 +41,6 @@ typedef osc_status osc_command(const osc_options *options, osc_lab *lab, osc_rep
 
 osc_command osc_command_profile, osc_command_report, osc_command_runtimes, osc_command_explain,
     osc_command_generate, osc_command_record, osc_command_compare, osc_command_tune;
+osc_command osc_command_bisect;
 
 #endif

@@ -124,6 +124,26 @@ static osc_status try_sources(fetch *f, const char *destination, osc_error *err)
                     f->release, osc_buf_string(&f->failures));
 }
 
+/* npm's packages hold no CUDA provider: they download it in an install script. */
+static osc_status try_gpu(fetch *f, const char *destination, osc_error *err)
+{
+    bool has_library = strverscmp(f->release, OSC_OLDEST_WHEEL) >= 0;
+    if (has_library)
+        osc_task_progress(f->lab->task, "fetching ONNX Runtime %s for GPUs with pip", f->release);
+    const char *package = has_library ? from_pip(f) : NULL;
+    OSC_TRY(osc_task_check(f->lab->task, err));
+    const char *library = package ? osc_runtime_in_folder(&f->lab->arena, package) : NULL;
+    if (library)
+        return install(f, library, destination, err);
+    if (package || !has_library)
+        osc_buf_text(&f->failures, "\n  pip: its wheel has no C library, as none has before 1.19");
+    return OSC_FAIL(
+        err, OSC_RUNTIME,
+        "cannot fetch a GPU build of ONNX Runtime %s; unpack the onnxruntime-linux-x64-gpu "
+        "archive of each release from its GitHub page, and pass the folders with --builds A,B%s",
+        f->release, osc_buf_string(&f->failures));
+}
+
 /* The wheel is kept whole: its metadata says which ONNX Runtime it needs. */
 static osc_status try_genai(fetch *f, const char *destination, osc_error *err)
 {
@@ -157,6 +177,13 @@ osc_status osc_runtime_fetch(osc_lab *lab, const char *release, const char *dest
 {
     return fetch_beside((fetch){.lab = lab, .wheel = "onnxruntime", .release = release},
                         destination, try_sources, err);
+}
+
+osc_status osc_gpu_runtime_fetch(osc_lab *lab, const char *release, const char *destination,
+                                 osc_error *err)
+{
+    return fetch_beside((fetch){.lab = lab, .wheel = "onnxruntime-gpu", .release = release},
+                        destination, try_gpu, err);
 }
 
 osc_status osc_genai_fetch(osc_lab *lab, const char *release, const char *destination,

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "host/process.h"
 #include "io/file.h"
+#include "measure/provider.h"
 
 #include <stdlib.h>
 
@@ -133,20 +134,32 @@ static void add_cache(osc_lab *lab, osc_runtimes *out)
         add_folder(lab, folders.at[order.at[i]], "cache", out);
 }
 
-static osc_status add_release(osc_lab *lab, const char *release, osc_runtimes *out, osc_error *err)
+bool osc_needs_gpu_build(const char *ep)
 {
-    if (strverscmp(release, "1.13.0") < 0)
+    return ep && (osc_same_provider(ep, "CUDA") || osc_same_provider(ep, "TensorRT"));
+}
+
+const char *osc_release_cache(osc_arena *arena, const char *ep)
+{
+    return osc_cache_folder(arena, osc_needs_gpu_build(ep) ? "runtimes-gpu" : "runtimes");
+}
+
+static osc_status add_release(osc_lab *lab, const char *release, const char *ep, osc_runtimes *out,
+                              osc_error *err)
+{
+    if (strverscmp(release, OSC_OLDEST_RELEASE) < 0)
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "ONNX Runtime %s is too old; the oldest supported release is 1.13.1",
                         release);
-    const char *cache = osc_cache_folder(&lab->arena, "runtimes");
+    const char *cache = osc_release_cache(&lab->arena, ep);
     if (!cache)
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "there is no home folder to keep ONNX Runtime %s in; set ORTSCOPE_CACHE",
                         release);
     const char *folder = osc_arena_printf(&lab->arena, "%s/%s", cache, release);
     if (!osc_runtime_in_folder(&lab->arena, folder))
-        OSC_TRY(osc_runtime_fetch(lab, release, folder, err));
+        OSC_TRY((osc_needs_gpu_build(ep) ? osc_gpu_runtime_fetch : osc_runtime_fetch)(lab, release,
+                                                                                      folder, err));
     add_folder(lab, folder, "cache", out);
     return OSC_OK;
 }
@@ -155,7 +168,7 @@ static osc_status add_choice(osc_lab *lab, const char *choice, const char *origi
                              osc_runtimes *out, osc_error *err)
 {
     if (osc_is_release(choice))
-        return add_release(lab, choice, out, err);
+        return add_release(lab, choice, NULL, out, err);
     if (osc_is_file(choice)) {
         add(lab, osc_real_path(&lab->arena, choice), origin, out);
         return OSC_OK;
@@ -172,6 +185,19 @@ static osc_status add_choice(osc_lab *lab, const char *choice, const char *origi
                         "give the release number instead, and it is fetched",
                         origin, choice);
     add(lab, path, origin, out);
+    return OSC_OK;
+}
+
+osc_status osc_runtime_resolve(osc_lab *lab, const char *choice, const char *flag, const char *ep,
+                               const char **path, osc_error *err)
+{
+    osc_runtimes found = {0};
+    OSC_TRY(osc_is_release(choice) ? add_release(lab, choice, ep, &found, err)
+                                   : add_choice(lab, choice, flag, &found, err));
+    OSC_TRY(osc_arena_status(&lab->arena, err));
+    if (!found.len)
+        return OSC_FAIL(err, OSC_BAD_INPUT, "%s %s: its library has gone; try again", flag, choice);
+    *path = found.at[0].path;
     return OSC_OK;
 }
 
