@@ -59,17 +59,26 @@ static bool among(const osc_texts *names, const char *name)
     return false;
 }
 
+/* Of operator `op`, or of any for NULL. */
+static const osc_entry *worst_node(const osc_changes *changes, const char *op)
+{
+    for (size_t i = 0; i < changes->nodes.len; i++) {
+        const osc_change *change = &changes->nodes.at[i];
+        if (osc_change_ns(change) > 0 && change->main && change->main->sources.len &&
+            (!op || osc_same(change->op, op)))
+            return change->main;
+    }
+    return NULL;
+}
+
 /* The model's nodes behind the one that lost most, and any that the good build fused with them. */
 static bool *guilty_nodes(const osc_bisecting *b, osc_arena *arena, const osc_model *model)
 {
     const osc_changes *changes = &b->pair[1].changes;
-    const osc_entry *guilty = NULL;
-    for (size_t i = 0; changes->op && i < changes->nodes.len && !guilty; i++) {
-        const osc_change *change = &changes->nodes.at[i];
-        if (osc_change_ns(change) > 0 && change->main && change->main->sources.len &&
-            (osc_same(change->op, changes->op) || changes->kind == OSC_CHANGE_GRAPH))
-            guilty = change->main;
-    }
+    const osc_entry *guilty = changes->op ? worst_node(changes, changes->op) : NULL;
+    /* An operator that ORT inserted has no node in the model. */
+    if (!guilty && changes->kind == OSC_CHANGE_GRAPH)
+        guilty = worst_node(changes, NULL);
     bool *wanted = guilty ? OSC_NEW(arena, bool, model->nodes.len) : NULL;
     osc_texts labels = {0};
     const osc_entries *theirs = &b->good->variant->ledger.nodes;

@@ -1,11 +1,20 @@
 /* A real ONNX Runtime (FAULTY_REAL) with one part replaced, as FAULTY_MODE says:
  *   crash, hang   in Run
  *   cuda          accepts CUDA and TensorRT, runs on the CPU, and logs what it got to FAULTY_LOG
- *   ancient       claims to be release 1.12 */
+ *   ancient       claims to be release 1.12
+ *   plain         nothing but what follows
+ * In any mode:
+ *   FAULTY_VERSION      the release that it claims to be
+ *   FAULTY_DEFAULT      KEY=VALUE, a config entry that all session options start with
+ *   FAULTY_SLOW_UNLESS  KEY=VALUE; without that config entry or provider option, each run sleeps
+ * A file of a variable's name beside the library takes its place, so that copies can differ. */
+#define _GNU_SOURCE
 #include "ort/abi.h"
 
 #include <dlfcn.h>
+#include <libgen.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,8 +31,75 @@ typedef struct {
 
 static any_call table[SLOT_COUNT], real[SLOT_COUNT];
 
+static char mode[64], real_path[4096], version[64], own_default[256], cure[256];
+static bool cured;
+
+static void read_setting(const char *name, char *out, int size)
+{
+    Dl_info self;
+    char library[4096], path[4200];
+    dladdr(table, &self);
+    snprintf(library, sizeof library, "%s", self.dli_fname);
+    snprintf(path, sizeof path, "%s/%s", dirname(library), name);
+    FILE *file = fopen(path, "r");
+    if (!file || !fgets(out, size, file))
+        snprintf(out, (size_t)size, "%s", getenv(name) ? getenv(name) : "");
+    if (file)
+        fclose(file);
+}
+
+static void notice(const char *key, const char *value)
+{
+    char pair[sizeof cure];
+    snprintf(pair, sizeof pair, "%s=%s", key, value);
+    cured |= strcmp(pair, cure) == 0;
+}
+
+typedef OrtStatus *config_call(OrtSessionOptions *, const char *, const char *);
+typedef OrtStatus *create_call(OrtSessionOptions **);
+typedef OrtStatus *run_call(void *, void *, void *, void *, size_t, void *, size_t, void *);
+typedef OrtStatus *bound_call(void *, void *, void *);
+
+static OrtStatus *add_config(OrtSessionOptions *options, const char *key, const char *value)
+{
+    notice(key, value);
+    return ((config_call *)real[SLOT_AddSessionConfigEntry])(options, key, value);
+}
+
+static OrtStatus *create_options(OrtSessionOptions **out)
+{
+    OrtStatus *status = ((create_call *)real[SLOT_CreateSessionOptions])(out);
+    char key[sizeof own_default], value[sizeof own_default];
+    return !status && sscanf(own_default, "%255[^=]=%255s", key, value) == 2
+               ? add_config(*out, key, value)
+               : status;
+}
+
+static void dawdle(void)
+{
+    if (*cure && !cured)
+        usleep(20000);
+}
+
+static OrtStatus *run(void *session, void *options, void *names, void *inputs, size_t count,
+                      void *output_names, size_t output_count, void *outputs)
+{
+    dawdle();
+    return ((run_call *)real[SLOT_Run])(session, options, names, inputs, count, output_names,
+                                        output_count, outputs);
+}
+
+static OrtStatus *run_bound(void *session, void *options, void *binding)
+{
+    dawdle();
+    return ((bound_call *)real[SLOT_RunWithBinding])(session, options, binding);
+}
+
 static void record(const char *what, const char *key, const char *value)
 {
+    notice(key, value);
+    if (!getenv("FAULTY_LOG"))
+        return;
     FILE *log = fopen(getenv("FAULTY_LOG"), "a");
     fprintf(log, "%s %s=%s\n", what, key, value);
     fclose(log);
@@ -81,30 +157,38 @@ static OrtStatus *memory(const char *name, int type, int id, int memory_type, Or
     return ((memory_call *)real[SLOT_CreateMemoryInfo])("Cpu", type, 0, memory_type, out);
 }
 
-static const any_call *get_api(uint32_t version)
+static const any_call *get_api(uint32_t number)
 {
     return table;
 }
 
-static const char *ancient(void)
+static const char *claimed(void)
 {
-    return "1.12.1";
+    return *version ? version : "1.12.1";
 }
 
 const api_base *OrtGetApiBase(void)
 {
     static api_base base;
-    const char *mode = getenv("FAULTY_MODE");
+    read_setting("FAULTY_MODE", mode, sizeof mode);
+    read_setting("FAULTY_REAL", real_path, sizeof real_path);
+    read_setting("FAULTY_VERSION", version, sizeof version);
+    read_setting("FAULTY_DEFAULT", own_default, sizeof own_default);
+    read_setting("FAULTY_SLOW_UNLESS", cure, sizeof cure);
     const api_base *(*get_base)(void) =
-        (const api_base *(*)(void))dlsym(dlopen(getenv("FAULTY_REAL"), RTLD_NOW), "OrtGetApiBase");
+        (const api_base *(*)(void))dlsym(dlopen(real_path, RTLD_NOW), "OrtGetApiBase");
     base = (api_base){get_api, get_base()->GetVersionString};
     memcpy(real, get_base()->GetApi(24), sizeof real);
     memcpy(table, real, sizeof table);
-    if (!mode || strcmp(mode, "ancient") == 0) {
-        base.GetVersionString = ancient;
-    } else if (strcmp(mode, "cuda") != 0) {
+    table[SLOT_CreateSessionOptions] = (any_call)create_options;
+    table[SLOT_AddSessionConfigEntry] = (any_call)add_config;
+    table[SLOT_Run] = (any_call)run;
+    table[SLOT_RunWithBinding] = (any_call)run_bound;
+    if (!*mode || *version || strcmp(mode, "ancient") == 0)
+        base.GetVersionString = claimed;
+    if (strcmp(mode, "crash") == 0 || strcmp(mode, "hang") == 0) {
         table[SLOT_Run] = strcmp(mode, "crash") == 0 ? (any_call)crash : (any_call)hang;
-    } else {
+    } else if (strcmp(mode, "cuda") == 0) {
         table[SLOT_CreateCUDAProviderOptions] = (any_call)create_cuda;
         table[SLOT_CreateTensorRTProviderOptions] = (any_call)create_tensorrt;
         table[SLOT_UpdateCUDAProviderOptions] = (any_call)update;
