@@ -7,7 +7,6 @@ import shutil
 import numpy as np
 import onnx
 import onnxruntime
-import pytest
 from onnx import TensorProto as T
 from onnx import numpy_helper
 
