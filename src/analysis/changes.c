@@ -53,6 +53,8 @@ static osc_change_list ranked(osc_arena *arena, osc_change_list list)
 {
     osc_ids order = {0};
     osc_change_list result = {0};
+    if (!list.len)
+        return result;
     for (uint32_t i = 0; i < list.len; i++)
         OSC_PUSH(arena, order, i);
     osc_sort_ids(arena, &order, is_larger, list.at);
@@ -81,7 +83,7 @@ static osc_change_kind kind_of(const half *a, const half *b)
 {
     const osc_entry *any = b->main ? b->main : a->main;
     if (!a->main || !b->main)
-        return osc_starts(any->op, "Memcpy") ? OSC_CHANGE_PLACEMENT : OSC_CHANGE_GRAPH;
+        return any && osc_starts(any->op, "Memcpy") ? OSC_CHANGE_PLACEMENT : OSC_CHANGE_GRAPH;
     if (*a->main->provider && *b->main->provider &&
         !osc_same_provider(a->main->provider, b->main->provider))
         return OSC_CHANGE_PLACEMENT;
@@ -174,9 +176,9 @@ static const char *of_device(osc_arena *arena, const osc_changes *c, double sign
         return "";
     return osc_arena_printf(
         arena, " On the device, %.80s%s %s.", kernel->name, strlen(kernel->name) > 80 ? "..." : "",
-        !kernel->before_calls  ? "is new"
-        : !kernel->after_calls ? "is gone"
-                               : osc_arena_printf(arena, "takes %s", from_to(arena, kernel)));
+        kernel->before_calls == 0  ? "is new"
+        : kernel->after_calls == 0 ? "is gone"
+                                   : osc_arena_printf(arena, "takes %s", from_to(arena, kernel)));
 }
 
 static const char *explain(osc_arena *arena, osc_changes *c, double sign)

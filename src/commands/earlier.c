@@ -82,7 +82,7 @@ osc_status osc_earlier_read(osc_lab *lab, osc_variant *v, const osc_variant *bas
     else if (ledger->runs == 1)
         NOTE("%s holds one run, which gives no interval; profile ten or more.",
              result->entrant.label);
-    else if (!ledger->runs)
+    else if (ledger->runs == 0)
         NOTE("%s marks no runs, so its time is its total on the device; that compares only if both "
              "did the same amount of work.",
              result->entrant.label);

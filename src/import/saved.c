@@ -102,7 +102,7 @@ static void read_latency(osc_arena *arena, osc_str report, osc_ledger *out)
      * them and under 12 us a node. */
     out->profiler_ns = fmin(fmin(1.4 * time_ns(trace, "outside_us") / runs, 12e3 * calls),
                             0.95 * out->times_ns[OSC_WHOLE].value);
-    if (!out->runs && isnan(out->times_ns[OSC_WHOLE].value) && device_ns > 0)
+    if (out->runs == 0 && isnan(out->times_ns[OSC_WHOLE].value) && device_ns > 0)
         out->times_ns[OSC_WHOLE].value = device_ns;
 }
 

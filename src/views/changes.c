@@ -14,7 +14,7 @@ static void add_change_screen(osc_report *report, const osc_compared *row,
                      row->phase ? osc_arena_printf(arena, "Change/%s run", row->phase) : "Change");
     if (of_nodes)
         osc_table_column(table, "What changed");
-    for (size_t i = 0; i < OSC_MIN(rows, list->len); i++) {
+    for (size_t i = 0; list->at && i < OSC_MIN(rows, list->len); i++) {
         const osc_change *change = &list->at[i];
         OSC_CELLS(table, osc_text(change->name), osc_time(change->before_ns),
                   osc_time(change->after_ns), osc_time(osc_change_ns(change)));
