@@ -211,6 +211,8 @@ def test_tuning_cures_too_many_threads_and_its_code_runs(save):
     threads = 8 * len(os.sched_getaffinity(0))
     result = data("tune", model, "--ort", PINNED, "--threads", threads, "--time", 8)
     tune, (start, best) = result["tune"], result["variants"]
+    if tune["outcome"] == "unsure" and (result["comparison"]["other_cores"] or 0) >= 0.5:
+        pytest.skip("the machine is too busy to tune on")
     assert tune["outcome"] == "faster" and best["outputs_match"] and start["verdict"] == "baseline"
     assert tune["speedup"] == pytest.approx(1 / best["ratio"], rel=1e-5) and tune["speedup_low"] > 1
     assert best["label"].split() == tune["settings"] and len(result["trials"]) > 2
