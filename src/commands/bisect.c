@@ -6,8 +6,10 @@
 
 #include <stdlib.h>
 
-/* For each challenger, unless --time or --runs is given. */
-#define STEP_NS (10 * OSC_SECOND)
+/* The most for each challenger, unless --time or --runs is given. A clear race ends much sooner;
+ * 20 s gave minilm only four processes on a busy machine, too few to see a loss of 10%. */
+#define VERDICT_NS (60 * OSC_SECOND)
+#define STEP_NS (20 * OSC_SECOND)
 #define SCREEN_NS (2 * OSC_SECOND)
 
 osc_status osc_bisect_prepare(osc_bisecting *b, const osc_options *options, const char *label,
@@ -28,9 +30,9 @@ osc_status osc_bisect_race(osc_bisecting *b, osc_variant **list, size_t count, d
 {
     osc_race_rules rules = {b->options->schedule, b->options->margin, .pivot = pivot,
                             .pivot_only = pivot > 0, .screening = screening};
-    if (pivot > 0 && !rules.schedule.time_ns && !rules.schedule.runs)
-        rules.schedule.time_ns =
-            screening ? SCREEN_NS * (int64_t)count : STEP_NS * (int64_t)(count - 1);
+    int64_t each_ns = screening ? SCREEN_NS : pivot > 0 ? STEP_NS : VERDICT_NS;
+    if (!rules.schedule.time_ns && !rules.schedule.runs)
+        rules.schedule.time_ns = each_ns * (int64_t)(screening ? count : count - 1);
     double other_cores;
     OSC_TRY(
         osc_variants_race(b->lab, (osc_variants){list, count, count}, &rules, &other_cores, err));
