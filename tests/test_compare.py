@@ -178,6 +178,9 @@ def test_generations(kind, save, tmp_path):
     (row,) = json.loads((tmp_path / "saved.json").read_text())["generation"]
     saved, live = compare(tmp_path / "saved.json", model, "--runs", 3)["variants"]
     assert saved["ttft_us"] == row["ttft_us"] and live["decode_ratio"] > 0
+    assert row["ttft_low_us"] <= row["ttft_us"] <= row["ttft_high_us"]
+    assert row["decode_tok_s_low"] <= row["decode_tok_s"] <= row["decode_tok_s_high"]
+    assert live["ttft_ratio_high"] >= live["ttft_us"] / row["ttft_low_us"]
     assert saved["decode_tok_s"] == pytest.approx(row["decode_tok_s"])
 
     once = tmp_path / "once.json"

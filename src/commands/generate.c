@@ -100,6 +100,7 @@ static osc_status measure_search(osc_generating *g, osc_generated *row, osc_erro
                            osc_summarise(NULL, 0),
                            .mean_token_ns =
                                count > 1 && rest_ns > 0 ? rest_ns / (double)(count - 1) : NAN,
+                           .step_ns = OSC_NO_INTERVAL,
                            .sampling_ns = NAN,
                            .loop_ns = NAN,
                            .growth_ns = NAN,

@@ -106,7 +106,7 @@ static void read_latency(osc_arena *arena, osc_str report, osc_ledger *out)
         out->times_ns[OSC_WHOLE].value = device_ns;
 }
 
-/* Its last row, which is the one that was profiled. A report holds no interval for these. */
+/* Its last row, which is the one that was profiled. */
 static void read_generation(osc_arena *arena, osc_str report, osc_ledger *out)
 {
     osc_str row = {0};
@@ -115,15 +115,19 @@ static void read_generation(osc_arena *arena, osc_str report, osc_ledger *out)
     out->batch = (int64_t)fmax(osc_member_number(row, "batch", 0), 0);
     out->prompt_tokens = (int64_t)fmax(osc_member_number(row, "prompt_tokens", 0), 0);
     out->new_tokens = (int64_t)fmax(osc_member_number(row, "new_tokens", 0), 0);
-    double first_ns = time_ns(row, "ttft_us");
-    double step_ns = (double)out->batch * 1e15 / osc_member_number(row, "decode_tok_s", 6);
-    double ns[] = {first_ns + (out->new_tokens > 1 ? step_ns * (double)(out->new_tokens - 1) : 0),
-                   first_ns, step_ns};
+    osc_interval first = {time_ns(row, "ttft_us"), time_ns(row, "ttft_low_us"),
+                          time_ns(row, "ttft_high_us")};
+    double scale = (double)out->batch * 1e15, steps = (double)(out->new_tokens - 1);
+    osc_interval step = {scale / osc_member_number(row, "decode_tok_s", 6),
+                         scale / osc_member_number(row, "decode_tok_s_high", 6),
+                         scale / osc_member_number(row, "decode_tok_s_low", 6)};
+    out->times_ns[OSC_WHOLE] = out->times_ns[OSC_FIRST_TOKEN] = first;
+    out->times_ns[OSC_DECODE_STEP] = step;
+    if (steps > 0)
+        out->times_ns[OSC_WHOLE] =
+            (osc_interval){first.value + steps * step.value, first.low + steps * step.low,
+                           first.high + steps * step.high};
     out->runs = osc_member_number(row, "generations", 0);
-    for (int m = 0; m < OSC_METRICS; m++) {
-        double bound_ns = out->runs > 1 ? ns[m] : NAN;
-        out->times_ns[m] = (osc_interval){ns[m], bound_ns, bound_ns};
-    }
     out->phase = "decode";
     out->nodes = read_entries(arena, osc_member(report, "phase_ops"), "op", NAN, out->phase);
     for (size_t i = 0; i < out->nodes.len; i++)

@@ -46,6 +46,7 @@ typedef struct {
     osc_summary ttft_ns;  /* over the generations */
     osc_summary token_ns; /* over all their decode steps */
     double mean_token_ns; /* the median generation's mean step */
+    osc_interval step_ns; /* the same, with its interval over the generations */
     double sampling_ns;   /* choosing one token */
     double loop_ns;       /* of a step, outside the runtime: sampling, and making the inputs */
     double growth_ns;     /* of a step, for each token of context; NaN if lost in the noise */

@@ -132,6 +132,10 @@ static void summarise(osc_arena *scratch, osc_arena *arena, const record *r, siz
     out->ttft_ns = summarise_steps(scratch, r, length, 0, 1);
     out->token_ns = summarise_steps(scratch, r, length, 1, length);
     out->mean_token_ns = length > 1 ? osc_median(sums.at, sums.len) / (double)(length - 1) : NAN;
+    osc_summary of_sums = osc_summarise(sums.at, length > 1 ? sums.len : 0);
+    osc_interval sum_ns = osc_summary_interval(&of_sums);
+    out->step_ns = (osc_interval){out->mean_token_ns, sum_ns.low / (double)(length - 1),
+                                  sum_ns.high / (double)(length - 1)};
     out->sampling_ns = osc_median(sampling.at, sampling.len);
     out->loop_ns = osc_median(loops.at, loops.len);
     out->growth_ns = growth_ns(scratch, r, length);

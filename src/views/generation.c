@@ -44,7 +44,8 @@ void osc_view_generation(osc_report *report, const osc_screen *screen, const cha
                                       "batch,prompt_tokens,new_tokens,ttft_us,prefill_tok_s,decode_"
                                       "tok_s,generations,token_median_us,token_p90_us,"
                                       "token_p99_us,sampling_us,loop_us,growth_us_per_1000,peak_"
-                                      "memory_bytes,device_memory_bytes,tokens",
+                                      "memory_bytes,device_memory_bytes,ttft_low_us,ttft_high_us,"
+                                      "decode_tok_s_low,decode_tok_s_high,tokens",
                                       !screen->by);
     osc_table *table = osc_report_screen(
         report, "Batch,Prompt,New,TTFT,Prefill tok/s,Decode tok/s,A token,Repeats,Peak memory");
@@ -60,7 +61,12 @@ void osc_view_generation(osc_report *report, const osc_screen *screen, const cha
                   osc_time(row->token_ns.p90), osc_time(row->token_ns.p99),
                   osc_time(row->sampling_ns), osc_time(row->loop_ns),
                   osc_time(row->growth_ns * PER_TOKENS), osc_bytes(row->peak_bytes),
-                  osc_bytes(row->device_bytes), osc_sizes(&row->tokens));
+                  osc_bytes(row->device_bytes));
+        osc_interval ttft_ns = osc_summary_interval(&row->ttft_ns);
+        double second_ns = (double)(row->batch * OSC_SECOND);
+        OSC_CELLS(data, osc_time(ttft_ns.low), osc_time(ttft_ns.high),
+                  osc_number(second_ns / row->step_ns.high),
+                  osc_number(second_ns / row->step_ns.low), osc_sizes(&row->tokens));
         osc_table_add(table, first, OSC_COUNT_OF(first));
         OSC_CELLS(table, osc_time(row->mean_token_ns), osc_count(row->ttft_ns.count),
                   osc_bytes(row->peak_bytes));
