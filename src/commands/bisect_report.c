@@ -12,11 +12,13 @@ static bool reproduces(const osc_bisecting *b)
     return b->minimal.verdict == OSC_SLOWER;
 }
 
-/* One that does not stand out in the profile is guilty only if it is slower by itself. */
+/* A busy machine can blame any kernel, so one that was timed by itself must be slower there. */
 static const char *guilty_op(const osc_bisecting *b)
 {
     const osc_changes *changes = &b->pair[1].changes;
-    return changes->kind != OSC_CHANGE_SPREAD || reproduces(b) ? changes->op : NULL;
+    bool doubtful = changes->kind == OSC_CHANGE_SPREAD ||
+                    (changes->kind == OSC_CHANGE_KERNEL && b->minimal.ratio.value > 0);
+    return !doubtful || reproduces(b) ? changes->op : NULL;
 }
 
 static void add_headline(const osc_bisecting *b, osc_report *report)
