@@ -47,6 +47,11 @@ def test_one_kernel(versus):
     assert versus(BASE, BASE)[0]["verdict"] == "same"
 
 
+def test_a_large_operators_drift_does_not_hide_a_small_ones_loss(versus):
+    b, deltas, _ = versus(BASE, [("conv", "Conv", 4600), BASE[1], (*BASE[2][:2], 1000)])
+    assert (deltas[0][0], b["changed"], b["op"]) == ("Conv", "kernel", "LayerNormalization")
+
+
 def test_everything_alike_blames_no_kernel(versus):
     assert versus(BASE, [(*n[:2], n[2] * 2) for n in BASE])[0]["changed"] == "spread"
 

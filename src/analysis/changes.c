@@ -156,6 +156,18 @@ static bool stands_out(const osc_change_list *list, const osc_change *one, doubl
            sign * osc_change_ns(one) * before_ns >= 2 * sign * delta_ns * one->before_ns;
 }
 
+/* An operator's noise grows with its time. So of those that moved at least half as much as `most`,
+ * the suspect is the one that moved most for its size. */
+static const osc_change *likeliest(const osc_change_list *list, const osc_change *most, double sign)
+{
+    const osc_change *best = most;
+    for (const osc_change *op = list->at; op < list->at + list->len; op++)
+        if (2 * sign * osc_change_ns(op) >= sign * osc_change_ns(most) &&
+            sign * op->after_ns * best->before_ns > sign * best->after_ns * op->before_ns)
+            best = op;
+    return best;
+}
+
 static const char *from_to(osc_arena *arena, const osc_change *change)
 {
     return osc_arena_printf(arena, "%s in place of %s", osc_show_time(change->after_ns).text,
@@ -192,6 +204,9 @@ static const char *explain(osc_arena *arena, osc_changes *c, double sign)
     const osc_change *node = first_towards(&c->nodes, sign, (int)c->kind);
     if (!op || !node)
         return NULL;
+    const osc_change *suspect = likeliest(&c->ops, op, sign);
+    if (c->kind == OSC_CHANGE_KERNEL && stands_out(&c->ops, suspect, sign))
+        op = suspect;
     c->op = op->op;
     if (c->kind == OSC_CHANGE_KERNEL && !stands_out(&c->ops, op, sign))
         c->kind = OSC_CHANGE_SPREAD;

@@ -127,33 +127,11 @@ static osc_status narrow(osc_bisecting *b, osc_error *err)
     return moved ? race_pair(b, err) : OSC_OK;
 }
 
-/* An operator's noise grows with its time. So of those that lost at least half as much as the
- * worst, the suspect is the one that lost most for its size. */
-static void weigh_operators(osc_arena *arena, osc_changes *changes)
-{
-    const osc_change *worst = NULL, *best = NULL;
-    for (size_t i = 0; i < changes->ops.len; i++) {
-        const osc_change *op = &changes->ops.at[i];
-        if (!worst && osc_change_ns(op) > 0)
-            worst = best = op;
-        if (worst && 2 * osc_change_ns(op) >= osc_change_ns(worst) &&
-            op->after_ns * best->before_ns > best->after_ns * op->before_ns)
-            best = op;
-    }
-    if (best == worst || (changes->kind != OSC_CHANGE_KERNEL && changes->kind != OSC_CHANGE_SPREAD))
-        return;
-    changes->op = best->op;
-    changes->sentence =
-        osc_arena_printf(arena, "%s lost most for its size: it takes %s in place of %s.", best->op,
-                         osc_show_time(best->after_ns).text, osc_show_time(best->before_ns).text);
-}
-
 static osc_status attribute(osc_bisecting *b, osc_error *err)
 {
     osc_variant *pair[] = {b->good->variant, b->bad->variant};
     OSC_TRY(osc_variants_profile(b->lab, (osc_variants){pair, 2, 2}, &b->notes, err));
     osc_variant_explain(pair[1], pair[0]);
-    weigh_operators(&pair[1]->arena, &pair[1]->result.changes);
     b->pair[1] = pair[1]->result;
     return osc_arena_status(&pair[1]->arena, err);
 }
