@@ -11,7 +11,7 @@ LAYERS = [
     "io json wire stats host ort",
     "trace graph measure report",
     "import onnx runner analysis render worker capture",
-    "rules",
+    "rules rewrites",
     "views",
     "commands",
     "cli api preload",

@@ -13,6 +13,7 @@ from ._commands import (
     compare,
     explain,
     generate,
+    optimize,
     profile,
     record,
     report,
@@ -21,6 +22,7 @@ from ._commands import (
     text,
     tune,
 )
+from ._paths import ops_library
 from ._result import Result
 from ._window import Window, window
 
@@ -33,6 +35,8 @@ __all__ = [
     "compare",
     "explain",
     "generate",
+    "ops_library",
+    "optimize",
     "profile",
     "record",
     "report",

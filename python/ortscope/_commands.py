@@ -105,6 +105,11 @@ def tune(model: StrPath, **flags: object) -> Result:
     return run("tune", model, **flags)
 
 
+def optimize(model: StrPath, out: StrPath, **flags: object) -> Result:
+    """Rewrites the graph, and keeps what is equal and faster."""
+    return run("optimize", model, out, **flags)
+
+
 def runtimes(*operands: str, **flags: object) -> Result:
     """Lists ONNX Runtime builds, or fetches some: `runtimes("install", "1.24.3")`."""
     return run("runtimes", *operands, **flags)

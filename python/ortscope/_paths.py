@@ -23,3 +23,8 @@ def program() -> Path:
 
 def library() -> Path:
     return _find("lib/libortscope.so", "lib/libortscope.so")
+
+
+def ops_library() -> str:
+    """For `SessionOptions.register_custom_ops_library`, to run an optimized model at full speed."""
+    return str(_find("lib/ortscope/libortscope_ops.so", "lib/ortscope/libortscope_ops.so"))

@@ -23,7 +23,9 @@ static const char *compare(osc_arena *arena, const osc_feed *a, const osc_feed *
 {
     osc_dtype type = a->shape.type, other = b->shape.type;
     bool numbers = osc_dtype_is_plain(type) && osc_dtype_is_plain(other);
-    if (!same_sizes(&a->shape, &b->shape) || (!numbers && type != other))
+    bool misfits = !same_sizes(&a->shape, &b->shape) || (!numbers && type != other);
+    out->broken |= misfits;
+    if (misfits)
         return osc_arena_printf(arena, "is %s, not %s", osc_shape_text(arena, &b->shape),
                                 osc_shape_text(arena, &a->shape));
     bool identical = type == other && osc_str_equal(a->data, b->data);
@@ -43,6 +45,7 @@ static const char *compare(osc_arena *arena, const osc_feed *a, const osc_feed *
     }
     out->max_abs_error = fmax(out->max_abs_error, error);
     out->max_relative_error = fmax(out->max_relative_error, error > 0 ? error / scale : 0);
+    out->broken |= specials > 0;
     if (specials)
         return osc_arena_printf(arena, "differs in %zu NaN or infinite elements", specials);
     if (OSC_MIN(osc_dtype_bits(type), osc_dtype_bits(other)) <= 16)
@@ -61,11 +64,12 @@ osc_agreement osc_outputs_compare(osc_arena *arena, const osc_feeds *expected, c
         by_name |= named(got, expected->at[i].name) != NULL;
     if (!expected->len || (!by_name && expected->len != got->len))
         return OSC_NO_AGREEMENT;
-    osc_agreement result = {OSC_OUTPUTS_MATCH, 0, 0, NULL};
+    osc_agreement result = {.verdict = OSC_OUTPUTS_MATCH};
     for (size_t i = 0; i < expected->len; i++) {
         const osc_feed *a = &expected->at[i], *b = by_name ? named(got, a->name) : &got->at[i];
         double before = result.max_relative_error;
         const char *why = b ? compare(arena, a, b, tolerance, &result) : "is missing";
+        result.broken |= !b;
         if (why && (!result.difference || result.max_relative_error > before))
             result.difference = osc_arena_printf(arena, "\"%s\" %s", a->name, why);
     }

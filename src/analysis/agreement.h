@@ -12,9 +12,10 @@ typedef struct {
     osc_outputs_verdict verdict;
     double max_abs_error, max_relative_error; /* the latter against each output's largest size */
     const char *difference;                   /* the worst, as a clause; NULL if they match */
+    bool broken; /* an output is missing, of another shape, or not finite in other places */
 } osc_agreement;
 
-#define OSC_NO_AGREEMENT ((osc_agreement){OSC_NOT_COMPARED, NAN, NAN, NULL})
+#define OSC_NO_AGREEMENT ((osc_agreement){OSC_NOT_COMPARED, NAN, NAN, NULL, false})
 
 /* Outputs pair by name, or if none does by position. Integers and strings must be equal, NaN and
  * infinities must be in the same places, and other numbers must be within `tolerance` of the

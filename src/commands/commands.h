@@ -33,6 +33,8 @@ typedef struct {
     size_t max_events;         /* 0 for the usual limit */
     const char *good, *bad, *save_repro;
     osc_texts builds, tries;
+    osc_texts only, skip, allow; /* rewrites, with commas between them */
+    bool keep_all;
     osc_screen screen;
 } osc_options;
 
@@ -40,7 +42,7 @@ typedef osc_status osc_command(const osc_options *options, osc_lab *lab, osc_rep
                                osc_error *err);
 
 osc_command osc_command_profile, osc_command_report, osc_command_runtimes, osc_command_explain,
-    osc_command_generate, osc_command_record, osc_command_compare, osc_command_tune;
-osc_command osc_command_bisect;
+    osc_command_generate, osc_command_record, osc_command_compare, osc_command_tune,
+    osc_command_bisect, osc_command_optimize;
 
 #endif

@@ -7,7 +7,7 @@
 #include "runner/stopwatch.h"
 #include "stats/random.h"
 
-enum { USUAL_TOKENS = 128, UNKNOWN_VOCABULARY = 100, MOST_PROMPT_IDS = 1 << 26 };
+enum { USUAL_TOKENS = 128, MOST_PROMPT_IDS = 1 << 26 };
 
 typedef OSC_ARRAY(osc_generated) table;
 
@@ -59,7 +59,8 @@ static osc_status make_plan(osc_generating *g, osc_generation plan, const osc_in
                             osc_error *err)
 {
     uint64_t state = (uint64_t)g->options->seed;
-    double vocabulary = g->card.vocabulary > 0 ? (double)g->card.vocabulary : UNKNOWN_VOCABULARY;
+    double vocabulary =
+        g->card.vocabulary > 0 ? (double)g->card.vocabulary : OSC_UNKNOWN_VOCABULARY;
     for (int64_t i = 0; i < plan.batch * plan.prompt_tokens; i++)
         OSC_PUSH(&g->lab->arena, plan.prompt,
                  exact->len ? exact->at[(size_t)i % exact->len]

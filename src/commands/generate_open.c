@@ -2,6 +2,7 @@
 #include "commands/generating.h"
 
 #include "commands/feeding.h"
+#include "commands/our_ops.h"
 #include "import/config.h"
 #include "io/file.h"
 
@@ -35,10 +36,10 @@ static osc_status open_genai(osc_generating *g, const char *folder, const char *
     return OSC_OK;
 }
 
-static osc_status read_card(osc_generating *g, osc_error *err)
+osc_status osc_model_card_read(osc_arena *arena, const char *model_path, osc_model_card *card,
+                               osc_error *err)
 {
-    osc_arena *arena = &g->lab->arena;
-    const char *folder = osc_folder_of(arena, g->setup.model),
+    const char *folder = osc_folder_of(arena, model_path),
                *path = file_in(arena, folder, "config.json");
     /* The hub keeps ONNX files in a folder below their config. */
     if (!path && osc_same(osc_basename(folder), "onnx"))
@@ -50,15 +51,15 @@ static osc_status read_card(osc_generating *g, osc_error *err)
     int64_t heads =
         osc_config_number(config, "num_attention_heads n_head num_heads decoder_attention_heads");
     int64_t width = osc_config_number(config, "hidden_size n_embd d_model");
-    g->card = (osc_model_card){
+    *card = (osc_model_card){
         .heads = osc_config_number(
             config, "num_key_value_heads num_kv_heads num_attention_heads n_head num_heads"),
         .head_size = osc_config_number(config, "head_dim d_kv"),
         .context = osc_config_number(config, "max_position_embeddings max_target_positions"),
         .vocabulary = osc_config_number(config, "vocab_size"),
     };
-    if (g->card.head_size < 0 && heads > 0 && width > 0)
-        g->card.head_size = width / heads;
+    if (card->head_size < 0 && heads > 0 && width > 0)
+        card->head_size = width / heads;
     return OSC_OK;
 }
 
@@ -96,7 +97,7 @@ static osc_status open_files(osc_generating *g, osc_error *err)
     if (g->kind == OSC_SEARCH_NODE && options->window.first)
         return OSC_FAIL(err, OSC_USAGE,
                         "--window does not apply: a search node makes all its tokens in one run");
-    OSC_TRY(read_card(g, err));
+    OSC_TRY(osc_model_card_read(arena, g->setup.model, &g->card, err));
     return osc_feeding_prepare(arena, options, g->setup.model, g->study.source, &g->request, err);
 }
 
@@ -104,6 +105,7 @@ osc_status osc_generating_open(osc_generating *g, osc_error *err)
 {
     g->card = (osc_model_card){-1, -1, -1, -1};
     OSC_TRY(open_files(g, err));
+    OSC_TRY(osc_setup_our_ops(g->lab, g->study.source, &g->setup, err));
     OSC_TRY(osc_client_start_chosen(&g->client, g->lab, g->options->ort, &g->notes, err));
     if (g->kind == OSC_GENAI_FOLDER)
         OSC_TRY(osc_genai_check_fit(&g->genai, g->client.version, err));

@@ -33,6 +33,10 @@ typedef struct {
     bool lacks_encoders; /* so that its prefill is only a part of the time to first token */
 } osc_generating;
 
+/* Fills the card from the config.json beside a model, if there is one. */
+osc_status osc_model_card_read(osc_arena *arena, const char *model_path, osc_model_card *card,
+                               osc_error *err);
+
 /* Works out what the path is, starts a worker and loads the model in it. */
 osc_status osc_generating_open(osc_generating *g, osc_error *err);
 

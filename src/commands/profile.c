@@ -2,6 +2,7 @@
  * The two passes use separate workers, so that neither's memory or threads touch the other. */
 #include "commands/feeding.h"
 #include "commands/inspect.h"
+#include "commands/our_ops.h"
 
 #include "host/machine.h"
 #include "io/file.h"
@@ -126,6 +127,7 @@ static osc_status run(job *j, osc_report *report, osc_error *err)
     if (j->options->save_trace)
         OSC_TRY(osc_file_check_writable(j->options->save_trace, err));
     OSC_TRY(osc_study_open_model(&j->study, j->setup.model, true, j->options, err));
+    OSC_TRY(osc_setup_our_ops(j->lab, j->study.source, &j->setup, err));
     OSC_TRY(osc_feeding_prepare(&j->lab->arena, j->options, j->setup.model, j->study.source,
                                 &j->request, err));
     osc_status status = measure(j, err);

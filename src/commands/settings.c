@@ -38,6 +38,7 @@ static osc_status apply(osc_arena *arena, const char *setting, osc_options *opti
         {"threads=", osc_parse_threads, &setup->threads},
         {"opt-level=", osc_parse_level, &setup->opt_level},
         {"execution-mode=", osc_parse_execution_mode, &setup->parallel},
+        {"kernels=", osc_parse_off, &setup->no_kernels},
         {"arena=", osc_parse_off, &setup->no_arena},
         {"memory-pattern=", osc_parse_off, &setup->no_memory_pattern},
     };
@@ -54,7 +55,7 @@ static osc_status apply(osc_arena *arena, const char *setting, osc_options *opti
     if (!is_pair || !pairs)
         return OSC_FAIL(
             err, OSC_USAGE,
-            "one of ort, ep, threads, opt-level, execution-mode, arena, memory-pattern, "
+            "one of ort, ep, threads, opt-level, execution-mode, arena, memory-pattern, kernels, "
             "dim.NAME, config.KEY and ep-option.KEY, then =VALUE");
     *pairs = replaced(arena, *pairs, pair);
     return OSC_OK;

@@ -2,6 +2,7 @@
 #include "commands/variant.h"
 
 #include "commands/feeding.h"
+#include "commands/our_ops.h"
 #include "runner/generator.h"
 #include "runner/stopwatch.h"
 
@@ -118,8 +119,9 @@ static osc_status check_outputs(osc_client *client, osc_variant *v, const osc_va
 static osc_status prepare_runs(osc_lab *lab, osc_client *client, osc_variant *v,
                                const osc_variant *baseline, osc_texts *notes, osc_error *err)
 {
-    const osc_setup *setup = &v->options.setup;
+    osc_setup *setup = &v->options.setup;
     OSC_TRY(osc_study_open_model(&v->study, setup->model, true, &v->options, err));
+    OSC_TRY(osc_setup_our_ops(lab, v->study.source, setup, err));
     bool same_runtime = baseline && baseline->options.ort == v->options.ort;
     OSC_TRY(same_runtime ? osc_client_start(client, lab, baseline->result.entrant.runtime, err)
                          : osc_client_start_chosen(client, lab, v->options.ort, notes, err));
@@ -181,7 +183,7 @@ static osc_status prepare_generation(osc_lab *lab, osc_variant *v, const osc_var
             osc_outputs_compare(&v->arena, &(baseline ? baseline : v)->outputs, &v->outputs, 0);
     if (v->result.agreement.difference)
         v->result.agreement =
-            (osc_agreement){OSC_OUTPUTS_DIFFER, NAN, NAN, "the tokens are others"};
+            (osc_agreement){OSC_OUTPUTS_DIFFER, NAN, NAN, "the tokens are others", false};
     return OSC_OK;
 }
 

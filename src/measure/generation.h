@@ -5,6 +5,9 @@
 #include "base/text.h"
 #include "stats/summary.h"
 
+/* The ids that any model is taken to have. */
+enum { OSC_UNKNOWN_VOCABULARY = 100 };
+
 /* What the greedy loop does with an input of a bare decoder. */
 typedef enum {
     OSC_DRIVE_FIXED, /* fed as it is at every step */

@@ -9,6 +9,9 @@
 /* The first argument that makes this program a worker. */
 #define OSC_WORKER_FLAG "--worker"
 
+/* The first release that can load our operators. */
+#define OSC_OPS_SINCE "1.17"
+
 /* How to create a session. Optional texts are NULL. */
 typedef struct {
     const char *model;
@@ -18,6 +21,8 @@ typedef struct {
     osc_texts ep_options;   /* KEY=VALUE */
     osc_texts config;       /* KEY=VALUE */
     osc_texts custom_ops;   /* libraries */
+    const char *our_ops;    /* our library, for a runtime that can load it */
+    bool no_kernels;        /* the user wants our operators' function bodies in its place */
     int threads;            /* 0 leaves it to ORT */
     int opt_level;          /* ORT's number; -1 leaves it to ORT */
     bool parallel;          /* the execution mode */

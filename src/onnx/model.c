@@ -43,20 +43,9 @@ static osc_status finish(const reader *r, const osc_pb *message)
     return osc_arena_status(&r->model->arena, r->err);
 }
 
-/* The last field with this number; `at` is NULL if there is none. */
-static osc_str member(osc_str bytes, uint32_t number)
-{
-    osc_pb message = {.rest = bytes};
-    osc_str found = {0};
-    for (osc_pb_field field; osc_pb_next(&message, &field);)
-        if (field.number == number)
-            found = field.bytes;
-    return found;
-}
-
 static int64_t integer_member(osc_str bytes, uint32_t number, int64_t otherwise)
 {
-    osc_str encoded = member(bytes, number);
+    osc_str encoded = osc_pb_member(bytes, number);
     uint64_t value;
     return osc_pb_take_varint(&encoded, &value) ? (int64_t)value : otherwise;
 }
@@ -109,7 +98,7 @@ static uint32_t resolve(reader *r, uint32_t graph, osc_str name)
 
 static void read_type(reader *r, osc_str info, osc_value *value)
 {
-    osc_str tensor = member(member(info, 2), 1), shape = member(tensor, 2);
+    osc_str tensor = osc_pb_member(osc_pb_member(info, 2), 1), shape = osc_pb_member(tensor, 2);
     if (!tensor.at || value->has_shape)
         return;
     value->shape.type = (osc_dtype)(integer_member(tensor, 1, 0) & 0xff);
@@ -153,7 +142,7 @@ static osc_status define_weight(reader *r, uint32_t graph, osc_str bytes)
 static osc_status define_input(reader *r, uint32_t graph, osc_str info)
 {
     uint32_t id;
-    osc_value *value = define(r, graph, member(info, 1), &id);
+    osc_value *value = define(r, graph, osc_pb_member(info, 1), &id);
     if (!value)
         return OSC_NO_MEMORY;
     value->is_input = true;
@@ -167,9 +156,9 @@ static osc_status define_node(reader *r, uint32_t graph, osc_str bytes)
     osc_model *model = r->model;
     osc_arena *arena = &model->arena;
     osc_node node = {
-        .name = osc_str_copy(arena, member(bytes, NODE_NAME)),
-        .op = osc_str_copy(arena, member(bytes, NODE_OP)),
-        .domain = osc_str_copy(arena, member(bytes, NODE_DOMAIN)),
+        .name = osc_str_copy(arena, osc_pb_member(bytes, NODE_NAME)),
+        .op = osc_str_copy(arena, osc_pb_member(bytes, NODE_OP)),
+        .domain = osc_str_copy(arena, osc_pb_member(bytes, NODE_DOMAIN)),
         .graph = graph,
         .inputs = OSC_NEW(arena, uint32_t, count_members(bytes, NODE_INPUT)),
         .outputs = OSC_NEW(arena, uint32_t, count_members(bytes, NODE_OUTPUT)),
@@ -286,9 +275,9 @@ static osc_status read_declarations(reader *r, osc_str bytes, uint32_t graph)
     for (osc_pb_field field; osc_pb_next(&message, &field);) {
         uint32_t id = OSC_NONE;
         if (field.number == GRAPH_INFO) {
-            id = resolve(r, graph, member(field.bytes, 1));
+            id = resolve(r, graph, osc_pb_member(field.bytes, 1));
         } else if (field.number == GRAPH_OUTPUT) {
-            OSC_TRY(use(r, graph, member(field.bytes, 1), &id));
+            OSC_TRY(use(r, graph, osc_pb_member(field.bytes, 1), &id));
             r->model->values.at[id].is_output = true;
             OSC_PUSH(&r->model->arena, r->model->graphs.at[graph].outputs, id);
         }
@@ -314,8 +303,8 @@ static osc_status read_graph(reader *r, osc_str bytes, uint32_t owner, int depth
             OSC_TRY(define_node(r, graph, field.bytes));
         else if (field.number == GRAPH_WEIGHT)
             OSC_TRY(define_weight(r, graph, field.bytes));
-        else if (field.number == GRAPH_SPARSE_WEIGHT && member(field.bytes, 1).at)
-            OSC_TRY(define_weight(r, graph, member(field.bytes, 1)));
+        else if (field.number == GRAPH_SPARSE_WEIGHT && osc_pb_member(field.bytes, 1).at)
+            OSC_TRY(define_weight(r, graph, osc_pb_member(field.bytes, 1)));
         else if (field.number == GRAPH_INPUT)
             OSC_TRY(define_input(r, graph, field.bytes));
     }
@@ -339,7 +328,8 @@ static osc_status read_model(reader *r)
         else if (field.number == MODEL_FUNCTION)
             model->function_count++;
         else if (field.number == MODEL_OPSET &&
-                 (!member(field.bytes, 1).len || osc_str_among(member(field.bytes, 1), "ai.onnx")))
+                 (!osc_pb_member(field.bytes, 1).len ||
+                  osc_str_among(osc_pb_member(field.bytes, 1), "ai.onnx")))
             model->opset = integer_member(field.bytes, 2, 0);
     }
     OSC_TRY(finish(r, &message));

@@ -3,8 +3,8 @@
 
 enum { TENSOR_DIMS = 1, TENSOR_TYPE = 2, TENSOR_STRING = 6, TENSOR_NAME = 8, TENSOR_RAW = 9 };
 enum { NODE_INPUT = 1, NODE_OUTPUT, NODE_NAME, NODE_OP, NODE_DOMAIN = 7 };
-enum { ATTR_NAME = 1, ATTR_FLOAT, ATTR_INT, ATTR_TEXT, ATTR_INTS = 8, ATTR_TYPE = 20 };
-enum { TYPE_FLOAT = 1, TYPE_INT, TYPE_TEXT, TYPE_INTS = 7 };
+enum { ATTR_NAME = 1, ATTR_FLOAT, ATTR_INT, ATTR_TEXT, ATTR_TENSOR, ATTR_INTS = 8, ATTR_TYPE = 20 };
+enum { TYPE_FLOAT = 1, TYPE_INT, TYPE_TEXT, TYPE_TENSOR, TYPE_INTS = 7 };
 
 static void put_tensor_head(osc_buf *out, const char *name, const osc_shape *shape, osc_str data)
 {
@@ -101,6 +101,14 @@ void osc_onnx_put_ints(osc_buf *out, const char *name, const int64_t *values, si
     osc_buf message = attribute(out->arena, name, TYPE_INTS);
     for (size_t i = 0; i < count; i++)
         osc_pb_put_int(&message, ATTR_INTS, values[i]);
+    osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
+}
+
+void osc_onnx_put_tensor_attribute(osc_buf *out, const char *name, const osc_shape *shape,
+                                   osc_str data)
+{
+    osc_buf message = attribute(out->arena, name, TYPE_TENSOR);
+    osc_onnx_put_tensor(&message, ATTR_TENSOR, "", shape, data);
     osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
 }
 

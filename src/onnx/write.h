@@ -40,6 +40,8 @@ void osc_onnx_put_int(osc_buf *out, const char *name, int64_t value);
 void osc_onnx_put_float(osc_buf *out, const char *name, float value);
 void osc_onnx_put_text(osc_buf *out, const char *name, const char *value);
 void osc_onnx_put_ints(osc_buf *out, const char *name, const int64_t *values, size_t count);
+void osc_onnx_put_tensor_attribute(osc_buf *out, const char *name, const osc_shape *shape,
+                                   osc_str data);
 
 typedef struct {
     const char *op;

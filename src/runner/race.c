@@ -211,11 +211,25 @@ static osc_status run_heat(race *r, osc_error *err)
     return osc_arena_status(&r->arena, err);
 }
 
+static bool is_promising(const race *r, const lane *l)
+{
+    bool promising = false, proven = false;
+    for (int m = 0; m < OSC_METRICS; m++) {
+        osc_interval ratio = osc_interval_exp(osc_trimmed_mean(l->log_ratios[m], OSC_CONFIDENCE));
+        promising |= ratio.value < 1 - r->rules->margin;
+        proven |= osc_judge(ratio, r->rules->margin) == OSC_FASTER;
+    }
+    return promising && !proven;
+}
+
 /* Those that are still open and have had the fewest processes, as many as fit in half the memory.
  * Once the time is spent, only those that have too few for an interval. */
 static bool choose_heat(race *r, bool time_is_spent)
 {
     size_t least = OSC_MAX(r->rules->least_heats, r->rules->screening ? 1U : LEAST_HEATS);
+    if (r->rules->patient && !r->rules->schedule.time_ns && r->count == 2 &&
+        is_promising(r, r->lanes + 1))
+        least = PLANNED_HEATS;
     size_t fewest = time_is_spent ? least - 1 : MOST_HEATS;
     size_t first = r->count > 1;
     for (const lane *l = r->lanes + first; l < r->lanes + r->count; l++)

@@ -28,10 +28,11 @@ typedef struct {
      * place of the stopping rule. With neither, each challenger adds 20 s. */
     osc_schedule schedule;
     double margin;
-    double pivot;       /* if set, go on until each ratio is known to be on one side of it */
-    bool pivot_only;    /* and no verdict is needed */
-    bool throughput;    /* time the runs of all callers together, not each run */
-    bool screening;     /* no interval is needed, so one process each will do if time is short */
+    double pivot;    /* if set, go on until each ratio is known to be on one side of it */
+    bool pivot_only; /* and no verdict is needed */
+    bool throughput; /* time the runs of all callers together, not each run */
+    bool screening;  /* no interval is needed, so one process each will do if time is short */
+    bool patient; /* past the usual time, give one that seems to gain more processes to show it */
     size_t least_heats; /* even once the time is spent; 0 for the usual number */
 } osc_race_rules;
 

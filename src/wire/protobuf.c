@@ -67,3 +67,13 @@ bool osc_pb_next(osc_pb *message, osc_pb_field *field)
         message->rest = rest;
     return !message->problem;
 }
+
+osc_str osc_pb_member(osc_str bytes, uint32_t number)
+{
+    osc_pb message = {.rest = bytes};
+    osc_str found = {0};
+    for (osc_pb_field field; osc_pb_next(&message, &field);)
+        if (field.number == number)
+            found = field.bytes;
+    return found;
+}

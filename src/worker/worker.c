@@ -33,6 +33,18 @@ static osc_status take_steps(osc_state *state, const osc_request *request, osc_a
     return osc_arena_status(arena, err);
 }
 
+static osc_status open_session(osc_state *state, osc_setup setup, osc_arena *arena,
+                               osc_reply *reply, osc_error *err)
+{
+    bool wanted = setup.our_ops && strverscmp(state->ort.version, OSC_OPS_SINCE) >= 0;
+    /* The user may have named it too, and ORT refuses a domain that is registered twice. */
+    for (size_t i = 0; wanted && i < setup.custom_ops.len; i++)
+        wanted = !osc_same(osc_basename(setup.custom_ops.at[i]), osc_basename(setup.our_ops));
+    if (wanted && !OSC_PUSH(arena, setup.custom_ops, setup.our_ops))
+        return OSC_FAIL_MEMORY(err);
+    return osc_state_open(state, &setup, reply, err);
+}
+
 static osc_status answer(osc_state *state, const osc_request *request, osc_arena *arena,
                          osc_reply *reply, osc_error *err)
 {
@@ -40,7 +52,7 @@ static osc_status answer(osc_state *state, const osc_request *request, osc_arena
     case OSC_ASK_LOAD:
         return osc_state_load(state, request->library, reply, err);
     case OSC_ASK_OPEN:
-        return osc_state_open(state, &request->setup, reply, err);
+        return open_session(state, request->setup, arena, reply, err);
     case OSC_ASK_FEED:
         return osc_state_feed(state, &request->feeds, err);
     case OSC_ASK_RUN:
