@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 
 import numpy as np
 import onnx
@@ -49,20 +50,28 @@ def test_fault_and_twin(make, rule, op, in_trace, fixed, save, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("make", "rule", "written"),
+    ("make", "rule"),
     [
-        (slow.initializers_as_inputs, "constant-work", "fixed.onnx"),
-        (slow.nbits_accuracy_level, "quantized-slow-path", "fixed.onnx"),
-        (slow.weight_reader, "memory-bound", "int8.onnx"),
+        (slow.initializers_as_inputs, "constant-work"),
+        (slow.dequantized_weights, "constant-work"),
+        (slow.nbits_accuracy_level, "quantized-slow-path"),
+        (slow.fp16_on_cpu, "fp16-on-cpu"),
+        (slow.all_position_logits, "unused-logits"),
+        (slow.weight_reader, "memory-bound"),
     ],
 )
-def test_the_fix_can_be_pasted(make, rule, written, tmp_path, monkeypatch):
-    path = tmp_path / 'a "model".onnx'
+def test_the_fix_can_be_pasted(make, rule, tmp_path, monkeypatch):
+    path = tmp_path / 'a "model\'s" $(x).onnx'
     onnx.save(make(False), path)
     profile(path, "--save-trace", tmp_path / "t.json", runs=10)
     monkeypatch.chdir(tmp_path)
-    exec(finding(report("t.json", "--model", path), rule)["fix"].split("\n", 1)[1], {})
-    assert not finding(profile(tmp_path / written, runs=10), rule)
+    code = finding(report("t.json", "--model", path), rule)["fix"].split("\n", 1)[1]
+    if code.startswith("ortscope"):
+        run(*shlex.split(code)[1:], "--ort", PINNED, "--runs", 1, "--keep-all")
+    else:
+        exec(code, {})
+    (written,) = set(tmp_path.glob("*.onnx")) - {path}
+    assert rule not in alarms(profile(written, runs=10))
 
 
 def test_a_regression_between_releases(save):

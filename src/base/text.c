@@ -139,3 +139,17 @@ const char *osc_buf_string(osc_buf *buf)
     buf->at[buf->len] = '\0';
     return buf->at;
 }
+
+const char *osc_shell_word(osc_arena *arena, const char *text)
+{
+    bool plain = *text;
+    for (const char *at = text; *at; at++)
+        plain &= osc_is_digit(*at) || ((*at | 0x20) >= 'a' && (*at | 0x20) <= 'z') ||
+                 strchr("_./+-", *at);
+    osc_buf word = {.arena = arena};
+    osc_buf_printf(&word, "%s%s", plain ? "" : "'", *text == '-' ? "./" : "");
+    for (const char *at = text; *at; at++)
+        osc_buf_add(&word, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
+    osc_buf_text(&word, plain ? "" : "'");
+    return osc_buf_string(&word);
+}

@@ -76,6 +76,9 @@ const char *osc_basename(const char *path);
 /* A NUL-terminated copy. Never NULL: on failure it is empty. */
 const char *osc_str_copy(osc_arena *arena, osc_str text);
 
+/* `text` as one word of a shell command, and one that no program takes for a flag. */
+const char *osc_shell_word(osc_arena *arena, const char *text);
+
 /* The first code point of non-empty `text`, whose length goes to `bytes`.
  * A byte that starts no valid UTF-8 sequence gives OSC_NOT_UTF8 and a length of 1. */
 #define OSC_NOT_UTF8 UINT32_MAX

@@ -6,9 +6,8 @@
 
 #include "base/units.h"
 
-#define OSC_FIX_GROUPED_ATTENTION                                                            \
-    "Export with GroupQueryAttention, which fuses the block and reads the cache in place:\n" \
-    "python -m onnxruntime_genai.models.builder -m MODEL_NAME -o FOLDER -p fp32 -e cpu"
+#define OSC_FIX_GROUPED_ATTENTION \
+    "Turn it into GroupQueryAttention, which fuses the block and reads the cache in place:\n%s"
 
 struct osc_case {
     osc_arena *arena;
@@ -68,6 +67,9 @@ void osc_name_once(osc_case *c, osc_texts *words, const char *word);
 /* Text, and the model's path, as Python strings. */
 const char *osc_say_quoted(osc_case *c, const char *raw);
 const char *osc_say_model(osc_case *c);
+
+/* The command that rewrites the model. `allowed` is a rewrite that needs --allow, or NULL. */
+const char *osc_say_optimize(osc_case *c, const char *allowed);
 
 static inline bool osc_is_explained(const osc_case *c, const osc_step *step)
 {

@@ -65,12 +65,8 @@ static void check_loose_weights(osc_case *c)
                            osc_say_ops(c, &loose), osc_show_many(loose.steps.len, "node").text,
                            c->facts->source ? "are listed as" : "seem to be"),
         .fix = osc_say(
-            c,
-            "Export with keep_initializers_as_inputs=False, or drop them from the inputs:\n"
-            "import onnx; m = onnx.load(%s); weights = {w.name for w in m.graph.initializer}\n"
-            "kept = [i for i in m.graph.input if i.name not in weights]; del m.graph.input[:]\n"
-            "m.graph.input.extend(kept); onnx.save(m, \"fixed.onnx\")",
-            osc_say_model(c)),
+            c, "Export with keep_initializers_as_inputs=False, or drop them from the inputs:\n%s",
+            osc_say_optimize(c, NULL)),
     };
     osc_raise(c, &draft);
 }
@@ -91,10 +87,11 @@ static void check_unfolded(osc_case *c)
             .message = osc_say(
                 c, "The inputs of %s (%s) are all weights, so every run computes the same result.",
                 osc_say_ops(c, &fixed), osc_show_many(fixed.steps.len, "node").text),
-            .fix = "Leave graph optimization on, or store the result when exporting. ONNX Runtime "
-                   "folds a DequantizeLinear only when told to, at the price of float weights in "
-                   "memory:\n"
-                   "options.add_session_config_entry(\"session.disable_quant_qdq\", \"1\")",
+            .fix = osc_say(
+                c,
+                "Leave graph optimization on. ONNX Runtime does not fold a DequantizeLinear; "
+                "this has it folded, at the price of float weights in memory:\n%s",
+                osc_say_optimize(c, NULL)),
         };
         osc_raise(c, &draft);
     }

@@ -24,8 +24,10 @@ static void check(osc_case *c)
                                "The CPU computes in float32, so each run converts to or from "
                                "float16 %zu times, and what stays in float16 has slow kernels: %s.",
                                casts, osc_say_ops(c, &all)),
-            .fix = "Ship the float32 export to CPUs, or an int8 one if size matters:\n"
-                   "torch.onnx.export(model.float(), ...)",
+            .fix = osc_say(c,
+                           "Ship the float32 export to CPUs, or an int8 one if size matters, or "
+                           "convert this one:\n%s",
+                           osc_say_optimize(c, "fp16-to-fp32")),
         };
         osc_raise(c, &draft);
     }

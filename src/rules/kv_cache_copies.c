@@ -47,7 +47,7 @@ static void check(osc_case *c)
                 "context.",
                 osc_say_ops(c, &copies), osc_show_many(copies.steps.len, "node").text,
                 osc_show_bytes(bytes).text, repeats ? ", repeating them for each query head" : ""),
-            .fix = OSC_FIX_GROUPED_ATTENTION,
+            .fix = osc_say(c, OSC_FIX_GROUPED_ATTENTION, osc_say_optimize(c, NULL)),
         };
         osc_raise(c, &draft);
     }

@@ -89,16 +89,8 @@ static void check_accuracy_level(osc_case *c)
                         "Without accuracy_level 4, the weights of %s are unpacked and multiplied "
                         "in float. With int8 activations one row is about three times as fast.",
                         osc_show_many(nodes.steps.len, "MatMulNBits node").text),
-            .fix = osc_say(c,
-                           "Set the attribute, then check the outputs:\n"
-                           "import onnx; m = onnx.load(%s)\n"
-                           "for n in [n for n in m.graph.node if n.op_type == \"MatMulNBits\"]:\n"
-                           "    kept = [a for a in n.attribute if a.name != \"accuracy_level\"]; "
-                           "del n.attribute[:]\n"
-                           "    n.attribute.extend(kept + "
-                           "[onnx.helper.make_attribute(\"accuracy_level\", 4)])\n"
-                           "onnx.save(m, \"fixed.onnx\")",
-                           osc_say_model(c)),
+            .fix = osc_say(c, "Set the attribute, and judge the error that this reports:\n%s",
+                           osc_say_optimize(c, "accuracy-level")),
         };
         osc_raise(c, &draft);
     }

@@ -13,18 +13,23 @@ extern const osc_rule osc_rule_provider_not_used, osc_rule_shader_recompile,
     osc_rule_quantized_slow_path, osc_rule_fp16_on_cpu, osc_rule_constant_work,
     osc_rule_loop_overhead, osc_rule_beam_search_refeed, osc_rule_unused_logits,
     osc_rule_kv_cache_copies, osc_rule_slow_attention_kernel, osc_rule_layout_churn,
-    osc_rule_slow_kernel, osc_rule_unfused_attention, osc_rule_memory_bound, osc_rule_cold_start,
-    osc_rule_profiler_overhead, osc_rule_changing_shapes;
+    osc_rule_fusion_available, osc_rule_slow_kernel, osc_rule_unfused_attention,
+    osc_rule_memory_bound, osc_rule_cold_start, osc_rule_profiler_overhead,
+    osc_rule_changing_shapes;
 
 const osc_rule *const osc_rules[] = {
-    &osc_rule_provider_not_used,     &osc_rule_shader_recompile, &osc_rule_thread_contention,
-    &osc_rule_cpu_fallback,          &osc_rule_graph_partitions, &osc_rule_host_device_copies,
-    &osc_rule_underused_gpu,         &osc_rule_denormals,        &osc_rule_quantized_slow_path,
-    &osc_rule_fp16_on_cpu,           &osc_rule_constant_work,    &osc_rule_loop_overhead,
-    &osc_rule_beam_search_refeed,    &osc_rule_unused_logits,    &osc_rule_kv_cache_copies,
-    &osc_rule_slow_attention_kernel, &osc_rule_layout_churn,     &osc_rule_slow_kernel,
-    &osc_rule_unfused_attention,     &osc_rule_memory_bound,     &osc_rule_cold_start,
-    &osc_rule_profiler_overhead,     &osc_rule_changing_shapes,
+    &osc_rule_provider_not_used,   &osc_rule_shader_recompile,
+    &osc_rule_thread_contention,   &osc_rule_cpu_fallback,
+    &osc_rule_graph_partitions,    &osc_rule_host_device_copies,
+    &osc_rule_underused_gpu,       &osc_rule_denormals,
+    &osc_rule_quantized_slow_path, &osc_rule_fp16_on_cpu,
+    &osc_rule_constant_work,       &osc_rule_loop_overhead,
+    &osc_rule_beam_search_refeed,  &osc_rule_unused_logits,
+    &osc_rule_kv_cache_copies,     &osc_rule_slow_attention_kernel,
+    &osc_rule_fusion_available,    &osc_rule_layout_churn,
+    &osc_rule_slow_kernel,         &osc_rule_unfused_attention,
+    &osc_rule_memory_bound,        &osc_rule_cold_start,
+    &osc_rule_profiler_overhead,   &osc_rule_changing_shapes,
 };
 const size_t osc_rule_count = OSC_COUNT_OF(osc_rules);
 
@@ -119,6 +124,14 @@ const char *osc_say_quoted(osc_case *c, const char *raw)
 const char *osc_say_model(osc_case *c)
 {
     return osc_say_quoted(c, c->facts->source ? c->facts->source->path : "model.onnx");
+}
+
+const char *osc_say_optimize(osc_case *c, const char *allowed)
+{
+    return osc_say(
+        c, "ortscope optimize %s optimized.onnx%s%s",
+        osc_shell_word(c->arena, c->facts->source ? c->facts->source->path : "model.onnx"),
+        allowed ? " --allow " : "", allowed ? allowed : "");
 }
 
 void osc_raise(osc_case *c, const osc_draft *draft)

@@ -90,9 +90,13 @@ static void judge(osc_case *c, const char *op)
                     c->log->slow_convolutions
                         ? " The log says that cuDNN ran a convolution in its fallback mode."
                         : ""),
-        .fix = "Kernels change between releases, so measure an older and a newer one; else spell "
-               "the operator with others:\n"
-               "ortscope profile MODEL --ort RELEASE  # such as 1.24.3 or 1.31.1",
+        .fix = osc_say(
+            c,
+            "Kernels change between releases, so measure an older and a newer one; else spell "
+            "the operator with others:\n"
+            "ortscope compare MODEL --vary ort=1.24.3,1.31.1%s%s",
+            osc_same(op, "PRelu") ? "\n" : "",
+            osc_same(op, "PRelu") ? osc_say_optimize(c, NULL) : ""),
     };
     osc_raise(c, &draft);
 }

@@ -59,7 +59,7 @@ static void check(osc_case *c)
                            osc_show_many(saved.steps.len, "smaller node").text),
         .fix =
             decodes
-                ? OSC_FIX_GROUPED_ATTENTION
+                ? osc_say(c, OSC_FIX_GROUPED_ATTENTION, osc_say_optimize(c, NULL))
                 : "Fuse it with ONNX Runtime's optimizer, and measure the result:\n"
                   "python -m onnxruntime.transformers.optimizer --input MODEL --output fused.onnx",
     };

@@ -76,8 +76,11 @@ static void check(osc_case *c)
                                "only the last position's.",
                                head->name, osc_show_count((double)vocabulary).text,
                                osc_show_count((double)positions).text),
-            .fix = "Unless you score every position, slice before the head when exporting:\n"
-                   "logits = lm_head(hidden_states[:, -1:])  # in transformers: logits_to_keep=1",
+            .fix = osc_say(
+                c,
+                "Unless you score every position, slice before the head, when exporting (in "
+                "transformers, logits_to_keep=1) or with:\n%s",
+                osc_say_optimize(c, "last-token-logits")),
         };
         osc_raise(c, &draft);
     }
