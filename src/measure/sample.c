@@ -10,6 +10,12 @@ static uint32_t time_axis(const osc_shape *cache)
     return axis;
 }
 
+/* The prompt has a batch of one. Keys and values may be stacked on an axis before it. */
+static uint32_t batch_axis(const osc_shape *shape)
+{
+    return shape->rank > 4 && shape->dims[0] != 1;
+}
+
 static void fill_by_position(osc_arena *arena, osc_feed *feed, osc_drive_kind kind,
                              osc_step_sizes step)
 {
@@ -40,7 +46,7 @@ static void resize(osc_shape *shape, osc_drive_kind kind, osc_step_sizes step)
     if (kind == OSC_DRIVE_MASK && shape->rank > 2 && shape->dims[shape->rank - 2] > 1)
         shape->dims[shape->rank - 2] = step.fresh;
     if (shape->rank > 1 || (shape->rank && kind == OSC_DRIVE_LAST_INDEX))
-        shape->dims[0] *= step.batch;
+        shape->dims[batch_axis(shape)] *= step.batch;
 }
 
 osc_sample osc_decoder_sample(osc_arena *arena, const osc_decoder_ports *decoder,
@@ -80,7 +86,7 @@ osc_sample osc_decoder_sample(osc_arena *arena, const osc_decoder_ports *decoder
     return sample;
 }
 
-static void blank_along(osc_feed *output, uint32_t axis, osc_step_sizes step)
+static void blank_along(osc_feed *output, size_t stacked, uint32_t axis, osc_step_sizes step)
 {
     const osc_shape *shape = &output->shape;
     size_t inner = osc_dtype_bits(shape->type) / 8, length = (size_t)shape->dims[axis];
@@ -88,8 +94,9 @@ static void blank_along(osc_feed *output, uint32_t axis, osc_step_sizes step)
         inner *= (size_t)shape->dims[a];
     size_t lines = inner && length ? output->data.len / inner / length : 0;
     for (size_t line = 0; line < lines; line++) {
-        int64_t padded = step.padding[line * (size_t)step.batch / lines % 2] -
-                         (step.past + step.fresh - (int64_t)length);
+        int64_t padded =
+            step.padding[line * stacked * (size_t)step.batch / lines % (size_t)step.batch % 2] -
+            (step.past + step.fresh - (int64_t)length);
         if (padded > 0)
             memset((char *)output->data.at + line * length * inner, 0,
                    OSC_MIN((size_t)padded, length) * inner);
@@ -110,6 +117,7 @@ void osc_sample_blank(const osc_decoder_ports *decoder, const osc_sample *sample
                                                            : time_axis(&decoder->feeds.at[i].shape);
         }
         if (axis && axis < output->shape.rank && (step.padding[0] || step.padding[1]))
-            blank_along(output, axis, step);
+            blank_along(output, output->shape.rank > 4 ? (size_t)output->shape.dims[0] : 1, axis,
+                        step);
     }
 }
