@@ -14,7 +14,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 if(ORTSCOPE_SANITIZE)
   add_compile_options(-fsanitize=${ORTSCOPE_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
+                      -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${ORTSCOPE_SANITIZE})
 endif()
 
@@ -60,7 +60,8 @@ include(cmake/capture.cmake)
 foreach(target ortscope_core ortscope ortscope_capture)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wvla -Wundef -Wformat=2 -Wstrict-prototypes
-    -Wmissing-prototypes $<$<BOOL:${ORTSCOPE_STRICT}>:-Werror>)
+    -Wmissing-prototypes $<$<C_COMPILER_ID:Clang>:-Wno-missing-field-initializers>
+    $<$<BOOL:${ORTSCOPE_STRICT}>:-Werror>)
 endforeach()
 
 if(ORTSCOPE_TESTS)

@@ -1,6 +1,7 @@
 # Entry points. CMake does the building; scripts/setup.sh installs what each target lacks.
 BUILD ?= build
 PREFIX ?= /usr/local
+LINT_BUILD ?= build/strict
 JOBS ?= $(shell nproc)
 PYTHON := build/venv/bin/python
 export ORT_DISABLE_TELEMETRY := 1
@@ -35,9 +36,9 @@ sanitize:
 
 lint:
 	@scripts/setup.sh lint
-	@$(MAKE) --no-print-directory all BUILD=build/strict \
+	@$(MAKE) --no-print-directory all BUILD=$(LINT_BUILD) \
 		CMAKE_FLAGS="-DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON"
-	@scripts/lint.sh build/strict
+	@scripts/lint.sh $(LINT_BUILD)
 
 docs/rules.md: all
 	$(BUILD)/ortscope explain all -o $@
