@@ -29,7 +29,7 @@ set(PRIVATE_DIR ${CMAKE_BINARY_DIR}/lib/ortscope)
 
 file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c)
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
-list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|preload)/[^/]*$")
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|ops|preload)/[^/]*$")
 
 add_library(ortscope_core STATIC ${CORE_SOURCES})
 set_target_properties(ortscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON
@@ -56,8 +56,9 @@ include(cmake/libraries.cmake)
 include(cmake/install.cmake)
 
 include(cmake/capture.cmake)
+include(cmake/ops.cmake)
 
-foreach(target ortscope_core ortscope ortscope_capture)
+foreach(target ortscope_core ortscope ortscope_capture ${OPS_TARGETS})
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wvla -Wundef -Wformat=2 -Wstrict-prototypes
     -Wmissing-prototypes $<$<C_COMPILER_ID:Clang>:-Wno-missing-field-initializers>

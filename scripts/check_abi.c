@@ -1,5 +1,5 @@
-/* Compiles only if src/ort/abi.h agrees with ONNX Runtime's own header. */
-#include "ort/abi.h"
+/* Compiles only if src/ort/abi.h and ops_abi.h agree with ONNX Runtime's own header. */
+#include "ort/ops_abi.h"
 
 #include <onnxruntime_c_api.h>
 
@@ -23,6 +23,15 @@
         __builtin_types_compatible_p(__typeof__(((OrtApi *)0)->name), result(*)(__VA_ARGS__)), \
         #name ": wrong signature");
 OSC_ORT_CALLS(CHECK)
+OSC_ORT_OPS_CALLS(CHECK)
+
+#define CHECK_MEMBER(result, name, ...)                                               \
+    _Static_assert(offsetof(OrtCustomOp, name) == offsetof(osc_ort_custom_op, name),  \
+                   #name ": wrong place");                                            \
+    _Static_assert(__builtin_types_compatible_p(__typeof__(((OrtCustomOp *)0)->name), \
+                                                result(*)(__VA_ARGS__)),              \
+                   #name ": wrong signature");
+OSC_ORT_OP_MEMBERS(CHECK_MEMBER)
 
 _Static_assert(sizeof(OrtApi) == SLOTS_IN(ORT_API_VERSION) * sizeof(void *), "table length");
 
@@ -34,3 +43,5 @@ SAME(OSC_ORT_TYPE_TENSOR, ONNX_TYPE_TENSOR);
 SAME(OSC_ORT_TYPE_OPTIONAL, ONNX_TYPE_OPTIONAL);
 SAME(OSC_ORT_DEVICE_ALLOCATOR, OrtDeviceAllocator);
 SAME(OSC_ORT_MEM_DEFAULT, OrtMemTypeDefault);
+SAME(OSC_ORT_FAIL, ORT_FAIL);
+SAME(OSC_ORT_INVALID_ARGUMENT, ORT_INVALID_ARGUMENT);

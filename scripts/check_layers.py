@@ -10,7 +10,7 @@ LAYERS = [
     "base",
     "io json wire stats host ort",
     "trace graph measure report",
-    "import onnx runner analysis render worker capture",
+    "import onnx runner analysis render worker capture ops",
     "rules rewrites",
     "views",
     "commands",
@@ -19,7 +19,7 @@ LAYERS = [
 LEVEL = {folder: level for level, layer in enumerate(LAYERS) for folder in layer.split()}
 
 # ONNX Runtime is called only in a worker or for an application, and only main() becomes a worker.
-ONLY_FOR = {"ort": {"worker", "capture"}, "worker": {"cli"}}
+ONLY_FOR = {"ort": {"worker", "capture", "ops"}, "worker": {"cli"}, "ops": set()}
 
 
 def violations(source: Path) -> list[str]:
@@ -33,6 +33,9 @@ def violations(source: Path) -> list[str]:
             lower = other in LEVEL and LEVEL[other] < LEVEL[folder]
             if other != folder and not (lower and folder in ONLY_FOR.get(other, LEVEL)):
                 found.append(f"{path}: {folder} may not include {other}")
+    for path in sorted(source.glob("ops/kernels/*.[ch]")):
+        for other in re.findall(r'^#\s*include "(?!ops/kernels/)(.+)"', path.read_text(), re.M):
+            found.append(f"{path}: a kernel may not include {other}")
     return found
 
 

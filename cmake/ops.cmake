@@ -1,0 +1,42 @@
+# Our operators, as a library that ONNX Runtime loads.
+
+# It goes into programs that are not sanitized, and its speed is its purpose in any build type.
+function(ops_options target)
+  set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden
+                        POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PRIVATE src)
+  target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
+  target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast -fno-sanitize=all ${ARGN})
+  set(OPS_TARGETS ${OPS_TARGETS} ${target} PARENT_SCOPE)
+endfunction()
+
+set(ISAS scalar)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  list(APPEND ISAS avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  list(APPEND ISAS neon)
+endif()
+set(FLAGS_avx2 -mavx2 -mfma -mf16c)
+set(FLAGS_avx512 ${FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+
+# Each kernels/*_simd.c is compiled once for each instruction set.
+file(GLOB SIMD_SOURCES CONFIGURE_DEPENDS src/ops/kernels/*_simd.c)
+file(GLOB KERNEL_SOURCES CONFIGURE_DEPENDS src/ops/kernels/*.c)
+list(FILTER KERNEL_SOURCES EXCLUDE REGEX "_simd\\.c$")
+add_library(ortscope_kernels STATIC ${KERNEL_SOURCES})
+ops_options(ortscope_kernels)
+target_link_libraries(ortscope_kernels PUBLIC m)
+foreach(isa ${ISAS})
+  string(TOUPPER ${isa} upper)
+  add_library(ortscope_${isa} OBJECT ${SIMD_SOURCES})
+  ops_options(ortscope_${isa} -DOSC_SIMD_${upper} ${FLAGS_${isa}})
+  target_sources(ortscope_kernels PRIVATE $<TARGET_OBJECTS:ortscope_${isa}>)
+endforeach()
+
+# Sessions keep pointers into it after their options have closed it, hence nodelete.
+file(GLOB OPS_SOURCES CONFIGURE_DEPENDS src/ops/*.c)
+add_library(ortscope_ops MODULE ${OPS_SOURCES})
+ops_options(ortscope_ops)
+set_target_properties(ortscope_ops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PRIVATE_DIR})
+target_link_options(ortscope_ops PRIVATE -fno-sanitize=all LINKER:-z,defs,-z,nodelete)
+target_link_libraries(ortscope_ops PRIVATE ortscope_kernels Threads::Threads)

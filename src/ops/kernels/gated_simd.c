@@ -1,0 +1,106 @@
+/* The gated activations. With one lane they are the reference, and use the C library. */
+#include "ops/kernels/gated.h"
+#include "ops/kernels/simd.h"
+
+#define LOG2_E 1.44269504F
+
+#if LANES == 1
+INLINE vf over_one_plus_exp2(vf x, vf t)
+{
+    return x / (1 + exp2f(t[0]));
+}
+
+INLINE vf gelu(vf x)
+{
+    return x * (0.5F * erfcf(x[0] * -0.70710678F));
+}
+#else
+/* 2^t for t from -126 to 128, within 2e-7 of itself: a minimax polynomial for the fraction. */
+INLINE vf power_of_two(vf t)
+{
+    /* The sum's lowest bits are the rounded t, with the bias of an exponent. */
+    const float shift = 0x1.8p23F + 127;
+    vf sum = t + shift, f = t - (sum - shift);
+    vf p = f * 0.00132647F + 0.00967152F;
+    p = (((p * f + 0.05550734F) * f + 0.24022242F) * f + 0.69314698F) * f + 1;
+    return p * (vf)((vu)sum << 23);
+}
+
+/* x / (1 + 2^t) */
+INLINE vf over_one_plus_exp2(vf x, vf t)
+{
+    return x / (1 + power_of_two(v_at_most(v_at_least(t, -64), 128)));
+}
+
+/* The normal distribution's tail is 2 to the power of a minimax polynomial, within 7e-7. That needs
+ * no division. */
+INLINE vf gelu(vf x)
+{
+    vf a = v_at_most(v_abs(x), 8);
+    vf t = a * -0.000502870825F + 0.00730067981F;
+    t = (((t * a - 0.052388065F) * a - 0.459368184F) * a - 1.15107016F) * a - 1;
+    vf from_middle = (vf)((vi)(0.5F - power_of_two(t)) ^ ((vi)x & INT32_MIN));
+    return x * (0.5F + from_middle);
+}
+#endif
+
+INLINE vf activate(osc_gate activation, float alpha, vf x)
+{
+    switch (activation) {
+    case OSC_GATE_SWISH:
+        return over_one_plus_exp2(x, x * (alpha * -LOG2_E));
+    case OSC_GATE_GELU:
+        return gelu(x);
+    case OSC_GATE_GELU_TANH: {
+        /* (1 + tanh u) / 2 is sigmoid(2 u). */
+        const float scale = -2 * 0.79788456F * LOG2_E;
+        return over_one_plus_exp2(x, x * (x * x * (0.044715F * scale) + scale));
+    }
+    case OSC_GATE_SIGMOID:
+        return over_one_plus_exp2(v_splat(1), x * -LOG2_E);
+    default:
+        return v_at_least(x, 0);
+    }
+}
+
+INLINE void run(osc_gate activation, bool half, const osc_gated_job *job, size_t begin, size_t end)
+{
+    const void *gate = job->gate, *up = job->up;
+    void *out = job->out;
+    size_t width = job->width, stride = job->stride;
+    float alpha = job->alpha;
+    size_t column = begin % width, from = begin / width * stride + column;
+    for (size_t to = begin; to < end; column = 0, from += stride - width) {
+        size_t stop = end - to < width - column ? end : to + width - column;
+        for (; stop - to >= LANES; to += LANES, from += LANES)
+            v_store(half, out, to,
+                    activate(activation, alpha, v_load(half, gate, from)) * v_load(half, up, from));
+        size_t rest = stop - to;
+        if (rest)
+            v_store_part(half, out, to, rest,
+                         activate(activation, alpha, v_load_part(half, gate, from, rest)) *
+                             v_load_part(half, up, from, rest));
+        to += rest;
+        from += rest;
+    }
+}
+
+void OSC_KERNEL(osc_gated)(const osc_gated_job *job, size_t begin, size_t end)
+{
+#define CASE(activation)                             \
+    case activation:                                 \
+        if (job->half)                               \
+            run(activation, true, job, begin, end);  \
+        else                                         \
+            run(activation, false, job, begin, end); \
+        break
+    switch (begin < end ? job->activation : OSC_GATE_COUNT) {
+        CASE(OSC_GATE_SWISH);
+        CASE(OSC_GATE_GELU);
+        CASE(OSC_GATE_GELU_TANH);
+        CASE(OSC_GATE_SIGMOID);
+        CASE(OSC_GATE_RELU);
+    case OSC_GATE_COUNT:
+        break;
+    }
+}

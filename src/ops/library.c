@@ -1,0 +1,98 @@
+/* The list of our operators, and the entry point that ONNX Runtime calls. */
+#include "ort/library.h"
+#include "ops/op.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+extern const osc_op osc_op_gated_silu, osc_op_split_gated_silu;
+extern const osc_op osc_op_gated_quick_gelu, osc_op_split_gated_quick_gelu;
+extern const osc_op osc_op_gated_gelu, osc_op_split_gated_gelu;
+extern const osc_op osc_op_gated_gelu_tanh, osc_op_split_gated_gelu_tanh;
+extern const osc_op osc_op_gated_sigmoid, osc_op_split_gated_sigmoid;
+extern const osc_op osc_op_gated_relu, osc_op_split_gated_relu;
+
+static const osc_op *const OPS[] = {
+    &osc_op_gated_silu,       &osc_op_split_gated_silu,
+    &osc_op_gated_quick_gelu, &osc_op_split_gated_quick_gelu,
+    &osc_op_gated_gelu,       &osc_op_split_gated_gelu,
+    &osc_op_gated_gelu_tanh,  &osc_op_split_gated_gelu_tanh,
+    &osc_op_gated_sigmoid,    &osc_op_split_gated_sigmoid,
+    &osc_op_gated_relu,       &osc_op_split_gated_relu,
+};
+
+/* It must outlive every session, so one is kept for each ONNX Runtime in the process. */
+typedef struct registry {
+    struct registry *next;
+    const osc_ort_call *table;
+    osc_ort_ops ort;
+    OrtCustomOpDomain *domain;
+    osc_op_entry entries[2 * OSC_COUNT_OF(OPS)];
+} registry;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static registry *registries;
+
+static OrtStatus *refuse(const osc_ort_base *base, const char *message)
+{
+    osc_ort_ops ort;
+    memcpy(&ort.CreateStatus, base->GetApi(1), sizeof ort.CreateStatus);
+    return ort.CreateStatus(OSC_ORT_FAIL, message);
+}
+
+static OrtStatus *fill(registry *r)
+{
+#define FILL(slot, since, result, name, ...) \
+    memcpy(&r->ort.name, &r->table[slot], sizeof r->ort.name);
+    OSC_ORT_OPS_CALLS(FILL)
+#undef FILL
+    OSC_OP_TRY(r->ort.CreateCustomOpDomain(OSC_OP_DOMAIN, &r->domain));
+    for (size_t i = 0; i < OSC_COUNT_OF(r->entries); i++) {
+        r->entries[i] = osc_op_entry_of(OPS[i / 2], &r->ort, i % 2 ? OSC_FLOAT16 : OSC_FLOAT32);
+        OSC_OP_TRY(r->ort.CustomOpDomain_Add(r->domain, (const OrtCustomOp *)&r->entries[i]));
+    }
+    return NULL;
+}
+
+static OrtStatus *add_domain(OrtSessionOptions *options, const osc_ort_base *base,
+                             const osc_ort_call *table)
+{
+    for (registry *r = registries; r; r = r->next)
+        if (r->table == table)
+            return r->ort.AddCustomOpDomain(options, r->domain);
+    registry *r = calloc(1, sizeof *r);
+    if (!r)
+        return refuse(base, "ortscope's operators: out of memory");
+    r->table = table;
+    OrtStatus *status = fill(r);
+    if (status) {
+        r->ort.ReleaseCustomOpDomain(r->domain);
+        free(r);
+        return status;
+    }
+    r->next = registries;
+    registries = r;
+    return r->ort.AddCustomOpDomain(options, r->domain);
+}
+
+__attribute__((visibility("default"))) OrtStatus *RegisterCustomOps(OrtSessionOptions *options,
+                                                                    const osc_ort_base *base);
+
+OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const osc_ort_base *base)
+{
+    const osc_ort_call *table = base->GetApi(OSC_ORT_OPS_API);
+    if (!table) {
+        char message[200];
+        snprintf(message, sizeof message,
+                 "ortscope's operators need ONNX Runtime 1.%d or later, and this is %s; the model "
+                 "also runs without the library",
+                 OSC_ORT_OPS_API, base->GetVersionString());
+        return refuse(base, message);
+    }
+    pthread_mutex_lock(&lock);
+    OrtStatus *status = add_domain(options, base, table);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
