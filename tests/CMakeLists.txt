@@ -16,6 +16,7 @@ target_link_libraries(plain_app PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(faulty_ort MODULE helpers/faulty_ort.c)
 target_include_directories(faulty_ort PRIVATE ../src)
+target_compile_definitions(faulty_ort PRIVATE _GNU_SOURCE)
 target_link_libraries(faulty_ort PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(fake_nvml MODULE helpers/fake_nvml.c)

@@ -20,8 +20,8 @@ typedef struct {
 static void add_name(planner *p, osc_ids *list, const char *name)
 {
     uint32_t id = *name ? osc_intern_add(&p->edit->names, osc_str_of(name)) : OSC_NONE;
-    if (id != OSC_NONE)
-        OSC_PUSH(&p->scratch, *list, id);
+    if (id != OSC_NONE && OSC_RESERVE(&p->scratch, *list, 1) && list->at)
+        list->at[list->len++] = id;
 }
 
 static void add_values(planner *p, osc_ids *list, const uint32_t *values, size_t count)

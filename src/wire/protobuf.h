@@ -32,6 +32,6 @@ bool osc_pb_next(osc_pb *message, osc_pb_field *field);
 bool osc_pb_take_varint(osc_str *bytes, uint64_t *value);
 
 /* The payload of the last field with this number; `at` is NULL if there is none. */
-osc_str osc_pb_member(osc_str message, uint32_t number);
+osc_str osc_pb_member(osc_str bytes, uint32_t number);
 
 #endif

@@ -36,7 +36,7 @@ static osc_status take_steps(osc_state *state, const osc_request *request, osc_a
 static osc_status open_session(osc_state *state, osc_setup setup, osc_arena *arena,
                                osc_reply *reply, osc_error *err)
 {
-    bool wanted = setup.our_ops && strverscmp(state->ort.version, OSC_OPS_SINCE) >= 0;
+    bool wanted = setup.our_ops && state->env && strverscmp(state->ort.version, OSC_OPS_SINCE) >= 0;
     /* The user may have named it too, and ORT refuses a domain that is registered twice. */
     for (size_t i = 0; wanted && i < setup.custom_ops.len; i++)
         wanted = !osc_same(osc_basename(setup.custom_ops.at[i]), osc_basename(setup.our_ops));

@@ -8,7 +8,6 @@
  *   FAULTY_DEFAULT      KEY=VALUE, a config entry that all session options start with
  *   FAULTY_SLOW_UNLESS  KEY=VALUE; without that config entry or provider option, each run sleeps
  * A file of a variable's name beside the library takes its place, so that copies can differ. */
-#define _GNU_SOURCE
 #include "ort/abi.h"
 
 #include <dlfcn.h>
