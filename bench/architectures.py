@@ -11,6 +11,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import onnx
 import torch
 import torchvision
 import transformers as hf
@@ -120,7 +122,46 @@ def export_decoder(decoder: Any, path: str) -> None:
     export(model, path, inputs, ["logits", *[f"present.{name}" for name in cached]], axes, 17)
 
 
+def narrow_doubles(path: str) -> None:
+    """The exporter leaves stray float64 values, for which ONNX Runtime has no GridSample."""
+    model = onnx.load(path)
+    attributes = [(node, a) for node in model.graph.node for a in node.attribute]
+    for node, attribute in attributes:
+        if node.op_type == "Cast" and attribute.i == onnx.TensorProto.DOUBLE:
+            attribute.i = onnx.TensorProto.FLOAT
+    for tensor in [a.t for _, a in attributes] + list(model.graph.initializer):
+        if tensor.data_type == onnx.TensorProto.DOUBLE:
+            values = onnx.numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
+    onnx.save(model, path)
+
+
+def detect(model: Any, pixels: Any) -> tuple[Any, Any]:
+    out = model(pixel_values=pixels)
+    return out.logits, out.pred_boxes
+
+
+def deformable_detr(path: str) -> None:
+    config = hf.DeformableDetrConfig(
+        use_timm_backbone=False,
+        use_pretrained_backbone=False,
+        backbone=None,
+        backbone_config=hf.ResNetConfig(out_features=["stage2", "stage3", "stage4"]),
+        num_labels=91,
+        disable_custom_kernels=True,
+    )
+    model = hf.DeformableDetrForObjectDetection(config)
+    # These start at zero in a new model; random ones make the sampling do real work.
+    for name, parameter in model.named_parameters():
+        if name.endswith(("sampling_offsets.weight", "attention_weights.weight")):
+            parameter.data.normal_(0, 0.02)
+    inputs = {"pixel_values": torch.randn(1, 3, 640, 640)}
+    export(Call(model, detect), path, inputs, ["logits", "boxes"], {}, 17)
+    narrow_doubles(path)
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore")
     torch.manual_seed(0)
-    {f.__name__: f for f in (resnet50, minilm, llama135m, smollm2)}[sys.argv[1]](sys.argv[2])
+    exports = (resnet50, minilm, llama135m, smollm2, deformable_detr)
+    {f.__name__: f for f in exports}[sys.argv[1]](sys.argv[2])
