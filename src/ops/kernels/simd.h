@@ -103,6 +103,22 @@ INLINE vf v_floor(vf x)
     return V_FLOOR(x);
 }
 
+/* Every other lane of `a` and then of `b`, from lane 0 or, if `odd`, from lane 1. */
+INLINE vf v_unzip(vf a, vf b, bool odd)
+{
+#if defined(OSC_SIMD_AVX512)
+    vi evens = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return _mm512_permutex2var_ps(a, (__m512i)(evens + (int32_t)odd), b);
+#elif defined(OSC_SIMD_AVX2)
+    vf halves = odd ? _mm256_shuffle_ps(a, b, 0xdd) : _mm256_shuffle_ps(a, b, 0x88);
+    return (vf)_mm256_permute4x64_pd((__m256d)halves, 0xd8);
+#elif defined(OSC_SIMD_NEON)
+    return odd ? vuzp2q_f32(a, b) : vuzp1q_f32(a, b);
+#else
+    return odd ? b : a;
+#endif
+}
+
 /* Memory holds float16 if `half`, else float32. `at` counts elements. Nothing need be aligned. */
 INLINE size_t element_bytes(bool half)
 {

@@ -1,0 +1,42 @@
+/* Multi-scale deformable attention: for each query and head, a weighted sum of bilinear samples. */
+#ifndef OSC_OPS_KERNELS_DEFORMABLE_H
+#define OSC_OPS_KERNELS_DEFORMABLE_H
+
+#include "ops/kernels/isa.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* So that a float holds every coordinate exactly. */
+enum { OSC_DEFORMABLE_MAX_SIDE = 1 << 23 };
+
+/* A tensor that is broadcast over the offsets, and is the same for all heads. */
+typedef struct {
+    const void *data;
+    size_t batch_step, query_step;
+    const size_t *places; /* within a query, of the x and the y of each point */
+} osc_deformable_operand;
+
+typedef struct {
+    bool half; /* the elements are float16, though the arithmetic is float32 */
+    size_t pixels, heads, depth, queries; /* `pixels` is at most INT32_MAX */
+    size_t points;                        /* of all levels together */
+    const void *value;                    /* [batch, pixels, heads, depth] */
+    const void *offsets;                  /* [batch, queries, heads, points, 2] */
+    const void *weights;                  /* [batch, queries, heads, points] */
+    void *out;                            /* [batch, queries, heads, depth] */
+
+    /* offsets * scale + shift is -1 and 1 at the outer edges of a level. */
+    osc_deformable_operand scale, shift;
+
+    /* For each point, its level: the sizes and the first pixel. The level lies within `pixels`. */
+    const float *widths, *heights;
+    const int32_t *firsts;
+} osc_deformable_job;
+
+/* Writes the queries from `begin` up to `end`, counted over the whole batch. Outside a level all is
+ * zero; a location that is not finite gives NaN. */
+typedef void osc_deformable_kernel(const osc_deformable_job *job, size_t begin, size_t end);
+OSC_KERNEL_DECLARE(osc_deformable_kernel, osc_deformable);
+
+#endif
