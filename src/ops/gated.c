@@ -2,7 +2,6 @@
 #include "ops/kernels/gated.h"
 #include "ops/op.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum { GRAIN = 32768, BLOCK = 256 };
@@ -18,20 +17,11 @@ typedef struct {
     const size_t *steps[2];
 } work;
 
-static const osc_op_value *attribute(const osc_op_node *node, const char *name)
-{
-    for (size_t i = 0; i < OSC_OP_MAX_ATTRIBUTES && node->op->attributes[i].name; i++)
-        if (strcmp(node->op->attributes[i].name, name) == 0)
-            return &node->attributes[i];
-    return NULL;
-}
-
 static work work_of(const osc_op_node *node)
 {
-    const osc_op_value *alpha = attribute(node, "alpha");
     bool half = node->type == OSC_FLOAT16;
     return (work){.job = {.activation = (osc_gate)node->op->variant,
-                          .alpha = alpha ? alpha->number : 1,
+                          .alpha = node->op->attributes[0].name ? node->attributes[0].number : 1,
                           .half = half},
                   .kernel = OSC_KERNEL_FOR(node->isa, osc_gated),
                   .bytes = half ? sizeof(uint16_t) : sizeof(float)};
@@ -140,15 +130,7 @@ static void shape_pair(const osc_op_shape *inputs, osc_op_shape *out)
 
 /* ---- The halves of one input ---- */
 
-static OrtStatus *create_split(const osc_op_node *node)
-{
-    int64_t half = attribute(node, "gate_half")->integer;
-    if (half != 0 && half != 1)
-        return osc_op_fail(node, "gate_half is %" PRId64 ", and must be 0 or 1", half);
-    return NULL;
-}
-
-static OrtStatus *compute_split(osc_op_call *call)
+static OrtStatus *compute_halves(osc_op_call *call, bool gate_is_second)
 {
     const osc_op_tensor *x = &call->inputs[0];
     if (!x->rank || x->dims[x->rank - 1] % 2)
@@ -165,13 +147,22 @@ static OrtStatus *compute_split(osc_op_call *call)
     w.job.width = (size_t)dims[x->rank - 1];
     w.job.stride = 2 * w.job.width;
     const char *halves[] = {x->data, (const char *)x->data + w.job.width * w.bytes};
-    bool gate_is_second = attribute(call->node, "gate_half")->integer;
     w.job.gate = halves[gate_is_second];
     w.job.up = halves[!gate_is_second];
     return osc_op_parallel(call, x->count / 2, GRAIN, run_rows, &w);
 }
 
-static void shape_split(const osc_op_shape *inputs, osc_op_shape *out)
+static OrtStatus *compute_first(osc_op_call *call)
+{
+    return compute_halves(call, false);
+}
+
+static OrtStatus *compute_second(osc_op_call *call)
+{
+    return compute_halves(call, true);
+}
+
+static void shape_halves(const osc_op_shape *inputs, osc_op_shape *out)
 {
     out->rank = inputs[0].rank;
     for (size_t axis = 0; axis < out->rank; axis++) {
@@ -181,28 +172,21 @@ static void shape_split(const osc_op_shape *inputs, osc_op_shape *out)
     }
 }
 
-#define GATED(id, Name, activation, alpha)                                \
-    const osc_op osc_op_gated_##id = {                                    \
-        .name = "Gated" Name,                                             \
-        .inputs = {{.name = "gate"}, {.name = "up"}},                     \
-        .attributes = {{alpha, OSC_OP_FLOAT}},                            \
-        .variant = (activation),                                          \
-        .compute = compute_pair,                                          \
-        .shape = shape_pair,                                              \
-    };                                                                    \
-    const osc_op osc_op_split_gated_##id = {                              \
-        .name = "SplitGated" Name,                                        \
-        .inputs = {{.name = "x"}},                                        \
-        .attributes = {{"gate_half", OSC_OP_INT}, {alpha, OSC_OP_FLOAT}}, \
-        .variant = (activation),                                          \
-        .create = create_split,                                           \
-        .compute = compute_split,                                         \
-        .shape = shape_split,                                             \
+/* A model holds one body for each name, so whatever changes the body is in the name. */
+#define OP(Name, activation, alpha, run, infer, ...)                                      \
+    {                                                                                     \
+        .name = (Name), .half_name = Name "Fp16", .inputs = {__VA_ARGS__},                \
+        .attributes = {{alpha, OSC_OP_FLOAT}}, .variant = (activation), .compute = (run), \
+        .shape = (infer)                                                                  \
     }
+#define LAYOUTS(Name, activation, alpha)                                                          \
+    OP("Gated" Name, activation, alpha, compute_pair, shape_pair, {.name = "gate"},               \
+       {.name = "up"}),                                                                           \
+        OP("FirstHalfGated" Name, activation, alpha, compute_first, shape_halves, {.name = "x"}), \
+        OP("SecondHalfGated" Name, activation, alpha, compute_second, shape_halves, {.name = "x"})
 
-GATED(silu, "Silu", OSC_GATE_SWISH, NULL);
-GATED(quick_gelu, "QuickGelu", OSC_GATE_SWISH, "alpha");
-GATED(gelu, "Gelu", OSC_GATE_GELU, NULL);
-GATED(gelu_tanh, "GeluTanh", OSC_GATE_GELU_TANH, NULL);
-GATED(sigmoid, "Sigmoid", OSC_GATE_SIGMOID, NULL);
-GATED(relu, "Relu", OSC_GATE_RELU, NULL);
+const osc_op osc_op_gated[][3] = {
+    {LAYOUTS("Silu", OSC_GATE_SWISH, NULL)},      {LAYOUTS("QuickGelu", OSC_GATE_SWISH, "alpha")},
+    {LAYOUTS("Gelu", OSC_GATE_GELU, NULL)},       {LAYOUTS("GeluTanh", OSC_GATE_GELU_TANH, NULL)},
+    {LAYOUTS("Sigmoid", OSC_GATE_SIGMOID, NULL)}, {LAYOUTS("Relu", OSC_GATE_RELU, NULL)},
+};

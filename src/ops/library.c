@@ -7,28 +7,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const osc_op osc_op_gated_silu, osc_op_split_gated_silu;
-extern const osc_op osc_op_gated_quick_gelu, osc_op_split_gated_quick_gelu;
-extern const osc_op osc_op_gated_gelu, osc_op_split_gated_gelu;
-extern const osc_op osc_op_gated_gelu_tanh, osc_op_split_gated_gelu_tanh;
-extern const osc_op osc_op_gated_sigmoid, osc_op_split_gated_sigmoid;
-extern const osc_op osc_op_gated_relu, osc_op_split_gated_relu;
+extern const osc_op osc_op_gated[][3]; /* by activation, then by layout */
+#define GATED(i) &osc_op_gated[i][0], &osc_op_gated[i][1], &osc_op_gated[i][2]
 extern const osc_op osc_op_deformable_1, osc_op_deformable_2, osc_op_deformable_3,
     osc_op_deformable_4;
 extern const osc_op osc_op_deformable_5, osc_op_deformable_6, osc_op_deformable_7,
     osc_op_deformable_8;
 
 static const osc_op *const OPS[] = {
-    &osc_op_gated_silu,       &osc_op_split_gated_silu,
-    &osc_op_gated_quick_gelu, &osc_op_split_gated_quick_gelu,
-    &osc_op_gated_gelu,       &osc_op_split_gated_gelu,
-    &osc_op_gated_gelu_tanh,  &osc_op_split_gated_gelu_tanh,
-    &osc_op_gated_sigmoid,    &osc_op_split_gated_sigmoid,
-    &osc_op_gated_relu,       &osc_op_split_gated_relu,
-    &osc_op_deformable_1,     &osc_op_deformable_2,
-    &osc_op_deformable_3,     &osc_op_deformable_4,
-    &osc_op_deformable_5,     &osc_op_deformable_6,
-    &osc_op_deformable_7,     &osc_op_deformable_8,
+    GATED(0),
+    GATED(1),
+    GATED(2),
+    GATED(3),
+    GATED(4),
+    GATED(5),
+    &osc_op_deformable_1,
+    &osc_op_deformable_2,
+    &osc_op_deformable_3,
+    &osc_op_deformable_4,
+    &osc_op_deformable_5,
+    &osc_op_deformable_6,
+    &osc_op_deformable_7,
+    &osc_op_deformable_8,
 };
 
 /* It must outlive every session, so one is kept for each ONNX Runtime in the process. */

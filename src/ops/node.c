@@ -14,10 +14,16 @@ union osc_op_block {
     max_align_t alignment;
 };
 
+static const char *name_of(const osc_op *op, osc_dtype type)
+{
+    return type == OSC_FLOAT16 && op->half_name ? op->half_name : op->name;
+}
+
 OrtStatus *osc_op_fail(const osc_op_node *node, const char *format, ...)
 {
     char message[512];
-    size_t len = (size_t)snprintf(message, sizeof message, OSC_OP_DOMAIN ".%s: ", node->op->name);
+    size_t len = (size_t)snprintf(message, sizeof message,
+                                  OSC_OP_DOMAIN ".%s: ", name_of(node->op, node->type));
     va_list args;
     va_start(args, format);
     vsnprintf(message + len, sizeof message - len, format, args);
@@ -109,7 +115,7 @@ static const osc_op_entry *entry_of(const OrtCustomOp *self)
 
 static const char *get_name(const OrtCustomOp *self)
 {
-    return entry_of(self)->op->name;
+    return name_of(entry_of(self)->op, entry_of(self)->type);
 }
 
 static const char *get_provider(const OrtCustomOp *self)

@@ -62,6 +62,7 @@ typedef struct {
 
 struct osc_op {
     const char *name;
+    const char *half_name; /* optional: its name for float16, where the body differs by type */
     struct {
         const char *name;
         osc_dtype type; /* left out: the node's own, as the first input's and the output's are */
