@@ -96,6 +96,11 @@ elif [ "$target" != build ]; then
     want chromium-common has_swiftshader
     want chromium has_program chromium
 fi
+if [ "$target" = test ] && [ "$(uname -m)" = x86_64 ]; then
+    want gcc-aarch64-linux-gnu has_program aarch64-linux-gnu-gcc
+    want libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/lib/libc.a
+    want qemu-user has_program qemu-aarch64
+fi
 if [ "$target" = lint ]; then
     need clang-format has_program clang-format
     need clang-tidy has_program clang-tidy

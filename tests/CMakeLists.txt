@@ -40,3 +40,8 @@ endif()
 
 add_executable(intervals helpers/intervals.c)
 target_link_libraries(intervals PRIVATE ortscope_core)
+
+add_executable(gated_kernels helpers/gated_kernels.c)
+target_include_directories(gated_kernels PRIVATE ../src)
+target_compile_definitions(gated_kernels PRIVATE _GNU_SOURCE)
+target_link_libraries(gated_kernels PRIVATE ortscope_kernels)

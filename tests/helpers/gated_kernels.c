@@ -1,0 +1,183 @@
+/* Holds each gated kernel that this processor can run against the scalar one, and that against the
+ * formulas in double precision. Prints the instruction sets that it checked. It needs only
+ * src/ops/kernels, so that it can be cross-compiled. */
+#include "ops/kernels/gated.h"
+#include "ops/kernels/half.h"
+
+#include <float.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { ROOM = 1 << 18, ROWS = 3, WIDEST = 70, HALVES = 1 << 16, UNTOUCHED = 0x5a };
+
+static const float SPECIAL[] = {NAN, INFINITY, -INFINITY, 0,   -0.0F, 1e-40F, 1,     -1,
+                                20,  -20,      88,        -88, 200,   -200,   1e20F, -1e20F};
+enum { SPECIALS = sizeof SPECIAL / sizeof *SPECIAL };
+
+/* Each is the end of ROOM bytes, where a page that cannot be touched begins. */
+static char *gates, *ups, *outs, *references;
+
+static char *guarded_end(void)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *at = mmap(NULL, ROOM + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (at == MAP_FAILED || mprotect(at + ROOM, page, PROT_NONE))
+        exit(2);
+    return at + ROOM;
+}
+
+static size_t bytes(bool half, size_t count)
+{
+    return count * (half ? sizeof(uint16_t) : sizeof(float));
+}
+
+static float get(bool half, const void *data, size_t at)
+{
+    return half ? osc_half_to_float(((const uint16_t *)data)[at]) : ((const float *)data)[at];
+}
+
+static void set(bool half, const void *data, size_t at, float value)
+{
+    if (half)
+        ((uint16_t *)data)[at] = osc_half_from_float(value);
+    else
+        ((float *)data)[at] = value;
+}
+
+static float uniform(float limit)
+{
+    static uint32_t state = 1;
+    state = state * 1664525 + 1013904223;
+    return limit * ((float)(state >> 8) * 0x1p-23F - 1);
+}
+
+static double formula(const osc_gated_job *job, double x)
+{
+    switch (job->activation) {
+    case OSC_GATE_SWISH:
+        return x / (1 + exp(-job->alpha * x));
+    case OSC_GATE_GELU:
+        return x * (1 + erf(x / sqrt(2))) / 2;
+    case OSC_GATE_GELU_TANH:
+        return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+    case OSC_GATE_SIGMOID:
+        return 1 / (1 + exp(-x));
+    default:
+        return x < 0 ? 0 : x;
+    }
+}
+
+static void expect(const osc_gated_job *job, const char *who, size_t at, double got, double wanted)
+{
+    size_t from = at / job->width * job->stride + at % job->width;
+    double gate = get(job->half, job->gate, from), up = get(job->half, job->up, from);
+    double largest = job->half ? 65504 : FLT_MAX;
+    double allowed = 2e-6 * fabs(up) + fabs(wanted) * (job->half ? 1e-3 : 1e-6) +
+                     (job->half ? 0x1p-24 : FLT_MIN);
+    /* An activation that has all but vanished may round to 0, which times infinity is NaN. */
+    if (isinf(up) && fabs(formula(job, gate)) < 1e-6 && !isfinite(got))
+        return;
+    if (isnan(wanted)   ? isnan(got)
+        : isinf(got)    ? fabs(wanted) >= largest && got * wanted > 0
+        : isinf(wanted) ? false
+                        : fabs(got - wanted) <= allowed)
+        return;
+    printf("%s, activation %d, half %d, width %zu, at %zu: %g and %g give %.9g, not %.9g\n", who,
+           job->activation, job->half, job->width, at, gate, up, got, wanted);
+    exit(1);
+}
+
+static osc_gated_job job_of(osc_gated_job job, size_t rows, size_t width, size_t stride)
+{
+    size_t span = bytes(job.half, (rows - 1) * stride + width);
+    job.gate = gates - span;
+    job.up = ups - span;
+    job.width = width;
+    job.stride = stride;
+    for (size_t i = 0; i < (rows - 1) * stride + width; i++) {
+        set(job.half, job.gate, i, uniform(9));
+        set(job.half, job.up, i, uniform(3));
+    }
+    return job;
+}
+
+static void check(osc_isa isa, osc_gated_job job, size_t count, size_t begin, size_t end)
+{
+    osc_gated_job reference = job;
+    size_t size = bytes(job.half, count);
+    job.out = memset(outs - size, UNTOUCHED, size);
+    reference.out = references - size;
+    osc_gated_scalar(&reference, begin, end);
+    OSC_KERNEL_FOR(isa, osc_gated)(&job, begin, end);
+    for (size_t at = begin; at < end; at++) {
+        size_t from = at / job.width * job.stride + at % job.width;
+        expect(&job, osc_isa_names[isa], at, get(job.half, job.out, at),
+               isa != OSC_ISA_SCALAR
+                   ? get(job.half, reference.out, at)
+                   : formula(&job, get(job.half, job.gate, from)) * get(job.half, job.up, from));
+    }
+    for (size_t at = 0; at < size; at++)
+        if ((at < bytes(job.half, begin) || at >= bytes(job.half, end)) &&
+            ((const char *)job.out)[at] != UNTOUCHED) {
+            printf("%s wrote outside %zu to %zu\n", osc_isa_names[isa], begin, end);
+            exit(1);
+        }
+}
+
+static void check_variant(osc_isa isa, osc_gated_job variant)
+{
+    for (size_t width = 1; width <= WIDEST; width++) {
+        size_t count = ROWS * width;
+        check(isa, job_of(variant, 1, width, width), width, 0, width);
+        check(isa, job_of(variant, ROWS, width, 2 * width), count, 0, count);
+        check(isa, job_of(variant, ROWS, width, 2 * width), count, width / 2, count - width / 3);
+    }
+    size_t count = SPECIALS * SPECIALS;
+    osc_gated_job job = job_of(variant, 1, count, count);
+    for (size_t i = 0; i < count; i++) {
+        set(job.half, job.gate, i, SPECIAL[i / SPECIALS]);
+        set(job.half, job.up, i, SPECIAL[i % SPECIALS]);
+    }
+    check(isa, job, count, 0, count);
+    job = job_of(variant, ROWS, 2501, 5002);
+    check(isa, job, ROWS * job.width, 0, ROWS * job.width);
+}
+
+/* Relu(1) * up is up, so every float16 must come back as it was. */
+static void check_every_half(osc_isa isa)
+{
+    osc_gated_job job = {.activation = OSC_GATE_RELU, .half = true};
+    job = job_of(job, 1, HALVES, HALVES);
+    uint16_t *out = job.out = outs - bytes(true, HALVES);
+    for (size_t i = 0; i < HALVES; i++) {
+        set(true, job.gate, i, 1);
+        ((uint16_t *)job.up)[i] = (uint16_t)i;
+    }
+    OSC_KERNEL_FOR(isa, osc_gated)(&job, 0, HALVES);
+    for (size_t i = 0; i < HALVES; i++)
+        if (out[i] != i && !(isnan(get(true, out, i)) && isnan(get(true, job.up, i)))) {
+            printf("%s turns the float16 %#zx into %#x\n", osc_isa_names[isa], i, out[i]);
+            exit(1);
+        }
+}
+
+int main(void)
+{
+    gates = guarded_end();
+    ups = guarded_end();
+    outs = guarded_end();
+    references = guarded_end();
+    for (osc_isa isa = 0, chosen; isa < OSC_ISA_COUNT; isa++) {
+        if (!osc_isa_choose(osc_isa_names[isa], &chosen) || chosen != isa)
+            continue;
+        for (int i = 0; i < 2 * OSC_GATE_COUNT; i++)
+            check_variant(isa,
+                          (osc_gated_job){.activation = i / 2, .alpha = 1.702F, .half = i % 2});
+        check_variant(isa, (osc_gated_job){.activation = OSC_GATE_SWISH, .alpha = -0.5F});
+        check_every_half(isa);
+        puts(osc_isa_names[isa]);
+    }
+    return 0;
+}
