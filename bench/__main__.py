@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 
-from bench import bisecting, comparing, gated, generation, latency, reading, recording
+from bench import bisecting, comparing, decoder, gated, generation, latency, reading, recording
 from bench.common import WORK, Result, adopt_orphans
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
@@ -22,6 +22,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "loss": comparing.small_loss,
     "tune": comparing.too_many_threads,
     "bisect": bisecting.real_regressions,
+    "decoder": decoder.fused_attention,
     "gated": gated.against_stock,
 }
 

@@ -44,13 +44,45 @@ void osc_card_complete(const osc_input_request *request, osc_model_card *card)
     }
 }
 
-static const osc_node *fused_user(const osc_model *model, const osc_slot *slot)
+/* Whether a cache's size only bounds another input's from above, as a longer buffer's still does.
+ */
+static bool only_bounds(const osc_model *model, const osc_node *node)
 {
-    const osc_value *value =
-        model && slot->value != OSC_NONE ? &model->values.at[slot->value] : NULL;
-    const osc_node *user =
-        value && value->consumer_count == 1 ? &model->nodes.at[value->consumers[0]] : NULL;
-    return user && osc_same(user->op, "GroupQueryAttention") ? user : NULL;
+    while (osc_among(node->op, "Shape Gather Add") && osc_node_output(node, 0) != OSC_NONE &&
+           model->values.at[node->outputs[0]].consumer_count == 1)
+        node = &model->nodes.at[model->values.at[node->outputs[0]].consumers[0]];
+    const osc_node *other = osc_value_producer(model, osc_node_input(node, 1));
+    const osc_node *shape = other ? osc_value_producer(model, osc_node_input(other, 0)) : NULL;
+    uint32_t sized = shape && osc_same(shape->op, "Shape") ? osc_node_input(shape, 0) : OSC_NONE;
+    return osc_same(node->op, "Min") && sized != OSC_NONE && model->values.at[sized].is_input &&
+           model->values.at[sized].shape.rank == 2;
+}
+
+/* Whether GroupQueryAttention alone reads a cache, before the step and after it. */
+static bool is_fused(const osc_model *model, uint32_t cache)
+{
+    const osc_value *value = model && cache != OSC_NONE ? &model->values.at[cache] : NULL;
+    uint32_t fused = 0;
+    for (uint32_t c = 0; value && c < value->consumer_count; c++) {
+        const osc_node *user = &model->nodes.at[value->consumers[c]];
+        uint32_t present = osc_node_output(user, osc_node_input(user, 3) == cache ? 1 : 2);
+        if (osc_same(user->op, "GroupQueryAttention") && present != OSC_NONE &&
+            !model->values.at[present].consumer_count)
+            fused++;
+        else if (!osc_same(user->op, "Shape") || !only_bounds(model, user))
+            return false;
+    }
+    return fused == 1;
+}
+
+/* All caches share their buffers or none does, since one may give the length of the others. */
+static bool shares_buffers(const osc_chooser *c)
+{
+    for (size_t i = 0; i < c->slots.len; i++)
+        if (c->slots.at[i].role == OSC_ROLE_CACHE &&
+            !is_fused(c->request->model, c->slots.at[i].value))
+            return false;
+    return true;
 }
 
 static uint32_t output_named(const osc_ports *outputs, const char *name)
@@ -139,7 +171,7 @@ static osc_status drive_cache(const osc_chooser *c, osc_slot *slot, const osc_ge
                         "folder, which describes its cache, or time "
                         "one step with `ortscope profile`",
                         request->model_path, slot->port->name, problem);
-    drive->kind = fused_user(request->model, slot) ? OSC_DRIVE_SHARED_CACHE : OSC_DRIVE_CACHE;
+    drive->kind = shares_buffers(c) ? OSC_DRIVE_SHARED_CACHE : OSC_DRIVE_CACHE;
     if (drive->kind == OSC_DRIVE_SHARED_CACHE)
         slot->feed.shape.dims[slot->time_axis] = plan->prompt_tokens + plan->new_tokens;
     slot->feed.fill = OSC_FILL_CONSTANT;

@@ -70,6 +70,18 @@ static osc_feed last_position(osc_arena *arena, osc_feed whole)
     return whole;
 }
 
+/* A mask of -inf makes a padded row NaN in some exports, and then any answer there will do. */
+static void excuse_nans(const osc_feed *wanted, osc_feed *got)
+{
+    osc_dtype type = wanted->shape.type;
+    if (!osc_dtype_is_float(type) || !osc_dtype_is_plain(type) || got->shape.type != type ||
+        got->data.len != wanted->data.len)
+        return;
+    for (size_t i = 0; i < wanted->data.len / (osc_dtype_bits(type) / 8); i++)
+        if (isnan(osc_element_get(type, wanted->data.at, i)))
+            osc_element_set(type, (char *)got->data.at, i, NAN);
+}
+
 /* The worst over all samples. */
 static osc_agreement agree(job *j, osc_feeds *expected, osc_feeds *got, bool only_last)
 {
@@ -78,6 +90,7 @@ static osc_agreement agree(job *j, osc_feeds *expected, osc_feeds *got, bool onl
     osc_agreement worst = {.verdict = OSC_OUTPUTS_MATCH};
     for (size_t i = 0; i < o->samples.len; i++) {
         osc_feeds wanted = {0};
+        const int64_t *padding = o->samples.at[i].step.padding;
         if (o->decoder) {
             osc_sample_blank(o->decoder, &o->samples.at[i], &expected[i]);
             osc_sample_blank(o->decoder, &o->samples.at[i], &got[i]);
@@ -86,7 +99,10 @@ static osc_agreement agree(job *j, osc_feeds *expected, osc_feeds *got, bool onl
             osc_feed feed = expected[i].at[k];
             bool shortened = only_last && k < got[i].len && osc_shape_dim(&feed.shape, 1) > 1 &&
                              osc_shape_dim(&got[i].at[k].shape, 1) == 1;
-            OSC_PUSH(arena, wanted, shortened ? last_position(arena, feed) : feed);
+            feed = shortened ? last_position(arena, feed) : feed;
+            if (k < got[i].len && (padding[0] || padding[1]))
+                excuse_nans(&feed, &got[i].at[k]);
+            OSC_PUSH(arena, wanted, feed);
         }
         osc_agreement one = osc_outputs_compare(arena, &wanted, &got[i], TOLERANCE);
         worst.broken |= one.broken || one.verdict == OSC_NOT_COMPARED;
