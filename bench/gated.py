@@ -88,7 +88,7 @@ def race(runners: list[Callable[[], None]], clock: Callable[[], float]) -> list[
     """Each one's speed-up over the first: the median over rounds, each the best of three runs."""
     rounds: list[list[float]] = []
     deadline = time.monotonic() + len(runners) / 2
-    while len(rounds) < 15 or time.monotonic() < deadline:
+    while len(rounds) < 9 or time.monotonic() < deadline:
         best = [float("inf")] * len(runners)
         for i in np.random.default_rng(len(rounds)).permutation(len(runners)).repeat(3):
             start = clock()
@@ -102,7 +102,8 @@ def measure(kind: str, shape: tuple[int, ...], target: float) -> Iterator[Result
     stock, fused = WORK / "gated_stock.onnx", WORK / "gated_fused.onnx"
     model = stock_model(kind, shape)
     onnx.save(model, stock)
-    ortscope("optimize", stock, fused, "--ort", wheel_folder(), "--keep-all", "--runs", 1)
+    quickly = ["--keep-all", "--runs", 1, "--warmup", 1, "--threads", 1]
+    ortscope("optimize", stock, fused, "--ort", wheel_folder(), *quickly)
     tensors = {}
     for port in [*model.graph.input, *model.graph.output]:
         sizes = [dim.dim_value for dim in port.type.tensor_type.shape.dim]
