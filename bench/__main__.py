@@ -5,7 +5,17 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 
-from bench import bisecting, comparing, decoder, gated, generation, latency, reading, recording
+from bench import (
+    bisecting,
+    comparing,
+    decoder,
+    deformable,
+    gated,
+    generation,
+    latency,
+    reading,
+    recording,
+)
 from bench.common import WORK, Result, adopt_orphans
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
@@ -24,6 +34,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "bisect": bisecting.real_regressions,
     "decoder": decoder.fused_attention,
     "gated": gated.against_stock,
+    "deformable": deformable.speed_ups,
 }
 
 

@@ -16,6 +16,7 @@ from rewriting import OPS_LIBRARY, assert_close
 
 RNG = np.random.default_rng(0)
 CROSS, QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
+KERNELS = ["gated", "deformable"]
 
 # Version 1 of the domain. Stored models depend on each of these, so add to it and change nothing.
 LAYOUTS = {"Gated": ["gate", "up"], "FirstHalfGated": ["x"], "SecondHalfGated": ["x"]}
@@ -53,21 +54,23 @@ def answer(activation, gate, up):
     return np.asarray(ANSWERS[activation](gate.astype(float)) * up, gate.dtype)
 
 
-def test_kernels_match_the_reference():
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_kernels_match_the_reference(kernel):
     flags = Path("/proc/cpuinfo").read_text().split()
     needs = {"neon": "asimd", "avx2": "avx2", "avx512": "avx512vl"}
-    done = subprocess.run([BUILD / "tests/gated_kernels"], capture_output=True, text=True)
+    done = subprocess.run([BUILD / f"tests/{kernel}_kernels"], capture_output=True, text=True)
     assert done.stdout.split() == ["scalar", *(isa for isa in needs if needs[isa] in flags)]
     assert done.returncode == 0
 
 
 @pytest.mark.unsanitized
 @pytest.mark.skipif(not (shutil.which(CROSS) and shutil.which(QEMU)), reason="needs qemu and gcc")
-def test_neon_matches_the_reference(tmp_path):
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_neon_matches_the_reference(kernel, tmp_path):
     kernels = ROOT / "src/ops/kernels"
     build = [CROSS, "-std=c11", "-O2", "-ffp-contract=fast", "-D_GNU_SOURCE", f"-I{ROOT}/src"]
-    build += ["-Wall", "-Wextra", "-Werror", kernels / "gated_simd.c"]
-    rest = [kernels / "isa.c", ROOT / "tests/helpers/gated_kernels.c", "neon.o", "-lm"]
+    build += ["-Wall", "-Wextra", "-Werror", kernels / f"{kernel}_simd.c"]
+    rest = [kernels / "isa.c", ROOT / f"tests/helpers/{kernel}_kernels.c", "neon.o", "-lm"]
     subprocess.run([*build, "-DOSC_SIMD_NEON", "-c", "-o", "neon.o"], cwd=tmp_path, check=True)
     subprocess.run([*build, *rest, "-static", "-o", "check"], cwd=tmp_path, check=True)
     done = subprocess.run([QEMU, tmp_path / "check"], capture_output=True, text=True)

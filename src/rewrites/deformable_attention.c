@@ -110,9 +110,10 @@ static const char *swapped(osc_match *m, const char *out, const char *input, siz
     return out;
 }
 
-static const char *reshaped(osc_match *m, const char *input, const char *const sizes[3])
+static const char *reshaped(osc_match *m, const char *input, const char *a, const char *b,
+                            const char *c)
 {
-    return OSC_EMIT(m, "Reshape", NULL, input, concat(m, sizes, 3, 0));
+    return OSC_EMIT(m, "Reshape", NULL, input, concat(m, (const char *[]){a, b, c}, 3, 0));
 }
 
 static const char *gathered(osc_match *m, const char *input, int64_t axis, size_t index)
@@ -123,6 +124,8 @@ static const char *gathered(osc_match *m, const char *input, int64_t axis, size_
     return out;
 }
 
+/* Unlike an export it has the queries on the last axis and sums each level by itself, which spares
+ * it long runs of tiny copies. */
 static void write_body(osc_scene *s, const char *op, size_t levels)
 {
     osc_match body, *m = &body;
@@ -132,33 +135,32 @@ static void write_body(osc_scene *s, const char *op, size_t levels)
     const char *batch = entries(m, value_shape, 0, 1), *depth = entries(m, value_shape, 3, 4);
     const char *maps = OSC_EMIT(m, "Mul", NULL, batch, entries(m, value_shape, 2, 3));
     const char *queries = entries(m, OSC_EMIT(m, "Shape", NULL, "weights"), 1, 2);
-    const char *grids =
-        OSC_EMIT(m, "Add", NULL, OSC_EMIT(m, "Mul", NULL, "offsets", "scale"), "shift");
-    grids = OSC_EMIT(m, "Reshape", NULL, grids, OSC_INTS(m, 0, 0, 0, (int64_t)levels, -1));
 
-    const char *parts[MOST_LEVELS];
-    const char *areas =
-        OSC_EMIT(m, "Mul", NULL, gathered(m, "levels", 1, 0), gathered(m, "levels", 1, 1));
+    const char *grids = OSC_EMIT(m, "Mul", NULL, "offsets", "scale");
+    grids = OSC_EMIT(m, "Add", NULL, grids, "shift");
+    grids = swapped(m, NULL, OSC_EMIT(m, "Reshape", NULL, grids, OSC_INTS(m, 0, 0, -1, 2)), 4);
+    grids = reshaped(m, grids, maps, OSC_INTS(m, (int64_t)levels, -1),
+                     concat(m, (const char *[]){queries, OSC_INTS(m, 2)}, 2, 0));
+    const char *weights = OSC_EMIT(m, "Reshape", NULL, "weights", OSC_INTS(m, 0, 0, -1));
+    weights = reshaped(m, swapped(m, NULL, weights, 3), maps, OSC_INTS(m, (int64_t)levels, 1, -1),
+                       queries);
+
+    const char *parts[MOST_LEVELS], *heights = gathered(m, "levels", 1, 0);
+    const char *areas = OSC_EMIT(m, "Mul", NULL, heights, gathered(m, "levels", 1, 1));
     parts[0] = OSC_EMIT(m, "Split", NULL, "value", areas);
     osc_onnx_put_int(OSC_ATTRIBUTES(m), "axis", 1);
     for (size_t l = 1; l < levels; l++)
         parts[l] = osc_emit_output(m, NULL);
     for (size_t l = 0; l < levels; l++) {
-        const char *image = OSC_EMIT(m, "Reshape", NULL, parts[l], OSC_INTS(m, 0, 0, -1));
-        image = reshaped(m, swapped(m, NULL, image, 3),
-                         (const char *[]){maps, depth, gathered(m, "levels", 0, l)});
-        const char *grid = reshaped(m, swapped(m, NULL, gathered(m, grids, 3, l), 4),
-                                    (const char *[]){maps, queries, OSC_INTS(m, -1, 2)});
-        parts[l] = OSC_EMIT(m, "GridSample", NULL, image, grid);
+        const char *x = OSC_EMIT(m, "Reshape", NULL, parts[l], OSC_INTS(m, 0, 0, -1));
+        x = swapped(m, NULL, x, 3);
+        x = reshaped(m, x, maps, depth, gathered(m, "levels", 0, l));
+        x = OSC_EMIT(m, "GridSample", NULL, x, gathered(m, grids, 1, l));
+        x = OSC_EMIT(m, "Mul", NULL, x, gathered(m, weights, 1, l));
+        parts[l] = osc_emit_on_axis(m, "ReduceSum", NULL, x, 2);
     }
-
-    const char *weights = OSC_EMIT(m, "Reshape", NULL, "weights", OSC_INTS(m, 0, 0, 0, -1));
-    weights =
-        reshaped(m, swapped(m, NULL, weights, 4), (const char *[]){maps, queries, OSC_INTS(m, -1)});
-    const char *sum = OSC_EMIT(m, "Mul", NULL, concat(m, parts, levels, 3),
-                               osc_emit_on_axis(m, "Unsqueeze", NULL, weights, 1));
-    sum = osc_emit_on_axis(m, "ReduceSum", NULL, sum, 3);
-    swapped(m, "y", reshaped(m, sum, (const char *[]){batch, OSC_INTS(m, -1), queries}), 3);
+    const char *sum = osc_emit_all(m, "Sum", NULL, parts, levels);
+    swapped(m, "y", reshaped(m, sum, batch, OSC_INTS(m, -1), queries), 3);
     osc_body_end(m, op, "value levels offsets scale shift weights", "");
 }
 

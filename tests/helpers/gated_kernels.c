@@ -1,57 +1,19 @@
 /* Holds each gated kernel that this processor can run against the scalar one, and that against the
  * formulas in double precision. Prints the instruction sets that it checked. It needs only
  * src/ops/kernels, so that it can be cross-compiled. */
+#include "kernel_check.h"
 #include "ops/kernels/gated.h"
-#include "ops/kernels/half.h"
 
 #include <float.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-enum { ROOM = 1 << 18, ROWS = 3, WIDEST = 70, HALVES = 1 << 16, UNTOUCHED = 0x5a };
+enum { ROWS = 3, WIDEST = 70, HALVES = 1 << 16, UNTOUCHED = 0x5a };
 
 static const float SPECIAL[] = {NAN, INFINITY, -INFINITY, 0,   -0.0F, 1e-40F, 1,     -1,
                                 20,  -20,      88,        -88, 200,   -200,   1e20F, -1e20F};
 enum { SPECIALS = sizeof SPECIAL / sizeof *SPECIAL };
 
-/* Each is the end of ROOM bytes, where a page that cannot be touched begins. */
 static char *gates, *ups, *outs, *references;
-
-static char *guarded_end(void)
-{
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    char *at = mmap(NULL, ROOM + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (at == MAP_FAILED || mprotect(at + ROOM, page, PROT_NONE))
-        exit(2);
-    return at + ROOM;
-}
-
-static size_t bytes(bool half, size_t count)
-{
-    return count * (half ? sizeof(uint16_t) : sizeof(float));
-}
-
-static float get(bool half, const void *data, size_t at)
-{
-    return half ? osc_half_to_float(((const uint16_t *)data)[at]) : ((const float *)data)[at];
-}
-
-static void set(bool half, const void *data, size_t at, float value)
-{
-    if (half)
-        ((uint16_t *)data)[at] = osc_half_from_float(value);
-    else
-        ((float *)data)[at] = value;
-}
-
-static float uniform(float limit)
-{
-    static uint32_t state = 1;
-    state = state * 1664525 + 1013904223;
-    return limit * ((float)(state >> 8) * 0x1p-23F - 1);
-}
 
 static double formula(const osc_gated_job *job, double x)
 {

@@ -1,0 +1,49 @@
+/* What the checks of the kernels share: guarded memory, and elements of either type. */
+#ifndef KERNEL_CHECK_H
+#define KERNEL_CHECK_H
+
+#include "ops/kernels/half.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { ROOM = 1 << 18 };
+
+/* The end of ROOM bytes, where a page that cannot be touched begins. */
+static inline char *guarded_end(void)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *at = mmap(NULL, ROOM + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (at == MAP_FAILED || mprotect(at + ROOM, page, PROT_NONE))
+        exit(2);
+    return at + ROOM;
+}
+
+static inline size_t bytes(bool half, size_t count)
+{
+    return count * (half ? sizeof(uint16_t) : sizeof(float));
+}
+
+static inline float get(bool half, const void *data, size_t at)
+{
+    return half ? osc_half_to_float(((const uint16_t *)data)[at]) : ((const float *)data)[at];
+}
+
+static inline void set(bool half, const void *data, size_t at, float value)
+{
+    if (half)
+        ((uint16_t *)data)[at] = osc_half_from_float(value);
+    else
+        ((float *)data)[at] = value;
+}
+
+static inline float uniform(float limit)
+{
+    static uint32_t state = 1;
+    state = state * 1664525 + 1013904223;
+    return limit * ((float)(state >> 8) * 0x1p-23F - 1);
+}
+
+#endif
