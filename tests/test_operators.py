@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 from onnx import helper
@@ -171,6 +172,23 @@ def test_other_releases_run_the_kernel_on_their_threads(release, save):
     assert result["variants"][1]["outputs_match"]
     odd = save(one_node("SecondHalfGatedSilu", shapes=[[3, 5]]))
     fails("profile", odd, *flags, saying=["x is [3,5]"])
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_model_that_ort_saves_keeps_the_bodies_on_request(keep, save, tmp_path):
+    model = one_node("GatedRelu", shapes=[[4], [4]])
+    nodes = [helper.make_node("Relu", ["a"], ["r"]), helper.make_node("Mul", ["r", "b"], ["y"])]
+    opsets = model.opset_import[:1]
+    model.functions.append(
+        helper.make_function("ai.ortscope", "GatedRelu", ["a", "b"], ["y"], nodes, opsets)
+    )
+    options = ort.SessionOptions()
+    options.register_custom_ops_library(str(OPS_LIBRARY))
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "saved.onnx")
+    options.add_session_config_entry("session.disable_aot_function_inlining", str(int(keep)))
+    ort.InferenceSession(save(model), options)
+    assert len(onnx.load(tmp_path / "saved.onnx").functions) == keep
 
 
 def test_an_old_release_is_told_so(mlp):

@@ -148,7 +148,8 @@ static const char *emit_with(osc_match *b, osc_dtype type, const char *op, const
 static const char *emit_gelu(osc_match *b, osc_dtype type, const char *x, bool is_tanh)
 {
     const char *y;
-    if (b->scene->model->opset >= 20) {
+    /* The CPU has no float16 Gelu, and ORT would spell it out less well. */
+    if (b->scene->model->opset >= 20 && type == OSC_FLOAT32) {
         y = OSC_EMIT(b, "Gelu", NULL, x);
         osc_onnx_put_text(OSC_ATTRIBUTES(b), "approximate", is_tanh ? "tanh" : "none");
         return y;
