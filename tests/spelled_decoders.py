@@ -24,6 +24,8 @@ class Spelling:
     hidden: float = LOWEST
     window: int = 0  # of every second layer
     mask_input: bool = True
+    dynamo: bool = False
+    long_mask: bool = False
     nan_guard: bool = False
     norm: bool = False
     alibi: bool = False
@@ -52,7 +54,8 @@ class Decoder(Graph):
         x = self.op("Gather", self.weight(VOCABULARY, WIDTH, fan_in=1), self.ids)
         past = self.dim(self.op("Concat", self.pasts[0], axis=-2), 2)
         total = self.op("Add", past, self.dim(x, 1))
-        self.keys = self.op("Range", self.ints(0), total, self.ints(1))
+        length = self.dim("attention_mask", 1) if c.long_mask else total
+        self.keys = self.op("Range", self.ints(0), length, self.ints(1))
         self.queries = self.lift(self.op("Range", past, total, self.ints(1)), 1)
         self.tables = self.rotary_tables(positions)
         masks = [self.mask(0), self.mask(c.window)] if c.window else [self.mask(0)] * 2
@@ -154,8 +157,16 @@ class Decoder(Graph):
         x = self.op("Expand", x, self.sizes(batch, *spread, total, size))
         return self.op("Reshape", x, self.sizes(batch, c.heads, total, size))
 
+    def turn(self, k):
+        if not self.c.dynamo:
+            return self.op("Transpose", k, perm=[0, 1, 3, 2])
+        batch, heads, total, size = (self.dim(k, axis) for axis in range(4))
+        k = self.op("Reshape", k, self.sizes(-1, total, size))
+        k = self.op("Transpose", k, perm=[0, 2, 1])
+        return self.op("Reshape", k, self.sizes(batch, heads, size, total))
+
     def scores(self, q, k):
-        c, turned = self.c, self.op("Transpose", k, perm=[0, 1, 3, 2])
+        c, turned = self.c, self.turn(k)
         if c.scale != "scores":
             root = self.op("Sqrt", self.real(self.dim(turned if c.scale == "length" else q, -1)))
         if c.scale == "roots":

@@ -77,6 +77,7 @@ def seeded(seed):
         {"scale": "roots", "hidden": -np.inf, "nan_guard": True, "norm": True},
         {"kv_heads": 4, "rotary": "none", "mask": "table", "scale": "divided", "hidden": -1e4},
         {"rotary": "partial", "softcap": 1.5, "alibi": True},
+        {"dynamo": True, "scale": "roots", "opset": 18},
         *map(seeded, range(6)),
     ],
     ids=str,
@@ -146,8 +147,8 @@ def test_near_misses_are_declined_with_the_reason(choices, reason, save):
 @pytest.mark.parametrize(
     ("choices", "fused", "release"),
     [
-        ({}, 2, "1.26.0"),
-        ({"window": 6, "alibi": True, "softcap": 2}, 2, PINNED),
+        ({}, 2, PINNED),
+        ({"window": 6, "alibi": True, "softcap": 2}, 2, "1.26.0"),
         ({"mask_input": False}, 2, PINNED),
         ({"shows_scores": True}, 1, PINNED),
     ],
@@ -159,6 +160,20 @@ def test_generate_gives_the_same_tokens(choices, fused, release, save):
     flags = ["--prompt-ids", ",".join(map(str, prompt)), "--new-tokens", 12, "--runs", 1]
     made = data("generate", out, "--ort", release, "--threads", 1, *flags)["generation"][0]
     assert made["tokens"] == language_models.greedy_ids(onnx.load(path), prompt, 12)
+
+
+def test_a_mask_may_still_be_longer_than_the_cache(save):
+    path, out, rewrite, _ = fuse(save, long_mask=True, layers=1)
+    cache = np.random.default_rng(0).standard_normal((1, 2, 4, 16), np.float32)
+    feeds = {
+        "input_ids": np.array([[7, 9]]),
+        "attention_mask": np.array([[0, 1, 1, 1, 1, 1, 0, 0, 0]]),
+        "position_ids": np.array([[3, 4]]),
+        "past_key_values.0.key": cache,
+        "past_key_values.0.value": -cache,
+    }
+    assert rewrite["kept"]
+    assert_close(outputs(out, feeds), outputs(path, feeds))
 
 
 def test_repeated_heads_without_a_decoder(save):

@@ -38,6 +38,7 @@ typedef struct {
     const osc_node *turn, *merge;            /* the Transpose and Reshape after it, or NULL */
     osc_heads query;
     osc_kv_cache key, value;
+    uint32_t turned_keys, folded_keys; /* the latter [batch * heads, total, size], or OSC_NONE */
     OSC_ARRAY(osc_score_step) steps; /* in the order of running, with factors of the inputs first */
     osc_ids inner;                   /* tensors whose sizes follow from those of the step */
     osc_ids aside;                   /* other values to look at */
@@ -78,7 +79,8 @@ bool osc_rotary_halves_agree(const osc_feed *table);
 
 /* ---- attention_sizes.c ---- */
 
-/* Whether a value had these sizes, fixed or of the step, on every sample. */
+/* Whether a value that was looked at had these sizes, fixed or of the step, on every sample. */
+bool osc_has_size(const osc_scene *s, uint32_t value, size_t axis, int64_t size);
 bool osc_has_sizes(const osc_scene *s, uint32_t value, const int64_t *sizes, size_t rank);
 #define OSC_HAS_SIZES(s, value, ...)                      \
     osc_has_sizes((s), (value), (int64_t[]){__VA_ARGS__}, \

@@ -5,21 +5,21 @@
 
 enum { MOST_STEPS = 12, MOST_NORM_NODES = 6, MOST_FACTOR_NODES = 32 };
 
-static bool has_order(const osc_node *node, const int64_t order[4])
+static bool has_order(const osc_node *node, const int64_t *order, size_t rank)
 {
     const osc_attribute *perm =
         osc_node_is(node, "Transpose") ? osc_node_attribute(node, "perm") : NULL;
-    return perm && perm->ints.len == 4 && !memcmp(perm->ints.at, order, 4 * sizeof *order);
+    return perm && perm->ints.len == rank && !memcmp(perm->ints.at, order, rank * sizeof *order);
 }
 
 bool osc_swaps_heads(const osc_node *node)
 {
-    return has_order(node, (int64_t[]){0, 2, 1, 3});
+    return has_order(node, (int64_t[]){0, 2, 1, 3}, 4);
 }
 
 bool osc_swaps_last(const osc_node *node)
 {
-    return has_order(node, (int64_t[]){0, 1, 3, 2});
+    return has_order(node, (int64_t[]){0, 1, 3, 2}, 4);
 }
 
 const osc_node *osc_head_repeater(const osc_scene *s, uint32_t value, uint32_t *source)
@@ -146,16 +146,28 @@ static bool leads_to_product(const osc_scene *s, uint32_t value, int depth)
     return false;
 }
 
+/* torch.export's SDPA folds the batch and the heads together to transpose the keys. */
+static uint32_t before_turn(osc_scene *s, osc_attention *a, uint32_t value)
+{
+    const osc_node *node = osc_value_producer(s->model, a->turned_keys = value);
+    if (osc_swaps_last(node))
+        return osc_node_input(node, 0);
+    const osc_node *turn = osc_input_by(s, osc_made_by(s, value, "Reshape"), 0, "Transpose");
+    const osc_node *fold = osc_input_by(s, turn, 0, "Reshape");
+    if (!fold || !has_order(turn, (int64_t[]){0, 2, 1}, 3))
+        return OSC_NONE;
+    OSC_PUSH(s->arena, a->aside, a->folded_keys = turn->inputs[0]);
+    return osc_node_input(fold, 0);
+}
+
 static bool match_scores(osc_scene *s, osc_attention *a, uint32_t value, int depth)
 {
     const osc_node *node = osc_value_producer(s->model, before_copies(s, a, value));
     if (osc_node_is(node, "MatMul")) {
         a->product = node;
         match_heads(s, a, before_factors(s, a, osc_node_input(node, 0)), &a->query);
-        const osc_node *turn =
-            osc_value_producer(s->model, before_factors(s, a, osc_node_input(node, 1)));
-        return osc_swaps_last(turn) &&
-               match_cache(s, a, before_factors(s, a, osc_node_input(turn, 0)), &a->key);
+        uint32_t keys = before_turn(s, a, before_factors(s, a, osc_node_input(node, 1)));
+        return keys != OSC_NONE && match_cache(s, a, before_factors(s, a, keys), &a->key);
     }
     if (!depth || !osc_node_is(node, "Add Mul Div Where Tanh Max"))
         return false;
@@ -197,7 +209,7 @@ static const osc_node *reader(const osc_scene *s, const osc_node *node, const ch
 bool osc_attention_match(osc_scene *s, const osc_node *sum, osc_attention *out)
 {
     osc_attention *a = out;
-    *a = (osc_attention){.sum = sum};
+    *a = (osc_attention){.sum = sum, .folded_keys = OSC_NONE};
     if (!osc_node_is(sum, "MatMul") || osc_node_output(sum, 0) == OSC_NONE ||
         !(a->softmax = softmax_of(s, a, osc_node_input(sum, 0))) ||
         !match_cache(s, a, before_copies(s, a, osc_node_input(sum, 1)), &a->value))
@@ -225,6 +237,14 @@ static bool cache_fits(const osc_scene *s, const osc_attention *a, const osc_kv_
            (cache->spread == OSC_NONE ||
             (OSC_HAS_SIZES(s, cache->spread, OSC_BATCH, heads, a->heads / heads, OSC_TOTAL, size) &&
              OSC_HAS_SIZES(s, cache->repeated, OSC_BATCH, a->heads, OSC_TOTAL, size)));
+}
+
+static bool turn_fits(const osc_scene *s, const osc_attention *a)
+{
+    int64_t heads = a->key.spread == OSC_NONE ? a->kv_heads : a->heads;
+    return OSC_HAS_SIZES(s, a->turned_keys, OSC_BATCH, heads, a->head_size, OSC_TOTAL) &&
+           (a->folded_keys == OSC_NONE || (osc_has_size(s, a->folded_keys, 1, OSC_TOTAL) &&
+                                           osc_has_size(s, a->folded_keys, 2, a->head_size)));
 }
 
 static bool is_whole_cache(const osc_scene *s, const osc_kv_cache *cache)
@@ -280,7 +300,7 @@ const char *osc_attention_measure(const osc_scene *s, osc_attention *a)
     if (a->heads < 1 || a->kv_heads < 1 || a->head_size < 1 || a->heads % a->kv_heads ||
         !OSC_HAS_SIZES(s, a->query.value, OSC_BATCH, a->heads, OSC_FRESH, a->head_size) ||
         !OSC_HAS_SIZES(s, a->sum->outputs[0], OSC_BATCH, a->heads, OSC_FRESH, a->head_size) ||
-        !cache_fits(s, a, &a->key) || !cache_fits(s, a, &a->value))
+        !cache_fits(s, a, &a->key) || !cache_fits(s, a, &a->value) || !turn_fits(s, a))
         return "its queries, keys and values are not all [batch, heads, tokens, size] of one size";
     if (a->head_size % 8)
         return "GroupQueryAttention needs a head size that is a multiple of 8";

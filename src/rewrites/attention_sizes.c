@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-static bool has_size(const osc_scene *s, uint32_t value, size_t axis, int64_t size)
+bool osc_has_size(const osc_scene *s, uint32_t value, size_t axis, int64_t size)
 {
     for (size_t i = 0; i < s->samples->len; i++) {
         osc_step_sizes step = s->samples->at[i].step;
@@ -21,7 +21,7 @@ bool osc_has_sizes(const osc_scene *s, uint32_t value, const int64_t *sizes, siz
 {
     bool fits = osc_seen(s, value, 0) && osc_seen(s, value, 0)->shape.rank == rank;
     for (size_t axis = 0; fits && axis < rank; axis++)
-        fits = has_size(s, value, axis, sizes[axis]);
+        fits = osc_has_size(s, value, axis, sizes[axis]);
     return fits;
 }
 
@@ -53,7 +53,7 @@ static osc_ints sizes_of(osc_scene *s, uint32_t value)
     osc_ints sizes = {0};
     for (uint32_t axis = 0; axis < osc_seen(s, value, 0)->shape.rank; axis++) {
         int64_t size = axis ? osc_seen_size(s, value, axis) : OSC_BATCH;
-        while (size >= OSC_TOTAL && size < 0 && !has_size(s, value, axis, size))
+        while (size >= OSC_TOTAL && size < 0 && !osc_has_size(s, value, axis, size))
             size--;
         if (size < OSC_TOTAL)
             return (osc_ints){0};
