@@ -84,11 +84,13 @@ def runner(
     return partial(session.run_with_iobinding, binding)
 
 
-def race(runners: list[Callable[[], None]], clock: Callable[[], float]) -> list[float]:
+def race(
+    runners: list[Callable[[], None]], clock: Callable[[], float], least: int = 9
+) -> list[float]:
     """Each one's speed-up over the first: the median over rounds, each the best of three runs."""
     rounds: list[list[float]] = []
     deadline = time.monotonic() + len(runners) / 2
-    while len(rounds) < 9 or time.monotonic() < deadline:
+    while len(rounds) < least or time.monotonic() < deadline:
         best = [float("inf")] * len(runners)
         for i in np.random.default_rng(len(rounds)).permutation(len(runners)).repeat(3):
             start = clock()
@@ -110,10 +112,10 @@ def measure(kind: str, shape: tuple[int, ...], target: float) -> Iterator[Result
         tensors[port.name] = ort.OrtValue.ortvalue_from_shape_and_type(sizes, np.float32)
         tensors[port.name].update_inplace(np.random.default_rng(0).standard_normal(sizes, "f"))
 
-    variants = [(stock, None), (fused, None), (fused, "avx512"), (fused, "avx2")]
-    variants.append((with_relu(fused), "avx512"))
+    variants = [(stock, None), (fused, "avx512"), (fused, "avx2"), (with_relu(fused), "avx512")]
     runners = [runner(path, tensors, isa) for path, isa in variants]
-    _, fallback, widest, avx2, memory = race(runners, time.thread_time)
+    _, widest, avx2, memory = race(runners, time.thread_time)
+    fallback = race([runners[0], runner(fused, tensors)], time.thread_time, least=31)[1]
     pair = [runner(stock, tensors, threads=2), runner(fused, tensors, "avx512", threads=2)]
     threaded = race(pair, time.perf_counter)[1]
 

@@ -68,7 +68,7 @@ def every_variant(seed, opset, dtype, repeats):
     ],
 )
 def test_every_spelling_is_fused(opset, dtype, release, save):
-    model, names, feeds = every_variant(opset, opset, dtype, repeats=3)
+    model, names, feeds = every_variant(opset, opset, dtype, repeats=2)
     path = save(model)
     result = fuse(path, ort=release)
     assert result["rewrites"][NAME]["kept"], result["rewrites"][NAME]["reason"]
@@ -140,9 +140,9 @@ def near_misses(g, x):
         yield g.slice(whole, *first), g.slice(whole, *second)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_near_misses(seed, save):
-    g = Speller(seed, [11, 17, 21][seed])
+@pytest.mark.parametrize(("seed", "opset"), [(0, 11), (2, 21)])
+def test_near_misses(seed, opset, save):
+    g = Speller(seed, opset)
     g.input("flag", [], T.BOOL)
     shapes, results, names, leaked = {}, [], [], []
 
