@@ -58,7 +58,7 @@ def export(path: Path, sides: list[int], feeds: Feeds) -> None:
             for x in operands
         ]
         nodes.append(helper.make_node(kind, names, [f"t{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
+        return str(nodes[-1].output[0])
 
     queries, start, stack = feeds["weights"].shape[1], 0, []
     grids = op("Sub", op("Mul", "locations", np.float32(2)), np.float32(1))
@@ -143,11 +143,13 @@ def layer(name: str, sides: list[int], queries: int | None, target: float) -> It
     yield Result(f"{name}, two threads", f"{stock / ours:.1f}x", "faster", ours < stock)
 
     out = np.empty((feeds["weights"].shape[1], HEADS * DEPTH), np.float32)
-    plain, ours = minima(
-        rounds,
-        lambda: ([array.view(np.int32).max() for array in feeds.values()], out.fill(1)),
-        runner(fused, feeds, "avx512"),
-    )
+
+    def memory_pass() -> None:
+        for array in feeds.values():
+            array.view(np.int32).max()
+        out.fill(1)
+
+    plain, ours = minima(rounds, memory_pass, runner(fused, feeds, "avx512"))
     yield Result(f"{name}, share of a memory pass's speed", f"{plain / ours:.0%}", "none", True)
 
 

@@ -2,23 +2,46 @@
  * knows every operator's types and shapes, which no inference of ours could. */
 #include "commands/optimizing.h"
 
+#include "base/sort.h"
+
 #include <unistd.h>
 
-/* For each value, the names of the outputs with its elements and with its sizes. */
+typedef struct {
+    const osc_model *model;
+    const osc_ids *values;
+} watched;
+
+static bool is_made_later(const void *context, uint32_t a, uint32_t b)
+{
+    const watched *w = context;
+    const osc_value *all = w->model->values.at;
+    uint32_t first = all[w->values->at[a]].producer, second = all[w->values->at[b]].producer;
+    return first != OSC_NONE && (second == OSC_NONE || first > second);
+}
+
+/* For each value, the names of the outputs with its elements and with its sizes. ORT works towards
+ * the last unread node first, so the earliest value comes last: all would else be held at once. */
 static osc_texts expose(osc_scene *probe, const osc_ids *values, bool whole)
 {
     osc_texts names = {0};
+    osc_ids order = {0};
+    for (uint32_t i = 0; i < values->len; i++) {
+        OSC_PUSH(probe->arena, order, i);
+        OSC_PUSH(probe->arena, names, "");
+        OSC_PUSH(probe->arena, names, "");
+    }
+    osc_sort_ids(probe->arena, &order, is_made_later, &(watched){probe->model, values});
     osc_match m;
     osc_match_begin(&m, probe, NULL);
     const char *flat = OSC_INTS(&m, -1), *first = OSC_INTS(&m, 0),
                *last = OSC_INTS(&m, OSC_GLIMPSE);
-    for (size_t i = 0; m.patch && i < values->len; i++) {
+    for (size_t k = 0; !probe->arena->failed && k < order.len; k++) {
+        size_t i = order.at[k];
         const char *name = osc_name_of(probe, values->at[i]);
-        OSC_PUSH(probe->arena, names,
-                 whole ? OSC_EMIT(&m, "Identity", NULL, name)
-                       : OSC_EMIT(&m, "Slice", NULL, OSC_EMIT(&m, "Reshape", NULL, name, flat),
-                                  first, last));
-        OSC_PUSH(probe->arena, names, OSC_EMIT(&m, "Shape", NULL, name));
+        names.at[2 * i] = whole ? OSC_EMIT(&m, "Identity", NULL, name)
+                                : OSC_EMIT(&m, "Slice", NULL,
+                                           OSC_EMIT(&m, "Reshape", NULL, name, flat), first, last);
+        names.at[2 * i + 1] = OSC_EMIT(&m, "Shape", NULL, name);
     }
     for (size_t i = 0; m.patch && i < names.len; i++)
         osc_onnx_put_value_info(&m.patch->outputs, OSC_ONNX_GRAPH_OUTPUT, names.at[i], NULL, false);
