@@ -1,31 +1,58 @@
-"""What GroupQueryAttention gains on a spelled-out Llama."""
+"""What GroupQueryAttention gains on a spelled-out Llama, by a stopwatch that is not ours."""
 
 from __future__ import annotations
 
+import statistics
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+import onnxruntime as ort
+
 from bench.common import WORK, Result, model, ortscope
 
-RUNTIME = ("--ort", "1.31.1", "--threads", 1)
+PROMPT = np.random.default_rng(0).integers(100, 40000, 256).tolist()
+STEPS = 32
+ONCE = ("--ort", "1.31.1", "--threads", 1, "--runs", 1, "--warmup", 0)
 
 
-def tokens(path: Path) -> list[int]:
-    flags = ["--prompt-tokens", 256, "--new-tokens", 16, "--runs", 1, "--warmup", 0]
-    return list(ortscope("generate", path, *RUNTIME, *flags)["generation"][0]["tokens"])
+def steps(path: Path) -> Iterator[tuple[int, float]]:
+    """Each greedy token and the CPU time of its run, which other work disturbs least."""
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = ort.InferenceSession(path, options)
+    caches = session.get_inputs()[3:]
+    past = {c.name: np.zeros((1, c.shape[1], 0, c.shape[3]), np.float32) for c in caches}
+    ids = PROMPT
+    for total in range(len(PROMPT), len(PROMPT) + STEPS + 1):
+        feeds = {
+            "input_ids": np.array([ids]),
+            "attention_mask": np.ones((1, total), np.int64),
+            "position_ids": np.arange(total - len(ids), total)[None],
+        }
+        start = time.thread_time()
+        logits, *present = session.run(None, feeds | past)
+        seconds = time.thread_time() - start
+        past, ids = dict(zip(past, present, strict=True)), [int(logits[0, -1].argmax())]
+        yield ids[0], seconds
 
 
 def fused_attention() -> Iterator[Result]:
     original = model("llama135m")
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         fused = Path(folder) / "fused.onnx"
-        flags = ["--only", "decoder-attention", "--time", 120]
-        result = ortscope("optimize", original, fused, *RUNTIME, *flags)["result"]
-        same = tokens(fused) == tokens(original)
-    figure = (
-        "{speedup:.2f}x ({speedup_low:.2f} to {speedup_high:.2f}); prefill {prefill_speedup:.2f}x; "
-        "relative error {max_relative_error:.0e}"
-    ).format(**result)
-    yield Result("llama135m decode at context 256", figure, "1.2x", result["speedup"] >= 1.2)
-    yield Result("its tokens", "equal" if same else "differ", "equal", same)
+        flags = ["--only", "decoder-attention", "--keep-all", *ONCE]
+        error = ortscope("optimize", original, fused, *flags)["result"]["max_relative_error"]
+        pairs = list(zip(steps(original), steps(fused), strict=True))
+        gain = statistics.median(old[1] / new[1] for old, new in pairs[1:])
+        old_ms, new_ms = (statistics.median(p[i][1] for p in pairs[1:]) * 1e3 for i in (0, 1))
+        figure = f"{gain:.2f}x, {old_ms:.1f} to {new_ms:.1f} ms, relative error {error:.0e}"
+        yield Result("llama135m decode at context 256", figure, "1.2x", gain >= 1.2)
+        flags = ["--prompt-ids", ",".join(map(str, PROMPT)), "--new-tokens", STEPS + 1, *ONCE]
+        generated = ortscope("generate", fused, *flags)["generation"][0]["tokens"]
+    same = generated == [old[0] for old, _ in pairs] == [new[0] for _, new in pairs]
+    yield Result(
+        "its tokens, with two buffers and one", "equal" if same else "differ", "equal", same
+    )
