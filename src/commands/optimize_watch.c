@@ -35,7 +35,7 @@ static osc_texts expose(osc_scene *probe, const osc_ids *values, bool whole)
     osc_match_begin(&m, probe, NULL);
     const char *flat = OSC_INTS(&m, -1), *first = OSC_INTS(&m, 0),
                *last = OSC_INTS(&m, OSC_GLIMPSE);
-    for (size_t k = 0; !probe->arena->failed && k < order.len; k++) {
+    for (size_t k = 0; names.at && !probe->arena->failed && k < order.len; k++) {
         size_t i = order.at[k];
         const char *name = osc_name_of(probe, values->at[i]);
         names.at[2 * i] = whole ? OSC_EMIT(&m, "Identity", NULL, name)
