@@ -43,7 +43,7 @@ static osc_texts expose(osc_scene *probe, const osc_ids *values, bool whole)
                                            OSC_EMIT(&m, "Reshape", NULL, name, flat), first, last);
         names.at[2 * i + 1] = OSC_EMIT(&m, "Shape", NULL, name);
     }
-    for (size_t i = 0; m.patch && i < names.len; i++)
+    for (size_t i = 0; m.patch && names.at && i < names.len; i++)
         osc_onnx_put_value_info(&m.patch->outputs, OSC_ONNX_GRAPH_OUTPUT, names.at[i], NULL, false);
     return names;
 }
