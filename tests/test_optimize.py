@@ -86,10 +86,8 @@ def test_only_what_helps_is_kept(save):
     result = optimize(save(slow.prelu(False)), "--runs", 10, ort="1.24.3", keep_all=False)
     assert result["rewrites"]["prelu"]["matches"] == 1 and not result["rewrites"]["prelu"]["kept"]
     assert result["out"].read_bytes() == path.read_bytes() and result["result"]["speedup"] == 1
-    assert (
-        "Nothing to gain"
-        in run("optimize", path, result["out"], "--skip", "prelu,constant-work").out
-    )
+    text = run("optimize", path, result["out"], "--skip", "prelu,constant-work").out
+    assert "Nothing to gain" in text and "Timed" not in text
 
 
 def with_prelu(rows="rows"):
@@ -147,7 +145,9 @@ def test_external_data(changes, save, tmp_path):
     path = save(model, save_as_external_data=True, location="sub/weights", size_threshold=100)
     weights, expected = (tmp_path / "sub/weights").read_bytes(), outputs(path, feeds)
     for out in (tmp_path / "near.onnx", tmp_path / "far/m.onnx", tmp_path / "far/again.onnx"):
-        assert optimize(path, *flags, out=out)["result"]["changed"] == changes
+        result = optimize(path, *flags, out=out)
+        assert result["result"]["changed"] == changes
+        assert ("input's own" in " ".join(result["notes"])) == (out.parent == tmp_path)
         assert_close(outputs(out, feeds), expected)
     assert (tmp_path / "far/sub/weights").read_bytes() == weights and not list(tmp_path.rglob(".*"))
     (tmp_path / "far/sub/weights").write_text("another model's")
@@ -157,6 +157,76 @@ def test_external_data(changes, save, tmp_path):
     assert (tmp_path / "sub/weights").read_bytes() == weights
 
 
+def test_a_model_in_a_hub_cache(save, tmp_path):
+    model, blobs, snapshot = with_prelu(), tmp_path / "blobs", tmp_path / "snapshot"
+    feeds = feeds_of(model, rows=3, width=5)
+    path = save(model, save_as_external_data=True, location="weights", size_threshold=100)
+    expected = outputs(path, feeds)
+    blobs.mkdir(), snapshot.mkdir()
+    for name in (path.name, "weights"):
+        (snapshot / name).symlink_to((tmp_path / name).rename(blobs / f"{name}.blob"))
+    path = snapshot / path.name
+    fails("optimize", path, snapshot / "o.onnx", saying=["link", "another folder"])
+    assert_close(outputs(optimize(path, out=tmp_path / "o.onnx")["out"], feeds), expected)
+
+
+def test_no_output_lands_on_another_file(save, tmp_path):
+    path = save(with_prelu(), save_as_external_data=True, location="weights", size_threshold=100)
+    far = tmp_path / "far"
+    far.mkdir()
+    for name in ("o.onnx", "weights"):
+        fails("optimize", path, far / "o.onnx", "-o", f"{far}/./{name}", status=2, saying=[name])
+    model = onnx.load(path, load_external_data=False)
+    for weight in model.graph.initializer:
+        for entry in weight.external_data:
+            entry.value = "../weights" if entry.key == "location" else entry.value
+    (far / "m.onnx").write_bytes(model.SerializeToString())
+    fails("optimize", far / "m.onnx", tmp_path / "o.onnx", saying=["../weights", "outside"])
+    assert os.listdir(far) == ["m.onnx"]
+
+
+def test_a_size_that_was_the_same_in_every_sample_is_not_declared(save):
+    g = models.Graph()
+    x = g.op("Slice", g.input("x", [2, "n"]), g.ints([0]), g.ints([3]), g.ints([1]))
+    y = g.op("Mul", g.op("Sigmoid", x), g.op("Neg", x))
+    width = g.op("Cast", g.op("Gather", g.op("Shape", y), g.ints(1)), to=T.FLOAT)
+    model = g.model(g.op("Div", y, width))
+    path, feeds = save(model), feeds_of(model, n=2)
+    result = optimize(path, "--dim", "n=16")
+    assert result["rewrites"]["gated-activation"]["kept"]
+    for library in (False, True):
+        assert_close(outputs(result["out"], feeds, library), outputs(path, feeds))
+
+
+def test_outputs_that_are_not_checked_are_named(save):
+    model = with_prelu()
+    model.graph.node.append(helper.make_node("SequenceConstruct", ["y"], ["all"]))
+    model.graph.output.append(helper.make_tensor_sequence_value_info("all", T.FLOAT, None))
+    assert any(note.endswith("not checked: all.") for note in optimize(save(model))["notes"])
+
+
+@pytest.mark.parametrize(("opset", "kept"), [(7, 0), (9, 1), (11, 2)])
+def test_an_old_model_with_unnamed_nodes(opset, kept, save):
+    g = models.Graph()
+    x = g.op("PRelu", g.input("x", ["n", 8]), g.weight(8), name="")
+    model = g.model(
+        g.op("Mul", g.op("Sigmoid", x, name=""), g.op("Neg", x, name=""), name="", out="y"),
+        opset=opset,
+        ir_version=3,
+    )
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", T.FLOAT, ["n", 8]))
+    model.graph.input.append(helper.make_tensor_value_info("w0", T.FLOAT, [8]))
+    path, feeds = save(model), feeds_of(model, n=5)
+    result = optimize(path)
+    rewrites = result["rewrites"]
+    assert sum(row["kept"] for row in rewrites.values()) == kept
+    for name, row in rewrites.items():
+        matched = name in ("prelu", "gated-activation")
+        assert row["kept"] or ("needs opset" if matched else "no match") in row["reason"]
+    onnx.checker.check_model(result["out"], full_check=True)
+    assert_close(outputs(result["out"], feeds), outputs(path, feeds))
+
+
 def test_last_token_logits(save):
     path = save(language_models.gpt2())
     result = optimize(path, "--allow", "last-token-logits", "--only", "last-token-logits")
@@ -164,9 +234,10 @@ def test_last_token_logits(save):
         result["rewrites"]["last-token-logits"]["kept"] and result["result"]["prefill_speedup"] > 0
     )
     assert any("padded" in label for label in result["result"]["checked_at"])
-    assert language_models.greedy_ids(result["out"], [3, 4, 5], 6) == language_models.greedy_ids(
-        path, [3, 4, 5], 6
+    new, old = (
+        language_models.greedy_ids(onnx.load(p), [3, 4, 5], 6) for p in (result["out"], path)
     )
+    assert new == old
 
     model = slow.all_position_logits(False)
     path, feeds = save(model), feeds_of(model)

@@ -157,12 +157,14 @@ static const char *obstacle(const job *j, const osc_scene *s)
 
 static void find_matches(osc_scene *s, osc_attempt *attempt)
 {
-    if (s->model->opset < s->rewrite->least_opset) {
+    s->rewrite->find(s);
+    if (s->model->opset < s->rewrite->least_opset &&
+        (s->edit.patches.len > s->extra_patches || s->declined.len)) {
+        s->declined.len = 0;
         osc_decline(s, "it needs opset %lld, and the model has %lld",
                     (long long)s->rewrite->least_opset, (long long)s->model->opset);
         return;
     }
-    s->rewrite->find(s);
     if (s->edit.patches.len > s->extra_patches && !osc_edit_settle(&s->edit)) {
         osc_decline(s, "its matches would make a cycle");
         return;

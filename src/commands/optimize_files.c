@@ -23,11 +23,59 @@ static bool have_same_bytes(const char *a, const char *b)
     return same;
 }
 
+/* With links resolved, and a slash at its end. Empty if it does not exist. */
+static const char *real_folder_of(osc_optimizing *o, const char *file)
+{
+    osc_arena *arena = &o->lab->arena;
+    const char *real = osc_real_path(arena, osc_folder_of(arena, file));
+    return real ? osc_arena_printf(arena, "%s%s", real, real[1] ? "/" : "") : "";
+}
+
+/* Neither has to exist yet. */
+static bool is_same_place(osc_optimizing *o, const char *a, const char *b)
+{
+    return osc_is_same_file(a, b) ||
+           (osc_same(osc_basename(a), osc_basename(b)) && *real_folder_of(o, a) &&
+            osc_same(real_folder_of(o, a), real_folder_of(o, b)));
+}
+
+static osc_status check_data_file(osc_optimizing *o, const char *name, osc_error *err)
+{
+    osc_arena *arena = &o->lab->arena;
+    const char *in = o->options->operands.at[0], *out = o->options->operands.at[1];
+    const char *from = in_folder_of(o, in, name), *to = in_folder_of(o, out, name);
+    const char *report = o->options->output, *real = osc_real_path(arena, to);
+    if (osc_is_same_file(from, out) || is_same_place(o, to, out))
+        return OSC_FAIL(err, OSC_USAGE, "%s is the name of the model's weights; choose another",
+                        out);
+    if (report && is_same_place(o, to, report))
+        return OSC_FAIL(err, OSC_USAGE, "%s is the name of the model's weights; choose another",
+                        report);
+    if (*name == '/' || strstr(osc_arena_printf(arena, "/%s", name), "/../"))
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: its external data \"%s\" lies outside its folder; save the model with "
+                        "the data beside it",
+                        in, name);
+    /* As in a Hugging Face cache. ORT follows such a link only for a model that is one too. */
+    if (real && !osc_starts(real, real_folder_of(o, out)))
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: is a link out of its folder, which ONNX Runtime would refuse as the "
+                        "output's external data; write to another folder",
+                        to);
+    if (!o->shares_data && osc_is_file(to) && !have_same_bytes(from, to))
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: exists, and is not this model's external data, which needs that name; "
+                        "write to another folder",
+                        to);
+    return OSC_OK;
+}
+
 osc_status osc_stage_check(osc_optimizing *o, osc_error *err)
 {
     const char *in = o->options->operands.at[0], *out = o->options->operands.at[1];
     const osc_model *model = o->study.source;
-    if (osc_is_same_file(in, out) || (o->options->output && osc_same(o->options->output, out)))
+    if (osc_is_same_file(in, out) ||
+        (o->options->output && is_same_place(o, o->options->output, out)))
         return OSC_FAIL(err, OSC_USAGE,
                         "%s would be overwritten; give the optimized model a name of its own", out);
     if (osc_is_special(out))
@@ -38,20 +86,10 @@ osc_status osc_stage_check(osc_optimizing *o, osc_error *err)
     for (size_t i = 0; i < model->weights.len; i++)
         if (model->weights.at[i].file)
             osc_intern_add(&files, osc_str_of(model->weights.at[i].file));
-    o->shares_data =
-        files.keys.len && osc_is_same_file(in_folder_of(o, in, "."), in_folder_of(o, out, "."));
+    o->shares_data = files.keys.len && osc_same(real_folder_of(o, in), real_folder_of(o, out));
     for (uint32_t i = 0; i < files.keys.len; i++) {
         const char *name = osc_intern_text(&files, i);
-        const char *from = in_folder_of(o, in, name), *to = in_folder_of(o, out, name);
-        if (osc_is_same_file(from, out) || osc_same(name, osc_basename(out)))
-            return OSC_FAIL(err, OSC_USAGE, "%s is the name of the model's weights; choose another",
-                            out);
-        if (!o->shares_data && osc_is_file(to) && !have_same_bytes(from, to))
-            return OSC_FAIL(
-                err, OSC_BAD_INPUT,
-                "%s: exists, and is not this model's external data, which needs that name; "
-                "write to another folder",
-                to);
+        OSC_TRY(check_data_file(o, name, err));
         if (!o->shares_data)
             OSC_PUSH(&o->lab->arena, o->data, name);
     }

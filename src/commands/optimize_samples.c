@@ -179,6 +179,25 @@ static osc_status sample_decoder(sampler *s, osc_error *err)
     return OSC_OK;
 }
 
+static void note_unchecked(sampler *s)
+{
+    osc_arena *arena = &s->o->lab->arena;
+    osc_buf names = {.arena = arena};
+    for (size_t i = 0; s->outputs.len && i < s->request.outputs->len; i++) {
+        const char *name = s->request.outputs->at[i].name;
+        bool compared = false;
+        for (size_t k = 0; k < s->outputs.at[0].len; k++)
+            compared |= osc_same(s->outputs.at[0].at[k].name, name);
+        if (!compared)
+            osc_buf_join(&names, ", ", name);
+    }
+    if (names.len)
+        OSC_PUSH(arena, s->o->notes,
+                 osc_arena_printf(
+                     arena, "Only tensors can be compared, so these outputs are not checked: %s.",
+                     osc_buf_string(&names)));
+}
+
 static osc_status sample(sampler *s, osc_error *err)
 {
     osc_optimizing *o = s->o;
@@ -194,7 +213,10 @@ static osc_status sample(sampler *s, osc_error *err)
     s->request.inputs = &s->client.opened.inputs;
     s->request.outputs = &s->client.opened.outputs;
     OSC_TRY(sample_decoder(s, err));
-    return o->decoder ? OSC_OK : sample_plain(s, err);
+    if (!o->decoder)
+        OSC_TRY(sample_plain(s, err));
+    note_unchecked(s);
+    return OSC_OK;
 }
 
 osc_status osc_optimizing_sample(osc_optimizing *o, osc_draft_model *original, osc_error *err)

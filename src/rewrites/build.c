@@ -127,8 +127,22 @@ const char *osc_emit_on_axis(osc_match *m, const char *op, const char *out, cons
     return out;
 }
 
-/* A wrong size would be folded into the graph, so only the last axis, a width, is ever given. Our
- * operators' shape inference supplies the others. */
+/* Whether it is multiplied by a weight, so that no other width can run. */
+static bool has_fixed_width(const osc_scene *s, uint32_t value)
+{
+    const osc_value *v = &s->model->values.at[value];
+    for (uint32_t c = 0; c < v->consumer_count; c++) {
+        const osc_node *node = &s->model->nodes.at[v->consumers[c]];
+        if (node->graph == OSC_MAIN_GRAPH && osc_node_input(node, 0) == value &&
+            osc_node_is(node, "MatMul com.microsoft:MatMulNBits") &&
+            osc_value_stored_weight(s->model, osc_node_input(node, 1)))
+            return true;
+    }
+    return false;
+}
+
+/* A wrong size would be folded into the graph, and one that was the same in every sample may still
+ * vary. So only a fixed width is given; our operators' shape inference supplies the others. */
 void osc_declare(osc_match *m, uint32_t value)
 {
     osc_scene *s = m->scene;
@@ -139,7 +153,9 @@ void osc_declare(osc_match *m, uint32_t value)
     osc_shape shape = {seen->shape.type, seen->shape.rank,
                        OSC_NEW(s->arena, int64_t, seen->shape.rank)};
     for (uint32_t axis = 0; shape.dims && axis < shape.rank; axis++)
-        shape.dims[axis] = axis + 1 == shape.rank ? osc_seen_size(s, value, axis) : -1;
+        shape.dims[axis] = axis + 1 == shape.rank && has_fixed_width(s, value)
+                               ? osc_seen_size(s, value, axis)
+                               : -1;
     OSC_PUSH(s->arena, m->patch->reshaped, osc_name_of(s, value));
     if (shape.dims)
         osc_onnx_put_value_info(&m->patch->infos, OSC_ONNX_GRAPH_INFO, osc_name_of(s, value),

@@ -18,12 +18,27 @@ static bool is_gated(const osc_step *mul)
            osc_shape_elements(&mul->in.at[1]) == elements;
 }
 
+/* The Sigmoid of x * Sigmoid(x), which is one activation and no gate; or NULL. */
+static const osc_step *sigmoid_of_silu(const osc_step *mul)
+{
+    for (uint32_t i = 0; osc_step_is(mul, "Mul") && i < 2; i++) {
+        const osc_step *sigmoid = osc_step_before(mul, i, "Cast");
+        const osc_step *other = osc_step_before(mul, !i, "Cast");
+        if (osc_step_is(sigmoid, "Sigmoid") && !osc_step_is(other, "Split") &&
+            (other == sigmoid || other == osc_step_before(sigmoid, 0, "Cast")))
+            return sigmoid;
+    }
+    return NULL;
+}
+
 static void add_gate(osc_case *c, osc_suspects *saved, const osc_step *mul)
 {
-    for (uint32_t i = 0; i < 2; i++) {
-        const osc_step *activation = osc_step_before(mul, i, "Cast");
+    for (uint32_t i = 0; i < 2 && !sigmoid_of_silu(mul); i++) {
+        const osc_step *last = osc_step_before(mul, i, "Cast"), *sigmoid = sigmoid_of_silu(last);
+        const osc_step *activation = sigmoid ? sigmoid : last;
         if (!osc_step_is(activation, ACTIVATIONS))
             continue;
+        osc_suspect(c, saved, last, GATE_PART_SAVED);
         osc_suspect(c, saved, activation, GATE_PART_SAVED);
         osc_suspect(c, saved, mul, GATE_PART_SAVED);
         const osc_step *halves[] = {osc_step_before(activation, 0, "Cast"),
@@ -36,6 +51,15 @@ static void add_gate(osc_case *c, osc_suspects *saved, const osc_step *mul)
     }
 }
 
+/* The points lie along the last axis. */
+static bool sums_points(const osc_step *sum)
+{
+    return osc_step_is(sum, "ReduceSum") && sum->in.len &&
+           osc_shape_elements(osc_step_output(sum, 0)) *
+                   (double)osc_shape_dim(&sum->in.at[0], -1) ==
+               osc_shape_elements(&sum->in.at[0]);
+}
+
 static void add_sampling(osc_case *c, osc_suspects *saved, const osc_step *sample)
 {
     const osc_step *stack = osc_step_after(sample, RESHAPES);
@@ -43,7 +67,7 @@ static void add_sampling(osc_case *c, osc_suspects *saved, const osc_step *sampl
         osc_step_is(stack, "Concat") ? osc_step_after(stack, RESHAPES) : stack;
     const osc_step *sum = osc_step_is(weighted, "Mul") ? osc_step_after(weighted, RESHAPES) : NULL;
     const osc_step *parts[] = {sample, stack, weighted, sum};
-    for (size_t i = 0; osc_step_is(sum, "ReduceSum") && i < OSC_COUNT_OF(parts); i++)
+    for (size_t i = 0; sums_points(sum) && i < OSC_COUNT_OF(parts); i++)
         osc_suspect(c, saved, parts[i], SAMPLING_PART_SAVED);
 }
 

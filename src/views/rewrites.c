@@ -98,11 +98,15 @@ static void add_words(osc_report *report, const osc_optimized *r)
                             gain_text(arena, &s[OSC_FIRST_TOKEN]));
     else
         osc_report_headline(report, "%s is %s than %s", r->out, gain_text(arena, s), in);
-    osc_report_line(report, "Timed", "in ONNX Runtime %s, on %s", r->version,
-                    r->context
-                        ? osc_arena_printf(arena, "a prefill of %lld tokens and the steps after it",
-                                           (long long)r->context)
-                        : r->samples->at[0].label);
+    bool raced = r->is_timed;
+    for (size_t i = 0; i < r->attempts.len; i++)
+        raced |= !isnan(speedup(r->attempts.at[i].standings, main_metric(r)).value);
+    if (raced)
+        osc_report_line(
+            report, "Timed", "in ONNX Runtime %s, on %s", r->version,
+            r->context ? osc_arena_printf(arena, "a prefill of %lld tokens and the steps after it",
+                                          (long long)r->context)
+                       : r->samples->at[0].label);
     if (r->is_timed)
         osc_report_line(report, "Outputs",
                         "off by at most %.2g (%.2g of their largest size), over %s",
@@ -116,8 +120,7 @@ static void add_words(osc_report *report, const osc_optimized *r)
         report,
         (osc_callout){
             "The gain needs ortscope's operators",
-            "Without their library the model still runs, on standard operators and at its old "
-            "speed.",
+            "Without their library the model still runs, on standard operators.",
             osc_arena_printf(
                 arena,
                 "Register the library, whose path Python's ortscope.ops_library() also gives:\n"
