@@ -211,11 +211,14 @@ static osc_status run_heat(race *r, osc_error *err)
     return osc_arena_status(&r->arena, err);
 }
 
+/* Stopping at the first interval that shows a gain would reward luck. */
+#define PROOF_CONFIDENCE 0.99
+
 static bool is_promising(const race *r, const lane *l)
 {
     bool promising = false, proven = false;
     for (int m = 0; m < OSC_METRICS; m++) {
-        osc_interval ratio = osc_interval_exp(osc_trimmed_mean(l->log_ratios[m], OSC_CONFIDENCE));
+        osc_interval ratio = osc_interval_exp(osc_trimmed_mean(l->log_ratios[m], PROOF_CONFIDENCE));
         promising |= ratio.value < 1 - r->rules->margin;
         proven |= osc_judge(ratio, r->rules->margin) == OSC_FASTER;
     }
