@@ -52,6 +52,7 @@ set_source_files_properties(src/host/limits.c PROPERTIES COMPILE_OPTIONS "-O2;-f
 add_executable(ortscope  ${CLI_SOURCES})
 target_link_libraries(ortscope PRIVATE ortscope_core)
 
+include(cmake/report.cmake)
 include(cmake/libraries.cmake)
 include(cmake/install.cmake)
 

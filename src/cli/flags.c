@@ -172,7 +172,8 @@ static const flag flags[] = {
      "op, node, kernel or all"},
     {"--top", "N", TRACES | BISECT | COMPARE, osc_parse_top, OPTION(screen.top),
      "rows in each table, or all"},
-    {"--format", "FORMAT", EVERY, osc_parse_format, AT(format), "text, json, csv or markdown"},
+    {"--format", "FORMAT", EVERY, osc_parse_format, AT(format),
+     "text, json, csv, markdown or html"},
     {"-o", "FILE", EVERY, osc_parse_text, OPTION(output),
      "write to a file, in its extension's format"},
 };
@@ -261,10 +262,10 @@ static osc_status settle(osc_invocation *call, osc_error *err)
     if (!call->format)
         call->format = call->options.output ? osc_format_of_path(call->options.output) : NULL;
     if (!call->format && call->options.output && strchr(osc_basename(call->options.output), '.'))
-        return OSC_FAIL(
-            err, OSC_USAGE,
-            "-o %s: the extension names no format; use .txt, .json, .csv or .md, or add --format",
-            call->options.output);
+        return OSC_FAIL(err, OSC_USAGE,
+                        "-o %s: the extension names no format; use .txt, .json, .csv, .md or "
+                        ".html, or add --format",
+                        call->options.output);
     call->format = call->format ? call->format : &osc_format_text;
     if (call->options.output && options->save_trace &&
         osc_same(call->options.output, options->save_trace))

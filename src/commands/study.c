@@ -119,6 +119,7 @@ osc_status osc_study_add_views(const osc_study *study, const osc_view *view, osc
     osc_view_kernels(view);
     osc_view_programs(view);
     osc_view_attention(view);
+    osc_view_charts(view);
     return osc_arena_status(view->scratch, err);
 }
 

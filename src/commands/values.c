@@ -217,7 +217,7 @@ PARSER(osc_parse_format)
 {
     const osc_format **format = target;
     *format = osc_format_named(osc_same(text, "md") ? "markdown" : text);
-    return *format ? OSC_OK : EXPECTED("text, json, csv or markdown");
+    return *format ? OSC_OK : EXPECTED("text, json, csv, markdown or html");
 }
 
 PARSER(osc_parse_severity)

@@ -38,7 +38,7 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
     osc_json_write_string(out, report->command);
     for (size_t i = 0; i < report->tables.len; i++) {
         const osc_table *table = report->tables.at[i];
-        if (table->kind == OSC_TABLE_SCREEN)
+        if (table->kind > OSC_TABLE_DATA)
             continue;
         osc_buf_printf(out, ",\n  \"%s\": ", table->key);
         if (table->kind == OSC_TABLE_RECORD) {

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 static const osc_format *const formats[] = {&osc_format_text, &osc_format_json, &osc_format_csv,
-                                            &osc_format_markdown};
+                                            &osc_format_markdown, &osc_format_html};
 
 const osc_format *osc_format_named(const char *name)
 {

@@ -18,7 +18,8 @@ typedef struct {
     void (*render)(const osc_report *report, const osc_style *style, osc_buf *out);
 } osc_format;
 
-extern const osc_format osc_format_text, osc_format_json, osc_format_csv, osc_format_markdown;
+extern const osc_format osc_format_text, osc_format_json, osc_format_csv, osc_format_markdown,
+    osc_format_html;
 
 /* NULL if there is none. */
 const osc_format *osc_format_named(const char *name);

@@ -95,6 +95,11 @@ osc_table *osc_report_screen(osc_report *report, const char *columns)
     return add_table(report, OSC_TABLE_SCREEN, NULL, columns);
 }
 
+osc_table *osc_report_chart(osc_report *report, const char *key, const char *columns)
+{
+    return add_table(report, OSC_TABLE_CHART, key, columns);
+}
+
 void osc_table_column(osc_table *table, const char *name)
 {
     if (table)

@@ -57,6 +57,7 @@ typedef enum {
     OSC_TABLE_RECORD, /* one row: a JSON object */
     OSC_TABLE_DATA,   /* a JSON list */
     OSC_TABLE_SCREEN,
+    OSC_TABLE_CHART, /* only for a format that draws */
 } osc_table_kind;
 
 typedef struct {
@@ -107,6 +108,7 @@ void osc_record_add(osc_table *record, const char *key, osc_cell value);
 /* `columns` is a list such as "op,calls,self_us". */
 osc_table *osc_report_data(osc_report *report, const char *key, const char *columns, bool in_csv);
 osc_table *osc_report_screen(osc_report *report, const char *columns);
+osc_table *osc_report_chart(osc_report *report, const char *key, const char *columns);
 void osc_table_column(osc_table *table, const char *name);
 
 /* Cells fill the rows from left to right. */

@@ -71,7 +71,11 @@ static bool is_done(const osc_schedule *schedule, osc_timings *total, int64_t *n
     if (total->wall_ns < *next_check_ns || count < LEAST_RUNS)
         return false;
     *next_check_ns = total->wall_ns + total->wall_ns / 4;
-    osc_summary so_far = osc_summarise(total->run_ns.at, total->run_ns.len);
+    /* A summary sorts, and the runs are drawn in their order. */
+    osc_arena scratch = {0};
+    int64_t *copy = osc_arena_copy(&scratch, total->run_ns.at, total->run_ns.len * sizeof *copy);
+    osc_summary so_far = osc_summarise(copy, copy ? total->run_ns.len : 0);
+    osc_arena_free(&scratch);
     return osc_latency_spread(&so_far) <= STABLE_SPREAD;
 }
 
@@ -116,6 +120,12 @@ osc_status osc_stopwatch_measure(osc_client *client, const osc_schedule *schedul
         .peak_bytes = total.peak_bytes,
         .hit_sample_limit = total.run_ns.len >= MOST_SAMPLES,
     };
+    size_t warm = (size_t)out->warmup_runs, count = warm + total.run_ns.len;
+    for (size_t i = 0; i < count; i = osc_next_drawn(i, count))
+        OSC_PUSH(&client->lab->arena, out->drawn,
+                 (osc_timed_run){(int64_t)i + 1, i >= warm ? total.run_ns.at[i - warm]
+                                                 : i       ? warmup.run_ns.at[i - 1]
+                                                           : out->first_ns});
     out->run_ns = osc_summarise(total.run_ns.at, total.run_ns.len);
     return OSC_OK;
 }

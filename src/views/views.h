@@ -115,6 +115,9 @@ void osc_view_log(const osc_view *view);
 /* The `sessions` list, and what a capture says of its window. */
 void osc_view_sessions(const osc_view *view);
 
+/* What the charts need. */
+void osc_view_charts(const osc_view *view);
+
 /* The `phases` and `runs` lists. */
 void osc_view_runs(const osc_view *view);
 void osc_view_memory(const osc_view *view);

@@ -1,0 +1,16 @@
+# Compiles the style and the scripts of the HTML report into the program.
+function(embed name)
+  set(bytes "")
+  foreach(file ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS web/report/${file})
+    file(READ ${PROJECT_SOURCE_DIR}/web/report/${file} hex HEX)
+    string(APPEND bytes ${hex})
+  endforeach()
+  string(REGEX REPLACE ".." "0x\\0," bytes ${bytes})
+  set(source ${CMAKE_BINARY_DIR}/${name}.c)
+  file(GENERATE OUTPUT ${source} CONTENT "const unsigned char ${name}[] = {${bytes}0};\n")
+  target_sources(ortscope_core PRIVATE ${source})
+endfunction()
+
+embed(osc_report_style style.css)
+embed(osc_report_script parts.js charts.js page.js)
