@@ -100,7 +100,7 @@ static const osc_table *find_table(const ortscope_report *report, const char *ke
         return &empty;
     for (size_t i = 0; i < report->content.tables.len; i++) {
         const osc_table *table = report->content.tables.at[i];
-        if (table->kind != OSC_TABLE_SCREEN && osc_same(table->key, key))
+        if (table->kind <= OSC_TABLE_DATA && osc_same(table->key, key))
             return table;
     }
     return osc_same(report->notes.key, key) ? &report->notes : &empty;
