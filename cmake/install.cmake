@@ -33,3 +33,20 @@ endif()
 configure_file(cmake/ortscope.pc.in ortscope.pc @ONLY)
 install(FILES ${CMAKE_BINARY_DIR}/ortscope.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT development)
+
+# The program prints these itself, so they are left out where it cannot run.
+function(install_printed what name folder)
+  set(file ${CMAKE_BINARY_DIR}/printed/${name})
+  add_custom_command(TARGET ortscope POST_BUILD BYPRODUCTS ${file}
+                     COMMAND ortscope print ${what} > ${file} VERBATIM)
+  install(FILES ${file} DESTINATION ${folder} COMPONENT manual)
+endfunction()
+if(NOT CMAKE_CROSSCOMPILING AND NOT ORTSCOPE_SANITIZE)
+  file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/printed)
+  install_printed(man ortscope.1 ${CMAKE_INSTALL_MANDIR}/man1)
+  install_printed(bash ortscope ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+  install_printed(zsh _ortscope ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+  install_printed(fish ortscope.fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
+endif()
+install(DIRECTORY docs/ TYPE DOC COMPONENT manual)
+install(DIRECTORY skills DESTINATION ${CMAKE_INSTALL_DATADIR}/ortscope COMPONENT runtime)

@@ -11,7 +11,7 @@ LAYERS = [
     "io json wire stats host ort",
     "trace graph measure report",
     "import onnx runner analysis render worker capture ops",
-    "rules rewrites",
+    "rules rewrites export",
     "views",
     "commands",
     "cli api preload",

@@ -110,6 +110,11 @@ def optimize(model: StrPath, out: StrPath, **flags: object) -> Result:
     return run("optimize", model, out, **flags)
 
 
+def export(*files: StrPath, output: StrPath, **flags: object) -> Result:
+    """Writes the events to `output` for Perfetto, speedscope, DuckDB or Spark, as `to` says."""
+    return parse(text("export", *files, output=output, format="json", **flags))
+
+
 def runtimes(*operands: str, **flags: object) -> Result:
     """Lists ONNX Runtime builds, or fetches some: `runtimes("install", "1.24.3")`."""
     return run("runtimes", *operands, **flags)

@@ -1,5 +1,5 @@
 /* The program: signals, the terminal, and the exit status. */
-#include "cli/flags.h"
+#include "cli/help.h"
 #include "io/file.h"
 #include "worker/worker.h"
 
@@ -81,8 +81,11 @@ static osc_status deliver(osc_invocation *call, const osc_report *report, osc_er
     call->format->render(report, &style, &text);
     OSC_TRY(osc_arena_status(&call->arena, err));
     /* A table has no place for them, and they may say that it is incomplete. */
-    for (size_t i = 0; call->format == &osc_format_csv && i < report->notes.len; i++)
+    for (size_t i = 0;
+         (call->format == &osc_format_csv || report->notes_only) && i < report->notes.len; i++)
         fprintf(stderr, "Note: %s\n", osc_printable(&call->arena, report->notes.at[i], false));
+    if (report->notes_only)
+        return OSC_OK;
     return call->options.output
                ? osc_file_write(call->options.output, (osc_str){text.at, text.len}, err)
                : print(&text, err);
@@ -95,10 +98,13 @@ static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
         osc_buf_text(&text, "ortscope " OSC_VERSION "\n");
     else if (call->wants_help)
         osc_write_help(call->command, &text);
-    if (call->wants_version || call->wants_help)
+    else if (call->wants_document)
+        OSC_TRY(osc_write_document(call->options.operands.at[0], &text, err));
+    if (call->wants_version || call->wants_help || call->wants_document)
         return print(&text, err);
-    if (call->options.output)
-        OSC_TRY(osc_file_check_writable(call->options.output, err));
+    const char *output = call->options.output ? call->options.output : call->options.export_to;
+    if (output)
+        OSC_TRY(osc_file_check_writable(output, err));
 
     catch_signals();
     osc_task task = {&caught_signal, is_capable_terminal(STDERR_FILENO) ? show_progress : NULL,

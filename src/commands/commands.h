@@ -35,6 +35,7 @@ typedef struct {
     osc_texts builds, tries;
     osc_texts only, skip, allow; /* rewrites, with commas between them */
     bool keep_all;
+    const char *form, *export_to;
     osc_screen screen;
 } osc_options;
 
@@ -43,6 +44,6 @@ typedef osc_status osc_command(const osc_options *options, osc_lab *lab, osc_rep
 
 osc_command osc_command_profile, osc_command_report, osc_command_runtimes, osc_command_explain,
     osc_command_generate, osc_command_record, osc_command_compare, osc_command_tune,
-    osc_command_bisect, osc_command_optimize;
+    osc_command_bisect, osc_command_optimize, osc_command_export;
 
 #endif

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static const char stdout_name[] = "stdout";
+
 static int open_draft(osc_writer *w)
 {
     /* A link keeps pointing at the file that is replaced. */
@@ -27,8 +29,10 @@ static int open_draft(osc_writer *w)
 
 osc_status osc_writer_open(osc_writer *writer, const char *path, osc_error *err)
 {
-    *writer = (osc_writer){.path = path};
-    int fd = osc_is_special(path) ? open(path, O_WRONLY | O_CLOEXEC) : open_draft(writer);
+    *writer = (osc_writer){.path = path = path ? path : stdout_name};
+    int fd = path == stdout_name    ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+             : osc_is_special(path) ? open(path, O_WRONLY | O_CLOEXEC)
+                                    : open_draft(writer);
     if (fd >= 0 && (writer->file = fdopen(fd, "w")))
         return OSC_OK;
     int problem = errno;

@@ -16,7 +16,7 @@ typedef struct {
     int problem; /* an errno value */
 } osc_writer;
 
-/* Finish it only if this succeeds. */
+/* A NULL `path` is stdout. Finish it only if this succeeds. */
 osc_status osc_writer_open(osc_writer *writer, const char *path, osc_error *err);
 
 void osc_writer_add(osc_writer *writer, osc_str bytes);

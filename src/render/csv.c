@@ -16,22 +16,27 @@ static void add_text(osc_buf *out, const char *raw)
     osc_arena_finish(&scratch, out->arena);
 }
 
+void osc_csv_add_row(osc_buf *out, const osc_table *table, size_t row)
+{
+    for (size_t column = 0; column < table->columns.len; column++) {
+        const osc_cell *cell = osc_table_cell(table, row, column);
+        osc_buf_text(out, column ? "," : "");
+        if (cell->kind == OSC_CELL_TEXT)
+            add_text(out, cell->text ? cell->text : "");
+        else if (cell->kind == OSC_CELL_LIST || cell->kind == OSC_CELL_SIZES)
+            add_text(out, osc_cell_for_people(out->arena, cell));
+        else
+            osc_cell_for_programs(out, cell);
+    }
+}
+
 static void add_table(osc_buf *out, const osc_table *table)
 {
     for (size_t column = 0; column < table->columns.len; column++)
         osc_buf_printf(out, "%s%s", column ? "," : "", table->columns.at[column]);
     osc_buf_text(out, "\n");
     for (size_t row = 0; row < osc_table_rows(table); row++) {
-        for (size_t column = 0; column < table->columns.len; column++) {
-            const osc_cell *cell = osc_table_cell(table, row, column);
-            osc_buf_text(out, column ? "," : "");
-            if (cell->kind == OSC_CELL_TEXT)
-                add_text(out, cell->text ? cell->text : "");
-            else if (cell->kind == OSC_CELL_LIST || cell->kind == OSC_CELL_SIZES)
-                add_text(out, osc_cell_for_people(out->arena, cell));
-            else
-                osc_cell_for_programs(out, cell);
-        }
+        osc_csv_add_row(out, table, row);
         osc_buf_text(out, "\n");
     }
 }

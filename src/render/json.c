@@ -13,7 +13,7 @@ static void add_strings(osc_buf *out, const osc_texts *list)
     osc_buf_text(out, "]");
 }
 
-static void add_row(osc_buf *out, const osc_table *table, size_t row)
+void osc_json_add_row(osc_buf *out, const osc_table *table, size_t row)
 {
     osc_buf_text(out, "{");
     for (size_t column = 0; column < table->columns.len; column++) {
@@ -42,13 +42,13 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
             continue;
         osc_buf_printf(out, ",\n  \"%s\": ", table->key);
         if (table->kind == OSC_TABLE_RECORD) {
-            add_row(out, table, 0);
+            osc_json_add_row(out, table, 0);
             continue;
         }
         osc_buf_text(out, "[");
         for (size_t row = 0; row < osc_table_rows(table); row++) {
             osc_buf_text(out, row ? ",\n    " : "\n    ");
-            add_row(out, table, row);
+            osc_json_add_row(out, table, row);
         }
         osc_buf_text(out, osc_table_rows(table) ? "\n  ]" : "]");
     }

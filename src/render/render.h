@@ -35,6 +35,10 @@ const char *osc_cell_for_people(osc_arena *arena, const osc_cell *cell);
 /* A number, flag or list of sizes as programs read it: times in microseconds. False if unknown. */
 bool osc_cell_for_programs(osc_buf *out, const osc_cell *cell);
 
+/* One row of a table, with no line break after it. */
+void osc_json_add_row(osc_buf *out, const osc_table *table, size_t row);
+void osc_csv_add_row(osc_buf *out, const osc_table *table, size_t row);
+
 /* Whether a column holds numbers, which align to the right. */
 bool osc_column_is_numeric(const osc_table *table, size_t column);
 

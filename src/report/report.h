@@ -88,6 +88,7 @@ typedef struct {
     OSC_ARRAY(osc_callout) callouts;
     osc_severity worst; /* of all findings, shown or not */
     int exit_status;    /* of a program that was recorded, or of a gate */
+    bool notes_only;    /* stdout has been used for something else */
     OSC_ARRAY(osc_line) lines;
     OSC_ARRAY(osc_table *) tables;
     osc_texts notes;

@@ -14,6 +14,13 @@ function moduleTree(rows) {
       at.us += row.us;
     });
   }
+  // A module that holds only one other adds a row and says nothing.
+  const shorten = (node) => {
+    for (let only; node.parent && node.children.size === 1 && ([only] = node.children.values()) && only.op === null; )
+      Object.assign(node, { name: `${node.name}.${only.name}`, children: only.children });
+    for (const child of node.children.values()) shorten(Object.assign(child, { parent: node }));
+  };
+  shorten(root);
   return root;
 }
 
@@ -199,7 +206,9 @@ function forest(name, about, rows) {
       svg("rect", { x: x(1 - margin), width: x(1 + margin) - x(1 - margin), height: bottom, fill: "var(--band)" }),
       xAxis(x, 0, bottom, (tick) => `${tidy(tick)}×`), svg("line", { class: "rule", x1: x(1), x2: x(1), y2: bottom }), marks)];
   };
-  return chart(name, about, rows, draw);
+  const whole = chart(name, about, rows, draw);
+  whole.lastChild.remove();
+  return whole;
 }
 
 function comparisons() {

@@ -34,7 +34,7 @@ const show = {
   bytes: (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB"], bytes < 1000 ? String : figure),
   share: (part) => `${(100 * part).toFixed(1)}%`,
   count: (count) => (count >= 1e7 ? scaled(count, ["", "k", "M", "G", "T"]) : count.toLocaleString("en")),
-  number: figure,
+  number: (value) => (Number.isInteger(value) ? value.toLocaleString("en") : figure(value)),
   flag: (flag) => (flag ? "yes" : "no"),
   list: (items) => items.join(", "),
   text: String,
