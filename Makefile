@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 PYTHON := build/venv/bin/python
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all install demo test sanitize lint format bench clean
+.PHONY: all install demo test sanitize lint format bench fuzz clean
 
 all:
 	@scripts/setup.sh build
@@ -52,6 +52,13 @@ bench:
 	@scripts/setup.sh bench
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS=-DORTSCOPE_TESTS=ON
 	$(PYTHON) -m bench $(ONLY)
+
+fuzz:
+	@scripts/setup.sh fuzz
+	@CC=clang cmake -S . -B build/fuzz -DORTSCOPE_TESTS=ON --log-level=WARNING \
+		-DORTSCOPE_SANITIZE=fuzzer-no-link,address,undefined,float-cast-overflow >/dev/null
+	@MAKEFLAGS=--no-print-directory cmake --build build/fuzz -j $(JOBS) --target fuzz
+	$(PYTHON) tests/fuzzing.py $(ONLY)
 
 clean:
 	rm -rf build

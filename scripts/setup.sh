@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: setup.sh build|demo|test|lint|bench
+# usage: setup.sh build|demo|test|lint|bench|fuzz
 # Installs what a make target needs and this machine lacks, and says what it installs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -105,9 +105,14 @@ if [ "$target" = lint ]; then
     need clang-format has_program clang-format
     need clang-tidy has_program clang-tidy
 fi
+if [ "$target" = fuzz ]; then
+    need clang has_program clang
+    need libclang-rt-dev compgen -G '/usr/lib*/llvm*/lib/clang/*/lib/*/libclang_rt.fuzzer*'
+fi
 install_packages
 
 case $target in
+fuzz) make_venv ;;
 test)
     make_venv
     # Without it, the tests that compile against ONNX Runtime's own header are skipped.

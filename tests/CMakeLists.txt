@@ -47,3 +47,12 @@ foreach(check gated_kernels deformable_kernels)
   target_compile_definitions(${check} PRIVATE _GNU_SOURCE)
   target_link_libraries(${check} PRIVATE ortscope_kernels)
 endforeach()
+
+# With libFuzzer, `make fuzz` searches. Without it, the program replays files.
+add_executable(fuzz fuzz/readers.c)
+target_link_libraries(fuzz PRIVATE ortscope_core)
+if(ORTSCOPE_SANITIZE MATCHES fuzzer)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  target_sources(fuzz PRIVATE fuzz/replay.c)
+endif()

@@ -22,12 +22,12 @@ static void describe(osc_report *report, const osc_options *options, const osc_e
     if (record)
         record->in_csv = true;
     osc_report_notes(report, &t->trace->notes);
-    size_t strays = t->strays.selected ? 0 : t->strays.count;
-    if (options->selection.kind == OSC_SELECT_STEADY && (t->selected_runs < t->runs.len || strays))
-        osc_report_note(report,
-                        "Left out: %s of warm-up, and %s in no run. --select all keeps them.",
-                        osc_show_many(t->runs.len - t->selected_runs, "run").text,
-                        osc_show_many(strays, "event").text);
+    if (options->selection.kind == OSC_SELECT_STEADY && t->selected_runs < t->runs.len)
+        osc_report_note(report, "Left out %s of warm-up; --select all keeps everything.",
+                        osc_show_many(t->runs.len - t->selected_runs, "run").text);
+    else if (options->selection.kind == OSC_SELECT_STEADY && !t->strays.selected && t->strays.count)
+        osc_report_note(report, "Left out %s in no run; --select all keeps everything.",
+                        osc_show_many(t->strays.count, "event").text);
     report->notes_only = !options->export_to;
 }
 

@@ -37,7 +37,7 @@ function icicle() {
     const add = (node, left, depth) => {
       const pixels = (node.us / top.us) * width;
       if (!(pixels >= 2) || depth > 14) return;
-      const words = `${pathOf(node)}: ${show.time(node.us)}, ${show.share(node.us / tree.us)} of a run`;
+      const words = `${pathOf(node)}: ${show.time(node.us)}, ${show.share(node.us / tree.us)}`;
       const style = { left: `${left}px`, top: `${28 * depth}px`, width: `${pixels}px` };
       if (node.op !== null && node.parent) Object.assign(style, { background: opColour(node.op), color: "var(--on-fill)" });
       const label = node === top ? `${node.parent ? "↩ " : ""}${words}` : pixels > 110 ? `${node.name} ${show.share(node.us / tree.us)}` : node.name;
@@ -53,7 +53,10 @@ function icicle() {
     box.style.height = `${28 * levels + 6}px`;
     return [box, opLegend(rows)];
   };
-  const about = "One run, less the profiler's estimated cost. Repeated layers are added up. Choose a box to zoom in, and the top one to go back.";
+  const measure = rowsOf("trace")[0]?.device_us > 0
+    ? "The work of one run: a node's time on the device, or else on the host, without the waits between."
+    : "The nodes of one run, less the profiler's estimated cost.";
+  const about = `${measure} Repeated layers are added up. Choose a box to zoom in, and the top one to go back.`;
   const whole = chart("Time by module", about, all, draw, { byPhase: true });
   return whole;
 }

@@ -77,7 +77,7 @@ function findings() {
   const all = rowsOf("findings").sort((a, b) => rank(a) - rank(b)), minor = all.filter((f) => f.severity === "info");
   return section("Findings", all.length === minor.length && html("p", {}, "No alarm was raised."),
     all.filter((f) => !minor.includes(f)).map((f) => finding(f, nodes)),
-    minor.length > 0 && html("details", {}, html("summary", {}, "For information", html("span", { class: "soft" }, ` ${minor.map((f) => f.rule).join(", ")}`)), minor.map((f) => finding(f, nodes))));
+    minor.length > 0 && html("details", {}, html("summary", {}, "For information", html("span", { class: "soft" }, ` ${[...groupBy(minor, "rule").keys()].join(", ")}`)), minor.map((f) => finding(f, nodes))));
 }
 
 function summary() {

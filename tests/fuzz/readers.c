@@ -1,0 +1,111 @@
+/* Feeds any bytes to the reader that FUZZ_READER names, and what it read to all that uses it. */
+#include "analysis/changes.h"
+#include "commands/feeding.h"
+#include "commands/study.h"
+#include "export/export.h"
+#include "import/config.h"
+#include "import/saved.h"
+#include "onnx/model.h"
+#include "render/render.h"
+#include "rewrites/rewrite.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void export_all(osc_study *study, osc_error *err)
+{
+    const osc_export_form *forms[] = {&osc_form_perfetto, &osc_form_speedscope, &osc_form_csv};
+    osc_writer writer;
+    if (osc_writer_open(&writer, "/dev/null", err) != OSC_OK)
+        return;
+    for (size_t i = 0; i < OSC_COUNT_OF(forms); i++)
+        osc_export_write(&(osc_export){&study->arena, study->timeline, &writer, .events = 0},
+                         forms[i], err);
+    osc_writer_finish(&writer, OSC_OK, err);
+}
+
+static void read_trace(const char *path, osc_arena *arena, osc_error *err)
+{
+    const osc_format *formats[] = {&osc_format_text, &osc_format_json, &osc_format_csv,
+                                   &osc_format_markdown, &osc_format_html};
+    osc_study study = {0};
+    osc_report report = {.command = "report"};
+    osc_options options = {.operands = {&path, 1, 1}, .screen.by = ~0U, .max_events = 20000};
+    if (osc_study_report(&study, &options, NULL, &report, err) == OSC_OK) {
+        for (size_t i = 0; i < OSC_COUNT_OF(formats); i++)
+            formats[i]->render(&report, &(osc_style){80, false}, &(osc_buf){.arena = arena});
+        export_all(&study, err);
+    }
+    osc_report_close(&report);
+    osc_study_close(&study);
+}
+
+static bool see_nothing(osc_scene *s, const osc_ids *values, const osc_samples *samples, bool whole,
+                        osc_feeds *out)
+{
+    return false;
+}
+
+static void read_model(const char *path, osc_arena *arena, osc_error *err)
+{
+    osc_study study = {0};
+    osc_samples samples = {(osc_sample[2]){{.label = ""}, {.label = ""}}, 2, 2};
+    if (osc_study_open_model(&study, path, true, &(osc_options){0}, err) == OSC_OK &&
+        study.source) {
+        osc_scene scene = {
+            arena, study.source, &(osc_rewrite){.name = "none"}, "1.31.1",
+            true,  &samples,     .watch = see_nothing,           .edit = {arena, study.source}};
+        if (osc_edit_settle(&scene.edit))
+            osc_edit_save(&scene.edit, "/dev/null", err);
+    }
+    osc_study_close(&study);
+}
+
+static void read_tensors(const char *path, osc_arena *arena, osc_error *err)
+{
+    osc_input_request request;
+    if (osc_feeding_prepare(arena, &(osc_options){.inputs = {&path, 1, 1}}, "", NULL, &request,
+                            err) != OSC_OK)
+        return;
+    for (size_t i = 0; i < request.given.len; i++) {
+        const osc_feed *feed = &request.given.at[i];
+        void *copy = osc_arena_alloc(arena, feed->data.len, 1);
+        if (feed->shape.type == OSC_STRING)
+            osc_feed_strings(arena, feed);
+        else if (copy)
+            osc_feed_fill(feed, copy);
+    }
+}
+
+static void read_saved(const char *path, osc_arena *arena, osc_error *err)
+{
+    osc_ledger ledger;
+    osc_str config;
+    bool is_report;
+    if (osc_import_saved(arena, path, &ledger, &is_report, err) == OSC_OK && is_report)
+        osc_find_changes(arena, &ledger, &ledger, true);
+    if (osc_config_read(arena, path, &config, err) == OSC_OK &&
+        osc_config_number(config, "model.context_length"))
+        osc_config_text(arena, config, "model.decoder.filename");
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const char *reader = getenv("FUZZ_READER");
+    int fd = memfd_create("input", 0);
+    if (!reader || fd < 0 || write(fd, data, size) != (ssize_t)size)
+        abort();
+    osc_arena arena = {0};
+    osc_error err;
+    const char *path = osc_arena_printf(&arena, "/proc/self/fd/%d", fd);
+    (osc_same(reader, "model")     ? read_model
+     : osc_same(reader, "tensors") ? read_tensors
+     : osc_same(reader, "saved")   ? read_saved
+                                   : read_trace)(path, &arena, &err);
+    osc_arena_free(&arena);
+    close(fd);
+    return 0;
+}
