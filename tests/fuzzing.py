@@ -71,7 +71,7 @@ def log_seeds(folder):
 
 def nsight_seeds(folder):
     database = nsight.database(folder / "database", lambda run: f"Batch-{run} Forward", runs=2)
-    for kind in ("trace", "summary"):
+    for kind in ("trace", "split"):
         for form in ("csv", "json"):
             (folder / f"{kind}.{form}").write_bytes(
                 nsight.written(nsight.tables(database, kind), form)

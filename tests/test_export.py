@@ -27,12 +27,10 @@ def awkward(tmp_path):
     events = [node("inner", "Add", 15, 16), node('a "loop"', "Loop", 10, 20), model_run(5, 40)]
     events += [event("Kernel", f"k{i}", 12 + 2 * i, 9 - 3 * i, tid=-1) for i in range(3)]
     events += [node("late", "Mul", 50, 5)]
-    text = (
-        json.dumps(events, separators=(",", " :"))
-        .replace('\\"', '"')
-        .replace('"args" :', '"args" : ')
+    lines = (
+        json.dumps(e, separators=(",", " : ")).replace('"name" : ', '"name" :') for e in events
     )
-    (tmp_path / "t.json").write_text(text[:-9].replace('{"cat" :', '\n{"cat" : '))
+    (tmp_path / "t.json").write_text("[\n" + ",\n".join(lines).replace('\\"', '"')[:-9])
     return tmp_path / "t.json"
 
 
@@ -132,7 +130,7 @@ def test_duckdb_gets_the_true_self_times(name, nested_trace, tmp_path):
     sums = table.filter("kind = 'node'").aggregate("op, sum(self_us)").fetchall()
     assert dict(sums) == traces.sums((op, us) for _, op, us in calls)
     assert len(table) == summary["events"] == len(calls) + summary["runs"]
-    whole = table.aggregate("sum(self_us), sum(dur_us) filter (kind = 'run')").fetchone()
+    whole = table.aggregate("sum(self_us), sum(dur_us) filter (kind = 'run')").fetchall()[0]
     assert whole[0] == pytest.approx(whole[1], abs=summary["runs"])
 
 

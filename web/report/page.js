@@ -1,8 +1,8 @@
 // The findings, the tables, and the order of the page.
 
 const PAGE_ROWS = 20;
-const SHOWN_ELSEWHERE = ["findings", "rules"];
-const OPEN_AT_FIRST = ["generation", "ops", "variants", "changes", "rewrites", "runtimes", "programs"];
+const SHOWN_ELSEWHERE = ["findings", ...(report.lines.length ? ["rules"] : [])];
+const OPEN_AT_FIRST = ["generation", "ops", "variants", "changes", "rewrites", "runtimes", "programs", "rules"];
 const searches = new Map();
 
 function dataTable(table) {
