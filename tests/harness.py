@@ -7,6 +7,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import schema
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -39,7 +41,7 @@ def run(*args, status=0, env=None, stdin=b"", **popen):
 
 
 def data(*args, **options):
-    return json.loads(run(*args, "--format", "json", **options).out)
+    return schema.check(json.loads(run(*args, "--format", "json", **options).out))
 
 
 def report(*args, **options):
