@@ -15,6 +15,7 @@ from bench import (
     latency,
     reading,
     recording,
+    scale,
 )
 from bench.common import WORK, Result, adopt_orphans
 
@@ -23,6 +24,9 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "harness": latency.harness_cost,
     "correction": latency.correction,
     "trace": reading.large_trace,
+    "nodes": scale.long_graph,
+    "heavy": scale.heavy_model,
+    "page": scale.large_page,
     "graph": reading.large_graph,
     "healthy": latency.no_false_alarm,
     "generate": generation.against_a_stopwatch,
