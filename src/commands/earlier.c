@@ -15,9 +15,9 @@ osc_status osc_is_model(const char *path, bool *out, osc_error *err)
     if (osc_is_folder(path) || osc_is_special(path) || osc_same(path, "-"))
         return OSC_OK;
     osc_str bytes;
-    OSC_TRY(osc_file_map(path, SIZE_MAX, &bytes, err));
+    OSC_TRY(osc_file_map(path, *out ? 0 : INT32_MAX, &bytes, err));
     /* Every writer of ONNX starts with ir_version, which is field 1. */
-    *out |= bytes.len > 2 && bytes.at[0] == 0x08;
+    *out |= bytes.at && bytes.len > 2 && bytes.at[0] == 0x08;
     osc_file_unmap(bytes);
     return OSC_OK;
 }

@@ -70,6 +70,11 @@ static osc_status record(job *j, int64_t runs, const char **path, osc_error *err
     osc_client_stop(&j->client);
     osc_study_forget(&j->study);
     OSC_TRY(osc_study_read(&j->study, *path, j->options, j->lab->task, err));
+    if (!j->study.trace->sessions.len || j->study.trace->sessions.at[0].cut)
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "ONNX Runtime %s could not write its whole profile; set TMPDIR to a folder "
+                        "with free space",
+                        j->client.version);
     j->study.trace->sessions.at[0].file = "The profiled pass";
     return OSC_OK;
 }

@@ -5,7 +5,7 @@
 #include "io/source.h"
 #include "json/scan.h"
 
-enum { PIECE_BYTES = 64 * 1024, MOST_BYTES = 1024 * 1024 * 1024 };
+enum { PIECE_BYTES = 64 * 1024, MOST_BYTES = 256 * 1024 * 1024 };
 
 osc_status osc_config_read(osc_arena *arena, const char *path, osc_str *out, osc_error *err)
 {
@@ -21,6 +21,11 @@ osc_status osc_config_read(osc_arena *arena, const char *path, osc_str *out, osc
     osc_source_close(source);
     OSC_TRY(status);
     size_t len = text.len;
+    if (len >= MOST_BYTES)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: is past the limit of 256 MiB for a saved report or a configuration; "
+                        "check that it is one",
+                        path);
     osc_buf_repeat(&text, '\0', OSC_JSON_PADDING);
     OSC_TRY(osc_arena_status(arena, err));
     const char *at = osc_json_skip_space(osc_buf_string(&text));
