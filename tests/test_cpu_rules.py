@@ -167,6 +167,30 @@ def test_profiler_overhead(save, tmp_path):
     assert not finding(profile(save(slow.weight_reader(True))), "profiler-overhead")
 
 
+def test_a_busy_machine_is_not_the_profilers_cost(tmp_path):
+    """Each run is pre-empted in another node, so the nodes' medians make half of a run."""
+    events, now = [], 0
+    for number in range(11):
+        start = now
+        for i in range(5):
+            length = 6000 if i == number % 5 else 1000
+            events.append(traces.node(f"n{i}", "Conv", now + 5, length))
+            now += length + 10
+        events.append(traces.model_run(start, now - start))
+        now += 50
+    assert not finding(report(traces.write(tmp_path / "t.json", events)), "profiler-overhead")
+
+
+@pytest.mark.parametrize(
+    ("make", "rule"), [(slow.layout_churn, "layout-churn"), (slow.attention, "unfused-attention")]
+)
+def test_advice_names_the_model(make, rule, tmp_path):
+    path = tmp_path / "my model.onnx"
+    onnx.save(make(False), path)
+    command = finding(profile(path, runs=10), rule)["fix"].splitlines()[-1]
+    assert shlex.split(command)[:3] == ["ortscope", "compare", str(path)]
+
+
 @pytest.mark.parametrize(("sizes", "fires"), [(range(64, 100), True), ([64, 128] * 18, False)])
 def test_changing_shapes(sizes, fires, tmp_path):
     def drive(session):

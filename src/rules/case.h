@@ -68,6 +68,9 @@ void osc_name_once(osc_case *c, osc_texts *words, const char *word);
 const char *osc_say_quoted(osc_case *c, const char *raw);
 const char *osc_say_model(osc_case *c);
 
+/* The model's path as a word of a shell command. */
+const char *osc_say_operand(osc_case *c);
+
 /* The command that rewrites the model. `allowed` is a rewrite that needs --allow, or NULL. */
 const char *osc_say_optimize(osc_case *c, const char *allowed);
 

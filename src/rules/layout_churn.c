@@ -49,10 +49,13 @@ static void check(osc_case *c)
             osc_show_many(churn.steps.len, "node").text,
             causes.len ? osc_say(c, ", for %s between the convolutions", osc_say_list(c, &causes))
                        : ""),
-        .fix = "Replace the operators between the convolutions with ones that keep the layout. "
-               "Turning ONNX Runtime's own layout off usually loses more than it saves, so measure "
-               "that first:\n"
-               "ortscope profile MODEL --opt-level extended",
+        .fix = osc_say(
+            c,
+            "Replace the operators between the convolutions with ones that keep the layout. "
+            "Turning ONNX Runtime's own layout off usually loses more than it saves, so measure "
+            "that first:\n"
+            "ortscope compare %s --vary opt-level=all,extended",
+            osc_say_operand(c)),
     };
     osc_raise(c, &draft);
 }

@@ -11,7 +11,12 @@ static void check(osc_case *c)
     double profiled_ns = tally->run_ns.median, nodes = tally->total.calls / (double)tally->runs;
     /* In a live run both must agree, or a noisy neighbour would be called the profiler. */
     double in_trace_ns = tally->outside_ns / (double)tally->runs + tally->floor_ns * nodes;
-    if (profiled_ns < LEAST_FACTOR * c->steps->run_ns ||
+    /* On a busy machine the nodes' medians add up to less than the median run, which is not the
+     * profiler's doing either. */
+    double bare_ns =
+        c->live ? c->steps->run_ns
+                : fmax(c->steps->run_ns, profiled_ns - (tally->floor_ns + tally->gap_ns) * nodes);
+    if (profiled_ns < LEAST_FACTOR * bare_ns ||
         (c->live && in_trace_ns < profiled_ns / 10 && nodes * 3 * OSC_US < profiled_ns / 10))
         return;
     osc_draft draft = {
@@ -20,16 +25,18 @@ static void check(osc_case *c)
                        ? osc_say(c,
                                  "Profiling %s nodes takes a run from %s to %s. The recorded times "
                                  "overstate small nodes; the latency and the estimates do not.",
-                                 osc_show_count(nodes).text, osc_show_time(c->steps->run_ns).text,
+                                 osc_show_count(nodes).text, osc_show_time(bare_ns).text,
                                  osc_show_time(profiled_ns).text)
                        : osc_say(c,
                                  "Profiling %s nodes is a large part of these runs: without it, %s "
                                  "would be roughly %s. Small nodes are overstated most.",
                                  osc_show_count(nodes).text, osc_show_time(profiled_ns).text,
-                                 osc_show_time(c->steps->run_ns).text),
-        .fix = c->live ? "Take latency only from runs with profiling "
-                         "off:\noptions.enable_profiling = False"
-                       : "Take latency from runs with profiling off:\nortscope profile MODEL",
+                                 osc_show_time(bare_ns).text),
+        .fix = c->live
+                   ? "Take latency only from runs with profiling "
+                     "off:\noptions.enable_profiling = False"
+                   : osc_say(c, "Take latency from runs with profiling off:\nortscope profile %s",
+                             osc_say_operand(c)),
     };
     osc_raise(c, &draft);
 }

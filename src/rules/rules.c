@@ -126,12 +126,15 @@ const char *osc_say_model(osc_case *c)
     return osc_say_quoted(c, c->facts->source ? c->facts->source->path : "model.onnx");
 }
 
+const char *osc_say_operand(osc_case *c)
+{
+    return osc_shell_word(c->arena, c->facts->source ? c->facts->source->path : "model.onnx");
+}
+
 const char *osc_say_optimize(osc_case *c, const char *allowed)
 {
-    return osc_say(
-        c, "ortscope optimize %s optimized.onnx%s%s",
-        osc_shell_word(c->arena, c->facts->source ? c->facts->source->path : "model.onnx"),
-        allowed ? " --allow " : "", allowed ? allowed : "");
+    return osc_say(c, "ortscope optimize %s optimized.onnx%s%s", osc_say_operand(c),
+                   allowed ? " --allow " : "", allowed ? allowed : "");
 }
 
 void osc_raise(osc_case *c, const osc_draft *draft)
