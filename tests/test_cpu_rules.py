@@ -167,6 +167,13 @@ def test_profiler_overhead(save, tmp_path):
     assert not finding(profile(save(slow.weight_reader(True))), "profiler-overhead")
 
 
+def test_advice_does_not_write_over_an_optimized_model(tmp_path):
+    path = tmp_path / "optimized.onnx"
+    onnx.save(slow.all_position_logits(False), path)
+    words = shlex.split(finding(profile(path, runs=10), "unused-logits")["fix"].splitlines()[-1])
+    assert words[2] == str(path) and words[3] != path.name
+
+
 def test_a_busy_machine_is_not_the_profilers_cost(tmp_path):
     """Each run is pre-empted in another node, so the nodes' medians make half of a run."""
     events, now = [], 0

@@ -88,6 +88,7 @@ def test_only_what_helps_is_kept(save):
     assert result["out"].read_bytes() == path.read_bytes() and result["result"]["speedup"] == 1
     text = run("optimize", path, result["out"], "--skip", "prelu,constant-work").out
     assert "Nothing to gain" in text and "Timed" not in text
+    assert "no rewrite that was tried matches" in text and "ortscope tune" in text
 
 
 def with_prelu(rows="rows"):

@@ -120,7 +120,7 @@ const osc_flag_entry osc_flags[] = {
     {"--time", "SECONDS", PROFILE | GENERATE, osc_parse_seconds, OPTION(schedule.time_ns),
      "measure for this long"},
     {"--time", "SECONDS", RACES, osc_parse_seconds, OPTION(schedule.time_ns),
-     "measure for at most about this long"},
+     "about this long for each race, but three processes at least"},
     {"--warmup", "N", PROFILE | RACES, osc_parse_count, OPTION(schedule.warmup),
      "runs before measuring, the first included"},
     {"--concurrency", "N", PROFILE | RACES, osc_parse_callers, OPTION(schedule.concurrency),

@@ -133,8 +133,11 @@ const char *osc_say_operand(osc_case *c)
 
 const char *osc_say_optimize(osc_case *c, const char *allowed)
 {
-    return osc_say(c, "ortscope optimize %s optimized.onnx%s%s", osc_say_operand(c),
-                   allowed ? " --allow " : "", allowed ? allowed : "");
+    bool taken =
+        c->facts->source && osc_same(osc_basename(c->facts->source->path), "optimized.onnx");
+    return osc_say(c, "ortscope optimize %s %s%s%s", osc_say_operand(c),
+                   taken ? "optimized2.onnx" : "optimized.onnx", allowed ? " --allow " : "",
+                   allowed ? allowed : "");
 }
 
 void osc_raise(osc_case *c, const osc_draft *draft)

@@ -98,9 +98,16 @@ static void add_words(osc_report *report, const osc_optimized *r)
                             gain_text(arena, &s[OSC_FIRST_TOKEN]));
     else
         osc_report_headline(report, "%s is %s than %s", r->out, gain_text(arena, s), in);
-    bool raced = r->is_timed;
-    for (size_t i = 0; i < r->attempts.len; i++)
+    bool raced = r->is_timed, matched = false;
+    for (size_t i = 0; i < r->attempts.len; i++) {
         raced |= !isnan(speedup(r->attempts.at[i].standings, main_metric(r)).value);
+        matched |= r->attempts.at[i].matches || r->attempts.at[i].declined;
+    }
+    if (!matched)
+        osc_report_line(report, "Why", "no rewrite that was tried matches anything in this graph");
+    if (!r->is_timed)
+        osc_report_line(report, "Next", "the session's options may still help: ortscope tune %s",
+                        osc_shell_word(arena, r->in));
     if (raced)
         osc_report_line(
             report, "Timed", "in ONNX Runtime %s, on %s", r->version,
