@@ -3,12 +3,15 @@
 import csv
 import io
 import json
+import os
+import select
+import subprocess
 
 import pytest
 from markdown_it import MarkdownIt
 
 import traces
-from harness import fails, report, run
+from harness import BINARY, environment, fails, report, run
 
 NASTY = [
     "=1+1",
@@ -104,3 +107,20 @@ def test_help_and_version():
     assert "--save-trace" in run("profile", "--help").out
     assert "--save-trace" not in run("help", "report").out
     assert run("--version").out.startswith("ortscope 0.")
+
+
+def test_a_terminal_is_told_where_the_report_went(tmp_path):
+    trace = traces.write(
+        tmp_path / "t.json", [traces.node("n", "Add", 1, 8), traces.model_run(0, 9)]
+    )
+    args = ["report", trace, "-o", tmp_path / "r.html"]
+    screen, terminal = os.openpty()
+    subprocess.run([BINARY, *args], stderr=terminal, env=environment(TERM="xterm"), check=True)
+    shown = b""
+    while not shown.endswith(b"r.html\r\n") and select.select([screen], [], [], 5)[0]:
+        shown += os.read(screen, 4096)
+    os.close(terminal)
+    os.close(screen)
+    assert run("report", trace).out.splitlines()[0] in shown.decode()
+    assert str(tmp_path / "r.html") in shown.decode()
+    assert not run(*args).err

@@ -86,9 +86,14 @@ static osc_status deliver(osc_invocation *call, const osc_report *report, osc_er
         fprintf(stderr, "Note: %s\n", osc_printable(&call->arena, report->notes.at[i], false));
     if (report->notes_only)
         return OSC_OK;
-    return call->options.output
-               ? osc_file_write(call->options.output, (osc_str){text.at, text.len}, err)
-               : print(&text, err);
+    if (!call->options.output)
+        return print(&text, err);
+    OSC_TRY(osc_file_write(call->options.output, (osc_str){text.at, text.len}, err));
+    if (report->headline && is_capable_terminal(STDERR_FILENO))
+        fprintf(stderr, "%s\nThe report is in %s\n",
+                osc_printable(&call->arena, report->headline, false),
+                osc_printable(&call->arena, call->options.output, false));
+    return OSC_OK;
 }
 
 static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
