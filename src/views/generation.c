@@ -48,7 +48,7 @@ void osc_view_generation(osc_report *report, const osc_screen *screen, const cha
                                       "decode_tok_s_low,decode_tok_s_high,tokens",
                                       !screen->by);
     osc_table *table = osc_report_screen(
-        report, "Batch,Prompt,New,TTFT,Prefill tok/s,Decode tok/s,A token,Repeats,Peak memory");
+        report, "Batch,Prompt,New,TTFT,Prefill tok/s,Decode tok/s,Mean token,Repeats,Peak memory");
     bool on_device = !isnan(rows[0].device_bytes);
     if (on_device)
         osc_table_column(table, "On device");

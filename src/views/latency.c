@@ -93,7 +93,9 @@ void osc_view_measured(const osc_view *view, const char *model_path, const osc_l
             "a longer --time narrows it.",
             osc_show_time(run_ns->median_low).text, osc_show_time(run_ns->median_high).text);
     if (latency->other_cores >= 0.5)
-        osc_report_note(report, "Other processes kept %.1f cores busy during the measurement.",
+        osc_report_note(report,
+                        "Other processes kept %.1f cores busy during the measurement, which can "
+                        "slow both the runs and what the machine seems able to do.",
                         latency->other_cores);
     if (latency->hit_sample_limit)
         osc_report_note(report, "Measuring stopped at the limit of %s.",

@@ -2,7 +2,8 @@
 
 const PAGE_ROWS = 20;
 const SHOWN_ELSEWHERE = ["findings", ...(report.lines.length ? ["rules"] : [])];
-const OPEN_AT_FIRST = ["generation", "ops", "variants", "changes", "rewrites", "runtimes", "programs", "rules"];
+// A generation's totals mix prefill with decode.
+const OPEN_AT_FIRST = ["generation", rowsOf("generation").length && rowsOf("phase_ops").length ? "phase_ops" : "ops", "variants", "changes", "rewrites", "runtimes", "programs", "rules"];
 const searches = new Map();
 
 function dataTable(table) {

@@ -33,7 +33,7 @@ const show = {
   time: (us) => (us ? scaled(us * 1000, ["ns", "µs", "ms", "s"]) : "0"),
   bytes: (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB"], bytes < 1000 ? String : figure),
   share: (part) => `${(100 * part).toFixed(1)}%`,
-  count: (count) => (count >= 1e7 ? scaled(count, ["", "k", "M", "G", "T"]) : count.toLocaleString("en")),
+  count: (count) => (count >= 1e6 ? scaled(count, ["", "k", "M", "G", "T"]) : count.toLocaleString("en")),
   number: (value) => (Number.isInteger(value) ? value.toLocaleString("en") : figure(value)),
   flag: (flag) => (flag ? "yes" : "no"),
   list: (items) => items.join(", "),
@@ -44,7 +44,8 @@ const TITLES = {
   ops: "Operators", op: "Operator", phase_ops: "Operators by phase", phase_modules: "Modules by phase",
   kernels: "Device kernels", changes: "Operator changes", dims: "Free dimensions", dur_us: "Time",
   self_us: "Self time", estimated_run_us: "Estimated a run", flops: "FLOPs", gflop_s: "GFLOP/s", gb_s: "GB/s",
-  delta_us: "Change", ttft_us: "First token", warmup: "Warm-up", speedup: "Speed-up",
+  variant_us: "Variant time", baseline_us: "Baseline time", delta_us: "Change",
+  ttft_us: "First token", warmup: "Warm-up", speedup: "Speed-up",
 };
 function title(key) {
   const words = TITLES[key] ?? key.replace(/_(us|bytes)$/, "").replace("tok_s", "tok/s").replace("ttft", "first token").replaceAll("_", " ");
