@@ -8,6 +8,10 @@
  * the regressions of 1.27 are 13 times and more. A trace's own plain nodes run from the cache. */
 #define SLOWER_THAN_MACHINE 9.0
 #define SLOWER_THAN_TRACE 14.0
+/* These do no more work than an Add, and took 1.6 times as long when healthy. Where one core reads
+ * memory slowly, as on a Skylake Xeon, only the Adds beside them show a loss of 5 times. */
+#define AS_CHEAP_AS_ADD "PRelu LeakyRelu Clip"
+#define SLOWER_THAN_ADD 5.0
 #define LEAST_YARDSTICK_BYTES 131072.0
 
 /* What the trace's own machine was seen to do, from operators other than the one being judged. */
@@ -54,10 +58,12 @@ static double cores_of(const osc_case *c, const osc_step *step)
                : 1;
 }
 
-static void judge(osc_case *c, const char *op)
+static void judge(osc_case *c, const char *op, bool by_machine)
 {
-    osc_rates rates = c->live ? c->live->limits.one_core : rates_seen(c, op);
-    double factor = c->live ? SLOWER_THAN_MACHINE : SLOWER_THAN_TRACE;
+    osc_rates rates = by_machine ? c->live->limits.one_core : rates_seen(c, op);
+    double factor = by_machine                       ? SLOWER_THAN_MACHINE
+                    : osc_among(op, AS_CHEAP_AS_ADD) ? SLOWER_THAN_ADD
+                                                     : SLOWER_THAN_TRACE;
     osc_suspects slow = {0};
     osc_cost work = {0};
     OSC_EACH_STEP (c->steps, step) {
@@ -80,16 +86,16 @@ static void judge(osc_case *c, const char *op)
     const char *unit = computes ? "GFLOP/s" : "GB/s";
     osc_draft draft = {
         .suspects = &slow,
-        .message =
-            osc_say(c, "%s (%s, on %s) reaches %s %s, where %s %s %s.%s", op,
-                    osc_show_many(slow.steps.len, "node").text,
-                    osc_shape_text(c->arena, osc_step_input(slowest, 0)),
-                    osc_show_number((computes ? work.flops : work.bytes) / work.self_ns).text, unit,
-                    c->live ? "one core of this machine does" : "other nodes of this trace reach",
-                    osc_show_number(computes ? rates.flops_per_ns : rates.bytes_per_ns).text, unit,
-                    c->log->slow_convolutions
-                        ? " The log says that cuDNN ran a convolution in its fallback mode."
-                        : ""),
+        .message = osc_say(
+            c, "%s (%s, on %s) reaches %s %s, where %s %s %s.%s", op,
+            osc_show_many(slow.steps.len, "node").text,
+            osc_shape_text(c->arena, osc_step_input(slowest, 0)),
+            osc_show_number((computes ? work.flops : work.bytes) / work.self_ns).text, unit,
+            by_machine ? "one core of this machine does" : "other nodes of this trace reach",
+            osc_show_number(computes ? rates.flops_per_ns : rates.bytes_per_ns).text, unit,
+            c->log->slow_convolutions
+                ? " The log says that cuDNN ran a convolution in its fallback mode."
+                : ""),
         .fix = osc_say(
             c,
             "Kernels change between releases, so measure an older and a newer one; else spell "
@@ -117,9 +123,15 @@ static void check(osc_case *c)
         if (op_ns && id != OSC_NONE)
             op_ns[id] += step->ns;
     }
-    for (uint32_t id = 0; op_ns && id < ops.keys.len; id++)
-        if (op_ns[id] > 0 && op_ns[id] >= LEAST_SHARE * c->steps->run_ns)
-            judge(c, osc_intern_text(&ops, id));
+    for (uint32_t id = 0; op_ns && id < ops.keys.len; id++) {
+        const char *op = osc_intern_text(&ops, id);
+        if (!(op_ns[id] > 0 && op_ns[id] >= LEAST_SHARE * c->steps->run_ns))
+            continue;
+        if (c->live)
+            judge(c, op, true);
+        if (!c->live || osc_among(op, AS_CHEAP_AS_ADD))
+            judge(c, op, false);
+    }
 }
 
 const osc_rule osc_rule_slow_kernel = {
@@ -128,7 +140,9 @@ const osc_rule osc_rule_slow_kernel = {
     .evidence =
         "CPU nodes of one operator take 10% of a steady run, at least 30 us a call, and 9 times as "
         "long as one core of this machine needs for their work, or two cores if they use the "
-        "thread pool. A trace is judged only against its own other nodes, at 14 times. Operators "
+        "thread pool. A trace is judged only against its own other nodes, at 14 times; for PRelu, "
+        "LeakyRelu and Clip, live or not, 5 times the plain arithmetic beside them is enough. "
+        "Operators "
         "with unknown costs, and nodes that another rule has explained, are not judged.",
     .stake = "Their time beyond what the work needs.",
     .advice = "Measure other releases, since this is how a regression looks. Otherwise change the "
