@@ -67,7 +67,7 @@ static void judge(osc_case *c, const char *op, bool by_machine)
     osc_suspects slow = {0};
     osc_cost work = {0};
     OSC_EACH_STEP (c->steps, step) {
-        double allowed_ns = least_ns(step, rates) / cores_of(c, step);
+        double allowed_ns = least_ns(step, rates) / (by_machine ? cores_of(c, step) : 1);
         if (!step->on_cpu || !osc_same(step->op, op) || osc_is_explained(c, step) ||
             step->kind == OSC_OP_VIEW || step->kind == OSC_OP_CONTROL ||
             step->ns < LEAST_CALL_NS * step->cost.calls || !(step->ns > factor * allowed_ns))
