@@ -114,7 +114,10 @@ static void add_words(osc_report *report, const osc_optimized *r)
             r->context ? osc_arena_printf(arena, "a prefill of %lld tokens and the steps after it",
                                           (long long)r->context)
                        : r->samples->at[0].label);
-    if (r->is_timed)
+    if (r->is_timed && after->agreement.max_abs_error == 0 && !after->agreement.difference)
+        osc_report_line(report, "Outputs", "equal, over %s",
+                        osc_show_many(r->samples->len, "different input").text);
+    else if (r->is_timed)
         osc_report_line(report, "Outputs",
                         "off by at most %.2g (%.2g of their largest size), over %s",
                         after->agreement.max_abs_error, after->agreement.max_relative_error,

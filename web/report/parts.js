@@ -45,10 +45,10 @@ const TITLES = {
   kernels: "Device kernels", changes: "Operator changes", dims: "Free dimensions", dur_us: "Time",
   self_us: "Self time", estimated_run_us: "Estimated a run", flops: "FLOPs", gflop_s: "GFLOP/s", gb_s: "GB/s",
   variant_us: "Variant time", baseline_us: "Baseline time", delta_us: "Change",
-  ttft_us: "First token", warmup: "Warm-up", speedup: "Speed-up",
+  ttft_us: "First token", warmup: "Warm-up",
 };
 function title(key) {
-  const words = TITLES[key] ?? key.replace(/_(us|bytes)$/, "").replace("tok_s", "tok/s").replace("ttft", "first token").replaceAll("_", " ");
+  const words = TITLES[key] ?? key.replace(/_(us|bytes)$/, "").replace("tok_s", "tok/s").replace("ttft", "first token").replace("speedup", "speed-up").replaceAll("_", " ");
   return words[0].toUpperCase() + words.slice(1);
 }
 
