@@ -155,7 +155,8 @@ static void add_findings(const osc_bisecting *b, osc_report *report)
                 osc_arena_printf(arena, "Use it in your program:\n%s",
                                  osc_setup_as_python(arena, b->workaround))});
     else
-        osc_report_line(report, "Workaround", "none was found, other than to use %s",
+        osc_report_line(report, "Workaround",
+                        "none was found among the settings; use %s, or try `ortscope optimize`",
                         b->good->name);
     if (b->minimal_path)
         osc_report_line(report, "Minimal model", "%s %s the slowdown: it takes %s the time",

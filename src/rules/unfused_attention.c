@@ -59,7 +59,8 @@ static void check(osc_case *c)
                            osc_show_many(saved.steps.len, "smaller node").text),
         .fix = decodes ? osc_say(c, OSC_FIX_GROUPED_ATTENTION, osc_say_optimize(c, NULL))
                        : osc_say(c,
-                                 "Fuse it with ONNX Runtime's optimizer, and measure the result:\n"
+                                 "Fuse it with ONNX Runtime's optimizer, which needs torch, and "
+                                 "measure the result:\n"
                                  "python -m onnxruntime.transformers.optimizer --input %s --output "
                                  "fused.onnx\n"
                                  "ortscope compare %s fused.onnx",
