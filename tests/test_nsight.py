@@ -161,6 +161,14 @@ def test_long_files_and_repeated_tables(tmp_path, form):
     fails("report", db, env={"ORTSCOPE_MAX_EVENTS": 100}, saying=["limit of 100"])
 
 
+@pytest.mark.parametrize("mark", [" ", "\u00a0", "\u202f", "\u2019", "'"])
+def test_digits_may_be_grouped_as_any_locale_does(mark):
+    text = "Total Time (us);Instances;Name\n1_234_567,5;1_200;a\n2_000.25;3;b\n12_34;1;c\n"
+    result = report("-", stdin=text.replace("_", mark).encode())
+    assert_holds(result, {"a": (1200, 1_234_567_500), "b": (3, 2_000_250)})
+    assert "1 row" in result["notes"][0]
+
+
 def test_absurd_counts_and_bad_rows():
     text = (
         b'Total Time (ms),Instances,Name\n1.5,4000000000000,a\n-1,1,b\n1,0,c\n2,"1,200",d\n1,1,"e'

@@ -92,6 +92,21 @@ static bool groups_digits(osc_str text, char mark)
     return marks && digits == 3;
 }
 
+/* Writes as a plain space what French and Swiss spreadsheets put between groups of digits. */
+static osc_str with_plain_spaces(osc_str text, char *to)
+{
+    static const char *const marks[] = {"\xc2\xa0", "\xe2\x80\xaf", "\xe2\x80\x99", "'"};
+    size_t len = 0;
+    for (size_t step; text.len; text = (osc_str){text.at + step, text.len - step}) {
+        step = 0;
+        for (size_t i = 0; i < OSC_COUNT_OF(marks) && !osc_is_digit(*text.at); i++)
+            step = osc_str_starts(text, osc_str_of(marks[i])) ? strlen(marks[i]) : step;
+        to[len++] = (char)(step ? ' ' : *text.at);
+        step += !step;
+    }
+    return trimmed((osc_str){to, len});
+}
+
 /* A spreadsheet may group digits, and with semicolons between cells it writes decimal commas.
  * Counts and nanoseconds are whole, so there 1,234 has one meaning. */
 static bool read_number(const osc_nsight_stats *s, int field, int64_t *out)
@@ -101,7 +116,10 @@ static bool read_number(const osc_nsight_stats *s, int field, int64_t *out)
     osc_str text = trimmed(s->cells.at[s->layout.at[field] - 1]);
     int scale = s->layout.scales[field];
     bool european = s->layout.separator == ';';
-    char group = 0, digits[48];
+    char group = 0, spaced[48], digits[sizeof spaced];
+    if (text.len >= sizeof spaced)
+        return false;
+    text = with_plain_spaces(text, spaced);
     if ((!scale || s->layout.separator == ',') && groups_digits(text, ','))
         group = ',';
     else if (european && (!scale || memchr(text.at, ',', text.len)) && groups_digits(text, '.'))
@@ -109,10 +127,10 @@ static bool read_number(const osc_nsight_stats *s, int field, int64_t *out)
     else if (groups_digits(text, ' '))
         group = ' ';
     size_t len = 0;
-    for (size_t i = 0; i < text.len && len < sizeof digits; i++)
+    for (size_t i = 0; i < text.len; i++)
         if (!group || text.at[i] != group)
             digits[len++] = (char)(text.at[i] == ',' ? '.' : text.at[i]);
-    return len && len < sizeof digits && osc_json_any_number((osc_str){digits, len}, scale, out);
+    return len && osc_json_any_number((osc_str){digits, len}, scale, out);
 }
 
 static osc_status add_row(osc_nsight_stats *s, osc_error *err)
