@@ -119,6 +119,25 @@ def test_saved_reports_compare_as_their_traces_do(tmp_path):
     fails("compare", tmp_path / "c.json", files[0], saying=["holds no latency"])
 
 
+def test_a_saved_report_in_place_of_a_trace_is_named(tmp_path):
+    saved, path = report(write(tmp_path / "a", BASE)), tmp_path / "a.json"
+    for members in (saved, dict(reversed(saved.items()))):
+        path.write_text(json.dumps(members))
+        for command in (["report"], ["export", "--to", "csv"]):
+            fails(*command, path, saying=["report that ortscope saved", "compare", "--save-trace"])
+    path.write_text(json.dumps(saved | {"schema": "1"}))
+    fails("compare", path, path, saying=['"schema" is not a number'])
+    path.write_text(json.dumps({"command": "another tool's"}))
+    fails("compare", path, path, saying=["holds no ONNX Runtime events"])
+
+
+def test_text_before_the_json_is_named(tmp_path):
+    trace, path = write(tmp_path / "a", BASE), tmp_path / "a.json"
+    for content in (report(trace), json.loads(trace.read_text())):
+        path.write_text(f"// Monday\n{json.dumps(content, indent=1)}")
+        fails("compare", path, trace, saying=["text before its JSON"])
+
+
 def test_a_gate_with_no_interval_goes_by_the_ratio(versus):
     slow = [(*n[:2], n[2] * 2) for n in BASE]
     b, _, notes = versus(BASE, slow, "--fail-above", "5%", status=1, runs=1, gap=9)

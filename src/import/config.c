@@ -28,10 +28,12 @@ osc_status osc_config_read(osc_arena *arena, const char *path, osc_str *out, osc
                         path);
     osc_buf_repeat(&text, '\0', OSC_JSON_PADDING);
     OSC_TRY(osc_arena_status(arena, err));
-    const char *at = osc_json_skip_space(osc_buf_string(&text));
+    const char *start = osc_json_skip_space(osc_buf_string(&text)), *at = start;
     if (*at == '{' && osc_json_value(&at, 0, out) == OSC_JSON_OK)
         return OSC_OK;
     const char *mistake = osc_sniff_mistake((osc_str){text.at, len});
+    if (!mistake && *start && *start != '{')
+        mistake = "does not start with `{`; it must be one JSON object, with no comment before it";
     return OSC_FAIL(err, OSC_BAD_INPUT, "%s: %s", path,
                     mistake ? mistake : "is not a whole JSON object; copy it again");
 }

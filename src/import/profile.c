@@ -7,6 +7,7 @@
 #include "import/log.h"
 #include "import/marks.h"
 #include "import/nsight.h"
+#include "import/saved.h"
 #include "io/file.h"
 #include "io/sniff.h"
 #include "io/source.h"
@@ -30,7 +31,8 @@ typedef struct {
     osc_log_reader log;
     size_t earlier_records;
     int wrapper_depth; /* the depth inside the open wrapper, or 0 */
-    bool saw_array, leaving_wrapper, lost, cut, mentions_nsight;
+    bool saw_array, leaving_wrapper, lost, cut;
+    const char *mistake; /* what the file seems to be, should it hold no events */
     size_t damaged;
     uint64_t first_damage_offset;
 } framer;
@@ -243,6 +245,23 @@ static osc_status check_start(const framer *f, osc_error *err)
     return OSC_OK;
 }
 
+static const char *likely_mistake(const framer *f)
+{
+    char head[4096] = {0};
+    memcpy(head, f->at, OSC_MIN(sizeof head - 1, (size_t)(f->text.end - f->at)));
+    bool is_report = osc_saved_resembles(head) && osc_mentions(head, "\"schema\" _us\"");
+    if (!starts_as_json(f) && (is_report || (strstr(head, "\"ph\"") && strstr(head, "\"dur\""))))
+        return "has other text before its JSON; remove all that stands before the first bracket";
+    if (is_report)
+        return "is a report that ortscope saved, and holds no events; pass the file to `ortscope "
+               "compare`, or pass here the trace that `ortscope profile --save-trace FILE` keeps";
+    if (strstr(f->at, "Total Time (") || strstr(f->at, "Duration (") || strstr(f->at, "CorrId") ||
+        strstr(f->at, "Total (MB)") || strstr(f->at, ".sqlite]"))
+        return "looks like `nsys stats` output, but has no CSV or JSON table of GPU times; run "
+               "`" OSC_NSIGHT_STATS_COMMAND "`";
+    return NULL;
+}
+
 static osc_status conclude(framer *f, osc_error *err)
 {
     osc_trace *trace = f->events.trace;
@@ -250,11 +269,8 @@ static osc_status conclude(framer *f, osc_error *err)
     bool found = f->events.recognised || f->events.marks;
     if (!found && f->log.lines_of_ort)
         return OSC_OK;
-    if (!found && f->mentions_nsight)
-        return OSC_FAIL(err, OSC_BAD_INPUT,
-                        "%s: looks like `nsys stats` output, but has no CSV or JSON table of GPU "
-                        "times; run `" OSC_NSIGHT_STATS_COMMAND "`",
-                        file);
+    if (!found && f->mistake)
+        return OSC_FAIL(err, OSC_BAD_INPUT, "%s: %s", file, f->mistake);
     if (!found && (!f->saw_array || f->events.foreign || f->damaged))
         return OSC_FAIL(
             err, OSC_BAD_INPUT,
@@ -336,9 +352,7 @@ static osc_status read_source(framer *f, osc_error *err)
         return read_database(f, err);
     if (osc_nsight_is_stats(head))
         return read_stats(f, err);
-    f->mentions_nsight = strstr(f->at, "Total Time (") || strstr(f->at, "Duration (") ||
-                         strstr(f->at, "CorrId") || strstr(f->at, "Total (MB)") ||
-                         strstr(f->at, ".sqlite]");
+    f->mistake = likely_mistake(f);
     OSC_TRY(starts_as_json(f) ? read_text(f, err) : read_lines(f, err));
     return conclude(f, err);
 }

@@ -8,6 +8,13 @@
 #include "stats/summary.h"
 #include "json/scan.h"
 
+bool osc_saved_resembles(const char *head)
+{
+    return !strstr(head, "\"dur\"") && !strstr(head, "\"traceEvents\"") &&
+           !strstr(head, "\"ph\"") &&
+           osc_mentions(head, "\"command\" \"self_us\" \"outside_us\" \"at_stake_us\"");
+}
+
 /* A trace in a wrapper is an object too, and may be too large to read whole. */
 static osc_status may_be_report(const char *path, bool *out, osc_error *err)
 {
@@ -18,9 +25,7 @@ static osc_status may_be_report(const char *path, bool *out, osc_error *err)
     for (size_t len = 0, got = 1; got && len + 1 < sizeof head && status == OSC_OK; len += got)
         status = osc_source_read(source, head + len, sizeof head - 1 - len, &got, err);
     osc_source_close(source);
-    *out = *osc_json_skip_space(head) == '{' && !strstr(head, "\"dur\"") &&
-           !strstr(head, "\"traceEvents\"") && !strstr(head, "\"ph\"") &&
-           osc_mentions(head, "\"command\" \"self_us\" \"outside_us\" \"at_stake_us\"");
+    *out = *osc_json_skip_space(head) == '{' && osc_saved_resembles(head);
     return status;
 }
 
@@ -144,6 +149,10 @@ osc_status osc_import_saved(osc_arena *arena, const char *path, osc_ledger *out,
     OSC_TRY(osc_config_read(arena, path, &report, err));
     double schema = osc_member_number(report, "schema", 0);
     const char *command = text_of(arena, report, "command");
+    if (isnan(schema) && osc_member(report, "schema").at)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: its \"schema\" is not a number; pass the report as ortscope saved it",
+                        path);
     if (!(*is_report = schema >= 0))
         return OSC_OK;
     if (schema > OSC_SCHEMA)
