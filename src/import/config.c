@@ -1,6 +1,7 @@
 /* Walks down from the top for each look-up: these files are a few kilobytes. */
 #include "import/config.h"
 
+#include "import/members.h"
 #include "io/sniff.h"
 #include "io/source.h"
 #include "json/scan.h"
@@ -38,54 +39,30 @@ osc_status osc_config_read(osc_arena *arena, const char *path, osc_str *out, osc
                     mistake ? mistake : "is not a whole JSON object; copy it again");
 }
 
-static bool member(osc_str object, osc_str key, osc_str *out)
-{
-    if (!object.len || *object.at != '{')
-        return false;
-    for (const char *at = object.at; *at == '{' || *at == ',';) {
-        osc_str name;
-        at = osc_json_skip_space(at + 1);
-        if (*at != '"' || osc_json_value(&at, 0, &name) != OSC_JSON_OK ||
-            *(at = osc_json_skip_space(at)) != ':')
-            return false;
-        at = osc_json_skip_space(at + 1);
-        if (osc_json_value(&at, 0, out) != OSC_JSON_OK)
-            return false;
-        if (osc_str_equal(name, key))
-            return true;
-        at = osc_json_skip_space(at);
-    }
-    return false;
-}
-
 /* Follows the path at `*paths`, and moves on to the next. */
-static bool follow(osc_str value, const char **paths, osc_str *out)
+static osc_str follow(osc_str value, const char **paths)
 {
-    bool found = true;
     do {
         osc_str key = {*paths, strcspn(*paths, ". ")};
-        found = found && member(value, key, &value);
+        value = osc_member_named(value, key);
         *paths += key.len;
     } while (**paths && *(*paths)++ == '.');
-    *out = value;
-    return found;
+    return value;
 }
 
 int64_t osc_config_number(osc_str config, const char *paths)
 {
-    osc_str value;
-    for (int64_t number; *paths;)
-        if (follow(config, &paths, &value) && osc_json_number(value, 0, &number) && number > 0)
+    for (int64_t number; *paths;) {
+        osc_str value = follow(config, &paths);
+        if (osc_str_starts(value, OSC_STR("\"")))
+            value = (osc_str){value.at + 1, value.len - 2};
+        if (osc_json_number(value, 0, &number) && number > 0)
             return number;
+    }
     return -1;
 }
 
 const char *osc_config_text(osc_arena *arena, osc_str config, const char *path)
 {
-    osc_str value;
-    osc_buf text = {.arena = arena};
-    if (!follow(config, &path, &value))
-        return NULL;
-    osc_json_unescape(&text, value);
-    return osc_buf_string(&text);
+    return osc_value_text(arena, follow(config, &path));
 }

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-osc_str osc_member(osc_str object, const char *key)
+osc_str osc_member_named(osc_str object, osc_str key)
 {
     if (!osc_str_starts(object, OSC_STR("{")))
         return (osc_str){0};
@@ -18,7 +18,7 @@ osc_str osc_member(osc_str object, const char *key)
         if (osc_json_value(&at, 0, &value) != OSC_JSON_OK)
             break;
         value = osc_str_span(start, at);
-        if (osc_str_equal(name, osc_str_of(key)) && !osc_str_equal(value, OSC_STR("null")))
+        if (osc_str_equal(name, key) && !osc_str_equal(value, OSC_STR("null")))
             return value;
         at = osc_json_skip_space(at);
     }

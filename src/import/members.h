@@ -6,7 +6,12 @@
 
 /* The value as it is written, a string with its quotes. `at` is NULL if there is none.
  * `object` must lie in text that is padded for the scanner. */
-osc_str osc_member(osc_str object, const char *key);
+osc_str osc_member_named(osc_str object, osc_str key);
+
+static inline osc_str osc_member(osc_str object, const char *key)
+{
+    return osc_member_named(object, osc_str_of(key));
+}
 
 /* Takes the next item, as it is written, off the front of a list. */
 bool osc_next_item(osc_str *list, osc_str *item);
