@@ -2,6 +2,8 @@
 #ifndef OSC_BASE_ERROR_H
 #define OSC_BASE_ERROR_H
 
+#include <stdbool.h>
+
 #define OSC_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 typedef enum {
@@ -13,6 +15,12 @@ typedef enum {
     OSC_NO_MEMORY,
     OSC_CANCELLED,
 } osc_status;
+
+/* Whether a failure ends the command even where the step that failed was optional. */
+static inline bool osc_is_fatal(osc_status status)
+{
+    return status == OSC_CANCELLED || status == OSC_NO_MEMORY;
+}
 
 /* A message says where, what, and what to do next. It may quote any bytes of a file. */
 typedef struct {

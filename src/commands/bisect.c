@@ -139,7 +139,7 @@ static osc_status attribute(osc_bisecting *b, osc_error *err)
 /* The builds are known by now, and a later stage that fails must not lose that. */
 static osc_status tolerate(osc_bisecting *b, osc_status status, const char *loss, osc_error *err)
 {
-    if (status == OSC_OK || status == OSC_CANCELLED || status == OSC_NO_MEMORY)
+    if (status == OSC_OK || osc_is_fatal(status))
         return status;
     OSC_PUSH(&b->lab->arena, b->notes,
              osc_arena_printf(&b->lab->arena, "%s: %s", loss, err->message));

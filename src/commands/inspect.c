@@ -21,10 +21,9 @@ static osc_setup with_config(osc_arena *arena, osc_setup setup, const char *cons
     return setup;
 }
 
-/* Only the user's wish to stop, or a lack of memory, ends the command. */
 static osc_status tolerate(osc_status status)
 {
-    return status == OSC_CANCELLED || status == OSC_NO_MEMORY ? status : OSC_OK;
+    return osc_is_fatal(status) ? status : OSC_OK;
 }
 
 static osc_status save_graph(const osc_specimen *model, const osc_setup *setup, osc_study *study,

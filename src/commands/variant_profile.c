@@ -83,18 +83,13 @@ static osc_status record(osc_lab *lab, osc_variants list, const char **paths, os
     return osc_race_profiled(lab, entrants, (int64_t)fmax(runs, LEAST_RUNS), paths, err);
 }
 
-static bool is_fatal(osc_status status)
-{
-    return status == OSC_CANCELLED || status == OSC_NO_MEMORY;
-}
-
 osc_status osc_variants_profile(osc_lab *lab, osc_variants list, osc_texts *notes, osc_error *err)
 {
     const char **paths = OSC_NEW(&lab->arena, const char *, list.len);
     osc_status status = paths ? OSC_OK : OSC_FAIL_MEMORY(err);
     if (paths && !list.at[0]->generating)
         status = record(lab, list, paths, err);
-    for (size_t i = 0; paths && i < list.len && !is_fatal(status); i++) {
+    for (size_t i = 0; paths && i < list.len && !osc_is_fatal(status); i++) {
         osc_variant *v = list.at[i];
         if (v->result.entrant.failure)
             continue;
@@ -111,5 +106,5 @@ osc_status osc_variants_profile(osc_lab *lab, osc_variants list, osc_texts *note
                                       v->result.entrant.label));
         OSC_TRY(osc_arena_status(&v->arena, err));
     }
-    return is_fatal(status) ? status : OSC_OK;
+    return osc_is_fatal(status) ? status : OSC_OK;
 }

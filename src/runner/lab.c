@@ -1,6 +1,7 @@
 /* The temporary folder of a command. */
 #include "runner/lab.h"
 
+#include "host/process.h"
 #include "io/file.h"
 
 osc_status osc_lab_path(osc_lab *lab, const char *suffix, const char **out, osc_error *err)
@@ -25,6 +26,21 @@ osc_status osc_lab_private_file(osc_lab *lab, const char *name, const char **out
                     "%s is missing; install ortscope with `make install` or pip, not by copying "
                     "the program alone",
                     path);
+}
+
+const char *osc_lab_ask(osc_lab *lab, const char *const *argv, int64_t timeout_ns)
+{
+    osc_process_spec spec = {.argv = argv};
+    osc_error ignored;
+    osc_str output;
+    if (!osc_program_exists(argv[0]) ||
+        osc_lab_path(lab, ".log", &spec.output_path, &ignored) != OSC_OK ||
+        !osc_process_run(&spec, timeout_ns, lab->task) ||
+        osc_file_map(spec.output_path, SIZE_MAX, &output, &ignored) != OSC_OK)
+        return NULL;
+    const char *text = osc_str_copy(&lab->arena, output);
+    osc_file_unmap(output);
+    return text;
 }
 
 const char *osc_lab_last_words(osc_lab *lab, const char *log_path)

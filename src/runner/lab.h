@@ -21,6 +21,9 @@ osc_status osc_lab_path(osc_lab *lab, const char *suffix, const char **out, osc_
 /* A file that is installed with the program, such as a library of ours. */
 osc_status osc_lab_private_file(osc_lab *lab, const char *name, const char **out, osc_error *err);
 
+/* What a tool prints, or NULL if it is missing, fails or runs out of time. */
+const char *osc_lab_ask(osc_lab *lab, const char *const *argv, int64_t timeout_ns);
+
 /* The last lines of a tool's output as one line, for a message. Empty if there are none. */
 const char *osc_lab_last_words(osc_lab *lab, const char *log_path);
 

@@ -43,7 +43,7 @@ static void retire(lane *l)
 
 static osc_status bear(race *r, lane *l, osc_status status, osc_error *err)
 {
-    if (status == OSC_OK || status == OSC_CANCELLED || status == OSC_NO_MEMORY)
+    if (status == OSC_OK || osc_is_fatal(status))
         return status;
     l->entrant->failure = osc_str_copy(&r->lab->arena, osc_str_of(err->message));
     retire(l);

@@ -2,7 +2,6 @@
 #include "runner/releases.h"
 
 #include "base/units.h"
-#include "host/process.h"
 #include "io/file.h"
 
 #define LIST_TIMEOUT_NS (30 * OSC_SECOND)
@@ -23,16 +22,10 @@ static void insert(osc_arena *arena, osc_texts *list, const char *release)
 static bool ask(osc_lab *lab, const char *const *argv, const char *opening, const char *closing,
                 const char *oldest, osc_texts *out)
 {
-    osc_process_spec spec = {.argv = argv};
-    osc_error ignored;
-    osc_str output;
-    if (!osc_program_exists(argv[0]) ||
-        osc_lab_path(lab, ".log", &spec.output_path, &ignored) != OSC_OK ||
-        !osc_process_run(&spec, LIST_TIMEOUT_NS, lab->task) ||
-        osc_file_map(spec.output_path, SIZE_MAX, &output, &ignored) != OSC_OK)
+    const char *output = osc_lab_ask(lab, argv, LIST_TIMEOUT_NS);
+    if (!output)
         return false;
-    const char *at = strstr(osc_str_copy(&lab->arena, output), opening);
-    osc_file_unmap(output);
+    const char *at = strstr(output, opening);
     for (const char *end = at ? at + strcspn(at, closing) : NULL; at && at < end;) {
         osc_str word = {at, strcspn(at, " ,\"[]\r\n")};
         const char *release = osc_str_copy(&lab->arena, word);

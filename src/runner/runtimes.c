@@ -3,7 +3,6 @@
 
 #include "base/sort.h"
 #include "base/units.h"
-#include "host/process.h"
 #include "io/file.h"
 #include "measure/provider.h"
 
@@ -75,17 +74,8 @@ const char *osc_python_package(osc_lab *lab, const char *name)
                                  "import importlib.util as u; "
                                  "print(u.find_spec(sys.argv[1]).submodule_search_locations[0])";
     const char *argv[] = {"python3", "-B", "-W", "ignore", "-c", script, name, NULL};
-    osc_process_spec spec = {.argv = argv};
-    osc_error ignored;
-    osc_str output;
-    if (!osc_program_exists(argv[0]) ||
-        osc_lab_path(lab, ".log", &spec.output_path, &ignored) != OSC_OK ||
-        !osc_process_run(&spec, 20 * OSC_SECOND, lab->task) ||
-        osc_file_map(spec.output_path, SIZE_MAX, &output, &ignored) != OSC_OK || !output.len)
-        return NULL;
-    const char *folder = osc_str_copy(&lab->arena, (osc_str){output.at, output.len - 1});
-    osc_file_unmap(output);
-    return folder;
+    const char *line = osc_lab_ask(lab, argv, 20 * OSC_SECOND);
+    return line && *line ? osc_str_copy(&lab->arena, (osc_str){line, strlen(line) - 1}) : NULL;
 }
 
 static void add_system(osc_lab *lab, osc_runtimes *out)

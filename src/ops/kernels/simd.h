@@ -55,11 +55,6 @@ INLINE vi v_to_int(vf x)
     return __builtin_convertvector(x, vi);
 }
 
-INLINE vf v_to_float(vi x)
-{
-    return __builtin_convertvector(x, vf);
-}
-
 /* What each instruction set spells in its own way. The bound of AT_LEAST and AT_MOST is a number,
  * and a NaN in x stays. */
 #if defined(OSC_SIMD_AVX512)
