@@ -4,9 +4,6 @@
 
 #include "onnx/write.h"
 
-/* Before this version, every weight had to be an input too. */
-enum { LEAST_IR = 4 };
-
 static uint32_t outermost(const osc_model *model, uint32_t node)
 {
     while (model->nodes.at[node].graph != OSC_MAIN_GRAPH)
@@ -119,7 +116,8 @@ osc_status osc_cut_write(osc_arena *arena, const osc_cut *cut, const osc_feeds *
                                 source->values.at[cut->writes.at[i]].name,
                                 feed ? &feed->shape : NULL, true);
     }
-    osc_pb_put_int(&model, OSC_ONNX_MODEL_IR, OSC_MAX(source->ir_version, LEAST_IR));
+    osc_pb_put_int(&model, OSC_ONNX_MODEL_IR,
+                   OSC_MAX(source->ir_version, OSC_FIRST_IR_WITH_OVERRIDES));
     osc_pb_put_text(&model, OSC_ONNX_MODEL_PRODUCER, "ortscope");
     osc_pb_put_message(&model, OSC_ONNX_MODEL_GRAPH, &graph);
     osc_pb message = {.rest = source->file};

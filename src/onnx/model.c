@@ -5,16 +5,11 @@
 #include "base/units.h"
 #include "io/file.h"
 #include "io/sniff.h"
+#include "onnx/proto.h"
 #include "onnx/tensor.h"
 #include "wire/protobuf.h"
 
 #include <stdlib.h>
-
-enum { MODEL_IR = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
-enum { GRAPH_NODE = 1, GRAPH_WEIGHT = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_INFO = 13 };
-enum { GRAPH_SPARSE_WEIGHT = 15 };
-enum { NODE_INPUT = 1, NODE_OUTPUT, NODE_NAME, NODE_OP, NODE_ATTRIBUTE, NODE_DOMAIN = 7 };
-enum { ATTR_NAME = 1, ATTR_FLOAT, ATTR_INT, ATTR_TEXT, ATTR_TENSOR, ATTR_GRAPH, ATTR_INTS = 8 };
 
 typedef struct {
     osc_model *model;
@@ -156,19 +151,19 @@ static osc_status define_node(reader *r, uint32_t graph, osc_str bytes)
     osc_model *model = r->model;
     osc_arena *arena = &model->arena;
     osc_node node = {
-        .name = osc_str_copy(arena, osc_pb_member(bytes, NODE_NAME)),
-        .op = osc_str_copy(arena, osc_pb_member(bytes, NODE_OP)),
-        .domain = osc_str_copy(arena, osc_pb_member(bytes, NODE_DOMAIN)),
+        .name = osc_str_copy(arena, osc_pb_member(bytes, OSC_ONNX_NODE_NAME)),
+        .op = osc_str_copy(arena, osc_pb_member(bytes, OSC_ONNX_NODE_OP)),
+        .domain = osc_str_copy(arena, osc_pb_member(bytes, OSC_ONNX_NODE_DOMAIN)),
         .graph = graph,
-        .inputs = OSC_NEW(arena, uint32_t, count_members(bytes, NODE_INPUT)),
-        .outputs = OSC_NEW(arena, uint32_t, count_members(bytes, NODE_OUTPUT)),
-        .attributes = OSC_NEW(arena, osc_attribute, count_members(bytes, NODE_ATTRIBUTE)),
+        .inputs = OSC_NEW(arena, uint32_t, count_members(bytes, OSC_ONNX_NODE_INPUT)),
+        .outputs = OSC_NEW(arena, uint32_t, count_members(bytes, OSC_ONNX_NODE_OUTPUT)),
+        .attributes = OSC_NEW(arena, osc_attribute, count_members(bytes, OSC_ONNX_NODE_ATTRIBUTE)),
         .bytes = bytes,
     };
     OSC_TRY(osc_arena_status(arena, r->err));
     osc_pb message = {.rest = bytes};
     for (osc_pb_field field; osc_pb_next(&message, &field);) {
-        if (field.number != NODE_OUTPUT)
+        if (field.number != OSC_ONNX_NODE_OUTPUT)
             continue;
         uint32_t *id = &node.outputs[node.output_count++];
         *id = OSC_NONE;
@@ -197,20 +192,20 @@ static osc_status read_attribute(reader *r, osc_str bytes, uint32_t node, int de
     osc_pb message = {.rest = bytes};
     for (osc_pb_field field; osc_pb_next(&message, &field);) {
         osc_str unused;
-        if (field.number == ATTR_NAME) {
+        if (field.number == OSC_ONNX_ATTR_NAME) {
             out->name = osc_str_copy(arena, field.bytes);
-        } else if (field.number == ATTR_FLOAT) {
+        } else if (field.number == OSC_ONNX_ATTR_FLOAT) {
             out->number = osc_element_get(OSC_FLOAT32, &field.value, 0);
-        } else if (field.number == ATTR_INT) {
+        } else if (field.number == OSC_ONNX_ATTR_INT) {
             out->number = (double)(int64_t)field.value;
-        } else if (field.number == ATTR_TEXT) {
+        } else if (field.number == OSC_ONNX_ATTR_TEXT) {
             out->text = field.bytes;
-        } else if (field.number == ATTR_TENSOR) {
+        } else if (field.number == OSC_ONNX_ATTR_TENSOR) {
             OSC_TRY(add_weight(r, field.bytes, &unused, &out->weight));
-        } else if (field.number == ATTR_GRAPH) {
+        } else if (field.number == OSC_ONNX_ATTR_GRAPH) {
             out->graph = (uint32_t)r->model->graphs.len;
             OSC_TRY(read_graph(r, field.bytes, node, depth + 1));
-        } else if (field.number == ATTR_INTS) {
+        } else if (field.number == OSC_ONNX_ATTR_INTS) {
             for (uint64_t value; osc_pb_take_varint(&field.bytes, &value);)
                 OSC_PUSH(arena, out->ints, (int64_t)value);
         }
@@ -252,12 +247,12 @@ static osc_status resolve_node(reader *r, uint32_t id, int depth)
     osc_node node = r->model->nodes.at[id];
     osc_pb message = {.rest = node.bytes};
     for (osc_pb_field field; osc_pb_next(&message, &field);) {
-        if (field.number == NODE_INPUT) {
+        if (field.number == OSC_ONNX_NODE_INPUT) {
             uint32_t *input = &node.inputs[node.input_count++];
             *input = OSC_NONE;
             if (field.bytes.len)
                 OSC_TRY(use(r, node.graph, field.bytes, input));
-        } else if (field.number == NODE_ATTRIBUTE) {
+        } else if (field.number == OSC_ONNX_NODE_ATTRIBUTE) {
             OSC_TRY(read_attribute(r, field.bytes, id, depth,
                                    &node.attributes[node.attribute_count++]));
         }
@@ -274,9 +269,9 @@ static osc_status read_declarations(reader *r, osc_str bytes, uint32_t graph)
     osc_pb message = {.rest = bytes};
     for (osc_pb_field field; osc_pb_next(&message, &field);) {
         uint32_t id = OSC_NONE;
-        if (field.number == GRAPH_INFO) {
+        if (field.number == OSC_ONNX_GRAPH_INFO) {
             id = resolve(r, graph, osc_pb_member(field.bytes, 1));
-        } else if (field.number == GRAPH_OUTPUT) {
+        } else if (field.number == OSC_ONNX_GRAPH_OUTPUT) {
             OSC_TRY(use(r, graph, osc_pb_member(field.bytes, 1), &id));
             r->model->values.at[id].is_output = true;
             OSC_PUSH(&r->model->arena, r->model->graphs.at[graph].outputs, id);
@@ -299,13 +294,13 @@ static osc_status read_graph(reader *r, osc_str bytes, uint32_t owner, int depth
         return OSC_FAIL_MEMORY(r->err);
     osc_pb message = {.rest = bytes};
     for (osc_pb_field field; osc_pb_next(&message, &field);) {
-        if (field.number == GRAPH_NODE)
+        if (field.number == OSC_ONNX_GRAPH_NODE)
             OSC_TRY(define_node(r, graph, field.bytes));
-        else if (field.number == GRAPH_WEIGHT)
+        else if (field.number == OSC_ONNX_GRAPH_WEIGHT)
             OSC_TRY(define_weight(r, graph, field.bytes));
-        else if (field.number == GRAPH_SPARSE_WEIGHT && osc_pb_member(field.bytes, 1).at)
+        else if (field.number == OSC_ONNX_GRAPH_SPARSE_WEIGHT && osc_pb_member(field.bytes, 1).at)
             OSC_TRY(define_weight(r, graph, osc_pb_member(field.bytes, 1)));
-        else if (field.number == GRAPH_INPUT)
+        else if (field.number == OSC_ONNX_GRAPH_INPUT)
             OSC_TRY(define_input(r, graph, field.bytes));
     }
     OSC_TRY(finish(r, &message));
@@ -321,13 +316,13 @@ static osc_status read_model(reader *r)
     osc_str graph = {0};
     osc_pb message = {.rest = model->file};
     for (osc_pb_field field; osc_pb_next(&message, &field);) {
-        if (field.number == MODEL_IR)
+        if (field.number == OSC_ONNX_MODEL_IR)
             model->ir_version = (int64_t)field.value;
-        else if (field.number == MODEL_GRAPH)
+        else if (field.number == OSC_ONNX_MODEL_GRAPH)
             graph = field.bytes;
-        else if (field.number == MODEL_FUNCTION)
+        else if (field.number == OSC_ONNX_MODEL_FUNCTION)
             model->function_count++;
-        else if (field.number == MODEL_OPSET &&
+        else if (field.number == OSC_ONNX_MODEL_OPSET &&
                  (!osc_pb_member(field.bytes, 1).len ||
                   osc_str_among(osc_pb_member(field.bytes, 1), "ai.onnx")))
             model->opset = integer_member(field.bytes, 2, 0);

@@ -6,7 +6,7 @@
 
 #include <sys/mman.h>
 
-enum { FIRST_IR_WITH_OVERRIDES = 4, FIRST_IR_WITH_FUNCTIONS = 8, TENSOR_NAME = 8 };
+enum { FIRST_IR_WITH_FUNCTIONS = 8 };
 enum { CHUNK_BYTES = 16 << 20 };
 
 typedef struct {
@@ -88,7 +88,7 @@ static void survey(saver *s)
         }
     }
     /* Before IR 4 every weight is listed as an input, and is constant all the same. */
-    bool listed_are_constant = model->ir_version < FIRST_IR_WITH_OVERRIDES;
+    bool listed_are_constant = model->ir_version < OSC_FIRST_IR_WITH_OVERRIDES;
     for (const osc_value *v = model->values.at; v < model->values.at + model->values.len; v++) {
         osc_str name = osc_str_of(v->name);
         bool unneeded = v->consumer_count && !is_needed(edit, v->name);
@@ -152,7 +152,8 @@ static pieces graph_pieces(saver *s, osc_str bytes)
         uint32_t n = field.number;
         if (n == OSC_ONNX_GRAPH_NODE)
             continue;
-        osc_str name = osc_pb_member(field.bytes, n == OSC_ONNX_GRAPH_WEIGHT ? TENSOR_NAME : 1);
+        osc_str name =
+            osc_pb_member(field.bytes, n == OSC_ONNX_GRAPH_WEIGHT ? OSC_ONNX_TENSOR_NAME : 1);
         const osc_intern *gone = n == OSC_ONNX_GRAPH_WEIGHT  ? &s->gone_weights
                                  : n == OSC_ONNX_GRAPH_INPUT ? &s->gone_inputs
                                  : n == OSC_ONNX_GRAPH_INFO  ? &s->stale_infos

@@ -1,25 +1,11 @@
 /* TensorProto keeps its elements in one of six fields, or in another file. */
 #include "onnx/tensor.h"
 
+#include "onnx/proto.h"
 #include "wire/protobuf.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-enum {
-    DIMS = 1,
-    DATA_TYPE = 2,
-    FLOAT_DATA = 4,
-    INT32_DATA = 5,
-    STRING_DATA = 6,
-    INT64_DATA = 7,
-    NAME = 8,
-    RAW_DATA = 9,
-    DOUBLE_DATA = 10,
-    UINT64_DATA = 11,
-    EXTERNAL_DATA = 13,
-    DATA_LOCATION = 14,
-};
 
 static void read_external(osc_arena *arena, osc_str entry, osc_weight *out)
 {
@@ -44,11 +30,13 @@ static osc_str gather_elements(osc_arena *arena, osc_str bytes, osc_dtype type)
     osc_pb message = {.rest = bytes};
     for (osc_pb_field field; osc_pb_next(&message, &field);) {
         uint32_t n = field.number;
-        if (n == RAW_DATA || n == FLOAT_DATA || n == DOUBLE_DATA || n == STRING_DATA)
+        if (n == OSC_ONNX_TENSOR_RAW || n == OSC_ONNX_TENSOR_FLOATS ||
+            n == OSC_ONNX_TENSOR_DOUBLES || n == OSC_ONNX_TENSOR_STRING)
             osc_buf_add(&data, field.bytes.at, field.bytes.len);
-        if (n == STRING_DATA)
+        if (n == OSC_ONNX_TENSOR_STRING)
             osc_buf_add(&data, "", 1);
-        if (n == INT32_DATA || n == INT64_DATA || n == UINT64_DATA)
+        if (n == OSC_ONNX_TENSOR_INT32S || n == OSC_ONNX_TENSOR_INT64S ||
+            n == OSC_ONNX_TENSOR_UINT64S)
             for (uint64_t value; osc_pb_take_varint(&field.bytes, &value);)
                 osc_buf_add(&data, &value, item_bytes);
     }
@@ -76,18 +64,18 @@ bool osc_onnx_read_weight(osc_arena *arena, osc_str bytes, osc_str *name, osc_we
     osc_pb message = {.rest = bytes};
     osc_pb_field field;
     while (osc_pb_next(&message, &field)) {
-        if (field.number == DIMS)
+        if (field.number == OSC_ONNX_TENSOR_DIMS)
             for (uint64_t size; osc_pb_take_varint(&field.bytes, &size);)
                 out->shape.rank++;
-        else if (field.number == DATA_TYPE)
+        else if (field.number == OSC_ONNX_TENSOR_TYPE)
             out->shape.type = (osc_dtype)(field.value & 0xff);
-        else if (field.number == NAME)
+        else if (field.number == OSC_ONNX_TENSOR_NAME)
             *name = field.bytes;
-        else if (field.number == RAW_DATA || field.number == FLOAT_DATA)
+        else if (field.number == OSC_ONNX_TENSOR_RAW || field.number == OSC_ONNX_TENSOR_FLOATS)
             out->raw = field.bytes;
-        else if (field.number == EXTERNAL_DATA)
+        else if (field.number == OSC_ONNX_TENSOR_EXTERNAL)
             read_external(arena, field.bytes, out);
-        else if (field.number == DATA_LOCATION)
+        else if (field.number == OSC_ONNX_TENSOR_LOCATION)
             external = field.value == 1;
     }
     out->shape.dims = OSC_NEW(arena, int64_t, out->shape.rank);
@@ -95,7 +83,8 @@ bool osc_onnx_read_weight(osc_arena *arena, osc_str bytes, osc_str *name, osc_we
         return false;
     message.rest = bytes;
     for (uint32_t axis = 0; axis < out->shape.rank && osc_pb_next(&message, &field);)
-        for (uint64_t size; field.number == DIMS && osc_pb_take_varint(&field.bytes, &size);)
+        for (uint64_t size;
+             field.number == OSC_ONNX_TENSOR_DIMS && osc_pb_take_varint(&field.bytes, &size);)
             out->shape.dims[axis++] = (int64_t)size;
 
     out->file = !external ? NULL : out->file ? out->file : "";

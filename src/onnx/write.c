@@ -1,22 +1,17 @@
 /* ONNX messages from protobuf fields. */
 #include "onnx/write.h"
 
-enum { TENSOR_DIMS = 1, TENSOR_TYPE = 2, TENSOR_STRING = 6, TENSOR_NAME = 8, TENSOR_RAW = 9 };
-enum { NODE_INPUT = 1, NODE_OUTPUT, NODE_NAME, NODE_OP, NODE_DOMAIN = 7 };
-enum { ATTR_NAME = 1, ATTR_FLOAT, ATTR_INT, ATTR_TEXT, ATTR_TENSOR, ATTR_INTS = 8, ATTR_TYPE = 20 };
-enum { TYPE_FLOAT = 1, TYPE_INT, TYPE_TEXT, TYPE_TENSOR, TYPE_INTS = 7 };
-
 static void put_tensor_head(osc_buf *out, const char *name, const osc_shape *shape, osc_str data)
 {
     for (uint32_t axis = 0; axis < shape->rank; axis++)
-        osc_pb_put_int(out, TENSOR_DIMS, shape->dims[axis]);
-    osc_pb_put_int(out, TENSOR_TYPE, shape->type);
-    osc_pb_put_text(out, TENSOR_NAME, name);
+        osc_pb_put_int(out, OSC_ONNX_TENSOR_DIMS, shape->dims[axis]);
+    osc_pb_put_int(out, OSC_ONNX_TENSOR_TYPE, shape->type);
+    osc_pb_put_text(out, OSC_ONNX_TENSOR_NAME, name);
     if (shape->type != OSC_STRING)
-        osc_pb_put_header(out, TENSOR_RAW, data.len);
+        osc_pb_put_header(out, OSC_ONNX_TENSOR_RAW, data.len);
     for (size_t at = 0, len; shape->type == OSC_STRING && at < data.len; at += len + 1) {
         len = strnlen(data.at + at, data.len - at);
-        osc_pb_put_bytes(out, TENSOR_STRING, (osc_str){data.at + at, len});
+        osc_pb_put_bytes(out, OSC_ONNX_TENSOR_STRING, (osc_str){data.at + at, len});
     }
 }
 
@@ -70,45 +65,45 @@ void osc_onnx_put_value_info(osc_buf *out, uint32_t number, const char *name,
 static osc_buf attribute(osc_arena *arena, const char *name, int type)
 {
     osc_buf message = {.arena = arena};
-    osc_pb_put_text(&message, ATTR_NAME, name);
-    osc_pb_put_int(&message, ATTR_TYPE, type);
+    osc_pb_put_text(&message, OSC_ONNX_ATTR_NAME, name);
+    osc_pb_put_int(&message, OSC_ONNX_ATTR_TYPE, type);
     return message;
 }
 
 void osc_onnx_put_int(osc_buf *out, const char *name, int64_t value)
 {
-    osc_buf message = attribute(out->arena, name, TYPE_INT);
-    osc_pb_put_int(&message, ATTR_INT, value);
+    osc_buf message = attribute(out->arena, name, OSC_ATTRIBUTE_INT);
+    osc_pb_put_int(&message, OSC_ONNX_ATTR_INT, value);
     osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
 }
 
 void osc_onnx_put_float(osc_buf *out, const char *name, float value)
 {
-    osc_buf message = attribute(out->arena, name, TYPE_FLOAT);
-    osc_pb_put_float(&message, ATTR_FLOAT, value);
+    osc_buf message = attribute(out->arena, name, OSC_ATTRIBUTE_FLOAT);
+    osc_pb_put_float(&message, OSC_ONNX_ATTR_FLOAT, value);
     osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
 }
 
 void osc_onnx_put_text(osc_buf *out, const char *name, const char *value)
 {
-    osc_buf message = attribute(out->arena, name, TYPE_TEXT);
-    osc_pb_put_text(&message, ATTR_TEXT, value);
+    osc_buf message = attribute(out->arena, name, OSC_ATTRIBUTE_TEXT);
+    osc_pb_put_text(&message, OSC_ONNX_ATTR_TEXT, value);
     osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
 }
 
 void osc_onnx_put_ints(osc_buf *out, const char *name, const int64_t *values, size_t count)
 {
-    osc_buf message = attribute(out->arena, name, TYPE_INTS);
+    osc_buf message = attribute(out->arena, name, OSC_ATTRIBUTE_INTS);
     for (size_t i = 0; i < count; i++)
-        osc_pb_put_int(&message, ATTR_INTS, values[i]);
+        osc_pb_put_int(&message, OSC_ONNX_ATTR_INTS, values[i]);
     osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
 }
 
 void osc_onnx_put_tensor_attribute(osc_buf *out, const char *name, const osc_shape *shape,
                                    osc_str data)
 {
-    osc_buf message = attribute(out->arena, name, TYPE_TENSOR);
-    osc_onnx_put_tensor(&message, ATTR_TENSOR, "", shape, data);
+    osc_buf message = attribute(out->arena, name, OSC_ATTRIBUTE_TENSOR);
+    osc_onnx_put_tensor(&message, OSC_ONNX_ATTR_TENSOR, "", shape, data);
     osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
 }
 
@@ -116,15 +111,15 @@ void osc_onnx_put_node(osc_buf *graph, const osc_new_node *node)
 {
     osc_buf message = {.arena = graph->arena};
     for (size_t i = 0; i < node->inputs.len; i++)
-        osc_pb_put_text(&message, NODE_INPUT, node->inputs.at[i]);
+        osc_pb_put_text(&message, OSC_ONNX_NODE_INPUT, node->inputs.at[i]);
     for (size_t i = 0; i < node->outputs.len; i++)
-        osc_pb_put_text(&message, NODE_OUTPUT, node->outputs.at[i]);
+        osc_pb_put_text(&message, OSC_ONNX_NODE_OUTPUT, node->outputs.at[i]);
     if (node->name)
-        osc_pb_put_text(&message, NODE_NAME, node->name);
-    osc_pb_put_text(&message, NODE_OP, node->op);
+        osc_pb_put_text(&message, OSC_ONNX_NODE_NAME, node->name);
+    osc_pb_put_text(&message, OSC_ONNX_NODE_OP, node->op);
     osc_buf_add(&message, node->attributes.at, node->attributes.len);
     if (node->domain)
-        osc_pb_put_text(&message, NODE_DOMAIN, node->domain);
+        osc_pb_put_text(&message, OSC_ONNX_NODE_DOMAIN, node->domain);
     osc_pb_put_message(graph, OSC_ONNX_GRAPH_NODE, &message);
 }
 

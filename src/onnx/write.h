@@ -3,25 +3,8 @@
 #define OSC_ONNX_WRITE_H
 
 #include "base/shape.h"
+#include "onnx/proto.h"
 #include "wire/encode.h"
-
-/* Field numbers, from onnx.proto. */
-enum {
-    OSC_ONNX_MODEL_IR = 1,
-    OSC_ONNX_MODEL_PRODUCER = 2,
-    OSC_ONNX_MODEL_GRAPH = 7,
-    OSC_ONNX_MODEL_OPSET = 8,
-    OSC_ONNX_MODEL_FUNCTION = 25,
-
-    OSC_ONNX_GRAPH_NODE = 1,
-    OSC_ONNX_GRAPH_NAME = 2,
-    OSC_ONNX_GRAPH_WEIGHT = 5,
-    OSC_ONNX_GRAPH_INPUT = 11,
-    OSC_ONNX_GRAPH_OUTPUT = 12,
-    OSC_ONNX_GRAPH_INFO = 13,
-
-    OSC_ONNX_NODE_ATTRIBUTE = 5,
-};
 
 /* The fields of a TensorProto itself, as a file of test data holds them. `data` is laid out as in
  * a feed: side by side, and strings each end with a NUL. */

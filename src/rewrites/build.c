@@ -1,7 +1,6 @@
 /* Makes new nodes, and the function bodies of our operators. */
 #include "rewrites/rewrite.h"
 
-enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_TYPE = 20, ATTRIBUTE_REFERENCE = 21 };
 enum { FUNCTION_NAME = 1, FUNCTION_INPUT = 4, FUNCTION_OUTPUT, FUNCTION_ATTRIBUTE, FUNCTION_NODE };
 enum { FUNCTION_OPSET = 9, FUNCTION_DOMAIN };
 
@@ -91,7 +90,7 @@ osc_new_node *osc_emit_copy(osc_match *m, const osc_node *node, const char *with
     osc_pb message = {.rest = node->bytes};
     for (osc_pb_field field; osc_pb_next(&message, &field);)
         if (field.number == OSC_ONNX_NODE_ATTRIBUTE &&
-            !osc_str_among(osc_pb_member(field.bytes, ATTRIBUTE_NAME), without))
+            !osc_str_among(osc_pb_member(field.bytes, OSC_ONNX_ATTR_NAME), without))
             osc_pb_put_field(OSC_ATTRIBUTES(m), &field);
     return m->last;
 }
@@ -207,8 +206,8 @@ void osc_body_end(osc_match *body, const char *op, const char *inputs, const cha
 void osc_body_refer(osc_match *body, const char *attribute, const char *callers, int type)
 {
     osc_buf message = {.arena = body->scene->arena};
-    osc_pb_put_text(&message, ATTRIBUTE_NAME, attribute);
-    osc_pb_put_int(&message, ATTRIBUTE_TYPE, type);
-    osc_pb_put_text(&message, ATTRIBUTE_REFERENCE, callers);
+    osc_pb_put_text(&message, OSC_ONNX_ATTR_NAME, attribute);
+    osc_pb_put_int(&message, OSC_ONNX_ATTR_TYPE, type);
+    osc_pb_put_text(&message, OSC_ONNX_ATTR_REFERENCE, callers);
     osc_pb_put_message(OSC_ATTRIBUTES(body), OSC_ONNX_NODE_ATTRIBUTE, &message);
 }

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-enum { FIRST_IR_WITH_OVERRIDES = 4 };
-
 bool osc_node_is(const osc_node *node, const char *ops)
 {
     if (node && (!*node->domain || osc_same(node->domain, "ai.onnx")))
@@ -36,7 +34,7 @@ const osc_weight *osc_constant(const osc_scene *s, uint32_t value)
         value = osc_node_input(copy, 0);
     const osc_weight *weight = osc_value_weight(s->model, value);
     bool is_default = weight && s->model->values.at[value].is_input &&
-                      s->model->ir_version >= FIRST_IR_WITH_OVERRIDES;
+                      s->model->ir_version >= OSC_FIRST_IR_WITH_OVERRIDES;
     return is_default ? NULL : weight;
 }
 

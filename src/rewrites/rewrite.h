@@ -154,11 +154,5 @@ void osc_body_end(osc_match *body, const char *op, const char *inputs, const cha
 
 /* Gives the latest node of a body an attribute of the caller's. `type` is an AttributeProto's. */
 void osc_body_refer(osc_match *body, const char *attribute, const char *callers, int type);
-enum {
-    OSC_ATTRIBUTE_FLOAT = 1,
-    OSC_ATTRIBUTE_INT = 2,
-    OSC_ATTRIBUTE_TENSOR = 4,
-    OSC_ATTRIBUTE_INTS = 7
-};
 
 #endif

@@ -2,6 +2,7 @@
 #include "rules/case.h"
 
 #include "analysis/groups.h"
+#include "onnx/proto.h"
 
 /* Packing a weight costs about as much as multiplying 5 rows by it: with 4 rows, the MatMuls of a
  * 512-wide stack took 209 us unpacked and 89 us prepacked. */
@@ -13,7 +14,8 @@ static bool is_listed_weight(const osc_model *model, uint32_t value)
     if (producer && osc_among(producer->op, "Transpose Reshape Cast"))
         value = osc_node_input(producer, 0);
     return value != OSC_NONE && model->values.at[value].is_input &&
-           model->values.at[value].weight != OSC_NONE && model->ir_version >= 4;
+           model->values.at[value].weight != OSC_NONE &&
+           model->ir_version >= OSC_FIRST_IR_WITH_OVERRIDES;
 }
 
 /* Whether an input is a weight that ORT must treat as variable. Without the model, the sign is a
