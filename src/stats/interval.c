@@ -16,7 +16,8 @@ static double central_mass(double angle, size_t freedom)
     return odd ? (angle + sin(angle) * sum) / M_PI_2 : sin(angle) * sum;
 }
 
-double osc_student_bound(double confidence, size_t freedom)
+/* The t for which Student's distribution has `confidence` between -t and t. */
+static double student_bound(double confidence, size_t freedom)
 {
     double low = 0, high = M_PI_2;
     for (int i = 0; i < 50; i++) {
@@ -53,7 +54,7 @@ osc_interval osc_trimmed_mean(osc_numbers values, double confidence)
     double mean = sum / (double)kept, clamped_mean = (sum + (double)cut * (least + most)) / count;
     for (size_t i = 0; i < values.len; i++)
         squares += pow(fmin(fmax(values.at[i], least), most) - clamped_mean, 2);
-    double reach = osc_student_bound(confidence, kept - 1) * sqrt(squares / (count - 1) * count) /
-                   (double)kept;
+    double reach =
+        student_bound(confidence, kept - 1) * sqrt(squares / (count - 1) * count) / (double)kept;
     return (osc_interval){mean, mean - reach, mean + reach};
 }

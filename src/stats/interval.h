@@ -15,9 +15,6 @@ typedef struct {
 
 #define OSC_NO_INTERVAL ((osc_interval){NAN, NAN, NAN})
 
-/* The t for which Student's distribution has `confidence` between -t and t. */
-double osc_student_bound(double confidence, size_t freedom);
-
 /* Sorts `values`, and gives their mean without the eighth at each end, so that one odd process
  * in eight decides nothing. The interval (Tukey and McLaughlin 1963) needs two values. */
 osc_interval osc_trimmed_mean(osc_numbers values, double confidence);

@@ -9,7 +9,7 @@
 
 const char *const osc_isa_names[OSC_ISA_COUNT] = {"scalar", "neon", "avx2", "avx512"};
 
-bool osc_isa_is_usable(osc_isa isa)
+static bool is_usable(osc_isa isa)
 {
 #if defined(__x86_64__)
     unsigned a, b, features, d;
@@ -32,7 +32,7 @@ bool osc_isa_choose(const char *cap, osc_isa *out)
     while (cap && *cap && strcmp(cap, osc_isa_names[isa]) != 0)
         if (--isa < 0)
             return false;
-    while (isa > OSC_ISA_SCALAR && !osc_isa_is_usable((osc_isa)isa))
+    while (isa > OSC_ISA_SCALAR && !is_usable((osc_isa)isa))
         isa--;
     *out = (osc_isa)isa;
     return true;

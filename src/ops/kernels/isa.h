@@ -8,8 +8,6 @@ typedef enum { OSC_ISA_SCALAR, OSC_ISA_NEON, OSC_ISA_AVX2, OSC_ISA_AVX512, OSC_I
 
 extern const char *const osc_isa_names[OSC_ISA_COUNT];
 
-bool osc_isa_is_usable(osc_isa isa);
-
 /* The widest usable one up to `cap`, which may be NULL or empty. False if `cap` names none. */
 bool osc_isa_choose(const char *cap, osc_isa *out);
 
