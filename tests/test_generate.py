@@ -171,6 +171,12 @@ def test_what_genai_cannot_do(folder):
     refuses(folder, "--ort", "1.24.3", saying=["needs ONNX Runtime 1.31", "--genai"])
     refuses(folder, "--prompt-tokens", 199, saying=["context length of 200"])
     refuses(folder, "--genai", folder / "model.onnx", saying=["cannot be loaded"])
+    config = (folder / "genai_config.json").read_text()
+    for encoding in ("utf-8-sig", "utf-16"):
+        (folder / "genai_config.json").write_text(config, encoding=encoding)
+        refuses(folder, saying=["genai_config.json", "UTF-8 with no byte-order mark"])
+    (folder / "genai_config.json").write_text(f"// tuned\n{config}")
+    refuses(folder, saying=["genai_config.json", "no comment"])
     (folder / "genai_config.json").write_text('{"model": {')
     refuses(folder, saying=["genai_config.json", "JSON"])
 

@@ -101,6 +101,24 @@ static osc_status open_files(osc_generating *g, osc_error *err)
     return osc_feeding_prepare(arena, options, g->setup.model, g->study.source, &g->request, err);
 }
 
+/* We read past a byte-order mark. genai does not, and says only "Unknown value". */
+static osc_status blame_encoding(osc_generating *g, osc_status status, osc_error *err)
+{
+    const char *path = file_in(&g->lab->arena, g->setup.model, "genai_config.json");
+    osc_error ignored;
+    osc_str bytes;
+    if (!path || osc_is_fatal(status) || osc_file_map(path, SIZE_MAX, &bytes, &ignored) != OSC_OK)
+        return status;
+    if (osc_str_starts(bytes, OSC_STR("\xef\xbb\xbf")) ||
+        (bytes.len && memchr(bytes.at, 0, bytes.len)))
+        osc_error_set(err,
+                      "%s: onnxruntime-genai cannot read its encoding; save it as UTF-8 with no "
+                      "byte-order mark",
+                      path);
+    osc_file_unmap(bytes);
+    return status;
+}
+
 osc_status osc_generating_open(osc_generating *g, osc_error *err)
 {
     g->card = (osc_model_card){-1, -1, -1, -1};
@@ -111,7 +129,9 @@ osc_status osc_generating_open(osc_generating *g, osc_error *err)
         OSC_TRY(osc_genai_check_fit(&g->genai, g->client.version, err));
     osc_task_progress(g->lab->task, "loading %s in ONNX Runtime %s", g->setup.model,
                       g->client.version);
-    OSC_TRY(osc_client_open(&g->client, &g->setup, err));
+    osc_status status = osc_client_open(&g->client, &g->setup, err);
+    if (status != OSC_OK)
+        return blame_encoding(g, status, err);
     g->ports = g->client.opened;
     g->request.inputs = &g->ports.inputs;
     g->request.outputs = &g->ports.outputs;
