@@ -14,7 +14,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 if(ORTSCOPE_SANITIZE)
   add_compile_options(-fsanitize=${ORTSCOPE_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -O1 -g1)
+                      -fno-omit-frame-pointer -g1
+                      $<IF:$<STREQUAL:${ORTSCOPE_SANITIZE},thread>,-O0,-O1>)
   add_link_options(-fsanitize=${ORTSCOPE_SANITIZE})
 endif()
 

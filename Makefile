@@ -3,6 +3,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 LINT_BUILD ?= build/strict
 JOBS ?= $(shell nproc)
+TEST_JOBS ?= 2
 PYTHON := build/venv/bin/python
 export ORT_DISABLE_TELEMETRY := 1
 
@@ -25,14 +26,15 @@ test:
 	@scripts/setup.sh test
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	$(BUILD)/tests/unit_tests
-	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) -m pytest $(PYTEST_FLAGS)
+	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_FLAGS)
 
 sanitize:
 	@$(MAKE) --no-print-directory test BUILD=build/sanitize \
 		CMAKE_FLAGS=-DORTSCOPE_SANITIZE=address,undefined,float-cast-overflow \
 		PYTEST_FLAGS='-m "not unsanitized"'
-	@$(MAKE) --no-print-directory test BUILD=build/tsan CMAKE_FLAGS=-DORTSCOPE_SANITIZE=thread \
-		PYTEST_FLAGS=tests/test_api_windows.py
+	@cmake -S . -B build/tsan -DORTSCOPE_TESTS=ON -DORTSCOPE_SANITIZE=thread --log-level=WARNING >/dev/null
+	@MAKEFLAGS=--no-print-directory cmake --build build/tsan -j $(JOBS) --target ortscope api_windows
+	ORTSCOPE_BUILD=build/tsan $(PYTHON) -m pytest tests/test_api_windows.py
 
 lint:
 	@scripts/setup.sh lint
