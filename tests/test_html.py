@@ -68,10 +68,9 @@ def test_a_profile_by_keyboard(show, save):
         page.locator("#a-typical-run svg").press("ArrowUp")
     assert page.locator("#a-typical-run rect").count() < 6
 
-    assert column(page, "ops") == ["MatMul", "Tanh"]
-    for _ in range(2):
+    for order in (["MatMul", "Tanh"], ["Tanh", "MatMul"]):
         page.locator("#table-ops th button", has_text="Operator").press("Enter")
-    assert column(page, "ops") == ["Tanh", "MatMul"]
+        assert column(page, "ops") == order
     page.locator("#table-nodes summary").press("Enter")
     page.fill("#table-nodes input", "LAYERS.1")
     assert len(column(page, "nodes")) == 2
