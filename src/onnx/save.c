@@ -89,7 +89,8 @@ static void survey(saver *s)
     }
     /* Before IR 4 every weight is listed as an input, and is constant all the same. */
     bool listed_are_constant = model->ir_version < OSC_FIRST_IR_WITH_OVERRIDES;
-    for (const osc_value *v = model->values.at; v < model->values.at + model->values.len; v++) {
+    for (const osc_value *v = model->values.at; v && v < model->values.at + model->values.len;
+         v++) {
         osc_str name = osc_str_of(v->name);
         bool unneeded = v->consumer_count && !is_needed(edit, v->name);
         if (v->graph != OSC_MAIN_GRAPH)

@@ -53,9 +53,10 @@ struct osc_scene {
 
 /* ---- Finding (pattern.c). Each accepts NULL and OSC_NONE. ---- */
 
-#define OSC_EACH_NODE(s, node)                        \
-    for (const osc_node *node = (s)->model->nodes.at; \
-         node < (s)->model->nodes.at + (s)->model->graphs.at[OSC_MAIN_GRAPH].node_count; node++)
+#define OSC_EACH_NODE(s, node)                                                                   \
+    for (const osc_node *node = (s)->model->nodes.at;                                            \
+         node && node < (s)->model->nodes.at + (s)->model->graphs.at[OSC_MAIN_GRAPH].node_count; \
+         node++)
 
 /* `ops` is a list such as "Mul Div", of ONNX's own domain; others are as "com.microsoft:Gelu". */
 bool osc_node_is(const osc_node *node, const char *ops);
