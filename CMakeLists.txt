@@ -15,7 +15,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(ORTSCOPE_SANITIZE)
   add_compile_options(-fsanitize=${ORTSCOPE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -g1
-                      $<IF:$<STREQUAL:${ORTSCOPE_SANITIZE},thread>,-O0,-O1>)
+                      -O1)
+  if(ORTSCOPE_SANITIZE STREQUAL thread)
+    add_compile_options(-O0)
+  endif()
   add_link_options(-fsanitize=${ORTSCOPE_SANITIZE})
 endif()
 

@@ -50,7 +50,8 @@ def long_graph() -> Iterator[Result]:
             usage(BINARY, "report", WORK / "long.json", "--model", path, "--format", "json")
         )
     growth = used[1].cpu_s / used[0].cpu_s
-    figure = f"{used[1].cpu_s:.2f} s and {used[1].peak_mib:.0f} MiB, {growth:.1f} times 5,000; profiled in {whole_s:.0f} s"
+    figure = f"{used[1].cpu_s:.2f} s and {used[1].peak_mib:.0f} MiB, "
+    figure += f"{growth:.1f} times 5,000; profiled in {whole_s:.0f} s"
     yield Result("a report on 50,000 nodes", figure, "15 times", growth <= 15)
 
 

@@ -170,4 +170,5 @@ def search(reader):
 
 
 if __name__ == "__main__":
-    sys.exit(not all([search(reader) for reader in sys.argv[1:] or SEEDS]))
+    failed = [reader for reader in sys.argv[1:] or SEEDS if not search(reader)]
+    sys.exit(bool(failed))

@@ -23,7 +23,7 @@ TRACE_PROCESSOR = shutil.which("trace_processor_shell") or shutil.which("trace_p
 
 @pytest.fixture
 def awkward(tmp_path):
-    """Cut off, with a raw quote, a child that outlasts its parent by rounding, and kernels at once."""
+    """Cut off, with a raw quote, a child that outlasts its parent, and kernels that overlap."""
     events = [node("inner", "Add", 15, 16), node('a "loop"', "Loop", 10, 20), model_run(5, 40)]
     events += [event("Kernel", f"k{i}", 12 + 2 * i, 9 - 3 * i, tid=-1) for i in range(3)]
     events += [node("late", "Mul", 50, 5)]

@@ -49,7 +49,7 @@ def folder(tmp_path_factory):
         shutil.copy(folder / "trace.json", folder / f"{name}.json")
     for name in ("before", "after"):
         test_nsight.database(folder / f"{name}.sqlite")
-    app = "import numpy, onnxruntime as o; o.InferenceSession('model.onnx').run(None, {'x': numpy.ones((1, 64), 'f')})"
+    app = "import onnxruntime as o; o.InferenceSession('model.onnx').run(None, {'x': [[1] * 64]})"
     for name, text in {
         "app.py": app,
         "serve.py": app,
