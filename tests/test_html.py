@@ -126,7 +126,8 @@ def test_a_large_trace_gives_a_small_page(show, tmp_path):
     events += [model_run(0, 90_000), *(model_run(100_000 + 9 * i, 5) for i in range(30_000))]
     page = show("report", traces.write(tmp_path / "t.json", events), "--select", "all")
     assert (tmp_path / "r.html").stat().st_size < 3_000_000
-    assert "of 30,000 rows; the page holds" in page.text_content("#table-nodes")
+    page.click("#table-nodes summary")
+    page.get_by_text("of 30,000 rows; the page holds").first.wait_for()
 
 
 def test_every_other_command(show, save, mlp, nested_trace, tmp_path):

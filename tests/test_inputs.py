@@ -261,3 +261,9 @@ def test_a_position_table_that_the_graph_slices(save):
 def test_a_spare_array_is_passed_over(mlp, tmp_path):
     np.savez(tmp_path / "i.npz", label=np.ones(2), x=np.ones((2, 64), "f"))
     assert '"label"' in profile(mlp, "--inputs", tmp_path / "i.npz")["notes"][0]
+
+
+@pytest.mark.parametrize("data", [{"raw_data": b"ab"}, {"string_data": [b"ab"]}])
+def test_a_tensor_file_with_too_few_strings(data, mlp, tmp_path):
+    onnx.save_tensor(onnx.TensorProto(dims=[2], data_type=T.STRING, **data), tmp_path / "t.pb")
+    fails("profile", mlp, "--inputs", tmp_path / "t.pb", saying=["t.pb: is not a whole"])

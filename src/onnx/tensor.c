@@ -94,6 +94,13 @@ bool osc_onnx_read_weight(osc_arena *arena, osc_str bytes, osc_str *name, osc_we
     return !isnan(osc_shape_elements(&out->shape));
 }
 
+static bool holds_strings(osc_str data, double count)
+{
+    for (size_t i = 0; i < data.len; i++)
+        count -= !data.at[i];
+    return count == 0 && (!data.len || !data.at[data.len - 1]);
+}
+
 osc_status osc_onnx_read_feed(osc_arena *arena, const char *path, osc_str message, osc_feed *out,
                               osc_error *err)
 {
@@ -107,7 +114,7 @@ osc_status osc_onnx_read_feed(osc_arena *arena, const char *path, osc_str messag
                           .data = gather_elements(arena, message, weight.shape.type),
                           .source = path};
         whole = weight.shape.type == OSC_STRING
-                    ? osc_shape_elements(&weight.shape) <= (double)out->data.len
+                    ? holds_strings(out->data, osc_shape_elements(&weight.shape))
                     : osc_shape_bytes(&weight.shape) == (double)out->data.len;
     }
     OSC_TRY(osc_arena_status(arena, err));

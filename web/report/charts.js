@@ -136,12 +136,15 @@ function timeline() {
     let top = 0;
     for (const [lane, events] of [...groupBy(rows, "lane")].slice(0, 16)) {
       marks.push(svg("text", { class: "name", x: 8, y: (top += 20) - 6 }, lane));
+      const drawnUpTo = [];
       for (const event of events) {
         const left = Math.max(x(event.start_us), x.from), pixels = Math.min(x(event.start_us + event.us), x.to) - left;
-        if (pixels < 0) continue;
+        // Thousands of events share a pixel until one zooms in.
+        if (pixels < 0 || left + pixels < drawnUpTo[event.depth]) continue;
+        drawnUpTo[event.depth] = left + Math.max(pixels, 0.8);
         const y = top + 24 * Math.min(event.depth, 5);
         const onpointerenter = () => tell(`${event.name}${event.op ? ` (${event.op})` : ""}: ${show.time(event.us)}, from ${show.time(event.start_us)}`);
-        marks.push(svg("rect", { x: left, y, width: Math.max(pixels - (pixels > 4), 0.4), height: 23, fill: opColour(event.op), onpointerenter,
+        marks.push(svg("rect", { x: left, y, width: Math.max(pixels - (pixels > 4), 0.8), height: 23, fill: opColour(event.op), onpointerenter,
           onclick: () => zoom(0.4, event.start_us + event.us / 2) }));
         if (pixels > 44) marks.push(svg("text", { class: "inside", x: left + 4, y: y + 16 }, clip(event.op || event.name, pixels - 6)));
       }

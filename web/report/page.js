@@ -50,7 +50,8 @@ function dataTable(table) {
     whole.scrollIntoView();
     whole.firstChild.focus({ preventScroll: true });
   });
-  draw();
+  if (whole.open) draw();
+  whole.addEventListener("toggle", () => count.textContent || draw());
   return whole;
 }
 

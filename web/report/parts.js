@@ -21,7 +21,8 @@ const html = (tag, attributes = {}, ...children) => fill(document.createElement(
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const figure = (value) => (Math.abs(value) >= 999.5 ? Math.round(value).toLocaleString("en") : value ? value.toPrecision(3) : "0");
+const grouped = new Intl.NumberFormat("en").format;
+const figure = (value) => (Math.abs(value) >= 999.5 ? grouped(Math.round(value)) : value ? value.toPrecision(3) : "0");
 function scaled(value, units, round = figure) {
   let unit = 0;
   for (; Math.abs(value) >= 999.5 && unit + 1 < units.length; unit++) value /= 1000;
@@ -33,8 +34,8 @@ const show = {
   time: (us) => (us ? scaled(us * 1000, ["ns", "µs", "ms", "s"]) : "0"),
   bytes: (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB"], bytes < 1000 ? String : figure),
   share: (part) => `${(100 * part).toFixed(1)}%`,
-  count: (count) => (count >= 1e6 ? scaled(count, ["", "k", "M", "G", "T"]) : count.toLocaleString("en")),
-  number: (value) => (Number.isInteger(value) ? value.toLocaleString("en") : figure(value)),
+  count: (count) => (count >= 1e6 ? scaled(count, ["", "k", "M", "G", "T"]) : grouped(count)),
+  number: (value) => (Number.isInteger(value) ? grouped(value) : figure(value)),
   flag: (flag) => (flag ? "yes" : "no"),
   list: (items) => items.join(", "),
   text: String,
