@@ -20,8 +20,8 @@ typedef struct {
 static void add_name(planner *p, osc_ids *list, const char *name)
 {
     uint32_t id = *name ? osc_intern_add(&p->edit->names, osc_str_of(name)) : OSC_NONE;
-    if (id != OSC_NONE && OSC_RESERVE(&p->scratch, *list, 1) && list->at)
-        list->at[list->len++] = id;
+    if (id != OSC_NONE)
+        OSC_PUSH(&p->scratch, *list, id);
 }
 
 static void add_values(planner *p, osc_ids *list, const uint32_t *values, size_t count)
@@ -55,10 +55,11 @@ static void add_old_nodes(planner *p)
                              !(model->values.at[node->outputs[o]].consumer_count ||
                                model->values.at[node->outputs[o]].is_output);
     }
-    for (size_t g = 0; g < model->graphs.len && !p->scratch.failed; g++) {
+    add_values(p, &p->roots, model->graphs.at->outputs.at, model->graphs.at->outputs.len);
+    for (size_t g = 1; g < model->graphs.len && p->vertices.at && !p->scratch.failed; g++) {
         const osc_graph *graph = &model->graphs.at[g];
-        add_values(p, g ? &p->vertices.at[outermost(model, graph->owner)].uses : &p->roots,
-                   graph->outputs.at, graph->outputs.len);
+        add_values(p, &p->vertices.at[outermost(model, graph->owner)].uses, graph->outputs.at,
+                   graph->outputs.len);
     }
 }
 

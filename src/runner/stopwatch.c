@@ -121,11 +121,11 @@ osc_status osc_stopwatch_measure(osc_client *client, const osc_schedule *schedul
         .hit_sample_limit = total.run_ns.len >= MOST_SAMPLES,
     };
     size_t warm = (size_t)out->warmup_runs, count = warm + total.run_ns.len;
-    for (size_t i = 0; i < count; i = osc_next_drawn(i, count))
+    for (size_t i = 0; total.run_ns.at && i < count; i = osc_next_drawn(i, count))
         OSC_PUSH(&client->lab->arena, out->drawn,
-                 (osc_timed_run){(int64_t)i + 1, i >= warm ? total.run_ns.at[i - warm]
-                                                 : i       ? warmup.run_ns.at[i - 1]
-                                                           : out->first_ns});
+                 (osc_timed_run){(int64_t)i + 1, i >= warm               ? total.run_ns.at[i - warm]
+                                                 : i && warmup.run_ns.at ? warmup.run_ns.at[i - 1]
+                                                                         : out->first_ns});
     out->run_ns = osc_summarise(total.run_ns.at, total.run_ns.len);
     return OSC_OK;
 }
