@@ -2,8 +2,10 @@
 
 import collections
 import csv
+import gzip
 import io
 import json
+import random
 import re
 import shutil
 import subprocess
@@ -122,7 +124,7 @@ def test_speedscope(nested_trace, awkward, speedscope_schema):
         )
 
 
-@pytest.mark.parametrize("name", ["events.csv", "events.jsonl"])
+@pytest.mark.parametrize("name", ["events.csv", "events.jsonl", "events.jsonl.gz"])
 def test_duckdb_gets_the_true_self_times(name, nested_trace, tmp_path):
     summary = data("export", nested_trace, "--select", "all", "-o", tmp_path / name)["export"]
     table = duckdb.sql(f"from '{tmp_path / name}'")
@@ -132,6 +134,15 @@ def test_duckdb_gets_the_true_self_times(name, nested_trace, tmp_path):
     assert len(table) == summary["events"] == len(calls) + summary["runs"]
     whole = table.aggregate("sum(self_us), sum(dur_us) filter (kind = 'run')").fetchall()[0]
     assert whole[0] == pytest.approx(whole[1], abs=summary["runs"])
+
+
+def test_a_name_that_promises_compression_is_kept_or_refused(tmp_path):
+    noise = random.Random(0)
+    events = [node(noise.randbytes(40).hex(), "Add", 10 * i, 9) for i in range(4000)]
+    path = traces.write(tmp_path / "t.json", [*events, model_run(0, 40000)])
+    run("export", path, "-o", tmp_path / "e.csv.gz")
+    assert gzip.decompress((tmp_path / "e.csv.gz").read_bytes()).decode() == exported(path, "csv")
+    fails("export", path, "--to", "csv", "-o", tmp_path / "e.zst", status=2, saying=[".gz"])
 
 
 def test_the_query_of_the_docs(nested_trace, tmp_path, monkeypatch):

@@ -1,10 +1,12 @@
 """`fusion-available` on live profiles: the patterns, their near misses, and the cure."""
 
+import shlex
+
 import pytest
 
 import models
 from deformable_models import Spec, attention
-from harness import SWIFTSHADER, finding, profile
+from harness import PINNED, SWIFTSHADER, data, finding, profile
 from rewriting import optimize
 
 RULE = "fusion-available"
@@ -65,6 +67,14 @@ def test_it_fires_until_the_model_is_optimized(make, op, words, save):
     found = finding(profile(path, runs=10), RULE)
     assert op in found["ops"] and words in found["message"] and "ortscope optimize" in found["fix"]
     assert not finding(profile(optimize(path)["out"], runs=10), RULE)
+
+
+def test_the_fix_repeats_the_conditions_of_the_measurement(save, tmp_path):
+    flags = ["--config", "session.disable_prepacking=1", "--config", "a=it's"]
+    found = finding(profile(save(swiglu()), *flags, "--top", 3, runs=10), RULE)
+    words = shlex.split(found["fix"].splitlines()[-1])
+    assert words[4:] == ["--ort", PINNED, "--threads", "1", *flags]
+    assert data(*words[1:], "--keep-all", "--runs", 1, cwd=tmp_path)["result"]["ops_library"]
 
 
 def test_a_silu_that_is_spelled_out_gates_too(save):

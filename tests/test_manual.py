@@ -133,3 +133,15 @@ def test_zsh_completes():
     start = "compadd() { echo $@ }; words=(ortscope export --to s); CURRENT=4"
     script = f"{start}; f() {{\n{run('print', 'zsh').out}}}; f"
     assert "speedscope" in subprocess.check_output(["zsh", "-c", script], text=True).split()
+
+
+@pytest.mark.skipif(not shutil.which("fish"), reason="fish is not installed")
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [("opt", "optimize"), ("bisect --goo", "--good"), ("export --to s", "speedscope")],
+)
+def test_fish_completes(words, offered, tmp_path):
+    script = f"{run('print', 'fish').out}\ncomplete -C 'ortscope {words}'"
+    env = environment(HOME=tmp_path, PATH=f"{BINARY.parent}:{os.environ['PATH']}")
+    lines = subprocess.check_output(["fish", "-c", script], env=env, cwd=tmp_path, text=True)
+    assert [line.split("\t")[0] for line in lines.splitlines()] == [offered]

@@ -1,5 +1,7 @@
 """Measuring a model."""
 
+import gzip
+import json
 import subprocess
 import sys
 
@@ -73,6 +75,12 @@ def test_concurrency_uses_several_callers(save, tmp_path):
     latency = profile(model, "--concurrency", 3, "--save-trace", path, runs=60)["latency"]
     assert (latency["concurrency"], latency["samples"]) == (3, 60)
     assert len({e["tid"] for e in traces.load(path) if e["name"] == "model_run"}) > 1
+
+
+def test_the_trace_is_compressed_if_its_name_says_so(mlp, tmp_path):
+    result = profile(mlp, "--save-trace", tmp_path / "t.json.gz")
+    events = json.loads(gzip.decompress((tmp_path / "t.json.gz").read_bytes()))
+    assert sum(e["name"] == "model_run" for e in events) == result["trace"]["runs"]
 
 
 def test_session_options_reach_the_runtime(save):

@@ -13,6 +13,7 @@ typedef struct {
     const osc_latency *latency;
     const char *provider; /* the one that was asked for */
     int threads;          /* intra-op */
+    osc_texts conditions; /* the user's flags for how it ran, each as " --flag value" */
     osc_machine machine;
     osc_limits limits;
 

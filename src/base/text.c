@@ -145,7 +145,7 @@ const char *osc_shell_word(osc_arena *arena, const char *text)
     bool plain = *text;
     for (const char *at = text; *at; at++)
         plain &= osc_is_digit(*at) || ((*at | 0x20) >= 'a' && (*at | 0x20) <= 'z') ||
-                 strchr("_./+-", *at);
+                 strchr("_./+-", *at) || (*at == '=' && at > text);
     osc_buf word = {.arena = arena};
     osc_buf_printf(&word, "%s%s", plain ? "" : "'", *text == '-' ? "./" : "");
     for (const char *at = text; *at; at++)

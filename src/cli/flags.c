@@ -10,6 +10,12 @@
 
 #define DEFAULT_TIMEOUT_NS (300 * OSC_SECOND)
 
+/* A command that we suggest must repeat these, or it would measure something else. Every command
+ * that races takes them all. */
+#define CONDITIONS                                                                                 \
+    "--ort --ep --ep-option --ep-library --config --threads --opt-level --execution-mode --arena " \
+    "--memory-pattern --custom-ops --dim --shape --inputs --concurrency"
+
 static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
 {
     const char *word = **argv;
@@ -34,6 +40,10 @@ static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
     osc_status status = found->parse(&call->arena, value, (char *)call + found->offset, err);
     if (status == OSC_USAGE)
         return OSC_FAIL(err, status, "%s \"%s\": expected %s", found->name, value, err->message);
+    if (osc_among(found->name, CONDITIONS))
+        OSC_PUSH(&call->arena, call->options.conditions,
+                 osc_arena_printf(&call->arena, " %s %s", found->name,
+                                  osc_shell_word(&call->arena, value)));
     return status;
 }
 
@@ -104,6 +114,10 @@ static osc_status settle(osc_invocation *call, osc_error *err)
     if (call->options.output && options->save_trace &&
         osc_same(call->options.output, options->save_trace))
         return OSC_FAIL(err, OSC_USAGE, "-o and --save-trace name the same file");
+    const char *events = options->save_trace ? options->save_trace : options->export_to;
+    const char *extension = events ? strrchr(events, '.') : NULL;
+    if (extension && osc_among(extension, ".zst .zip .xz .bz2"))
+        return OSC_FAIL(err, OSC_USAGE, "%s: only gzip is written; end the name with .gz", events);
     if (options->schedule.runs && options->schedule.runs < options->schedule.concurrency)
         return OSC_FAIL(err, OSC_USAGE, "--runs must be at least --concurrency");
     if ((options->window.first > 0) + (options->after_ns || options->for_ns) +

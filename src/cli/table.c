@@ -128,7 +128,7 @@ const osc_flag_entry osc_flags[] = {
     {"--timeout", "SECONDS", LIVE | RUNTIMES, osc_parse_seconds, AT(timeout_ns),
      "give up on a load or a run after this long (default 300)"},
     {"--save-trace", "FILE", PROFILE | GENERATE | RECORD, osc_parse_text, OPTION(save_trace),
-     "keep the profile"},
+     "keep the profile; compressed if FILE ends in .gz"},
     {"--model", "MODEL", REPORT | RECORD | COMPARE, osc_parse_text, OPTION(model),
      "the model that was profiled, for what its graph adds"},
     {"--fail-on", "SEVERITY", TRACES, osc_parse_severity, AT(fail_on),

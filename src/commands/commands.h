@@ -11,6 +11,7 @@ typedef struct {
     osc_texts operands;
     const char *ort;
     osc_setup setup;
+    osc_texts conditions; /* the flags that say how the model runs, as shell text */
     osc_dims dims;
     osc_feeds shapes;
     osc_texts inputs;

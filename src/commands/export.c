@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "export/export.h"
+#include "io/packed.h"
 
 static void describe(osc_report *report, const osc_options *options, const osc_export *e,
                      const char *form)
@@ -45,7 +46,7 @@ static osc_status run(osc_study *study, const osc_options *options, osc_lab *lab
     }
     OSC_TRY(osc_timeline_build(study->trace, &options->selection, &study->timeline, err));
     osc_writer writer;
-    OSC_TRY(osc_writer_open(&writer, options->export_to, err));
+    OSC_TRY(osc_packed_open(&writer, options->export_to, err));
     osc_export e = {&study->arena, study->timeline, &writer, lab->task, .events = 0};
     OSC_TRY(osc_writer_finish(&writer, osc_export_write(&e, form, err), err));
     describe(report, options, &e, form->name);

@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "io/file.h"
+#include "io/packed.h"
 #include "runner/generator.h"
 #include "runner/stopwatch.h"
 
@@ -104,24 +105,17 @@ static osc_status read_files(pass *p, osc_error *err)
     osc_generating *g = p->g;
     osc_arena *arena = &g->lab->arena;
     osc_texts files = profile_files(p);
-    osc_buf all = {.arena = arena};
     if (!files.len)
         return OSC_FAIL(err, OSC_RUNTIME,
                         "ONNX Runtime %s wrote no profile; set TMPDIR to a folder with free space",
                         g->client.version);
-    for (size_t i = 0; i < files.len; i++) {
+    for (size_t i = 0; i < files.len; i++)
         OSC_TRY(osc_study_read(&g->study, files.at[i], g->options, g->lab->task, err));
-        osc_str bytes;
-        if (g->options->save_trace && osc_file_map(files.at[i], SIZE_MAX, &bytes, err) == OSC_OK) {
-            osc_buf_add(&all, bytes.at, bytes.len);
-            osc_file_unmap(bytes);
-        }
-    }
     for (size_t i = 0; i < g->study.trace->sessions.len; i++)
         g->study.trace->sessions.at[i].file = "The profiled pass";
     OSC_TRY(osc_arena_status(arena, err));
     return g->options->save_trace
-               ? osc_file_write(g->options->save_trace, (osc_str){all.at, all.len}, err)
+               ? osc_packed_copy(files.at, files.len, g->options->save_trace, err)
                : OSC_OK;
 }
 

@@ -106,6 +106,7 @@ osc_status osc_inspect_machine(const osc_specimen *model, const osc_study *study
                                osc_error *err)
 {
     osc_task_progress(model->lab->task, "measuring this machine");
+    live->conditions = model->options->conditions;
     live->machine = osc_machine_detect("");
     live->limits = osc_limits_measure(
         (int)fmin(fmin(live->threads, live->machine.allowed_cpus), ceil(live->machine.quota_cpus)));

@@ -315,6 +315,7 @@ static osc_status run(job *j, osc_report *report, osc_error *err)
     const osc_options *options = o->options;
     const char *in = options->operands.at[0];
     osc_optimized *result = &j->result;
+    result->conditions = options->conditions;
     OSC_TRY(check_names(&options->only, &o->lab->arena, err));
     OSC_TRY(check_names(&options->skip, &o->lab->arena, err));
     OSC_TRY(check_names(&options->allow, &o->lab->arena, err));

@@ -6,6 +6,7 @@
 
 #include "host/machine.h"
 #include "io/file.h"
+#include "io/packed.h"
 #include "measure/provider.h"
 #include "runner/stopwatch.h"
 
@@ -106,7 +107,7 @@ static osc_status apportion(job *j, osc_error *err)
     runs = fmin(fmax(runs, LEAST_PROFILED_RUNS), 0.9 * OSC_ORT_EVENT_CAP / events - 1);
     if (runs >= 1 || !path)
         OSC_TRY(record(j, (int64_t)fmax(runs, 0), &path, err));
-    return j->options->save_trace ? osc_file_copy(path, j->options->save_trace, err) : OSC_OK;
+    return j->options->save_trace ? osc_packed_copy(&path, 1, j->options->save_trace, err) : OSC_OK;
 }
 
 static osc_status diagnose(job *j, osc_error *err)

@@ -5,6 +5,7 @@
 #include "import/profile.h"
 #include "import/spool.h"
 #include "io/file.h"
+#include "io/packed.h"
 #include "runner/supervisor.h"
 
 /* With no window given, these keep a long-lived program from filling the disk. */
@@ -143,7 +144,7 @@ osc_status osc_command_record(const osc_options *options, osc_lab *lab, osc_repo
         status = osc_spool_merge(asked.spool, &merge, path, err);
     }
     if (status == OSC_OK && options->save_trace)
-        status = osc_file_copy(path, options->save_trace, err);
+        status = osc_packed_copy(&path, 1, options->save_trace, err);
     if (status == OSC_OK || !ran)
         osc_folder_remove(asked.spool);
     OSC_TRY(status);

@@ -18,9 +18,11 @@ const osc_export_form *osc_export_form_named(const char *name)
 
 const osc_export_form *osc_export_form_of_path(const char *path)
 {
-    for (const char *dot = strchr(osc_basename(path), '.'); dot; dot = strchr(dot + 1, '.'))
+    const char *end = path + strlen(path) - (osc_ends(path, ".gz") ? strlen(".gz") : 0);
+    for (const char *dot = strchr(osc_basename(path), '.'); dot && dot < end;
+         dot = strchr(dot + 1, '.'))
         for (size_t i = 0; i < OSC_COUNT_OF(forms); i++)
-            if (osc_among(dot, forms[i]->endings))
+            if (osc_str_among((osc_str){dot, (size_t)(end - dot)}, forms[i]->endings))
                 return forms[i];
     return NULL;
 }

@@ -150,20 +150,9 @@ osc_status osc_file_write(const char *path, osc_str bytes, osc_error *err)
 
 osc_status osc_file_copy(const char *from, const char *to, osc_error *err)
 {
-    FILE *file = fopen(from, "rbe");
-    if (!file)
-        return osc_file_cannot_read(from, errno, err);
     osc_writer writer;
-    osc_status status = osc_writer_open(&writer, to, err);
-    if (status == OSC_OK) {
-        char piece[1 << 16];
-        for (size_t len; !writer.problem && (len = fread(piece, 1, sizeof piece, file));)
-            osc_writer_add(&writer, (osc_str){piece, len});
-        status = osc_writer_finish(
-            &writer, ferror(file) ? osc_file_cannot_read(from, errno, err) : OSC_OK, err);
-    }
-    fclose(file);
-    return status;
+    OSC_TRY(osc_writer_open(&writer, to, err));
+    return osc_writer_finish(&writer, osc_writer_add_file(&writer, from, err), err);
 }
 
 osc_status osc_folder_make(const char *path, osc_error *err)

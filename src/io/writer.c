@@ -44,15 +44,38 @@ osc_status osc_writer_open(osc_writer *writer, const char *path, osc_error *err)
     return osc_file_cannot_write(path, problem, err);
 }
 
-void osc_writer_add(osc_writer *writer, osc_str bytes)
+void osc_writer_put(osc_writer *writer, osc_str bytes)
 {
     if (!writer->problem && bytes.len && fwrite(bytes.at, bytes.len, 1, writer->file) != 1)
         writer->problem = errno;
+}
+
+void osc_writer_add(osc_writer *writer, osc_str bytes)
+{
+    if (writer->encode)
+        writer->encode(writer, bytes, false);
+    else
+        osc_writer_put(writer, bytes);
     writer->bytes += bytes.len;
+}
+
+osc_status osc_writer_add_file(osc_writer *writer, const char *path, osc_error *err)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return osc_file_cannot_read(path, errno, err);
+    char piece[1 << 16];
+    for (size_t len; !writer->problem && (len = fread(piece, 1, sizeof piece, file));)
+        osc_writer_add(writer, (osc_str){piece, len});
+    osc_status status = ferror(file) ? osc_file_cannot_read(path, errno, err) : OSC_OK;
+    fclose(file);
+    return status;
 }
 
 osc_status osc_writer_finish(osc_writer *writer, osc_status status, osc_error *err)
 {
+    if (writer->encode)
+        writer->encode(writer, OSC_STR(""), true);
     int problem = writer->problem;
     if (status == OSC_OK && !problem &&
         (fflush(writer->file) != 0 ||

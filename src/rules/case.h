@@ -71,6 +71,9 @@ const char *osc_say_model(osc_case *c);
 /* The model's path as a word of a shell command. */
 const char *osc_say_operand(osc_case *c);
 
+/* The flags that repeat the conditions of this measurement, but for `varied`, which may be NULL. */
+const char *osc_say_conditions(osc_case *c, const char *varied);
+
 /* The command that rewrites the model. `allowed` is a rewrite that needs --allow, or NULL. */
 const char *osc_say_optimize(osc_case *c, const char *allowed);
 

@@ -54,8 +54,8 @@ static void check(osc_case *c)
             "Replace the operators between the convolutions with ones that keep the layout. "
             "Turning ONNX Runtime's own layout off usually loses more than it saves, so measure "
             "that first:\n"
-            "ortscope compare %s --vary opt-level=all,extended",
-            osc_say_operand(c)),
+            "ortscope compare %s --vary opt-level=all,extended%s",
+            osc_say_operand(c), osc_say_conditions(c, "--opt-level")),
     };
     osc_raise(c, &draft);
 }

@@ -131,13 +131,23 @@ const char *osc_say_operand(osc_case *c)
     return osc_shell_word(c->arena, c->facts->source ? c->facts->source->path : "model.onnx");
 }
 
+const char *osc_say_conditions(osc_case *c, const char *varied)
+{
+    osc_buf text = {.arena = c->arena};
+    const char *left_out = varied ? osc_say(c, " %s ", varied) : NULL;
+    for (size_t i = 0; c->live && i < c->live->conditions.len; i++)
+        if (!left_out || !osc_starts(c->live->conditions.at[i], left_out))
+            osc_buf_text(&text, c->live->conditions.at[i]);
+    return osc_buf_string(&text);
+}
+
 const char *osc_say_optimize(osc_case *c, const char *allowed)
 {
     bool taken =
         c->facts->source && osc_same(osc_basename(c->facts->source->path), "optimized.onnx");
-    return osc_say(c, "ortscope optimize %s %s%s%s", osc_say_operand(c),
+    return osc_say(c, "ortscope optimize %s %s%s%s%s", osc_say_operand(c),
                    taken ? "optimized2.onnx" : "optimized.onnx", allowed ? " --allow " : "",
-                   allowed ? allowed : "");
+                   allowed ? allowed : "", osc_say_conditions(c, NULL));
 }
 
 void osc_raise(osc_case *c, const osc_draft *draft)

@@ -57,14 +57,15 @@ static void check(osc_case *c)
                            "operator would save the %s around them, not the products.",
                            osc_show_many(blocks, "block").text,
                            osc_show_many(saved.steps.len, "smaller node").text),
-        .fix = decodes ? osc_say(c, OSC_FIX_GROUPED_ATTENTION, osc_say_optimize(c, NULL))
-                       : osc_say(c,
-                                 "Fuse it with ONNX Runtime's optimizer, which needs torch, and "
-                                 "measure the result:\n"
-                                 "python -m onnxruntime.transformers.optimizer --input %s --output "
-                                 "fused.onnx\n"
-                                 "ortscope compare %s fused.onnx",
-                                 osc_say_operand(c), osc_say_operand(c)),
+        .fix = decodes
+                   ? osc_say(c, OSC_FIX_GROUPED_ATTENTION, osc_say_optimize(c, NULL))
+                   : osc_say(c,
+                             "Fuse it with ONNX Runtime's optimizer, which needs torch, and "
+                             "measure the result:\n"
+                             "python -m onnxruntime.transformers.optimizer --input %s --output "
+                             "fused.onnx\n"
+                             "ortscope compare %s fused.onnx%s",
+                             osc_say_operand(c), osc_say_operand(c), osc_say_conditions(c, NULL)),
     };
     osc_name_once(c, &draft.ops, "Softmax");
     osc_raise(c, &draft);

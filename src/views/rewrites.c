@@ -105,9 +105,12 @@ static void add_words(osc_report *report, const osc_optimized *r)
     }
     if (!matched)
         osc_report_line(report, "Why", "no rewrite that was tried matches anything in this graph");
+    osc_buf flags = {.arena = arena};
+    for (size_t i = 0; i < r->conditions.len; i++)
+        osc_buf_text(&flags, r->conditions.at[i]);
     if (!r->is_timed)
-        osc_report_line(report, "Next", "the session's options may still help: ortscope tune %s",
-                        osc_shell_word(arena, r->in));
+        osc_report_line(report, "Next", "the session's options may still help: ortscope tune %s%s",
+                        osc_shell_word(arena, r->in), osc_buf_string(&flags));
     if (raced)
         osc_report_line(
             report, "Timed", "in ONNX Runtime %s, on %s", r->version,

@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
     const char *in, *out, *version;
+    osc_texts conditions;    /* the user's flags for how it runs, each as " --flag value" */
     const char *ops_library; /* NULL if the output needs none */
     OSC_ARRAY(osc_attempt) attempts;
     const osc_samples *samples;
