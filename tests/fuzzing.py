@@ -145,6 +145,7 @@ def search(reader):
     write_corpus(reader, work / reader)
     flags = [
         "-max_len=32768",
+        "-entropic=0",  # its bookkeeping takes a quarter of the time
         "-timeout=60",
         "-malloc_limit_mb=16000",
         "-rss_limit_mb=4000",
@@ -158,12 +159,12 @@ def search(reader):
         text=True,
         errors="replace",
     )
-    survived = done.returncode < 0 and "Test unit written" not in done.stderr
+    survived = done.returncode < 0 and "SUMMARY:" not in done.stderr
     progress = re.findall(r"#(\d+)\s.*cov: (\d+)", done.stderr) or [(0, 0)]
     print(
         reader,
         "at least {} inputs, {} edges".format(*progress[-1]),
-        "" if survived else done.stderr[-4000:],
+        "" if survived else done.stderr[done.stderr.rfind("ERROR") :][:4000],
         flush=True,
     )
     return survived

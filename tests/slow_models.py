@@ -97,12 +97,12 @@ def dequantized_weights(fixed):
 
 def loop_overhead(fixed):
     """The twin loops as often, over a body that is worth it."""
-    g, width = Graph(), 256 if fixed else 4
+    g, width = Graph(), 448 if fixed else 4
 
     def step(body, _, state):
         return body.op("Tanh", body.op("MatMul", state, body.weight(width, width)))
 
-    return g.model(loop(g, 40, g.input("x", [width, width]), step))
+    return g.model(loop(g, 10, g.input("x", [width, width]), step))
 
 
 def all_position_logits(fixed):

@@ -1,6 +1,7 @@
 """The join between a trace and a model: sources, FLOPs and bytes."""
 
 import math
+import re
 
 import numpy as np
 import onnx
@@ -9,7 +10,7 @@ from onnx import TensorProto as T
 
 import models
 import slow_models as slow
-from harness import RELEASES, by, fails, profile, report
+from harness import PINNED, RELEASES, by, fails, profile, report, run
 from models import Graph
 
 
@@ -142,6 +143,16 @@ def test_the_users_nodes_behind_fused_ones(release, save):
         ("removed", "Identity"),
     }
     assert not any("could not save" in note for note in result["notes"])
+
+
+def test_the_counts_of_the_graph_line_add_up(save):
+    model = fusible()
+    out = run("profile", save(model), "--ort", PINNED, "--runs", 3).out
+    before, after, fates = re.search(r"Graph +(\d+) nodes ran as (\d+)(.*?)\(", out, re.S).groups()
+    signs = {"fused": -1, "removed": -1, "inserted": 1, "more": 1, "replaced": 0}
+    change = sum(int(n) * signs[fate] for n, fate in re.findall(r"(\d+)\s+(\w+)", fates))
+    change += int(re.search(r"into\s+(\d+)", fates)[1])
+    assert int(before) == len(model.graph.node) == int(after) - change
 
 
 def test_inserted_casts_and_what_is_left_unfused(save):

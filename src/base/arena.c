@@ -9,6 +9,13 @@
 
 enum { CHUNK_BYTES = 64 * 1024, ALIGN = alignof(max_align_t) };
 
+/* AddressSanitizer sees an overflow only at the end of a block. */
+#ifdef OSC_SANITIZE_ADDRESS
+enum { LARGEST_SHARED = 0 };
+#else
+enum { LARGEST_SHARED = CHUNK_BYTES / 4 };
+#endif
+
 struct osc_block {
     alignas(max_align_t) struct osc_block *prev;
     struct osc_block *next;
@@ -68,9 +75,9 @@ void *osc_arena_alloc(osc_arena *arena, size_t count, size_t item_bytes)
     size_t bytes;
     if (!checked_bytes(count, item_bytes, &bytes))
         return fail(arena);
-    bytes = (OSC_MAX(bytes, 1) + ALIGN - 1) / ALIGN * ALIGN;
-    if (bytes > CHUNK_BYTES / 4)
+    if (OSC_MAX(bytes, 1) > LARGEST_SHARED)
         return new_block(arena, bytes);
+    bytes = (OSC_MAX(bytes, 1) + ALIGN - 1) / ALIGN * ALIGN;
     if (bytes > arena->free_bytes) {
         char *chunk = new_block(arena, CHUNK_BYTES);
         if (!chunk)

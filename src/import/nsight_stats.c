@@ -218,6 +218,7 @@ static osc_status read_line(osc_nsight_stats *s, osc_str line, osc_error *err)
             continue;
         s->layout = layout;
         s->layout.separator = *separator;
+        s->signature = 0;
         s->table++;
         break;
     }

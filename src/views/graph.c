@@ -69,19 +69,32 @@ static void fill(const osc_view *view, ledger *l)
     }
 }
 
-static void add_line(const osc_view *view, const ledger *l)
+/* The counts lead from the source's nodes to those that ran. */
+static void add_line(const osc_view *view)
 {
-    static const char *const actions[] = {"fused", "replaced", "inserted", "removed"};
+    enum { FUSED, REPLACED, REMOVED, INSERTED, UNMATCHED, FATES };
     const osc_join *join = &view->facts->join;
-    osc_buf line = {.arena = view->scratch};
-    for (size_t a = 0; a < OSC_COUNT_OF(actions); a++) {
-        double nodes = 0;
-        for (size_t i = 0; i < l->labels.len; i++)
-            nodes += osc_same(l->changes.at[i].action, actions[a]) ? l->costs.at[i].calls : 0;
-        if (nodes > 0)
-            osc_buf_printf(&line, "%s%s %s", line.len ? ", " : ": ", osc_show_count(nodes).text,
-                           actions[a]);
+    size_t nodes[FATES] = {[REMOVED] = join->removed.len}, fusions = 0;
+    for (uint32_t p = 0; p < view->timeline->places.len; p++) {
+        const osc_link *link = &join->links[p];
+        if (!link->sources.len) {
+            nodes[link->origin == OSC_ORIGIN_INSERTED ? INSERTED : UNMATCHED]++;
+        } else if (link->sources.len > 1) {
+            nodes[FUSED] += link->sources.len;
+            fusions++;
+        } else {
+            nodes[REPLACED] += link->origin == OSC_ORIGIN_FUSED;
+        }
     }
+    const char *fates[] = {
+        osc_arena_printf(view->scratch, "fused into %s", osc_show_count((double)fusions).text),
+        "replaced", join->optimized ? "removed" : "removed or fused", "inserted",
+        "more of unknown origin"};
+    osc_buf line = {.arena = view->scratch};
+    for (size_t f = 0; f < FATES; f++)
+        if (nodes[f])
+            osc_buf_printf(&line, "%s%s %s", line.len ? ", " : ": ",
+                           osc_show_count((double)nodes[f]).text, fates[f]);
     if (line.len && join->source_nodes && !view->screen->by && !osc_view_generates(view))
         osc_report_line(view->report, "Graph", "%s ran as %s%s (--by graph)",
                         osc_show_many(join->source_nodes, "node").text,
@@ -115,5 +128,5 @@ void osc_view_graph(const osc_view *view)
         osc_table_add(i < rows ? screen : NULL, cells, OSC_COUNT_OF(cells) - 1);
     }
     if (join->source)
-        add_line(view, &l);
+        add_line(view);
 }

@@ -15,29 +15,30 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void export_all(osc_study *study, osc_error *err)
+static void export_as(const osc_export_form *form, osc_study *study, osc_error *err)
 {
-    const osc_export_form *forms[] = {&osc_form_perfetto, &osc_form_speedscope, &osc_form_csv};
     osc_writer writer;
     if (osc_writer_open(&writer, "/dev/null", err) != OSC_OK)
         return;
-    for (size_t i = 0; i < OSC_COUNT_OF(forms); i++)
-        osc_export_write(&(osc_export){&study->arena, study->timeline, &writer, .events = 0},
-                         forms[i], err);
+    osc_export_write(&(osc_export){&study->arena, study->timeline, &writer, .events = 0}, form,
+                     err);
     osc_writer_finish(&writer, OSC_OK, err);
 }
 
-static void read_trace(const char *path, osc_arena *arena, osc_error *err)
+/* Writing costs more than reading, so an input's size picks one format and one export for it. */
+static void read_trace(const char *path, size_t size, osc_arena *arena, osc_error *err)
 {
     const osc_format *formats[] = {&osc_format_text, &osc_format_json, &osc_format_csv,
                                    &osc_format_markdown, &osc_format_html};
+    const osc_export_form *forms[] = {&osc_form_perfetto, &osc_form_speedscope, &osc_form_csv,
+                                      &osc_form_jsonl};
     osc_study study = {0};
     osc_report report = {.command = "report"};
     osc_options options = {.operands = {&path, 1, 1}, .screen.by = ~0U, .max_events = 20000};
     if (osc_study_report(&study, &options, NULL, &report, err) == OSC_OK) {
-        for (size_t i = 0; i < OSC_COUNT_OF(formats); i++)
-            formats[i]->render(&report, &(osc_style){80, false}, &(osc_buf){.arena = arena});
-        export_all(&study, err);
+        formats[size % OSC_COUNT_OF(formats)]->render(&report, &(osc_style){80, false},
+                                                      &(osc_buf){.arena = arena});
+        export_as(forms[size % OSC_COUNT_OF(forms)], &study, err);
     }
     osc_report_close(&report);
     osc_study_close(&study);
@@ -101,10 +102,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     osc_arena arena = {0};
     osc_error err;
     const char *path = osc_arena_printf(&arena, "/proc/self/fd/%d", fd);
-    (osc_same(reader, "model")     ? read_model
-     : osc_same(reader, "tensors") ? read_tensors
-     : osc_same(reader, "saved")   ? read_saved
-                                   : read_trace)(path, &arena, &err);
+    if (osc_same(reader, "model"))
+        read_model(path, &arena, &err);
+    else if (osc_same(reader, "tensors"))
+        read_tensors(path, &arena, &err);
+    else if (osc_same(reader, "saved"))
+        read_saved(path, &arena, &err);
+    else
+        read_trace(path, size, &arena, &err);
     osc_arena_free(&arena);
     close(fd);
     return 0;
