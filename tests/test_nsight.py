@@ -258,3 +258,16 @@ def test_compare_does_not_mix_unequal_work(tmp_path):
     marked = database(tmp_path / "c", lambda i: "infer")
     fails("compare", marked, a, status=2, saying=["marks no runs"])
     fails("compare", a, marked, status=2, saying=["marks no runs"])
+
+
+def test_memsets_count_in_the_run_that_launched_them(tmp_path):
+    path = database(tmp_path / "a.sqlite", lambda i: f"Batch-{i} Forward")
+    change(
+        path,
+        f"""create table CUPTI_ACTIVITY_KIND_MEMSET(start, end, correlationId, value);
+        insert into CUPTI_ACTIVITY_KIND_MEMSET values (2900000, 2900700, 900, 0);
+        insert into CUPTI_ACTIVITY_KIND_RUNTIME values (2000060, 2000070, {THREAD}, 900);""",
+    )
+    assert_holds(report(path, "--select", "all"), sums(work(path)) | {"Memset": (1, 700)})
+    assert "Memset" in by(report(path, "--select", "2-2")["kernels"], "kernel")
+    assert "Memset" not in by(report(path, "--select", "3-6")["kernels"], "kernel")

@@ -39,7 +39,7 @@ const char *osc_nsight_memory_name(osc_str name)
     if (!osc_str_starts(name, OSC_STR("[CUDA ")))
         return NULL;
     if (holds(name, "memset"))
-        return "Memset";
+        return OSC_NSIGHT_MEMSET;
     if (!holds(name, "memcpy"))
         return NULL;
     for (size_t i = holds(name, "Unified") ? FIRST_UNIFIED : 1; i < OSC_COUNT_OF(copies); i++)

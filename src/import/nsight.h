@@ -6,6 +6,7 @@
 #include "import/events.h"
 
 #define OSC_NSIGHT_STATS_COMMAND "nsys stats --report cuda_gpu_trace --format csv FILE.nsys-rep"
+#define OSC_NSIGHT_MEMSET "Memset"
 
 /* One export on its way into a trace. */
 typedef struct {

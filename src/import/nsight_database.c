@@ -1,5 +1,5 @@
 /* Reads the tables of `nsys export --type sqlite`. The file also holds the process's environment,
- * so only these five are opened, and only the strings that they refer to are kept. */
+ * so only these six are opened, and only the strings that they refer to are kept. */
 #include "import/nsight.h"
 
 #include "io/database.h"
@@ -18,7 +18,7 @@ typedef struct {
     osc_intern call_keys; /* a correlation id with its process */
     OSC_ARRAY(launch) launches;
     osc_ids call_of_work;
-    bool in_copies;
+    enum { KERNELS, COPIES, MEMSETS } table;
 } reader;
 
 static osc_str name_key(reader *r, char kind, osc_str bytes)
@@ -54,6 +54,16 @@ static int64_t process_of(int64_t global_id)
     return global_id < 0 ? -1 : global_id >> 24 & 0xffffff;
 }
 
+static uint32_t name_of_work(reader *r, osc_database *db)
+{
+    if (r->table == MEMSETS)
+        return name_of(r, ABSENT, OSC_STR(OSC_NSIGHT_MEMSET));
+    int64_t id = osc_database_integer(db, 5, ABSENT);
+    if (r->table == COPIES)
+        return name_of(r, ABSENT, osc_str_of(osc_nsight_copy_name(id)));
+    return name_of(r, id == ABSENT ? osc_database_integer(db, 6, ABSENT) : id, OSC_STR(""));
+}
+
 static void read_work(void *context, osc_database *db)
 {
     reader *r = context;
@@ -64,9 +74,7 @@ static void read_work(void *context, osc_database *db)
     }
     if (r->rows.work.len > r->n->room)
         return;
-    int64_t id = osc_database_integer(db, 5, osc_database_integer(db, 6, ABSENT));
-    work.name = r->in_copies ? name_of(r, ABSENT, osc_str_of(osc_nsight_copy_name(id)))
-                             : name_of(r, id, OSC_STR(""));
+    work.name = name_of_work(r, db);
     int64_t key[] = {osc_database_integer(db, 3, ABSENT),
                      process_of(osc_database_integer(db, 4, -1))};
     uint32_t call = osc_intern_add(&r->call_keys, OSC_KEY(key));
@@ -120,8 +128,10 @@ static osc_status read_tables(reader *r, osc_database *db, osc_error *err)
     osc_database_scan(db, table, (const char *const[]){__VA_ARGS__, NULL}, each, r, err)
 #define WORK "start", "end", "streamId", "correlationId", "globalPid"
     OSC_TRY(SCAN("CUPTI_ACTIVITY_KIND_KERNEL", read_work, WORK, "demangledName", "shortName"));
-    r->in_copies = true;
-    OSC_TRY(SCAN("CUPTI_ACTIVITY_KIND_MEMCPY", read_work, WORK, "copyKind", "copyKind"));
+    r->table = COPIES;
+    OSC_TRY(SCAN("CUPTI_ACTIVITY_KIND_MEMCPY", read_work, WORK, "copyKind"));
+    r->table = MEMSETS;
+    OSC_TRY(SCAN("CUPTI_ACTIVITY_KIND_MEMSET", read_work, WORK));
     OSC_TRY(SCAN("NVTX_EVENTS", read_range, "start", "end", "globalTid", "textId", "text"));
     if (r->rows.ranges.len)
         OSC_TRY(
@@ -135,8 +145,6 @@ static osc_status read_tables(reader *r, osc_database *db, osc_error *err)
         r->rows.work.at[i].thread = r->launches.at[r->call_of_work.at[i]].thread;
     }
     OSC_TRY(osc_nsight_add_rows(r->n, &r->rows, err));
-    if (osc_database_has(db, "CUPTI_ACTIVITY_KIND_MEMSET"))
-        osc_nsight_note(r->n, ": memsets are not counted, as they are in `nsys stats`.");
     if (osc_database_has(db, "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"))
         osc_nsight_note(r->n, ": the kernels inside CUDA graphs are missing; record with "
                               "--cuda-graph-trace node.");
