@@ -90,6 +90,26 @@ def test_each_way_to_load_and_run(release, how, model, record):
 
 
 @both_kinds
+@pytest.mark.parametrize("queued", [1, 8])
+def test_a_window_that_ends_in_a_callback(release, queued, model, record):
+    script = f"""
+    import threading
+    session, finished, inputs = load(intra_op_num_threads=2), threading.Semaphore(0), []
+    def linger(*results):
+        finished.release()
+        time.sleep(0.005)
+    for n in range(1, 25):
+        inputs.append({{"x": numpy.zeros(n, "f")}})
+        session.run_async(["y"], inputs[-1], linger, None)
+        if n % {queued} == 0:
+            assert all(finished.acquire(timeout=60) for _ in range({queued}))
+    time.sleep(0.2)
+    """
+    done = record("--window", "5-13", "--", *python(script), env=python_path(release))
+    assert done.numbers == span(5, 13)
+
+
+@both_kinds
 def test_the_whole_program_and_its_exit_status(release, model, record):
     done = record(*app(release, model, 25, "exit"), status=7)
     assert done.numbers == span(1, 25) and done.report["runs"][0]["warmup"]

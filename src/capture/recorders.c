@@ -91,8 +91,11 @@ void osc_recorder_retire(osc_watched *session)
     osc_capture_unlock();
     if (wanted)
         session->driver->end_profiling(session->handle, recorder->twin, path, sizeof path);
-    if (recorder->twin && releases)
-        session->driver->release_twin(recorder->twin);
+    void *unneeded = recorder->twin;
+    if (unneeded && recorder->calls_back)
+        unneeded = atomic_exchange(&session->spent_twin, unneeded);
+    if (unneeded && releases)
+        session->driver->release_twin(unneeded);
     osc_capture_lock();
     finish(session, recorder, path);
 }
@@ -102,7 +105,8 @@ void osc_recorders_retire(bool at_end)
     /* The list may change whenever the lock is let go, so each search starts afresh. */
     for (osc_watched *session = osc_capture.sessions; session;) {
         const osc_recorder *recorder = session->recorder;
-        if (recorder && recorder->used && (at_end || !recorder->own)) {
+        if (recorder && recorder->used &&
+            (at_end || !(recorder->own || (recorder->calls_back && recorder->users)))) {
             osc_recorder_retire(session);
             session = osc_capture.sessions;
         } else {

@@ -73,6 +73,8 @@ void ortscope_door_enter(osc_ticket *ticket, osc_watched *session, const void *o
         ticket->cold = ticket->ordinal == 1 && session->seen_from_birth;
         ticket->thread = asynchronous ? 0 : gettid();
         admit(ticket, own_prefix);
+        if (ticket->recorder)
+            ticket->recorder->calls_back |= asynchronous;
     }
     take_options(ticket, options);
     /* A run outside the window that a profiler slows is no measure of the session's speed. */

@@ -87,7 +87,10 @@ void ortscope_door_forget(osc_watched *session)
     *link = session->next;
     osc_capture.changes++;
     bool abandoned = session->in_flight > 0;
+    bool releases = session->spent_twin && !osc_capture.closed;
     osc_capture_unlock();
+    if (releases)
+        session->driver->release_twin(session->spent_twin);
     if (!abandoned) {
         osc_arena_free(&session->arena);
         free(session);

@@ -16,8 +16,9 @@ struct osc_recorder {
     void *twin;
     uint64_t serial;
     int64_t origin_ns;
-    size_t users;   /* runs in flight on it */
-    bool own, used; /* the application started it; it holds a run of a window */
+    size_t users;    /* runs in flight on it */
+    bool own, used;  /* the application started it; it holds a run of a window */
+    bool calls_back; /* it was run asynchronously, so its pool runs the application's code */
 };
 
 struct osc_watched {
@@ -30,6 +31,7 @@ struct osc_watched {
     struct stat model_file; /* as it was when the session was first seen */
     uint64_t serial, model_number, runs;
     osc_recorder *recorder;
+    void *_Atomic spent_twin; /* see `osc_recorder_retire` */
     size_t in_flight;
     size_t busy; /* driver calls on it that are under way */
     bool making_twin, seen_from_birth;
@@ -86,10 +88,13 @@ void osc_spool_copy(const char *path, const char *prefix);
  * next let go of the lock meanwhile. */
 osc_recorder *osc_recorder_need(osc_watched *session);
 
-/* Takes the session's recorder away, waits for its runs, and puts its file in the spool. */
+/* Takes the session's recorder away, waits for its runs, and puts its file in the spool.
+ * Releasing a twin joins its pool. If that calls back, it may be this thread or wait for it, so
+ * such a twin is kept until the next one is spent or the session goes. */
 void osc_recorder_retire(osc_watched *session);
 
-/* Retires each recorder of ours that holds runs, or at the process's end every one that does. */
+/* Retires each recorder of ours that holds runs, or at the process's end every one that does.
+ * Before that end it waits for no asynchronous run, which may be queued behind the caller. */
 void osc_recorders_retire(bool at_end);
 
 /* Under `record`, sees that recorders are retired when the window closes or the process dies. */
