@@ -93,6 +93,16 @@ def test_a_dearer_profiler_is_no_regression(tmp_path):
                 run("report", source, "-o", tmp_path / f"{saved}.json")
 
 
+def test_nor_is_noise_in_a_trace_that_is_nearly_all_profiler(tmp_path):
+    def trace(name, jitter):
+        tiny = [(f"n{i}", "Neg", 7 + jitter * (i % 4 == 0), "CPU", [1]) for i in range(300)]
+        return write(tmp_path / name, tiny, gap=13)
+
+    result = data("compare", trace("a.json", 0), trace("b.json", 5))
+    assert result["variants"][1]["ratio"] > 1.06 and result["variants"][1]["verdict"] == "unsure"
+    assert "too large a part" in " ".join(result["notes"])
+
+
 def test_nor_is_that_of_a_real_release(save, tmp_path):
     g = models.Graph()
     x = g.input("x", [1])

@@ -7,6 +7,11 @@
 /* The share of a difference in the profiler's estimated cost that may be the estimate's error. */
 #define PROFILER_DOUBT 0.3
 
+/* Where that cost outweighs the work, even equal estimates hide errors of this share of the excess.
+ */
+#define EXCESS_DOUBT 0.2
+#define MOST_QUOTED_DOUBT 0.25
+
 const osc_scope *osc_scope_named(const osc_facts *facts, const char *phase)
 {
     for (size_t i = 0; phase && i < facts->scopes.len; i++)
@@ -101,6 +106,11 @@ static double profiler_ns(osc_side side)
     return side.ledger && side.ledger->profiled ? side.ledger->profiler_ns : 0;
 }
 
+static double excess_ns(osc_side side)
+{
+    return 2 * profiler_ns(side) - side.time_ns.value;
+}
+
 /* A live side shows how far one process may lie from the rest. */
 static double process_reach(osc_side side, osc_side other)
 {
@@ -115,7 +125,9 @@ osc_standing osc_stand_apart(osc_side a, osc_side b, double margin, double *net)
     double down = hypot(hypot(log(y.low / y.value), log(x.high / x.value)), apart);
     double up = hypot(hypot(log(y.high / y.value), log(x.low / x.value)), apart);
     double bare_ns = x.value - profiler_ns(a);
-    double doubt = PROFILER_DOUBT * fabs(profiler_ns(b) - profiler_ns(a)) / bare_ns;
+    double doubt = fmax(PROFILER_DOUBT * fabs(profiler_ns(b) - profiler_ns(a)),
+                        EXCESS_DOUBT * fmax(excess_ns(a), excess_ns(b))) /
+                   bare_ns;
     *net = (y.value - profiler_ns(b)) / bare_ns;
     osc_standing standing = {y, {ratio, NAN, NAN}, OSC_UNSURE};
     if (!isfinite(down + up + *net) || (a.ledger && a.ledger->cold) || (b.ledger && b.ledger->cold))
@@ -126,5 +138,6 @@ osc_standing osc_stand_apart(osc_side a, osc_side b, double margin, double *net)
     if (standing.verdict !=
         osc_judge((osc_interval){*net, standing.ratio.low, standing.ratio.high}, margin))
         standing.verdict = OSC_UNSURE;
+    *net = doubt > MOST_QUOTED_DOUBT ? NAN : *net;
     return standing;
 }

@@ -19,7 +19,8 @@ typedef struct {
     size_t processes;
 } osc_side;
 
-/* `*net` gets the ratio without the profiler's estimated cost, which the interval covers too. */
+/* `*net` gets the ratio without the profiler's estimated cost, which the interval covers too, or
+ * NAN if that cost is too large a part for the ratio to be worth quoting. */
 osc_standing osc_stand_apart(osc_side a, osc_side b, double margin, double *net);
 
 #endif

@@ -136,11 +136,18 @@ osc_status osc_earlier_stand(osc_lab *lab, osc_variant *v, const osc_variant *ba
         v->result.entrant.standings[m] =
             osc_stand_apart(side_of(baseline, m), side_of(v, m), margin, &net);
     double ratio = v->result.entrant.standings[OSC_WHOLE].ratio.value;
-    if (!isnan(v->result.entrant.standings[OSC_WHOLE].ratio.low) &&
-        fabs(net / ratio - 1) > margin / 2 && (fabs(ratio - 1) > margin || fabs(net - 1) > margin))
+    bool has_interval = !isnan(v->result.entrant.standings[OSC_WHOLE].ratio.low);
+    const char *profiled = osc_is_earlier(v) && v->ledger.profiled ? label : first;
+    if (has_interval && isnan(net))
+        NOTE(
+            "The profiler's own cost is too large a part of %s to be taken out, so the interval is "
+            "wide. Comparing the models themselves avoids this.",
+            profiled);
+    else if (has_interval && fabs(net / ratio - 1) > margin / 2 &&
+             (fabs(ratio - 1) > margin || fabs(net - 1) > margin))
         NOTE("The profiler's own cost is in the times of %s: without it the ratio is about %.2f, "
              "and the interval covers both. Comparing the models themselves avoids this.",
-             osc_is_earlier(v) && v->ledger.profiled ? label : baseline->result.entrant.label, net);
+             profiled, net);
     v->result.agreement = OSC_NO_AGREEMENT;
     return OSC_OK;
 }
