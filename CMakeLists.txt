@@ -13,12 +13,13 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 if(ORTSCOPE_SANITIZE)
+  # Only fuzzing runs long enough to repay the optimizer.
   add_compile_options(-fsanitize=${ORTSCOPE_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -g1
-                      -O1)
-  if(ORTSCOPE_SANITIZE STREQUAL thread)
-    add_compile_options(-O0)
-  elseif(ORTSCOPE_SANITIZE MATCHES address)
+                      -fno-omit-frame-pointer -g1 -O0)
+  if(ORTSCOPE_SANITIZE MATCHES fuzzer)
+    add_compile_options(-O1)
+  endif()
+  if(ORTSCOPE_SANITIZE MATCHES address)
     add_compile_definitions(OSC_SANITIZE_ADDRESS)
   endif()
   add_link_options(-fsanitize=${ORTSCOPE_SANITIZE})
@@ -55,7 +56,7 @@ target_link_libraries(ortscope_core PUBLIC ${CORE_LIBRARIES})
 
 set_source_files_properties(src/host/limits.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
-add_executable(ortscope  ${CLI_SOURCES})
+add_executable(ortscope ${CLI_SOURCES})
 target_link_libraries(ortscope PRIVATE ortscope_core)
 
 include(cmake/report.cmake)

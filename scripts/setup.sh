@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# usage: setup.sh build|demo|test|lint|bench|fuzz
+# usage: setup.sh build|demo|test|lint|bench|fuzz|packages
 # Installs what a make target needs and this machine lacks, and says what it installs.
+# `packages` stops at the system packages that the tests and the linters share.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

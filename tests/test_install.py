@@ -124,7 +124,7 @@ def repository(tmp_path_factory):
 def pip(python, command, *arguments):
     offline = ["--no-index", "--no-build-isolation", "--no-cache-dir"]
     # Compiling is most of the time, and the optimizer most of that.
-    quick = {"SKBUILD_CMAKE_BUILD_TYPE": "Debug"}
+    quick = {"SKBUILD_CMAKE_BUILD_TYPE": "None"}
     if shutil.which("ccache"):
         # Built inside its source, each copy has the same relative paths, and shares the objects.
         quick |= {"SKBUILD_BUILD_DIR": "build", "CMAKE_C_COMPILER_LAUNCHER": "ccache"}
