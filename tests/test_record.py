@@ -340,6 +340,17 @@ def test_spinning_sessions(spinning, model, record):
     assert found["severity"] != "info" if spinning == "1" else found is None
 
 
+def test_a_fix_names_the_programs_model(model, record):
+    onnx.save(slow_models.attention(False), "the model.onnx")
+    script = """
+    session = load("the model.onnx")
+    for _ in range(9):
+        session.run(None, {x.name: numpy.ones(x.shape, "f") for x in session.get_inputs()})
+    """
+    done = record("--", *python(script), numbered=False)
+    assert f"'{model.parent}/the model.onnx'" in finding(done.report, "unfused-attention")["fix"]
+
+
 def test_says_when_it_saw_nothing(model, record):
     done = record("--", "sh", "-c", "echo out; echo err >&2; exit 5", status=5)
     assert (done.out, done.err) == ("out\n", "err\n") and "never used ONNX Runtime" in done.notes

@@ -121,14 +121,31 @@ const char *osc_say_quoted(osc_case *c, const char *raw)
     return osc_buf_string(&text);
 }
 
+/* A capture knows its sessions' files. Where they differ, or nothing tells, a placeholder. */
+static const char *model_path(const osc_case *c)
+{
+    if (c->facts->source)
+        return c->facts->source->path;
+    const osc_trace *trace = c->facts->timeline ? c->facts->timeline->trace : NULL;
+    const char *path = NULL;
+    for (size_t i = 0; trace && i < trace->sessions.len; i++) {
+        const osc_part *part = &trace->sessions.at[i].part;
+        if (part->in_browser || !part->model || *part->model != '/' ||
+            (path && !osc_same(path, part->model)))
+            return "model.onnx";
+        path = part->model;
+    }
+    return path ? path : "model.onnx";
+}
+
 const char *osc_say_model(osc_case *c)
 {
-    return osc_say_quoted(c, c->facts->source ? c->facts->source->path : "model.onnx");
+    return osc_say_quoted(c, model_path(c));
 }
 
 const char *osc_say_operand(osc_case *c)
 {
-    return osc_shell_word(c->arena, c->facts->source ? c->facts->source->path : "model.onnx");
+    return osc_shell_word(c->arena, model_path(c));
 }
 
 const char *osc_say_conditions(osc_case *c, const char *varied)
