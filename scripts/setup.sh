@@ -12,7 +12,7 @@ has_program() { command -v "$1" >/dev/null; }
 has_header() { echo "#include <$1>" | "${CC:-cc}" -E - >/dev/null 2>&1; }
 has_python() { python3 -c "import $1" 2>/dev/null; }
 has_swiftshader() { compgen -G '/usr/lib*/chromium*/vk_swiftshader_icd.json' >/dev/null; }
-has_vulkan() { compgen -G '/usr/lib*/*/libvulkan.so.1' >/dev/null; }
+has_vulkan() { PATH=$PATH:/sbin:/usr/sbin ldconfig -p | grep 'libvulkan\.so\.1 ' >/dev/null; }
 
 # need PACKAGE CHECK... and want PACKAGE CHECK...: a missing `want` only turns a feature off.
 need() { "${@:2}" || required+=("$1"); }
