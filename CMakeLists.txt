@@ -34,9 +34,9 @@ find_library(ZSTD_LIBRARY zstd)
 include(GNUInstallDirs)
 set(PRIVATE_DIR ${CMAKE_BINARY_DIR}/lib/ortscope)
 
-file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
-list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|ops|preload)/[^/]*$")
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|ops|ops/kernels|capture/preload)/[^/]*$")
 
 add_library(ortscope_core STATIC ${CORE_SOURCES})
 set_target_properties(ortscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON
@@ -54,7 +54,7 @@ else()
 endif()
 target_link_libraries(ortscope_core PUBLIC ${CORE_LIBRARIES})
 
-set_source_files_properties(src/host/limits.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+set_source_files_properties(src/os/limits.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 add_executable(ortscope ${CLI_SOURCES})
 target_link_libraries(ortscope PRIVATE ortscope_core)

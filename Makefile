@@ -34,7 +34,7 @@ sanitize:
 		PYTEST_FLAGS='-m "not unsanitized"'
 	@cmake -S . -B build/tsan -DORTSCOPE_TESTS=ON -DORTSCOPE_SANITIZE=thread --log-level=WARNING >/dev/null
 	@MAKEFLAGS=--no-print-directory cmake --build build/tsan -j $(JOBS) --target ortscope api_windows
-	ORTSCOPE_BUILD=build/tsan $(PYTHON) -m pytest tests/test_api_windows.py
+	ORTSCOPE_BUILD=build/tsan $(PYTHON) -m pytest tests/api/test_api_windows.py
 
 lint:
 	@scripts/setup.sh lint
@@ -60,7 +60,7 @@ fuzz:
 	@CC=clang cmake -S . -B build/fuzz -DORTSCOPE_TESTS=ON --log-level=WARNING \
 		-DORTSCOPE_SANITIZE=fuzzer-no-link,address,undefined,float-cast-overflow >/dev/null
 	@MAKEFLAGS=--no-print-directory cmake --build build/fuzz -j $(JOBS) --target fuzz
-	$(PYTHON) tests/fuzzing.py $(ONLY)
+	PYTHONPATH=tests/trace:tests/diagnose $(PYTHON) tests/fuzzing.py $(ONLY)
 
 clean:
 	rm -rf build

@@ -1,8 +1,8 @@
 /* usage: bare_loop LIBRARY MODEL RUNS
  * The least that a C program can do around Run, on a model from x: float32[1] to y.
  * Prints the mean nanoseconds of a run, from one clock reading at each end of the whole loop. */
-#include "host/machine.h"
 #include "ort/library.h"
+#include "os/machine.h"
 
 #include <stdio.h>
 #include <stdlib.h>

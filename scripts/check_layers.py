@@ -1,4 +1,7 @@
-"""Check that each folder of src/ includes only folders on lower layers (docs/architecture.md)."""
+"""Check that each folder of src/ includes only the folders listed before it.
+
+docs/architecture.md describes the folders.
+"""
 
 from __future__ import annotations
 
@@ -6,36 +9,56 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS = [
-    "base",
-    "io json wire stats host ort",
-    "trace graph measure report",
-    "import onnx runner analysis render worker capture ops",
-    "rules rewrites export",
-    "views",
-    "commands",
-    "cli api preload",
-]
-LEVEL = {folder: level for level, layer in enumerate(LAYERS) for folder in layer.split()}
+FOLDERS = """
+    base
+    os os/posix os/linux
+    io/wire io io/json
+    ort
+    model/graph model/onnx model/infer model/inputs
+    ops/kernels ops
+    trace trace/import trace/timeline trace/export
+    runtime/protocol runtime/worker runtime
+    capture capture/preload capture/supervisor
+    rewrite/match rewrite/normalize rewrite/weights rewrite/activation rewrite/attention
+    rewrite/deformable rewrite
+    diagnose diagnose/rules
+    experiment
+    workflows workflows/profile workflows/report workflows/record workflows/export
+    workflows/explain workflows/runtimes workflows/generate workflows/compare workflows/tune
+    workflows/bisect workflows/optimize
+    report report/views report/render
+    api cli
+""".split()  # noqa: SIM905
 
 # ONNX Runtime is called only in a worker or for an application, and only main() becomes a worker.
-ONLY_FOR = {"ort": {"worker", "capture", "ops"}, "worker": {"cli"}, "ops": set()}
+ONLY_FOR = {
+    "ort": {"runtime/worker", "capture", "capture/preload", "ops"},
+    "runtime/worker": {"cli"},
+    "ops": set(),
+    "ops/kernels": {"ops"},
+}
+
+# Includes that still point the wrong way.
+KNOTS = set(Path(__file__).with_name("knots.txt").read_text().splitlines())
+
+
+def may_include(folder: str, other: str) -> bool:
+    if folder == "ops/kernels":  # They know nothing of ONNX Runtime, or of the rest of ortscope.
+        return other == folder
+    is_earlier = other in FOLDERS[: FOLDERS.index(folder)]
+    return other == folder or (is_earlier and folder in ONLY_FOR.get(other, FOLDERS))
 
 
 def violations(source: Path) -> list[str]:
     found = []
-    for path in sorted(source.glob("*/*.[ch]")):
-        folder = path.parent.name
-        if folder not in LEVEL:
-            found.append(f"{path}: {folder} is on no layer")
+    for path in sorted(source.rglob("*.[ch]")):
+        folder = path.parent.relative_to(source).as_posix()
+        if folder not in FOLDERS:
+            found.append(f"{path}: {folder} is not in the list of folders")
             continue
-        for other in re.findall(r'^#\s*include "([^"/]+)/', path.read_text(), re.MULTILINE):
-            lower = other in LEVEL and LEVEL[other] < LEVEL[folder]
-            if other != folder and not (lower and folder in ONLY_FOR.get(other, LEVEL)):
+        for other in re.findall(r'^#\s*include "(.+)/', path.read_text(), re.MULTILINE):
+            if not may_include(folder, other) and f"{folder} {other}" not in KNOTS:
                 found.append(f"{path}: {folder} may not include {other}")
-    for path in sorted(source.glob("ops/kernels/*.[ch]")):
-        for other in re.findall(r'^#\s*include "(?!ops/kernels/)(.+)"', path.read_text(), re.M):
-            found.append(f"{path}: a kernel may not include {other}")
     return found
 
 

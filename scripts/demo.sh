@@ -3,7 +3,7 @@
 # Profiles a real model on the pinned ONNX Runtime; with no hub in reach, a generated one.
 set -euo pipefail
 build=$1
-release=$(sed -n 's/.*OSC_PINNED_RELEASE "\(.*\)"/\1/p' src/runner/runtimes.h)
+release=$(sed -n 's/.*OSC_PINNED_RELEASE "\(.*\)"/\1/p' src/runtime/runtimes.h)
 name=Xenova/all-MiniLM-L6-v2
 model=$build/models/all-MiniLM-L6-v2.onnx
 

@@ -29,7 +29,7 @@ target_link_libraries(bare_loop PRIVATE ortscope_core)
 add_executable(api_reader helpers/api_reader.c)
 target_link_libraries(api_reader PRIVATE ortscope_shared)
 
-# Compiled here for the warnings and the linter. tests/test_install.py links and runs it.
+# Compiled here for the warnings and the linter. tests/api/test_install.py links and runs it.
 set(ORT_HEADERS ${PROJECT_SOURCE_DIR}/build/ort-header/include/onnxruntime/core/session)
 if(EXISTS ${ORT_HEADERS})
   add_library(example_window OBJECT ../examples/window.c)

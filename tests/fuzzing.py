@@ -16,14 +16,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-
-import models
-import slow_models
 import test_capture_format as captures
 import test_device_rules as devices
 import test_nsight as nsight
+
+import models
 import traces
 from harness import ROOT, report
+from models import slow_models
 
 FOUND = ROOT / "tests/fuzz/found"
 

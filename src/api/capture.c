@@ -2,8 +2,8 @@
 #include "api/internal.h"
 #include "capture/table.h"
 #include "capture/windows.h"
-#include "import/spool.h"
 #include "io/file.h"
+#include "trace/import/spool.h"
 
 #include <stdlib.h>
 

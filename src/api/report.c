@@ -1,9 +1,9 @@
 /* The public report: made as `ortscope report` makes it, then read by cell or rendered. */
 #include "api/reading.h"
 #include "base/units.h"
-#include "commands/study.h"
-#include "commands/values.h"
-#include "render/render.h"
+#include "report/render/render.h"
+#include "workflows/study.h"
+#include "workflows/values.h"
 
 #include <stdlib.h>
 

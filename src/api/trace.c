@@ -1,7 +1,7 @@
 /* The public trace: a file that has been read, and can be written again. */
 #include "api/reading.h"
-#include "import/profile.h"
 #include "io/file.h"
+#include "trace/import/profile.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* Finds each session's threads, and reads the CPU time that they burn. */
 #include "capture/state.h"
 
-#include "host/machine.h"
 #include "io/file.h"
+#include "os/machine.h"
 
 #include <fcntl.h>
 #include <stdio.h>

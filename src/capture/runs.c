@@ -1,9 +1,9 @@
 /* What happens around each run. Outside a window that is two locks and two clock readings. */
 #include "capture/state.h"
 
-#include "host/machine.h"
+#include "base/summary.h"
 #include "io/file.h"
-#include "stats/summary.h"
+#include "os/machine.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The lock, forks, and joining `record`. */
 #include "capture/state.h"
 
-#include "host/machine.h"
+#include "os/machine.h"
 
 #include <fcntl.h>
 #include <limits.h>

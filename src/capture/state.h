@@ -4,7 +4,7 @@
 #define OSC_CAPTURE_STATE_H
 
 #include "capture/door.h"
-#include "measure/spool.h"
+#include "trace/spool.h"
 
 #include <pthread.h>
 #include <sys/stat.h>

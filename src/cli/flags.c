@@ -1,10 +1,10 @@
 /* Parses the command line, and checks that its flags go together. */
 #include "cli/flags.h"
 
+#include "base/provider.h"
 #include "base/units.h"
+#include "experiment/standing.h"
 #include "io/file.h"
-#include "measure/provider.h"
-#include "measure/standing.h"
 
 #include <stdlib.h>
 

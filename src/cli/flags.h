@@ -3,7 +3,7 @@
 #define OSC_CLI_FLAGS_H
 
 #include "cli/table.h"
-#include "render/render.h"
+#include "report/render/render.h"
 
 typedef struct {
     osc_arena arena;

@@ -1,7 +1,7 @@
 /* The program: signals, the terminal, and the exit status. */
 #include "cli/help.h"
 #include "io/file.h"
-#include "worker/worker.h"
+#include "runtime/worker/worker.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -115,10 +115,11 @@ static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
     osc_task task = {&caught_signal, is_capable_terminal(STDERR_FILENO) ? show_progress : NULL,
                      tell};
     const char *program = osc_real_path(&call->arena, "/proc/self/exe");
-    osc_lab lab = {program ? program : "/proc/self/exe", call->timeout_ns, &task, .folder = NULL};
+    osc_workspace workspace = {program ? program : "/proc/self/exe", call->timeout_ns, &task,
+                               .folder = NULL};
     osc_report report = {.command = call->command->name};
-    osc_status status = call->command->run(&call->options, &lab, &report, err);
-    osc_lab_close(&lab);
+    osc_status status = call->command->run(&call->options, &workspace, &report, err);
+    osc_workspace_close(&workspace);
     osc_task_progress(&task, "%s", "");
     if (status == OSC_OK)
         status = osc_task_check(&task, err);

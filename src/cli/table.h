@@ -3,8 +3,8 @@
 #ifndef OSC_CLI_TABLE_H
 #define OSC_CLI_TABLE_H
 
-#include "commands/commands.h"
-#include "commands/values.h"
+#include "workflows/commands.h"
+#include "workflows/values.h"
 
 enum {
     PROFILE = 1,

@@ -1,13 +1,13 @@
 /* Feeds any bytes to the reader that FUZZ_READER names, and what it read to all that uses it. */
-#include "analysis/changes.h"
-#include "commands/feeding.h"
-#include "commands/study.h"
-#include "export/export.h"
-#include "import/config.h"
-#include "import/saved.h"
-#include "onnx/model.h"
-#include "render/render.h"
-#include "rewrites/rewrite.h"
+#include "experiment/changes.h"
+#include "experiment/saved.h"
+#include "io/json/config.h"
+#include "model/onnx/model.h"
+#include "report/render/render.h"
+#include "rewrite/rewrite.h"
+#include "trace/export/export.h"
+#include "workflows/feeding.h"
+#include "workflows/study.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

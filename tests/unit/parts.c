@@ -1,10 +1,10 @@
 /* Small parts with many cases. */
 #include "unit.h"
 
-#include "analysis/groups.h"
-#include "host/machine.h"
 #include "io/file.h"
-#include "json/scan.h"
+#include "io/json/scan.h"
+#include "os/machine.h"
+#include "trace/timeline/groups.h"
 
 #include <math.h>
 

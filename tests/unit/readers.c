@@ -1,10 +1,10 @@
 /* Every reader, on a small input that is cut or damaged at every byte. */
 #include "unit.h"
 
-#include "analysis/timeline.h"
-#include "import/numpy.h"
-#include "import/profile.h"
-#include "onnx/model.h"
+#include "model/inputs/numpy.h"
+#include "model/onnx/model.h"
+#include "trace/import/profile.h"
+#include "trace/timeline/timeline.h"
 
 #include <stdlib.h>
 

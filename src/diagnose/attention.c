@@ -1,0 +1,188 @@
+/* The dispatch rules move from release to release. They explain a kernel that was observed, and
+ * are otherwise only an expectation. */
+#include "diagnose/attention.h"
+
+#include "base/provider.h"
+
+/* In the order in which names must be tested: cuDNN's and TensorRT's contain "flash". */
+static const struct {
+    osc_sdpa kernel;
+    const char *name, *kernel_words, *debug_words;
+} backends[] = {
+    {OSC_SDPA_CUDNN, "cuDNN", "cudnn_generated_fort_native_sdpa", "CUDNN"},
+    {OSC_SDPA_TENSORRT, "TensorRT-fused", "fmha_v2_ fmha_mhca_", "TRT_"},
+    {OSC_SDPA_LEAN, "Lean", "lean_fwd_kernel", "LEAN"},
+    {OSC_SDPA_FLASH, "Flash", "flash_fwd_", "FLASH"},
+    {OSC_SDPA_XQA, "XQA", "kernel_mha", "XQA"},
+    {OSC_SDPA_EFFICIENT, "memory-efficient", "attention_kernel_batched_impl", "EFFICIENT"},
+    {OSC_SDPA_DECODER_MASKED, "decoder-masked", "masked_multihead_attention_kernel", "DECODER"},
+    {OSC_SDPA_UNFUSED, "unfused", "attention_softmax_cuda SoftmaxKernel SoftmaxWithRawMask",
+     "MATH"},
+};
+
+const char *osc_sdpa_name(osc_sdpa kernel)
+{
+    for (size_t i = 0; i < OSC_COUNT_OF(backends); i++)
+        if (backends[i].kernel == kernel)
+            return backends[i].name;
+    return NULL;
+}
+
+static osc_sdpa recognise(const char *name, bool is_debug_name)
+{
+    for (size_t i = 0; i < OSC_COUNT_OF(backends); i++)
+        if (osc_mentions(name, is_debug_name ? backends[i].debug_words : backends[i].kernel_words))
+            return backends[i].kernel;
+    return OSC_SDPA_UNKNOWN;
+}
+
+osc_sdpa osc_sdpa_of_debug_name(const char *name)
+{
+    return recognise(name, true);
+}
+
+/* Both of a block's products are of two activations, which a classifier's or a router's are not. */
+static bool multiplies_activations(const osc_step *step)
+{
+    return osc_step_is(step, "MatMul FusedMatMul Einsum") && step->in.len == 2 &&
+           !(step->cost.weight_bytes > 0);
+}
+
+static bool find_spelled_out(const osc_step *mixing, osc_attention *block)
+{
+    const osc_step *softmax = NULL;
+    for (uint32_t i = 0;
+         i < 2 && multiplies_activations(mixing) && !osc_step_is(softmax, "Softmax"); i++)
+        softmax = osc_step_before(mixing, i, OSC_ATTENTION_GLUE);
+    if (!softmax || !osc_same(softmax->op, "Softmax"))
+        return false;
+    const osc_shape *scores = osc_step_input(softmax, 0);
+    block->anchor = softmax;
+    block->mixing = mixing;
+    block->scores = osc_step_before(softmax, 0, OSC_ATTENTION_GLUE);
+    if (!block->scores || !multiplies_activations(block->scores))
+        return false;
+    block->head_size = osc_shape_dim(osc_step_input(block->scores, 0), -1);
+    block->queries = osc_shape_dim(scores, -2);
+    block->keys = osc_shape_dim(scores, -1);
+    block->observed = OSC_SDPA_UNFUSED;
+    return true;
+}
+
+static void describe_fused(const osc_join *join, osc_attention *block)
+{
+    const osc_step *step = block->anchor;
+    const osc_shape *query = osc_step_input(step, 0), *result = osc_step_output(step, 0);
+    const osc_shape *present = osc_step_output(step, 1);
+    const osc_model *model;
+    const osc_node *node = osc_join_node(join, step->place, &model);
+    int64_t heads =
+        node ? osc_node_int(node, "num_heads", osc_node_int(node, "q_num_heads", 0)) : 0;
+    block->has_cache = present->rank >= 4;
+    block->queries = osc_shape_dim(result, result->rank == 4 ? 2 : 1);
+    block->head_size = block->has_cache   ? osc_shape_dim(present, -1)
+                       : query->rank >= 4 ? osc_shape_dim(query, -1)
+                       : heads > 0        ? osc_shape_dim(result, -1) / heads
+                                          : -1;
+    const osc_shape *key = osc_step_input(step, 1);
+    block->keys = block->has_cache ? osc_shape_dim(present, -2)
+                  : key->rank >= 3 && key->type == query->type
+                      ? osc_shape_dim(key, key->rank == 4 ? 2 : 1)
+                      : block->queries;
+    for (uint32_t i = 1; i < step->in.len; i++) {
+        const osc_shape *input = &step->in.at[i];
+        bool spans_keys = osc_shape_dim(input, -1) == block->keys && block->keys > 1;
+        bool like_cache = input->rank >= 4 && osc_shape_dim(input, -1) == block->head_size;
+        if (!osc_dtype_is_float(input->type))
+            block->has_mask |= input->rank >= 2 && spans_keys && input->type != OSC_INT64;
+        else if (like_cache)
+            block->copies_cache |= block->has_cache && osc_shape_dim(input, -2) < block->keys &&
+                                   osc_shape_dim(input, -2) > 0 && query->rank < 4;
+        else
+            block->has_bias |= input->rank == 4 && spans_keys;
+    }
+}
+
+static void expect(osc_arena *arena, osc_attention *b)
+{
+    bool grouped = osc_same(b->anchor->op, "GroupQueryAttention");
+    bool stepping = b->has_cache && b->queries == 1;
+    b->expected = OSC_SDPA_EFFICIENT;
+    if (b->head_size > 0 && (b->head_size % 8 || b->head_size > 1024)) {
+        b->expected = OSC_SDPA_UNFUSED;
+        b->obstacle =
+            osc_arena_printf(arena, "its head size of %lld is not a multiple of 8 up to 1,024",
+                             (long long)b->head_size);
+        b->remedy = "Pad the heads to a multiple of 8 when exporting.";
+    } else if (b->has_mask && !grouped) {
+        b->expected = OSC_SDPA_UNFUSED;
+        b->obstacle = "it has a mask over the keys";
+        b->remedy = "Export without the 2-D mask, or with 1-D sequence lengths in its place.";
+    } else if (b->type == OSC_FLOAT32) {
+        b->obstacle = "it is in fp32, and the faster kernels need fp16 or bf16";
+        b->remedy = "Convert the model to fp16:\n"
+                    "from onnxruntime.transformers.float16 import convert_float_to_float16\n"
+                    "onnx.save(convert_float_to_float16(onnx.load(\"model.onnx\"), "
+                    "keep_io_types=True), \"fp16.onnx\")";
+    } else if (b->head_size > 256) {
+        b->obstacle =
+            osc_arena_printf(arena, "its head size of %lld is over 256", (long long)b->head_size);
+        b->remedy = "Flash, cuDNN and XQA stop at 256, so only a model with more and smaller heads "
+                    "can use them.";
+    } else if (b->has_bias) {
+        b->expected = grouped ? OSC_SDPA_UNFUSED : OSC_SDPA_EFFICIENT;
+        b->obstacle = "it has an attention bias";
+        b->remedy = "If the bias is only a causal or padding mask, export with the causal "
+                    "attribute and sequence lengths instead.";
+    } else if (grouped && stepping && b->copies_cache) {
+        b->expected = OSC_SDPA_FLASH;
+        b->obstacle = "past and present are not one buffer, so the cache is copied on every step";
+        b->remedy = "Bind past and present to the same buffer; in genai_config.json:\n"
+                    "\"search\": {\"past_present_share_buffer\": true}";
+    } else {
+        b->expected = grouped && stepping ? OSC_SDPA_XQA : OSC_SDPA_FLASH;
+    }
+}
+
+/* A kernel's name outranks a debug line, which in older releases calls XQA "MATH". */
+static void observe(const osc_timeline *t, const osc_steps *steps, osc_attention *block)
+{
+    const osc_trace *trace = t->trace;
+    uint32_t name = osc_place_subject(t, block->anchor->place)->name;
+    for (size_t s = 0; steps->tally.total.device_ns > 0 && s < trace->subjects.len; s++) {
+        if (trace->subjects.at[s].owner != name || !(steps->tally.kernels[s].calls > 0))
+            continue;
+        const char *kernel = osc_trace_text(trace, trace->subjects.at[s].name);
+        osc_sdpa seen = recognise(kernel, false);
+        block->copies_cache |= strstr(kernel, "ConcatNewToPastKV") != NULL;
+        if (seen && (!block->observed || seen < block->observed))
+            block->observed = seen;
+    }
+    /* A node may log one kernel for its prefill and another for the steps after it. */
+    bool from_kernels = block->observed != OSC_SDPA_UNKNOWN;
+    for (size_t i = 0; !from_kernels && i < trace->log.attention.len; i++)
+        if (osc_same(trace->log.attention.at[i].node, block->anchor->name) &&
+            (!block->observed || block->queries == 1))
+            block->observed = osc_sdpa_of_debug_name(trace->log.attention.at[i].detail);
+}
+
+osc_attentions osc_find_attention(osc_arena *arena, const osc_timeline *t, const osc_join *join,
+                                  const osc_steps *steps)
+{
+    osc_attentions blocks = {0};
+    OSC_EACH_STEP (steps, step) {
+        osc_attention block = {.anchor = step, .type = osc_step_input(step, 0)->type};
+        if (step->kind == OSC_OP_ATTENTION) {
+            describe_fused(join, &block);
+            if (osc_same_provider(step->provider, "CUDA")) {
+                observe(t, steps, &block);
+                expect(arena, &block);
+            }
+        } else if (!find_spelled_out(step, &block) ||
+                   (blocks.len && blocks.at[blocks.len - 1].anchor == block.anchor)) {
+            continue;
+        }
+        OSC_PUSH(arena, blocks, block);
+    }
+    return blocks;
+}

@@ -1,0 +1,46 @@
+/* Finds attention blocks, fused or spelled out, and places each among ORT's CUDA kernels. */
+#ifndef OSC_DIAGNOSE_ATTENTION_H
+#define OSC_DIAGNOSE_ATTENTION_H
+
+#include "diagnose/steps.h"
+
+/* Fastest first. */
+typedef enum {
+    OSC_SDPA_UNKNOWN,
+    OSC_SDPA_XQA,
+    OSC_SDPA_DECODER_MASKED,
+    OSC_SDPA_CUDNN,
+    OSC_SDPA_LEAN,
+    OSC_SDPA_FLASH,
+    OSC_SDPA_TENSORRT,
+    OSC_SDPA_EFFICIENT,
+    OSC_SDPA_UNFUSED,
+} osc_sdpa;
+
+typedef struct {
+    const osc_step *anchor;          /* the fused node, or the Softmax */
+    const osc_step *scores, *mixing; /* the two MatMuls, if it is spelled out */
+    osc_dtype type;
+    int64_t head_size, queries, keys; /* -1 if unknown */
+    bool has_mask, has_bias, has_cache, copies_cache;
+    osc_sdpa observed;    /* from kernel names or a debug line */
+    osc_sdpa expected;    /* the best that its shapes allow on CUDA */
+    const char *obstacle; /* what rules out a faster kernel, or NULL */
+    const char *remedy;
+} osc_attention;
+
+typedef OSC_ARRAY(osc_attention) osc_attentions;
+
+/* The operators that may stand between a block's MatMuls and its Softmax. */
+#define OSC_ATTENTION_GLUE "Add Mul Div Where Cast Reshape Max Sub Tanh Dropout Identity"
+
+osc_attentions osc_find_attention(osc_arena *arena, const osc_timeline *timeline,
+                                  const osc_join *join, const osc_steps *steps);
+
+/* NULL for OSC_SDPA_UNKNOWN. */
+const char *osc_sdpa_name(osc_sdpa kernel);
+
+/* From the SdpaKernel of a debug line. */
+osc_sdpa osc_sdpa_of_debug_name(const char *name);
+
+#endif

@@ -1,0 +1,57 @@
+/* Everything that is known about a model's runs, gathered for the rules and the views. */
+#ifndef OSC_DIAGNOSE_FACTS_H
+#define OSC_DIAGNOSE_FACTS_H
+
+#include "diagnose/attention.h"
+#include "os/machine.h"
+#include "runtime/protocol/latency.h"
+#include "trace/timeline/programs.h"
+#include "trace/timeline/search.h"
+
+/* What is known only of a model that ran here. A trace may come from any machine, and gets none. */
+typedef struct {
+    const osc_latency *latency;
+    const char *provider; /* the one that was asked for */
+    int threads;          /* intra-op */
+    osc_texts conditions; /* the user's flags for how it ran, each as " --flag value" */
+    osc_machine machine;
+    osc_limits limits;
+
+    int fitting_threads;       /* as many as there is room for, if that is fewer; else 0 */
+    double fitting_run_ns;     /* the median with that many, or NaN */
+    bool flushes_denormals;    /* the session was told to */
+    double flushed_fastest_ns; /* the fastest run with denormals flushed, or NaN */
+    bool generates;            /* `latency` is then that of the decode steps */
+    bool in_genai;
+    double prefill_ns, decode_ns; /* unprofiled */
+    bool prefill_is_partial;      /* `prefill_ns` covers encoders that the trace may lack */
+} osc_live;
+
+/* One phase, which the rules judge by itself. */
+typedef struct {
+    osc_steps steps;
+    osc_attentions attention;
+    osc_search search;
+    const char *label; /* of its sessions, or NULL */
+    bool selected;     /* false for a prefill that is judged although it is only warm-up */
+} osc_scope;
+
+/* Set the members up to `live`, of which all but the timeline are optional. */
+typedef struct {
+    const osc_timeline *timeline;
+    const osc_model *source, *optimized;
+    const double *subnormal_shares; /* for each weight of the source */
+    const osc_live *live;
+
+    osc_join join;
+    osc_programs programs;
+    osc_tally tally;             /* of all that is selected */
+    OSC_ARRAY(osc_scope) scopes; /* at least one; the first has the most time */
+} osc_facts;
+
+osc_status osc_facts_gather(osc_arena *arena, osc_facts *facts, osc_error *err);
+
+/* From this share of subnormal elements on, a weight is worth a word. */
+#define OSC_NOTABLE_SUBNORMALS 0.01
+
+#endif

@@ -1,0 +1,85 @@
+/* What a rule works with. */
+#ifndef OSC_DIAGNOSE_RULES_CASE_H
+#define OSC_DIAGNOSE_RULES_CASE_H
+
+#include "diagnose/rules/rules.h"
+
+#include "base/units.h"
+
+#define OSC_FIX_GROUPED_ATTENTION \
+    "Turn it into GroupQueryAttention, which fuses the block and reads the cache in place:\n%s"
+
+struct osc_case {
+    osc_arena *arena;
+    const osc_facts *facts;
+    const osc_live *live; /* NULL unless the model ran here */
+    const osc_timeline *timeline;
+    const osc_log *log;
+    const char *label; /* of the phase's sessions, or NULL */
+    const osc_steps *steps;
+    const osc_attentions *attention;
+    const osc_search *search;
+    const osc_rule *rule;
+    bool *explained; /* for each step */
+    osc_findings *findings;
+};
+
+/* The steps that a finding is about. All zeros is none. */
+typedef struct {
+    OSC_ARRAY(const osc_step *) steps;
+    bool *listed;
+    double ns;    /* the part of their time in one run that is at stake */
+    double calls; /* in one run */
+} osc_suspects;
+
+/* Adds a step with `part` of its time, unless it is NULL, already listed or already explained. */
+void osc_suspect(osc_case *c, osc_suspects *suspects, const osc_step *step, double part);
+
+/* Whether the suspects' time is enough of a run to mention. */
+bool osc_matters(const osc_case *c, const osc_suspects *suspects);
+
+typedef struct {
+    const osc_suspects *suspects; /* optional; it closes them to later rules */
+    bool unmeasured;              /* their time is not what is at stake */
+    double at_stake_ns;           /* if positive, in place of their time */
+    const char *session;          /* the label, if it is not that of the phase */
+    double run_ns;        /* if positive, the run that it is a share of, in place of the phase's */
+    osc_severity least;   /* whatever the share */
+    bool inherent;        /* in the model or the measurement, so never above info */
+    osc_texts ops, nodes; /* named besides the suspects' */
+    const char *message, *fix;
+} osc_draft;
+
+void osc_raise(osc_case *c, const osc_draft *draft);
+
+/* Whether an earlier rule has raised a finding of at least this severity. */
+bool osc_was_raised(const osc_case *c, const char *id, osc_severity least);
+
+#define osc_say(c, ...) osc_arena_printf((c)->arena, __VA_ARGS__)
+
+/* "Conv", "Erf and Round", "Erf, Round, Sign and 2 more". */
+const char *osc_say_list(osc_case *c, const osc_texts *words);
+const char *osc_say_ops(osc_case *c, const osc_suspects *suspects);
+
+/* Adds `word` unless it is there. */
+void osc_name_once(osc_case *c, osc_texts *words, const char *word);
+
+/* Text, and the model's path, as Python strings. */
+const char *osc_say_quoted(osc_case *c, const char *raw);
+const char *osc_say_model(osc_case *c);
+
+/* The model's path as a word of a shell command. */
+const char *osc_say_operand(osc_case *c);
+
+/* The flags that repeat the conditions of this measurement, but for `varied`, which may be NULL. */
+const char *osc_say_conditions(osc_case *c, const char *varied);
+
+/* The command that rewrites the model. `allowed` is a rewrite that needs --allow, or NULL. */
+const char *osc_say_optimize(osc_case *c, const char *allowed);
+
+static inline bool osc_is_explained(const osc_case *c, const osc_step *step)
+{
+    return c->explained[step - c->steps->steps];
+}
+
+#endif

@@ -1,0 +1,134 @@
+/* A first run, or a load, that is much slower than the runs after it. */
+#include "diagnose/rules/case.h"
+
+#include "base/provider.h"
+#include "trace/timeline/groups.h"
+
+#define LEAST_FACTOR 2.0
+#define LEAST_EXCESS_NS (500 * OSC_US)
+#define LEAST_BUILD_NS (500 * OSC_MS)
+
+static const char warm_up[] =
+    "Run each input shape once before serving, and leave that run out of any timing:\n"
+    "session.run(None, typical_inputs)";
+static const char cache_engines[] =
+    "Keep the engines between sessions:\n"
+    "providers=[(\"TensorrtExecutionProvider\", {\"trt_engine_cache_enable\": True, "
+    "\"trt_engine_cache_path\": \"cache\"})]";
+
+static const char *likely_cause(const osc_case *c, const osc_step *step, const char **fix)
+{
+    *fix = warm_up;
+    if (osc_same_provider(step->provider, "TensorRT")) {
+        *fix = cache_engines;
+        return "building an engine";
+    }
+    if (osc_same_provider(step->provider, "CUDA") && step->kind == OSC_OP_CONV) {
+        *fix =
+            "Warm each shape up before serving, or skip cuDNN's search at some risk of a slower "
+            "algorithm:\n"
+            "providers=[(\"CUDAExecutionProvider\", {\"cudnn_conv_algo_search\": \"HEURISTIC\"})]";
+        return "cuDNN's search for an algorithm";
+    }
+    if (osc_same_provider(step->provider, "CUDA"))
+        return step->kind == OSC_OP_MATMUL ? "cuBLAS starting up" : "loading CUDA kernels";
+    if (osc_same_provider(step->provider, "WebGPU") || osc_same_provider(step->provider, "JS"))
+        return "compiling shaders";
+    return osc_is_partition(c->timeline, step->place) ? "compiling the partition"
+                                                      : "allocating memory and touching it first";
+}
+
+/* The step with the most time in the first run that it does not have later, or on the device. */
+static const osc_step *largest_spike(const osc_case *c, double *spike_ns)
+{
+    const osc_timeline *t = c->timeline;
+    const osc_step *largest = NULL;
+    *spike_ns = 0;
+    for (osc_walk walk = osc_walk_nodes(t, &t->runs.at[0]); walk.at < walk.end; walk.at++) {
+        uint32_t index = c->steps->step_of_place[t->calls[*walk.at].place];
+        if (index == OSC_NONE)
+            continue;
+        const osc_step *step = &c->steps->steps[index];
+        double usual_ns =
+            c->steps->cold ? step->cost.device_ns : step->cost.typical_ns / step->cost.calls;
+        if ((double)t->calls[*walk.at].self_ns - usual_ns > *spike_ns) {
+            *spike_ns = (double)t->calls[*walk.at].self_ns - usual_ns;
+            largest = step;
+        }
+    }
+    return largest;
+}
+
+static void check_engine_build(osc_case *c)
+{
+    double init_ns =
+        c->live ? (double)c->live->latency->load_ns : c->timeline->trace->sessions.at[0].init_ns;
+    OSC_EACH_STEP (c->steps, step) {
+        if (!(init_ns > LEAST_BUILD_NS) || !osc_same_provider(step->provider, "TensorRT"))
+            continue;
+        osc_draft draft = {
+            .inherent = true,
+            .message = osc_say(
+                c,
+                "Creating the session took %s, for a run of %s: TensorRT builds its engines then.",
+                osc_show_time(init_ns).text, osc_show_time(c->steps->run_ns).text),
+            .fix = cache_engines,
+        };
+        osc_raise(c, &draft);
+        return;
+    }
+}
+
+static void check(osc_case *c)
+{
+    const osc_timeline *t = c->timeline;
+    if (!t->runs.len || !t->trace->sessions.at[0].starts_cold)
+        return;
+    check_engine_build(c);
+    /* A prefill is longer than a decode step for reasons of its own. */
+    const osc_phase *phase = &t->phases.at[t->runs.at[0].phase];
+    double first_ns = (double)(c->live ? c->live->latency->first_ns : t->runs.at[0].dur_ns);
+    double later_ns = c->live ? c->live->latency->run_ns.median : phase->median_ns;
+    if (!c->steps->cold &&
+        !(first_ns > LEAST_FACTOR * later_ns && first_ns > later_ns + LEAST_EXCESS_NS))
+        return;
+    osc_draft draft = {
+        .inherent = true, .session = osc_run_label(t, &t->runs.at[0]), .fix = warm_up};
+    osc_buf message = {.arena = c->arena};
+    double spike_ns,
+        device_ns = c->steps->tally.total.device_ns / (double)OSC_MAX(c->steps->tally.runs, 1);
+    if (!c->steps->cold)
+        osc_buf_printf(&message, "The first run took %s, and later ones %s.",
+                       osc_show_time(first_ns).text, osc_show_time(later_ns).text);
+    else if (device_ns > 0)
+        osc_buf_printf(&message, "There is only a cold run, of %s, and it holds %s of device work.",
+                       osc_show_time(first_ns).text, osc_show_time(device_ns).text);
+    else
+        osc_buf_text(
+            &message,
+            "There is only a cold run, which includes start-up costs that later runs do not have.");
+    const osc_step *step = largest_spike(c, &spike_ns);
+    if (step && (!c->steps->cold || !step->on_cpu) && spike_ns > first_ns / 10) {
+        osc_buf_printf(&message, " The largest spike is %s in %s, probably from %s.",
+                       osc_show_time(spike_ns).text,
+                       osc_is_partition(t, step->place) ? "a partition" : step->name,
+                       likely_cause(c, step, &draft.fix));
+        osc_name_once(c, &draft.ops, step->op);
+        osc_name_once(c, &draft.nodes, step->name);
+    }
+    draft.message = osc_buf_string(&message);
+    osc_raise(c, &draft);
+}
+
+const osc_rule osc_rule_cold_start = {
+    .id = "cold-start",
+    .summary = "The first run, or the load, is much slower than the runs after it.",
+    .evidence = "The first run takes twice its phase's median and 0.5 ms more; or the trace has "
+                "only cold runs; or TensorRT takes over 0.5 s to load. The largest spike is named "
+                "with its likely cause: cuBLAS start-up, cuDNN's search, an engine build, shader "
+                "compilation or allocation.",
+    .stake = "Nothing of a steady run. It is always info.",
+    .advice =
+        "Warm up each shape before serving, cache engines, and record several runs when profiling.",
+    .check = check,
+};

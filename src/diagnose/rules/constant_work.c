@@ -1,0 +1,119 @@
+/* Work on weights that is done again in every run. */
+#include "diagnose/rules/case.h"
+
+#include "model/onnx/proto.h"
+#include "trace/timeline/groups.h"
+
+/* Packing a weight costs about as much as multiplying 5 rows by it: with 4 rows, the MatMuls of a
+ * 512-wide stack took 209 us unpacked and 89 us prepacked. */
+#define ROWS_AS_DEAR_AS_PACKING 5.0
+
+static bool is_listed_weight(const osc_model *model, uint32_t value)
+{
+    const osc_node *producer = osc_value_producer(model, value);
+    if (producer && osc_among(producer->op, "Transpose Reshape Cast"))
+        value = osc_node_input(producer, 0);
+    return value != OSC_NONE && model->values.at[value].is_input &&
+           model->values.at[value].weight != OSC_NONE &&
+           model->ir_version >= OSC_FIRST_IR_WITH_OVERRIDES;
+}
+
+/* Whether an input is a weight that ORT must treat as variable. Without the model, the sign is a
+ * matrix or a filter that no node makes and that the trace does not count as a parameter. */
+static bool takes_loose_weight(const osc_case *c, const osc_step *step, uint32_t input)
+{
+    const osc_shape *shape = osc_step_input(step, input);
+    const osc_model *model;
+    const osc_node *node = osc_join_node(&c->facts->join, step->place, &model);
+    if (node)
+        return is_listed_weight(model, osc_node_input(node, input));
+    const osc_step *user = input ? step : step->next;
+    bool weight_like =
+        user && (user->kind == OSC_OP_CONV ? shape->rank >= 3
+                                           : user->kind == OSC_OP_MATMUL && shape->rank == 2);
+    bool made = input < step->in.len && step->from[input] &&
+                !(osc_same(step->op, "Transpose") && osc_same(step->from[input]->op, "Transpose"));
+    return !c->facts->source && weight_like && !made && step->site->parameter_bytes == 0 &&
+           (input || (user->in.len > 1 && user->from[1] == step));
+}
+
+static void check_loose_weights(osc_case *c)
+{
+    osc_suspects loose = {0};
+    OSC_EACH_STEP (c->steps, step) {
+        const osc_shape *result = osc_step_output(step, 0);
+        double rows = osc_shape_elements(result) /
+                      (double)osc_shape_dim(result, step->kind == OSC_OP_CONV ? 1 : -1);
+        bool unfolded = c->facts->source && osc_same(step->op, "BatchNormalization") &&
+                        takes_loose_weight(c, step, 1);
+        if (unfolded || (osc_same(step->op, "Transpose") && takes_loose_weight(c, step, 0)))
+            osc_suspect(c, &loose, step, 1);
+        else if ((step->kind == OSC_OP_MATMUL || step->kind == OSC_OP_CONV) && step->on_cpu &&
+                 rows > 0 && takes_loose_weight(c, step, 1))
+            osc_suspect(c, &loose, step,
+                        ROWS_AS_DEAR_AS_PACKING / (ROWS_AS_DEAR_AS_PACKING + rows));
+    }
+    /* Such matrices may well be data, unless each works on the result of the last, as layers do. */
+    size_t layers = 0;
+    for (size_t i = 0; i < loose.steps.len; i++)
+        layers += loose.steps.at[i]->in.len > 1 && loose.steps.at[i]->from[0];
+    if (!osc_matters(c, &loose) || (!c->facts->source && layers < 2))
+        return;
+    osc_draft draft = {
+        .suspects = &loose,
+        .message = osc_say(c,
+                           "The weights of %s (%s) %s graph inputs, so ONNX Runtime cannot fold or "
+                           "prepack them, and prepares them again in every run.",
+                           osc_say_ops(c, &loose), osc_show_many(loose.steps.len, "node").text,
+                           c->facts->source ? "are listed as" : "seem to be"),
+        .fix = osc_say(
+            c, "Export with keep_initializers_as_inputs=False, or drop them from the inputs:\n%s",
+            osc_say_optimize(c, NULL)),
+    };
+    osc_raise(c, &draft);
+}
+
+static void check_unfolded(osc_case *c)
+{
+    osc_suspects fixed = {0};
+    OSC_EACH_STEP (c->steps, step)
+        if (step->site->activation_bytes == 0 && step->site->parameter_bytes > 0 &&
+            step->kind != OSC_OP_CONTROL && step->kind != OSC_OP_VIEW &&
+            osc_shape_elements(osc_step_output(step, 0)) > 0 &&
+            !osc_mentions(step->op, "Random Multinomial Bernoulli") &&
+            !osc_is_partition(c->timeline, step->place))
+            osc_suspect(c, &fixed, step, 1);
+    if (osc_matters(c, &fixed)) {
+        osc_draft draft = {
+            .suspects = &fixed,
+            .message = osc_say(
+                c, "The inputs of %s (%s) are all weights, so every run computes the same result.",
+                osc_say_ops(c, &fixed), osc_show_many(fixed.steps.len, "node").text),
+            .fix = osc_say(
+                c,
+                "Leave graph optimization on. ONNX Runtime does not fold a DequantizeLinear; "
+                "this has it folded, at the price of float weights in memory:\n%s",
+                osc_say_optimize(c, NULL)),
+        };
+        osc_raise(c, &draft);
+    }
+}
+
+static void check(osc_case *c)
+{
+    check_unfolded(c);
+    check_loose_weights(c);
+}
+
+const osc_rule osc_rule_constant_work = {
+    .id = "constant-work",
+    .summary = "The same result is computed from weights in every run.",
+    .evidence = "A node has only constant inputs; or weights are listed as graph inputs, which "
+                "keeps them from being folded and prepacked. Without the model, the sign of the "
+                "second is three or more weight-shaped operands that no node makes.",
+    .stake = "The constant nodes, and an estimate of the part of each MatMul or Conv that goes "
+             "into packing its weight.",
+    .advice = "Remove initializers from the graph inputs, and fold constants when exporting.",
+    .each_phase = true,
+    .check = check,
+};

@@ -1,0 +1,147 @@
+/* Real work that a device provider leaves to the CPU. */
+#include "diagnose/rules/case.h"
+
+#include "base/provider.h"
+#include "trace/timeline/groups.h"
+
+#define LEAST_EDGE_SHARE 0.05
+
+static const char fix[] = "Export it with another opset or type, or replace it with operators that "
+                          "the provider has. A newer ONNX Runtime may have the kernel:\n"
+                          "ortscope profile MODEL --ep PROVIDER --ort NEWER_RELEASE";
+
+static const char *logged_reason(osc_case *c, const char *node, const char *op)
+{
+    for (size_t i = 0; i < c->log->refusals.len; i++) {
+        const osc_log_entry *refusal = &c->log->refusals.at[i];
+        if (*refusal->node ? osc_same(refusal->node, node) : osc_same(refusal->op, op))
+            return osc_say(c, " For %s, the log says that %s.", op, refusal->detail);
+    }
+    return c->log->file ? "" : " A verbose log, passed beside the trace, would say why.";
+}
+
+/* A control-flow node is always the CPU's, even when its body is not. */
+static bool is_cpu_work(const osc_step *step)
+{
+    return step->on_cpu && step->kind != OSC_OP_CONTROL && !osc_step_is_bookkeeping(step);
+}
+
+/* A compiled partition copies its results back by itself, with no node to show for it. */
+static bool brings_back(const osc_case *c, const osc_step *step)
+{
+    return osc_same(step->op, "MemcpyToHost") ||
+           (!step->on_cpu && osc_is_partition(c->timeline, step->place));
+}
+
+static void check_trace(osc_case *c)
+{
+    const osc_step *last_on_device = NULL;
+    OSC_EACH_STEP (c->steps, step)
+        if (!step->on_cpu && !osc_same(step->op, "MemcpyToHost"))
+            last_on_device = step;
+    osc_suspects between = {0}, at_edges = {0};
+    bool *from_device = OSC_NEW(c->arena, bool, c->steps->count);
+    double copy_ns = 0;
+    size_t trips = 0;
+    OSC_EACH_STEP (c->steps, step) {
+        if (!from_device)
+            return;
+        bool direct = false, *tainted = &from_device[step - c->steps->steps];
+        for (uint32_t i = 0; step->on_cpu && i < step->in.len; i++) {
+            direct |= step->from[i] && brings_back(c, step->from[i]);
+            *tainted |= direct || (step->from[i] && from_device[step->from[i] - c->steps->steps]);
+        }
+        *tainted &= !osc_step_is(step, "Shape Size");
+        if (is_cpu_work(step)) {
+            osc_suspect(c, *tainted && step < last_on_device ? &between : &at_edges, step, 1);
+            trips += direct && step < last_on_device;
+        } else if (osc_same(step->op, "MemcpyFromHost") && step->in.len && step->from[0] &&
+                   from_device[step->from[0] - c->steps->steps]) {
+            copy_ns += step->ns;
+        }
+    }
+    if (between.steps.len) {
+        const osc_step *first = between.steps.at[0];
+        double known_ns = between.ns + copy_ns;
+        osc_draft draft = {
+            .suspects = &between,
+            /* The dear part is the wait for the device, which no node's time shows apart. */
+            .unmeasured = true,
+            .at_stake_ns = known_ns >= LEAST_EDGE_SHARE * c->steps->run_ns ? known_ns : 0,
+            .least = OSC_MEDIUM,
+            .message =
+                osc_say(c,
+                        "The CPU runs %s (%s, such as %s) between device nodes. That stalls the "
+                        "device for %s in every run.%s",
+                        osc_say_ops(c, &between), osc_show_many(between.steps.len, "node").text,
+                        first->name, osc_show_many(OSC_MAX(trips, 1), "round trip").text,
+                        logged_reason(c, first->name, first->op)),
+            .fix = fix,
+        };
+        osc_raise(c, &draft);
+    } else if (at_edges.steps.len && at_edges.ns >= LEAST_EDGE_SHARE * c->steps->run_ns) {
+        const osc_step *first = at_edges.steps.at[0];
+        osc_draft draft = {
+            .suspects = &at_edges,
+            .message =
+                osc_say(c, "The CPU runs %s (%s), before or after the device's part.%s",
+                        osc_say_ops(c, &at_edges), osc_show_many(at_edges.steps.len, "node").text,
+                        logged_reason(c, first->name, first->op)),
+            .fix = fix,
+        };
+        osc_raise(c, &draft);
+    }
+}
+
+/* A log has no shapes, so shape arithmetic is told by its operators. */
+static void check_log(osc_case *c)
+{
+    const osc_log *log = c->log;
+    size_t partitions = osc_logged_partitions(log);
+    if (!(log->copies_to_host && log->copies_from_host) && partitions < 2)
+        return;
+    osc_draft draft = {.least = OSC_MEDIUM, .fix = fix};
+    const osc_log_entries *on_cpu = log->placements.len ? &log->placements : &log->refusals;
+    for (size_t i = 0; i < on_cpu->len; i++) {
+        const osc_log_entry *node = &on_cpu->at[i];
+        if ((log->placements.len && !osc_same_provider(node->detail, "CPU")) ||
+            osc_among(node->op, "Shape Size Gather Concat Unsqueeze Squeeze Reshape Slice Cast "
+                                "Range Add Sub Mul Div Equal Where ConstantOfShape If Loop Scan") ||
+            !*node->op)
+            continue;
+        osc_name_once(c, &draft.ops, node->op);
+        OSC_PUSH(c->arena, draft.nodes, node->node);
+    }
+    if (!draft.ops.len || !draft.nodes.len)
+        return;
+    draft.message =
+        osc_say(c,
+                "The log places %s (%s) on the CPU, with data going there from the device and back "
+                "in every run.%s",
+                osc_say_list(c, &draft.ops), osc_show_many(draft.nodes.len, "node").text,
+                logged_reason(c, draft.nodes.at[0], draft.ops.at[0]));
+    osc_raise(c, &draft);
+}
+
+static void check(osc_case *c)
+{
+    if (c->steps->has_device)
+        check_trace(c);
+    else if (!c->steps->count)
+        check_log(c);
+}
+
+const osc_rule osc_rule_cpu_fallback = {
+    .id = "cpu-fallback",
+    .summary = "An operator runs on the CPU because the device provider did not take it.",
+    .evidence =
+        "A CPU node reads a result of the device, and device work follows it; or CPU nodes at the "
+        "start or end take 5% of the run. Shape arithmetic and control-flow nodes are on the CPU "
+        "by design and never count. A log gives the reason, and can raise this alone.",
+    .stake = "The CPU nodes and the copies back, where that is 5% or more. The stall itself cannot "
+             "be measured, so a round trip is at least medium.",
+    .advice = "Export the operator with an opset and type that the provider supports, replace it, "
+              "or update ONNX Runtime.",
+    .each_model = true,
+    .check = check,
+};

@@ -1,0 +1,112 @@
+/* Patterns for which ortscope has a fused kernel. */
+#include "diagnose/rules/case.h"
+
+/* From the speed-ups in docs/benchmarks.md. */
+#define GATE_PART_SAVED 0.45
+#define SAMPLING_PART_SAVED 0.85
+
+#define ACTIVATIONS "QuickGelu Gelu FastGelu Swish Sigmoid Relu"
+#define RESHAPES "Reshape Unsqueeze Cast"
+
+static bool is_gated(const osc_step *mul)
+{
+    double elements = osc_shape_elements(osc_step_output(mul, 0));
+    osc_dtype type = osc_step_output(mul, 0)->type;
+    return osc_step_is(mul, "Mul") && mul->on_cpu && !mul->parent && mul->in.len == 2 &&
+           !(mul->site->parameter_bytes > 0) && (type == OSC_FLOAT32 || type == OSC_FLOAT16) &&
+           osc_shape_elements(&mul->in.at[0]) == elements &&
+           osc_shape_elements(&mul->in.at[1]) == elements;
+}
+
+/* The Sigmoid of x * Sigmoid(x), which is one activation and no gate; or NULL. */
+static const osc_step *sigmoid_of_silu(const osc_step *mul)
+{
+    for (uint32_t i = 0; osc_step_is(mul, "Mul") && i < 2; i++) {
+        const osc_step *sigmoid = osc_step_before(mul, i, "Cast");
+        const osc_step *other = osc_step_before(mul, !i, "Cast");
+        if (osc_step_is(sigmoid, "Sigmoid") && !osc_step_is(other, "Split") &&
+            (other == sigmoid || other == osc_step_before(sigmoid, 0, "Cast")))
+            return sigmoid;
+    }
+    return NULL;
+}
+
+static void add_gate(osc_case *c, osc_suspects *saved, const osc_step *mul)
+{
+    for (uint32_t i = 0; i < 2 && !sigmoid_of_silu(mul); i++) {
+        const osc_step *last = osc_step_before(mul, i, "Cast"), *sigmoid = sigmoid_of_silu(last);
+        const osc_step *activation = sigmoid ? sigmoid : last;
+        if (!osc_step_is(activation, ACTIVATIONS))
+            continue;
+        osc_suspect(c, saved, last, GATE_PART_SAVED);
+        osc_suspect(c, saved, activation, GATE_PART_SAVED);
+        osc_suspect(c, saved, mul, GATE_PART_SAVED);
+        const osc_step *halves[] = {osc_step_before(activation, 0, "Cast"),
+                                    osc_step_before(mul, !i, "Cast")};
+        for (size_t h = 0; h < 2 && osc_step_is(halves[0], "Split Slice") &&
+                           osc_step_is(halves[1], "Split Slice");
+             h++)
+            osc_suspect(c, saved, halves[h], 1);
+        return;
+    }
+}
+
+/* The points lie along the last axis. */
+static bool sums_points(const osc_step *sum)
+{
+    return osc_step_is(sum, "ReduceSum") && sum->in.len &&
+           osc_shape_elements(osc_step_output(sum, 0)) *
+                   (double)osc_shape_dim(&sum->in.at[0], -1) ==
+               osc_shape_elements(&sum->in.at[0]);
+}
+
+static void add_sampling(osc_case *c, osc_suspects *saved, const osc_step *sample)
+{
+    const osc_step *stack = osc_step_after(sample, RESHAPES);
+    const osc_step *weighted =
+        osc_step_is(stack, "Concat") ? osc_step_after(stack, RESHAPES) : stack;
+    const osc_step *sum = osc_step_is(weighted, "Mul") ? osc_step_after(weighted, RESHAPES) : NULL;
+    const osc_step *parts[] = {sample, stack, weighted, sum};
+    for (size_t i = 0; sums_points(sum) && i < OSC_COUNT_OF(parts); i++)
+        osc_suspect(c, saved, parts[i], SAMPLING_PART_SAVED);
+}
+
+static void raise_for(osc_case *c, const osc_suspects *saved, const char *what)
+{
+    if (!osc_matters(c, saved))
+        return;
+    osc_draft draft = {
+        .suspects = saved,
+        .message =
+            osc_say(c,
+                    "%s (%s) spell out %s, which one fused operator computes in a single pass. "
+                    "The time at stake is an estimate.",
+                    osc_say_ops(c, saved), osc_show_many(saved->steps.len, "node").text, what),
+        .fix = osc_say(c, "Fuse them, and measure the gain:\n%s", osc_say_optimize(c, NULL)),
+    };
+    osc_raise(c, &draft);
+}
+
+static void check(osc_case *c)
+{
+    osc_suspects gates = {0}, sampling = {0};
+    OSC_EACH_STEP (c->steps, step) {
+        if (is_gated(step))
+            add_gate(c, &gates, step);
+        else if (osc_step_is(step, "GridSample") && step->on_cpu && !step->parent)
+            add_sampling(c, &sampling, step);
+    }
+    raise_for(c, &sampling, "multi-scale deformable attention");
+    raise_for(c, &gates, "a gated activation");
+}
+
+const osc_rule osc_rule_fusion_available = {
+    .id = "fusion-available",
+    .summary = "Several nodes do what one of ortscope's fused operators does faster.",
+    .evidence = "On the CPU, an activation is multiplied by another tensor of its size; or the "
+                "results of GridSample are weighted and summed.",
+    .stake = "The part of those nodes that the fused kernel saves in our benchmarks.",
+    .advice = "Run `ortscope optimize`, which keeps the fusion only if it is faster here.",
+    .each_phase = true,
+    .check = check,
+};

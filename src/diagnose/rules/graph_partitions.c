@@ -1,0 +1,60 @@
+/* A compiling provider got the graph in pieces. */
+#include "diagnose/rules/case.h"
+
+#include "base/provider.h"
+#include "trace/timeline/groups.h"
+
+static void check(osc_case *c)
+{
+    osc_draft draft = {0};
+    size_t count = 0;
+    const char *provider = "The provider";
+    osc_texts pending = {0};
+    OSC_EACH_STEP (c->steps, step) {
+        if (!osc_is_partition(c->timeline, step->place)) {
+            if (count && step->on_cpu && step->kind != OSC_OP_CONTROL &&
+                !osc_step_is_bookkeeping(step))
+                OSC_PUSH(c->arena, pending, step->op);
+            continue;
+        }
+        count++;
+        provider = osc_provider_label(c->arena, step->provider);
+        OSC_PUSH(c->arena, draft.nodes, step->name);
+        for (; pending.len; pending.len--)
+            osc_name_once(c, &draft.ops, pending.at[pending.len - 1]);
+    }
+    if (!c->steps->count)
+        count = osc_logged_partitions(c->log);
+    if (count < 2)
+        return;
+    for (size_t i = 0; !c->steps->count && i < c->log->placements.len; i++)
+        if (osc_same_provider(c->log->placements.at[i].detail, "CPU"))
+            osc_name_once(c, &draft.ops, c->log->placements.at[i].op);
+        else
+            provider = osc_provider_label(c->arena, c->log->placements.at[i].detail);
+    draft.least = draft.ops.len ? OSC_MEDIUM : OSC_INFO;
+    draft.message = osc_say(
+        c,
+        "%s runs the graph as %zu partitions%s. Each is launched and waited for by itself, and "
+        "nothing is fused across them.",
+        provider, count,
+        draft.ops.len ? osc_say(c, ", cut apart by %s on the CPU", osc_say_list(c, &draft.ops))
+                      : "");
+    draft.fix = "Replace the operators between them with ones that the provider supports, and fix "
+                "the free dimensions:\n"
+                "options.add_free_dimension_override_by_name(\"batch_size\", 1)";
+    osc_raise(c, &draft);
+}
+
+const osc_rule osc_rule_graph_partitions = {
+    .id = "graph-partitions",
+    .summary =
+        "A provider that compiles subgraphs (TensorRT, CoreML, OpenVINO, DirectML) got several.",
+    .evidence = "Two or more compiled partitions in one run, or in the placements of a log.",
+    .stake = "Not measured. It is medium when CPU work lies between partitions, which is a round "
+             "trip in every run.",
+    .advice = "Remove the unsupported operators that cut the graph, and fix its free dimensions. "
+              "With many small partitions the CPU alone may be faster.",
+    .each_model = true,
+    .check = check,
+};

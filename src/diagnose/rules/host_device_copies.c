@@ -1,0 +1,90 @@
+/* Copies between the host and the device. */
+#include "diagnose/rules/case.h"
+
+#define LEAST_NODE_SHARE 0.05
+#define LEAST_DEVICE_SHARE 0.2
+
+static void check_nodes(osc_case *c)
+{
+    osc_suspects copies = {0};
+    double to_host = 0, bytes = 0;
+    bool in_loop = false, has_device_times = c->steps->tally.total.device_ns > 0;
+    OSC_EACH_STEP (c->steps, step) {
+        if (step->kind != OSC_OP_COPY)
+            continue;
+        /* A copy to the host also waits for all the work before it, so its time is not its cost. */
+        bool waits = osc_same(step->op, "MemcpyToHost");
+        osc_suspect(c, &copies, step,
+                    !waits                             ? 1
+                    : has_device_times && step->ns > 0 ? step->cost.device_ns / step->ns
+                                                       : 0);
+        to_host += waits ? step->cost.calls : 0;
+        in_loop |= waits && step->parent && step->cost.calls > 1;
+        bytes += fmax(step->cost.bytes / 2, 0);
+    }
+    bool dear = copies.ns >= LEAST_NODE_SHARE * c->steps->run_ns;
+    if (!copies.steps.len || (!dear && to_host == 0))
+        return;
+    osc_draft draft = {
+        .suspects = &copies,
+        .unmeasured = !osc_matters(c, &copies),
+        .least = in_loop ? OSC_MEDIUM : OSC_INFO,
+        .message =
+            osc_say(c, "Each run moves %s, in copies to the device (%s) and back (%s)%s.",
+                    bytes > 0 ? osc_show_bytes(bytes).text : "data",
+                    osc_show_count(copies.calls - to_host).text, osc_show_count(to_host).text,
+                    in_loop       ? ", stalling the device in every turn of a loop"
+                    : to_host > 0 ? "; each copy back stalls the device"
+                                  : ""),
+        .fix = "Each copy marks a node or a loop state that is on the CPU. The log names their "
+               "tensors:\n"
+               "options.log_severity_level = 1",
+    };
+    osc_raise(c, &draft);
+}
+
+static void check_ends(osc_case *c)
+{
+    const osc_trace *trace = c->timeline->trace;
+    const osc_tally *tally = &c->steps->tally;
+    double copy_ns = 0;
+    for (size_t s = 0; s < trace->subjects.len; s++) {
+        const char *name = osc_trace_text(trace, trace->subjects.at[s].name);
+        if (trace->subjects.at[s].owner == OSC_NONE && osc_starts(name, "Memcpy") &&
+            strstr(name, "Host"))
+            copy_ns += tally->kernels[s].device_ns;
+    }
+    if (!tally->runs || !(copy_ns > LEAST_DEVICE_SHARE * tally->total.device_ns))
+        return;
+    osc_draft draft = {
+        .at_stake_ns = copy_ns / (double)tally->runs,
+        .message = osc_say(c, "Copying the model's inputs and outputs is %s of the device's time.",
+                           osc_show_share(copy_ns / tally->total.device_ns).text),
+        .fix = "Keep them on the device with IO binding:\n"
+               "binding = session.io_binding()\n"
+               "binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array, "
+               "\"cuda\", 0))\n"
+               "binding.bind_output(output_name, \"cuda\"); session.run_with_iobinding(binding)",
+    };
+    osc_raise(c, &draft);
+}
+
+static void check(osc_case *c)
+{
+    check_nodes(c);
+    check_ends(c);
+}
+
+const osc_rule osc_rule_host_device_copies = {
+    .id = "host-device-copies",
+    .summary = "Tensors are copied between the host and the device in every run.",
+    .evidence = "There is a MemcpyToHost node, or Memcpy nodes take 5% of the run, or copies of "
+                "the model's inputs and outputs take 20% of the device's time. A few small copies "
+                "to the device are normal.",
+    .stake = "The copies' time. MemcpyToHost includes waiting for earlier work, so it counts only "
+             "by its device event. A copy back in every turn of a loop is at least medium.",
+    .advice = "Move the nodes on the other side of the copies to the device, and use IO binding "
+              "for inputs and outputs.",
+    .each_model = true,
+    .check = check,
+};

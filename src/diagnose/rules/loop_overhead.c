@@ -1,0 +1,62 @@
+/* A loop whose body is too small to pay for running it. */
+#include "diagnose/rules/case.h"
+
+enum { LEAST_TURNS = 8 };
+/* Dispatching a node costs about as much as moving this many bytes, or doing this many FLOPs. */
+#define SMALL_BYTES 8192.0
+#define SMALL_FLOPS 32768.0
+
+static void check(osc_case *c)
+{
+    osc_suspects all = {0};
+    osc_texts loops = {0};
+    const osc_step *busiest = NULL;
+    double most_turns = 0;
+    double *turns = OSC_NEW(c->arena, double, c->steps->count);
+    OSC_EACH_STEP (c->steps, step) {
+        if (!turns || !osc_step_is(step->parent, "Loop Scan SequenceMap"))
+            continue;
+        double *each = &turns[step->parent - c->steps->steps];
+        *each = fmax(*each, step->cost.calls);
+    }
+    OSC_EACH_STEP (c->steps, step) {
+        const osc_step *loop = step;
+        while (turns && loop && turns[loop - c->steps->steps] < LEAST_TURNS)
+            loop = loop->parent;
+        if (!turns || !loop)
+            continue;
+        bool small = step->cost.bytes < SMALL_BYTES * step->cost.calls &&
+                     step->cost.flops < SMALL_FLOPS * step->cost.calls;
+        if (small)
+            osc_suspect(c, &all, step, 1);
+        if (step == loop)
+            osc_name_once(c, &loops, step->op);
+        if (turns[loop - c->steps->steps] > most_turns)
+            most_turns = turns[(busiest = loop) - c->steps->steps];
+    }
+    if (busiest && osc_matters(c, &all)) {
+        osc_draft draft = {
+            .suspects = &all,
+            .ops = loops,
+            .message = osc_say(c,
+                               "The %s %s turns %s times a run. With its body's smallest nodes "
+                               "that makes %s calls that cost more to dispatch than to compute.",
+                               busiest->op, busiest->name, osc_show_count(most_turns).text,
+                               osc_show_count(all.calls).text),
+            .fix = "Apply the body to the whole tensor at once, in place of a Python loop over its "
+                   "rows; for a recurrence, export an LSTM or GRU operator.",
+        };
+        osc_raise(c, &draft);
+    }
+}
+
+const osc_rule osc_rule_loop_overhead = {
+    .id = "loop-overhead",
+    .summary = "A Loop or Scan runs tiny nodes many times.",
+    .evidence = "A loop turns at least 8 times a run. Its own time counts, and that of each node "
+                "in it which moves under 8 kB and does under 32,768 FLOPs a call.",
+    .stake = "The loop's own time and that of those nodes, less the profiler's cost.",
+    .advice = "Vectorize the body over the axis that the loop walks.",
+    .each_phase = true,
+    .check = check,
+};

@@ -1,0 +1,100 @@
+/* A prefill that computes logits for every position. */
+#include "diagnose/rules/case.h"
+
+enum { LEAST_VOCABULARY = 2048, WIDTHS_ALONE = 8, WIDTHS_WITH_CACHE = 2 };
+
+static bool keeps_a_cache(const osc_case *c)
+{
+    const osc_model *model = c->facts->source;
+    for (size_t i = 0; model && i < model->graphs.at[OSC_MAIN_GRAPH].outputs.len; i++)
+        if (osc_mentions(model->values.at[model->graphs.at[OSC_MAIN_GRAPH].outputs.at[i]].name,
+                         "present past cache"))
+            return true;
+    for (size_t i = 0; i < c->attention->len; i++)
+        if (c->attention->at[i].has_cache)
+            return true;
+    OSC_EACH_STEP (c->steps, step)
+        if (c->attention->len && osc_step_cache_length(step, true) > 0)
+            return true;
+    return false;
+}
+
+/* With no cache, these are a masked, speech or text-recognition model's, which uses every position.
+ */
+static bool may_read_all(const osc_case *c, const osc_step *head)
+{
+    OSC_EACH_STEP (c->steps, step)
+        if (step->kind == OSC_OP_CONV || osc_mentions(step->op, "LSTM GRU") ||
+            (step > head && osc_mentions(step->op, "ArgMax Softmax TopK")))
+            return true;
+    return c->attention->len > 0;
+}
+
+/* One position still reads all the weights, which only a decode step can put a time to. */
+static double needed_part(const osc_case *c, const osc_step *head, int64_t positions)
+{
+    double part = 1 / (double)positions;
+    for (size_t i = 0; i < c->facts->scopes.len; i++) {
+        const osc_steps *other = &c->facts->scopes.at[i].steps;
+        uint32_t twin = other != c->steps && other->phase && osc_same(other->phase, "decode")
+                            ? other->step_of_place[head->place]
+                            : OSC_NONE;
+        if (twin != OSC_NONE)
+            part = fmax(part, other->steps[twin].ns / head->ns);
+    }
+    return fmin(part, 1);
+}
+
+static void check(osc_case *c)
+{
+    const osc_step *head = NULL;
+    OSC_EACH_STEP (c->steps, step)
+        if (step->kind == OSC_OP_MATMUL || step->kind == OSC_OP_CONV ||
+            step->kind == OSC_OP_ATTENTION)
+            head = step;
+    if (!head || head->kind != OSC_OP_MATMUL ||
+        (!(head->cost.weight_bytes > 0) && osc_step_input(head, 1)->rank != 2))
+        return;
+    const osc_shape *logits = osc_step_output(head, 0);
+    if (logits->rank == 2 && osc_step_is(head->next, "Reshape"))
+        logits = osc_step_output(head->next, 0);
+    int64_t positions = osc_shape_dim(logits, 1), vocabulary = osc_shape_dim(logits, 2);
+    int64_t width = osc_shape_dim(osc_step_input(head, 0), -1);
+    bool cached = keeps_a_cache(c);
+    if (logits->rank != 3 || positions < 2 || width < 1 ||
+        (cached ? vocabulary / WIDTHS_WITH_CACHE < width
+                : vocabulary / WIDTHS_ALONE < width || vocabulary < LEAST_VOCABULARY))
+        return;
+    osc_suspects suspects = {0};
+    osc_suspect(c, &suspects, head, 1 - needed_part(c, head, positions));
+    if (osc_matters(c, &suspects)) {
+        osc_draft draft = {
+            .suspects = &suspects,
+            .inherent = !cached && may_read_all(c, head),
+            .message = osc_say(c,
+                               "%s computes %s logits for each of %s positions. Generation reads "
+                               "only the last position's.",
+                               head->name, osc_show_count((double)vocabulary).text,
+                               osc_show_count((double)positions).text),
+            .fix = osc_say(
+                c,
+                "Unless you score every position, slice before the head, when exporting (in "
+                "transformers, logits_to_keep=1) or with:\n%s",
+                osc_say_optimize(c, "last-token-logits")),
+        };
+        osc_raise(c, &draft);
+    }
+}
+
+const osc_rule osc_rule_unused_logits = {
+    .id = "unused-logits",
+    .summary = "A prefill computes logits for every position, though only the last is used.",
+    .evidence = "The last MatMul widens several positions to a vocabulary. With no KV cache it is "
+                "only info if the model has attention, convolutions or recurrences, or reads the "
+                "logits itself, since it may need them all.",
+    .stake = "That MatMul, less its time in a decode step, or else less one position of it.",
+    .advice = "Slice the last position before the language-model head.",
+    .each_phase = true,
+    .even_warmup = true,
+    .check = check,
+};

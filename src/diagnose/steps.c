@@ -1,0 +1,226 @@
+/* Picks the run of median length, and lays out its nodes. */
+#include "diagnose/steps.h"
+
+#include "base/provider.h"
+
+#include <math.h>
+
+#define LONGEST_LAUNCH_NS 50e3
+#define LONGEST_GAP_NS 25e3
+enum { MOST_SKIPPED = 8, SMALL_INTEGERS = 64, SMALL_FLOATS = 4 };
+
+static const osc_run *typical_run(const osc_timeline *t, uint32_t phase, double median_ns,
+                                  bool *cold)
+{
+    const osc_run *best = &t->strays;
+    *cold = true;
+    for (const osc_run *run = t->runs.at; run && run < t->runs.at + t->runs.len; run++) {
+        if (!osc_run_counts(t, run, phase))
+            continue;
+        *cold &= run->warmup &&
+                 t->trace->sessions.at[osc_trace_session(t->trace, run->event)].starts_cold;
+        if (best == &t->strays || (best->warmup && !run->warmup) ||
+            fabs((double)run->dur_ns - median_ns) < fabs((double)best->dur_ns - median_ns))
+            best = run;
+    }
+    return best;
+}
+
+static osc_cost per_run(osc_cost cost, double runs)
+{
+    return (osc_cost){cost.calls / runs,      cost.self_ns / runs,     cost.device_ns / runs,
+                      cost.typical_ns / runs, cost.estimate_ns / runs, cost.flops / runs,
+                      cost.bytes / runs,      cost.weight_bytes / runs};
+}
+
+static uint32_t shape_id(osc_intern *shapes, const osc_shape *shape)
+{
+    uint64_t key =
+        osc_hash((osc_str){(const char *)shape->dims, shape->rank * sizeof *shape->dims}) +
+        shape->type;
+    return osc_intern_add(shapes, OSC_KEY(key));
+}
+
+static void add_link(osc_step *step, uint32_t input, osc_step *maker)
+{
+    step->from[input] = maker;
+    if (maker && !maker->next && !osc_same(step->op, "Shape"))
+        maker->next = step;
+}
+
+/* The trace leaves some inputs out, so each listed one goes to the first producer that fits it. */
+static void link_by_graph(osc_intern *shapes, const osc_join *join, osc_step *const *step_of_node,
+                          osc_step *step)
+{
+    const osc_node *node = join->links[step->place].ran;
+    for (uint32_t i = 0, next = 0; i < step->in.len; i++) {
+        for (uint32_t k = OSC_MAX(next, i); k < node->input_count && !step->from[i]; k++) {
+            const osc_node *producer = osc_value_producer(join->optimized, node->inputs[k]);
+            osc_step *maker = producer ? step_of_node[producer - join->optimized->nodes.at] : NULL;
+            for (uint32_t o = 0; maker && o < maker->out.len && !step->from[i]; o++) {
+                if (shape_id(shapes, &maker->out.at[o]) == shape_id(shapes, &step->in.at[i])) {
+                    add_link(step, i, maker);
+                    next = k + 1;
+                }
+            }
+        }
+    }
+}
+
+/* The two latest steps to make a tensor of one shape. */
+typedef struct {
+    osc_step *latest, *earlier;
+} makers;
+
+static void link_steps(osc_arena *arena, const osc_join *join, osc_steps *s)
+{
+    osc_intern shapes = {.arena = arena};
+    OSC_ARRAY(makers) of_shape = {0};
+    osc_step **step_of_node =
+        osc_arena_alloc(arena, join->optimized ? join->optimized->nodes.len : 0, sizeof(void *));
+    for (osc_step *step = s->steps; step < s->steps + s->count; step++) {
+        const osc_node *ran = join->links[step->place].ran;
+        if (!(step->from = osc_arena_alloc(arena, step->in.len, sizeof(void *))) || !step_of_node)
+            return;
+        if (ran && join->optimized) {
+            link_by_graph(&shapes, join, step_of_node, step);
+            step_of_node[ran - join->optimized->nodes.at] = step;
+        }
+        for (uint32_t i = 0; i < step->in.len + step->out.len; i++) {
+            bool is_input = i < step->in.len;
+            uint32_t id =
+                shape_id(&shapes, is_input ? &step->in.at[i] : &step->out.at[i - step->in.len]);
+            while (id != OSC_NONE && of_shape.len <= id && OSC_PUSH(arena, of_shape, (makers){0}))
+                continue;
+            if (id >= of_shape.len)
+                return;
+            makers *m = &of_shape.at[id];
+            /* Two operands of one shape are the last two such tensors, if nothing has read the
+             * older. */
+            bool twin = i == 0 && step->in.len > 1 && shape_id(&shapes, &step->in.at[1]) == id &&
+                        m->earlier && !m->earlier->next;
+            if (!is_input)
+                *m = (makers){step, m->latest};
+            else if (!ran)
+                add_link(step, i, twin ? m->earlier : m->latest);
+        }
+    }
+}
+
+bool osc_steps_build(osc_arena *arena, const osc_timeline *t, const osc_join *join,
+                     const osc_op_class *classes, uint32_t phase, const osc_tally *tally,
+                     osc_steps *out)
+{
+    *out = (osc_steps){.tally = *tally,
+                       .steps = OSC_NEW(arena, osc_step, t->places.len),
+                       .step_of_place = osc_arena_links(arena, t->places.len)};
+    if (!out->steps || !out->step_of_place)
+        return false;
+    const osc_run *run = out->run = typical_run(t, phase, tally->run_ns.median, &out->cold);
+    double runs = (double)OSC_MAX(tally->runs, 1);
+    for (osc_walk walk = osc_walk_nodes(t, run); walk.at < walk.end; walk.at++) {
+        uint32_t place = t->calls[*walk.at].place, parent = t->places.at[place].parent;
+        if (out->step_of_place[place] != OSC_NONE)
+            continue;
+        const osc_site *site = osc_trace_site(t->trace, *walk.at);
+        osc_step *step = &out->steps[out->step_of_place[place] = (uint32_t)out->count++];
+        *step = (osc_step){.place = place,
+                           .name = osc_place_name(t, place),
+                           .op = osc_place_op(t, place),
+                           .provider = osc_place_provider(t, place),
+                           .kind = classes[place].kind,
+                           .site = site,
+                           .in = osc_trace_shapes(t->trace, site->inputs),
+                           .out = osc_trace_shapes(t->trace, site->outputs),
+                           .cost = per_run(tally->places[place], runs),
+                           .parent =
+                               parent == OSC_NONE ? NULL : &out->steps[out->step_of_place[parent]]};
+        step->on_cpu = step > out->steps && step[-1].provider == step->provider
+                           ? step[-1].on_cpu
+                           : osc_provider_uses_host_memory(step->provider);
+        /* Beyond a launch, the host time of a node with device events is waiting for other nodes.
+         */
+        step->ns = step->cost.device_ns > 0 && step->kind != OSC_OP_COPY
+                       ? fmax(step->cost.device_ns,
+                              fmin(step->cost.estimate_ns, LONGEST_LAUNCH_NS * step->cost.calls))
+                       : fmax(step->cost.estimate_ns, step->cost.device_ns);
+        out->has_device |= !step->on_cpu;
+    }
+    /* On the CPU, short gaps between nodes are the profiler's. With a device they are real waiting.
+     */
+    double idle_ns =
+        (double)(run->dur_ns - run->covered_ns) - LONGEST_GAP_NS * (run->node_count + 2.0);
+    out->run_ns = tally->total.estimate_ns / runs + (tally->corrected ? 0 : fmax(idle_ns, 0));
+    if (out->has_device && !tally->corrected && tally->runs)
+        out->run_ns = tally->run_ns.median;
+    link_steps(arena, join, out);
+    return !arena->failed;
+}
+
+static const osc_shape absent;
+
+const osc_shape *osc_step_input(const osc_step *step, uint32_t index)
+{
+    return index < step->in.len ? &step->in.at[index] : &absent;
+}
+
+const osc_shape *osc_step_output(const osc_step *step, uint32_t index)
+{
+    return index < step->out.len ? &step->out.at[index] : &absent;
+}
+
+/* An operator that is looked through passes on its largest input. */
+static uint32_t largest_input(const osc_step *step)
+{
+    uint32_t largest = 0;
+    for (uint32_t i = 1; i < step->in.len; i++)
+        if (osc_shape_bytes(&step->in.at[i]) > osc_shape_bytes(&step->in.at[largest]))
+            largest = i;
+    return largest;
+}
+
+const osc_step *osc_step_before(const osc_step *step, uint32_t input, const char *skipped)
+{
+    step = input < step->in.len ? step->from[input] : NULL;
+    for (int i = 0; i < MOST_SKIPPED && osc_step_is(step, skipped); i++)
+        step = step->in.len ? step->from[largest_input(step)] : NULL;
+    return step;
+}
+
+const osc_step *osc_step_after(const osc_step *step, const char *skipped)
+{
+    step = step->next;
+    for (int i = 0; i < MOST_SKIPPED && osc_step_is(step, skipped); i++)
+        step = step->next;
+    return step;
+}
+
+static bool all_small(osc_shapes shapes)
+{
+    for (uint32_t i = 0; i < shapes.len; i++)
+        if (osc_shape_elements(&shapes.at[i]) >
+            (osc_dtype_is_float(shapes.at[i].type) ? SMALL_FLOATS : SMALL_INTEGERS))
+            return false;
+    return true;
+}
+
+bool osc_step_is_bookkeeping(const osc_step *step)
+{
+    return osc_step_is(step, "Shape Size") ||
+           (step->out.len && all_small(step->in) && all_small(step->out));
+}
+
+int64_t osc_step_cache_length(const osc_step *step, bool even_if_empty)
+{
+    const osc_shape *past = osc_step_input(step, 0), *fresh = osc_step_input(step, 1),
+                    *whole = osc_step_output(step, 0);
+    if (step->in.len != 2 || past->rank < 3 || fresh->rank != past->rank ||
+        whole->rank != past->rank || !osc_dtype_is_float(past->type) ||
+        !osc_same(step->op, "Concat"))
+        return 0;
+    for (uint32_t axis = 1; axis < past->rank; axis++)
+        if (past->dims[axis] > fresh->dims[axis] ||
+            (even_if_empty && !past->dims[axis] && fresh->dims[axis]))
+            return whole->dims[axis];
+    return 0;
+}

@@ -1,0 +1,78 @@
+/* Compares tensors element by element. */
+#include "experiment/agreement.h"
+
+#define HALF_TOLERANCE 0.01
+
+static const osc_feed *named(const osc_feeds *feeds, const char *name)
+{
+    for (size_t i = 0; i < feeds->len; i++)
+        if (osc_same(feeds->at[i].name, name))
+            return &feeds->at[i];
+    return NULL;
+}
+
+static bool same_sizes(const osc_shape *a, const osc_shape *b)
+{
+    return a->rank == b->rank &&
+           (!a->rank || memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0);
+}
+
+/* Gives why they differ, or NULL. */
+static const char *compare(osc_arena *arena, const osc_feed *a, const osc_feed *b, double tolerance,
+                           osc_agreement *out)
+{
+    osc_dtype type = a->shape.type, other = b->shape.type;
+    bool numbers = osc_dtype_is_plain(type) && osc_dtype_is_plain(other);
+    bool misfits = !same_sizes(&a->shape, &b->shape) || (!numbers && type != other);
+    out->broken |= misfits;
+    if (misfits)
+        return osc_arena_printf(arena, "is %s, not %s", osc_shape_text(arena, &b->shape),
+                                osc_shape_text(arena, &a->shape));
+    bool identical = type == other && osc_str_equal(a->data, b->data);
+    if (identical || !numbers)
+        return identical ? NULL : "has other contents";
+    double scale = 0, error = 0;
+    size_t count = (size_t)osc_shape_elements(&a->shape), specials = 0;
+    for (size_t i = 0; i < count; i++) {
+        double x = osc_element_get(type, a->data.at, i), y = osc_element_get(other, b->data.at, i);
+        if (isfinite(x) && isfinite(y)) {
+            /* A mask's "minus infinity" is no scale for the other elements. */
+            scale = fabs(x) > 1e30 && x == y ? scale : fmax(scale, fabs(x));
+            error = fmax(error, fabs(x - y));
+        } else {
+            specials += x != y && !(isnan(x) && isnan(y));
+        }
+    }
+    out->max_abs_error = fmax(out->max_abs_error, error);
+    out->max_relative_error = fmax(out->max_relative_error, error > 0 ? error / scale : 0);
+    out->broken |= specials > 0;
+    if (specials)
+        return osc_arena_printf(arena, "differs in %zu NaN or infinite elements", specials);
+    if (OSC_MIN(osc_dtype_bits(type), osc_dtype_bits(other)) <= 16)
+        tolerance = fmax(tolerance, HALF_TOLERANCE);
+    if (osc_dtype_is_float(type) ? error <= tolerance * scale : type != other && error == 0)
+        return NULL;
+    return osc_arena_printf(arena, "differs by up to %.3g, where its largest size is %.3g", error,
+                            scale);
+}
+
+osc_agreement osc_outputs_compare(osc_arena *arena, const osc_feeds *expected, const osc_feeds *got,
+                                  double tolerance)
+{
+    bool by_name = false;
+    for (size_t i = 0; i < expected->len; i++)
+        by_name |= named(got, expected->at[i].name) != NULL;
+    if (!expected->len || (!by_name && expected->len != got->len))
+        return OSC_NO_AGREEMENT;
+    osc_agreement result = {.verdict = OSC_OUTPUTS_MATCH};
+    for (size_t i = 0; i < expected->len; i++) {
+        const osc_feed *a = &expected->at[i], *b = by_name ? named(got, a->name) : &got->at[i];
+        double before = result.max_relative_error;
+        const char *why = b ? compare(arena, a, b, tolerance, &result) : "is missing";
+        result.broken |= !b;
+        if (why && (!result.difference || result.max_relative_error > before))
+            result.difference = osc_arena_printf(arena, "\"%s\" %s", a->name, why);
+    }
+    result.verdict = result.difference ? OSC_OUTPUTS_DIFFER : OSC_OUTPUTS_MATCH;
+    return result;
+}

@@ -1,0 +1,26 @@
+/* Whether two sessions gave the same outputs. */
+#ifndef OSC_EXPERIMENT_AGREEMENT_H
+#define OSC_EXPERIMENT_AGREEMENT_H
+
+#include "model/inputs/feed.h"
+
+#include <math.h>
+
+typedef enum { OSC_NOT_COMPARED, OSC_OUTPUTS_MATCH, OSC_OUTPUTS_DIFFER } osc_outputs_verdict;
+
+typedef struct {
+    osc_outputs_verdict verdict;
+    double max_abs_error, max_relative_error; /* the latter against each output's largest size */
+    const char *difference;                   /* the worst, as a clause; NULL if they match */
+    bool broken; /* an output is missing, of another shape, or not finite in other places */
+} osc_agreement;
+
+#define OSC_NO_AGREEMENT ((osc_agreement){OSC_NOT_COMPARED, NAN, NAN, NULL, false})
+
+/* Outputs pair by name, or if none does by position. Integers and strings must be equal, NaN and
+ * infinities must be in the same places, and other numbers must be within `tolerance` of the
+ * output's largest size; 16-bit ones get at least 1%. */
+osc_agreement osc_outputs_compare(osc_arena *arena, const osc_feeds *expected, const osc_feeds *got,
+                                  double tolerance);
+
+#endif

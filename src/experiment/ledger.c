@@ -1,0 +1,143 @@
+/* From steps to entries, and ratios between measurements that could not take turns. */
+#include "experiment/ledger.h"
+
+/* Fresh processes of one model differ by about this much on a quiet machine. */
+#define PROCESS_REACH 0.015
+
+/* The share of a difference in the profiler's estimated cost that may be the estimate's error. */
+#define PROFILER_DOUBT 0.3
+
+/* Where that cost outweighs the work, even equal estimates hide errors of this share of the excess.
+ */
+#define EXCESS_DOUBT 0.2
+#define MOST_QUOTED_DOUBT 0.25
+
+const osc_scope *osc_scope_named(const osc_facts *facts, const char *phase)
+{
+    for (size_t i = 0; phase && i < facts->scopes.len; i++)
+        if (facts->scopes.at[i].steps.phase && osc_same(facts->scopes.at[i].steps.phase, phase))
+            return &facts->scopes.at[i];
+    return facts->scopes.at;
+}
+
+static const char *sizes_text(osc_arena *arena, osc_shapes shapes)
+{
+    osc_buf sizes = {.arena = arena};
+    for (uint32_t i = 0; i < shapes.len; i++)
+        osc_buf_text(&sizes, strchrnul(osc_shape_text(arena, &shapes.at[i]), '['));
+    return osc_buf_string(&sizes);
+}
+
+/* Which run is the typical one is chance, so where sizes change from run to run, as a cache's do,
+ * two traces of the same work agree only on those of the last. */
+static void take_last_sizes(osc_arena *arena, const osc_timeline *t, const osc_steps *steps,
+                            osc_entries nodes)
+{
+    const osc_run *last = steps->run;
+    if (last == &t->strays || last->phase >= t->phases.len ||
+        t->phases.at[last->phase].variants < 2)
+        return;
+    for (const osc_run *run = t->runs.at; run < t->runs.at + t->runs.len; run++)
+        last = osc_run_counts(t, run, steps->run->phase) ? run : last;
+    for (osc_walk walk = osc_walk_nodes(t, last); walk.end > walk.at;) {
+        uint32_t step = steps->step_of_place[t->calls[*--walk.end].place];
+        if (step < nodes.len)
+            nodes.at[step].sizes = sizes_text(
+                arena, osc_trace_shapes(t->trace, osc_trace_site(t->trace, *walk.end)->outputs));
+    }
+}
+
+static osc_entry entry_of_step(osc_arena *arena, const osc_join *join, const osc_step *step)
+{
+    osc_entry entry = {step->name,
+                       step->op,
+                       step->provider,
+                       sizes_text(arena, step->out),
+                       step->kind == OSC_OP_MATMUL      ? "matmul"
+                       : step->kind == OSC_OP_CONV      ? "conv"
+                       : step->kind == OSC_OP_ATTENTION ? "attention"
+                                                        : "",
+                       .calls = step->cost.calls,
+                       .ns = step->ns};
+    const osc_ids *sources = &join->links[step->place].sources;
+    for (size_t i = 0; i < sources->len; i++)
+        OSC_PUSH(arena, entry.sources,
+                 osc_node_label(arena, join->source, &join->source->nodes.at[sources->at[i]]));
+    return entry;
+}
+
+osc_ledger osc_ledger_of_scope(osc_arena *arena, const osc_facts *facts, const osc_scope *scope)
+{
+    const osc_steps *steps = &scope->steps;
+    const osc_tally *tally = &steps->tally;
+    const osc_trace *trace = facts->timeline->trace;
+    const osc_summary *run_ns = &tally->run_ns;
+    double runs = (double)OSC_MAX(tally->runs, 1);
+    osc_ledger ledger = {
+        .phase = steps->phase,
+        .times_ns = {osc_summary_interval(run_ns), OSC_NO_INTERVAL, OSC_NO_INTERVAL},
+        .runs = (double)tally->runs,
+        .profiled = true,
+        .cold = tally->runs && steps->cold};
+    OSC_EACH_STEP (steps, step) {
+        osc_entry entry = entry_of_step(arena, &facts->join, step);
+        entry.step = (uint32_t)(step - steps->steps);
+        OSC_PUSH(arena, ledger.nodes, entry);
+    }
+    take_last_sizes(arena, facts->timeline, steps, ledger.nodes);
+    for (size_t s = 0; s < trace->subjects.len; s++)
+        if (tally->kernels[s].calls > 0)
+            OSC_PUSH(arena, ledger.kernels,
+                     (osc_entry){osc_trace_text(trace, trace->subjects.at[s].name), "", "", "", "",
+                                 .calls = tally->kernels[s].calls / runs,
+                                 .ns = tally->kernels[s].device_ns / runs, .step = OSC_NONE});
+    if (!tally->runs && tally->total.device_ns > 0)
+        ledger.times_ns[OSC_WHOLE].value = tally->total.device_ns;
+    ledger.profiler_ns = fmin((tally->floor_ns + tally->gap_ns) * tally->total.calls / runs,
+                              fmax(run_ns->median - tally->total.estimate_ns / runs, 0));
+    if (trace->sessions.len && trace->sessions.at[0].threads)
+        ledger.conditions[OSC_THREADS] =
+            osc_arena_printf(arena, "%d", trace->sessions.at[0].threads);
+    return ledger;
+}
+
+static double profiler_ns(osc_side side)
+{
+    return side.ledger && side.ledger->profiled ? side.ledger->profiler_ns : 0;
+}
+
+static double excess_ns(osc_side side)
+{
+    return 2 * profiler_ns(side) - side.time_ns.value;
+}
+
+/* A live side shows how far one process may lie from the rest. */
+static double process_reach(osc_side side, osc_side other)
+{
+    double seen = log(other.time_ns.high / other.time_ns.value) * sqrt((double)other.processes);
+    return side.ledger ? fmax(PROCESS_REACH, other.ledger ? 0 : seen) : 0;
+}
+
+osc_standing osc_stand_apart(osc_side a, osc_side b, double margin, double *net)
+{
+    osc_interval x = a.time_ns, y = b.time_ns;
+    double ratio = y.value / x.value, apart = hypot(process_reach(a, b), process_reach(b, a));
+    double down = hypot(hypot(log(y.low / y.value), log(x.high / x.value)), apart);
+    double up = hypot(hypot(log(y.high / y.value), log(x.low / x.value)), apart);
+    double bare_ns = x.value - profiler_ns(a);
+    double doubt = fmax(PROFILER_DOUBT * fabs(profiler_ns(b) - profiler_ns(a)),
+                        EXCESS_DOUBT * fmax(excess_ns(a), excess_ns(b))) /
+                   bare_ns;
+    *net = (y.value - profiler_ns(b)) / bare_ns;
+    osc_standing standing = {y, {ratio, NAN, NAN}, OSC_UNSURE};
+    if (!isfinite(down + up + *net) || (a.ledger && a.ledger->cold) || (b.ledger && b.ledger->cold))
+        return standing;
+    standing.ratio.low = fmin(ratio, *net / (1 + doubt)) * exp(-down);
+    standing.ratio.high = fmax(ratio, *net * (1 + doubt)) * exp(up);
+    standing.verdict = osc_judge(standing.ratio, margin);
+    if (standing.verdict !=
+        osc_judge((osc_interval){*net, standing.ratio.low, standing.ratio.high}, margin))
+        standing.verdict = OSC_UNSURE;
+    *net = doubt > MOST_QUOTED_DOUBT ? NAN : *net;
+    return standing;
+}

@@ -1,0 +1,14 @@
+/* Reads a report that ortscope saved as JSON. */
+#ifndef OSC_EXPERIMENT_SAVED_H
+#define OSC_EXPERIMENT_SAVED_H
+
+#include "experiment/time_shares.h"
+
+/* Whether the start of a file has the keys of a report, and none of a trace. */
+bool osc_saved_resembles(const char *head);
+
+/* Succeeds with `*is_report` false for a file of any other kind. */
+osc_status osc_import_saved(osc_arena *arena, const char *path, osc_ledger *out, bool *is_report,
+                            osc_error *err);
+
+#endif

@@ -1,0 +1,74 @@
+/* Applies a setting with the parser of the flag of its name. */
+#include "experiment/settings.h"
+
+#include "base/provider.h"
+#include "workflows/values.h"
+
+static osc_texts replaced(osc_arena *arena, osc_texts pairs, const char *pair)
+{
+    osc_texts result = {0};
+    for (size_t i = 0; i < pairs.len; i++)
+        if (strncmp(pairs.at[i], pair, strcspn(pair, "=") + 1) != 0)
+            OSC_PUSH(arena, result, pairs.at[i]);
+    OSC_PUSH(arena, result, pair);
+    return result;
+}
+
+static osc_status apply_dim(osc_arena *arena, const char *pair, osc_dims *dims, osc_error *err)
+{
+    osc_dims result = {0};
+    OSC_TRY(osc_parse_dim(arena, pair, &result, err));
+    for (size_t i = 0; result.len && i < dims->len; i++)
+        if (!osc_same(dims->at[i].name, result.at[0].name))
+            OSC_PUSH(arena, result, dims->at[i]);
+    *dims = result;
+    return OSC_OK;
+}
+
+static osc_status apply(osc_arena *arena, const char *setting, osc_options *options, osc_error *err)
+{
+    osc_setup *setup = &options->setup;
+    const struct {
+        const char *key;
+        osc_value_parser *parse;
+        void *target;
+    } plain[] = {
+        {"ort=", osc_parse_text, (void *)&options->ort},
+        {"ep=", osc_parse_text, (void *)&setup->ep},
+        {"threads=", osc_parse_threads, &setup->threads},
+        {"opt-level=", osc_parse_level, &setup->opt_level},
+        {"execution-mode=", osc_parse_execution_mode, &setup->parallel},
+        {"kernels=", osc_parse_off, &setup->no_kernels},
+        {"arena=", osc_parse_off, &setup->no_arena},
+        {"memory-pattern=", osc_parse_off, &setup->no_memory_pattern},
+    };
+    for (size_t i = 0; i < OSC_COUNT_OF(plain); i++)
+        if (osc_starts(setting, plain[i].key))
+            return plain[i].parse(arena, strchr(setting, '=') + 1, plain[i].target, err);
+    const char *pair = setting + strcspn(setting, ".=");
+    bool is_pair = *pair++ == '.' && *pair != '=' && strchr(pair, '=');
+    if (is_pair && osc_starts(setting, "dim."))
+        return apply_dim(arena, pair, &options->dims, err);
+    osc_texts *pairs = osc_starts(setting, "config.")      ? &setup->config
+                       : osc_starts(setting, "ep-option.") ? &setup->ep_options
+                                                           : NULL;
+    if (!is_pair || !pairs)
+        return OSC_FAIL(
+            err, OSC_USAGE,
+            "one of ort, ep, threads, opt-level, execution-mode, arena, memory-pattern, kernels, "
+            "dim.NAME, config.KEY and ep-option.KEY, then =VALUE");
+    *pairs = replaced(arena, *pairs, pair);
+    return OSC_OK;
+}
+
+osc_status osc_setting_apply(osc_arena *arena, const char *setting, osc_options *options,
+                             osc_error *err)
+{
+    osc_status status = apply(arena, setting, options, err);
+    if (status == OSC_USAGE)
+        return OSC_FAIL(err, status, "\"%s\": expected %s", setting, err->message);
+    /* The options and the plugin are those of the other providers that are compared. */
+    if (osc_starts(setting, "ep=") && osc_same_provider(options->setup.ep, "cpu"))
+        options->setup.ep_library = NULL, options->setup.ep_options.len = 0;
+    return status == OSC_OK ? osc_arena_status(arena, err) : status;
+}

@@ -1,0 +1,19 @@
+/* A setting is one KEY=VALUE that changes how a model is run, as --vary spells it: ort, ep,
+ * threads, opt-level, execution-mode, arena, memory-pattern, kernels, dim.NAME, config.KEY or
+ * ep-option.KEY.
+ */
+#ifndef OSC_EXPERIMENT_SETTINGS_H
+#define OSC_EXPERIMENT_SETTINGS_H
+
+#include "workflows/commands.h"
+
+/* Changes `options` alone, also if it is a copy that shares its lists. */
+osc_status osc_setting_apply(osc_arena *arena, const char *setting, osc_options *options,
+                             osc_error *err);
+
+/* Each gives lines of code that make `setup`'s choices. What is at its default is left out. */
+const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup);
+const char *osc_setup_as_c(osc_arena *arena, const osc_setup *setup);
+const char *osc_setup_as_genai(osc_arena *arena, const osc_setup *setup);
+
+#endif

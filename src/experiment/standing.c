@@ -1,0 +1,30 @@
+/* Verdicts, and the stopping rule. */
+#include "experiment/standing.h"
+
+/* Asking after every process gives luck many chances. Stopping early only at a much stricter
+ * level leaves the usual interval nearly true (Haybittle 1971; Peto et al. 1976). */
+#define STOPPING_CONFIDENCE 0.998
+enum { LEAST_TO_STOP = 5 };
+
+osc_verdict osc_judge(osc_interval ratio, double margin)
+{
+    if (ratio.low > 1 && ratio.value > 1 + margin)
+        return OSC_SLOWER;
+    if (ratio.high < 1 && ratio.value < 1 - margin)
+        return OSC_FASTER;
+    return ratio.low >= 1 - margin && ratio.high <= 1 + margin ? OSC_SAME : OSC_UNSURE;
+}
+
+const char *osc_verdict_name(osc_verdict verdict)
+{
+    return (const char *[]){"unsure", "baseline", "same", "slower", "faster", "failed"}[verdict];
+}
+
+bool osc_is_settled(osc_numbers log_ratios, double margin, double pivot)
+{
+    if (log_ratios.len < LEAST_TO_STOP)
+        return false;
+    osc_interval ratio = osc_interval_exp(osc_trimmed_mean(log_ratios, STOPPING_CONFIDENCE));
+    return (isnan(margin) || osc_judge(ratio, margin) != OSC_UNSURE) &&
+           (ratio.low > pivot || ratio.high < pivot);
+}

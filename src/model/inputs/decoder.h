@@ -1,0 +1,31 @@
+/* Works out how to drive a language model from its graph: a bare decoder, or a search node. */
+#ifndef OSC_MODEL_INPUTS_DECODER_H
+#define OSC_MODEL_INPUTS_DECODER_H
+
+#include "model/inputs/generation.h"
+#include "model/inputs/inputs.h"
+
+/* What a model's own files say. -1 is unknown. */
+typedef struct {
+    int64_t heads, head_size; /* of the cache */
+    int64_t context, vocabulary;
+} osc_model_card;
+
+/* Fills what the card lacks from the graph and the ports. Position and token tables overrule it. */
+void osc_card_complete(const osc_input_request *request, osc_model_card *card);
+
+/* The first inputs of a bare decoder, and `plan`'s drives and logits. */
+osc_status osc_decoder_lay_out(osc_arena *arena, const osc_input_request *request,
+                               const osc_model_card *card, osc_generation *plan,
+                               osc_input_plan *inputs, osc_error *err);
+
+/* The model's BeamSearch, GreedySearch or Sampling node, or NULL. Accepts NULL. */
+const osc_node *osc_search_node(const osc_model *model);
+
+/* Inputs that make the search node produce exactly `plan->new_tokens`. `*lead` is the number of ids
+ * in its output that come before those. */
+osc_status osc_search_lay_out(osc_arena *arena, const osc_input_request *request,
+                              const osc_generation *plan, osc_input_plan *inputs, int64_t *lead,
+                              osc_error *err);
+
+#endif

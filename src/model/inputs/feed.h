@@ -1,0 +1,51 @@
+/* The inputs of a model: what it declares, and what it is given. */
+#ifndef OSC_MODEL_INPUTS_FEED_H
+#define OSC_MODEL_INPUTS_FEED_H
+
+#include "base/shape.h"
+
+typedef enum { OSC_PORT_TENSOR, OSC_PORT_OPTIONAL, OSC_PORT_OTHER } osc_port_kind;
+
+/* An input or output as a session declares it. */
+typedef struct {
+    const char *name;
+    osc_port_kind kind;
+    osc_shape shape;
+    osc_texts dim_names; /* one for each axis; empty where it has none */
+} osc_port;
+
+typedef OSC_ARRAY(osc_port) osc_ports;
+
+typedef enum {
+    OSC_FILL_DATA,     /* the bytes in `data`; strings each end with a NUL */
+    OSC_FILL_CONSTANT, /* `low` */
+    OSC_FILL_UNIFORM,  /* from `low` up to, but not including, `high` */
+    OSC_FILL_COUNTING, /* `low`, `low` + 1, ... along the last axis */
+} osc_fill;
+
+/* A tensor to feed. A generated one is only a recipe, which the worker carries out. */
+typedef struct {
+    const char *name;
+    osc_shape shape;
+    osc_fill fill;
+    double low, high;
+    uint64_t seed;
+    osc_str data;
+    const char *source; /* the file it came from, or NULL */
+} osc_feed;
+
+typedef OSC_ARRAY(osc_feed) osc_feeds;
+
+/* Writes the elements of a feed that holds no strings to `out`. */
+void osc_feed_fill(const osc_feed *feed, void *out);
+
+/* The elements of a feed of strings, or NULL. */
+const char **osc_feed_strings(osc_arena *arena, const osc_feed *feed);
+
+/* Where its values come from, such as "random in [-1, 1)". */
+const char *osc_feed_values_text(osc_arena *arena, const osc_feed *feed);
+
+/* The feeds in one phrase, with those of the same shape folded together. */
+const char *osc_feeds_text(osc_arena *arena, const osc_feeds *feeds);
+
+#endif

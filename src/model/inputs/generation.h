@@ -1,0 +1,61 @@
+/* A generation to run, and what running it several times measured. */
+#ifndef OSC_MODEL_INPUTS_GENERATION_H
+#define OSC_MODEL_INPUTS_GENERATION_H
+
+#include "base/summary.h"
+#include "base/text.h"
+
+/* The ids that any model is taken to have. */
+enum { OSC_UNKNOWN_VOCABULARY = 100 };
+
+/* What the greedy loop does with an input of a bare decoder. */
+typedef enum {
+    OSC_DRIVE_FIXED, /* fed as it is at every step */
+    OSC_DRIVE_TOKENS,
+    OSC_DRIVE_ZEROS, /* token types */
+    OSC_DRIVE_MASK,
+    OSC_DRIVE_POSITIONS,
+    OSC_DRIVE_PAST_LENGTH,
+    OSC_DRIVE_LAST_INDEX, /* GroupQueryAttention's seqlens_k */
+    OSC_DRIVE_TOTAL_LENGTH,
+    OSC_DRIVE_HAS_PAST,
+    OSC_DRIVE_CACHE,        /* its output is the next step's input */
+    OSC_DRIVE_SHARED_CACHE, /* input and output are one buffer of the final length */
+    OSC_DRIVE_CROSS_CACHE,  /* the first step's output is every later step's input */
+} osc_drive_kind;
+
+typedef struct {
+    osc_drive_kind kind;
+    uint32_t output; /* of a cache */
+} osc_drive;
+
+typedef struct {
+    int64_t batch, prompt_tokens, new_tokens;
+    int64_t beams;
+    osc_ints prompt; /* batch x prompt_tokens */
+
+    /* Of a bare decoder: one drive for each feed, and which output holds the logits. */
+    OSC_ARRAY(osc_drive) drives;
+    uint32_t logits;
+
+    /* Of a genai model with media, whose processor makes the prompt. */
+    const char *text;
+    osc_texts images, audios;
+} osc_generation;
+
+/* One row of the table. Times are in nanoseconds, and NaN where a kind of model cannot tell. */
+typedef struct {
+    int64_t batch, prompt_tokens, new_tokens;
+    osc_summary ttft_ns;  /* over the generations */
+    osc_summary token_ns; /* over all their decode steps */
+    double mean_token_ns; /* the median generation's mean step */
+    osc_interval step_ns; /* the same, with its interval over the generations */
+    double sampling_ns;   /* choosing one token */
+    double loop_ns;       /* of a step, outside the runtime: sampling, and making the inputs */
+    double growth_ns;     /* of a step, for each token of context; NaN if lost in the noise */
+    double peak_bytes, device_bytes;
+    osc_ints tokens; /* the first sequence's new ids */
+    osc_ints steps;  /* the median time of each decode step, in order */
+} osc_generated;
+
+#endif

@@ -1,0 +1,38 @@
+/* Chooses inputs that a model accepts and that resemble its real work. */
+#ifndef OSC_MODEL_INPUTS_INPUTS_H
+#define OSC_MODEL_INPUTS_INPUTS_H
+
+#include "model/graph/graph.h"
+#include "model/inputs/feed.h"
+
+typedef struct {
+    const char *name;
+    int64_t size;
+} osc_dim;
+
+typedef OSC_ARRAY(osc_dim) osc_dims;
+
+typedef struct {
+    const char *model_path;
+    const osc_model *model; /* optional */
+    const osc_ports *inputs, *outputs;
+    osc_dims dims;    /* from --dim */
+    osc_feeds shapes; /* from --shape: only names and sizes */
+    osc_feeds given;  /* real inputs; one with an empty name takes the next free input */
+    uint64_t seed;
+    double max_bytes;
+} osc_input_request;
+
+typedef struct {
+    osc_feeds feeds;
+    osc_dims dims; /* every free dimension, with the size it got */
+    osc_texts notes;
+} osc_input_plan;
+
+/* Attempt 0 is the best guess; later ones are for a model that rejects it. */
+enum { OSC_INPUT_ATTEMPTS = 5 };
+
+osc_status osc_inputs_choose(osc_arena *arena, const osc_input_request *request, int attempt,
+                             osc_input_plan *out, osc_error *err);
+
+#endif

@@ -1,0 +1,18 @@
+/* Reads NumPy's .npy and .npz files. */
+#ifndef OSC_MODEL_INPUTS_NUMPY_H
+#define OSC_MODEL_INPUTS_NUMPY_H
+
+#include "model/inputs/feed.h"
+
+bool osc_is_npy(osc_str bytes);
+bool osc_is_npz(osc_str bytes);
+
+/* Copies the array into `arena`, little-endian and in row-major order. The caller names it. */
+osc_status osc_import_npy(osc_arena *arena, const char *path, osc_str bytes, osc_feed *out,
+                          osc_error *err);
+
+/* Adds every array of the archive, under its key. */
+osc_status osc_import_npz(osc_arena *arena, const char *path, osc_str bytes, uint64_t max_bytes,
+                          osc_feeds *out, osc_error *err);
+
+#endif

@@ -1,0 +1,64 @@
+/* The numbers of onnx.proto that readers and writers share. */
+#ifndef OSC_MODEL_ONNX_PROTO_H
+#define OSC_MODEL_ONNX_PROTO_H
+
+/* Fields, by message. */
+enum {
+    OSC_ONNX_MODEL_IR = 1,
+    OSC_ONNX_MODEL_PRODUCER = 2,
+    OSC_ONNX_MODEL_GRAPH = 7,
+    OSC_ONNX_MODEL_OPSET = 8,
+    OSC_ONNX_MODEL_FUNCTION = 25,
+
+    OSC_ONNX_GRAPH_NODE = 1,
+    OSC_ONNX_GRAPH_NAME = 2,
+    OSC_ONNX_GRAPH_WEIGHT = 5,
+    OSC_ONNX_GRAPH_INPUT = 11,
+    OSC_ONNX_GRAPH_OUTPUT = 12,
+    OSC_ONNX_GRAPH_INFO = 13,
+    OSC_ONNX_GRAPH_SPARSE_WEIGHT = 15,
+
+    OSC_ONNX_NODE_INPUT = 1,
+    OSC_ONNX_NODE_OUTPUT = 2,
+    OSC_ONNX_NODE_NAME = 3,
+    OSC_ONNX_NODE_OP = 4,
+    OSC_ONNX_NODE_ATTRIBUTE = 5,
+    OSC_ONNX_NODE_DOMAIN = 7,
+
+    OSC_ONNX_ATTR_NAME = 1,
+    OSC_ONNX_ATTR_FLOAT = 2,
+    OSC_ONNX_ATTR_INT = 3,
+    OSC_ONNX_ATTR_TEXT = 4,
+    OSC_ONNX_ATTR_TENSOR = 5,
+    OSC_ONNX_ATTR_GRAPH = 6,
+    OSC_ONNX_ATTR_INTS = 8,
+    OSC_ONNX_ATTR_TYPE = 20,
+    OSC_ONNX_ATTR_REFERENCE = 21,
+
+    OSC_ONNX_TENSOR_DIMS = 1,
+    OSC_ONNX_TENSOR_TYPE = 2,
+    OSC_ONNX_TENSOR_FLOATS = 4,
+    OSC_ONNX_TENSOR_INT32S = 5,
+    OSC_ONNX_TENSOR_STRING = 6,
+    OSC_ONNX_TENSOR_INT64S = 7,
+    OSC_ONNX_TENSOR_NAME = 8,
+    OSC_ONNX_TENSOR_RAW = 9,
+    OSC_ONNX_TENSOR_DOUBLES = 10,
+    OSC_ONNX_TENSOR_UINT64S = 11,
+    OSC_ONNX_TENSOR_EXTERNAL = 13,
+    OSC_ONNX_TENSOR_LOCATION = 14,
+};
+
+/* The values of an attribute's type. */
+enum {
+    OSC_ATTRIBUTE_FLOAT = 1,
+    OSC_ATTRIBUTE_INT = 2,
+    OSC_ATTRIBUTE_TEXT = 3,
+    OSC_ATTRIBUTE_TENSOR = 4,
+    OSC_ATTRIBUTE_INTS = 7,
+};
+
+/* From this IR version on, a weight need not be an input too, and one that is can be overridden. */
+enum { OSC_FIRST_IR_WITH_OVERRIDES = 4 };
+
+#endif

@@ -1,0 +1,16 @@
+/* Reads an ONNX TensorProto: a weight of a model, or a file of test data. */
+#ifndef OSC_MODEL_ONNX_TENSOR_H
+#define OSC_MODEL_ONNX_TENSOR_H
+
+#include "model/graph/graph.h"
+#include "model/inputs/feed.h"
+
+/* Describes the tensor without touching its elements, unless it is small. False if the message
+ * is malformed. `out` borrows from `message`. */
+bool osc_onnx_read_weight(osc_arena *arena, osc_str message, osc_str *name, osc_weight *out);
+
+/* Copies a whole tensor, such as a test_data_set's input_0.pb, into `arena`. */
+osc_status osc_onnx_read_feed(osc_arena *arena, const char *path, osc_str message, osc_feed *out,
+                              osc_error *err);
+
+#endif

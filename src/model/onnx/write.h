@@ -1,0 +1,39 @@
+/* Writes ONNX messages. Each call appends one field to the message that `out` holds. */
+#ifndef OSC_MODEL_ONNX_WRITE_H
+#define OSC_MODEL_ONNX_WRITE_H
+
+#include "base/shape.h"
+#include "io/wire/encode.h"
+#include "model/onnx/proto.h"
+
+/* The fields of a TensorProto itself, as a file of test data holds them. `data` is laid out as in
+ * a feed: side by side, and strings each end with a NUL. */
+void osc_onnx_put_tensor_fields(osc_buf *out, const char *name, const osc_shape *shape,
+                                osc_str data);
+void osc_onnx_put_tensor(osc_buf *out, uint32_t number, const char *name, const osc_shape *shape,
+                         osc_str data);
+
+/* A negative size is left open. With no `shape` the type is too, and with no `has_rank` all else.
+ */
+void osc_onnx_put_value_info(osc_buf *out, uint32_t number, const char *name,
+                             const osc_shape *shape, bool has_rank);
+
+/* Attributes, for the `attributes` of a node. */
+void osc_onnx_put_int(osc_buf *out, const char *name, int64_t value);
+void osc_onnx_put_float(osc_buf *out, const char *name, float value);
+void osc_onnx_put_text(osc_buf *out, const char *name, const char *value);
+void osc_onnx_put_ints(osc_buf *out, const char *name, const int64_t *values, size_t count);
+void osc_onnx_put_tensor_attribute(osc_buf *out, const char *name, const osc_shape *shape,
+                                   osc_str data);
+
+typedef struct {
+    const char *op;
+    const char *name, *domain; /* optional */
+    osc_texts inputs, outputs; /* empty where an optional one is left out */
+    osc_buf attributes;
+} osc_new_node;
+
+void osc_onnx_put_node(osc_buf *graph, const osc_new_node *node);
+void osc_onnx_put_opset(osc_buf *model, const char *domain, int64_t version);
+
+#endif

@@ -1,0 +1,99 @@
+/* Reads Linux's proc and cgroup files. */
+#include "os/machine.h"
+
+#include "base/text.h"
+
+#include <limits.h>
+#include <math.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct {
+    char text[512];
+} line;
+
+/* What follows `marker` on the first line of a file that has it. Empty if none does. */
+static line line_after(const char *folder, const char *name, const char *marker)
+{
+    line found = {{0}}, each;
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    while (file && fgets(each.text, sizeof each.text, file)) {
+        const char *at = strstr(each.text, marker);
+        if (!at)
+            continue;
+        at += strlen(marker);
+        at += strspn(at, " \t:");
+        memcpy(found.text, at, strcspn(at, "\n"));
+        break;
+    }
+    if (file)
+        fclose(file);
+    return found;
+}
+
+static void apply_limits(osc_machine *machine, const char *folder)
+{
+    line v2 = line_after(folder, "cpu.max", "");
+    char *period_at;
+    double quota = (double)strtoll(v2.text, &period_at, 10);
+    double period = (double)strtoll(period_at, NULL, 10);
+    if (!*v2.text) {
+        quota = (double)strtoll(line_after(folder, "cpu.cfs_quota_us", "").text, NULL, 10);
+        period = (double)strtoll(line_after(folder, "cpu.cfs_period_us", "").text, NULL, 10);
+    }
+    if (quota > 0 && period > 0)
+        machine->quota_cpus = fmin(machine->quota_cpus, quota / period);
+
+    static const char *const memory_files[] = {"memory.max", "memory.limit_in_bytes"};
+    for (size_t i = 0; i < OSC_COUNT_OF(memory_files); i++) {
+        int64_t limit = strtoll(line_after(folder, memory_files[i], "").text, NULL, 10);
+        if (limit > 0 && limit < machine->memory_bytes)
+            machine->memory_bytes = limit;
+    }
+}
+
+/* A limit on any ancestor of this process's group binds it too. */
+static void apply_cgroup(osc_machine *machine, const char *root, const char *mount,
+                         const char *marker)
+{
+    line group = line_after(root, "proc/self/cgroup", marker);
+    for (;;) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%s", root, mount, group.text);
+        apply_limits(machine, folder);
+        char *slash = strrchr(group.text, '/');
+        if (!slash)
+            return;
+        *slash = '\0';
+    }
+}
+
+osc_machine osc_machine_detect(const char *root)
+{
+    osc_machine machine = {
+        .cpus = (int)sysconf(_SC_NPROCESSORS_ONLN),
+        .quota_cpus = NAN,
+        .memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+    };
+    cpu_set_t allowed;
+    machine.allowed_cpus =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : machine.cpus;
+    snprintf(machine.cpu_name, sizeof machine.cpu_name, "%.95s",
+             line_after(root, "proc/cpuinfo", "model name").text);
+    apply_cgroup(&machine, root, "", "0::");
+    apply_cgroup(&machine, root, "/cpu", ":cpu:");
+    apply_cgroup(&machine, root, "/cpu", ":cpu,cpuacct:");
+    apply_cgroup(&machine, root, "/memory", ":memory:");
+    return machine;
+}
+
+int64_t osc_peak_memory_bytes(void)
+{
+    /* Not getrusage: its figure survives exec, and so includes the parent's memory. */
+    line peak = line_after("", "proc/self/status", "VmHWM");
+    return *peak.text ? strtoll(peak.text, NULL, 10) * 1024 : -1;
+}

@@ -1,0 +1,124 @@
+/* The data of the charts that no table holds, cut to what can be drawn. */
+#include "report/views/views.h"
+
+#include "base/sort.h"
+#include "trace/timeline/groups.h"
+
+enum { MOST_EVENTS = 6000, NAME_BYTES = 72 };
+
+static void add_work(const osc_view *view, const osc_steps *steps, osc_table *table)
+{
+    osc_arena *arena = view->scratch;
+    osc_intern keys = {.arena = arena};
+    typedef struct {
+        const char *module, *op;
+        osc_cost cost;
+    } share;
+    OSC_ARRAY(share) shares = {0};
+    OSC_EACH_STEP (steps, step) {
+        const osc_join *join = &view->facts->join;
+        const osc_node *source = osc_join_primary(join, step->place);
+        share own = {osc_module_of(arena, source ? source->name : step->name),
+                     osc_is_partition(view->timeline, step->place) ? "partition" : step->op,
+                     step->cost};
+        own.cost.estimate_ns = step->ns;
+        uint32_t id =
+            osc_intern_add(&keys, osc_str_of(osc_arena_printf(arena, "%s/%s", own.module, own.op)));
+        if (id == shares.len)
+            OSC_PUSH(arena, shares, own);
+        else if (id < shares.len)
+            osc_cost_add(&shares.at[id].cost, &own.cost);
+    }
+    for (const share *s = shares.at; s && s < shares.at + shares.len; s++)
+        OSC_CELLS(table, osc_text(steps->phase), osc_text(s->module), osc_text(s->op),
+                  osc_time(s->cost.estimate_ns), osc_count(steps->has_device ? NAN : s->cost.flops),
+                  osc_bytes(s->cost.bytes));
+}
+
+static bool is_longer(const void *context, uint32_t a, uint32_t b)
+{
+    const osc_event *events = context;
+    return events[a].dur_ns > events[b].dur_ns;
+}
+
+static const char *lane_name(const osc_view *view, osc_intern lanes[2], uint32_t event,
+                             bool on_device)
+{
+    uint32_t lane =
+        osc_intern_add(&lanes[on_device], OSC_KEY(view->timeline->trace->events.at[event].lane));
+    return !lane ? (on_device ? "Device" : "Host")
+                 : osc_arena_printf(view->scratch, "%s %u",
+                                    on_device ? "Device stream" : "Host thread", lane + 1);
+}
+
+static void add_timeline(const osc_view *view, const osc_steps *steps, osc_table *table)
+{
+    const osc_timeline *t = view->timeline;
+    const osc_event *events = t->trace->events.at;
+    const osc_run *run = steps->run;
+    if (run == &t->strays)
+        return;
+    size_t room = MOST_EVENTS / view->facts->scopes.len;
+    osc_ids longest = {0};
+    for (uint32_t i = 0; run->count > room && i < run->count; i++)
+        OSC_PUSH(view->scratch, longest, t->order.at[run->first + i]);
+    osc_sort_ids(view->scratch, &longest, is_longer, events);
+    int64_t least_ns = longest.len > room ? events[longest.at[room]].dur_ns : -1;
+    osc_intern lanes[2] = {{.arena = view->scratch}, {.arena = view->scratch}};
+    /* Some releases give the device's events a clock of their own. */
+    int64_t origin_ns = events[run->event].ts_ns, device_origin_ns = INT64_MAX;
+    for (osc_walk walk = osc_walk_devices(t, run); walk.at < walk.end; walk.at++)
+        device_origin_ns = OSC_MIN(device_origin_ns, events[*walk.at].ts_ns);
+    if (device_origin_ns >= origin_ns && device_origin_ns <= osc_event_end_ns(&events[run->event]))
+        device_origin_ns = origin_ns;
+    for (uint32_t i = 0; i < run->count; i++) {
+        uint32_t event = t->order.at[run->first + i], place = t->calls[event].place, depth = 0;
+        bool on_device = i >= run->node_count;
+        if (events[event].dur_ns <= least_ns)
+            continue;
+        for (uint32_t p = on_device ? OSC_NONE : t->places.at[place].parent; p != OSC_NONE;
+             p = t->places.at[p].parent)
+            depth++;
+        const char *name = osc_trace_text(t->trace, osc_trace_subject(t->trace, event)->name);
+        const char *lane = lane_name(view, lanes, event, on_device);
+        if (on_device && device_origin_ns != origin_ns)
+            lane = osc_arena_printf(view->scratch, "%s, from its first event", lane);
+        OSC_CELLS(table, osc_text(steps->phase), osc_text(lane),
+                  osc_text(strlen(name) > NAME_BYTES + 3
+                               ? osc_arena_printf(view->scratch, "%.*s...", NAME_BYTES, name)
+                               : name),
+                  osc_text(place == OSC_NONE            ? ""
+                           : osc_is_partition(t, place) ? "partition"
+                                                        : osc_place_op(t, place)),
+                  osc_time(events[event].ts_ns - (on_device ? device_origin_ns : origin_ns)),
+                  osc_time(events[event].dur_ns), osc_count(depth), osc_count(least_ns >= 0));
+    }
+}
+
+static void add_runs(const osc_view *view)
+{
+    const osc_timeline *t = view->timeline;
+    const osc_live *live = view->facts->live;
+    osc_table *table = osc_report_chart(view->report, "run_chart", "run,us,warmup,phase");
+    for (size_t i = 0; live && !live->generates && i < live->latency->drawn.len; i++) {
+        osc_timed_run run = live->latency->drawn.at[i];
+        OSC_CELLS(table, osc_count(run.number), osc_time(run.ns),
+                  osc_flag(run.number <= live->latency->warmup_runs), osc_text(""));
+    }
+    for (size_t r = 0; !live && r < t->runs.len; r = osc_next_drawn(r, t->runs.len))
+        OSC_CELLS(table, osc_count(r + 1), osc_time(t->runs.at[r].dur_ns),
+                  osc_flag(t->runs.at[r].warmup), osc_text(t->phases.at[t->runs.at[r].phase].name));
+}
+
+void osc_view_charts(const osc_view *view)
+{
+    osc_table *work =
+        osc_report_chart(view->report, "work_chart", "phase,module,op,us,flops,bytes");
+    osc_table *timeline = osc_report_chart(view->report, "timeline_chart",
+                                           "phase,lane,name,op,start_us,us,depth,thinned");
+    for (size_t i = 0; i < view->facts->scopes.len; i++) {
+        add_work(view, &view->facts->scopes.at[i].steps, work);
+        add_timeline(view, &view->facts->scopes.at[i].steps, timeline);
+    }
+    add_runs(view);
+}

@@ -1,0 +1,47 @@
+/* The sections of a report that set variants side by side. */
+#ifndef OSC_REPORT_VIEWS_COMPARISON_H
+#define OSC_REPORT_VIEWS_COMPARISON_H
+
+#include "experiment/agreement.h"
+#include "experiment/changes.h"
+#include "experiment/race.h"
+#include "report/views/views.h"
+
+/* All that is shown of a variant. Optional texts are NULL. */
+typedef struct {
+    osc_entrant entrant;
+    const char *kind; /* "model", "trace" or "report" */
+    const char *path, *version, *inputs;
+    int64_t batch; /* of a generation, or 0 */
+    osc_agreement agreement;
+    osc_changes changes;
+    const char *phase; /* that the changes are of */
+} osc_compared;
+
+typedef struct {
+    OSC_ARRAY(const osc_compared *) rows; /* the first is the baseline */
+    double margin;
+    double other_cores;
+} osc_comparison;
+
+/* From this many cores in use by other processes on, a machine is called busy. */
+#define OSC_BUSY_CORES 0.5
+
+/* Such as "1.07x (1.05 to 1.09)". */
+const char *osc_ratio_text(osc_arena *arena, osc_interval ratio);
+
+/* Such as "7.2% slower" or "2.10x faster". */
+const char *osc_difference_text(osc_arena *arena, double ratio);
+
+/* Whether it is slower or faster by any metric. */
+bool osc_is_clear(const osc_compared *row);
+
+void osc_view_comparison_headline(osc_report *report, const osc_comparison *comparison);
+
+/* The `variants` list and the lists of changes, with their tables and notes. */
+void osc_view_comparison(osc_report *report, const osc_screen *screen,
+                         const osc_comparison *comparison);
+void osc_view_changes(osc_report *report, const osc_screen *screen,
+                      const osc_comparison *comparison);
+
+#endif

@@ -1,0 +1,81 @@
+/* The findings: all of them as data, and the gravest on the screen. */
+#include "report/views/views.h"
+
+#include "base/units.h"
+
+enum { USUAL_CALLOUTS = 2 };
+
+static const char *const severities[] = {"", "info", "medium", "high"};
+
+static void add_callout(const osc_view *view, const osc_finding *finding)
+{
+    osc_buf title = {.arena = view->scratch};
+    osc_buf_printf(&title, "[%s] %s", severities[finding->severity], finding->rule->id);
+    if (finding->phase)
+        osc_buf_printf(&title, " in %s", finding->phase);
+    if (finding->session && view->timeline->trace->labels.keys.len > 1 &&
+        !(finding->phase && osc_starts(finding->phase, finding->session)))
+        osc_buf_printf(&title, " %s %s", finding->phase ? "of" : "in", finding->session);
+    if (!isnan(finding->at_stake_ns))
+        osc_buf_printf(&title, ": %s at stake, %s of a run",
+                       osc_show_time(finding->at_stake_ns).text,
+                       osc_show_share(finding->share).text);
+    osc_report_callout(view->report,
+                       (osc_callout){osc_buf_string(&title), finding->message, finding->fix});
+}
+
+/* The default screen spells out alarms; an info finding only if there is none and it is large. */
+static bool deserves_callout(const osc_view *view, const osc_finding *finding)
+{
+    return view->screen->by || finding->severity > OSC_INFO ||
+           (view->report->worst == OSC_INFO && finding->share >= 0.2);
+}
+
+/* The same fault in another phase would only repeat the words. */
+static bool is_shown(const osc_report *report, const osc_finding *finding)
+{
+    for (size_t i = 0; finding->phase && i < report->callouts.len; i++)
+        if (strstr(report->callouts.at[i].title, finding->rule->id))
+            return true;
+    return false;
+}
+
+void osc_view_findings(const osc_view *view, const osc_findings *findings)
+{
+    osc_report *report = view->report;
+    osc_table *data = osc_report_data(
+        report, "findings", "rule,severity,message,ops,nodes,at_stake_us,share,phase,fix,session",
+        osc_screen_in_csv(view->screen, OSC_BY_FINDING));
+    for (size_t i = 0; i < findings->len; i++) {
+        const osc_finding *f = &findings->at[i];
+        OSC_CELLS(data, osc_text(f->rule->id), osc_text(severities[f->severity]),
+                  osc_text(f->message), osc_list(&f->ops), osc_list(&f->nodes),
+                  osc_time(f->at_stake_ns), osc_share(f->share), osc_text(f->phase),
+                  osc_text(f->fix), osc_text(f->session));
+        report->worst = OSC_MAX(report->worst, f->severity);
+    }
+    size_t room = osc_screen_rows(view->screen, OSC_BY_FINDING, USUAL_CALLOUTS);
+    if (!room)
+        return;
+    osc_buf rest = {.arena = view->scratch};
+    for (osc_severity severity = OSC_HIGH; severity >= OSC_INFO; severity--) {
+        for (const osc_finding *f = findings->at; f && f < findings->at + findings->len; f++) {
+            if (f->severity != severity)
+                continue;
+            if (!view->screen->by && is_shown(report, f))
+                continue;
+            if (report->callouts.len < room && deserves_callout(view, f))
+                add_callout(view, f);
+            else if (!strstr(osc_buf_string(&rest), f->rule->id))
+                osc_buf_printf(&rest, "%s%s (%s)", rest.len ? ", " : "", f->rule->id,
+                               severities[severity]);
+        }
+    }
+    if (report->callouts.len && rest.len)
+        osc_report_line(report, "Findings", "also %s; see --by finding", osc_buf_string(&rest));
+    else if (rest.len)
+        osc_report_line(report, "Findings", "no alarm; %s: see --by finding",
+                        osc_buf_string(&rest));
+    else if (!findings->len && !osc_trace_is_of_nsight(view->timeline->trace))
+        osc_report_line(report, "Findings", "none");
+}

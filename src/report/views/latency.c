@@ -1,0 +1,103 @@
+/* Latency from runs with the profiler off, and what the profiler added. */
+#include "report/views/views.h"
+
+#include "base/units.h"
+
+/* Beyond this, the median's interval is worth a warning. */
+#define NOISY_SPREAD 0.03
+
+osc_table *osc_view_latency_record(osc_report *report, bool profiled, double first_ns,
+                                   const osc_summary *run_ns)
+{
+    osc_table *record = osc_report_record(report, "latency");
+    osc_record_add(record, "profiled", osc_flag(profiled));
+    osc_record_add(record, "samples", osc_count(run_ns->count));
+    osc_record_add(record, "first_us", osc_time(first_ns));
+    osc_record_add(record, "median_us", osc_time(run_ns->median));
+    osc_record_add(record, "median_low_us", osc_time(run_ns->median_low));
+    osc_record_add(record, "median_high_us", osc_time(run_ns->median_high));
+    osc_record_add(record, "p90_us", osc_time(run_ns->p90));
+    osc_record_add(record, "p99_us", osc_time(run_ns->p99));
+    osc_record_add(record, "min_us", osc_time(run_ns->min));
+    osc_record_add(record, "mean_us", osc_time(run_ns->mean));
+    osc_record_add(record, "max_us", osc_time(run_ns->max));
+    return record;
+}
+
+static void add_profiler_cost(const osc_view *view, double unprofiled_ns)
+{
+    const osc_tally *tally = view->tally;
+    double profiled_ns = tally->run_ns.median, added_ns = profiled_ns - unprofiled_ns;
+    osc_table *record = osc_report_record(view->report, "profiler");
+    osc_record_add(record, "median_us", osc_time(profiled_ns));
+    osc_record_add(record, "overhead_us", osc_time(added_ns));
+    osc_record_add(record, "overhead", osc_share(added_ns / unprofiled_ns));
+    osc_record_add(record, "floor_us", osc_time(tally->corrected ? tally->floor_ns : NAN));
+    if (!tally->runs)
+        return;
+    double ratio = profiled_ns / unprofiled_ns;
+    const char *cost = ratio >= 2 ? osc_arena_printf(view->scratch, "%.1f times as long", ratio)
+                       : ratio > 1.02
+                           ? osc_arena_printf(view->scratch, "%.0f%% more", 100 * (ratio - 1))
+                       : ratio > 0.9 ? "a cost lost in the noise"
+                                     : "which is less: the machine's speed is drifting";
+    osc_report_line(view->report, "Profiler", "%s a run with it on, %s; %s",
+                    osc_show_time(profiled_ns).text, cost,
+                    tally->corrected ? "estimates allow for it" : "times below are as recorded");
+}
+
+void osc_view_measured(const osc_view *view, const char *model_path, const osc_latency *latency)
+{
+    osc_report *report = view->report;
+    const osc_summary *run_ns = &latency->run_ns;
+    double per_second = (double)run_ns->count * OSC_SECOND / (double)latency->wall_ns;
+    double cores = (double)latency->cpu_ns / (double)latency->wall_ns;
+    double peak_bytes = latency->peak_bytes < 0 ? NAN : (double)latency->peak_bytes;
+    osc_table *record = osc_view_latency_record(report, false, (double)latency->first_ns, run_ns);
+    osc_record_add(record, "load_us", osc_time(latency->load_ns));
+    osc_record_add(record, "warmup_runs", osc_count(latency->warmup_runs));
+    osc_record_add(record, "concurrency", osc_count(latency->concurrency));
+    osc_record_add(record, "runs_per_s", osc_number(per_second));
+    osc_record_add(record, "cpu_cores", osc_number(cores));
+    osc_record_add(record, "peak_memory_bytes", osc_bytes(peak_bytes));
+
+    double spread = osc_latency_spread(run_ns);
+    osc_report_headline(
+        report, "%s: %s a run%s (median of %s%s)%s", osc_basename(model_path),
+        osc_show_time(run_ns->median).text,
+        latency->concurrency > 1 ? osc_arena_printf(view->scratch, " with %lld at a time",
+                                                    (long long)latency->concurrency)
+                                 : "",
+        osc_show_count((double)run_ns->count).text,
+        isnan(spread)
+            ? ""
+            : osc_arena_printf(view->scratch, ", +-%s", osc_show_share(fmax(spread, 0.001)).text),
+        osc_view_largest_op(view));
+    osc_buf line = {.arena = view->scratch};
+    osc_buf_printf(&line, "load %s, first run %s, fastest %s",
+                   osc_show_time((double)latency->load_ns).text,
+                   osc_show_time((double)latency->first_ns).text, osc_show_time(run_ns->min).text);
+    if (!isnan(run_ns->p90))
+        osc_buf_printf(&line, ", p90 %s", osc_show_time(run_ns->p90).text);
+    if (!isnan(run_ns->p99))
+        osc_buf_printf(&line, ", p99 %s", osc_show_time(run_ns->p99).text);
+    osc_report_line(report, "Latency", "%s", osc_buf_string(&line));
+    osc_report_line(report, "Rate", "%s runs a second, CPU use %.0f%% of one core, peak memory %s",
+                    osc_show_number(per_second).text, cores * 100, osc_show_bytes(peak_bytes).text);
+    add_profiler_cost(view, run_ns->median);
+
+    if (spread > NOISY_SPREAD)
+        osc_report_note(
+            report,
+            "The median is uncertain: its 95%% interval is %s to %s. A quieter machine or "
+            "a longer --time narrows it.",
+            osc_show_time(run_ns->median_low).text, osc_show_time(run_ns->median_high).text);
+    if (latency->other_cores >= 0.5)
+        osc_report_note(report,
+                        "Other processes kept %.1f cores busy during the measurement, which can "
+                        "slow both the runs and what the machine seems able to do.",
+                        latency->other_cores);
+    if (latency->hit_sample_limit)
+        osc_report_note(report, "Measuring stopped at the limit of %s.",
+                        osc_show_many(run_ns->count, "run").text);
+}

@@ -1,0 +1,182 @@
+/* The parent's side of the worker protocol, and the words for a worker that fails. */
+#include "runtime/client.h"
+
+#include "io/file.h"
+#include "os/machine.h"
+#include "runtime/refusal.h"
+
+#include <sys/wait.h>
+
+/* 1.24.3 can hang in exit(), so a worker gets only this long to leave by itself. */
+#define EXIT_GRACE_NS (2 * OSC_SECOND)
+
+static osc_status lost(osc_client *client, osc_channel_result how, const char *doing,
+                       osc_error *err)
+{
+    osc_workspace *workspace = client->workspace;
+    osc_process_stop(&client->process, how == OSC_CHANNEL_CLOSED ? EXIT_GRACE_NS : 0,
+                     workspace->task);
+    OSC_TRY(osc_task_check(workspace->task, err));
+    if (how == OSC_CHANNEL_NO_MEMORY)
+        return OSC_FAIL_MEMORY(err);
+    const char *who = client->version
+                          ? osc_arena_printf(&workspace->arena, "ONNX Runtime %s", client->version)
+                          : client->runtime.path;
+    const char *what = client->model ? client->model : "itself";
+    const char *words = osc_workspace_last_words(workspace, client->log_path);
+    const char *lead = *words ? "\n  Its last output: " : "";
+    if (how == OSC_CHANNEL_TIMED_OUT)
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "%s hung or is very slow: it timed out after %s while %s %s, and was "
+                        "stopped; raise --timeout, or try another release with --ort%s%s",
+                        who, osc_show_time((double)workspace->timeout_ns).text, doing, what, lead,
+                        words);
+    int status = client->process.wait_status;
+    bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    const char *cause = WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
+                                            : osc_arena_printf(&workspace->arena, "exit status %d",
+                                                               WEXITSTATUS(status));
+    return OSC_FAIL(err, OSC_RUNTIME, "%s crashed (%s) while %s %s; %s%s%s", who, cause, doing,
+                    what,
+                    killed ? "the system may have run out of memory, so try smaller inputs"
+                           : "try another release with --ort, or a lower --opt-level",
+                    lead, words);
+}
+
+osc_status osc_client_ask(osc_client *client, osc_request *request, const char *doing,
+                          osc_arena *arena, osc_reply *reply, osc_error *err)
+{
+    const osc_workspace *workspace = client->workspace;
+    int64_t deadline_ns = osc_now_ns() + workspace->timeout_ns + request->batch.budget_ns;
+    osc_arena scratch = {0};
+    osc_buf message = {.arena = &scratch};
+    osc_code_request(&(osc_codec){.out = &message}, request);
+    osc_channel_result result =
+        scratch.failed
+            ? OSC_CHANNEL_NO_MEMORY
+            : osc_channel_send(client->process.channel, (osc_str){message.at, message.len},
+                               deadline_ns, workspace->task);
+    if (result == OSC_CHANNEL_OK)
+        result =
+            osc_channel_receive(client->process.channel, &message, deadline_ns, workspace->task);
+    *reply = (osc_reply){0};
+    osc_codec codec = {.in = {message.at, message.len}, .arena = arena};
+    if (result == OSC_CHANNEL_OK)
+        osc_code_reply(&codec, reply);
+    osc_arena_free(&scratch);
+    OSC_TRY(osc_arena_status(arena, err));
+    if (result != OSC_CHANNEL_OK || codec.failed)
+        return lost(client, result, doing, err);
+    if (reply->status == OSC_OK)
+        return osc_task_check(workspace->task, err);
+    osc_error_set(err, "%s",
+                  reply->status == OSC_REFUSED ? osc_refusal_gist(arena, reply->message)
+                                               : reply->message);
+    return reply->status;
+}
+
+osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_runtime runtime,
+                            osc_error *err)
+{
+    *client = (osc_client){.workspace = workspace, .runtime = runtime, .process.channel = -1};
+    OSC_TRY(osc_workspace_path(workspace, ".log", &client->log_path, err));
+    const char *argv[] = {workspace->program, OSC_WORKER_FLAG, NULL};
+    /* Microsoft's builds upload telemetry from 1.29 on, and leave a file in the temporary folder.
+     */
+    const char *env[] = {"ORT_DISABLE_TELEMETRY=1",
+                         osc_arena_printf(&workspace->arena, "TMPDIR=%s", workspace->folder), NULL};
+    osc_process_spec spec = {argv, env, client->log_path, .with_channel = true};
+    OSC_TRY(osc_process_start(&spec, &client->process, err));
+    osc_reply reply;
+    osc_status status =
+        osc_client_ask(client, &(osc_request){.ask = OSC_ASK_LOAD, .library = runtime.path},
+                       "loading", &workspace->arena, &reply, err);
+    client->version = reply.version;
+    client->providers = reply.providers;
+    if (reply.status != OSC_OK)
+        return OSC_FAIL(err, OSC_RUNTIME, "%s: %s; use an official build with --ort %s",
+                        runtime.path, err->message, OSC_PINNED_RELEASE);
+    return status;
+}
+
+osc_status osc_client_start_chosen(osc_client *client, osc_workspace *workspace, const char *choice,
+                                   osc_texts *notes, osc_error *err)
+{
+    osc_runtimes runtimes = {0};
+    OSC_TRY(osc_runtimes_choose(workspace, choice, &runtimes, err));
+    for (size_t i = 0;; i++) {
+        osc_status status = osc_client_start(client, workspace, runtimes.at[i], err);
+        if (status != OSC_RUNTIME || i + 1 == runtimes.len)
+            return status;
+        osc_client_stop(client);
+        OSC_PUSH(&workspace->arena, *notes,
+                 osc_arena_printf(&workspace->arena, "Passed over %s.", err->message));
+    }
+}
+
+osc_status osc_client_begin(osc_client *client, osc_workspace *workspace, osc_runtime runtime,
+                            const osc_setup *setup, const osc_feeds *feeds, osc_error *err)
+{
+    OSC_TRY(osc_client_start(client, workspace, runtime, err));
+    OSC_TRY(osc_client_open(client, setup, err));
+    return osc_client_feed(client, feeds, err);
+}
+
+void osc_client_stop(osc_client *client)
+{
+    if (client->workspace)
+        osc_process_stop(&client->process, EXIT_GRACE_NS, client->workspace->task);
+}
+
+osc_status osc_client_open(osc_client *client, const osc_setup *setup, osc_error *err)
+{
+    osc_reply reply;
+    client->model = setup->model;
+    osc_status status = osc_client_ask(client, &(osc_request){.ask = OSC_ASK_OPEN, .setup = *setup},
+                                       "loading", &client->workspace->arena, &reply, err);
+    client->opened = reply.opened;
+    if (status != OSC_REFUSED)
+        return status;
+    return reply.provider_failed ? osc_refusal_of_provider(client->version, setup, err)
+                                 : osc_refusal_of_model(client->version, setup, err);
+}
+
+osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error *err)
+{
+    osc_reply reply;
+    return osc_client_ask(client, &(osc_request){.ask = OSC_ASK_FEED, .feeds = *feeds},
+                          "making inputs for", &client->workspace->arena, &reply, err);
+}
+
+osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena *arena,
+                          osc_timings *out, osc_error *err)
+{
+    osc_reply reply;
+    osc_status status = osc_client_ask(client, &(osc_request){.ask = OSC_ASK_RUN, .batch = *batch},
+                                       "running", arena, &reply, err);
+    *out = reply.timings;
+    return status;
+}
+
+osc_status osc_client_outputs(osc_client *client, osc_arena *arena, osc_feeds *out, osc_error *err)
+{
+    osc_reply reply;
+    osc_status status = osc_client_ask(client, &(osc_request){.ask = OSC_ASK_OUTPUTS}, "running",
+                                       arena, &reply, err);
+    *out = reply.outputs;
+    return status;
+}
+
+osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err)
+{
+    osc_reply reply;
+    OSC_TRY(osc_client_ask(client, &(osc_request){.ask = OSC_ASK_END_PROFILING},
+                           "writing the profile of", &client->workspace->arena, &reply, err));
+    *path = reply.path;
+    /* ORT names a file even when it could not create one. */
+    if (!reply.path || !osc_is_file(reply.path))
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "ONNX Runtime %s wrote no profile; set TMPDIR to a folder with free space",
+                        client->version);
+    return OSC_OK;
+}

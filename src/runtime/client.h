@@ -1,0 +1,54 @@
+/* Starts a worker, and talks to it under a timeout. */
+#ifndef OSC_RUNTIME_CLIENT_H
+#define OSC_RUNTIME_CLIENT_H
+
+#include "os/process.h"
+#include "runtime/protocol/protocol.h"
+#include "runtime/runtimes.h"
+
+/* All zeros is a worker that has not started. What it returns lives in the workspace's arena. */
+typedef struct {
+    osc_workspace *workspace;
+    osc_runtime runtime;
+    osc_process process;
+    const char *log_path; /* its stdout and stderr */
+    const char *version;
+    osc_texts providers; /* compiled in */
+    const char *model;
+    osc_opened opened;
+} osc_client;
+
+/* Starts a worker on `runtime`. Stop it whether or not this succeeds. */
+osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_runtime runtime,
+                            osc_error *err);
+
+/* Starts a worker on the first runtime that `choice` allows and that loads. Those that were
+ * passed over are explained in `notes`. */
+osc_status osc_client_start_chosen(osc_client *client, osc_workspace *workspace, const char *choice,
+                                   osc_texts *notes, osc_error *err);
+
+void osc_client_stop(osc_client *client);
+
+/* Starts a worker, creates its session and feeds it. Stop it whether or not this succeeds. */
+osc_status osc_client_begin(osc_client *client, osc_workspace *workspace, osc_runtime runtime,
+                            const osc_setup *setup, const osc_feeds *feeds, osc_error *err);
+
+/* Any request. `doing` is a verb for messages, and the reply lives in `arena`. */
+osc_status osc_client_ask(osc_client *client, osc_request *request, const char *doing,
+                          osc_arena *arena, osc_reply *reply, osc_error *err);
+
+/* Creates the worker's one session. */
+osc_status osc_client_open(osc_client *client, const osc_setup *setup, osc_error *err);
+
+/* Both fail with OSC_REFUSED and ORT's own reason if it rejects the inputs. */
+osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error *err);
+osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena *arena,
+                          osc_timings *out, osc_error *err);
+
+/* Runs once, and gives the outputs that are tensors, in `arena`. */
+osc_status osc_client_outputs(osc_client *client, osc_arena *arena, osc_feeds *out, osc_error *err);
+
+/* Has ORT write its profile, and gives the file's path. */
+osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err);
+
+#endif

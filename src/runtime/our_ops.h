@@ -1,0 +1,18 @@
+/* Loads our own operators' library for the models that call them. */
+#ifndef OSC_RUNTIME_OUR_OPS_H
+#define OSC_RUNTIME_OUR_OPS_H
+
+#include "base/provider.h"
+#include "workflows/commands.h"
+
+static inline bool osc_setup_is_on_cpu(const osc_setup *setup)
+{
+    return !setup->ep_library && (!setup->ep || osc_same_provider(setup->ep, "cpu"));
+}
+
+/* Sets `setup->our_ops` if the model, which may be NULL, has our operators and runs on the CPU. On
+ * a device their function bodies are the better choice. */
+osc_status osc_setup_our_ops(osc_workspace *workspace, const osc_model *model, osc_setup *setup,
+                             osc_error *err);
+
+#endif

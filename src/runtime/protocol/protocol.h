@@ -1,0 +1,103 @@
+/* What ortscope asks of a worker, and what comes back. */
+#ifndef OSC_RUNTIME_PROTOCOL_PROTOCOL_H
+#define OSC_RUNTIME_PROTOCOL_PROTOCOL_H
+
+#include "io/wire/codec.h"
+#include "model/inputs/feed.h"
+#include "model/inputs/generation.h"
+
+/* The first argument that makes this program a worker. */
+#define OSC_WORKER_FLAG "--worker"
+
+/* The first release that can load our operators. */
+#define OSC_OPS_SINCE "1.17"
+
+/* How to create a session. Optional texts are NULL. */
+typedef struct {
+    const char *model;
+    const char *genai;      /* onnxruntime-genai's library, if the model is one of its folders */
+    const char *ep;         /* NULL for the CPU */
+    const char *ep_library; /* a plugin provider */
+    osc_texts ep_options;   /* KEY=VALUE */
+    osc_texts config;       /* KEY=VALUE */
+    osc_texts custom_ops;   /* libraries */
+    const char *our_ops;    /* our library, for a runtime that can load it */
+    bool no_kernels;        /* the user wants our operators' function bodies in its place */
+    int threads;            /* 0 leaves it to ORT */
+    int opt_level;          /* ORT's number; -1 leaves it to ORT */
+    bool parallel;          /* the execution mode */
+    bool no_arena, no_memory_pattern;
+    const char *profile_prefix;
+    const char *optimized_path; /* saves the graph as it would run, and logs why */
+} osc_setup;
+
+/* How a session's tensors reach it. */
+typedef enum {
+    OSC_BINDING_NONE,   /* a plain Run */
+    OSC_BINDING_INPUTS, /* inputs stay on the device; outputs are read back, which waits for it */
+    OSC_BINDING_BOTH,
+} osc_binding;
+
+typedef struct {
+    int64_t load_ns;
+    osc_binding binding;
+    const char *provider; /* as a profile would name it, where that is known */
+    osc_ports inputs, outputs;
+} osc_opened;
+
+/* Runs until either bound is met. Each thread runs at least once, if `most_runs` allows. */
+typedef struct {
+    int64_t most_runs, budget_ns, threads;
+} osc_batch;
+
+typedef struct {
+    osc_ints run_ns;
+    int64_t wall_ns, cpu_ns, peak_bytes;
+} osc_timings;
+
+typedef enum {
+    OSC_ASK_LOAD,          /* library -> version, providers */
+    OSC_ASK_OPEN,          /* setup -> opened */
+    OSC_ASK_FEED,          /* feeds */
+    OSC_ASK_RUN,           /* batch -> timings */
+    OSC_ASK_END_PROFILING, /* -> path */
+    OSC_ASK_TOKENIZE,      /* generation.text -> tokens */
+    OSC_ASK_PROMPT,        /* generation, feeds -> prompt_tokens; runs nothing */
+    OSC_ASK_STEPS,    /* batch, setup.profile_prefix -> steps, tokens; the first is the prefill */
+    OSC_ASK_SEQUENCE, /* runs once -> tokens: the first row of the first output */
+    OSC_ASK_OUTPUTS,  /* runs once -> outputs: those that are tensors */
+} osc_ask;
+
+/* One token of a generation. A time that cannot be told apart is -1. */
+typedef struct {
+    int64_t step_ns, loop_ns, sampling_ns, token;
+} osc_stepped;
+
+typedef struct {
+    osc_ask ask;
+    const char *library;
+    osc_setup setup;
+    osc_feeds feeds;
+    osc_batch batch;
+    osc_generation generation;
+} osc_request;
+
+typedef struct {
+    osc_status status;
+    const char *message;
+    bool provider_failed; /* an OSC_ASK_OPEN that failed before it came to the model */
+    const char *version;
+    osc_texts providers; /* compiled in, which does not mean that they load */
+    osc_opened opened;
+    osc_timings timings;
+    const char *path;
+    OSC_ARRAY(osc_stepped) steps;
+    osc_ints tokens; /* the first sequence's new ids so far */
+    int64_t prompt_tokens;
+    osc_feeds outputs;
+} osc_reply;
+
+void osc_code_request(osc_codec *codec, osc_request *request);
+void osc_code_reply(osc_codec *codec, osc_reply *reply);
+
+#endif

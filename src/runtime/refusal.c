@@ -1,0 +1,88 @@
+/* Recognises ORT's common errors by their wording, which has held from 1.13 to 1.31. */
+#include "runtime/refusal.h"
+
+#include "runtime/runtimes.h"
+
+/* ORT_ENFORCE writes "/path/file.cc:12 Result Class::Function(Arguments) const " before its text.
+ */
+static const char *skip_source_location(const char *word)
+{
+    size_t len = strcspn(word, " ");
+    const char *colon = memrchr(word, ':', len);
+    osc_str file = osc_str_span(word, colon ? colon : word);
+    if (!colon || !osc_is_digit(colon[1]) ||
+        !(osc_str_ends(file, OSC_STR(".cc")) || osc_str_ends(file, OSC_STR(".h")) ||
+          osc_str_ends(file, OSC_STR(".cpp"))))
+        return word;
+    const char *at = word + len;
+    const char *open = strchr(at, '(');
+    if (open && memmem(at, (size_t)(open - at), "::", 2)) {
+        int depth = 0;
+        for (at = open; *at && (depth += (*at == '(') - (*at == ')')) > 0;)
+            at++;
+        at += *at == ')';
+        at += osc_starts(at, " const") ? 6 : 0;
+    }
+    return at + (*at == ' ');
+}
+
+const char *osc_refusal_gist(osc_arena *arena, const char *message)
+{
+    osc_buf gist = {.arena = arena};
+    for (const char *at = message ? message : ""; *(at += strspn(at, " \t\r\n"));) {
+        const char *next = skip_source_location(at);
+        if (next == at) {
+            next += strcspn(at, " \t\r\n");
+            osc_buf_printf(&gist, "%s%.*s", gist.len ? " " : "", (int)(next - at), at);
+        }
+        at = next;
+    }
+    gist.len = OSC_MIN(gist.len, 1000);
+    while (gist.len && gist.at[gist.len - 1] == '.')
+        gist.len--;
+    return osc_buf_string(&gist);
+}
+
+osc_status osc_refusal_of_provider(const char *version, const osc_setup *setup, osc_error *err)
+{
+    return OSC_FAIL(
+        err, OSC_RUNTIME,
+        "provider %s cannot load in ONNX Runtime %s, so nothing was measured; `ortscope "
+        "runtimes` shows which providers load, and --ort PATH names a build that has "
+        "this one\n  ONNX Runtime says: %s",
+        setup->ep ? setup->ep : setup->ep_library, version, err->message);
+}
+
+osc_status osc_refusal_of_model(const char *version, const osc_setup *setup, osc_error *err)
+{
+    static const char too_new[] = "the model is too new for this release; use a newer one, as in "
+                                  "--ort " OSC_PINNED_RELEASE ", or export it with a lower opset";
+    static const struct {
+        const char *sign, *advice;
+    } known[] = {
+        {"IR version", too_new},
+        {"official released onnx opset", too_new},
+        {"is under development", too_new},
+        {"not a registered function/op",
+         "it has an operator that this release does not know; name its library with --custom-ops, "
+         "or use a newer release with --ort"},
+        {"No Op registered", "it has an operator that this release does not know; use a newer "
+                             "release with --ort"},
+        {"Could not find an implementation",
+         "this release has no kernel for one of its operators at that type and opset; try a newer "
+         "release with --ort, or export it in float32"},
+        {"bad_alloc", "memory ran out; free some, or raise this process's limit"},
+        {"allocate memory", "memory ran out; free some, or raise this process's limit"},
+    };
+    const char *advice =
+        setup->genai
+            ? "check its genai_config.json, or try the genai release that built it with --genai"
+        : setup->ep ? "see whether it loads without --ep, or with another --ort"
+                    : "check it with onnx.checker, or try another release with --ort";
+    for (size_t i = OSC_COUNT_OF(known); i-- > 0;)
+        if (strstr(err->message, known[i].sign))
+            advice = known[i].advice;
+    return OSC_FAIL(err, OSC_BAD_INPUT,
+                    "%s: ONNX Runtime %s cannot load it: %s\n  ONNX Runtime says: %s", setup->model,
+                    version, advice, err->message);
+}

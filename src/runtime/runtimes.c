@@ -1,0 +1,230 @@
+/* Looks for ONNX Runtime where its packages put it. */
+#include "runtime/runtimes.h"
+
+#include "base/provider.h"
+#include "base/sort.h"
+#include "base/units.h"
+#include "io/file.h"
+
+#include <stdlib.h>
+
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+bool osc_is_release(const char *text)
+{
+    for (int part = 0; part < 3; part++) {
+        size_t digits = strspn(text, "0123456789");
+        if (!digits || digits > 4 || text[digits] != (part < 2 ? '.' : '\0'))
+            return false;
+        text += digits + 1;
+    }
+    return true;
+}
+
+const char *osc_runtime_in_folder(osc_arena *arena, const char *folder)
+{
+    static const char *const places[] = {
+        ".",
+        "lib",
+        "lib64",
+        "capi",
+        "onnxruntime/capi",
+        "lib/python3*/site-packages/onnxruntime/capi",
+#ifdef __aarch64__
+        "bin/napi-v*/linux/arm64",
+        "runtimes/linux-arm64/native",
+#else
+        "bin/napi-v*/linux/x64",
+        "runtimes/linux-x64/native",
+#endif
+    };
+    osc_texts found = {0};
+    for (size_t i = 0; i < OSC_COUNT_OF(places); i++)
+        osc_find_files(arena, folder, osc_arena_printf(arena, "%s/libonnxruntime.so*", places[i]),
+                       &found);
+    for (size_t i = 0; i < found.len; i++)
+        if (osc_is_file(found.at[i]))
+            return osc_real_path(arena, found.at[i]);
+    return NULL;
+}
+
+static void add(osc_workspace *workspace, const char *path, const char *origin, osc_runtimes *out)
+{
+    for (size_t i = 0; path && i < out->len; i++)
+        if (osc_same(out->at[i].path, path))
+            return;
+    if (path)
+        OSC_PUSH(&workspace->arena, *out, (osc_runtime){path, origin});
+}
+
+static void add_folder(osc_workspace *workspace, const char *folder, const char *origin,
+                       osc_runtimes *out)
+{
+    if (folder && *folder)
+        add(workspace, osc_runtime_in_folder(&workspace->arena, folder), origin, out);
+}
+
+const char *osc_python_package(osc_workspace *workspace, const char *name)
+{
+    /* Finds it without importing it, and never in the current folder. */
+    static const char script[] = "import sys; sys.path[:] = filter(None, sys.path); "
+                                 "import importlib.util as u; "
+                                 "print(u.find_spec(sys.argv[1]).submodule_search_locations[0])";
+    const char *argv[] = {"python3", "-B", "-W", "ignore", "-c", script, name, NULL};
+    const char *line = osc_workspace_ask(workspace, argv, 20 * OSC_SECOND);
+    return line && *line ? osc_str_copy(&workspace->arena, (osc_str){line, strlen(line) - 1})
+                         : NULL;
+}
+
+static void add_system(osc_workspace *workspace, osc_runtimes *out)
+{
+    for (const char *at = setting("LD_LIBRARY_PATH"); at && *at; at += *at == ':') {
+        osc_str folder = {at, strcspn(at, ":")};
+        add_folder(workspace, osc_str_copy(&workspace->arena, folder), "system", out);
+        at += folder.len;
+    }
+    osc_texts folders = {0};
+    osc_find_files(&workspace->arena, "/usr", "local", &folders);
+    osc_find_files(&workspace->arena, "/usr", "lib/*-linux-gnu", &folders);
+    osc_find_files(&workspace->arena, "/opt", "onnxruntime*", &folders);
+    for (size_t i = 0; i < folders.len; i++)
+        add_folder(workspace, folders.at[i], "system", out);
+    add_folder(workspace, "/usr", "system", out);
+}
+
+const char *osc_cache_folder(osc_arena *arena, const char *kind)
+{
+    if (setting("ORTSCOPE_CACHE"))
+        return osc_arena_printf(arena, "%s/%s", setting("ORTSCOPE_CACHE"), kind);
+    if (setting("XDG_CACHE_HOME"))
+        return osc_arena_printf(arena, "%s/ortscope/%s", setting("XDG_CACHE_HOME"), kind);
+    return setting("HOME") ? osc_arena_printf(arena, "%s/.cache/ortscope/%s", setting("HOME"), kind)
+                           : NULL;
+}
+
+static bool is_newer(const void *context, uint32_t a, uint32_t b)
+{
+    const osc_texts *folders = context;
+    return strverscmp(folders->at[a], folders->at[b]) > 0;
+}
+
+static void add_cache(osc_workspace *workspace, osc_runtimes *out)
+{
+    const char *cache = osc_cache_folder(&workspace->arena, "runtimes");
+    osc_texts folders = {0};
+    osc_ids order = {0};
+    if (cache)
+        osc_find_files(&workspace->arena, cache, "[0-9]*", &folders);
+    for (uint32_t i = 0; i < folders.len; i++)
+        OSC_PUSH(&workspace->arena, order, i);
+    osc_sort_ids(&workspace->arena, &order, is_newer, &folders);
+    for (size_t i = 0; i < order.len; i++)
+        add_folder(workspace, folders.at[order.at[i]], "cache", out);
+}
+
+bool osc_needs_gpu_build(const char *ep)
+{
+    return ep && (osc_same_provider(ep, "CUDA") || osc_same_provider(ep, "TensorRT"));
+}
+
+const char *osc_release_cache(osc_arena *arena, const char *ep)
+{
+    return osc_cache_folder(arena, osc_needs_gpu_build(ep) ? "runtimes-gpu" : "runtimes");
+}
+
+static osc_status add_release(osc_workspace *workspace, const char *release, const char *ep,
+                              osc_runtimes *out, osc_error *err)
+{
+    if (strverscmp(release, OSC_OLDEST_RELEASE) < 0)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "ONNX Runtime %s is too old; the oldest supported release is 1.13.1",
+                        release);
+    const char *cache = osc_release_cache(&workspace->arena, ep);
+    if (!cache)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "there is no home folder to keep ONNX Runtime %s in; set ORTSCOPE_CACHE",
+                        release);
+    const char *folder = osc_arena_printf(&workspace->arena, "%s/%s", cache, release);
+    if (!osc_runtime_in_folder(&workspace->arena, folder))
+        OSC_TRY((osc_needs_gpu_build(ep) ? osc_gpu_runtime_fetch
+                                         : osc_runtime_fetch)(workspace, release, folder, err));
+    add_folder(workspace, folder, "cache", out);
+    return OSC_OK;
+}
+
+static osc_status add_choice(osc_workspace *workspace, const char *choice, const char *origin,
+                             osc_runtimes *out, osc_error *err)
+{
+    if (osc_is_release(choice))
+        return add_release(workspace, choice, NULL, out, err);
+    if (osc_is_file(choice)) {
+        add(workspace, osc_real_path(&workspace->arena, choice), origin, out);
+        return OSC_OK;
+    }
+    if (!osc_is_folder(choice))
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s %s: no such file or folder; give a whole release number such as "
+                        "1.24.3, or the path of libonnxruntime.so",
+                        origin, choice);
+    const char *path = osc_runtime_in_folder(&workspace->arena, choice);
+    if (!path)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s %s: holds no libonnxruntime.so, which Python wheels before 1.19 lack; "
+                        "give the release number instead, and it is fetched",
+                        origin, choice);
+    add(workspace, path, origin, out);
+    return OSC_OK;
+}
+
+osc_status osc_runtime_resolve(osc_workspace *workspace, const char *choice, const char *flag,
+                               const char *ep, const char **path, osc_error *err)
+{
+    osc_runtimes found = {0};
+    OSC_TRY(osc_is_release(choice) ? add_release(workspace, choice, ep, &found, err)
+                                   : add_choice(workspace, choice, flag, &found, err));
+    OSC_TRY(osc_arena_status(&workspace->arena, err));
+    if (!found.len)
+        return OSC_FAIL(err, OSC_BAD_INPUT, "%s %s: its library has gone; try again", flag, choice);
+    *path = found.at[0].path;
+    return OSC_OK;
+}
+
+static osc_status add_installed(osc_workspace *workspace, osc_runtimes *out, osc_error *err)
+{
+    add_folder(workspace, setting("VIRTUAL_ENV"), "python", out);
+    add_folder(workspace, setting("CONDA_PREFIX"), "conda", out);
+    add_folder(workspace, osc_python_package(workspace, "onnxruntime"), "python", out);
+    OSC_TRY(osc_task_check(workspace->task, err));
+    add_system(workspace, out);
+    add_cache(workspace, out);
+    return osc_arena_status(&workspace->arena, err);
+}
+
+osc_status osc_runtimes_list(osc_workspace *workspace, osc_runtimes *out, osc_error *err)
+{
+    if (setting("ORTSCOPE_ORT"))
+        OSC_TRY(add_choice(workspace, setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", out, err));
+    return add_installed(workspace, out, err);
+}
+
+osc_status osc_runtimes_choose(osc_workspace *workspace, const char *choice, osc_runtimes *out,
+                               osc_error *err)
+{
+    if (choice)
+        OSC_TRY(add_choice(workspace, choice, "--ort", out, err));
+    else if (setting("ORTSCOPE_ORT"))
+        OSC_TRY(add_choice(workspace, setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", out, err));
+    else
+        OSC_TRY(add_installed(workspace, out, err));
+    OSC_TRY(osc_arena_status(&workspace->arena, err));
+    if (!out->len)
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "found no ONNX Runtime library; fetch one with `ortscope runtimes install "
+                        "%s`, or name yours with --ort PATH",
+                        OSC_PINNED_RELEASE);
+    return OSC_OK;
+}

@@ -1,0 +1,283 @@
+/* The greedy loop of a bare decoder. Caches are handed from output to input and never copied. */
+#include "runtime/worker/state.h"
+
+#include "os/machine.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+struct osc_decoder {
+    osc_arena arena;
+    osc_generation plan;
+    osc_feeds feeds;
+    OrtValue **values; /* for each input */
+    OrtIoBinding *binding;
+    OrtMemoryInfo *host;
+    const OrtMemoryInfo **cache_memory; /* for each output */
+    OrtAllocator *cache_allocator;
+    int64_t past, fresh;
+    int64_t *tokens; /* batch x fresh */
+};
+
+void osc_decoder_close(osc_state *state)
+{
+    osc_decoder *d = state->decoder;
+    if (!d)
+        return;
+    if (d->binding)
+        state->ort.ReleaseIoBinding(d->binding);
+    for (size_t i = 0; d->values && i < d->feeds.len; i++)
+        state->ort.ReleaseValue(d->values[i]);
+    if (d->cache_allocator)
+        state->ort.ReleaseAllocator(d->cache_allocator);
+    state->ort.ReleaseMemoryInfo(d->host);
+    osc_arena_free(&d->arena);
+    free(d);
+    state->decoder = NULL;
+}
+
+static osc_status replace(osc_state *state, size_t input, OrtValue *value, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    state->ort.ReleaseValue(d->values[input]);
+    d->values[input] = value;
+    return OSC_ORT(&state->ort, err, BindInput, d->binding, d->feeds.at[input].name, value);
+}
+
+static void fill_mask(const osc_feed *feed, void *data)
+{
+    const osc_shape *shape = &feed->shape;
+    size_t count = (size_t)osc_shape_elements(shape), keys = (size_t)osc_shape_dim(shape, -1);
+    size_t queries = shape->rank > 2 ? (size_t)osc_shape_dim(shape, -2) : 1;
+    size_t item_bytes = osc_dtype_bits(shape->type) / 8;
+    /* `low` is the value that keeps a position: 1, or 0 in an additive mask. */
+    char kept[8], hidden[8];
+    osc_element_set(shape->type, kept, 0, feed->low);
+    osc_element_set(shape->type, hidden, 0,
+                    feed->low != 0                    ? 0
+                    : osc_dtype_is_float(shape->type) ? -65504
+                                                      : 1);
+    for (size_t row = 0; keys && row < count / keys; row++) {
+        size_t visible = keys - (queries - 1 - row % queries);
+        for (size_t key = 0; key < keys; key++)
+            memcpy((char *)data + (row * keys + key) * item_bytes, key < visible ? kept : hidden,
+                   item_bytes);
+    }
+}
+
+static osc_status make_step_input(osc_state *state, size_t input, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    osc_feed *feed = &d->feeds.at[input];
+    osc_shape *shape = &feed->shape;
+    osc_drive_kind kind = d->plan.drives.at[input].kind;
+    int64_t total = d->past + d->fresh;
+    if (kind <= OSC_DRIVE_POSITIONS)
+        shape->dims[shape->rank - 1] = kind == OSC_DRIVE_MASK ? total : d->fresh;
+    if (kind == OSC_DRIVE_MASK && shape->rank > 2 && shape->dims[shape->rank - 2] > 1)
+        shape->dims[shape->rank - 2] = d->fresh;
+    if (kind > OSC_DRIVE_MASK)
+        feed->low = (double)(kind == OSC_DRIVE_LAST_INDEX     ? total - 1
+                             : kind == OSC_DRIVE_TOTAL_LENGTH ? total
+                                                              : d->past);
+    OrtValue *value;
+    void *data;
+    OSC_CALL(state, CreateTensorAsOrtValue, state->allocator, shape->dims, shape->rank, shape->type,
+             &value);
+    osc_status status = OSC_ORT(&state->ort, err, GetTensorMutableData, value, &data);
+    if (status != OSC_OK) {
+        state->ort.ReleaseValue(value);
+        return status;
+    }
+    if (kind == OSC_DRIVE_MASK)
+        fill_mask(feed, data);
+    else if (kind != OSC_DRIVE_TOKENS)
+        osc_feed_fill(feed, data);
+    for (size_t i = 0; kind == OSC_DRIVE_TOKENS && i < (size_t)(d->plan.batch * d->fresh); i++)
+        osc_element_set(shape->type, data, i, (double)d->tokens[i]);
+    return replace(state, input, value, err);
+}
+
+static bool is_cache(osc_drive_kind kind)
+{
+    return kind >= OSC_DRIVE_CACHE;
+}
+
+static osc_status bind(osc_state *state, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    state->ort.ClearBoundOutputs(d->binding);
+    OSC_CALL(state, BindOutputToDevice, d->binding, state->output_names.at[d->plan.logits],
+             d->host);
+    for (size_t i = 0; i < d->feeds.len; i++) {
+        osc_drive drive = d->plan.drives.at[i];
+        if (drive.kind == OSC_DRIVE_SHARED_CACHE)
+            OSC_CALL(state, BindOutput, d->binding, state->output_names.at[drive.output],
+                     d->values[i]);
+        else if (is_cache(drive.kind))
+            OSC_CALL(state, BindOutputToDevice, d->binding, state->output_names.at[drive.output],
+                     d->cache_memory[drive.output]);
+        else if (drive.kind != OSC_DRIVE_FIXED)
+            OSC_TRY(make_step_input(state, i, err));
+    }
+    return OSC_OK;
+}
+
+/* The first of the largest, as NumPy has it. Finding the value first lets the loop vectorize. */
+static int64_t largest_float(const float *row, size_t count)
+{
+    enum { LANES = 16 };
+    float lanes[LANES], best = -INFINITY;
+    size_t whole = count / LANES * LANES;
+    for (size_t k = 0; k < LANES; k++)
+        lanes[k] = -INFINITY;
+    for (size_t i = 0; i < whole; i += LANES)
+        for (size_t k = 0; k < LANES; k++)
+            lanes[k] = row[i + k] > lanes[k] ? row[i + k] : lanes[k];
+    for (size_t i = 0; i < LANES + count - whole; i++) {
+        float value = i < LANES ? lanes[i] : row[whole + i - LANES];
+        best = value > best ? value : best;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (row[i] == best)
+            return (int64_t)i;
+    return 0;
+}
+
+/* Sign and magnitude order 16-bit floats of either kind. */
+static int64_t largest_half(const uint16_t *row, size_t count)
+{
+    int64_t at = 0;
+    int best = INT32_MIN;
+    for (size_t i = 0; i < count; i++) {
+        int key = row[i] & 0x8000 ? -(row[i] & 0x7fff) : row[i];
+        if (key > best) {
+            best = key;
+            at = (int64_t)i;
+        }
+    }
+    return at;
+}
+
+static osc_status choose_tokens(osc_state *state, OrtValue *logits, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    osc_view_of_value view;
+    OSC_TRY(osc_state_look_at(state, logits, &view, err));
+    size_t each = view.elements / (size_t)d->plan.batch, vocabulary = view.last_size;
+    if (!vocabulary || each < vocabulary || osc_dtype_bits(view.type) > 32)
+        return OSC_FAIL(err, OSC_REFUSED, "its logits are empty, or not float32 or float16");
+    for (size_t row = 0; row < (size_t)d->plan.batch; row++) {
+        size_t last = (row + 1) * each - vocabulary;
+        d->tokens[row] = view.type == OSC_FLOAT32
+                             ? largest_float((const float *)view.data + last, vocabulary)
+                             : largest_half((const uint16_t *)view.data + last, vocabulary);
+    }
+    return OSC_OK;
+}
+
+/* The values come in the order in which they were bound. */
+static osc_status take_outputs(osc_state *state, osc_stepped *out, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    OrtValue **values;
+    size_t count;
+    OSC_CALL(state, GetBoundOutputValues, d->binding, state->allocator, &values, &count);
+    int64_t start_ns = osc_now_ns();
+    osc_status status = choose_tokens(state, values[0], err);
+    out->sampling_ns = osc_now_ns() - start_ns;
+    for (size_t i = 0, next = 1; i < d->feeds.len && status == OSC_OK; i++) {
+        osc_drive_kind kind = d->plan.drives.at[i].kind;
+        if (kind == OSC_DRIVE_CACHE || (kind == OSC_DRIVE_CROSS_CACHE && !d->past)) {
+            status = replace(state, i, values[next], err);
+            values[next] = NULL;
+        }
+        next += is_cache(kind);
+    }
+    for (size_t i = 0; i < count; i++)
+        state->ort.ReleaseValue(values[i]);
+    state->ort.ReleaseStatus(state->ort.AllocatorFree(state->allocator, (void *)values));
+    return status;
+}
+
+osc_status osc_decoder_step(osc_state *state, const char *profile_prefix, osc_stepped *out,
+                            osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    if (profile_prefix)
+        OSC_CALL(state, RunOptionsEnableProfiling, state->run_options, profile_prefix);
+    int64_t start_ns = osc_now_ns();
+    OSC_TRY(bind(state, err));
+    int64_t bound_ns = osc_now_ns();
+    OSC_CALL(state, RunWithBinding, state->session, state->run_options, d->binding);
+    int64_t ran_ns = osc_now_ns();
+    OSC_TRY(take_outputs(state, out, err));
+    d->past += d->fresh;
+    d->fresh = 1;
+    out->token = d->tokens[0];
+    out->step_ns = osc_now_ns() - start_ns;
+    out->loop_ns = out->step_ns - (ran_ns - bound_ns);
+    return profile_prefix
+               ? OSC_ORT(&state->ort, err, RunOptionsDisableProfiling, state->run_options)
+               : OSC_OK;
+}
+
+/* A cache stays where the session makes it. Before ORT 1.23 only CUDA's place can be named. */
+static osc_status find_cache_memory(osc_state *state, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    OSC_CALL(state, CreateMemoryInfo, "Cpu", OSC_ORT_DEVICE_ALLOCATOR, 0, OSC_ORT_MEM_DEFAULT,
+             &d->host);
+    for (size_t i = 0; i < state->output_names.len; i++)
+        d->cache_memory[i] = state->binding == OSC_BINDING_BOTH ? state->output_memory : d->host;
+    if (state->binding != OSC_BINDING_INPUTS || !state->ort.SessionGetMemoryInfoForOutputs)
+        return OSC_OK;
+    return OSC_ORT(&state->ort, err, SessionGetMemoryInfoForOutputs, state->session,
+                   d->cache_memory, state->output_names.len);
+}
+
+static osc_status make_first_input(osc_state *state, size_t input, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    const osc_feed *feed = &d->feeds.at[input];
+    osc_drive drive = d->plan.drives.at[input];
+    OrtValue *value = NULL;
+    if (drive.kind == OSC_DRIVE_SHARED_CACHE && d->cache_memory[drive.output] != d->host) {
+        if (!d->cache_allocator)
+            OSC_CALL(state, CreateAllocator, state->session, d->cache_memory[drive.output],
+                     &d->cache_allocator);
+        OSC_CALL(state, CreateTensorAsOrtValue, d->cache_allocator, feed->shape.dims,
+                 feed->shape.rank, feed->shape.type, &value);
+    } else if (drive.kind == OSC_DRIVE_FIXED || is_cache(drive.kind)) {
+        OSC_TRY(osc_state_make_value(state, feed, &value, err));
+    }
+    return value ? replace(state, input, value, err) : OSC_OK;
+}
+
+osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const osc_feeds *feeds,
+                             osc_error *err)
+{
+    osc_decoder_close(state);
+    osc_decoder *d = state->decoder = calloc(1, sizeof *d);
+    if (!d)
+        return OSC_FAIL_MEMORY(err);
+    osc_arena *arena = &d->arena;
+    d->plan = (osc_generation){.batch = plan->batch, .logits = plan->logits};
+    d->fresh = plan->prompt_tokens;
+    d->tokens = osc_arena_copy(arena, plan->prompt.at, plan->prompt.len * sizeof *d->tokens);
+    d->values = osc_arena_alloc(arena, feeds->len, sizeof(void *));
+    d->cache_memory = osc_arena_alloc(arena, state->output_names.len, sizeof(void *));
+    for (size_t i = 0; i < feeds->len; i++) {
+        osc_feed feed = feeds->at[i];
+        feed.name = osc_str_copy(arena, osc_str_of(feed.name));
+        feed.shape.dims = osc_arena_copy(arena, feed.shape.dims, feed.shape.rank * sizeof(int64_t));
+        OSC_PUSH(arena, d->feeds, feed);
+        OSC_PUSH(arena, d->plan.drives, plan->drives.at[i]);
+    }
+    OSC_TRY(osc_arena_status(arena, err));
+    OSC_TRY(find_cache_memory(state, err));
+    OSC_CALL(state, CreateIoBinding, state->session, &d->binding);
+    for (size_t i = 0; i < feeds->len; i++)
+        OSC_TRY(make_first_input(state, i, err));
+    return OSC_OK;
+}

@@ -1,0 +1,65 @@
+/* Runs once, and copies the outputs for the parent to compare. */
+#include "runtime/worker/state.h"
+
+static osc_status read_shape(osc_state *state, const OrtTensorTypeAndShapeInfo *info,
+                             osc_arena *arena, osc_shape *out, osc_error *err)
+{
+    unsigned type;
+    size_t rank;
+    OSC_CALL(state, GetTensorElementType, info, &type);
+    OSC_CALL(state, GetDimensionsCount, info, &rank);
+    *out = (osc_shape){(osc_dtype)type, (uint32_t)rank, OSC_NEW(arena, int64_t, rank)};
+    return out->dims ? OSC_ORT(&state->ort, err, GetDimensions, info, out->dims, rank)
+                     : OSC_FAIL_MEMORY(err);
+}
+
+/* Their offsets, then their bytes: enough to tell whether two tensors are equal. */
+static osc_status copy_strings(osc_state *state, const OrtValue *value, osc_arena *arena,
+                               osc_feed *out, osc_error *err)
+{
+    size_t count = (size_t)osc_shape_elements(&out->shape), bytes;
+    OSC_CALL(state, GetStringTensorDataLength, value, &bytes);
+    size_t *offsets = osc_arena_alloc(arena, count * sizeof *offsets + bytes, 1);
+    out->data = (osc_str){(const char *)offsets, count * sizeof *offsets + bytes};
+    return offsets ? OSC_ORT(&state->ort, err, GetStringTensorContent, value, offsets + count,
+                             bytes, offsets, count)
+                   : OSC_FAIL_MEMORY(err);
+}
+
+static osc_status copy_tensor(osc_state *state, OrtValue *value, osc_arena *arena, osc_feed *out,
+                              osc_error *err)
+{
+    OrtTensorTypeAndShapeInfo *info;
+    OSC_CALL(state, GetTensorTypeAndShape, value, &info);
+    osc_status status = read_shape(state, info, arena, &out->shape, err);
+    state->ort.ReleaseTensorTypeAndShapeInfo(info);
+    OSC_TRY(status);
+    if (out->shape.type == OSC_STRING)
+        return copy_strings(state, value, arena, out, err);
+    void *data;
+    double bytes = osc_shape_bytes(&out->shape);
+    if (!(bytes > 0))
+        return OSC_OK;
+    OSC_CALL(state, GetTensorMutableData, value, &data);
+    out->data = (osc_str){osc_arena_copy(arena, data, (size_t)bytes), (size_t)bytes};
+    return osc_arena_status(arena, err);
+}
+
+osc_status osc_state_outputs(osc_state *state, osc_arena *arena, osc_feeds *out, osc_error *err)
+{
+    const osc_texts *names = &state->output_names;
+    OrtValue **values = osc_arena_alloc(arena, names->len, sizeof(void *));
+    if (!values)
+        return OSC_FAIL_MEMORY(err);
+    OSC_CALL(state, Run, state->session, state->run_options, state->input_names.at,
+             (const OrtValue *const *)state->inputs.at, state->inputs.len, names->at, names->len,
+             values);
+    for (size_t i = 0; i < names->len; i++) {
+        /* A sequence, a map or an empty optional is refused, and left out. */
+        osc_feed feed = {.name = names->at[i]};
+        if (values[i] && copy_tensor(state, values[i], arena, &feed, err) == OSC_OK)
+            OSC_PUSH(arena, *out, feed);
+        state->ort.ReleaseValue(values[i]);
+    }
+    return osc_arena_status(arena, err);
+}

@@ -1,0 +1,223 @@
+/* Makes the inputs, and times runs. Only the Run call lies between the two clock readings. */
+#include "runtime/worker/state.h"
+
+#include "os/machine.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+static osc_status fill_value(osc_state *state, const osc_feed *feed, OrtValue *value,
+                             osc_error *err)
+{
+    if (feed->shape.type == OSC_STRING) {
+        const char **strings = osc_feed_strings(&state->arena, feed);
+        return strings ? OSC_ORT(&state->ort, err, FillStringTensor, value, strings,
+                                 (size_t)osc_shape_elements(&feed->shape))
+                       : OSC_FAIL_MEMORY(err);
+    }
+    void *data;
+    OSC_CALL(state, GetTensorMutableData, value, &data);
+    osc_feed_fill(feed, data);
+    return OSC_OK;
+}
+
+osc_status osc_state_make_value(osc_state *state, const osc_feed *feed, OrtValue **out,
+                                osc_error *err)
+{
+    OSC_CALL(state, CreateTensorAsOrtValue, state->allocator, feed->shape.dims, feed->shape.rank,
+             feed->shape.type, out);
+    osc_status status = fill_value(state, feed, *out, err);
+    if (status != OSC_OK)
+        state->ort.ReleaseValue(*out);
+    return status;
+}
+
+static osc_status describe_value(osc_state *state, const OrtTensorTypeAndShapeInfo *info,
+                                 osc_view_of_value *out, osc_error *err)
+{
+    enum { MOST_AXES = 8 };
+    int64_t dims[MOST_AXES];
+    size_t rank;
+    unsigned type;
+    OSC_CALL(state, GetTensorElementType, info, &type);
+    OSC_CALL(state, GetDimensionsCount, info, &rank);
+    if (!rank || rank > MOST_AXES)
+        return OSC_FAIL(err, OSC_REFUSED, "an output has %zu axes, which no logits or sequence has",
+                        rank);
+    OSC_CALL(state, GetDimensions, info, dims, rank);
+    osc_shape shape = {(osc_dtype)type, (uint32_t)rank, dims};
+    *out = (osc_view_of_value){shape.type, (size_t)osc_shape_elements(&shape),
+                               (size_t)dims[rank - 1], NULL};
+    return OSC_OK;
+}
+
+osc_status osc_state_look_at(osc_state *state, OrtValue *value, osc_view_of_value *out,
+                             osc_error *err)
+{
+    OrtTensorTypeAndShapeInfo *info;
+    OSC_CALL(state, GetTensorTypeAndShape, value, &info);
+    osc_status status = describe_value(state, info, out, err);
+    state->ort.ReleaseTensorTypeAndShapeInfo(info);
+    return status == OSC_OK ? OSC_ORT(&state->ort, err, GetTensorMutableData, value, &out->data)
+                            : status;
+}
+
+osc_status osc_state_sequence(osc_state *state, osc_arena *arena, osc_ints *out, osc_error *err)
+{
+    OrtValue *output = NULL;
+    osc_view_of_value view;
+    OSC_CALL(state, Run, state->session, state->run_options, state->input_names.at,
+             (const OrtValue *const *)state->inputs.at, state->inputs.len, state->output_names.at,
+             1, &output);
+    osc_status status = osc_state_look_at(state, output, &view, err);
+    for (size_t i = 0; status == OSC_OK && !osc_dtype_is_float(view.type) &&
+                       i < OSC_MIN(view.last_size, view.elements);
+         i++)
+        OSC_PUSH(arena, *out, (int64_t)osc_element_get(view.type, view.data, i));
+    state->ort.ReleaseValue(output);
+    return status;
+}
+
+static osc_status make_input(osc_state *state, const osc_feed *feed, osc_error *err)
+{
+    if (!OSC_RESERVE(&state->arena, state->inputs, 1) ||
+        !OSC_PUSH(&state->arena, state->input_names,
+                  osc_str_copy(&state->arena, osc_str_of(feed->name))))
+        return OSC_FAIL_MEMORY(err);
+    OSC_TRY(osc_state_make_value(state, feed, &state->inputs.at[state->inputs.len], err));
+    state->inputs.len++;
+    return OSC_OK;
+}
+
+osc_status osc_state_feed(osc_state *state, const osc_feeds *feeds, osc_error *err)
+{
+    while (state->inputs.len)
+        state->ort.ReleaseValue(state->inputs.at[--state->inputs.len]);
+    state->input_names.len = 0;
+    for (size_t i = 0; i < feeds->len; i++)
+        OSC_TRY(make_input(state, &feeds->at[i], err));
+    return OSC_OK;
+}
+
+/* One thread that makes requests. */
+typedef struct {
+    const osc_state *state;
+    atomic_llong *runs_left;
+    int64_t deadline_ns;
+    osc_arena arena;
+    OrtValue **outputs;
+    OrtIoBinding *binding;
+    osc_ints run_ns;
+    pthread_t thread;
+    osc_status status;
+    osc_error err;
+} caller;
+
+static osc_status prepare(caller *c, osc_error *err)
+{
+    const osc_state *state = c->state;
+    c->outputs = osc_arena_alloc(&c->arena, state->output_names.len, sizeof(void *));
+    if (!c->outputs)
+        return OSC_FAIL_MEMORY(err);
+    if (state->binding == OSC_BINDING_NONE)
+        return OSC_OK;
+    /* Binding an input copies it to the device that uses it, once. */
+    OSC_CALL(state, CreateIoBinding, state->session, &c->binding);
+    for (size_t i = 0; i < state->inputs.len; i++)
+        OSC_CALL(state, BindInput, c->binding, state->input_names.at[i], state->inputs.at[i]);
+    return OSC_ORT(&state->ort, err, SynchronizeBoundInputs, c->binding);
+}
+
+static osc_status run_bound(caller *c, int64_t *start_ns, int64_t *end_ns, osc_error *err)
+{
+    const osc_state *state = c->state;
+    /* Bound afresh, because an output whose shape depends on the data cannot be reused. */
+    state->ort.ClearBoundOutputs(c->binding);
+    for (size_t i = 0; i < state->output_names.len; i++)
+        OSC_CALL(state, BindOutputToDevice, c->binding, state->output_names.at[i],
+                 state->output_memory);
+    *start_ns = osc_now_ns();
+    OSC_CALL(state, RunWithBinding, state->session, state->run_options, c->binding);
+    OSC_CALL(state, SynchronizeBoundOutputs, c->binding);
+    *end_ns = osc_now_ns();
+    return OSC_OK;
+}
+
+static osc_status run_plain(caller *c, int64_t *start_ns, int64_t *end_ns, osc_error *err)
+{
+    const osc_state *state = c->state;
+    *start_ns = osc_now_ns();
+    OrtStatus *result = state->ort.Run(state->session, state->run_options, state->input_names.at,
+                                       (const OrtValue *const *)state->inputs.at, state->inputs.len,
+                                       state->output_names.at, state->output_names.len, c->outputs);
+    *end_ns = osc_now_ns();
+    for (size_t i = 0; i < state->output_names.len; i++) {
+        state->ort.ReleaseValue(c->outputs[i]);
+        c->outputs[i] = NULL;
+    }
+    return osc_ort_check(&state->ort, result, err);
+}
+
+static void *make_requests(void *context)
+{
+    caller *c = context;
+    for (int64_t start_ns, end_ns = 0;
+         end_ns < c->deadline_ns && atomic_fetch_sub(c->runs_left, 1) > 0;) {
+        c->status = (c->binding ? run_bound : run_plain)(c, &start_ns, &end_ns, &c->err);
+        if (c->status != OSC_OK || !OSC_PUSH(&c->arena, c->run_ns, end_ns - start_ns))
+            break;
+    }
+    return NULL;
+}
+
+static osc_status run_callers(caller *callers, size_t count, const osc_batch *batch,
+                              osc_timings *out, osc_error *err)
+{
+    atomic_llong runs_left = batch->most_runs;
+    for (size_t i = 0; i < count; i++)
+        OSC_TRY(prepare(&callers[i], err));
+    int64_t cpu_ns = osc_clock_ns(CLOCK_PROCESS_CPUTIME_ID), start_ns = osc_now_ns();
+    for (size_t i = 0; i < count; i++) {
+        callers[i].runs_left = &runs_left;
+        callers[i].deadline_ns = start_ns + batch->budget_ns;
+    }
+    /* The first caller is this thread, on which ORT has set its denormal mode. */
+    size_t started = 1;
+    while (started < count &&
+           pthread_create(&callers[started].thread, NULL, make_requests, &callers[started]) == 0)
+        started++;
+    make_requests(&callers[0]);
+    for (size_t i = 1; i < started; i++)
+        pthread_join(callers[i].thread, NULL);
+    out->wall_ns = osc_now_ns() - start_ns;
+    out->cpu_ns = osc_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns;
+    out->peak_bytes = osc_peak_memory_bytes();
+    if (started < count)
+        return OSC_FAIL(err, OSC_RUNTIME, "could start only %zu threads; lower --concurrency",
+                        started);
+    return OSC_OK;
+}
+
+osc_status osc_state_run(osc_state *state, const osc_batch *batch, osc_arena *arena,
+                         osc_timings *out, osc_error *err)
+{
+    size_t count = (size_t)batch->threads;
+    caller *callers = OSC_NEW(arena, caller, count);
+    if (!callers)
+        return OSC_FAIL_MEMORY(err);
+    for (size_t i = 0; i < count; i++)
+        callers[i].state = state;
+    osc_status status = run_callers(callers, count, batch, out, err);
+    for (caller *c = callers; c < callers + count; c++) {
+        if (status == OSC_OK && c->status != OSC_OK) {
+            status = c->status;
+            *err = c->err;
+        }
+        for (size_t i = 0; i < c->run_ns.len; i++)
+            OSC_PUSH(arena, out->run_ns, c->run_ns.at[i]);
+        if (c->binding)
+            state->ort.ReleaseIoBinding(c->binding);
+        osc_arena_finish(&c->arena, arena);
+    }
+    return status == OSC_OK ? osc_arena_status(arena, err) : status;
+}

@@ -1,0 +1,98 @@
+/* What a worker holds between requests. */
+#ifndef OSC_RUNTIME_WORKER_STATE_H
+#define OSC_RUNTIME_WORKER_STATE_H
+
+#include "ort/library.h"
+#include "runtime/protocol/protocol.h"
+
+typedef struct osc_decoder osc_decoder;
+typedef struct osc_genai osc_genai;
+
+typedef struct {
+    osc_arena arena;
+    const char *library;
+    osc_ort ort;
+    OrtEnv *env;
+    OrtAllocator *allocator;
+    OrtSessionOptions *options;
+    OrtRunOptions *run_options;
+    OrtSession *session;
+    osc_binding binding;
+    OrtMemoryInfo *output_memory; /* where bound outputs go */
+    osc_texts input_names, output_names;
+    OSC_ARRAY(OrtValue *) inputs;
+    osc_decoder *decoder;
+    osc_genai *genai;
+    osc_ints generated; /* the first sequence's new ids */
+    size_t profiled_steps;
+} osc_state;
+
+/* Makes an ORT call, and returns from the caller if it fails. */
+#define OSC_CALL(state, name, ...) OSC_TRY(OSC_ORT(&(state)->ort, err, name, __VA_ARGS__))
+
+osc_status osc_state_load(osc_state *state, const char *library, osc_reply *reply, osc_error *err);
+osc_status osc_state_open(osc_state *state, const osc_setup *setup, osc_reply *reply,
+                          osc_error *err);
+osc_status osc_state_end_profiling(osc_state *state, osc_reply *reply, osc_error *err);
+
+/* Appends the setup's provider to the session options, and chooses how to bind tensors. */
+osc_status osc_state_add_provider(osc_state *state, const osc_setup *setup, osc_opened *opened,
+                                  osc_error *err);
+
+/* Replaces the inputs. */
+osc_status osc_state_feed(osc_state *state, const osc_feeds *feeds, osc_error *err);
+
+/* The samples are allocated in `arena`. */
+osc_status osc_state_run(osc_state *state, const osc_batch *batch, osc_arena *arena,
+                         osc_timings *out, osc_error *err);
+
+/* Runs once, and gives the first row of the first output. */
+osc_status osc_state_sequence(osc_state *state, osc_arena *arena, osc_ints *out, osc_error *err);
+
+/* Runs once, and copies each output that is a tensor. */
+osc_status osc_state_outputs(osc_state *state, osc_arena *arena, osc_feeds *out, osc_error *err);
+
+void osc_state_close(osc_state *state);
+
+/* A tensor in the host's memory, filled as the feed says. The caller releases `*out`. */
+osc_status osc_state_make_value(osc_state *state, const osc_feed *feed, OrtValue **out,
+                                osc_error *err);
+
+typedef struct {
+    osc_dtype type;
+    size_t elements, last_size;
+    void *data;
+} osc_view_of_value;
+
+osc_status osc_state_look_at(osc_state *state, OrtValue *value, osc_view_of_value *out,
+                             osc_error *err);
+
+/* The two ways to generate. A start runs nothing; the first step after it is the prefill.
+ * A step with a prefix is profiled into a file of its own, which needs ORT 1.25. */
+osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const osc_feeds *feeds,
+                             osc_error *err);
+osc_status osc_decoder_step(osc_state *state, const char *profile_prefix, osc_stepped *out,
+                            osc_error *err);
+void osc_decoder_close(osc_state *state);
+
+osc_status osc_genai_open(osc_state *state, const osc_setup *setup, osc_opened *opened,
+                          osc_error *err);
+osc_status osc_genai_tokenize(osc_state *state, const char *text, osc_arena *arena, osc_ints *out,
+                              osc_error *err);
+osc_status osc_genai_start(osc_state *state, const osc_generation *plan, int64_t *prompt_tokens,
+                           osc_error *err);
+osc_status osc_genai_step(osc_state *state, const char *profile_prefix, osc_stepped *out,
+                          osc_error *err);
+void osc_genai_close(osc_state *state);
+
+/* The last `count` ids of the first sequence. Beams reorder it, so it is read whole. */
+void osc_genai_sequence(osc_state *state, size_t count, osc_arena *arena, osc_ints *out);
+
+typedef struct {
+    osc_texts keys, values;
+} osc_pairs;
+
+/* Splits KEY=VALUE entries. */
+osc_pairs osc_split_pairs(osc_arena *arena, const osc_texts *entries);
+
+#endif

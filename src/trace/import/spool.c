@@ -1,0 +1,286 @@
+/* The journal says which runs there are. They go out in parts: those of one session that share a
+ * recorder, or that each have a file. */
+#include "trace/import/spool.h"
+
+#include "base/intern.h"
+#include "base/sort.h"
+#include "base/units.h"
+#include "io/file.h"
+#include "io/json/write.h"
+#include "trace/import/splice.h"
+#include "trace/spool.h"
+
+#include <stdlib.h>
+
+#define MARK(name) ",\n{\"cat\":\"ortscope\",\"ph\":\"M\",\"name\":\"" name "\","
+
+typedef OSC_ARRAY(osc_spool_entry) entries;
+
+typedef struct {
+    osc_arena arena;
+    const osc_merge_options *options;
+    osc_writer out;
+    entries runs;
+    osc_intern notes, prefixes, part_keys;
+    OSC_ARRAY(osc_texts) files; /* for each prefix */
+    OSC_ARRAY(entries) parts;
+    int64_t zero_ns;
+} merger;
+
+bool osc_is_spool(const char *folder)
+{
+    osc_arena arena = {0};
+    bool found = osc_is_file(osc_arena_printf(&arena, "%s/" OSC_SPOOL_JOURNAL, folder));
+    osc_arena_free(&arena);
+    return found;
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    const int64_t *x = a, *y = b;
+    return (*x > *y) - (*x < *y);
+}
+
+static bool is_wanted(const merger *m, const osc_spool_entry *entry)
+{
+    const osc_ints *numbers = m->options->numbers;
+    return !numbers || (numbers->len && bsearch(&(int64_t){(int64_t)entry->is.number}, numbers->at,
+                                                numbers->len, sizeof(int64_t), compare_numbers));
+}
+
+static osc_status read_journal(merger *m, const char *folder, osc_error *err)
+{
+    osc_str bytes;
+    OSC_TRY(osc_file_map(osc_arena_printf(&m->arena, "%s/" OSC_SPOOL_JOURNAL, folder), SIZE_MAX,
+                         &bytes, err));
+    for (osc_codec codec = {.in = bytes, .arena = &m->arena}; codec.in.len && !codec.failed;) {
+        osc_spool_entry entry = {0};
+        osc_code_spool_entry(&codec, &entry);
+        if (!codec.failed && entry.is.where == OSC_SPOOLED_NOTE && entry.label)
+            osc_intern_add(&m->notes, osc_str_of(entry.label));
+        else if (!codec.failed && is_wanted(m, &entry))
+            OSC_PUSH(&m->arena, m->runs, entry);
+    }
+    osc_file_unmap(bytes);
+    return OSC_OK;
+}
+
+static void list_files(merger *m, const char *folder)
+{
+    osc_texts paths = {0};
+    osc_find_files(&m->arena, folder, "[rs]*_*.json", &paths);
+    for (size_t i = 0; i < paths.len; i++) {
+        const char *name = osc_basename(paths.at[i]);
+        uint32_t id = osc_intern_add(&m->prefixes, (osc_str){name, strcspn(name, "_")});
+        if (id == m->files.len)
+            OSC_PUSH(&m->arena, m->files, (osc_texts){0});
+        if (id < m->files.len)
+            OSC_PUSH(&m->arena, m->files.at[id], paths.at[i]);
+    }
+}
+
+static osc_texts files_of(merger *m, const osc_spool_entry *run)
+{
+    const char *prefix = osc_arena_printf(
+        &m->arena, run->is.recorder ? OSC_SPOOL_RECORDER_PREFIX : OSC_SPOOL_RUN_PREFIX, "",
+        (unsigned long long)(run->is.recorder ? run->is.recorder : run->is.number));
+    uint32_t id = osc_intern_find(&m->prefixes, osc_str_of(osc_basename(prefix)));
+    return id < m->files.len ? m->files.at[id] : (osc_texts){0};
+}
+
+static bool starts_before(const void *context, uint32_t a, uint32_t b)
+{
+    const osc_spool_entry *runs = context;
+    return runs[a].is.start_ns < runs[b].is.start_ns;
+}
+
+static void group_runs(merger *m)
+{
+    osc_ids order = {0};
+    for (uint32_t i = 0; i < m->runs.len; i++)
+        OSC_PUSH(&m->arena, order, i);
+    osc_sort_ids(&m->arena, &order, starts_before, m->runs.at);
+    m->zero_ns = INT64_MAX;
+    for (size_t i = 0; i < order.len; i++) {
+        const osc_spool_entry *run = &m->runs.at[order.at[i]];
+        uint64_t key[] = {(uint64_t)run->is.process, run->is.session, run->is.recorder};
+        uint32_t id = osc_intern_add(&m->part_keys, OSC_KEY(key));
+        if (id == m->parts.len)
+            OSC_PUSH(&m->arena, m->parts, (entries){0});
+        if (id < m->parts.len)
+            OSC_PUSH(&m->arena, m->parts.at[id], *run);
+        m->zero_ns = OSC_MIN(m->zero_ns, run->is.recorder ? run->is.origin_ns : run->is.start_ns);
+    }
+}
+
+/* The file's name, unless another model's file has it too. */
+static const char *label_of(merger *m, const osc_spool_entry *run)
+{
+    if (run->label || !run->model)
+        return run->label ? run->label
+                          : osc_arena_printf(&m->arena, "session %llu",
+                                             (unsigned long long)run->is.session);
+    for (size_t p = 0; p < m->parts.len; p++) {
+        const char *other = m->parts.at[p].at[0].model;
+        if (other && !osc_same(other, run->model) &&
+            osc_same(osc_basename(other), osc_basename(run->model)))
+            return run->model;
+    }
+    return osc_basename(run->model);
+}
+
+static void add_text(osc_buf *mark, const char *key, const char *text)
+{
+    osc_buf_printf(mark, "\"%s\":", key);
+    if (text)
+        osc_json_write_string(mark, text);
+    osc_buf_text(mark, text ? "," : "null,");
+}
+
+static void write_note(merger *m, const char *text, bool incomplete)
+{
+    osc_buf mark = {.arena = &m->arena};
+    osc_buf_text(&mark, MARK("note") "\"args\":{");
+    add_text(&mark, "text", text);
+    osc_buf_printf(&mark, "\"incomplete\":%s}}", incomplete ? "true" : "false");
+    osc_writer_add(&m->out, (osc_str){mark.at, mark.len});
+}
+
+#define LOSS(m, ...) write_note((m), osc_arena_printf(&(m)->arena, __VA_ARGS__), true)
+
+static void write_heading(merger *m, const entries *part, size_t number, const char *label)
+{
+    const osc_spool_entry *first = &part->at[0], *last = &part->at[part->len - 1];
+    int64_t wall_ns = 0, rival_ns = 0;
+    for (size_t i = 0; i < part->len; i++) {
+        wall_ns += part->at[i].is.wall_ns;
+        rival_ns += OSC_MAX(part->at[i].is.rival_ns, 0);
+    }
+    /* Inside a process's own windows, runs are numbered by session. */
+    bool by_session = m->options->numbers != NULL;
+    osc_buf mark = {.arena = &m->arena};
+    osc_buf_printf(&mark, MARK("process_name") "\"pid\":%zu,\"args\":{", number);
+    add_text(&mark, "name", label);
+    add_text(&mark, "model", first->model);
+    add_text(&mark, "runtime", first->runtime);
+    if (first->is.unprofiled_runs)
+        osc_buf_printf(&mark, "\"unprofiled_us\":%lld.%03lld,\"unprofiled_runs\":%lld,",
+                       (long long)(first->is.unprofiled_ns / OSC_US),
+                       (long long)(first->is.unprofiled_ns % OSC_US),
+                       (long long)first->is.unprofiled_runs);
+    if (!by_session || first->is.ordinal)
+        osc_buf_printf(&mark, "\"first_run\":%llu,\"last_run\":%llu,",
+                       (unsigned long long)(by_session ? first->is.ordinal : first->is.number),
+                       (unsigned long long)(by_session ? last->is.ordinal : last->is.number));
+    osc_buf_printf(&mark,
+                   "\"process\":%d,\"cold\":%s,\"cores\":%lld,\"wall_us\":%lld,"
+                   "\"rival_cpu_us\":%lld}}",
+                   first->is.process, first->is.cold ? "true" : "false", (long long)first->is.cores,
+                   (long long)(wall_ns / OSC_US), (long long)(rival_ns / OSC_US));
+    osc_writer_add(&m->out, (osc_str){mark.at, mark.len});
+}
+
+static osc_status write_single_runs(merger *m, const entries *part, size_t number,
+                                    const char *label, osc_error *err)
+{
+    size_t missing = 0, turns = 0;
+    for (const osc_spool_entry *run = part->at; run < part->at + part->len; run++) {
+        OSC_TRY(osc_task_check(m->options->task, err));
+        osc_texts files = files_of(m, run);
+        osc_splice how = {number, run->is.start_ns - m->zero_ns, NULL, 0};
+        osc_spliced got = {0};
+        for (size_t i = 0; i < files.len; i++, how.shift_ns += got.end_ns + OSC_US)
+            OSC_TRY(osc_splice_profile(&m->out, files.at[i], &how, &got, err));
+        missing += got.cut || (!got.runs && run->is.where == OSC_SPOOLED_BY_RUN);
+        turns += run->is.took_turn;
+    }
+    if (missing)
+        LOSS(m,
+             "%s of %s left no whole profile: a run may be refused before it starts, or the "
+             "temporary folder may have been full.",
+             osc_show_many(missing, "run").text, label);
+    if (turns)
+        write_note(m,
+                   osc_arena_printf(&m->arena,
+                                    "%s of %s waited for another that had the same RunOptions; "
+                                    "give each thread its own, to see them run side by side.",
+                                    osc_show_many(turns, "run").text, label),
+                   false);
+    return OSC_OK;
+}
+
+static osc_status write_recorded_runs(merger *m, const entries *part, size_t number,
+                                      const char *label, osc_error *err)
+{
+    const osc_spool_entry *first = &part->at[0];
+    osc_span *spans = OSC_NEW(&m->arena, osc_span, part->len);
+    if (!spans)
+        return OSC_FAIL_MEMORY(err);
+    for (size_t i = 0; i < part->len; i++) {
+        int64_t from_ns = part->at[i].is.start_ns - first->is.origin_ns;
+        spans[i] = (osc_span){from_ns, from_ns + part->at[i].is.wall_ns, part->at[i].is.thread};
+    }
+    osc_texts files = files_of(m, first);
+    osc_splice how = {number, first->is.origin_ns - m->zero_ns, spans, part->len};
+    osc_spliced got = {0};
+    if (files.len)
+        OSC_TRY(osc_splice_profile(&m->out, files.at[0], &how, &got, err));
+    if (got.runs < part->len)
+        LOSS(m, "%s of %s are missing: %s.", osc_show_many(part->len - got.runs, "run").text, label,
+             got.capped ? "its profile reached ONNX Runtime's cap of 1,000,000 events"
+             : first->is.where == OSC_SPOOLED_OWN
+                 ? "the application has that session's profiler on, and had not ended it"
+                 : "before 1.25 ONNX Runtime keeps events in memory, and the process ended before "
+                   "they could be written");
+    return OSC_OK;
+}
+
+static osc_status write_parts(merger *m, osc_error *err)
+{
+    osc_writer_add(&m->out, OSC_STR("[\n{\"cat\":\"ortscope\",\"ph\":\"M\",\"name\":\"capture\","
+                                    "\"args\":{\"version\":1}}"));
+    for (size_t i = 0; i < m->notes.keys.len; i++)
+        write_note(m, m->notes.keys.at[i].at, false);
+    if (m->options->admitted > m->runs.len)
+        LOSS(m, "%s started in the window and never finished.",
+             osc_show_many(m->options->admitted - m->runs.len, "run").text);
+    for (size_t p = 0; p < m->parts.len; p++) {
+        const entries *part = &m->parts.at[p];
+        const char *label = label_of(m, part->at);
+        if (part->at[0].is.where == OSC_SPOOLED_NOWHERE) {
+            LOSS(m,
+                 "%s of %s could not be profiled: before 1.25 ONNX Runtime needs a second copy of "
+                 "the session for that, and none could be made. Its file must stay as it was "
+                 "loaded.",
+                 osc_show_many(part->len, "run").text, label);
+            continue;
+        }
+        write_heading(m, part, p + 1, label);
+        OSC_TRY((part->at[0].is.recorder ? write_recorded_runs : write_single_runs)(m, part, p + 1,
+                                                                                    label, err));
+    }
+    osc_writer_add(&m->out, OSC_STR("\n]\n"));
+    return osc_arena_status(&m->arena, err);
+}
+
+static osc_status merge(merger *m, const char *folder, const char *path, osc_error *err)
+{
+    m->notes = m->prefixes = m->part_keys = (osc_intern){.arena = &m->arena};
+    for (size_t i = 0; i < m->options->notes.len; i++)
+        osc_intern_add(&m->notes, osc_str_of(m->options->notes.at[i]));
+    OSC_TRY(read_journal(m, folder, err));
+    list_files(m, folder);
+    group_runs(m);
+    OSC_TRY(osc_arena_status(&m->arena, err));
+    OSC_TRY(osc_writer_open(&m->out, path, err));
+    return osc_writer_finish(&m->out, write_parts(m, err), err);
+}
+
+osc_status osc_spool_merge(const char *folder, const osc_merge_options *options, const char *path,
+                           osc_error *err)
+{
+    merger m = {.options = options};
+    osc_status status = merge(&m, folder, path, err);
+    osc_arena_free(&m.arena);
+    return status;
+}

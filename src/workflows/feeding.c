@@ -1,0 +1,136 @@
+/* Reads real inputs, and tries generated ones. */
+#include "workflows/feeding.h"
+
+#include "io/file.h"
+#include "io/sniff.h"
+#include "model/inputs/numpy.h"
+#include "model/onnx/tensor.h"
+#include "os/machine.h"
+#include "runtime/stopwatch.h"
+
+static osc_status read_tensors(osc_arena *arena, const char *path, osc_str bytes, const char *name,
+                               osc_input_request *request, osc_error *err)
+{
+    const char *mistake = bytes.len ? osc_sniff_mistake(bytes) : "is empty; save it again";
+    size_t before = request->given.len;
+    if (osc_is_npz(bytes)) {
+        OSC_TRY(
+            osc_import_npz(arena, path, bytes, (uint64_t)request->max_bytes, &request->given, err));
+    } else if (mistake) {
+        return OSC_FAIL(err, OSC_BAD_INPUT, "%s: %s", path, mistake);
+    } else {
+        osc_feed feed;
+        OSC_TRY((osc_is_npy(bytes) ? osc_import_npy : osc_onnx_read_feed)(arena, path, bytes, &feed,
+                                                                          err));
+        feed.name = feed.name ? feed.name : "";
+        OSC_PUSH(arena, request->given, feed);
+    }
+    OSC_TRY(osc_arena_status(arena, err));
+    if (name && request->given.len != before + 1)
+        return OSC_FAIL(err, OSC_USAGE,
+                        "--inputs %s=%s: the file holds %zu arrays; pass it without a name", name,
+                        path, request->given.len - before);
+    if (name)
+        request->given.at[before].name = name;
+    return OSC_OK;
+}
+
+static osc_status read_file(osc_arena *arena, const char *path, const char *name,
+                            osc_input_request *request, osc_error *err)
+{
+    osc_str bytes;
+    OSC_TRY(osc_file_map(path, SIZE_MAX, &bytes, err));
+    osc_status status = read_tensors(arena, path, bytes, name, request, err);
+    osc_file_unmap(bytes);
+    return status;
+}
+
+/* ONNX's test data: input_0.pb and so on, in the folder or in its first test_data_set. */
+static osc_status read_folder(osc_arena *arena, const char *folder, osc_input_request *request,
+                              osc_error *err)
+{
+    const char *inner = osc_arena_printf(arena, "%s/test_data_set_0", folder);
+    size_t count = 0;
+    for (const char *path;
+         osc_is_file(path = osc_arena_printf(arena, "%s/input_%zu.pb",
+                                             osc_is_folder(inner) ? inner : folder, count));
+         count++)
+        OSC_TRY(read_file(arena, path, NULL, request, err));
+    if (!count)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: holds no input_0.pb; name a test_data_set folder, an .npz file, or "
+                        "NAME=file.npy",
+                        folder);
+    return OSC_OK;
+}
+
+osc_status osc_feeding_prepare(osc_arena *arena, const osc_options *options, const char *model_path,
+                               const osc_model *model, osc_input_request *request, osc_error *err)
+{
+    *request = (osc_input_request){.model_path = model_path,
+                                   .model = model,
+                                   .dims = options->dims,
+                                   .shapes = options->shapes,
+                                   .seed = (uint64_t)options->seed,
+                                   .max_bytes = (double)osc_machine_detect("").memory_bytes / 2};
+    for (size_t i = 0; i < options->inputs.len; i++) {
+        const char *entry = options->inputs.at[i], *equals = strchr(entry, '=');
+        if (osc_is_folder(entry))
+            OSC_TRY(read_folder(arena, entry, request, err));
+        else if (!equals || osc_is_file(entry))
+            OSC_TRY(read_file(arena, entry, NULL, request, err));
+        else
+            OSC_TRY(read_file(arena, equals + 1, osc_str_copy(arena, osc_str_span(entry, equals)),
+                              request, err));
+    }
+    return osc_arena_status(arena, err);
+}
+
+static const char *fingerprint(osc_arena *arena, const osc_feeds *feeds)
+{
+    osc_buf text = {.arena = arena};
+    for (size_t i = 0; i < feeds->len; i++)
+        osc_buf_printf(&text, "%s%s", osc_shape_text(arena, &feeds->at[i].shape),
+                       osc_feed_values_text(arena, &feeds->at[i]));
+    return osc_buf_string(&text);
+}
+
+osc_status osc_feeding_first_run(osc_client *client, const osc_input_request *request,
+                                 osc_input_plan *plan, osc_timings *first, int *attempts,
+                                 osc_error *err)
+{
+    osc_arena *arena = &client->workspace->arena;
+    osc_intern tried = {.arena = arena};
+    const char *first_inputs = "", *first_reason = "";
+    *attempts = 0;
+    for (int attempt = 0; attempt < OSC_INPUT_ATTEMPTS; attempt++) {
+        osc_status status = osc_inputs_choose(arena, request, attempt, plan, err);
+        if (status != OSC_OK && !attempt)
+            return status;
+        if (status != OSC_OK ||
+            osc_intern_add(&tried, osc_str_of(fingerprint(arena, &plan->feeds))) !=
+                (uint32_t)*attempts)
+            continue;
+        ++*attempts;
+        status = osc_client_feed(client, &plan->feeds, err);
+        if (status == OSC_OK)
+            status = osc_stopwatch_once(client, first, err);
+        if (status == OSC_OK && attempt)
+            OSC_PUSH(arena, plan->notes,
+                     osc_arena_printf(arena,
+                                      "The model rejected the usual choice of inputs (%s), so "
+                                      "these are a fallback; --dim and --inputs give real ones.",
+                                      first_inputs));
+        if (status != OSC_REFUSED)
+            return status;
+        if (!attempt) {
+            first_inputs = osc_feeds_text(arena, &plan->feeds);
+            first_reason = osc_str_copy(arena, osc_str_of(err->message));
+        }
+    }
+    return OSC_FAIL(
+        err, OSC_BAD_INPUT,
+        "%s: fails in ONNX Runtime %s on its inputs; set their sizes with --dim NAME=N, "
+        "or pass valid ones with --inputs\n  Inputs: %s\n  ONNX Runtime says: %s",
+        request->model_path, client->version, first_inputs, first_reason);
+}

@@ -1,0 +1,126 @@
+"""The Python package's functions, from the checkout."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import ortscope
+from harness import BUILD, ROOT, environment, library, report, run
+from models import language_models, slow_models
+
+pytestmark = pytest.mark.unsanitized
+
+QUICK = {"runs": 3, "warmup": 1, "threads": 1}
+
+
+@pytest.fixture(autouse=True)
+def checkout(monkeypatch):
+    monkeypatch.setenv("ORTSCOPE_BUILD", str(BUILD))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
+    monkeypatch.delenv("ORTSCOPE_ORT", raising=False)
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=environment(), text=True, timeout=60, **options)
+
+
+def test_a_result_is_the_json(nested_trace):
+    result = ortscope.report(nested_trace, select=(2, 3), by=["op", "node"], model=None)
+    expected = report(nested_trace, "--select", "2-3")
+    assert result.to_dict() == expected and list(result) == list(expected)
+    assert result.ops[0].self_us == result["ops"][0]["self_us"] == expected["ops"][0]["self_us"]
+    assert "ops" in result and "generation" not in result and not hasattr(result, "generation")
+    assert pickle.loads(pickle.dumps(result)) == result
+
+
+def test_text_is_what_the_command_prints(nested_trace):
+    markdown = ortscope.text("report", nested_trace, format="markdown", top=1)
+    assert markdown == run("report", nested_trace, "--format", "markdown", "--top", 1).out
+    with pytest.raises(TypeError, match="ortscope.text"):
+        ortscope.report(nested_trace, format="text")
+
+
+@pytest.mark.parametrize("size", [{"dim": {"batch": np.int64(5)}}, {"shape": {"x": (5, 64)}}])
+def test_keywords_become_flags(mlp, tmp_path, monkeypatch, size):
+    monkeypatch.chdir(tmp_path)
+    Path("-odd name.onnx").write_bytes(mlp.read_bytes())
+    result = ortscope.profile("-odd name.onnx", save_trace=Path("t.json"), **size, **QUICK)
+    assert result.inputs[0].shape == [5, 64] and isinstance(result.inputs[0].values, str)
+    assert result.latency.samples == 3 and Path("t.json").exists()
+
+
+def test_the_runtime_is_this_interpreters_unless_another_is_chosen(mlp, monkeypatch, tmp_path):
+    (tmp_path / "libonnxruntime.so").symlink_to(library("1.17.3"))
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path))
+    assert ortscope.profile(mlp, **QUICK).runtime.version == onnxruntime.__version__
+    assert ortscope.profile(mlp, ort="1.24.3", **QUICK).runtime.version == "1.24.3"
+    monkeypatch.setenv("ORTSCOPE_ORT", "1.17.3")
+    assert ortscope.profile(mlp, **QUICK).runtime.version == "1.17.3"
+
+
+def test_generate_explain_and_runtimes(save):
+    model = save(language_models.gpt2())
+    result = ortscope.generate(model, prompt_tokens=[4, 8], new_tokens=3, **QUICK)
+    assert [(row.prompt_tokens, len(row.tokens)) for row in result.generation] == [(4, 3), (8, 3)]
+    assert [row.rule for row in ortscope.explain("denormals").rules] == ["denormals"]
+    assert ortscope.runtimes("install", "1.24.3").runtimes[0].version == "1.24.3"
+
+
+def test_failures_carry_the_message(mlp, tmp_path):
+    with pytest.raises(ortscope.Error, match="absent.json: No such file") as caught:
+        ortscope.report(tmp_path / "absent.json")
+    assert caught.value.status == 3
+    with pytest.raises(ortscope.Error, match="^profile has no flag --thread-count") as caught:
+        ortscope.profile(mlp, thread_count=2)
+    assert pickle.loads(pickle.dumps(caught.value)).status == 2
+    with pytest.raises(TypeError, match="not ndarray; save"):
+        ortscope.profile(mlp, inputs={"x": np.ones((1, 64))})
+
+
+def test_a_failed_gate_keeps_the_report(save, tmp_path):
+    trace = tmp_path / "trace.json"
+    ortscope.profile(save(slow_models.attention(fixed=False)), save_trace=trace, **QUICK)
+    with pytest.raises(ortscope.GateError) as caught:
+        ortscope.report(trace, fail_on="info")
+    assert caught.value.output.to_dict() == report(trace)
+
+
+def test_an_interrupt_leaves_nothing_behind(mlp, tmp_path, monkeypatch):
+    def interrupt(*_):
+        if any(tmp_path.iterdir()):
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            ortscope.profile(mlp, time=60, threads=1)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_module_is_the_command():
+    done = python("-m", "ortscope", "report", capture_output=True)
+    assert (done.returncode, done.stderr) == (2, run("report", status=2).err)
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert python("-m", "ortscope", "--help", stdout=writer).returncode == -signal.SIGPIPE
+    os.close(writer)
+
+
+def test_it_imports_neither_onnxruntime_nor_numpy():
+    script = "import sys, ortscope; ortscope.explain(); print(*sys.modules)"
+    modules = python("-c", script, capture_output=True, check=True).stdout.split()
+    assert "ortscope" in modules and not {"onnxruntime", "numpy"} & set(modules)

@@ -1,0 +1,147 @@
+"""The commands that the docs show, their links, the man page and the completions."""
+
+import glob
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import onnx
+import pytest
+import test_nsight
+
+import models
+import schema
+from harness import BINARY, PINNED, ROOT, SWIFTSHADER, environment, profile, run
+from models import language_models
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "skills/ortscope/SKILL.md"]
+NAMES = re.findall(r"^  (\w+) ", run("--help").out, re.M)
+
+
+def shown_commands():
+    """Whole ones: a word in capitals stands for something else."""
+    command = rf"ortscope (?:{'|'.join(NAMES)}) [^`#\n]+"
+    for page in PAGES:
+        for line, quoted in re.findall(
+            rf"^ *(?:\$ |\w+=\S+ )?({command})|`({command})`", page.read_text(), re.M
+        ):
+            if not re.search(r" [A-Z]{2,}\b(?<!USR)|\.\.\.| \[", line or quoted):
+                yield (line or quoted).strip()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """With a small file of each name that the docs use."""
+    folder = tmp_path_factory.mktemp("manual")
+    for name in ("model", "old", "new", "fast", "minilm"):
+        onnx.save(models.mlp(rows="batch_size"), folder / f"{name}.onnx")
+    onnx.save(models.decoder(), folder / "decoder.onnx")
+    onnx.save(language_models.beam_search(), folder / "t5_beam_search.onnx")
+    (folder / "genai_folder").mkdir(), (folder / "events").mkdir()
+    language_models.genai_folder(folder / "genai_folder")
+    report = profile(folder / "model.onnx", "--save-trace", folder / "trace.json", runs=9)
+    (folder / "baseline.json").write_text(json.dumps(report))
+    for name in ("before", "after", "host1", "onnxruntime_profile_1", "ortscope-capture"):
+        shutil.copy(folder / "trace.json", folder / f"{name}.json")
+    for name in ("before", "after"):
+        test_nsight.database(folder / f"{name}.sqlite")
+    app = "import onnxruntime as o; o.InferenceSession('model.onnx').run(None, {'x': [[1] * 64]})"
+    for name, text in {
+        "app.py": app,
+        "serve.py": app,
+        "server.js": "",
+        "server": "#!/bin/sh",
+    }.items():
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+    return folder
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("line", sorted(set(shown_commands())))
+def test_a_command_of_the_docs(line, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "copy"))
+    _, command, *words = (
+        match for word in shlex.split(line) for match in glob.glob(word) or [word]
+    )
+    if "webgpu" in words and not SWIFTSHADER:
+        pytest.skip("needs SwiftShader")
+    flags = run(command, "--help").out
+    quick = ["--runs", 2, "--warmup", 1] * ("--runs" in flags) + ["--time", 0.01] * (
+        command == "tune"
+    )
+    as_json = ["--format", "json"] * ("--format" in flags and "-o" not in words)
+    env = environment(
+        ORTSCOPE_ORT=PINNED, PATH=f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    )
+    argv = [command, *as_json, *words, *quick]
+    done = subprocess.run([BINARY, *map(str, argv)], env=env, capture_output=True, text=True)
+    assert done.returncode in ({3} if "cuda" in words else {0, "--fail-above" in words}), (
+        done.stderr
+    )
+    if as_json and not done.returncode:
+        schema.check(json.loads(done.stdout))
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ], page.name
+
+
+def test_every_flag_and_field_is_documented():
+    docs, man = (
+        "".join(page.read_text() for page in PAGES),
+        run("print", "man").out.replace("\\-", "-"),
+    )
+    for command in NAMES:
+        section = man.split(f".SS {command} ")[1].split("\n.S")[0]
+        for flag in re.findall(r"^  (-[\w-]+)", run(command, "--help").out, re.M):
+            assert flag in docs and f"\\fB{flag}\\fR" in section, flag
+    page = (ROOT / "docs/json.md").read_text()
+    assert [key for key in schema.SCHEMA["properties"] if not re.search(f'`"?{key}\\b', page)] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("opt", "optimize"),
+        ("bisect --g", "--good"),
+        ("report --g", ""),
+        ("export --to s", "speedscope"),
+    ],
+)
+def test_bash_completes(words, offered):
+    script = f"""{run("print", "bash").out}
+    COMP_WORDS=(ortscope {words}); COMP_CWORD={len(words.split())}
+    _ortscope ortscope "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[@]}}"
+    """
+    assert subprocess.check_output(["bash", "-c", script], text=True).strip() == offered
+
+
+@pytest.mark.skipif(not shutil.which("zsh"), reason="zsh is not installed")
+def test_zsh_completes():
+    start = "compadd() { echo $@ }; words=(ortscope export --to s); CURRENT=4"
+    script = f"{start}; f() {{\n{run('print', 'zsh').out}}}; f"
+    assert "speedscope" in subprocess.check_output(["zsh", "-c", script], text=True).split()
+
+
+@pytest.mark.skipif(not shutil.which("fish"), reason="fish is not installed")
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [("opt", "optimize"), ("bisect --goo", "--good"), ("export --to s", "speedscope")],
+)
+def test_fish_completes(words, offered, tmp_path):
+    script = f"{run('print', 'fish').out}\ncomplete -C 'ortscope {words}'"
+    env = environment(HOME=tmp_path, PATH=f"{BINARY.parent}:{os.environ['PATH']}")
+    lines = subprocess.check_output(["fish", "-c", script], env=env, cwd=tmp_path, text=True)
+    assert [line.split("\t")[0] for line in lines.splitlines()] == [offered]
