@@ -60,7 +60,7 @@ fuzz:
 	@CC=clang cmake -S . -B build/fuzz -DORTSCOPE_TESTS=ON --log-level=WARNING \
 		-DORTSCOPE_SANITIZE=fuzzer-no-link,address,undefined,float-cast-overflow >/dev/null
 	@MAKEFLAGS=--no-print-directory cmake --build build/fuzz -j $(JOBS) --target fuzz
-	PYTHONPATH=tests/trace:tests/diagnose $(PYTHON) tests/fuzzing.py $(ONLY)
+	$(PYTHON) tests/fuzzing.py $(ONLY)
 
 clean:
 	rm -rf build

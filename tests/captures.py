@@ -1,9 +1,12 @@
-"""A model whose runs can be told apart in a trace, and an independent reading of captures."""
+"""Written captures, a model whose runs can be told apart, and an independent reading."""
 
 import json
 
 import onnx
 from onnx import TensorProto, helper
+
+import traces
+from traces import mark, model_run, node
 
 OLD, NEW = "1.24.3", "1.31.1"
 
@@ -38,3 +41,16 @@ def numbers(path):
 
 def span(first, last):
     return list(range(first, last + 1))
+
+
+def part(label, starts, dur, threads=1, **facts):
+    pool = {"main_thread": {"core": 0}, "sub_threads": {i: {"core": i} for i in range(1, threads)}}
+    args = {"node_index": "0", "thread_scheduling_stats": pool if threads > 1 else ""}
+    events = [mark("process_name", name=label, **facts)]
+    for ts in starts:
+        events += [node("n", "Gemm", ts + 1, dur - 2, **args), model_run(ts, dur)]
+    return events
+
+
+def capture(tmp_path, *parts):
+    return traces.write(tmp_path / "c.json", sum(parts, [mark("capture", version=1)]))

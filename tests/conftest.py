@@ -1,8 +1,8 @@
 import onnx
 import pytest
 
-import models
 from harness import profile
+from models import small_models
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def save(tmp_path):
 @pytest.fixture(scope="session")
 def mlp(tmp_path_factory):
     path = tmp_path_factory.mktemp("mlp") / "mlp.onnx"
-    onnx.save(models.mlp(), path)
+    onnx.save(small_models.mlp(), path)
     return path
 
 
@@ -25,6 +25,6 @@ def mlp(tmp_path_factory):
 def nested_trace(tmp_path_factory):
     """A real profile of a Loop that holds an If."""
     folder = tmp_path_factory.mktemp("nested")
-    onnx.save(models.nested(), folder / "nested.onnx")
+    onnx.save(small_models.nested(), folder / "nested.onnx")
     profile(folder / "nested.onnx", "--save-trace", folder / "trace.json", "--threads", 2)
     return folder / "trace.json"

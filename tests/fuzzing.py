@@ -16,14 +16,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import test_capture_format as captures
-import test_device_rules as devices
-import test_nsight as nsight
 
-import models
+import captures
+import device_traces
+import nsight
 import traces
 from harness import ROOT, report
-from models import slow_models
+from models import slow_models, small_models
 
 FOUND = ROOT / "tests/fuzz/found"
 
@@ -36,11 +35,11 @@ def trace_seeds(folder):
                 {port.name: np.ones([1] * len(port.shape), "f") for port in session.get_inputs()},
             )
 
-    real = traces.python_trace(models.mlp(rows=1, width=1, depth=1), folder / "real", drive)
+    real = traces.python_trace(small_models.mlp(rows=1, width=1, depth=1), folder / "real", drive)
     (folder / "packed").write_bytes(gzip.compress(real.read_bytes()))
     (folder / "wide").write_text(real.read_text(), "utf-16")
-    devices.device_trace(folder / "device", devices.ROUND_TRIP)
-    devices.device_trace(folder / "attention", devices.attention())
+    device_traces.device_trace(folder / "device", device_traces.ROUND_TRIP)
+    device_traces.device_trace(folder / "attention", device_traces.attention())
     captures.capture(
         folder, captures.part("a", [0, 200], 100, threads=2, cores=1, wall_us=9, rival_cpu_us=9)
     )
@@ -56,7 +55,7 @@ def trace_seeds(folder):
 
 
 def log_seeds(folder):
-    (folder / "placed").write_text(devices.PLACED)
+    (folder / "placed").write_text(device_traces.PLACED)
     lines = [
         "Add MemcpyToHost before b for CUDAExecutionProvider",
         "Force fallback to CPU execution for node: n",
@@ -66,7 +65,7 @@ def log_seeds(folder):
         "Operator=Attention Node=a DataType=fp16 SdpaKernel=MATH",
         *(f'Starting program "MatMul[{i}]:1:x" (1, 1, 1)' for i in range(9)),
     ]
-    (folder / "lines").write_text(devices.log_of(*lines))
+    (folder / "lines").write_text(device_traces.log_of(*lines))
 
 
 def nsight_seeds(folder):
@@ -80,15 +79,18 @@ def nsight_seeds(folder):
 
 def model_seeds(folder):
     small = [
-        models.nested(),
-        models.mlp(width=2),
+        small_models.nested(),
+        small_models.mlp(width=2),
         slow_models.attention(False),
         slow_models.loop_overhead(False),
     ]
     for number, model in enumerate(small):
         onnx.save(model, folder / f"{number}.onnx")
     onnx.save(
-        models.mlp(width=4), folder / "outer.onnx", save_as_external_data=True, size_threshold=0
+        small_models.mlp(width=4),
+        folder / "outer.onnx",
+        save_as_external_data=True,
+        size_threshold=0,
     )
 
 
@@ -108,7 +110,7 @@ def tensor_seeds(folder):
 
 def saved_seeds(folder):
     (folder / "report").write_text(
-        json.dumps(report(devices.device_trace(folder / "report", devices.ROUND_TRIP)))
+        json.dumps(report(device_traces.device_trace(folder / "report", device_traces.ROUND_TRIP)))
     )
     row = {"batch": 1, "new_tokens": 2, "ttft_us": 1, "decode_tok_s": 2, "generations": 3}
     generation = {

@@ -8,6 +8,19 @@ import re
 import numpy as np
 import onnxruntime as ort
 
+# Node names that a careless renderer would take for markup.
+AWKWARD_NAMES = [
+    "=1+1",
+    "a|b",
+    "<img src=x>",
+    "\x1b[31mred",
+    "[x](y)",
+    "*a*_b_`c`",
+    'q"uo,te',
+    "a\nb",
+    "\u202eevil",
+]
+
 
 def python_trace(model, path, drive, **settings):
     options = ort.SessionOptions()

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 import pytest
 
-import models
 from harness import BUILD, environment, report, run
+from models import small_models
 from traces import python_trace
 
 USAGE, BAD_INPUT = 1, 2
@@ -27,13 +27,13 @@ def read(*args, status=0, stdin=b"", **env):
 def recorded(tmp_path_factory):
     """A model and a profile with two phases, that is cut off so that it has a note."""
     folder = tmp_path_factory.mktemp("api")
-    onnx.save(models.mlp(), folder / "mlp.onnx")
+    onnx.save(small_models.mlp(), folder / "mlp.onnx")
 
     def drive(session):
         for rows in [1] * 6 + [64] * 6:
             session.run(None, {"x": np.ones((rows, 64), "f")})
 
-    trace = python_trace(models.mlp(), folder / "trace.json", drive)
+    trace = python_trace(small_models.mlp(), folder / "trace.json", drive)
     trace.write_bytes(trace.read_bytes()[:-20])
     return folder / "mlp.onnx", trace
 

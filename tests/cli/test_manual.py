@@ -11,12 +11,11 @@ import sys
 
 import onnx
 import pytest
-import test_nsight
 
-import models
+import nsight
 import schema
 from harness import BINARY, PINNED, ROOT, SWIFTSHADER, environment, profile, run
-from models import language_models
+from models import language_models, small_models
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "skills/ortscope/SKILL.md"]
 NAMES = re.findall(r"^  (\w+) ", run("--help").out, re.M)
@@ -38,8 +37,8 @@ def folder(tmp_path_factory):
     """With a small file of each name that the docs use."""
     folder = tmp_path_factory.mktemp("manual")
     for name in ("model", "old", "new", "fast", "minilm"):
-        onnx.save(models.mlp(rows="batch_size"), folder / f"{name}.onnx")
-    onnx.save(models.decoder(), folder / "decoder.onnx")
+        onnx.save(small_models.mlp(rows="batch_size"), folder / f"{name}.onnx")
+    onnx.save(small_models.decoder(), folder / "decoder.onnx")
     onnx.save(language_models.beam_search(), folder / "t5_beam_search.onnx")
     (folder / "genai_folder").mkdir(), (folder / "events").mkdir()
     language_models.genai_folder(folder / "genai_folder")
@@ -48,7 +47,7 @@ def folder(tmp_path_factory):
     for name in ("before", "after", "host1", "onnxruntime_profile_1", "ortscope-capture"):
         shutil.copy(folder / "trace.json", folder / f"{name}.json")
     for name in ("before", "after"):
-        test_nsight.database(folder / f"{name}.sqlite")
+        nsight.database(folder / f"{name}.sqlite")
     app = "import onnxruntime as o; o.InferenceSession('model.onnx').run(None, {'x': [[1] * 64]})"
     for name, text in {
         "app.py": app,

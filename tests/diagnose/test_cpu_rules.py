@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 import pytest
 
-import models
 import traces
 from harness import PINNED, ROOT, alarms, data, finding, profile, report, run
 from models import slow_models as slow
+from models import small_models
 
 # The model, the rule, its operator, and whether a trace alone shows it.
 CASES = [
@@ -160,7 +160,7 @@ def test_too_many_threads_in_a_trace(cores, fires, tmp_path):
 
 def test_profiler_overhead(save, tmp_path):
     live = profile(
-        save(models.mlp(width=16, depth=200)), "--save-trace", tmp_path / "t.json", runs=20
+        save(small_models.mlp(width=16, depth=200)), "--save-trace", tmp_path / "t.json", runs=20
     )
     for result in (live, report(tmp_path / "t.json")):
         assert finding(result, "profiler-overhead")["severity"] == "info"
@@ -204,7 +204,7 @@ def test_changing_shapes(sizes, fires, tmp_path):
         for rows in sizes:
             session.run(None, {"x": np.ones((rows, 64), "f")})
 
-    path = traces.python_trace(models.mlp(), tmp_path / "t.json", drive)
+    path = traces.python_trace(small_models.mlp(), tmp_path / "t.json", drive)
     found = finding(report(path), "changing-shapes")
     assert bool(found) == fires and (not fires or found["at_stake_us"] is None)
     assert ("a run over 35 shapes" in run("report", path).out) == fires
@@ -217,7 +217,7 @@ def test_a_decode_is_judged_by_phase_and_is_not_changing_shapes(generations, tmp
             traces.generate(session, prompt=200, steps=40)
 
     result = report(
-        traces.python_trace(models.decoder(vocabulary=4000), tmp_path / "t.json", drive)
+        traces.python_trace(small_models.decoder(vocabulary=4000), tmp_path / "t.json", drive)
     )
     assert finding(result, "unused-logits")["phase"] == "prefill"
     assert finding(result, "kv-cache-copies")["phase"] == "decode"
@@ -229,7 +229,7 @@ def test_unused_logits_cost_only_what_a_decode_step_does_not(tmp_path):
         for _ in range(3):
             traces.generate(session, prompt=8, steps=12)
 
-    path = traces.python_trace(models.decoder(vocabulary=4000), tmp_path / "t.json", drive)
+    path = traces.python_trace(small_models.decoder(vocabulary=4000), tmp_path / "t.json", drive)
     events = json.loads(path.read_text())
     extra_us = {8: 600_000, 1: 400_000}
     heads = [

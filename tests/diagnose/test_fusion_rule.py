@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-import models
 from harness import PINNED, SWIFTSHADER, data, finding, profile
+from models.builder import Graph
 from models.deformable_models import Spec, attention
 from rewriting import optimize
 
@@ -14,7 +14,7 @@ SHAPE = [1, 64, 32, 64]
 
 
 def swiglu(split=False):
-    g = models.Graph()
+    g = Graph()
     if split:
         gate, up = g.op("Split", g.input("x", SHAPE), axis=-1, outputs=2)
     else:
@@ -31,20 +31,20 @@ def deformable():
 
 
 def squeeze_excite():
-    g = models.Graph()
+    g = Graph()
     x = g.input("x", SHAPE)
     return g.model(g.op("Mul", x, g.op("Sigmoid", g.op("GlobalAveragePool", x))))
 
 
 def silu():
-    g = models.Graph()
+    g = Graph()
     x = g.input("x", SHAPE)
     return g.model(g.op("Mul", x, g.op("Sigmoid", x)))
 
 
 def warp(summed=False):
     """An image is resampled and masked, as in optical flow."""
-    g = models.Graph()
+    g = Graph()
     y = g.op("GridSample", g.input("x", [1, 8, 32, 32]), g.input("grid", [1, 32, 32, 2]))
     y = g.op("Mul", y, g.input("mask", [1, 1, 32, 32]))
     return g.model(g.op("ReduceSum", y, g.ints([1])) if summed else y)

@@ -8,10 +8,10 @@ import onnx
 import pytest
 from onnx import TensorProto as T
 
-import models
 from harness import PINNED, RELEASES, by, fails, profile, report, run
-from models import Graph
 from models import slow_models as slow
+from models import small_models
+from models.builder import Graph
 
 
 def random_products(seed):
@@ -91,9 +91,9 @@ def test_verdicts_and_limits(save):
         assert result["machine"]["gflop_s"] > 0 and result["machine"]["gb_s"] > 0
         return by(result["ops"], "op")["MatMul"]["bound"]
 
-    assert verdict(models.mlp(rows=512, width=512)) == "compute"
+    assert verdict(small_models.mlp(rows=512, width=512)) == "compute"
     assert verdict(slow.weight_reader(False)) == "memory"
-    assert verdict(models.mlp(width=4)) == "overhead"
+    assert verdict(small_models.mlp(width=4)) == "overhead"
 
 
 def test_an_unknown_operator_has_unknown_costs(save):
@@ -157,7 +157,7 @@ def test_the_counts_of_the_graph_line_add_up(save):
 
 def test_inserted_casts_and_what_is_left_unfused(save):
     assert by(profile(save(slow.fp16_on_cpu(False)))["graph"], "action")["inserted"]["op"] == "Cast"
-    result = profile(save(models.decoder()))
+    result = profile(save(small_models.decoder()))
     assert by(result["graph"], "action")["left unfused"]["nodes"] == 2
     assert [(a["fused"], a["head_size"], a["queries"], a["keys"]) for a in result["attention"]] == [
         (False, 16, 1, 129)
@@ -165,7 +165,7 @@ def test_inserted_casts_and_what_is_left_unfused(save):
 
 
 def test_namesakes_in_subgraphs_get_their_own_sources(save):
-    result = profile(save(models.nested()))
+    result = profile(save(small_models.nested()))
     assert {tuple(row["sources"]) for row in result["nodes"] if row["name"] == "mm"} == {("mm",)}
     assert all(row["sources"] for row in result["nodes"])
 

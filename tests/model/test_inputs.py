@@ -6,10 +6,10 @@ import pytest
 from onnx import TensorProto as T
 from onnx import helper, numpy_helper
 
-import models
 import traces
 from harness import PINNED, by, fails, profile
-from models import Graph
+from models import small_models
+from models.builder import Graph
 
 
 def shapes(result):
@@ -74,7 +74,7 @@ def test_ids_cover_their_table_and_stay_inside(count_true):
     ],
 )
 def test_a_cache_is_consistent(flags, fresh, past, save):
-    result = profile(save(models.decoder()), *[f"--dim={flag}" for flag in flags])
+    result = profile(save(small_models.decoder()), *[f"--dim={flag}" for flag in flags])
     chosen = shapes(result)
     assert chosen["input_ids"] == chosen["position_ids"] == [1, fresh]
     assert chosen["attention_mask"] == [1, past + fresh]
@@ -84,12 +84,14 @@ def test_a_cache_is_consistent(flags, fresh, past, save):
 
 @pytest.mark.parametrize("mask_axis", ["past + 1", "seq", None])
 def test_the_mask_covers_the_cache_however_it_is_named(mask_axis, save):
-    result = profile(save(models.decoder(mask_axis=mask_axis)), "--dim", "seq=4", "--dim", "past=6")
+    result = profile(
+        save(small_models.decoder(mask_axis=mask_axis)), "--dim", "seq=4", "--dim", "past=6"
+    )
     assert shapes(result)["attention_mask"] == [1, 10]
 
 
 def test_a_short_position_table_bounds_the_context(save):
-    assert shapes(profile(save(models.decoder(context=40))))["attention_mask"] == [1, 40]
+    assert shapes(profile(save(small_models.decoder(context=40))))["attention_mask"] == [1, 40]
 
 
 def test_weights_fix_the_sizes_of_an_audio_front_end(save):
@@ -199,7 +201,7 @@ def test_strings(count_true, tmp_path):
 
 def test_generated_inputs_fit_the_real_ones(save, tmp_path):
     np.savez(tmp_path / "i.npz", input_ids=np.ones((2, 7), "i8"))
-    chosen = shapes(profile(save(models.decoder()), "--inputs", tmp_path / "i.npz"))
+    chosen = shapes(profile(save(small_models.decoder()), "--inputs", tmp_path / "i.npz"))
     assert chosen["attention_mask"] == [2, 7] and chosen["past_key_values.0.key"] == [2, 2, 0, 16]
 
 

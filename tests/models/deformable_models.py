@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto as T
 from onnx import helper
 
-import models
+from models.builder import Graph
 
 
 @dataclass
@@ -64,7 +64,7 @@ MISSES = {
 }
 
 
-class Export(models.Graph):
+class Export(Graph):
     def __init__(self, spec):
         super().__init__()
         self.spec, self.kind = spec, helper.np_dtype_to_tensor_dtype(np.dtype(spec.dtype))

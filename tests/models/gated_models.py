@@ -4,7 +4,7 @@ import numpy as np
 from onnx import helper
 from scipy.special import erf, expit
 
-import models
+from models.builder import Graph
 
 SCALE, CUBIC, END = np.sqrt(2 / np.pi), 0.044715, np.iinfo(np.int64).max
 
@@ -18,7 +18,7 @@ ANSWERS = {
 }
 
 
-class Speller(models.Graph):
+class Speller(Graph):
     """Picks among the equal ways to write each step."""
 
     def __init__(self, seed, opset, dtype=np.float32):

@@ -8,7 +8,7 @@ import onnxruntime as ort
 from onnx import TensorProto as T
 from onnx import helper
 
-from models import Graph
+from models.builder import Graph
 
 VOCABULARY, WIDTH, HEADS, SIZE = 256, 64, 4, 16
 

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto as T
 
-from models import Graph, loop
+from models.builder import Graph, loop
 
 IMAGE, PADS = [1, 64, 28, 28], [1, 1, 1, 1]
 

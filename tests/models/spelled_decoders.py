@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import TensorProto as T
 
-from models import Graph
+from models.builder import Graph
 
 VOCABULARY, WIDTH, END = 128, 32, 2**63 - 1
 LOWEST = np.finfo(np.float32).min

@@ -10,8 +10,8 @@ import onnxruntime as ort
 import pytest
 from onnx import helper
 
-import models
 from harness import BUILD, PINNED, ROOT, data, fails
+from models.builder import Graph
 from models.gated_models import ANSWERS
 from rewriting import OPS_LIBRARY, assert_close
 
@@ -41,7 +41,7 @@ def session(model, threads=1):
 
 def one_node(op, dtype=np.float32, shapes=None, **attributes):
     """It has no body, so only the kernel can run it."""
-    g, kind = models.Graph(), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    g, kind = Graph(), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     names = next(names for layout, names in LAYOUTS.items() if op.startswith(layout))
     inputs = [g.input(name, shapes and shapes[i], kind) for i, name in enumerate(names)]
     return g.model((g.op(op, *inputs, domain="ai.ortscope", **attributes), kind))
@@ -162,7 +162,7 @@ def test_an_unknown_instruction_set(monkeypatch):
 
 @pytest.mark.parametrize("release", ["1.17.3", "1.24.3", PINNED])
 def test_other_releases_run_the_kernel_on_their_threads(release, save):
-    g = models.Graph()
+    g = Graph()
     up, gate = g.op("Split", g.input("x", [300, 666]), outputs=2, axis=-1)
     stock = g.model(g.op("Mul", g.op("Mul", gate, g.op("Sigmoid", gate)), up, out="y"))
     ours = one_node("SecondHalfGatedSilu", shapes=[[300, 666]])

@@ -12,28 +12,17 @@ from markdown_it import MarkdownIt
 
 import traces
 from harness import BINARY, environment, fails, report, run
-
-NASTY = [
-    "=1+1",
-    "a|b",
-    "<img src=x>",
-    "\x1b[31mred",
-    "[x](y)",
-    "*a*_b_`c`",
-    'q"uo,te',
-    "a\nb",
-    "\u202eevil",
-]
+from traces import AWKWARD_NAMES
 
 
 @pytest.fixture
 def nasty(tmp_path):
-    events = [traces.node(name, "Add", 100 * i, 90 - i) for i, name in enumerate(NASTY)]
+    events = [traces.node(name, "Add", 100 * i, 90 - i) for i, name in enumerate(AWKWARD_NAMES)]
     return traces.write(tmp_path / "t.json", [*events, traces.model_run(0, 1000)])
 
 
 def test_json_keeps_every_name(nasty):
-    assert [row["name"] for row in report(nasty, "--top", 1)["nodes"]] == NASTY
+    assert [row["name"] for row in report(nasty, "--top", 1)["nodes"]] == AWKWARD_NAMES
 
 
 def test_text_cannot_steer_a_terminal(nasty):
@@ -47,8 +36,8 @@ def test_csv_holds_no_formula(nasty):
         csv.DictReader(io.StringIO(run("report", nasty, "--by", "node", "--format", "csv").out))
     )
     names = [row["name"] for row in rows]
-    assert names[0] == "'=1+1" and names[6:8] == NASTY[6:8]
-    assert [float(row["self_us"]) for row in rows] == [90 - i for i in range(len(NASTY))]
+    assert names[0] == "'=1+1" and names[6:8] == AWKWARD_NAMES[6:8]
+    assert [float(row["self_us"]) for row in rows] == [90 - i for i in range(len(AWKWARD_NAMES))]
 
 
 def test_markdown_renders_names_as_text(nasty):
@@ -57,7 +46,7 @@ def test_markdown_renders_names_as_text(nasty):
     cells = [b for a, b in zip(tokens, tokens[1:], strict=False) if a.type == "td_open"]
     assert {child.type for cell in cells for child in cell.children} == {"text"}
     assert {"".join(c.content for c in cell.children) for cell in cells} >= set(
-        NASTY[:3] + NASTY[4:7]
+        AWKWARD_NAMES[:3] + AWKWARD_NAMES[4:7]
     )
 
 

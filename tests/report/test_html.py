@@ -4,13 +4,11 @@ import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
-from test_formats import NASTY
 
-import models
 import traces
 from harness import PINNED, report, run
-from models import language_models, slow_models
-from traces import event, model_run, node
+from models import language_models, slow_models, small_models
+from traces import AWKWARD_NAMES, event, model_run, node
 
 CHROMIUM = shutil.which("chromium")
 QUICK = ["--ort", PINNED, "--threads", 1, "--runs", 6]
@@ -52,7 +50,7 @@ def column(page, table, index=1):
 
 
 def test_a_profile_by_keyboard(show, save):
-    page = show("profile", save(models.mlp(rows=64, width=256)), *QUICK)
+    page = show("profile", save(small_models.mlp(rows=64, width=256)), *QUICK)
     charts = ["Time by module", "Each run", "A typical run", "Roofline"]
     assert page.sections == ["Findings", "Summary", *charts, "Tables", "Details"]
 
@@ -76,7 +74,7 @@ def test_a_profile_by_keyboard(show, save):
 
 
 def test_narrow_and_dark(show, save):
-    page = show("profile", save(models.mlp()), *QUICK)
+    page = show("profile", save(small_models.mlp()), *QUICK)
     background = "getComputedStyle(document.body).backgroundColor"
     light = page.evaluate(background)
     page.emulate_media(color_scheme="dark")
@@ -102,7 +100,7 @@ def test_a_finding_leads_to_its_nodes(show, save, tmp_path):
 
 def test_names_stay_text(show, tmp_path):
     names = [
-        *NASTY,
+        *AWKWARD_NAMES,
         "</script><script>alert(1)</script>",
         "<!--<script>",
         "</noscript><b>",
@@ -112,7 +110,12 @@ def test_names_stay_text(show, tmp_path):
     events += [event("Kernel", names[-4], 5, 50, tid=-1), model_run(0, 2000)]
     page = show("report", traces.write(tmp_path / "<img src=x>.json", events))
     assert page.locator("img, b").count() == 0 and page.locator("script").count() == 2
-    assert set(column(page, "ops")) >= {*NASTY[:3], *names[-4:], "\\x1b[31mred", "\\u202eevil"}
+    assert set(column(page, "ops")) >= {
+        *AWKWARD_NAMES[:3],
+        *names[-4:],
+        "\\x1b[31mred",
+        "\\u202eevil",
+    }
     assert {"Host", "Device"} <= set(page.locator("#a-typical-run text").all_text_contents())
     assert page.title().startswith("<img src=x>.json")
 

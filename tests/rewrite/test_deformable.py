@@ -8,8 +8,8 @@ import onnxruntime as ort
 import pytest
 from onnx import helper
 
-import models
 from harness import PINNED
+from models.builder import Graph
 from models.deformable_models import MISSES, Spec, attention
 from rewriting import OPS_LIBRARY, assert_close, ops, optimize, outputs
 
@@ -94,7 +94,7 @@ def test_random_graphs_and_near_misses(seed, miss, save):
 
 
 def run_operator(feeds, count=None, threads=1):
-    g = models.Graph()
+    g = Graph()
     for name, array in feeds.items():
         g.input(name, None, helper.np_dtype_to_tensor_dtype(array.dtype))
     y = g.op(f"DeformableAttention{count or len(feeds['levels'])}", *feeds, domain="ai.ortscope")

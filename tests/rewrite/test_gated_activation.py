@@ -8,8 +8,8 @@ import onnxruntime as ort
 import pytest
 from onnx import TensorProto as T
 
-import models
 from harness import PINNED, by, profile
+from models.builder import Graph
 from models.gated_models import ANSWERS, END, Speller
 from rewriting import OPS_LIBRARY, assert_close, ops, optimize, outputs
 
@@ -112,7 +112,7 @@ def test_the_nodes_after_it_still_fuse(save):
 
 def captured(g, value):
     def branch(prefix):
-        b = models.Graph(f"{prefix}{len(g.nodes)}")
+        b = Graph(f"{prefix}{len(g.nodes)}")
         return b.graph(b.op("Neg", value))
 
     return g.op("If", "flag", then_branch=branch("a"), else_branch=branch("b"))

@@ -13,9 +13,9 @@ import pytest
 from onnx import TensorProto as T
 from onnx import helper
 
-import models
 from harness import BINARY, BUILD, PINNED, environment, fails, library, profile
-from models import Graph
+from models import small_models
+from models.builder import Graph
 
 
 def refuses(model, *flags, saying, ort=PINNED, **options):
@@ -29,7 +29,7 @@ def refuses(model, *flags, saying, ort=PINNED, **options):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"<!doctype html>", "HTML"),
         (b'[\n{"cat" : "Session"}]', "ortscope report"),
-        (models.mlp().SerializeToString()[:5000], "cut off"),
+        (small_models.mlp().SerializeToString()[:5000], "cut off"),
         (b"\x00\x01\x02 not a model", "not an ONNX model"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -66,7 +66,7 @@ def test_a_cycle(save):
 
 @pytest.fixture
 def external(save):
-    return save(models.mlp(), save_as_external_data=True, location="weights.bin")
+    return save(small_models.mlp(), save_as_external_data=True, location="weights.bin")
 
 
 def test_external_data(external):
@@ -119,7 +119,7 @@ def test_inputs_that_the_model_rejects(save, tmp_path):
     model = save(g.model(g.op("Reshape", g.input("x", ["n"]), g.ints([7, 11]), name="picky")))
     refuses(model, saying=["model.onnx", PINNED, "picky", "float32[128]", "--dim"])
     np.savez(tmp_path / "i.npz", input_ids=np.full((1, 3), 999))
-    refuses(save(models.decoder()), "--inputs", tmp_path / "i.npz", saying=["999"])
+    refuses(save(small_models.decoder()), "--inputs", tmp_path / "i.npz", saying=["999"])
 
 
 def test_a_sequence_input(save):
@@ -165,7 +165,7 @@ def test_an_interrupt_leaves_nothing(number, save, tmp_path):
     library(PINNED)
     scratch = tmp_path / "scratch"
     scratch.mkdir()
-    model = save(models.counting_loop(2**60))
+    model = save(small_models.counting_loop(2**60))
     command = [BINARY, "profile", model, "--ort", PINNED, "-o", scratch / "r.json"]
     with subprocess.Popen(command, env=environment(TMPDIR=scratch)) as process:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")

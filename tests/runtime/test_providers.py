@@ -3,8 +3,8 @@
 import onnxruntime_ep_webgpu
 import pytest
 
-import models
 from harness import BUILD, PINNED, SWIFTSHADER, by, data, fails, finding, library, profile
+from models import small_models
 
 needs_device = pytest.mark.skipif(not SWIFTSHADER, reason="Chromium's SwiftShader is not installed")
 
@@ -26,7 +26,7 @@ def test_webgpu_without_a_driver_is_an_error(mlp):
 @needs_device
 @pytest.mark.parametrize("release", ["1.24.3", PINNED])
 def test_webgpu(release, save):
-    result = profile(save(models.device_chain("Softmax")), "--ep", "webgpu", ort=release)
+    result = profile(save(small_models.device_chain("Softmax")), "--ep", "webgpu", ort=release)
     assert result["trace"]["providers"] == ["WebGpuExecutionProvider"]
     assert result["runtime"]["io_binding"] == "inputs"
     assert by(result["kernels"], "kernel")["Softmax"]["calls"] == result["trace"]["selected_runs"]
@@ -38,14 +38,14 @@ def test_webgpu(release, save):
 
 @needs_device
 def test_a_device_run_includes_the_devices_work(save):
-    result = profile(save(models.mlp(rows=128, width=256)), "--ep", "webgpu")
+    result = profile(save(small_models.mlp(rows=128, width=256)), "--ep", "webgpu")
     for row in result["runs"]:
         assert row["dur_us"] > 0.3 * result["trace"]["device_us"] / result["trace"]["selected_runs"]
 
 
 @needs_device
 def test_provider_options(save):
-    model = save(models.device_chain("Softmax"))
+    model = save(small_models.device_chain("Softmax"))
     result = profile(
         model, "--ep", "WebGpuExecutionProvider", "--ep-option", "forceCpuNodeNames=middle"
     )
@@ -54,7 +54,10 @@ def test_provider_options(save):
 
 @needs_device
 def test_a_plugin_provider(save):
-    model, plugin = save(models.device_chain("Softmax")), onnxruntime_ep_webgpu.get_library_path()
+    model, plugin = (
+        save(small_models.device_chain("Softmax")),
+        onnxruntime_ep_webgpu.get_library_path(),
+    )
     env = {"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": 1}
     result = profile(model, "--ep-library", plugin, ort="1.28.0", env=env)
     assert result["trace"]["providers"] == ["WebGpuExecutionProvider"]
@@ -80,6 +83,8 @@ def test_cuda_and_tensorrt_get_their_options(mlp, tmp_path):
 @needs_device
 @pytest.mark.parametrize("middle", ["Hardmax", "Softmax"])
 def test_a_live_fallback_is_named_with_its_reason(middle, save):
-    found = finding(profile(save(models.device_chain(middle)), "--ep", "webgpu"), "cpu-fallback")
+    found = finding(
+        profile(save(small_models.device_chain(middle)), "--ep", "webgpu"), "cpu-fallback"
+    )
     assert bool(found) == (middle == "Hardmax")
     assert not found or (found["ops"] == ["Hardmax"] and "no kernel" in found["message"])

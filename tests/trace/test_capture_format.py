@@ -5,23 +5,11 @@ import json
 import numpy as np
 import pytest
 
-import models
 import traces
+from captures import capture, part
 from harness import by, fails, finding, report, run
-from traces import mark, model_run, node
-
-
-def part(label, starts, dur, threads=1, **facts):
-    pool = {"main_thread": {"core": 0}, "sub_threads": {i: {"core": i} for i in range(1, threads)}}
-    args = {"node_index": "0", "thread_scheduling_stats": pool if threads > 1 else ""}
-    events = [mark("process_name", name=label, **facts)]
-    for ts in starts:
-        events += [node("n", "Gemm", ts + 1, dur - 2, **args), model_run(ts, dur)]
-    return events
-
-
-def capture(tmp_path, *parts):
-    return traces.write(tmp_path / "c.json", sum(parts, [mark("capture", version=1)]))
+from models import small_models
+from traces import mark, model_run
 
 
 def test_labels_keep_equal_nodes_apart_and_join_their_parts(tmp_path):
@@ -55,7 +43,7 @@ def test_a_warm_part_in_orts_own_layout_counts_every_run(tmp_path):
         for _ in range(5):
             session.run(None, {"x": np.ones((2, session.get_inputs()[0].shape[1]), "f")})
 
-    plain = traces.python_trace(models.mlp(), tmp_path / "t.json", drive)
+    plain = traces.python_trace(small_models.mlp(), tmp_path / "t.json", drive)
     marks = [
         mark("capture", version=1),
         mark("a later mark", nested={"name": [1]}),

@@ -14,11 +14,10 @@ import tarfile
 import duckdb
 import jsonschema
 import pytest
-from test_formats import NASTY
 
 import traces
 from harness import BINARY, ROOT, by, data, fails, report, run
-from traces import event, model_run, node
+from traces import AWKWARD_NAMES, event, model_run, node
 
 TRACE_PROCESSOR = shutil.which("trace_processor_shell") or shutil.which("trace_processor")
 
@@ -162,11 +161,17 @@ def test_the_query_of_the_docs(nested_trace, tmp_path, monkeypatch):
 
 
 def test_names_stay_text(tmp_path):
-    events = [node(name, "Add", 100 * i, 90) for i, name in enumerate(NASTY)]
+    events = [node(name, "Add", 100 * i, 90) for i, name in enumerate(AWKWARD_NAMES)]
     path = traces.write(tmp_path / "t.json", [*events, model_run(0, 1000)])
-    assert [json.loads(line)["name"] for line in exported(path, "jsonl").splitlines()][1:] == NASTY
+    assert [json.loads(line)["name"] for line in exported(path, "jsonl").splitlines()][
+        1:
+    ] == AWKWARD_NAMES
     names = [row["name"] for row in csv.DictReader(io.StringIO(exported(path, "csv")))]
-    assert names[1] == "'=1+1" and len(names) == len(NASTY) + 1 and "\x1b" not in "".join(names)
+    assert (
+        names[1] == "'=1+1"
+        and len(names) == len(AWKWARD_NAMES) + 1
+        and "\x1b" not in "".join(names)
+    )
 
 
 def test_warm_up_is_left_out_aloud_and_failures_are_clean(nested_trace, tmp_path):

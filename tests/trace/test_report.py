@@ -9,16 +9,17 @@ import onnxruntime as ort
 import pytest
 from scipy import stats
 
-import models
 import traces
 from harness import RELEASES, by, fails, profile, report, run
+from models import small_models
+from models.builder import Graph
 from traces import event, model_run, node
 
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_control_flow_is_counted_once(release, save, tmp_path):
     path = tmp_path / "trace.json"
-    profile(save(models.nested()), "--save-trace", path, ort=release)
+    profile(save(small_models.nested()), "--save-trace", path, ort=release)
     events = traces.load(path)
     result = report(path, "--select", "all")
     traces.assert_matches(result, events)
@@ -71,7 +72,7 @@ def test_concurrent_runs_keep_their_own_nodes(tmp_path):
             for thread in threads:
                 getattr(thread, action)()
 
-    path = traces.python_trace(models.mlp(width=256), tmp_path / "t.json", drive)
+    path = traces.python_trace(small_models.mlp(width=256), tmp_path / "t.json", drive)
     result = report(path, "--select", "all")
     traces.assert_matches(result, traces.load(path))
     assert [r["nodes"] for r in result["runs"]] == [6] * 15
@@ -83,7 +84,7 @@ def test_parallel_mode_puts_nodes_on_other_threads(tmp_path):
             session.run(None, {"x": np.ones((8, 64), "f")})
 
     mode = ort.ExecutionMode.ORT_PARALLEL
-    path = traces.python_trace(models.mlp(), tmp_path / "t.json", drive, execution_mode=mode)
+    path = traces.python_trace(small_models.mlp(), tmp_path / "t.json", drive, execution_mode=mode)
     assert [r["nodes"] for r in report(path)["runs"]] == [6, 6, 6]
 
 
@@ -153,7 +154,7 @@ def test_one_cold_run_is_kept_and_called_cold(tmp_path):
 
 
 def test_a_trace_with_no_run(tmp_path):
-    result = report(traces.python_trace(models.mlp(), tmp_path / "t.json", lambda _: None))
+    result = report(traces.python_trace(small_models.mlp(), tmp_path / "t.json", lambda _: None))
     assert result["trace"]["runs"] == 0 and result["latency"]["median_us"] is None
     assert result["ops"] == result["nodes"] == result["kernels"] == []
 
@@ -163,7 +164,7 @@ def test_prefill_and_decode_are_kept_apart(tmp_path):
         for _ in range(3):
             traces.generate(session, prompt=40, steps=10)
 
-    path = traces.python_trace(models.decoder(), tmp_path / "t.json", drive)
+    path = traces.python_trace(small_models.decoder(), tmp_path / "t.json", drive)
     result = report(path, "--select", "all")
     phases = by(result["phases"], "phase")
     assert {name: p["runs"] for name, p in phases.items()} == {"prefill": 3, "decode": 30}
@@ -180,7 +181,7 @@ def test_different_batch_sizes_are_different_phases(tmp_path):
         for rows in [1, 64] * 4:
             session.run(None, {"x": np.ones((rows, 64), "f")})
 
-    phases = report(traces.python_trace(models.mlp(), tmp_path / "t.json", drive))["phases"]
+    phases = report(traces.python_trace(small_models.mlp(), tmp_path / "t.json", drive))["phases"]
     assert [(p["shapes"], p["runs"]) for p in phases] == [
         ("float32[1,64]", 4),
         ("float32[64,64]", 4),
@@ -254,7 +255,7 @@ def test_failed_runs_do_not_count(tmp_path):
             with contextlib.suppress(Exception):
                 session.run(None, {"x": np.ones(size, "f")})
 
-    g = models.Graph()
+    g = Graph()
     model = g.model(g.op("Neg", g.op("Reshape", g.op("Sin", g.input("x", ["n"])), g.ints([2, 4]))))
     result = report(traces.python_trace(model, tmp_path / "t.json", drive, log_severity_level=4))
     assert not any(row["selected"] for row in result["runs"][3:]) and result["runs"][2]["selected"]

@@ -7,9 +7,9 @@ import random
 import pytest
 import zstandard
 
-import models
 import traces
 from harness import RELEASES, fails, profile, report
+from models import small_models
 
 NAMES = ['quo"te', "back\\slash", "tab\there", "new\nline", "größe_名前_🙂", "x_kernel_time",
          'a","args" : {},"z":"b', "trailing\\", '"}}', "C:\\temp"]  # fmt: skip
@@ -61,7 +61,7 @@ def test_fractions_of_a_microsecond_are_kept(tmp_path):
 @pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("names", [NAMES, ["C:\\temp\\new"]], ids=["broken", "ambiguous"])
 def test_names_come_back_as_written(release, names, save):
-    result = profile(save(models.chain(names)), ort=release)
+    result = profile(save(small_models.chain(names)), ort=release)
     assert sorted(row["name"] for row in result["nodes"]) == sorted(names)
     assert result["trace"]["complete"]
 
@@ -96,7 +96,7 @@ def test_a_damaged_record_is_left_out_and_said(nested_trace):
         (b'{"model_type": "bert"}', "no ONNX Runtime events"),
         (b"[1, 2, 3]", "no ONNX Runtime events"),
         (b"just words", "no ONNX Runtime events"),
-        (models.mlp().SerializeToString(), "ortscope profile"),
+        (small_models.mlp().SerializeToString(), "ortscope profile"),
         (b"\x1f\x8b\x08\x00" + b"\xff" * 40, "gzip"),
         (b"[" * 300, "256"),
         (b'[{"args":' + b"[" * 300, "256"),

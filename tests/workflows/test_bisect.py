@@ -11,7 +11,7 @@ from onnx import TensorProto as T
 from onnx import numpy_helper
 
 from harness import BUILD, PINNED, by, data, fails, library, run
-from models import Graph
+from models.builder import Graph
 
 # Every slowdown here is manyfold, so a wide margin keeps noise from being one.
 QUICK = ["--time", 0.1, "--warmup", 1, "--threads", 1, "--margin", "50%"]

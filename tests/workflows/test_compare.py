@@ -7,9 +7,9 @@ import onnxruntime as ort
 import pytest
 from onnx import TensorProto as T
 
-import models
 from harness import BUILD, PINNED, SWIFTSHADER, by, data, fails, library, profile, run
 from models import language_models, slow_models
+from models.builder import Graph
 
 QUICK = ["--ort", PINNED, "--threads", 1, "--runs", 30, "--warmup", 2]
 
@@ -20,7 +20,7 @@ def compare(*args, **options):
 
 def chain(repeats=0, scale=1.0, name="x"):
     """Erfs that are computed and then multiplied by zero, so that they change no output."""
-    g = models.Graph()
+    g = Graph()
     y = x = g.op("MatMul", g.input(name, ["rows", 256]), g.weight(256, 256), name="first")
     for _ in range(repeats):
         y = g.op("Erf", y)
@@ -72,7 +72,7 @@ def test_other_outputs_leave_the_verdict_alone(save):
 
 
 def test_random_outputs_are_not_compared_and_strings_are(save):
-    g = models.Graph()
+    g = Graph()
     noisy = save(g.model(g.op("RandomUniformLike", g.input("x", [64]))), "noisy.onnx")
     result = compare(noisy, noisy, "--runs", 3)
     assert [(v["label"], v["outputs_match"]) for v in result["variants"]] == [
@@ -81,7 +81,7 @@ def test_random_outputs_are_not_compared_and_strings_are(save):
     ]
 
     def words(kind):
-        g = models.Graph()
+        g = Graph()
         text = g.op("Cast", g.op(kind, g.input("x", [8])), to=T.STRING, out="y")
         return save(g.model((text, T.STRING)), f"{kind}.onnx")
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-import models
 import traces
 from harness import by, data, fails, profile, report, run
+from models.builder import Graph
 from traces import event, model_run, node
 
 
@@ -104,7 +104,7 @@ def test_nor_is_noise_in_a_trace_that_is_nearly_all_profiler(tmp_path):
 
 
 def test_nor_is_that_of_a_real_release(save, tmp_path):
-    g = models.Graph()
+    g = Graph()
     x = g.input("x", [1])
     for _ in range(1000):
         x = g.op("Neg", x)

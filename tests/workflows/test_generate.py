@@ -8,9 +8,9 @@ import onnxruntime as ort
 import onnxruntime_genai as og
 import pytest
 
-import models
 from harness import BUILD, PINNED, SWIFTSHADER, by, data, fails, finding, report, run
 from models import language_models as lm
+from models import small_models
 
 PROMPT = [5, 17, 3, 42, 9]
 IDS = ["--prompt-ids", ",".join(map(str, PROMPT))]
@@ -33,8 +33,8 @@ def folder(tmp_path):
 @pytest.mark.parametrize(
     ("make", "release"),
     [
-        (lambda: models.decoder(layers=1), "1.13.1"),
-        (lambda: models.decoder(layers=1), PINNED),
+        (lambda: small_models.decoder(layers=1), "1.13.1"),
+        (lambda: small_models.decoder(layers=1), PINNED),
         (lm.gpt2, "1.17.3"),
         (lm.gpt2, PINNED),
         (lm.grouped, "1.24.3"),
@@ -52,7 +52,7 @@ def test_tokens_equal_an_independent_loop(make, release, save):
 
 
 def test_the_table_and_its_metrics(save):
-    model = save(models.decoder())
+    model = save(small_models.decoder())
     result = generate(model, "--prompt-tokens", "4,16", "--batch", "1,2", "--runs", 3, new="1,40")
     rows = result["generation"]
     assert [(r["batch"], r["prompt_tokens"], r["new_tokens"]) for r in rows] == [
@@ -82,7 +82,7 @@ def test_the_table_and_its_metrics(save):
 
 def test_each_phase_has_its_findings_and_growth_is_shown(save):
     result = generate(
-        save(models.decoder(vocabulary=4000, width=128)), "--prompt-tokens", 64, new=900
+        save(small_models.decoder(vocabulary=4000, width=128)), "--prompt-tokens", 64, new=900
     )
     assert finding(result, "unused-logits")["phase"] == "prefill"
     copies = finding(result, "kv-cache-copies")
@@ -97,7 +97,7 @@ def test_each_phase_has_its_findings_and_growth_is_shown(save):
 @pytest.mark.parametrize(("first", "last"), [(1000, 1016), (1, 4), (2, 2)])
 def test_a_window_holds_exactly_its_steps(first, last, release, save, tmp_path):
     flags = ["--window", f"{first}-{last}", "--save-trace", tmp_path / "t.json"]
-    result = generate(save(models.decoder()), *IDS, *flags, ort=release, new=last)
+    result = generate(save(small_models.decoder()), *IDS, *flags, ort=release, new=last)
     assert result["trace"]["runs"] == result["trace"]["selected_runs"] == last - first + 1
     blocks = [block for block in result["attention"] if block["phase"] == "decode"]
     assert len(PROMPT) + first - 1 <= blocks[0]["keys"] <= len(PROMPT) + last - 1
@@ -204,7 +204,7 @@ def test_a_search_node(refeeds, save):
 
 @pytest.mark.skipif(not SWIFTSHADER, reason="Chromium's SwiftShader is not installed")
 @pytest.mark.parametrize(
-    "make", [lambda: models.decoder(layers=1), lm.grouped], ids=["concat", "grouped"]
+    "make", [lambda: small_models.decoder(layers=1), lm.grouped], ids=["concat", "grouped"]
 )
 def test_webgpu(make, save):
     result = generate(save(make()), *IDS, "--ep", "webgpu", new=26)
@@ -214,5 +214,5 @@ def test_webgpu(make, save):
 
 
 def test_device_memory_where_the_driver_tells(save):
-    model, driver = save(models.decoder()), {"LD_LIBRARY_PATH": BUILD / "tests/nvml"}
+    model, driver = save(small_models.decoder()), {"LD_LIBRARY_PATH": BUILD / "tests/nvml"}
     assert generate(model, env=driver)["generation"][0]["device_memory_bytes"] == 3_000_000

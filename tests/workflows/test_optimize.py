@@ -12,10 +12,10 @@ import pytest
 from onnx import TensorProto as T
 from onnx import helper
 
-import models
 from harness import BINARY, PINNED, environment, fails, run
 from models import language_models
 from models import slow_models as slow
+from models.builder import Graph
 from rewriting import assert_close, ops, optimize, outputs
 
 RNG = np.random.default_rng(0)
@@ -65,7 +65,7 @@ def test_each_cure(make, name, lossy, tolerance, save):
 @pytest.mark.parametrize("axis", [0, 1, -1])
 @pytest.mark.parametrize("kind", [np.int8, np.uint8])
 def test_weights_dequantized_by_channel(axis, kind, save):
-    g = models.Graph()
+    g = Graph()
     count = (6, 5)[axis]
     grid = g.floats(RNG.uniform(0.1, 1, count)), g.const(RNG.integers(0, 9, count), kind)
     weight = g.op("DequantizeLinear", g.const(RNG.integers(0, 127, (6, 5)), kind), *grid, axis=axis)
@@ -92,7 +92,7 @@ def test_only_what_helps_is_kept(save):
 
 
 def with_prelu(rows="rows"):
-    g = models.Graph()
+    g = Graph()
     x = g.op(
         "MatMul", g.input("x", [rows, "width"]), g.op("Transpose", g.input("z", [64, "width"]))
     )
@@ -125,11 +125,11 @@ def test_all_else_survives_byte_for_byte(tmp_path):
 
 
 def test_a_value_that_a_subgraph_reads_is_kept(save):
-    g, branches = models.Graph(), {}
+    g, branches = Graph(), {}
     slope = g.weight(4)
     x = g.op("PRelu", g.input("x", [4]), slope)
     for name in ("then_branch", "else_branch"):
-        branch = models.Graph(name)
+        branch = Graph(name)
         branches[name] = branch.graph(branch.op("Mul", x, g.weight(4)))
     model = g.model(g.op("If", g.op("Greater", g.op("ReduceSum", "x"), g.floats(0)), **branches))
     path, feeds = save(model), feeds_of(model)
@@ -187,7 +187,7 @@ def test_no_output_lands_on_another_file(save, tmp_path):
 
 
 def test_a_size_that_was_the_same_in_every_sample_is_not_declared(save):
-    g = models.Graph()
+    g = Graph()
     x = g.op("Slice", g.input("x", [2, "n"]), g.ints([0]), g.ints([3]), g.ints([1]))
     y = g.op("Mul", g.op("Sigmoid", x), g.op("Neg", x))
     width = g.op("Cast", g.op("Gather", g.op("Shape", y), g.ints(1)), to=T.FLOAT)
@@ -208,7 +208,7 @@ def test_outputs_that_are_not_checked_are_named(save):
 
 @pytest.mark.parametrize(("opset", "kept"), [(7, 0), (9, 1), (11, 2)])
 def test_an_old_model_with_unnamed_nodes(opset, kept, save):
-    g = models.Graph()
+    g = Graph()
     x = g.op("PRelu", g.input("x", ["n", 8]), g.weight(8), name="")
     model = g.model(
         g.op("Mul", g.op("Sigmoid", x, name=""), g.op("Neg", x, name=""), name="", out="y"),
@@ -247,7 +247,7 @@ def test_last_token_logits(save):
 
 
 def test_a_failed_check_keeps_the_model_as_it_was(save):
-    g = models.Graph()
+    g = Graph()
     path = save(g.model(g.op("RandomNormalLike", g.op("PRelu", g.input("x", [64]), g.weight(64)))))
     result = optimize(path)
     assert "differ" in result["rewrites"]["prelu"]["reason"]

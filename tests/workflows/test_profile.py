@@ -8,9 +8,10 @@ import sys
 import onnxruntime as ort
 import pytest
 
-import models
 import traces
 from harness import PINNED, RELEASES, ROOT, by, data, profile, report, run
+from models import small_models
+from models.builder import Graph, loop
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -43,7 +44,7 @@ def test_one_binary_drives_every_release(release, mlp, tmp_path):
 
 
 def test_estimates_add_up_to_the_unprofiled_run(save):
-    result = profile(save(models.mlp(width=16, depth=100)), runs=50)
+    result = profile(save(small_models.mlp(width=16, depth=100)), runs=50)
     median = result["latency"]["median_us"]
     assert sum(r["estimated_run_us"] for r in result["ops"]) == pytest.approx(median, rel=1e-3)
     assert result["profiler"]["overhead_us"] == pytest.approx(
@@ -71,7 +72,7 @@ def test_no_warm_up_counts_the_first_run(mlp):
 
 def test_concurrency_uses_several_callers(save, tmp_path):
     path = tmp_path / "t.json"
-    model = save(models.mlp(rows=256, width=256))
+    model = save(small_models.mlp(rows=256, width=256))
     latency = profile(model, "--concurrency", 3, "--save-trace", path, runs=60)["latency"]
     assert (latency["concurrency"], latency["samples"]) == (3, 60)
     assert len({e["tid"] for e in traces.load(path) if e["name"] == "model_run"}) > 1
@@ -84,7 +85,7 @@ def test_the_trace_is_compressed_if_its_name_says_so(mlp, tmp_path):
 
 
 def test_session_options_reach_the_runtime(save):
-    g = models.Graph()
+    g = Graph()
     model = save(
         g.model(g.op("Add", g.op("MatMul", g.input("x", [4, 8]), g.weight(8, 8)), g.weight(8)))
     )
@@ -103,14 +104,14 @@ def test_session_options_reach_the_runtime(save):
 
 @pytest.mark.unsanitized
 def test_a_long_loop_stays_under_the_event_cap(save):
-    result = profile(save(models.counting_loop(100_000)), runs=10, ort="1.24.3")
+    result = profile(save(small_models.counting_loop(100_000)), runs=10, ort="1.24.3")
     assert result["trace"]["complete"] and result["trace"]["selected_runs"] >= 1
     assert by(result["ops"], "op")["Neg"]["calls"] == 100_000 * result["trace"]["selected_runs"]
 
 
 @pytest.mark.unsanitized
 def test_one_run_past_the_cap_is_said(save):
-    result = profile(save(models.counting_loop(160_000)), runs=1, ort="1.17.3")
+    result = profile(save(small_models.counting_loop(160_000)), runs=1, ort="1.17.3")
     assert not result["trace"]["complete"] and result["latency"]["samples"] == 1
     assert any("cap" in note for note in result["notes"])
 
@@ -136,7 +137,7 @@ def test_the_profilers_gaps_are_not_charged_to_a_loop(save):
             state = body.op(["Sin", "Cos"][i % 2], state)
         return state
 
-    g = models.Graph()
-    result = profile(save(g.model(models.loop(g, 2, g.input("x", [64]), step))), runs=30)
+    g = Graph()
+    result = profile(save(g.model(loop(g, 2, g.input("x", [64]), step))), runs=30)
     row = by(result["ops"], "op")["Loop"]
     assert row["estimated_share"] < 0.2 < row["share"]
