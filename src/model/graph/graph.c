@@ -5,13 +5,20 @@
 
 static bool link_consumers(osc_model *model)
 {
-    for (size_t n = 0; n < model->nodes.len; n++)
+    for (size_t v = 0; v < model->values.len; v++)
+        model->values.at[v].consumer_count = 0;
+    size_t uses = 0;
+    for (size_t n = 0; n < model->nodes.len; n++) {
+        uses += model->nodes.at[n].input_count;
         for (uint32_t i = 0; i < model->nodes.at[n].input_count; i++)
             if (model->nodes.at[n].inputs[i] != OSC_NONE)
                 model->values.at[model->nodes.at[n].inputs[i]].consumer_count++;
-    for (size_t v = 0; v < model->values.len; v++) {
+    }
+    bool has_room = OSC_RESERVE(&model->arena, model->uses, uses + 1);
+    for (size_t v = 0, used = 0; v < model->values.len; v++) {
         osc_value *value = &model->values.at[v];
-        value->consumers = OSC_NEW(&model->arena, uint32_t, value->consumer_count);
+        value->consumers = has_room ? model->uses.at + used : NULL;
+        used += value->consumer_count;
         value->consumer_count = 0;
     }
     for (uint32_t n = 0; n < model->nodes.len && !model->arena.failed; n++) {
@@ -44,6 +51,7 @@ static uint32_t find_cycle(const osc_model *model, const uint32_t *waiting, uint
 uint32_t osc_model_link(osc_model *model)
 {
     uint32_t *waiting = OSC_NEW(&model->arena, uint32_t, model->nodes.len);
+    model->order.len = 0;
     if (!waiting || !link_consumers(model))
         return OSC_NONE;
     for (uint32_t n = 0; n < model->nodes.len; n++) {
@@ -80,6 +88,31 @@ uint32_t osc_model_port(const osc_model *model, const char *name)
     return OSC_NONE;
 }
 
+int64_t osc_model_opset(const osc_model *model, const char *domain)
+{
+    if (osc_is_onnx_domain(domain))
+        return model->opset;
+    for (size_t i = 0; i < model->opsets.len; i++)
+        if (osc_same(model->opsets.at[i].domain, domain))
+            return model->opsets.at[i].version;
+    return 0;
+}
+
+bool osc_node_is(const osc_node *node, const char *ops)
+{
+    if (!node)
+        return false;
+    if (osc_is_onnx_domain(node->domain))
+        return osc_among(node->op, ops);
+    size_t len = strlen(node->domain);
+    for (const char *at = ops; *at; at += strcspn(at, " "), at += *at == ' ')
+        if (osc_starts(at, node->domain) && at[len] == ':' &&
+            osc_str_equal((osc_str){at + len + 1, strcspn(at + len + 1, " ")},
+                          osc_str_of(node->op)))
+            return true;
+    return false;
+}
+
 const osc_node *osc_value_producer(const osc_model *model, uint32_t value)
 {
     uint32_t node = value == OSC_NONE ? OSC_NONE : model->values.at[value].producer;
@@ -90,6 +123,16 @@ const osc_weight *osc_value_weight(const osc_model *model, uint32_t value)
 {
     uint32_t weight = value == OSC_NONE ? OSC_NONE : model->values.at[value].weight;
     return weight == OSC_NONE ? NULL : &model->weights.at[weight];
+}
+
+const osc_weight *osc_value_constant(const osc_model *model, uint32_t value)
+{
+    const osc_weight *weight = osc_value_weight(model, value);
+    if (!weight || weight->is_sparse)
+        return NULL;
+    bool is_default =
+        model->values.at[value].is_input && model->ir_version >= OSC_FIRST_IR_WITH_OVERRIDES;
+    return is_default ? NULL : weight;
 }
 
 const osc_weight *osc_value_stored_weight(const osc_model *model, uint32_t value)

@@ -1,4 +1,5 @@
-/* An ONNX model as index-linked nodes and values. Weights stay in their files. */
+/* An ONNX model as index-linked nodes and values. Weights stay in their files.
+ * model/graph/edit.h changes one in memory. */
 #ifndef OSC_MODEL_GRAPH_GRAPH_H
 #define OSC_MODEL_GRAPH_GRAPH_H
 
@@ -7,13 +8,32 @@
 
 enum { OSC_MAIN_GRAPH = 0, OSC_MAX_GRAPH_DEPTH = 64, OSC_SMALL_WEIGHT = 16 };
 
+/* The domain of our own operators. Its version is a stored format: see docs/operators.md. */
+#define OSC_OPS_DOMAIN "ai.ortscope"
+enum { OSC_OPS_VERSION = 1 };
+
+/* From this IR version on, a weight need not be an input too, and one that is can be overridden. */
+enum { OSC_FIRST_IR_WITH_OVERRIDES = 4 };
+
+/* Puts `count` elements of a computed weight, from element `first` on, into `out`. */
+typedef void osc_weight_computer(const void *recipe, size_t first, size_t count, void *out);
+
+/* Its elements are in the model's file, in an external file, in memory, or computed on demand.
+ * `osc_weight_data` of model/onnx/weights.h reads any of them. */
 typedef struct {
     osc_shape shape;
-    osc_str raw;      /* its elements, if they lie side by side in the model's own file */
+    osc_str raw;      /* its elements, if they lie side by side in memory or in the model's file */
     const char *file; /* or the external file that holds them */
     int64_t file_offset, file_bytes;
-    double *small; /* its elements, if there are at most OSC_SMALL_WEIGHT */
+    osc_weight_computer *compute; /* or what computes them, from `recipe` */
+    const void *recipe;
+    double *small;   /* its elements, if there are at most OSC_SMALL_WEIGHT */
+    osc_str message; /* the TensorProto or SparseTensorProto that it was read from, if any */
+    bool is_sparse;  /* then all else describes only its values, and not the whole tensor */
 } osc_weight;
+
+/* The lists of a graph that can declare a value's type and shape. */
+typedef enum { OSC_AS_INPUT, OSC_AS_OUTPUT, OSC_AS_INNER, OSC_DECLARATIONS } osc_declaration;
 
 typedef struct {
     const char *name;
@@ -25,6 +45,12 @@ typedef struct {
     osc_shape shape;
     uint32_t *consumers; /* nodes, of subgraphs too; one entry for each use */
     uint32_t consumer_count;
+    osc_str declared[OSC_DECLARATIONS]; /* each a ValueInfoProto, or empty */
+
+    /* Editing never renumbers values. */
+    uint32_t replacement; /* the value that has taken its place, or OSC_NONE */
+    bool is_new;          /* it was added, and has not yet taken over another's name */
+    bool is_dead;         /* it is no longer part of the model */
 } osc_value;
 
 typedef struct {
@@ -32,7 +58,9 @@ typedef struct {
     double number; /* a float or an integer */
     osc_str text;
     osc_ints ints;
+    OSC_ARRAY(float) floats;
     uint32_t weight, graph; /* or OSC_NONE */
+    osc_str bytes;          /* its AttributeProto */
 } osc_attribute;
 
 typedef struct {
@@ -41,7 +69,7 @@ typedef struct {
     uint32_t input_count, output_count, attribute_count;
     uint32_t *inputs, *outputs; /* values; OSC_NONE where an optional one is left out */
     osc_attribute *attributes;
-    osc_str bytes; /* in the file */
+    osc_str bytes; /* the NodeProto that it was read or copied from, if any */
 } osc_node;
 
 /* The main graph, or the body of a control-flow node. Its own nodes are consecutive. */
@@ -49,19 +77,44 @@ typedef struct {
     uint32_t owner; /* that node, or OSC_NONE */
     uint32_t first_node, node_count;
     osc_ids inputs, outputs;
+    osc_str bytes;    /* the GraphProto that it was read from, if any */
+    bool is_fallback; /* a branch that a rewrite made to hold the original nodes */
 } osc_graph;
+
+typedef struct {
+    const char *domain;
+    int64_t version;
+} osc_opset;
+
+typedef struct {
+    const char *domain, *name, *overload;
+    osc_str bytes; /* its FunctionProto */
+} osc_function;
+
+typedef struct {
+    const char *name;
+    osc_str bytes;
+} osc_mapped_file;
 
 typedef struct {
     osc_arena arena;
     const char *path;
     osc_str file; /* mapped for as long as the model is open */
     int64_t ir_version, opset;
-    size_t function_count;
+    OSC_ARRAY(osc_opset) opsets; /* of every domain, and `opset` is that of ONNX's own */
+    OSC_ARRAY(osc_function) functions;
+    bool hides_graphs; /* an attribute holds a list of graphs, which we do not read */
     OSC_ARRAY(osc_graph) graphs;
     OSC_ARRAY(osc_node) nodes;
     OSC_ARRAY(osc_value) values;
-    OSC_ARRAY(osc_weight) weights;
-    osc_ids order; /* every node, each after those that make its inputs */
+    OSC_ARRAY(osc_weight) weights; /* with every external tensor, wherever the file names it */
+    osc_ids order;                 /* every node, each after those that make its inputs */
+    osc_ids uses;                  /* the consumers of all values */
+
+    OSC_ARRAY(osc_node *) added; /* nodes that join `nodes` when the model is next settled */
+    osc_intern names;            /* that are taken, once a new one has been asked for */
+    size_t names_made;
+    OSC_ARRAY(osc_mapped_file) data_files; /* the external files that have been read from */
 } osc_model;
 
 /* Fills the consumers and the order. Gives a node that lies on a cycle, or OSC_NONE. */
@@ -69,6 +122,19 @@ uint32_t osc_model_link(osc_model *model);
 
 /* The value that is this input or output of the main graph, or OSC_NONE. */
 uint32_t osc_model_port(const osc_model *model, const char *name);
+
+/* The version of an operator domain that the model imports, or 0. */
+int64_t osc_model_opset(const osc_model *model, const char *domain);
+
+/* `ops` is a list such as "Mul Div", of ONNX's own domain; others are as "com.microsoft:Gelu".
+ * Accepts NULL. */
+bool osc_node_is(const osc_node *node, const char *ops);
+
+/* Whether a domain is ONNX's own, which has two names. */
+static inline bool osc_is_onnx_domain(const char *domain)
+{
+    return !*domain || osc_same(domain, "ai.onnx");
+}
 
 /* The value at an input, or OSC_NONE. */
 static inline uint32_t osc_node_input(const osc_node *node, uint32_t position)
@@ -84,6 +150,10 @@ static inline uint32_t osc_node_output(const osc_node *node, uint32_t position)
 /* Each accepts OSC_NONE, and gives NULL if there is none. */
 const osc_node *osc_value_producer(const osc_model *model, uint32_t value);
 const osc_weight *osc_value_weight(const osc_model *model, uint32_t value);
+
+/* The weight that a value holds in every run: not a default that a caller may replace, and not a
+ * sparse tensor. */
+const osc_weight *osc_value_constant(const osc_model *model, uint32_t value);
 
 /* The weight that `value` is, or is a cast or dequantized copy of. */
 const osc_weight *osc_value_stored_weight(const osc_model *model, uint32_t value);

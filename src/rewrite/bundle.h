@@ -1,0 +1,64 @@
+/* Normalizes a model in memory, and applies a bundle of rewrites to it. Nothing is run. */
+#ifndef OSC_REWRITE_BUNDLE_H
+#define OSC_REWRITE_BUNDLE_H
+
+#include "base/task.h"
+#include "rewrite/match/rewrite.h"
+
+/* In the order in which they are applied. Each sees the model as those before it left it. */
+enum { OSC_REWRITE_COUNT = 10 };
+extern const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT];
+
+/* The index of the rewrite of this name, or OSC_NONE. */
+uint32_t osc_rewrite_find(osc_str name);
+
+typedef struct {
+    bool chosen[OSC_REWRITE_COUNT];
+    bool allowed[OSC_REWRITE_COUNT]; /* of those that change the results or the interface */
+    const char *version;             /* of ONNX Runtime; NULL stands for a current one */
+    bool on_device;
+    bool without_kernels; /* use only stock operators */
+    bool keeps_functions; /* the user's own library may have kernels for them */
+    osc_model_use use;
+    const osc_task *task;
+} osc_bundle_request;
+
+/* From NEEDS_OPSET on, the rewrite has matches. */
+typedef enum {
+    OSC_REWRITE_NOT_CHOSEN,
+    OSC_REWRITE_NO_MATCH,
+    OSC_REWRITE_DECLINED, /* it has only near misses */
+    OSC_REWRITE_NEEDS_OPSET,
+    OSC_REWRITE_NEEDS_RELEASE,
+    OSC_REWRITE_NEEDS_CPU,
+    OSC_REWRITE_NEEDS_KERNELS,
+    OSC_REWRITE_NEEDS_ALLOWING,
+    OSC_REWRITE_APPLIED,
+} osc_rewrite_outcome;
+
+typedef struct {
+    osc_rewrite_outcome outcome;
+    size_t matches;
+    size_t near_misses;
+    const char *first_near_miss; /* where it is and why it was left, or NULL */
+    osc_texts notes;             /* for the report, if the rewrite is kept */
+    /* The names of the nodes that it took out, or would. Each new node has the rewrite's name in
+     * its own, as "/layer.0/prelu_Relu_7". */
+    osc_texts replaced_nodes;
+} osc_rewrite_result;
+
+typedef struct {
+    osc_rewrite_result rewrites[OSC_REWRITE_COUNT];
+    size_t nodes_before, nodes_after; /* in all graphs */
+} osc_bundle_result;
+
+/* Inlines the functions of a model that was just opened, and settles it. Values are numbered alike
+ * each time, and `osc_model_resolve` finds what the rewrites have put in the place of one. */
+osc_status osc_bundle_prepare(osc_model *model, const osc_bundle_request *request, osc_error *err);
+
+/* Changes a prepared model, and leaves it settled. The result lives in `arena`. The same file and
+ * request always give the same model. After a failure the model can only be closed. */
+osc_status osc_bundle_apply(osc_model *model, const osc_bundle_request *request, osc_arena *arena,
+                            osc_bundle_result *out, osc_error *err);
+
+#endif

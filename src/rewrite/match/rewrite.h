@@ -1,0 +1,74 @@
+/* What a rewrite is, and what it works with.
+ *
+ * The driver tries a rewrite's patterns on every node of every graph. For each match the rewrite
+ * checks its conditions against what inference has proved. It then either declines with a reason,
+ * or emits new nodes and replaces old values with theirs. */
+#ifndef OSC_REWRITE_MATCH_REWRITE_H
+#define OSC_REWRITE_MATCH_REWRITE_H
+
+#include "model/infer/infer.h"
+
+typedef struct osc_rewrite_context osc_rewrite_context;
+typedef struct osc_match osc_match;
+
+typedef struct {
+    const char *name, *summary;
+    const char *changes; /* what it does to the results or the interface, if it needs --allow */
+    const char *note;    /* for the report, if it is kept; optional */
+    int64_t least_opset;
+    const char *least_release; /* of ONNX Runtime; optional */
+    bool cpu_only;
+    bool uses_kernels;        /* ours, which run on the CPU */
+    bool keeps_last_position; /* of the outputs that it shortens */
+    osc_assumption assumption;
+
+    /* Either patterns, which end with NULL, and what to do with a match of one; */
+    const char *const *patterns;
+    void (*rewrite_match)(osc_rewrite_context *c, const osc_match *match);
+    /* or, for a change that has no pattern, what to do with the whole model. */
+    void (*rewrite_model)(osc_rewrite_context *c);
+} osc_rewrite;
+
+/* How the model is used, as far as that is known. All zeros is fine. */
+typedef struct {
+    osc_texts fed_inputs; /* the inputs that the user gives, which must stay inputs */
+    const char *logits;   /* the output that holds a decoder's logits */
+} osc_model_use;
+
+struct osc_rewrite_context {
+    osc_arena *arena; /* lasts until the rewrite has seen the whole model */
+    osc_model *model;
+    const osc_inference *inference;
+    const osc_rewrite *rewrite;
+    const osc_model_use *use;
+    bool is_trial; /* matches are counted, and the model stays as it is */
+
+    /* The match at hand. */
+    uint32_t graph;         /* where patterns are looked for and new nodes go */
+    const osc_node *anchor; /* the old node that messages name, and new nodes are named after */
+    osc_node *latest;       /* the latest new node, or NULL */
+    bool has_replaced;
+
+    size_t matches, near_misses;
+    const char *first_near_miss;
+    osc_texts notes;
+    osc_ids replaced;     /* values */
+    osc_intern claimed;   /* the same, as a set */
+    osc_intern parsed_at; /* the patterns that were parsed, by their address */
+    OSC_ARRAY(const struct osc_pattern *) parsed;
+    struct osc_body *body; /* the function that is being written, or NULL */
+};
+
+/* Starts on a match in `graph`. The driver does this for a rewrite that has patterns. */
+void osc_begin_match(osc_rewrite_context *c, uint32_t graph, const osc_node *anchor);
+
+/* Records why the match at hand is left as it is. The reason follows "at NODE, ". */
+void osc_decline(osc_rewrite_context *c, const char *format, ...) OSC_PRINTF(2);
+
+/* Puts a new value in the place of an old one, and counts the match. */
+void osc_replace(osc_rewrite_context *c, uint32_t old, uint32_t replacement);
+
+/* Whether an earlier match has replaced this value. */
+bool osc_is_replaced(const osc_rewrite_context *c, uint32_t value);
+
+#endif
