@@ -200,7 +200,7 @@ void osc_body_end(osc_match *body, const char *op, const char *inputs, const cha
     put_renumbered(&function, FUNCTION_NODE, &nodes);
     put_renumbered(&function, FUNCTION_OPSET, &opsets);
     osc_pb_put_text(&function, FUNCTION_DOMAIN, OSC_OPS_DOMAIN);
-    OSC_PUSH(s->arena, s->edit.functions, (osc_function){op, {function.at, function.len}});
+    OSC_PUSH(s->arena, s->edit.functions, (osc_new_function){op, {function.at, function.len}});
 }
 
 void osc_body_refer(osc_match *body, const char *attribute, const char *callers, int type)

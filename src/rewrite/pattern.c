@@ -3,19 +3,6 @@
 
 #include <math.h>
 
-bool osc_node_is(const osc_node *node, const char *ops)
-{
-    if (node && (!*node->domain || osc_same(node->domain, "ai.onnx")))
-        return osc_among(node->op, ops);
-    size_t len = node ? strlen(node->domain) : 0;
-    for (const char *at = ops; node && *at; at += strcspn(at, " "), at += *at == ' ')
-        if (osc_starts(at, node->domain) && at[len] == ':' &&
-            osc_str_equal((osc_str){at + len + 1, strcspn(at + len + 1, " ")},
-                          osc_str_of(node->op)))
-            return true;
-    return false;
-}
-
 const osc_node *osc_made_by(const osc_scene *s, uint32_t value, const char *ops)
 {
     const osc_node *node = osc_value_producer(s->model, value);

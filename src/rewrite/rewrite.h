@@ -58,9 +58,6 @@ struct osc_scene {
          node && node < (s)->model->nodes.at + (s)->model->graphs.at[OSC_MAIN_GRAPH].node_count; \
          node++)
 
-/* `ops` is a list such as "Mul Div", of ONNX's own domain; others are as "com.microsoft:Gelu". */
-bool osc_node_is(const osc_node *node, const char *ops);
-
 /* The node among `ops` that makes a value, or that makes a node's input. NULL if there is none. */
 const osc_node *osc_made_by(const osc_scene *s, uint32_t value, const char *ops);
 const osc_node *osc_input_by(const osc_scene *s, const osc_node *node, uint32_t input,

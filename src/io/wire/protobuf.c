@@ -77,3 +77,10 @@ osc_str osc_pb_member(osc_str bytes, uint32_t number)
             found = field.bytes;
     return found;
 }
+
+int64_t osc_pb_int_member(osc_str bytes, uint32_t number, int64_t otherwise)
+{
+    osc_str encoded = osc_pb_member(bytes, number);
+    uint64_t value;
+    return osc_pb_take_varint(&encoded, &value) ? (int64_t)value : otherwise;
+}

@@ -33,5 +33,6 @@ bool osc_pb_take_varint(osc_str *bytes, uint64_t *value);
 
 /* The payload of the last field with this number; `at` is NULL if there is none. */
 osc_str osc_pb_member(osc_str bytes, uint32_t number);
+int64_t osc_pb_int_member(osc_str bytes, uint32_t number, int64_t otherwise);
 
 #endif

@@ -17,6 +17,9 @@ const char *osc_model_new_name(osc_model *model, const char *stem);
 /* A value that nothing makes yet. `name` must last as long as the model. */
 uint32_t osc_model_add_value(osc_model *model, uint32_t graph, const char *name);
 
+/* A weight with its own copy of the sizes and the elements, which must be of a plain type. */
+osc_weight osc_weight_copy_of(osc_arena *arena, const osc_shape *shape, const void *elements);
+
 /* A value that holds `weight`, whose sizes and elements must last as long as the model. */
 uint32_t osc_model_add_weight(osc_model *model, uint32_t graph, const char *name,
                               osc_weight weight);
@@ -24,6 +27,9 @@ uint32_t osc_model_add_weight(osc_model *model, uint32_t graph, const char *name
 /* A node with these inputs and no output yet. `op` may have a domain, as "com.microsoft:Gelu". */
 osc_node *osc_model_add_node(osc_model *model, uint32_t graph, const char *op, const char *name,
                              const uint32_t *inputs, size_t input_count);
+
+/* Imports an operator domain, unless the model has some version of it. */
+void osc_model_import(osc_model *model, const char *domain, int64_t version);
 
 /* Appends an output to a node that was added. OSC_NONE leaves an optional one out. */
 void osc_node_add_output(osc_model *model, osc_node *node, uint32_t value);
@@ -48,7 +54,7 @@ uint32_t osc_model_resolve(const osc_model *model, uint32_t value);
 
 /* Carries out the replacements, takes in the added nodes, drops what no output needs, and links the
  * model again. Nodes are renumbered, so that each graph's are in an order in which they can run.
- * False if the changes made a cycle or memory ran out; the model can then only be closed. */
-bool osc_model_settle(osc_model *model);
+ * It fails on a cycle, or if memory ran out; the model can then only be closed. */
+osc_status osc_model_settle(osc_model *model, osc_error *err);
 
 #endif

@@ -84,17 +84,13 @@ typedef struct {
 typedef struct {
     const char *domain;
     int64_t version;
+    bool is_new; /* the file does not import it */
 } osc_opset;
 
 typedef struct {
     const char *domain, *name, *overload;
     osc_str bytes; /* its FunctionProto */
 } osc_function;
-
-typedef struct {
-    const char *name;
-    osc_str bytes;
-} osc_mapped_file;
 
 typedef struct {
     osc_arena arena;
@@ -114,7 +110,8 @@ typedef struct {
     OSC_ARRAY(osc_node *) added; /* nodes that join `nodes` when the model is next settled */
     osc_intern names;            /* that are taken, once a new one has been asked for */
     size_t names_made;
-    OSC_ARRAY(osc_mapped_file) data_files; /* the external files that have been read from */
+    osc_intern data_file_names;    /* of the external files that have been read from */
+    OSC_ARRAY(osc_str) data_files; /* their mappings */
 } osc_model;
 
 /* Fills the consumers and the order. Gives a node that lies on a cycle, or OSC_NONE. */
@@ -134,6 +131,13 @@ bool osc_node_is(const osc_node *node, const char *ops);
 static inline bool osc_is_onnx_domain(const char *domain)
 {
     return !*domain || osc_same(domain, "ai.onnx");
+}
+
+/* Whether it is a domain whose operators ONNX Runtime or our library defines. */
+static inline bool osc_is_known_domain(const char *domain)
+{
+    return osc_is_onnx_domain(domain) ||
+           osc_among(domain, "ai.onnx.ml com.microsoft " OSC_OPS_DOMAIN);
 }
 
 /* The value at an input, or OSC_NONE. */

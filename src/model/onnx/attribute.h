@@ -17,7 +17,7 @@ osc_attribute osc_attribute_graph(osc_arena *arena, const char *name, uint32_t g
 osc_attribute osc_attribute_reference(osc_arena *arena, const char *name, const char *callers,
                                       int type);
 
-/* Reads all of an AttributeProto but its tensor and its graph. False if it is malformed. */
-bool osc_attribute_read(osc_arena *arena, osc_str bytes, osc_attribute *out);
+/* Reads all of an AttributeProto but its tensor and its graph. The result borrows `bytes`. */
+osc_attribute osc_attribute_read(osc_arena *arena, osc_str bytes);
 
 #endif

@@ -6,10 +6,6 @@
 #include "model/graph/graph.h"
 #include "model/onnx/write.h"
 
-/* The domain of our own operators. Its version is a stored format: see docs/operators.md. */
-#define OSC_OPS_DOMAIN "ai.ortscope"
-enum { OSC_OPS_VERSION = 1 };
-
 /* New nodes that stand or fall together. */
 typedef struct {
     OSC_ARRAY(osc_new_node *) nodes;
@@ -24,14 +20,14 @@ typedef struct {
 typedef struct {
     const char *name;
     osc_str message; /* a FunctionProto in our domain */
-} osc_function;
+} osc_new_function;
 
 /* Set the first two members. */
 typedef struct {
     osc_arena *arena;
     const osc_model *model;
     OSC_ARRAY(osc_patch *) patches;
-    OSC_ARRAY(osc_function) functions;
+    OSC_ARRAY(osc_new_function) functions;
 
     /* From `osc_edit_settle`. */
     osc_intern names; /* of the main graph's values, old and new */
@@ -48,8 +44,5 @@ bool osc_edit_settle(osc_edit *edit);
 
 /* Streams the settled result to `path`, atomically. Every other field is copied as it is. */
 osc_status osc_edit_save(const osc_edit *edit, const char *path, osc_error *err);
-
-/* The version of an operator domain that the model imports, or 0. */
-int64_t osc_model_opset(const osc_model *model, const char *domain);
 
 #endif

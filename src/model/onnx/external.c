@@ -3,6 +3,7 @@
 #include "model/onnx/model.h"
 
 #include "io/file.h"
+#include "model/onnx/weights.h"
 
 #include <math.h>
 #include <sys/stat.h>
@@ -19,7 +20,7 @@ static osc_status measure_file(osc_arena *arena, const osc_model *model, const c
     const char *path = osc_arena_printf(arena, "%s/%s", folder, location);
     const char *real = osc_real_path(arena, path);
     const char *real_model = osc_real_path(arena, model->path);
-    bool climbs = location[0] == '/' || strstr(osc_arena_printf(arena, "/%s/", location), "/../");
+    bool climbs = osc_location_climbs(location);
     /* In a hub's cache the model and its data are links into one folder of blobs. */
     if (climbs || (real && !lies_under(real, osc_real_path(arena, folder)) &&
                    !(real_model && lies_under(real, osc_folder_of(arena, real_model)))))

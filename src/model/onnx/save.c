@@ -44,19 +44,6 @@ static bool is_needed(const osc_edit *edit, const char *name)
     return id != OSC_NONE && edit->is_needed[id];
 }
 
-int64_t osc_model_opset(const osc_model *model, const char *domain)
-{
-    osc_pb message = {.rest = model->file};
-    for (osc_pb_field field; osc_pb_next(&message, &field);) {
-        osc_str version = osc_pb_member(field.bytes, field.number == OSC_ONNX_MODEL_OPSET ? 2 : 0);
-        uint64_t number;
-        if (osc_pb_take_varint(&version, &number) &&
-            osc_str_equal(osc_pb_member(field.bytes, 1), osc_str_of(domain)))
-            return (int64_t)number;
-    }
-    return 0;
-}
-
 static void survey_patch(saver *s, const osc_patch *patch)
 {
     const osc_model *model = s->edit->model;

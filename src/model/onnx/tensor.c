@@ -22,13 +22,12 @@ static void read_external(osc_arena *arena, osc_str entry, osc_weight *out)
         out->file_bytes = strtoll(text, NULL, 10);
 }
 
-/* The elements side by side, little-endian; strings each end with a NUL. */
-static osc_str gather_elements(osc_arena *arena, osc_str bytes, osc_dtype type)
+osc_str osc_onnx_gather_elements(osc_arena *arena, osc_str message, osc_dtype type)
 {
     osc_buf data = {.arena = arena};
     size_t item_bytes = OSC_MIN(OSC_MAX(osc_dtype_bits(type) / 8, 1), sizeof(uint64_t));
-    osc_pb message = {.rest = bytes};
-    for (osc_pb_field field; osc_pb_next(&message, &field);) {
+    osc_pb fields = {.rest = message};
+    for (osc_pb_field field; osc_pb_next(&fields, &field);) {
         uint32_t n = field.number;
         if (n == OSC_ONNX_TENSOR_RAW || n == OSC_ONNX_TENSOR_FLOATS ||
             n == OSC_ONNX_TENSOR_DOUBLES || n == OSC_ONNX_TENSOR_STRING)
@@ -48,7 +47,8 @@ static void read_small(osc_arena *arena, osc_str message, osc_weight *out)
     double count = osc_shape_elements(&out->shape);
     if (!(count <= OSC_SMALL_WEIGHT) || out->file || !osc_dtype_is_plain(out->shape.type))
         return;
-    osc_str data = out->raw.at ? out->raw : gather_elements(arena, message, out->shape.type);
+    osc_str data =
+        out->raw.at ? out->raw : osc_onnx_gather_elements(arena, message, out->shape.type);
     if ((double)data.len != osc_shape_bytes(&out->shape))
         return;
     out->small = OSC_NEW(arena, double, (size_t)count);
@@ -58,7 +58,7 @@ static void read_small(osc_arena *arena, osc_str message, osc_weight *out)
 
 bool osc_onnx_read_weight(osc_arena *arena, osc_str bytes, osc_str *name, osc_weight *out)
 {
-    *out = (osc_weight){.file_bytes = -1};
+    *out = (osc_weight){.file_bytes = -1, .message = bytes};
     *name = OSC_STR("");
     bool external = false;
     osc_pb message = {.rest = bytes};
@@ -88,7 +88,7 @@ bool osc_onnx_read_weight(osc_arena *arena, osc_str bytes, osc_str *name, osc_we
             out->shape.dims[axis++] = (int64_t)size;
 
     out->file = !external ? NULL : out->file ? out->file : "";
-    if ((double)out->raw.len != osc_shape_bytes(&out->shape))
+    if (external || (double)out->raw.len != osc_shape_bytes(&out->shape))
         out->raw = (osc_str){0};
     read_small(arena, bytes, out);
     return !isnan(osc_shape_elements(&out->shape));
@@ -111,7 +111,7 @@ osc_status osc_onnx_read_feed(osc_arena *arena, const char *path, osc_str messag
         *out = (osc_feed){.name = osc_str_copy(arena, name),
                           .shape = weight.shape,
                           .fill = OSC_FILL_DATA,
-                          .data = gather_elements(arena, message, weight.shape.type),
+                          .data = osc_onnx_gather_elements(arena, message, weight.shape.type),
                           .source = path};
         whole = weight.shape.type == OSC_STRING
                     ? holds_strings(out->data, osc_shape_elements(&weight.shape))

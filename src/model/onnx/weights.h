@@ -13,4 +13,10 @@ bool osc_weight_data(osc_model *model, const osc_weight *weight, osc_str *out);
 /* The bytes of an external weight, whatever its type. False if its file does not hold them. */
 bool osc_weight_external_data(osc_model *model, const osc_weight *weight, osc_str *out);
 
+/* How many those are, by the weight's own account. NaN if it does not say. */
+double osc_weight_external_bytes(const osc_weight *weight);
+
+/* Whether the name of an external file leads out of the model's folder. */
+bool osc_location_climbs(const char *location);
+
 #endif

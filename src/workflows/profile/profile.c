@@ -97,7 +97,7 @@ static osc_status apportion(job *j, osc_error *err)
     const char *path = NULL;
     /* Only a trial can count the events of a loop or a function. */
     double events = model ? flat_events(j) : 0;
-    if (!model || model->graphs.len > 1 || model->function_count) {
+    if (!model || model->graphs.len > 1 || model->functions.len) {
         OSC_TRY(record(j, 0, &path, err));
         events = (double)j->study.trace->sessions.at[0].records;
     }
