@@ -2,7 +2,7 @@
 #include "api/reading.h"
 #include "base/units.h"
 #include "report/render/render.h"
-#include "workflows/study.h"
+#include "workflows/commands.h"
 #include "workflows/values.h"
 
 #include <stdlib.h>
@@ -37,7 +37,7 @@ static osc_status parse(osc_value_parser *parser, osc_arena *arena, const char *
     return status;
 }
 
-static osc_status fill(osc_study *study, const ortscope_report_options *wanted,
+static osc_status fill(osc_analysis *analysis, const ortscope_report_options *wanted,
                        ortscope_report *report, osc_error *err)
 {
     osc_options options = {0};
@@ -45,13 +45,13 @@ static osc_status fill(osc_study *study, const ortscope_report_options *wanted,
         OSC_TRY(check_size(wanted, err));
         options.model = wanted->model;
         options.screen.top = wanted->top;
-        OSC_TRY(parse(osc_parse_selection, &study->arena, "select", wanted->select,
+        OSC_TRY(parse(osc_parse_selection, &analysis->arena, "select", wanted->select,
                       &options.selection, err));
-        OSC_TRY(parse(osc_parse_by, &study->arena, "by", wanted->by, &options.screen.by, err));
+        OSC_TRY(parse(osc_parse_by, &analysis->arena, "by", wanted->by, &options.screen.by, err));
     }
     osc_report *content = &report->content;
     content->command = "report";
-    OSC_TRY(osc_study_report(study, &options, NULL, content, err));
+    OSC_TRY(osc_analysis_report(analysis, &options, &(osc_workspace){0}, content, err));
 
     report->notes = (osc_table){.arena = &content->arena, .kind = OSC_TABLE_DATA, .key = "notes"};
     osc_table_column(&report->notes, "note");
@@ -70,10 +70,10 @@ static osc_status create(const ortscope_trace *trace, const ortscope_report_opti
     ortscope_report *report = calloc(1, sizeof *report);
     if (!report)
         return OSC_FAIL_MEMORY(err);
-    osc_study study = {.trace = trace->events};
-    osc_status status = fill(&study, options, report, err);
-    study.trace = NULL; /* it was only lent */
-    osc_study_close(&study);
+    osc_analysis analysis = {.trace = trace->events};
+    osc_status status = fill(&analysis, options, report, err);
+    analysis.trace = NULL; /* it was only lent */
+    osc_analysis_close(&analysis);
     if (status == OSC_OK)
         *out = report;
     else

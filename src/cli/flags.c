@@ -3,7 +3,7 @@
 
 #include "base/provider.h"
 #include "base/units.h"
-#include "experiment/standing.h"
+#include "experiment/race_result.h"
 #include "io/file.h"
 
 #include <stdlib.h>
@@ -41,7 +41,7 @@ static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
     if (status == OSC_USAGE)
         return OSC_FAIL(err, status, "%s \"%s\": expected %s", found->name, value, err->message);
     if (osc_among(found->name, CONDITIONS))
-        OSC_PUSH(&call->arena, call->options.conditions,
+        OSC_PUSH(&call->arena, call->options.run.conditions,
                  osc_arena_printf(&call->arena, " %s %s", found->name,
                                   osc_shell_word(&call->arena, value)));
     return status;
@@ -67,7 +67,8 @@ static osc_status protect_inputs(const osc_invocation *call, const char *output,
 {
     const char *others[] = {call->options.model ? call->options.model : "", "/dev/stdin"};
     const osc_texts *lists[] = {&(osc_texts){others, 2, 2}, &call->options.operands,
-                                &call->options.inputs, &call->options.setup.custom_ops};
+                                &call->options.run.inputs.files,
+                                &call->options.run.setup.custom_ops};
     for (size_t l = 0; output && l < OSC_COUNT_OF(lists); l++) {
         for (size_t i = 0; i < lists[l]->len; i++) {
             const char *path = lists[l]->at[i], *equals = strchr(path, '=');
@@ -82,13 +83,14 @@ static osc_status settle(osc_invocation *call, osc_error *err)
 {
     const osc_command_entry *command = call->command;
     osc_options *options = &call->options;
-    osc_setup *setup = &options->setup;
+    osc_setup *setup = &options->run.setup;
     if (!command)
         return OSC_FAIL(err, OSC_USAGE, "a command is needed");
     if (options->operands.len < command->least_operands ||
         options->operands.len > command->most_operands)
         return OSC_FAIL(err, OSC_USAGE, "usage: ortscope %s %s [FLAGS]", command->name,
                         command->operands);
+    setup->model = options->operands.len ? options->operands.at[0] : NULL;
     if (setup->ep && strchr(setup->ep, '/') && !setup->ep_library) {
         OSC_TRY(osc_parse_library(&call->arena, setup->ep, (void *)&setup->ep_library, err));
         setup->ep = NULL;
@@ -118,36 +120,33 @@ static osc_status settle(osc_invocation *call, osc_error *err)
     const char *extension = events ? strrchr(events, '.') : NULL;
     if (extension && osc_among(extension, ".zst .zip .xz .bz2"))
         return OSC_FAIL(err, OSC_USAGE, "%s: only gzip is written; end the name with .gz", events);
-    if (options->schedule.runs && options->schedule.runs < options->schedule.concurrency)
+    if (options->run.schedule.runs &&
+        options->run.schedule.runs < options->run.schedule.concurrency)
         return OSC_FAIL(err, OSC_USAGE, "--runs must be at least --concurrency");
     if ((options->window.first > 0) + (options->after_ns || options->for_ns) +
             (options->window_signal > 0) >
         1)
         return OSC_FAIL(err, OSC_USAGE,
                         "give only one of --window, --after with --for, and --signal");
-    bool has_media = options->images.len || options->audios.len;
-    if ((options->prompt != NULL) + (options->prompt_ids.len > 0) +
-            (options->prompt_tokens.len > 0) >
+    bool has_media = options->generation.images.len || options->generation.audios.len;
+    if ((options->generation.prompt != NULL) + (options->generation.prompt_ids.len > 0) +
+            (options->generation.prompt_tokens.len > 0) >
         1)
         return OSC_FAIL(err, OSC_USAGE,
                         "give only one of --prompt, --prompt-ids and --prompt-tokens");
-    if (has_media && (!options->prompt || options->batches.len))
+    if (has_media && (!options->generation.prompt || options->generation.batches.len))
         return OSC_FAIL(
             err, OSC_USAGE,
             "--image and --audio need a --prompt with the model's tags for them, and no --batch");
-    const char *max_events = getenv("ORTSCOPE_MAX_EVENTS");
-    options->max_events = max_events ? strtoull(max_events, NULL, 10) : 0;
     OSC_TRY(protect_inputs(call, options->output ? options->output : options->export_to, err));
     return protect_inputs(call, options->save_trace, err);
 }
 
 osc_status osc_parse_arguments(int argc, char **argv, osc_invocation *out, osc_error *err)
 {
-    *out = (osc_invocation){.options = {.setup.opt_level = -1,
-                                        .schedule.warmup = -1,
-                                        .margin = OSC_USUAL_MARGIN,
-                                        .fail_above = -1},
-                            .timeout_ns = DEFAULT_TIMEOUT_NS};
+    *out = (osc_invocation){
+        .options = {.run = OSC_DEFAULT_RUN_REQUEST, .margin = OSC_USUAL_MARGIN, .fail_above = -1},
+        .timeout_ns = DEFAULT_TIMEOUT_NS};
     bool flags_ended = false;
     for (char **at = argv + 1; at < argv + argc; at++) {
         if (flags_ended || (*at)[0] != '-' || !(*at)[1])

@@ -4,11 +4,13 @@
 
 #include "cli/table.h"
 #include "report/render/render.h"
+#include "workflows/optimize/optimize.h"
 
 typedef struct {
     osc_arena arena;
     const osc_command_entry *command; /* NULL if there is none, or none yet */
     osc_options options;
+    osc_optimize_request optimize;
     int64_t timeout_ns;
     const osc_format *format;
     osc_severity fail_on; /* OSC_NO_FINDING for no gate */

@@ -1,4 +1,5 @@
 /* The program: signals, the terminal, and the exit status. */
+#include "cli/commands.h"
 #include "cli/help.h"
 #include "io/file.h"
 #include "runtime/worker/worker.h"
@@ -115,10 +116,20 @@ static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
     osc_task task = {&caught_signal, is_capable_terminal(STDERR_FILENO) ? show_progress : NULL,
                      tell};
     const char *program = osc_real_path(&call->arena, "/proc/self/exe");
-    osc_workspace workspace = {program ? program : "/proc/self/exe", call->timeout_ns, &task,
-                               .folder = NULL};
+    const char *max_events = getenv("ORTSCOPE_MAX_EVENTS");
+    osc_workspace workspace = {.program = program ? program : "/proc/self/exe",
+                               .timeout_ns = call->timeout_ns,
+                               .task = &task,
+                               .max_events = max_events ? strtoull(max_events, NULL, 10) : 0};
+    if (call->options.output)
+        OSC_PUSH(&call->arena, workspace.outputs, call->options.output);
+    if (call->options.save_trace)
+        OSC_PUSH(&call->arena, workspace.outputs, call->options.save_trace);
+    OSC_TRY(osc_arena_status(&call->arena, err));
     osc_report report = {.command = call->command->name};
-    osc_status status = call->command->run(&call->options, &workspace, &report, err);
+    osc_status status = call->command->run
+                            ? call->command->run(&call->options, &workspace, &report, err)
+                            : osc_command_optimize(call, &workspace, &report, err);
     osc_workspace_close(&workspace);
     osc_task_progress(&task, "%s", "");
     if (status == OSC_OK)

@@ -10,7 +10,7 @@
 enum { BEFORE, AFTER, MOST_NAMED_OPS = 4 };
 
 typedef struct {
-    const osc_entry *main;
+    const osc_node_time *main;
     osc_buf ops;
     uint64_t op_sum; /* of their hashes */
     size_t count;
@@ -31,7 +31,7 @@ const char *osc_change_kind_name(osc_change_kind kind)
     return (const char *[]){"kernel", "graph", "placement", "shapes", "spread"}[kind];
 }
 
-static void add_to(sums *s, const char *name, int side, const osc_entry *entry)
+static void add_to(sums *s, const char *name, int side, const osc_node_time *entry)
 {
     uint32_t id = osc_intern_add(&s->ids, osc_str_of(name));
     if (id == s->list.len)
@@ -63,7 +63,7 @@ static osc_change_list ranked(osc_arena *arena, osc_change_list list)
     return result;
 }
 
-static void add_member(osc_arena *arena, half *h, const osc_entry *entry)
+static void add_member(osc_arena *arena, half *h, const osc_node_time *entry)
 {
     h->ops.arena = arena;
     if (h->count++ <= MOST_NAMED_OPS)
@@ -81,7 +81,7 @@ static bool differ(const char *a, const char *b)
 
 static osc_change_kind kind_of(const half *a, const half *b)
 {
-    const osc_entry *any = b->main ? b->main : a->main;
+    const osc_node_time *any = b->main ? b->main : a->main;
     if (!a->main || !b->main)
         return any && osc_starts(any->op, "Memcpy") ? OSC_CHANGE_PLACEMENT : OSC_CHANGE_GRAPH;
     if (*a->main->provider && *b->main->provider &&
@@ -95,17 +95,17 @@ static osc_change_kind kind_of(const half *a, const half *b)
                : OSC_CHANGE_KERNEL;
 }
 
-static void compare_nodes(osc_arena *arena, const osc_entries *const sides[2], osc_changes *out)
+static void compare_nodes(osc_arena *arena, const osc_node_times *const sides[2], osc_changes *out)
 {
     size_t first = sides[BEFORE]->len, count = first + sides[AFTER]->len, pairs = 0, resized = 0;
-    uint32_t *leaders = osc_pair_entries(arena, sides[BEFORE], sides[AFTER]);
+    uint32_t *leaders = osc_pair_nodes(arena, sides[BEFORE], sides[AFTER]);
     group *groups = OSC_NEW(arena, group, count);
     sums ops = {.ids.arena = arena};
     for (size_t i = 0; leaders && groups && i < count; i++)
         add_member(arena, &groups[leaders[i]].halves[i >= first],
                    &sides[i >= first]->at[i >= first ? i - first : i]);
     for (size_t i = 0; leaders && groups && i < count; i++) {
-        const osc_entry *entry = &sides[i >= first]->at[i >= first ? i - first : i];
+        const osc_node_time *entry = &sides[i >= first]->at[i >= first ? i - first : i];
         half *a = &groups[leaders[i]].halves[BEFORE], *b = &groups[leaders[i]].halves[AFTER];
         /* A node that fusion renamed counts under its new operator, or it would look like one
          * large loss and one large gain. */
@@ -113,7 +113,7 @@ static void compare_nodes(osc_arena *arena, const osc_entries *const sides[2], o
         add_to(&ops, renamed ? b->main->op : entry->op, i >= first, entry);
         if (leaders[i] != i)
             continue;
-        const osc_entry *any = b->main ? b->main : a->main ? a->main : entry;
+        const osc_node_time *any = b->main ? b->main : a->main ? a->main : entry;
         osc_change change = {any->name,
                              any->op,
                              a->main ? osc_buf_string(&a->ops) : NULL,
@@ -230,8 +230,8 @@ static const char *explain(osc_arena *arena, osc_changes *c, double sign)
                             op->op, from_to(arena, op));
 }
 
-osc_changes osc_find_changes(osc_arena *arena, const osc_ledger *before, const osc_ledger *after,
-                             bool slower)
+osc_changes osc_find_changes(osc_arena *arena, const osc_measurement *before,
+                             const osc_measurement *after, bool slower)
 {
     osc_changes out = {0};
     double sign = slower ? 1 : -1;
@@ -242,7 +242,7 @@ osc_changes osc_find_changes(osc_arena *arena, const osc_ledger *before, const o
                    &(side ? after : before)->kernels.at[i]);
     out.kernels = ranked(arena, kernels.list);
     if (before->nodes.len && after->nodes.len)
-        compare_nodes(arena, (const osc_entries *[]){&before->nodes, &after->nodes}, &out);
+        compare_nodes(arena, (const osc_node_times *[]){&before->nodes, &after->nodes}, &out);
     const char *of_nodes = explain(arena, &out, sign), *device = of_device(arena, &out, sign);
     if (of_nodes || *device)
         out.sentence = of_nodes ? osc_arena_printf(arena, "%s%s", of_nodes, device) : device + 1;

@@ -1,4 +1,4 @@
-/* Attributes the difference between two ledgers to operators, nodes and device kernels. */
+/* Attributes the difference between two measurements to operators, nodes and device kernels. */
 #ifndef OSC_EXPERIMENT_CHANGES_H
 #define OSC_EXPERIMENT_CHANGES_H
 
@@ -18,7 +18,7 @@ typedef struct {
     const char *before, *after; /* of nodes: their operators, such as "Conv + Relu" */
     double before_ns, after_ns, before_calls, after_calls;
     osc_change_kind kind;
-    const osc_entry *main; /* of nodes: the variant's largest, or NULL */
+    const osc_node_time *main; /* of nodes: the variant's largest, or NULL */
 } osc_change;
 
 typedef OSC_ARRAY(osc_change) osc_change_list;
@@ -33,8 +33,8 @@ typedef struct {
 } osc_changes;
 
 /* `slower` is the direction to explain. */
-osc_changes osc_find_changes(osc_arena *arena, const osc_ledger *before, const osc_ledger *after,
-                             bool slower);
+osc_changes osc_find_changes(osc_arena *arena, const osc_measurement *before,
+                             const osc_measurement *after, bool slower);
 
 const char *osc_change_kind_name(osc_change_kind kind);
 

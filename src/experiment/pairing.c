@@ -5,13 +5,13 @@
 
 typedef struct {
     osc_arena scratch;
-    const osc_entries *a, *b;
+    const osc_node_times *a, *b;
     uint32_t count, *leaders;
     osc_intern keys;
     osc_ids owners; /* for each key */
 } pairing;
 
-static const osc_entry *entry(const pairing *p, uint32_t i)
+static const osc_node_time *entry(const pairing *p, uint32_t i)
 {
     return i < p->a->len ? &p->a->at[i] : &p->b->at[i - p->a->len];
 }
@@ -42,7 +42,7 @@ static void pair_the_rest(pairing *p, bool by_family, bool by_sizes)
     for (uint32_t i = (uint32_t)p->a->len; paired && i < p->count; i++)
         paired[leader(p, i)] |= leader(p, i) < p->a->len;
     for (uint32_t i = 0; paired && seen && i < p->count; i++) {
-        const osc_entry *e = entry(p, i);
+        const osc_node_time *e = entry(p, i);
         const char *what = by_family ? e->family : e->op;
         if (paired[leader(p, i)] || !*what)
             continue;
@@ -55,14 +55,14 @@ static void pair_the_rest(pairing *p, bool by_family, bool by_sizes)
     }
 }
 
-uint32_t *osc_pair_entries(osc_arena *arena, const osc_entries *a, const osc_entries *b)
+uint32_t *osc_pair_nodes(osc_arena *arena, const osc_node_times *a, const osc_node_times *b)
 {
     pairing p = {.a = a, .b = b, .count = (uint32_t)(a->len + b->len)};
     p.keys.arena = &p.scratch;
     if (!(p.leaders = OSC_NEW(arena, uint32_t, p.count)))
         return NULL;
     for (uint32_t i = 0; i < p.count; i++) {
-        const osc_entry *e = entry(&p, p.leaders[i] = i);
+        const osc_node_time *e = entry(&p, p.leaders[i] = i);
         for (size_t s = 0; s < e->sources.len; s++)
             claim(&p, i, e->sources.at[s]);
         if (*e->name)

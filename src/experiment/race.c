@@ -1,4 +1,4 @@
-/* A race is a series of heats. A heat starts one process for each entrant, and lets them run in
+/* A race is a series of rounds. A round starts one process for each variant, and lets them run in
  * turns while the others are frozen, so that no idle pool spins and no option has to change. */
 #include "experiment/race.h"
 
@@ -8,82 +8,88 @@
 #include "runtime/stopwatch.h"
 
 #define USUAL_NS (20 * OSC_SECOND)
-#define HEAT_NS (300 * OSC_MS) /* for each entrant */
+#define ROUND_NS (300 * OSC_MS) /* for each variant */
 #define TURN_NS (15 * OSC_MS)
 #define WARMUP_NS (40 * OSC_MS)
 /* A turn's first run finds the caches taken. Below this, that shows, so a turn has three runs. */
 #define CACHE_BOUND_NS (10 * OSC_MS)
-enum { LEAST_HEATS = 3, HEATS_FOR_RUNS = 5, PLANNED_HEATS = 8, MOST_HEATS = 200, MOST_ALIVE = 16 };
+enum {
+    LEAST_ROUNDS = 3,
+    ROUNDS_FOR_RUNS = 5,
+    PLANNED_ROUNDS = 8,
+    MOST_ROUNDS = 200,
+    MOST_ALIVE = 16
+};
 
 typedef struct {
-    osc_entrant *entrant;
+    osc_variant *variant;
     osc_client client;
     bool settled;
-    int64_t run_ns, heat_runs;
-    osc_numbers turn_ns[OSC_METRICS];                         /* of this heat */
-    osc_numbers log_ns[OSC_METRICS], log_ratios[OSC_METRICS]; /* one for each heat */
-} lane;
+    int64_t run_ns, round_runs;
+    osc_numbers turn_ns[OSC_METRICS];                         /* of this round */
+    osc_numbers log_ns[OSC_METRICS], log_ratios[OSC_METRICS]; /* one for each round */
+} variant_state;
 
 typedef struct {
     osc_workspace *workspace;
     const osc_race_rules *rules;
     osc_arena arena;
-    lane *lanes;
+    variant_state *states;
     size_t count;
-    OSC_ARRAY(lane *) heat; /* the baseline is its first */
-    int64_t budget_ns, heats;
+    OSC_ARRAY(variant_state *) round; /* the baseline is its first */
+    int64_t budget_ns, rounds;
     double wall_ns, others_ns;
 } race;
 
-static void retire(lane *l)
+static void stop_worker(variant_state *state)
 {
-    if (l->client.workspace)
-        osc_process_stop(&l->client.process, 0, NULL);
+    if (state->client.workspace)
+        osc_process_stop(&state->client.process, 0, NULL);
 }
 
-static osc_status bear(race *r, lane *l, osc_status status, osc_error *err)
+static osc_status record_failure(race *r, variant_state *state, osc_status status, osc_error *err)
 {
     if (status == OSC_OK || osc_is_fatal(status))
         return status;
-    l->entrant->failure = osc_str_copy(&r->workspace->arena, osc_str_of(err->message));
-    retire(l);
-    if (l == r->lanes && status == OSC_REFUSED)
+    state->variant->failure = osc_str_copy(&r->workspace->arena, osc_str_of(err->message));
+    stop_worker(state);
+    if (state == r->states && status == OSC_REFUSED)
         return OSC_FAIL(err, OSC_RUNTIME,
                         "%s: ran once, then failed; try real inputs with --inputs\n"
                         "  ONNX Runtime says: %s",
-                        l->entrant->setup.model, l->entrant->failure);
-    return l == r->lanes ? status : OSC_OK;
+                        state->variant->setup.model, state->variant->failure);
+    return state == r->states ? status : OSC_OK;
 }
 
-static osc_status generate(race *r, lane *l, double *ns, osc_error *err)
+static osc_status generate(race *r, variant_state *state, double *ns, osc_error *err)
 {
-    osc_generation plan = *l->entrant->generation;
+    osc_generation plan = *state->variant->generation;
     osc_generated row;
     osc_latency steps;
-    OSC_TRY(osc_generator_measure(&l->client, &plan, &l->entrant->feeds, &(osc_schedule){.runs = 1},
-                                  &row, &steps, err));
+    OSC_TRY(osc_generator_measure(&state->client, &plan, &state->variant->feeds,
+                                  &(osc_schedule){.runs = 1}, &row, &steps, err));
     ns[OSC_FIRST_TOKEN] = ns[OSC_WHOLE] = row.ttft_ns.median;
     ns[OSC_DECODE_STEP] = row.mean_token_ns;
     if (plan.new_tokens > 1)
         ns[OSC_WHOLE] += row.mean_token_ns * (double)(plan.new_tokens - 1);
     r->others_ns -= (double)steps.cpu_ns;
-    l->heat_runs++;
+    state->round_runs++;
     return OSC_OK;
 }
 
-static osc_status run(race *r, lane *l, int64_t most_runs, double *ns, osc_error *err)
+static osc_status run(race *r, variant_state *state, int64_t most_runs, double *ns, osc_error *err)
 {
     int64_t callers = OSC_MAX(r->rules->schedule.concurrency, 1);
-    int64_t least = callers > 1 ? 4 * callers : l->run_ns < CACHE_BOUND_NS ? 3 : 1;
-    int64_t runs = OSC_MIN(OSC_MAX(TURN_NS / OSC_MAX(l->run_ns, 1), least), most_runs);
+    int64_t least = callers > 1 ? 4 * callers : state->run_ns < CACHE_BOUND_NS ? 3 : 1;
+    int64_t runs = OSC_MIN(OSC_MAX(TURN_NS / OSC_MAX(state->run_ns, 1), least), most_runs);
     osc_arena scratch = {0};
     osc_timings timings;
-    osc_status status = osc_client_run(&l->client, &(osc_batch){runs, 2 * OSC_SECOND, callers},
+    osc_status status = osc_client_run(&state->client, &(osc_batch){runs, 2 * OSC_SECOND, callers},
                                        &scratch, &timings, err);
     if (status == OSC_OK) {
         double median_ns = osc_median(timings.run_ns.at, timings.run_ns.len);
-        l->run_ns = (int64_t)median_ns;
-        l->heat_runs += (int64_t)timings.run_ns.len;
+        state->run_ns = (int64_t)median_ns;
+        state->round_runs += (int64_t)timings.run_ns.len;
         ns[OSC_WHOLE] =
             r->rules->throughput ? (double)timings.wall_ns / (double)timings.run_ns.len : median_ns;
         r->others_ns -= (double)timings.cpu_ns;
@@ -92,71 +98,74 @@ static osc_status run(race *r, lane *l, int64_t most_runs, double *ns, osc_error
     return status;
 }
 
-static osc_status take_turn(race *r, lane *l, int64_t most_runs, osc_error *err)
+static osc_status take_turn(race *r, variant_state *state, int64_t most_runs, osc_error *err)
 {
     double ns[OSC_METRICS] = {NAN, NAN, NAN};
-    osc_process_freeze(&l->client.process, false);
-    OSC_TRY(l->entrant->generation ? generate(r, l, ns, err) : run(r, l, most_runs, ns, err));
-    osc_process_freeze(&l->client.process, true);
+    osc_process_freeze(&state->client.process, false);
+    OSC_TRY(state->variant->generation ? generate(r, state, ns, err)
+                                       : run(r, state, most_runs, ns, err));
+    osc_process_freeze(&state->client.process, true);
     for (int m = 0; m < OSC_METRICS; m++)
         if (ns[m] >= 0)
-            OSC_PUSH(&r->arena, l->turn_ns[m], fmax(ns[m], 1));
+            OSC_PUSH(&r->arena, state->turn_ns[m], fmax(ns[m], 1));
     return osc_arena_status(&r->arena, err);
 }
 
-static osc_status warm_up(race *r, lane *l, osc_error *err)
+static osc_status warm_up(race *r, variant_state *state, osc_error *err)
 {
-    const osc_entrant *e = l->entrant;
+    const osc_variant *e = state->variant;
     int64_t wanted = r->rules->schedule.warmup;
     if (e->generation) {
         osc_generation plan = *e->generation;
-        OSC_TRY(osc_generator_start(&l->client, &plan, &e->feeds, err));
-        return osc_generator_advance(&l->client, OSC_MIN(plan.new_tokens, 3), NULL, err);
+        OSC_TRY(osc_generator_start(&state->client, &plan, &e->feeds, err));
+        return osc_generator_advance(&state->client, OSC_MIN(plan.new_tokens, 3), NULL, err);
     }
     /* The second run of a shape also allocates: it builds ORT's memory pattern. */
     osc_timings timings = {0};
-    OSC_TRY(osc_stopwatch_repeat(&l->client, wanted < 0 ? 2 : wanted, INT64_MAX, 1, &timings, err));
+    OSC_TRY(
+        osc_stopwatch_repeat(&state->client, wanted < 0 ? 2 : wanted, INT64_MAX, 1, &timings, err));
     if (wanted < 0)
-        OSC_TRY(
-            osc_stopwatch_repeat(&l->client, 200, WARMUP_NS - timings.wall_ns, 1, &timings, err));
-    l->run_ns = timings.run_ns.len ? timings.run_ns.at[timings.run_ns.len - 1] : TURN_NS;
+        OSC_TRY(osc_stopwatch_repeat(&state->client, 200, WARMUP_NS - timings.wall_ns, 1, &timings,
+                                     err));
+    state->run_ns = timings.run_ns.len ? timings.run_ns.at[timings.run_ns.len - 1] : TURN_NS;
     return OSC_OK;
 }
 
-static osc_status enter(race *r, lane *l, const osc_setup *setup, osc_error *err)
+static osc_status start_worker(race *r, variant_state *state, const osc_setup *setup,
+                               osc_error *err)
 {
-    const osc_entrant *e = l->entrant;
-    OSC_TRY(osc_client_begin(&l->client, r->workspace, e->runtime, setup,
+    const osc_variant *e = state->variant;
+    OSC_TRY(osc_client_begin(&state->client, r->workspace, e->runtime, setup,
                              e->generation ? &(osc_feeds){0} : &e->feeds, err));
-    OSC_TRY(warm_up(r, l, err));
-    osc_process_freeze(&l->client.process, true);
-    l->heat_runs = 0;
+    OSC_TRY(warm_up(r, state, err));
+    osc_process_freeze(&state->client.process, true);
+    state->round_runs = 0;
     for (int m = 0; m < OSC_METRICS; m++)
-        l->turn_ns[m].len = 0;
+        state->turn_ns[m].len = 0;
     return OSC_OK;
 }
 
 /* Each turn reverses the order, so that a steady drift favours none. */
-static lane *in_order(const race *r, size_t i, int64_t turn)
+static variant_state *in_order(const race *r, size_t i, int64_t turn)
 {
-    return r->heat.at[turn % 2 ? r->heat.len - 1 - i : i];
+    return r->round.at[turn % 2 ? r->round.len - 1 - i : i];
 }
 
 static osc_status take_turns(race *r, int64_t span_ns, osc_error *err)
 {
     const osc_schedule *schedule = &r->rules->schedule;
-    int64_t heats = OSC_MIN(schedule->runs, HEATS_FOR_RUNS), start_ns = osc_now_ns();
-    int64_t quota = schedule->runs ? (schedule->runs + heats - 1) / heats : INT64_MAX;
+    int64_t rounds = OSC_MIN(schedule->runs, ROUNDS_FOR_RUNS), start_ns = osc_now_ns();
+    int64_t quota = schedule->runs ? (schedule->runs + rounds - 1) / rounds : INT64_MAX;
     double busy_ns = osc_busy_ns();
     for (int64_t turn = 0, fewest = 0; fewest < quota; turn++) {
         if (turn && (!schedule->runs || schedule->time_ns) && osc_now_ns() - start_ns > span_ns)
             break;
         fewest = INT64_MAX;
-        for (size_t i = 0; i < r->heat.len; i++) {
-            lane *l = in_order(r, i, turn + r->heats);
-            if (!l->entrant->failure)
-                OSC_TRY(bear(r, l, take_turn(r, l, quota, err), err));
-            fewest = l->entrant->failure ? fewest : OSC_MIN(fewest, l->heat_runs);
+        for (size_t i = 0; i < r->round.len; i++) {
+            variant_state *state = in_order(r, i, turn + r->rounds);
+            if (!state->variant->failure)
+                OSC_TRY(record_failure(r, state, take_turn(r, state, quota, err), err));
+            fewest = state->variant->failure ? fewest : OSC_MIN(fewest, state->round_runs);
         }
     }
     r->others_ns += osc_busy_ns() - busy_ns;
@@ -168,45 +177,46 @@ static osc_status take_turns(race *r, int64_t span_ns, osc_error *err)
 static void score(race *r)
 {
     const osc_race_rules *rules = r->rules;
-    for (size_t i = r->heat.len; i-- > 0;) {
-        lane *l = r->heat.at[i];
-        if (l->entrant->failure)
+    for (size_t i = r->round.len; i-- > 0;) {
+        variant_state *state = r->round.at[i];
+        if (state->variant->failure)
             continue;
-        l->entrant->processes++;
-        l->entrant->samples += (size_t)l->heat_runs;
-        l->settled = !rules->schedule.runs;
+        state->variant->processes++;
+        state->variant->samples += (size_t)state->round_runs;
+        state->settled = !rules->schedule.runs;
         for (int m = 0; m < OSC_METRICS; m++) {
-            const osc_numbers *own = &l->turn_ns[m], *base = &r->lanes->turn_ns[m];
+            const osc_numbers *own = &state->turn_ns[m], *base = &r->states->turn_ns[m];
             osc_numbers pairs = {0};
             for (size_t t = 0; t < OSC_MIN(own->len, base->len); t++)
                 OSC_PUSH(&r->arena, pairs, log(own->at[t] / base->at[t]));
             if (!pairs.len)
                 continue;
-            OSC_PUSH(&r->arena, l->log_ratios[m], osc_middle(pairs));
-            OSC_PUSH(&r->arena, l->log_ns[m], log(osc_middle(*own)));
-            l->settled &= osc_is_settled(l->log_ratios[m], rules->pivot_only ? NAN : rules->margin,
-                                         rules->pivot);
+            OSC_PUSH(&r->arena, state->log_ratios[m], osc_middle(pairs));
+            OSC_PUSH(&r->arena, state->log_ns[m], log(osc_middle(*own)));
+            state->settled &=
+                osc_is_settled(state->log_ratios[m], rules->threshold_only ? NAN : rules->margin,
+                               rules->threshold);
         }
         if (r->count == 1)
-            l->settled &= l->entrant->processes >= PLANNED_HEATS;
+            state->settled &= state->variant->processes >= PLANNED_ROUNDS;
         if (rules->schedule.runs)
-            l->settled =
-                (int64_t)l->entrant->processes >= OSC_MIN(rules->schedule.runs, HEATS_FOR_RUNS);
+            state->settled = (int64_t)state->variant->processes >=
+                             OSC_MIN(rules->schedule.runs, ROUNDS_FOR_RUNS);
     }
 }
 
-static osc_status run_heat(race *r, osc_error *err)
+static osc_status run_round(race *r, osc_error *err)
 {
     int64_t start_ns = osc_now_ns();
-    for (size_t i = 0; i < r->heat.len; i++) {
-        lane *l = in_order(r, i, r->heats);
-        osc_task_progress(r->workspace->task, "timing %s, process %zu", l->entrant->label,
-                          l->entrant->processes + 1);
-        OSC_TRY(bear(r, l, enter(r, l, &l->entrant->setup, err), err));
+    for (size_t i = 0; i < r->round.len; i++) {
+        variant_state *state = in_order(r, i, r->rounds);
+        osc_task_progress(r->workspace->task, "timing %s, process %zu", state->variant->label,
+                          state->variant->processes + 1);
+        OSC_TRY(record_failure(r, state, start_worker(r, state, &state->variant->setup, err), err));
     }
     /* Where loading is slow, a process is used for longer. */
-    int64_t span_ns = OSC_MAX(HEAT_NS * (int64_t)r->heat.len, osc_now_ns() - start_ns);
-    OSC_TRY(take_turns(r, OSC_MIN(span_ns, r->budget_ns / PLANNED_HEATS), err));
+    int64_t span_ns = OSC_MAX(ROUND_NS * (int64_t)r->round.len, osc_now_ns() - start_ns);
+    OSC_TRY(take_turns(r, OSC_MIN(span_ns, r->budget_ns / PLANNED_ROUNDS), err));
     score(r);
     return osc_arena_status(&r->arena, err);
 }
@@ -214,11 +224,12 @@ static osc_status run_heat(race *r, osc_error *err)
 /* Stopping at the first interval that shows a gain would reward luck. */
 #define PROOF_CONFIDENCE 0.99
 
-static bool is_promising(const race *r, const lane *l)
+static bool is_promising(const race *r, const variant_state *state)
 {
     bool promising = false, proven = false;
     for (int m = 0; m < OSC_METRICS; m++) {
-        osc_interval ratio = osc_interval_exp(osc_trimmed_mean(l->log_ratios[m], PROOF_CONFIDENCE));
+        osc_interval ratio =
+            osc_interval_exp(osc_trimmed_mean(state->log_ratios[m], PROOF_CONFIDENCE));
         promising |= ratio.value < 1 - r->rules->margin;
         proven |= osc_judge(ratio, r->rules->margin) == OSC_FASTER;
     }
@@ -227,27 +238,28 @@ static bool is_promising(const race *r, const lane *l)
 
 /* Those that are still open and have had the fewest processes, as many as fit in half the memory.
  * Once the time is spent, only those that have too few for an interval. */
-static bool choose_heat(race *r, bool time_is_spent)
+static bool choose_round(race *r, bool time_is_spent)
 {
-    size_t least = OSC_MAX(r->rules->least_heats, r->rules->screening ? 1U : LEAST_HEATS);
-    if (r->rules->patient && !r->rules->schedule.time_ns && r->count == 2 &&
-        is_promising(r, r->lanes + 1))
-        least = PLANNED_HEATS;
-    size_t fewest = time_is_spent ? least - 1 : MOST_HEATS;
+    size_t least = OSC_MAX(r->rules->least_rounds, r->rules->screening ? 1U : LEAST_ROUNDS);
+    if (r->rules->extends_if_promising && !r->rules->schedule.time_ns && r->count == 2 &&
+        is_promising(r, r->states + 1))
+        least = PLANNED_ROUNDS;
+    size_t fewest = time_is_spent ? least - 1 : MOST_ROUNDS;
     size_t first = r->count > 1;
-    for (const lane *l = r->lanes + first; l < r->lanes + r->count; l++)
-        if (!l->entrant->failure && !l->settled)
-            fewest = OSC_MIN(fewest, l->entrant->processes);
-    double room = (double)osc_machine_detect("").memory_bytes / 2 - r->lanes->entrant->peak_bytes;
-    r->heat.len = 0;
-    OSC_PUSH(&r->arena, r->heat, r->lanes);
+    for (const variant_state *state = r->states + first; state < r->states + r->count; state++)
+        if (!state->variant->failure && !state->settled)
+            fewest = OSC_MIN(fewest, state->variant->processes);
+    double room = (double)osc_machine_detect("").memory_bytes / 2 - r->states->variant->peak_bytes;
+    r->round.len = 0;
+    OSC_PUSH(&r->arena, r->round, r->states);
     bool any = false;
-    for (lane *l = r->lanes + first; l < r->lanes + r->count && r->heat.len < MOST_ALIVE; l++) {
-        if (l->entrant->failure || l->settled || l->entrant->processes != fewest)
+    for (variant_state *state = r->states + first;
+         state < r->states + r->count && r->round.len < MOST_ALIVE; state++) {
+        if (state->variant->failure || state->settled || state->variant->processes != fewest)
             continue;
-        room -= l->entrant->peak_bytes;
+        room -= state->variant->peak_bytes;
         if (first && (!any || room > 0))
-            OSC_PUSH(&r->arena, r->heat, l);
+            OSC_PUSH(&r->arena, r->round, state);
         any = true;
     }
     return any && !r->arena.failed;
@@ -255,58 +267,57 @@ static bool choose_heat(race *r, bool time_is_spent)
 
 static void publish(const race *r)
 {
-    for (const lane *l = r->lanes; l < r->lanes + r->count; l++) {
+    for (const variant_state *state = r->states; state < r->states + r->count; state++) {
         for (int m = 0; m < OSC_METRICS; m++) {
-            osc_standing *s = &l->entrant->standings[m];
-            *s = OSC_NO_STANDING;
-            if (l->entrant->failure) {
+            osc_race_result *s = &state->variant->results[m];
+            *s = OSC_NO_RACE_RESULT;
+            if (state->variant->failure) {
                 s->verdict = OSC_FAILED;
                 continue;
             }
-            s->time_ns = osc_interval_exp(osc_trimmed_mean(l->log_ns[m], OSC_CONFIDENCE));
-            s->ratio = osc_interval_exp(osc_trimmed_mean(l->log_ratios[m], OSC_CONFIDENCE));
-            s->verdict = l == r->lanes ? OSC_BASELINE : osc_judge(s->ratio, r->rules->margin);
+            s->time_ns = osc_interval_exp(osc_trimmed_mean(state->log_ns[m], OSC_CONFIDENCE));
+            s->ratio = osc_interval_exp(osc_trimmed_mean(state->log_ratios[m], OSC_CONFIDENCE));
+            s->verdict = state == r->states ? OSC_BASELINE : osc_judge(s->ratio, r->rules->margin);
         }
     }
 }
 
-static bool line_up(race *r, osc_entrants entrants)
+static bool make_states(race *r, osc_variants variants)
 {
-    r->lanes = OSC_NEW(&r->arena, lane, entrants.len);
-    for (; r->lanes && r->count < entrants.len; r->count++)
-        r->lanes[r->count].entrant = entrants.at[r->count];
-    return r->lanes != NULL;
+    r->states = OSC_NEW(&r->arena, variant_state, variants.len);
+    for (; r->states && r->count < variants.len; r->count++)
+        r->states[r->count].variant = variants.at[r->count];
+    return r->states != NULL;
 }
 
-static void end_heat(race *r)
+static void end_round(race *r)
 {
-    for (size_t i = 0; i < r->heat.len; i++)
-        retire(r->heat.at[i]);
-    r->heats++;
+    for (size_t i = 0; i < r->round.len; i++)
+        stop_worker(r->round.at[i]);
+    r->rounds++;
 }
 
-osc_status osc_race(osc_workspace *workspace, osc_entrants entrants, const osc_race_rules *rules,
+osc_status osc_race(osc_workspace *workspace, osc_variants variants, const osc_race_rules *rules,
                     double *other_cores, osc_error *err)
 {
     race r = {.workspace = workspace, .rules = rules, .budget_ns = rules->schedule.time_ns};
-    osc_status status = line_up(&r, entrants) ? OSC_OK : OSC_FAIL_MEMORY(err);
-    size_t challengers = 0;
-    for (size_t i = 0; i < entrants.len; i++) {
-        entrants.at[i]->processes = entrants.at[i]->samples = 0;
-        challengers += i && !entrants.at[i]->failure;
+    osc_status status = make_states(&r, variants) ? OSC_OK : OSC_FAIL_MEMORY(err);
+    size_t others = 0;
+    for (size_t i = 0; i < variants.len; i++) {
+        variants.at[i]->processes = variants.at[i]->samples = 0;
+        others += i && !variants.at[i]->failure;
     }
-    /* With no challenger left, the baseline is timed by itself. */
+    /* With no other variant left, the baseline is timed by itself. */
     size_t count = r.count;
-    r.count = challengers ? count : OSC_MIN(count, 1);
+    r.count = others ? count : OSC_MIN(count, 1);
     if (!r.budget_ns)
-        r.budget_ns =
-            rules->schedule.runs ? INT64_MAX : USUAL_NS * (int64_t)OSC_MAX(challengers, 1);
-    int64_t start_ns = osc_now_ns(), heat_ns = 0;
-    while (status == OSC_OK && choose_heat(&r, osc_now_ns() - start_ns + heat_ns > r.budget_ns)) {
-        heat_ns = -osc_now_ns();
-        status = run_heat(&r, err);
-        end_heat(&r);
-        heat_ns += osc_now_ns();
+        r.budget_ns = rules->schedule.runs ? INT64_MAX : USUAL_NS * (int64_t)OSC_MAX(others, 1);
+    int64_t start_ns = osc_now_ns(), round_ns = 0;
+    while (status == OSC_OK && choose_round(&r, osc_now_ns() - start_ns + round_ns > r.budget_ns)) {
+        round_ns = -osc_now_ns();
+        status = run_round(&r, err);
+        end_round(&r);
+        round_ns += osc_now_ns();
     }
     r.count = count;
     publish(&r);
@@ -317,49 +328,51 @@ osc_status osc_race(osc_workspace *workspace, osc_entrants entrants, const osc_r
     return status;
 }
 
-static osc_status profile_heat(race *r, const char **paths, osc_error *err)
+static osc_status profile_round(race *r, const char **paths, osc_error *err)
 {
-    for (lane *l = r->lanes; l < r->lanes + r->count; l++) {
-        osc_setup setup = l->entrant->setup;
-        if (l->entrant->failure)
+    for (variant_state *state = r->states; state < r->states + r->count; state++) {
+        osc_setup setup = state->variant->setup;
+        if (state->variant->failure)
             continue;
-        if (!OSC_PUSH(&r->arena, r->heat, l))
+        if (!OSC_PUSH(&r->arena, r->round, state))
             return OSC_FAIL_MEMORY(err);
-        osc_task_progress(r->workspace->task, "profiling %s", l->entrant->label);
+        osc_task_progress(r->workspace->task, "profiling %s", state->variant->label);
         OSC_TRY(osc_workspace_path(r->workspace, "", &setup.profile_prefix, err));
-        OSC_TRY(bear(r, l, enter(r, l, &setup, err), err));
+        OSC_TRY(record_failure(r, state, start_worker(r, state, &setup, err), err));
     }
     for (int64_t turn = 0; turn < r->rules->schedule.runs; turn += 3) {
-        for (size_t i = 0; i < r->heat.len; i++) {
-            lane *l = in_order(r, i, turn);
-            if (!l->entrant->failure)
-                OSC_TRY(bear(r, l, take_turn(r, l, 3, err), err));
+        for (size_t i = 0; i < r->round.len; i++) {
+            variant_state *state = in_order(r, i, turn);
+            if (!state->variant->failure)
+                OSC_TRY(record_failure(r, state, take_turn(r, state, 3, err), err));
         }
     }
-    for (lane *l = r->lanes; l < r->lanes + r->count; l++) {
-        if (l->entrant->failure)
+    for (variant_state *state = r->states; state < r->states + r->count; state++) {
+        if (state->variant->failure)
             continue;
-        osc_process_freeze(&l->client.process, false);
-        OSC_TRY(bear(r, l, osc_client_end_profiling(&l->client, &paths[l - r->lanes], err), err));
-        retire(l);
+        osc_process_freeze(&state->client.process, false);
+        OSC_TRY(record_failure(
+            r, state, osc_client_end_profiling(&state->client, &paths[state - r->states], err),
+            err));
+        stop_worker(state);
     }
     return OSC_OK;
 }
 
-osc_status osc_race_profiled(osc_workspace *workspace, osc_entrants entrants, int64_t runs,
+osc_status osc_race_profiled(osc_workspace *workspace, osc_variants variants, int64_t runs,
                              const char **paths, osc_error *err)
 {
     race r = {.workspace = workspace,
               .rules = &(osc_race_rules){.schedule = {.runs = runs, .warmup = 1}}};
-    osc_entrant *copies = OSC_NEW(&r.arena, osc_entrant, entrants.len);
-    osc_status status = copies && line_up(&r, entrants) ? OSC_OK : OSC_FAIL_MEMORY(err);
-    for (size_t i = 0; status == OSC_OK && i < entrants.len; i++) {
-        copies[i] = *entrants.at[i];
-        r.lanes[i].entrant = &copies[i];
+    osc_variant *copies = OSC_NEW(&r.arena, osc_variant, variants.len);
+    osc_status status = copies && make_states(&r, variants) ? OSC_OK : OSC_FAIL_MEMORY(err);
+    for (size_t i = 0; status == OSC_OK && i < variants.len; i++) {
+        copies[i] = *variants.at[i];
+        r.states[i].variant = &copies[i];
     }
     if (status == OSC_OK)
-        status = profile_heat(&r, paths, err);
-    end_heat(&r);
+        status = profile_round(&r, paths, err);
+    end_round(&r);
     for (size_t i = 0; i < r.count; i++)
         paths[i] = copies && copies[i].failure ? NULL : paths[i];
     osc_arena_free(&r.arena);

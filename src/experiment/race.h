@@ -3,7 +3,7 @@
 #ifndef OSC_EXPERIMENT_RACE_H
 #define OSC_EXPERIMENT_RACE_H
 
-#include "experiment/standing.h"
+#include "experiment/race_result.h"
 #include "runtime/client.h"
 #include "runtime/protocol/latency.h"
 
@@ -18,32 +18,33 @@ typedef struct {
 
     const char *failure; /* why it dropped out, or NULL */
     size_t processes, samples;
-    osc_standing standings[OSC_METRICS];
-} osc_entrant;
+    osc_race_result results[OSC_METRICS];
+} osc_variant;
 
-typedef OSC_ARRAY(osc_entrant *) osc_entrants;
+typedef OSC_ARRAY(osc_variant *) osc_variants;
 
 typedef struct {
-    /* `time_ns` is the whole budget, loading included. `runs` is for each entrant, and takes the
+    /* `time_ns` is the whole budget, loading included. `runs` is for each variant, and takes the
      * place of the stopping rule. With neither, each challenger adds 20 s. */
     osc_schedule schedule;
     double margin;
-    double pivot;    /* if set, go on until each ratio is known to be on one side of it */
-    bool pivot_only; /* and no verdict is needed */
-    bool throughput; /* time the runs of all callers together, not each run */
-    bool screening;  /* no interval is needed, so one process each will do if time is short */
-    bool patient; /* past the usual time, give one that seems to gain more processes to show it */
-    size_t least_heats; /* even once the time is spent; 0 for the usual number */
+    double threshold;    /* if set, go on until each ratio is known to be on one side of it */
+    bool threshold_only; /* and no verdict is needed */
+    bool throughput;     /* time the runs of all callers together, not each run */
+    bool screening;      /* no interval is needed, so one process each will do if time is short */
+    bool extends_if_promising; /* past the usual time, give one that seems to gain more processes to
+                                  show it */
+    size_t least_rounds;       /* even once the time is spent; 0 for the usual number */
 } osc_race_rules;
 
-/* The first entrant is the baseline, whose failure is the race's. `*other_cores` gets the cores
+/* The first variant is the baseline, whose failure is the race's. `*other_cores` gets the cores
  * that other processes used meanwhile, or NaN. */
-osc_status osc_race(osc_workspace *workspace, osc_entrants entrants, const osc_race_rules *rules,
+osc_status osc_race(osc_workspace *workspace, osc_variants variants, const osc_race_rules *rules,
                     double *other_cores, osc_error *err);
 
-/* Profiles a cold run and `runs` more of each entrant, in turns. `paths` gets a profile for each,
+/* Profiles a cold run and `runs` more of each variant, in turns. `paths` gets a profile for each,
  * or NULL for one that fails. */
-osc_status osc_race_profiled(osc_workspace *workspace, osc_entrants entrants, int64_t runs,
+osc_status osc_race_profiled(osc_workspace *workspace, osc_variants variants, int64_t runs,
                              const char **paths, osc_error *err);
 
 #endif

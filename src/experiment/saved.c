@@ -40,23 +40,23 @@ static double time_ns(osc_str object, const char *key)
     return osc_member_number(object, key, 3);
 }
 
-static osc_entries read_entries(osc_arena *arena, osc_str list, const char *name_key, double runs,
-                                const char *phase)
+static osc_node_times read_entries(osc_arena *arena, osc_str list, const char *name_key,
+                                   double runs, const char *phase)
 {
-    osc_entries entries = {0};
+    osc_node_times entries = {0};
     for (osc_str item; osc_next_item(&list, &item);) {
         if (phase && !osc_same(text_of(arena, item, "phase"), phase))
             continue;
         double host_ns = time_ns(item, "estimated_run_us");
         host_ns = isnan(host_ns) ? time_ns(item, "self_us") / runs : host_ns;
-        osc_entry entry = {text_of(arena, item, name_key),
-                           text_of(arena, item, "op"),
-                           text_of(arena, item, "provider"),
-                           "",
-                           "",
-                           .calls = osc_member_number(item, "calls", 0) / runs,
-                           .ns = fmax(fmax(host_ns, time_ns(item, "device_us") / runs), 0),
-                           .step = OSC_NONE};
+        osc_node_time entry = {text_of(arena, item, name_key),
+                               text_of(arena, item, "op"),
+                               text_of(arena, item, "provider"),
+                               "",
+                               "",
+                               .calls = osc_member_number(item, "calls", 0) / runs,
+                               .ns = fmax(fmax(host_ns, time_ns(item, "device_us") / runs), 0),
+                               .step = OSC_NONE};
         for (osc_str sources = osc_member(item, "sources"), name; osc_next_item(&sources, &name);)
             if (*name.at == '"')
                 OSC_PUSH(arena, entry.sources, osc_value_text(arena, name));
@@ -65,7 +65,7 @@ static osc_entries read_entries(osc_arena *arena, osc_str list, const char *name
     return entries;
 }
 
-static void read_conditions(osc_arena *arena, osc_str report, osc_ledger *out)
+static void read_conditions(osc_arena *arena, osc_str report, osc_measurement *out)
 {
     osc_str runtime = osc_member(report, "runtime");
     double threads = osc_member_number(runtime, "threads", 0);
@@ -82,7 +82,7 @@ static void read_conditions(osc_arena *arena, osc_str report, osc_ledger *out)
     out->conditions[OSC_INPUTS] = inputs.len ? osc_buf_string(&inputs) : NULL;
 }
 
-static void read_latency(osc_arena *arena, osc_str report, osc_ledger *out)
+static void read_latency(osc_arena *arena, osc_str report, osc_measurement *out)
 {
     osc_str latency = osc_member(report, "latency"), trace = osc_member(report, "trace");
     double samples = fmax(osc_member_number(latency, "samples", 0), 0);
@@ -112,7 +112,7 @@ static void read_latency(osc_arena *arena, osc_str report, osc_ledger *out)
 }
 
 /* Its last row, which is the one that was profiled. */
-static void read_generation(osc_arena *arena, osc_str report, osc_ledger *out)
+static void read_generation(osc_arena *arena, osc_str report, osc_measurement *out)
 {
     osc_str row = {0};
     for (osc_str list = osc_member(report, "generation"), item; osc_next_item(&list, &item);)
@@ -139,8 +139,8 @@ static void read_generation(osc_arena *arena, osc_str report, osc_ledger *out)
         out->nodes.at[i].name = "";
 }
 
-osc_status osc_import_saved(osc_arena *arena, const char *path, osc_ledger *out, bool *is_report,
-                            osc_error *err)
+osc_status osc_import_saved(osc_arena *arena, const char *path, osc_measurement *out,
+                            bool *is_report, osc_error *err)
 {
     OSC_TRY(may_be_report(path, is_report, err));
     osc_str report;
@@ -158,7 +158,7 @@ osc_status osc_import_saved(osc_arena *arena, const char *path, osc_ledger *out,
     if (schema > OSC_SCHEMA)
         return OSC_FAIL(err, OSC_BAD_INPUT, "%s: has schema %.0f; update ortscope to read it", path,
                         schema);
-    *out = (osc_ledger){.times_ns = {OSC_NO_INTERVAL, OSC_NO_INTERVAL, OSC_NO_INTERVAL}};
+    *out = (osc_measurement){.times_ns = {OSC_NO_INTERVAL, OSC_NO_INTERVAL, OSC_NO_INTERVAL}};
     read_conditions(arena, report, out);
     (osc_same(command, "generate") ? read_generation : read_latency)(arena, report, out);
     if (!(out->times_ns[OSC_WHOLE].value > 0))

@@ -8,7 +8,7 @@
 bool osc_saved_resembles(const char *head);
 
 /* Succeeds with `*is_report` false for a file of any other kind. */
-osc_status osc_import_saved(osc_arena *arena, const char *path, osc_ledger *out, bool *is_report,
-                            osc_error *err);
+osc_status osc_import_saved(osc_arena *arena, const char *path, osc_measurement *out,
+                            bool *is_report, osc_error *err);
 
 #endif

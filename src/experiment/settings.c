@@ -25,15 +25,15 @@ static osc_status apply_dim(osc_arena *arena, const char *pair, osc_dims *dims, 
     return OSC_OK;
 }
 
-static osc_status apply(osc_arena *arena, const char *setting, osc_options *options, osc_error *err)
+static osc_status apply(osc_arena *arena, const char *setting, osc_run_request *run, osc_error *err)
 {
-    osc_setup *setup = &options->setup;
+    osc_setup *setup = &run->setup;
     const struct {
         const char *key;
         osc_value_parser *parse;
         void *target;
     } plain[] = {
-        {"ort=", osc_parse_text, (void *)&options->ort},
+        {"ort=", osc_parse_text, (void *)&run->ort},
         {"ep=", osc_parse_text, (void *)&setup->ep},
         {"threads=", osc_parse_threads, &setup->threads},
         {"opt-level=", osc_parse_level, &setup->opt_level},
@@ -48,7 +48,7 @@ static osc_status apply(osc_arena *arena, const char *setting, osc_options *opti
     const char *pair = setting + strcspn(setting, ".=");
     bool is_pair = *pair++ == '.' && *pair != '=' && strchr(pair, '=');
     if (is_pair && osc_starts(setting, "dim."))
-        return apply_dim(arena, pair, &options->dims, err);
+        return apply_dim(arena, pair, &run->inputs.dims, err);
     osc_texts *pairs = osc_starts(setting, "config.")      ? &setup->config
                        : osc_starts(setting, "ep-option.") ? &setup->ep_options
                                                            : NULL;
@@ -61,14 +61,14 @@ static osc_status apply(osc_arena *arena, const char *setting, osc_options *opti
     return OSC_OK;
 }
 
-osc_status osc_setting_apply(osc_arena *arena, const char *setting, osc_options *options,
+osc_status osc_setting_apply(osc_arena *arena, const char *setting, osc_run_request *run,
                              osc_error *err)
 {
-    osc_status status = apply(arena, setting, options, err);
+    osc_status status = apply(arena, setting, run, err);
     if (status == OSC_USAGE)
         return OSC_FAIL(err, status, "\"%s\": expected %s", setting, err->message);
     /* The options and the plugin are those of the other providers that are compared. */
-    if (osc_starts(setting, "ep=") && osc_same_provider(options->setup.ep, "cpu"))
-        options->setup.ep_library = NULL, options->setup.ep_options.len = 0;
+    if (osc_starts(setting, "ep=") && osc_same_provider(run->setup.ep, "cpu"))
+        run->setup.ep_library = NULL, run->setup.ep_options.len = 0;
     return status == OSC_OK ? osc_arena_status(arena, err) : status;
 }

@@ -5,10 +5,10 @@
 #ifndef OSC_EXPERIMENT_SETTINGS_H
 #define OSC_EXPERIMENT_SETTINGS_H
 
-#include "workflows/commands.h"
+#include "experiment/request.h"
 
-/* Changes `options` alone, also if it is a copy that shares its lists. */
-osc_status osc_setting_apply(osc_arena *arena, const char *setting, osc_options *options,
+/* Changes `run` alone, also if it is a copy that shares its lists. */
+osc_status osc_setting_apply(osc_arena *arena, const char *setting, osc_run_request *run,
                              osc_error *err);
 
 /* Each gives lines of code that make `setup`'s choices. What is at its default is left out. */

@@ -3,7 +3,7 @@
 #ifndef OSC_EXPERIMENT_TIME_SHARES_H
 #define OSC_EXPERIMENT_TIME_SHARES_H
 
-#include "experiment/standing.h"
+#include "experiment/race_result.h"
 
 /* A node or a device kernel. Texts are empty where they are unknown. */
 typedef struct {
@@ -13,15 +13,15 @@ typedef struct {
     osc_texts sources;  /* the model's nodes behind it */
     double calls, ns;   /* of one run */
     uint32_t step;      /* in the steps that it was made from, or OSC_NONE */
-} osc_entry;
+} osc_node_time;
 
-typedef OSC_ARRAY(osc_entry) osc_entries;
+typedef OSC_ARRAY(osc_node_time) osc_node_times;
 
 /* What two measurements should share, if they are to be compared. Each is NULL if unknown. */
 enum { OSC_CPU, OSC_THREADS, OSC_INPUTS, OSC_CONDITIONS };
 
 typedef struct {
-    osc_entries nodes, kernels;
+    osc_node_times nodes, kernels;
     const char *phase; /* NULL if there is no other */
     const char *conditions[OSC_CONDITIONS];
 
@@ -33,6 +33,6 @@ typedef struct {
     bool mixed;                               /* its runs did different work */
     int64_t batch, prompt_tokens, new_tokens; /* of a generation, or 0 */
     const char *version;
-} osc_ledger;
+} osc_measurement;
 
 #endif

@@ -3,7 +3,9 @@
 #define OSC_RUNTIME_OUR_OPS_H
 
 #include "base/provider.h"
-#include "workflows/commands.h"
+#include "model/graph/graph.h"
+#include "runtime/protocol/protocol.h"
+#include "runtime/workspace.h"
 
 static inline bool osc_setup_is_on_cpu(const osc_setup *setup)
 {

@@ -1,13 +1,13 @@
 /* Feeds any bytes to the reader that FUZZ_READER names, and what it read to all that uses it. */
 #include "experiment/changes.h"
+#include "experiment/first_run.h"
 #include "experiment/saved.h"
 #include "io/json/config.h"
 #include "model/onnx/model.h"
 #include "report/render/render.h"
 #include "rewrite/rewrite.h"
 #include "trace/export/export.h"
-#include "workflows/feeding.h"
-#include "workflows/study.h"
+#include "workflows/commands.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -15,13 +15,13 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void export_as(const osc_export_form *form, osc_study *study, osc_error *err)
+static void export_as(const osc_export_form *form, osc_analysis *analysis, osc_error *err)
 {
     osc_writer writer;
     if (osc_writer_open(&writer, "/dev/null", err) != OSC_OK)
         return;
-    osc_export_write(&(osc_export){&study->arena, study->timeline, &writer, .events = 0}, form,
-                     err);
+    osc_export_write(&(osc_export){&analysis->arena, analysis->timeline, &writer, .events = 0},
+                     form, err);
     osc_writer_finish(&writer, OSC_OK, err);
 }
 
@@ -32,16 +32,17 @@ static void read_trace(const char *path, size_t size, osc_arena *arena, osc_erro
                                    &osc_format_markdown, &osc_format_html};
     const osc_export_form *forms[] = {&osc_form_perfetto, &osc_form_speedscope, &osc_form_csv,
                                       &osc_form_jsonl};
-    osc_study study = {0};
+    osc_analysis analysis = {0};
     osc_report report = {.command = "report"};
-    osc_options options = {.operands = {&path, 1, 1}, .screen.by = ~0U, .max_events = 20000};
-    if (osc_study_report(&study, &options, NULL, &report, err) == OSC_OK) {
+    osc_options options = {.operands = {&path, 1, 1}, .screen.by = ~0U};
+    if (osc_analysis_report(&analysis, &options, &(osc_workspace){.max_events = 20000}, &report,
+                            err) == OSC_OK) {
         formats[size % OSC_COUNT_OF(formats)]->render(&report, &(osc_style){80, false},
                                                       &(osc_buf){.arena = arena});
-        export_as(forms[size % OSC_COUNT_OF(forms)], &study, err);
+        export_as(forms[size % OSC_COUNT_OF(forms)], &analysis, err);
     }
     osc_report_close(&report);
-    osc_study_close(&study);
+    osc_analysis_close(&analysis);
 }
 
 static bool see_nothing(osc_scene *s, const osc_ids *values, const osc_samples *samples, bool whole,
@@ -52,24 +53,24 @@ static bool see_nothing(osc_scene *s, const osc_ids *values, const osc_samples *
 
 static void read_model(const char *path, osc_arena *arena, osc_error *err)
 {
-    osc_study study = {0};
+    osc_analysis analysis = {0};
     osc_samples samples = {(osc_sample[2]){{.label = ""}, {.label = ""}}, 2, 2};
-    if (osc_study_open_model(&study, path, true, &(osc_options){0}, err) == OSC_OK &&
-        study.source) {
+    if (osc_analysis_open_model(&analysis, &(osc_workspace){0}, path, true, err) == OSC_OK &&
+        analysis.source) {
         osc_scene scene = {
-            arena, study.source, &(osc_rewrite){.name = "none"}, "1.31.1",
-            true,  &samples,     .watch = see_nothing,           .edit = {arena, study.source}};
+            arena,    analysis.source,      &(osc_rewrite){.name = "none"},  "1.31.1", true,
+            &samples, .watch = see_nothing, .edit = {arena, analysis.source}};
         if (osc_edit_settle(&scene.edit))
             osc_edit_save(&scene.edit, "/dev/null", err);
     }
-    osc_study_close(&study);
+    osc_analysis_close(&analysis);
 }
 
 static void read_tensors(const char *path, osc_arena *arena, osc_error *err)
 {
     osc_input_request request;
-    if (osc_feeding_prepare(arena, &(osc_options){.inputs = {&path, 1, 1}}, "", NULL, &request,
-                            err) != OSC_OK)
+    if (osc_input_request_prepare(arena, &(osc_input_options){.files = {&path, 1, 1}}, "", NULL,
+                                  &request, err) != OSC_OK)
         return;
     for (size_t i = 0; i < request.given.len; i++) {
         const osc_feed *feed = &request.given.at[i];
@@ -83,11 +84,11 @@ static void read_tensors(const char *path, osc_arena *arena, osc_error *err)
 
 static void read_saved(const char *path, osc_arena *arena, osc_error *err)
 {
-    osc_ledger ledger;
+    osc_measurement measurement;
     osc_str config;
     bool is_report;
-    if (osc_import_saved(arena, path, &ledger, &is_report, err) == OSC_OK && is_report)
-        osc_find_changes(arena, &ledger, &ledger, true);
+    if (osc_import_saved(arena, path, &measurement, &is_report, err) == OSC_OK && is_report)
+        osc_find_changes(arena, &measurement, &measurement, true);
     if (osc_config_read(arena, path, &config, err) == OSC_OK &&
         osc_config_number(config, "model.context_length"))
         osc_config_text(arena, config, "model.decoder.filename");

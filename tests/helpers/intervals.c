@@ -1,7 +1,7 @@
 /* usage: intervals all|stop
  * For each line of log ratios, prints how many were used, their interval and the verdict. With
  * `stop`, it takes them one by one until the stopping rule is met. */
-#include "experiment/standing.h"
+#include "experiment/race_result.h"
 
 #include <stdio.h>
 #include <stdlib.h>

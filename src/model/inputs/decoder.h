@@ -28,4 +28,8 @@ osc_status osc_search_lay_out(osc_arena *arena, const osc_input_request *request
                               const osc_generation *plan, osc_input_plan *inputs, int64_t *lead,
                               osc_error *err);
 
+/* Fills the card from the config.json beside a model, if there is one. */
+osc_status osc_model_card_read(osc_arena *arena, const char *model_path, osc_model_card *card,
+                               osc_error *err);
+
 #endif

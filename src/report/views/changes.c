@@ -2,14 +2,14 @@
 #include "report/views/comparison.h"
 
 /* Only a clear difference is broken down on the default screen: that of any other is noise. */
-static void add_change_screen(osc_report *report, const osc_compared *row,
+static void add_change_screen(osc_report *report, const osc_comparison_row *row,
                               const osc_change_list *list, size_t rows, const char *heading,
                               bool of_nodes)
 {
     osc_arena *arena = &report->arena;
     osc_table *table = osc_report_screen(report, heading);
     osc_table_column(table, "Baseline");
-    osc_table_column(table, row->entrant.label);
+    osc_table_column(table, row->variant.label);
     osc_table_column(table,
                      row->phase ? osc_arena_printf(arena, "Change/%s run", row->phase) : "Change");
     if (of_nodes)
@@ -47,12 +47,12 @@ void osc_view_changes(osc_report *report, const osc_screen *screen, const osc_co
                 kinds[k].columns),
             screen->by & kinds[k].by);
         for (size_t v = 1, shown = 0; v < c->rows.len; v++) {
-            const osc_compared *row = c->rows.at[v];
+            const osc_comparison_row *row = c->rows.at[v];
             const osc_change_list *list = (const osc_change_list *[]){
                 &row->changes.ops, &row->changes.nodes, &row->changes.kernels}[k];
             bool of_nodes = kinds[k].by == OSC_BY_NODE;
             for (const osc_change *at = list->at; at && at < list->at + list->len; at++) {
-                OSC_CELLS(data, osc_text(row->entrant.label), osc_text(at->name));
+                OSC_CELLS(data, osc_text(row->variant.label), osc_text(at->name));
                 if (of_nodes)
                     OSC_CELLS(data, osc_text(at->op), osc_text(osc_change_kind_name(at->kind)),
                               osc_text(at->before), osc_text(at->after));
@@ -60,7 +60,7 @@ void osc_view_changes(osc_report *report, const osc_screen *screen, const osc_co
                           osc_time(at->after_ns), osc_number(at->before_calls),
                           osc_number(at->after_calls), osc_text(row->phase));
             }
-            bool usual = (osc_is_clear(row) || isnan(row->entrant.standings->ratio.low)) &&
+            bool usual = (osc_is_clear(row) || isnan(row->variant.results->ratio.low)) &&
                          (!of_nodes || c->rows.len == 2) && shown++ < MOST_ON_SCREEN;
             size_t rows = osc_screen_rows(screen, kinds[k].by, usual ? kinds[k].usual : 0);
             if (rows && list->len)

@@ -21,7 +21,7 @@ const char *osc_difference_text(osc_arena *arena, double ratio)
                             size < 1.5 ? "" : " times", ratio > 1 ? "slower" : "faster");
 }
 
-static const char *clause(osc_arena *arena, const osc_standing *s, double margin)
+static const char *clause(osc_arena *arena, const osc_race_result *s, double margin)
 {
     if (s->verdict == OSC_SLOWER || s->verdict == OSC_FASTER)
         return osc_difference_text(arena, s->ratio.value);
@@ -33,16 +33,16 @@ static const char *clause(osc_arena *arena, const osc_standing *s, double margin
 static void headline_of_two(osc_report *report, const osc_comparison *c)
 {
     osc_arena *arena = &report->arena;
-    const osc_entrant *a = &c->rows.at[0]->entrant, *b = &c->rows.at[1]->entrant;
-    const osc_standing *whole = &b->standings[OSC_WHOLE];
+    const osc_variant *a = &c->rows.at[0]->variant, *b = &c->rows.at[1]->variant;
+    const osc_race_result *whole = &b->results[OSC_WHOLE];
     if (b->failure)
         osc_report_headline(report, "%s failed, so there is nothing to compare with %s", b->label,
                             a->label);
-    else if (b->standings[OSC_DECODE_STEP].ratio.value > 0)
+    else if (b->results[OSC_DECODE_STEP].ratio.value > 0)
         osc_report_headline(report, "%s against %s: the first token is %s, and decoding is %s",
                             b->label, a->label,
-                            clause(arena, &b->standings[OSC_FIRST_TOKEN], c->margin),
-                            clause(arena, &b->standings[OSC_DECODE_STEP], c->margin));
+                            clause(arena, &b->results[OSC_FIRST_TOKEN], c->margin),
+                            clause(arena, &b->results[OSC_DECODE_STEP], c->margin));
     else if (whole->verdict == OSC_UNSURE)
         osc_report_headline(report, "Cannot tell whether %s differs from %s: it takes %s the time",
                             b->label, a->label, osc_ratio_text(arena, whole->ratio));
@@ -61,12 +61,12 @@ void osc_view_comparison_headline(osc_report *report, const osc_comparison *c)
         return;
     }
     size_t counts[OSC_FAILED + 1] = {0};
-    const osc_entrant *best = NULL;
+    const osc_variant *best = NULL;
     for (size_t i = 1; i < c->rows.len; i++) {
-        const osc_entrant *e = &c->rows.at[i]->entrant;
-        counts[e->standings->verdict]++;
-        if (e->standings->verdict == OSC_FASTER &&
-            (!best || e->standings->ratio.value < best->standings->ratio.value))
+        const osc_variant *e = &c->rows.at[i]->variant;
+        counts[e->results->verdict]++;
+        if (e->results->verdict == OSC_FASTER &&
+            (!best || e->results->ratio.value < best->results->ratio.value))
             best = e;
     }
     osc_buf text = {.arena = &report->arena};
@@ -76,34 +76,35 @@ void osc_view_comparison_headline(osc_report *report, const osc_comparison *c)
                            osc_verdict_name((osc_verdict)verdict));
     if (best)
         osc_buf_printf(&text, "; %s is %s", best->label,
-                       osc_difference_text(&report->arena, best->standings->ratio.value));
-    osc_report_headline(report, "Against %s: %s", c->rows.at[0]->entrant.label,
+                       osc_difference_text(&report->arena, best->results->ratio.value));
+    osc_report_headline(report, "Against %s: %s", c->rows.at[0]->variant.label,
                         osc_buf_string(&text));
 }
 
-static void add_standing(osc_table *data, const osc_standing *s)
+static void add_race_result(osc_table *data, const osc_race_result *s)
 {
     OSC_CELLS(data, osc_number(s->ratio.value), osc_number(s->ratio.low), osc_number(s->ratio.high),
               osc_text(osc_verdict_name(s->verdict)));
 }
 
-static double tokens_per_s(const osc_compared *row)
+static double tokens_per_s(const osc_comparison_row *row)
 {
-    return (double)(row->batch * OSC_SECOND) /
-           row->entrant.standings[OSC_DECODE_STEP].time_ns.value;
+    return (double)(row->batch * OSC_SECOND) / row->variant.results[OSC_DECODE_STEP].time_ns.value;
 }
 
-bool osc_is_clear(const osc_compared *row)
+bool osc_is_clear(const osc_comparison_row *row)
 {
     bool clear = false;
     for (int m = 0; m < OSC_METRICS; m++)
-        clear |= row->entrant.standings[m].verdict == OSC_SLOWER ||
-                 row->entrant.standings[m].verdict == OSC_FASTER;
+        clear |= row->variant.results[m].verdict == OSC_SLOWER ||
+                 row->variant.results[m].verdict == OSC_FASTER;
     return clear;
 }
 
 static void add_data(osc_report *report, const osc_comparison *c, bool in_csv, bool generates)
 {
+    static const char *const sources[] = {
+        [OSC_FROM_MODEL] = "model", [OSC_FROM_TRACE] = "trace", [OSC_FROM_REPORT] = "report"};
     osc_table *data = osc_report_data(
         report, "variants",
         osc_arena_printf(&report->arena,
@@ -115,24 +116,24 @@ static void add_data(osc_report *report, const osc_comparison *c, bool in_csv, b
                                    : ""),
         in_csv);
     for (size_t i = 0; i < c->rows.len; i++) {
-        const osc_compared *row = c->rows.at[i];
-        const osc_entrant *e = &row->entrant;
+        const osc_comparison_row *row = c->rows.at[i];
+        const osc_variant *e = &row->variant;
         osc_outputs_verdict outputs = e->failure ? OSC_NOT_COMPARED : row->agreement.verdict;
         bool explained = osc_is_clear(row) && row->changes.sentence;
-        OSC_CELLS(data, osc_text(e->label), osc_time(e->standings->time_ns.value));
-        add_standing(data, e->standings);
+        OSC_CELLS(data, osc_text(e->label), osc_time(e->results->time_ns.value));
+        add_race_result(data, e->results);
         OSC_CELLS(data, outputs ? osc_flag(outputs == OSC_OUTPUTS_MATCH) : osc_blank(),
                   osc_number(outputs ? row->agreement.max_abs_error : NAN),
                   osc_text(explained ? osc_change_kind_name(row->changes.kind) : NULL),
-                  osc_text(explained ? row->changes.op : NULL), osc_text(row->kind),
+                  osc_text(explained ? row->changes.op : NULL), osc_text(sources[row->source]),
                   osc_text(row->path), osc_text(row->version), osc_count(e->processes),
                   osc_count(e->samples), osc_text(e->failure));
         if (!generates)
             continue;
-        OSC_CELLS(data, osc_time(e->standings[OSC_FIRST_TOKEN].time_ns.value));
-        add_standing(data, &e->standings[OSC_FIRST_TOKEN]);
+        OSC_CELLS(data, osc_time(e->results[OSC_FIRST_TOKEN].time_ns.value));
+        add_race_result(data, &e->results[OSC_FIRST_TOKEN]);
         OSC_CELLS(data, osc_number(tokens_per_s(row)));
-        add_standing(data, &e->standings[OSC_DECODE_STEP]);
+        add_race_result(data, &e->results[OSC_DECODE_STEP]);
     }
 }
 
@@ -145,17 +146,17 @@ static void add_screen(osc_report *report, const osc_comparison *c, osc_metric m
         osc_arena_printf(&report->arena, "Variant,%s,Time ratio (95%%),Verdict,Outputs,Processes",
                          heading));
     for (size_t i = 0; i < c->rows.len; i++) {
-        const osc_compared *row = c->rows.at[i];
-        const osc_standing *s = &row->entrant.standings[metric];
-        bool ran = !row->entrant.failure;
-        OSC_CELLS(table, osc_text(row->entrant.label),
+        const osc_comparison_row *row = c->rows.at[i];
+        const osc_race_result *s = &row->variant.results[metric];
+        bool ran = !row->variant.failure;
+        OSC_CELLS(table, osc_text(row->variant.label),
                   !ran                        ? osc_blank()
                   : metric == OSC_DECODE_STEP ? osc_number(tokens_per_s(row))
                                               : osc_time(s->time_ns.value),
                   i && ran ? osc_text(osc_ratio_text(&report->arena, s->ratio)) : osc_blank(),
                   osc_text(osc_verdict_name(s->verdict)),
                   i && ran ? osc_text(outputs[row->agreement.verdict]) : osc_blank(),
-                  ran ? osc_count(row->entrant.processes) : osc_blank());
+                  ran ? osc_count(row->variant.processes) : osc_blank());
     }
 }
 
@@ -173,8 +174,8 @@ static void add_words(osc_report *report, const osc_comparison *c)
 {
     bool unsure = false, apart = false;
     for (size_t i = 0; i < c->rows.len; i++) {
-        const osc_compared *row = c->rows.at[i];
-        const osc_entrant *e = &row->entrant;
+        const osc_comparison_row *row = c->rows.at[i];
+        const osc_variant *e = &row->variant;
         const char *who = c->rows.len > 2 ? osc_arena_printf(&report->arena, "%s: ", e->label) : "";
         if (osc_is_clear(row) && row->changes.sentence)
             osc_report_line(report, "Why", "%s%s", who, row->changes.sentence);
@@ -185,10 +186,10 @@ static void add_words(osc_report *report, const osc_comparison *c)
             osc_report_note(report, "The outputs of %s are not the baseline's: %s.", e->label,
                             row->agreement.difference);
         for (int m = 0; m < OSC_METRICS; m++)
-            unsure |= e->standings[m].verdict == OSC_UNSURE && e->standings[m].ratio.value > 0;
-        apart |= !osc_same(row->kind, "model");
+            unsure |= e->results[m].verdict == OSC_UNSURE && e->results[m].ratio.value > 0;
+        apart |= row->source != OSC_FROM_MODEL;
     }
-    const osc_compared *first = c->rows.at[0];
+    const osc_comparison_row *first = c->rows.at[0];
     if (first->version && first->inputs)
         osc_report_line(report, "Baseline", "%s on ONNX Runtime %s; %s", osc_basename(first->path),
                         first->version, first->inputs);
@@ -206,7 +207,7 @@ static void add_words(osc_report *report, const osc_comparison *c)
 
 void osc_view_comparison(osc_report *report, const osc_screen *screen, const osc_comparison *c)
 {
-    bool generates = c->rows.at[0]->entrant.standings[OSC_FIRST_TOKEN].time_ns.value > 0;
+    bool generates = c->rows.at[0]->variant.results[OSC_FIRST_TOKEN].time_ns.value > 0;
     add_data(report, c, !screen->by, generates);
     add_screen(report, c, generates ? OSC_FIRST_TOKEN : OSC_WHOLE,
                generates ? "First token" : "Median");

@@ -2,30 +2,8 @@
 #ifndef OSC_REPORT_VIEWS_COMPARISON_H
 #define OSC_REPORT_VIEWS_COMPARISON_H
 
-#include "experiment/agreement.h"
-#include "experiment/changes.h"
-#include "experiment/race.h"
+#include "experiment/comparison.h"
 #include "report/views/views.h"
-
-/* All that is shown of a variant. Optional texts are NULL. */
-typedef struct {
-    osc_entrant entrant;
-    const char *kind; /* "model", "trace" or "report" */
-    const char *path, *version, *inputs;
-    int64_t batch; /* of a generation, or 0 */
-    osc_agreement agreement;
-    osc_changes changes;
-    const char *phase; /* that the changes are of */
-} osc_compared;
-
-typedef struct {
-    OSC_ARRAY(const osc_compared *) rows; /* the first is the baseline */
-    double margin;
-    double other_cores;
-} osc_comparison;
-
-/* From this many cores in use by other processes on, a machine is called busy. */
-#define OSC_BUSY_CORES 0.5
 
 /* Such as "1.07x (1.05 to 1.09)". */
 const char *osc_ratio_text(osc_arena *arena, osc_interval ratio);
@@ -34,7 +12,7 @@ const char *osc_ratio_text(osc_arena *arena, osc_interval ratio);
 const char *osc_difference_text(osc_arena *arena, double ratio);
 
 /* Whether it is slower or faster by any metric. */
-bool osc_is_clear(const osc_compared *row);
+bool osc_is_clear(const osc_comparison_row *row);
 
 void osc_view_comparison_headline(osc_report *report, const osc_comparison *comparison);
 

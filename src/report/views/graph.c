@@ -15,9 +15,9 @@ typedef struct {
     OSC_ARRAY(change) changes;
     OSC_ARRAY(osc_cost) costs; /* `calls` counts nodes */
     osc_texts labels;
-} ledger;
+} measurement;
 
-static void enter(ledger *l, change entry, double ns)
+static void enter(measurement *l, change entry, double ns)
 {
     const char *key = osc_arena_printf(l->arena, "%s %s %s", entry.action, entry.op, entry.from);
     uint32_t id = osc_intern_add(&l->keys, osc_str_of(key));
@@ -38,7 +38,7 @@ static const char *source_ops(osc_arena *arena, const osc_join *join, const osc_
     return osc_buf_string(&text);
 }
 
-static void fill(const osc_view *view, ledger *l)
+static void fill(const osc_view *view, measurement *l)
 {
     const osc_facts *facts = view->facts;
     const osc_join *join = &facts->join;
@@ -112,7 +112,7 @@ void osc_view_graph(const osc_view *view)
         rows ? osc_report_screen(view->report, "ONNX Runtime,Operator,From,Nodes,Time/run") : NULL;
     if (rows && !join->source)
         osc_report_note(view->report, "What was fused from what needs the model: pass --model.");
-    ledger l = {.arena = view->scratch, .keys.arena = view->scratch};
+    measurement l = {.arena = view->scratch, .keys.arena = view->scratch};
     fill(view, &l);
     osc_ids order = osc_rank_costs(view->scratch, &l.labels, l.costs.at, false, false);
     for (size_t i = 0; i < OSC_MIN(order.len, l.changes.len); i++) {

@@ -2,9 +2,10 @@
 #ifndef OSC_REPORT_VIEWS_VIEWS_H
 #define OSC_REPORT_VIEWS_VIEWS_H
 
-#include "diagnose/rules/rules.h"
+#include "experiment/inspect.h"
 #include "model/inputs/generation.h"
 #include "model/inputs/inputs.h"
+#include "report/report.h"
 
 typedef enum {
     OSC_BY_OP = 1 << 0,
@@ -76,6 +77,15 @@ static inline double osc_view_runs_averaged(const osc_view *view)
                ? 1
                : (double)t->selected_runs;
 }
+
+osc_view osc_view_of_analysis(osc_analysis *analysis, const osc_screen *screen, osc_report *report);
+
+/* Adds every section that any trace has. */
+osc_status osc_view_analysis(const osc_analysis *analysis, const osc_view *view, osc_error *err);
+
+/* The `model`, `runtime` and `machine` records, and their line. */
+void osc_view_runtime(osc_report *report, const osc_used_runtime *used, const char *model_path,
+                      const osc_live *live);
 
 /* The `trace` record, and the notes on what the trace lacks. */
 void osc_view_trace(const osc_view *view);

@@ -12,31 +12,30 @@
 #define STEP_NS (20 * OSC_SECOND)
 #define SCREEN_NS (2 * OSC_SECOND)
 
-osc_status osc_bisect_prepare(osc_bisecting *b, const osc_options *options, const char *label,
-                              const osc_variant *baseline, osc_variant **out, osc_error *err)
+osc_status osc_bisect_prepare(osc_bisecting *b, const osc_run_request *run, const char *label,
+                              const osc_candidate *baseline, osc_candidate **out, osc_error *err)
 {
-    OSC_TRY(
-        osc_variants_add(b->workspace, &b->all, options, options->setup.model, label, out, err));
-    osc_status status = osc_variant_prepare(b->workspace, *out, baseline, &b->notes, err);
-    const char *own = (*out)->result.inputs, *theirs = baseline ? baseline->result.inputs : NULL;
+    OSC_TRY(osc_candidates_add(b->workspace, &b->all, run, label, out, err));
+    osc_status status = osc_candidate_prepare(b->workspace, *out, baseline, &b->notes, err);
+    const char *own = (*out)->row.inputs, *theirs = baseline ? baseline->row.inputs : NULL;
     if (status == OSC_OK && own && theirs && !osc_same(own, theirs))
         status = OSC_FAIL(err, OSC_RUNTIME,
                           "%s refuses the inputs that %s takes; give real ones with --inputs",
-                          label, baseline->result.entrant.label);
-    return osc_variant_bear(*out, status, err);
+                          label, baseline->row.variant.label);
+    return osc_candidate_record_failure(*out, status, err);
 }
 
-osc_status osc_bisect_race(osc_bisecting *b, osc_variant **list, size_t count, double pivot,
+osc_status osc_bisect_race(osc_bisecting *b, osc_candidate **list, size_t count, double threshold,
                            bool screening, osc_error *err)
 {
-    osc_race_rules rules = {b->options->schedule, b->options->margin, .pivot = pivot,
-                            .pivot_only = pivot > 0, .screening = screening};
-    int64_t each_ns = screening ? SCREEN_NS : pivot > 0 ? STEP_NS : VERDICT_NS;
+    osc_race_rules rules = {b->options->run.schedule, b->options->margin, .threshold = threshold,
+                            .threshold_only = threshold > 0, .screening = screening};
+    int64_t each_ns = screening ? SCREEN_NS : threshold > 0 ? STEP_NS : VERDICT_NS;
     if (!rules.schedule.time_ns && !rules.schedule.runs)
         rules.schedule.time_ns = each_ns * (int64_t)(screening ? count : count - 1);
     double other_cores;
-    OSC_TRY(osc_variants_race(b->workspace, (osc_variants){list, count, count}, &rules,
-                              &other_cores, err));
+    OSC_TRY(osc_candidates_race(b->workspace, (osc_candidates){list, count, count}, &rules,
+                                &other_cores, err));
     b->other_cores = fmax(b->other_cores, other_cores);
     return OSC_OK;
 }
@@ -45,20 +44,20 @@ static void skip(osc_bisecting *b, osc_build *build, const char *why)
 {
     build->status = "skipped";
     build->error = osc_str_copy(&b->workspace->arena, osc_str_of(why));
-    build->standing = OSC_NO_STANDING;
+    build->result = OSC_NO_RACE_RESULT;
 }
 
 /* One that the user named as an end cannot be skipped. */
 static osc_status load(osc_bisecting *b, osc_build *build, osc_error *err)
 {
-    osc_options options = *b->options;
+    osc_run_request run = b->options->run;
     osc_status status =
         osc_runtime_resolve(b->workspace, build->name, build->flag ? build->flag : "--builds",
-                            options.setup.ep, &options.ort, err);
+                            run.setup.ep, &run.ort, err);
     if (status == OSC_OK)
-        status = osc_bisect_prepare(b, &options, build->name, b->origin, &build->variant, err);
-    if (status == OSC_OK && build->variant->result.entrant.failure)
-        status = OSC_FAIL(err, OSC_RUNTIME, "%s", build->variant->result.entrant.failure);
+        status = osc_bisect_prepare(b, &run, build->name, b->origin, &build->candidate, err);
+    if (status == OSC_OK && build->candidate->row.variant.failure)
+        status = OSC_FAIL(err, OSC_RUNTIME, "%s", build->candidate->row.variant.failure);
     if (build->flag || (status != OSC_RUNTIME && status != OSC_BAD_INPUT))
         return status;
     skip(b, build, err->message);
@@ -73,7 +72,7 @@ static osc_status load_ends(osc_bisecting *b, osc_error *err)
         if (!b->good->error)
             break;
     }
-    for (b->origin = b->good->variant; b->bad > b->good; b->bad--) {
+    for (b->origin = b->good->candidate; b->bad > b->good; b->bad--) {
         OSC_TRY(load(b, b->bad, err));
         if (!b->bad->error)
             return OSC_OK;
@@ -85,12 +84,12 @@ static osc_status load_ends(osc_bisecting *b, osc_error *err)
 
 static osc_status race_pair(osc_bisecting *b, osc_error *err)
 {
-    osc_variant *pair[] = {b->good->variant, b->bad->variant};
+    osc_candidate *pair[] = {b->good->candidate, b->bad->candidate};
     OSC_TRY(osc_bisect_race(b, pair, 2, 0, false, err));
-    if (pair[1]->result.entrant.failure)
-        return OSC_FAIL(err, OSC_RUNTIME, "%s", pair[1]->result.entrant.failure);
-    b->pair[0] = pair[0]->result;
-    b->pair[1] = pair[1]->result;
+    if (pair[1]->row.variant.failure)
+        return OSC_FAIL(err, OSC_RUNTIME, "%s", pair[1]->row.variant.failure);
+    b->pair[0] = pair[0]->row;
+    b->pair[1] = pair[1]->row;
     return OSC_OK;
 }
 
@@ -105,24 +104,24 @@ static osc_build *middle(const osc_bisecting *b)
 
 static osc_status narrow(osc_bisecting *b, osc_error *err)
 {
-    osc_variant *origin = b->good->variant;
-    double pivot = osc_bisect_pivot(b);
+    osc_candidate *origin = b->good->candidate;
+    double threshold = osc_bisect_midpoint(b);
     bool moved = false;
     for (osc_build *build; (build = middle(b));) {
         OSC_TRY(load(b, build, err));
         if (build->error)
             continue;
-        OSC_TRY(
-            osc_bisect_race(b, (osc_variant *[]){origin, build->variant}, 2, pivot, false, err));
-        const osc_entrant *entrant = &build->variant->result.entrant;
-        if (entrant->failure) {
-            skip(b, build, entrant->failure);
+        OSC_TRY(osc_bisect_race(b, (osc_candidate *[]){origin, build->candidate}, 2, threshold,
+                                false, err));
+        const osc_variant *variant = &build->candidate->row.variant;
+        if (variant->failure) {
+            skip(b, build, variant->failure);
             continue;
         }
-        build->standing = entrant->standings[OSC_WHOLE];
-        osc_interval ratio = build->standing.ratio;
-        build->status = ratio.low > pivot ? "bad" : ratio.high < pivot ? "good" : "unsure";
-        *(ratio.value > pivot ? &b->bad : &b->good) = build;
+        build->result = variant->results[OSC_WHOLE];
+        osc_interval ratio = build->result.ratio;
+        build->status = ratio.low > threshold ? "bad" : ratio.high < threshold ? "good" : "unsure";
+        *(ratio.value > threshold ? &b->bad : &b->good) = build;
         moved = true;
     }
     return moved ? race_pair(b, err) : OSC_OK;
@@ -130,10 +129,10 @@ static osc_status narrow(osc_bisecting *b, osc_error *err)
 
 static osc_status attribute(osc_bisecting *b, osc_error *err)
 {
-    osc_variant *pair[] = {b->good->variant, b->bad->variant};
-    OSC_TRY(osc_variants_profile(b->workspace, (osc_variants){pair, 2, 2}, &b->notes, err));
-    osc_variant_explain(pair[1], pair[0]);
-    b->pair[1] = pair[1]->result;
+    osc_candidate *pair[] = {b->good->candidate, b->bad->candidate};
+    OSC_TRY(osc_candidates_profile(b->workspace, (osc_candidates){pair, 2, 2}, &b->notes, err));
+    osc_candidate_explain(pair[1], pair[0]);
+    b->pair[1] = pair[1]->row;
     return osc_arena_status(&pair[1]->arena, err);
 }
 
@@ -151,14 +150,12 @@ static osc_status hunt(osc_bisecting *b, osc_error *err)
 {
     OSC_TRY(load_ends(b, err));
     OSC_TRY(race_pair(b, err));
-    b->good->standing = b->pair[0].entrant.standings[OSC_WHOLE];
-    b->bad->standing = b->pair[1].entrant.standings[OSC_WHOLE];
-    b->whole = b->bad->standing.ratio;
+    b->good->result = b->pair[0].variant.results[OSC_WHOLE];
+    b->bad->result = b->pair[1].variant.results[OSC_WHOLE];
+    b->whole = b->bad->result.ratio;
     b->narrowed = osc_bisect_found(b);
     b->good->status = "good";
-    b->bad->status = b->narrowed                              ? "bad"
-                     : b->bad->standing.verdict == OSC_UNSURE ? "unsure"
-                                                              : "good";
+    b->bad->status = b->narrowed ? "bad" : b->bad->result.verdict == OSC_UNSURE ? "unsure" : "good";
     if (!b->narrowed)
         return OSC_OK;
     OSC_TRY(osc_bisect_add_releases(b, err));
@@ -177,11 +174,11 @@ osc_status osc_command_bisect(const osc_options *options, osc_workspace *workspa
                               osc_report *report, osc_error *err)
 {
     osc_options own = *options;
-    own.setup.model = own.operands.at[0];
+    own.run.setup.model = own.operands.at[0];
     osc_bisecting b = {&own, workspace, .other_cores = NAN, .cured = OSC_NO_INTERVAL,
-                       .minimal = OSC_NO_STANDING};
+                       .minimal = OSC_NO_RACE_RESULT};
     for (size_t i = 0; i < own.tries.len; i++) {
-        osc_options scratch = own;
+        osc_run_request scratch = own.run;
         if (osc_starts(own.tries.at[i], "ort=") || osc_starts(own.tries.at[i], "dim."))
             return OSC_FAIL(err, OSC_USAGE,
                             "--try %s: an experiment keeps the build and the inputs",
@@ -190,13 +187,14 @@ osc_status osc_command_bisect(const osc_options *options, osc_workspace *workspa
     }
     OSC_TRY(osc_bisect_name_builds(&b, err));
     OSC_TRY(osc_bisect_check_folder(&b, err));
-    osc_study study = {0};
-    osc_status status = osc_study_open_model(&study, own.setup.model, true, &own, err);
-    osc_study_close(&study);
+    osc_analysis analysis = {0};
+    osc_status status =
+        osc_analysis_open_model(&analysis, workspace, own.run.setup.model, true, err);
+    osc_analysis_close(&analysis);
     if (status == OSC_OK)
         status = hunt(&b, err);
     if (status == OSC_OK)
         status = osc_bisect_report(&b, report, err);
-    osc_variants_close(&b.all);
+    osc_candidates_close(&b.all);
     return status == OSC_OK ? osc_arena_status(&workspace->arena, err) : status;
 }

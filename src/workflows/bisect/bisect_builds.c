@@ -51,7 +51,7 @@ osc_status osc_bisect_add_releases(osc_bisecting *b, osc_error *err)
         return OSC_OK;
     osc_texts releases;
     bool listed, forward = strverscmp(good, bad) < 0;
-    OSC_TRY(osc_releases_list(b->workspace, b->options->setup.ep, &releases, &listed, err));
+    OSC_TRY(osc_releases_list(b->workspace, b->options->run.setup.ep, &releases, &listed, err));
     if (!listed)
         OSC_PUSH(arena, b->notes,
                  "Neither npm nor pip could list the releases, so only those in the cache were "

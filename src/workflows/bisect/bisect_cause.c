@@ -6,42 +6,42 @@
 #include "experiment/settings.h"
 
 static osc_status prepare(osc_bisecting *b, const osc_build *build, const char *setting,
-                          osc_variant **out, osc_error *err)
+                          osc_candidate **out, osc_error *err)
 {
-    osc_options options = build->variant->options;
-    OSC_TRY(osc_setting_apply(&b->workspace->arena, setting, &options, err));
+    osc_run_request run = build->candidate->run;
+    OSC_TRY(osc_setting_apply(&b->workspace->arena, setting, &run, err));
     return osc_bisect_prepare(
-        b, &options, osc_arena_printf(&b->workspace->arena, "%s with %s", build->name, setting),
+        b, &run, osc_arena_printf(&b->workspace->arena, "%s with %s", build->name, setting),
         b->origin, out, err);
 }
 
-static osc_interval ratio_of(const osc_variant *v)
+static osc_interval ratio_of(const osc_candidate *v)
 {
-    return v->result.entrant.failure ? OSC_NO_INTERVAL : v->result.entrant.standings->ratio;
+    return v->row.variant.failure ? OSC_NO_INTERVAL : v->row.variant.results->ratio;
 }
 
 static osc_status screen(osc_bisecting *b, size_t first, bool on_good, osc_error *err)
 {
     const osc_build *build = on_good ? b->good : b->bad;
     osc_experiment *end = b->experiments.at + b->experiments.len;
-    osc_variants list = {0};
-    OSC_PUSH(&b->workspace->arena, list, build->variant);
+    osc_candidates list = {0};
+    OSC_PUSH(&b->workspace->arena, list, build->candidate);
     for (osc_experiment *e = b->experiments.at + first; e < end; e++) {
         if (e->on_good != on_good)
             continue;
-        OSC_TRY(prepare(b, build, e->setting, &e->variant, err));
-        OSC_PUSH(&b->workspace->arena, list, e->variant);
+        OSC_TRY(prepare(b, build, e->setting, &e->candidate, err));
+        OSC_PUSH(&b->workspace->arena, list, e->candidate);
     }
     OSC_TRY(osc_arena_status(&b->workspace->arena, err));
     if (list.len < 2)
         return OSC_OK;
-    double pivot = osc_bisect_pivot(b);
-    OSC_TRY(osc_bisect_race(b, list.at, list.len, on_good ? pivot : 1 / pivot, true, err));
+    double threshold = osc_bisect_midpoint(b);
+    OSC_TRY(osc_bisect_race(b, list.at, list.len, on_good ? threshold : 1 / threshold, true, err));
     for (osc_experiment *e = b->experiments.at + first; e < end; e++) {
         if (e->on_good != on_good)
             continue;
-        e->ratio = ratio_of(e->variant);
-        e->outcome = e->variant->result.entrant.failure ? "failed" : "not it";
+        e->ratio = ratio_of(e->candidate);
+        e->outcome = e->candidate->row.variant.failure ? "failed" : "not it";
     }
     return OSC_OK;
 }
@@ -49,25 +49,26 @@ static osc_status screen(osc_bisecting *b, size_t first, bool on_good, osc_error
 /* Of the loss, in logarithms: how much the setting seems to account for. */
 static double promise(const osc_bisecting *b, const osc_experiment *e)
 {
-    return (e->on_good ? 1 : -1) * log(e->ratio.value) / (2 * log(osc_bisect_pivot(b)));
+    return (e->on_good ? 1 : -1) * log(e->ratio.value) / (2 * log(osc_bisect_midpoint(b)));
 }
 
 static osc_status confirm(osc_bisecting *b, osc_experiment *e, osc_error *err)
 {
-    osc_variant *twin;
+    osc_candidate *twin;
     OSC_TRY(prepare(b, e->on_good ? b->bad : b->good, e->setting, &twin, err));
-    osc_variant *good = e->on_good ? e->variant : twin, *bad = e->on_good ? twin : e->variant;
-    double pivot = osc_bisect_pivot(b), little = pow(pivot * pivot, 1 - OSC_MOST_OF_A_LOSS);
-    OSC_TRY(
-        osc_bisect_race(b, (osc_variant *[]){b->good->variant, good, bad}, 3, pivot, false, err));
+    osc_candidate *good = e->on_good ? e->candidate : twin, *bad = e->on_good ? twin : e->candidate;
+    double threshold = osc_bisect_midpoint(b),
+           little = pow(threshold * threshold, 1 - OSC_MOST_OF_A_LOSS);
+    OSC_TRY(osc_bisect_race(b, (osc_candidate *[]){b->good->candidate, good, bad}, 3, threshold,
+                            false, err));
     osc_interval with_good = ratio_of(good), with_bad = ratio_of(bad);
     /* A good build that refuses the setting predates it. */
     double gap = with_bad.value / (isnan(with_good.value) ? 1 : with_good.value);
-    bool works =
-        e->on_good ? with_good.low > pivot : with_bad.value < little && with_bad.high < pivot;
+    bool works = e->on_good ? with_good.low > threshold
+                            : with_bad.value < little && with_bad.high < threshold;
     bool is_cause = works && gap < little && (!e->on_good || gap > 1 / little);
     bool cures = works && !e->on_good;
-    bool matches = bad->result.agreement.verdict == OSC_OUTPUTS_MATCH;
+    bool matches = bad->row.agreement.verdict == OSC_OUTPUTS_MATCH;
     e->outcome = is_cause  ? "cause"
                  : !cures  ? "unconfirmed"
                  : matches ? "workaround"
@@ -76,15 +77,15 @@ static osc_status confirm(osc_bisecting *b, osc_experiment *e, osc_error *err)
         b->cause = e->reason;
     if (cures && matches && (is_cause || !b->workaround_setting)) {
         b->workaround_setting = e->setting;
-        b->workaround = &bad->options.setup;
+        b->workaround = &bad->run.setup;
         b->cured = with_bad;
     }
     if (cures && !matches)
         OSC_PUSH(&b->workspace->arena, b->notes,
                  osc_arena_printf(&b->workspace->arena,
                                   "%s undoes the loss, but is no workaround: %s.", e->setting,
-                                  bad->result.agreement.difference
-                                      ? bad->result.agreement.difference
+                                  bad->row.agreement.difference
+                                      ? bad->row.agreement.difference
                                       : "the outputs could not be compared"));
     return OSC_OK;
 }

@@ -60,7 +60,7 @@ static bool among(const osc_texts *names, const char *name)
 }
 
 /* Of operator `op`, or of any for NULL. */
-static const osc_entry *worst_node(const osc_changes *changes, const char *op)
+static const osc_node_time *worst_node(const osc_changes *changes, const char *op)
 {
     for (size_t i = 0; i < changes->nodes.len; i++) {
         const osc_change *change = &changes->nodes.at[i];
@@ -75,13 +75,13 @@ static const osc_entry *worst_node(const osc_changes *changes, const char *op)
 static bool *guilty_nodes(const osc_bisecting *b, osc_arena *arena, const osc_model *model)
 {
     const osc_changes *changes = &b->pair[1].changes;
-    const osc_entry *guilty = changes->op ? worst_node(changes, changes->op) : NULL;
+    const osc_node_time *guilty = changes->op ? worst_node(changes, changes->op) : NULL;
     /* An operator that ORT inserted has no node in the model. */
     if (!guilty && changes->kind == OSC_CHANGE_GRAPH)
         guilty = worst_node(changes, NULL);
     bool *wanted = guilty ? OSC_NEW(arena, bool, model->nodes.len) : NULL;
     osc_texts labels = {0};
-    const osc_entries *theirs = &b->good->variant->ledger.nodes;
+    const osc_node_times *theirs = &b->good->candidate->measurement.nodes;
     for (size_t i = 0; wanted && i <= theirs->len; i++) {
         const osc_texts *sources = i < theirs->len ? &theirs->at[i].sources : &guilty->sources;
         bool shares = false;
@@ -116,7 +116,7 @@ static osc_status bring_external_data(osc_arena *arena, const osc_model *model, 
 static osc_status probe(osc_bisecting *b, osc_arena *arena, const osc_cut *cut, osc_feeds *seen,
                         osc_error *err)
 {
-    const osc_entrant *good = &b->pair[0].entrant;
+    const osc_variant *good = &b->pair[0].variant;
     osc_setup setup = good->setup;
     OSC_TRY(osc_workspace_path(b->workspace, ".probe", &setup.model, err));
     const char *folder = setup.model;
@@ -158,7 +158,7 @@ static osc_status write_inputs(osc_arena *arena, const char *folder, const osc_f
 static osc_status write_model(osc_bisecting *b, osc_arena *arena, const char *path,
                               const char *inputs_path, osc_error *err)
 {
-    const osc_model *model = b->bad->variant->study.source;
+    const osc_model *model = b->bad->candidate->analysis.source;
     const bool *wanted = model ? guilty_nodes(b, arena, model) : NULL;
     osc_cut cut;
     if (!wanted || !osc_cut_plan(arena, model, wanted, &cut)) {
@@ -188,20 +188,20 @@ osc_status osc_bisect_minimize(osc_bisecting *b, osc_error *err)
     osc_arena_free(&scratch);
     OSC_TRY(status);
     b->minimal_path = path;
-    osc_variant *pair[2] = {0};
+    osc_candidate *pair[2] = {0};
     for (int side = 0; side < 2; side++) {
         const osc_build *build = side ? b->bad : b->good;
-        osc_options options = build->variant->options;
-        options.setup.model = path;
-        options.inputs = inputs;
-        options.dims.len = options.shapes.len = 0;
-        OSC_TRY(osc_bisect_prepare(b, &options,
+        osc_run_request run = build->candidate->run;
+        run.setup.model = path;
+        run.inputs.files = inputs;
+        run.inputs.dims.len = run.inputs.shapes.len = 0;
+        OSC_TRY(osc_bisect_prepare(b, &run,
                                    osc_arena_printf(arena, "the minimal model on %s", build->name),
                                    pair[0], &pair[side], err));
-        if (pair[side]->result.entrant.failure)
-            return OSC_FAIL(err, OSC_RUNTIME, "%s", pair[side]->result.entrant.failure);
+        if (pair[side]->row.variant.failure)
+            return OSC_FAIL(err, OSC_RUNTIME, "%s", pair[side]->row.variant.failure);
     }
     OSC_TRY(osc_bisect_race(b, pair, 2, 0, false, err));
-    b->minimal = pair[1]->result.entrant.standings[OSC_WHOLE];
+    b->minimal = pair[1]->row.variant.results[OSC_WHOLE];
     return OSC_OK;
 }

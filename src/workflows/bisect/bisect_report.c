@@ -24,8 +24,8 @@ static const char *guilty_op(const osc_bisecting *b)
 static void add_headline(const osc_bisecting *b, osc_report *report)
 {
     osc_arena *arena = &report->arena;
-    const osc_standing *s = b->pair[1].entrant.standings;
-    const char *model = osc_basename(b->options->setup.model), *good = b->good->name,
+    const osc_race_result *s = b->pair[1].variant.results;
+    const char *model = osc_basename(b->options->run.setup.model), *good = b->good->name,
                *bad = b->bad->name;
     const char *op = guilty_op(b);
     if (osc_bisect_found(b))
@@ -57,7 +57,7 @@ static void add_headline(const osc_bisecting *b, osc_report *report)
 static void add_record(const osc_bisecting *b, const char *report_path, osc_report *report)
 {
     bool found = osc_bisect_found(b);
-    osc_interval ratio = found ? b->pair[1].entrant.standings->ratio : OSC_NO_INTERVAL;
+    osc_interval ratio = found ? b->pair[1].variant.results->ratio : OSC_NO_INTERVAL;
     osc_texts skipped = {0};
     for (size_t i = 0; i < b->builds.len; i++)
         if (b->builds.at[i].error)
@@ -94,15 +94,15 @@ static void add_builds(const osc_bisecting *b, osc_report *report)
     bool backward = osc_is_release(first) && osc_is_release(last) && strverscmp(first, last) > 0;
     for (size_t i = 0; i < b->builds.len; i++) {
         const osc_build *build = &b->builds.at[backward ? b->builds.len - 1 - i : i];
-        const osc_standing *s = &build->standing;
+        const osc_race_result *s = &build->result;
         if (!build->status)
             continue;
         OSC_CELLS(data, osc_text(build->name),
-                  osc_text(build->variant ? build->variant->result.version : NULL),
+                  osc_text(build->candidate ? build->candidate->row.version : NULL),
                   osc_text(build->status), osc_time(s->time_ns.value), osc_number(s->ratio.value),
                   osc_number(s->ratio.low), osc_number(s->ratio.high), osc_text(build->error));
         OSC_CELLS(screen, osc_text(build->name),
-                  build->error || build->variant == b->origin
+                  build->error || build->candidate == b->origin
                       ? osc_blank()
                       : osc_text(osc_ratio_text(&report->arena, s->ratio)),
                   osc_text(build->status));
@@ -124,14 +124,14 @@ static void add_experiments(const osc_bisecting *b, osc_report *report)
         const osc_experiment *e = &b->experiments.at[i];
         if (!e->outcome)
             continue;
-        const osc_compared *r = &e->variant->result;
+        const osc_comparison_row *r = &e->candidate->row;
         const char *build = (e->on_good ? b->good : b->bad)->name;
         OSC_CELLS(data, osc_text(e->setting), osc_text(build), osc_text(e->reason),
                   osc_text(e->outcome), osc_number(e->ratio.value), osc_number(e->ratio.low),
                   osc_number(e->ratio.high),
                   r->agreement.verdict ? osc_flag(r->agreement.verdict == OSC_OUTPUTS_MATCH)
                                        : osc_blank(),
-                  osc_text(r->entrant.failure));
+                  osc_text(r->variant.failure));
         OSC_CELLS(screen, osc_text(e->setting), osc_text(build),
                   osc_text(osc_ratio_text(&report->arena, e->ratio)), osc_text(e->outcome));
     }
@@ -162,7 +162,7 @@ static void add_findings(const osc_bisecting *b, osc_report *report)
         osc_report_line(report, "Minimal model", "%s %s the slowdown: it takes %s the time",
                         b->minimal_path, reproduces(b) ? "reproduces" : "was not seen to reproduce",
                         osc_ratio_text(arena, b->minimal.ratio));
-    if (b->pair[1].entrant.standings->ratio.high < pow(b->whole.low, OSC_MOST_OF_A_LOSS))
+    if (b->pair[1].variant.results->ratio.high < pow(b->whole.low, OSC_MOST_OF_A_LOSS))
         osc_report_note(report,
                         "The ends differ by %s, so other builds lost time too; bisect on each side "
                         "of this step.",
@@ -188,27 +188,27 @@ static void add_words(osc_buf *out, const char *flag, const osc_texts *words)
 
 static void add_input_flags(osc_buf *out, const osc_options *o)
 {
-    add_words(out, "--inputs", &o->inputs);
-    for (size_t i = 0; i < o->dims.len; i++)
+    add_words(out, "--inputs", &o->run.inputs.files);
+    for (size_t i = 0; i < o->run.inputs.dims.len; i++)
         add_word(out, "--dim",
-                 osc_arena_printf(out->arena, "%s=%lld", o->dims.at[i].name,
-                                  (long long)o->dims.at[i].size));
-    for (size_t i = 0; i < o->shapes.len; i++) {
-        const osc_shape *shape = &o->shapes.at[i].shape;
+                 osc_arena_printf(out->arena, "%s=%lld", o->run.inputs.dims.at[i].name,
+                                  (long long)o->run.inputs.dims.at[i].size));
+    for (size_t i = 0; i < o->run.inputs.shapes.len; i++) {
+        const osc_shape *shape = &o->run.inputs.shapes.at[i].shape;
         osc_buf text = {.arena = out->arena};
-        osc_buf_printf(&text, "%s=", o->shapes.at[i].name);
+        osc_buf_printf(&text, "%s=", o->run.inputs.shapes.at[i].name);
         for (uint32_t axis = 0; axis < shape->rank; axis++)
             osc_buf_printf(&text, "%s%lld", axis ? "x" : "", (long long)shape->dims[axis]);
         add_word(out, "--shape", osc_buf_string(&text));
     }
-    if (o->seed)
-        osc_buf_printf(out, " --seed %lld", (long long)o->seed);
+    if (o->run.inputs.seed)
+        osc_buf_printf(out, " --seed %lld", (long long)o->run.inputs.seed);
 }
 
 static const char *command_line(const osc_bisecting *b, osc_arena *arena)
 {
     static const char *const levels[] = {"none", "basic", "extended", "layout", "all"};
-    const osc_setup *setup = &b->options->setup;
+    const osc_setup *setup = &b->options->run.setup;
     osc_buf out = {.arena = arena};
     osc_buf_text(&out, "ortscope bisect");
     add_word(&out, "", reproduces(b) ? OSC_REPRO_MODEL : setup->model);
@@ -228,8 +228,9 @@ static const char *command_line(const osc_bisecting *b, osc_arena *arena)
     add_words(&out, "--try", &b->options->tries);
     if (setup->threads)
         osc_buf_printf(&out, " --threads %d", setup->threads);
-    if (b->options->schedule.concurrency > 1)
-        osc_buf_printf(&out, " --concurrency %lld", (long long)b->options->schedule.concurrency);
+    if (b->options->run.schedule.concurrency > 1)
+        osc_buf_printf(&out, " --concurrency %lld",
+                       (long long)b->options->run.schedule.concurrency);
     if (setup->opt_level >= 0)
         add_word(&out, "--opt-level", levels[OSC_MIN(setup->opt_level, 4)]);
     osc_buf_printf(&out, "%s%s%s", setup->parallel ? " --execution-mode parallel" : "",
@@ -259,7 +260,7 @@ static void add_machine(const osc_bisecting *b, osc_report *report)
     osc_machine machine = osc_machine_detect("");
     struct utsname system = {0};
     uname(&system);
-    const osc_setup *setup = &b->options->setup;
+    const osc_setup *setup = &b->options->run.setup;
     osc_report_line(
         report, "Machine", "%s, %s, %s %s; provider %s; %s",
         *machine.cpu_name ? machine.cpu_name : "unknown",

@@ -65,7 +65,7 @@ static void suspect(osc_bisecting *b, const char *setting, const char *reason, b
 
 static bool is_since(const osc_build *build, const char *release)
 {
-    return strverscmp(build->variant->result.version, release) >= 0;
+    return strverscmp(build->candidate->row.version, release) >= 0;
 }
 
 /* Builds from between two releases all carry the number of the later one. */
@@ -73,13 +73,13 @@ static bool spans(const osc_bisecting *b, const char *release)
 {
     const char *series = osc_arena_printf(&b->workspace->arena, "%s.", release);
     return is_since(b->good, release) != is_since(b->bad, release) ||
-           (!osc_is_release(b->good->name) && osc_starts(b->good->variant->result.version, series));
+           (!osc_is_release(b->good->name) && osc_starts(b->good->candidate->row.version, series));
 }
 
 osc_status osc_suspect_changed_defaults(osc_bisecting *b, osc_error *err)
 {
     osc_arena *arena = &b->workspace->arena;
-    const osc_setup *setup = &b->options->setup;
+    const osc_setup *setup = &b->options->run.setup;
     for (size_t i = 0; i < OSC_COUNT_OF(changes); i++) {
         const char *release = changes[i].release;
         const char *setting = is_since(b->bad, release) ? changes[i].before : changes[i].after;
@@ -106,8 +106,8 @@ osc_status osc_suspect_other_defaults(osc_bisecting *b, osc_error *err)
     osc_arena *arena = &b->workspace->arena;
     for (size_t i = 0; i < OSC_COUNT_OF(defaults); i++) {
         const char *setting = defaults[i].setting, *dot = strchr(setting, '.');
-        if (uses(&b->options->setup, defaults[i].provider) &&
-            !is_chosen(&b->options->setup, setting))
+        if (uses(&b->options->run.setup, defaults[i].provider) &&
+            !is_chosen(&b->options->run.setup, setting))
             suspect(b, setting,
                     osc_arena_printf(arena, "%s lacks the documented default %s", b->bad->name,
                                      dot ? dot + 1 : setting),
@@ -125,14 +125,14 @@ static bool has(const osc_texts *names, const char *name)
 }
 
 /* Those that changed the graph, by ORT's log. Old releases log none. */
-static osc_status read_optimizers(osc_workspace *workspace, const osc_variant *v, osc_texts *out,
+static osc_status read_optimizers(osc_workspace *workspace, const osc_candidate *v, osc_texts *out,
                                   osc_error *err)
 {
     static const char opening[] = "GraphTransformer ", closing[] = " modified: 1";
-    osc_setup setup = v->options.setup;
+    osc_setup setup = v->run.setup;
     setup.optimized_path = "/dev/null";
     osc_client client;
-    osc_status status = osc_client_start(&client, workspace, v->result.entrant.runtime, err);
+    osc_status status = osc_client_start(&client, workspace, v->row.variant.runtime, err);
     /* The log is whole even where the graph then cannot be saved. */
     if (status == OSC_OK && osc_client_open(&client, &setup, err) != OSC_OK)
         status = osc_task_check(workspace->task, err);
@@ -158,7 +158,7 @@ static void suspect_optimizer(osc_bisecting *b, const char *name, const char *wh
     osc_arena *arena = &b->workspace->arena;
     const char *setting = osc_arena_printf(arena, DISABLE "=%s", name);
     if (is_since(on_good ? b->good : b->bad, DISABLE_SINCE) &&
-        !is_chosen(&b->options->setup, setting))
+        !is_chosen(&b->options->run.setup, setting))
         suspect(
             b, setting,
             osc_arena_printf(arena, "the graph optimizer %s %s in %s", name, what, b->bad->name),
@@ -168,8 +168,8 @@ static void suspect_optimizer(osc_bisecting *b, const char *name, const char *wh
 osc_status osc_suspect_optimizers(osc_bisecting *b, osc_error *err)
 {
     osc_texts good = {0}, bad = {0};
-    OSC_TRY(read_optimizers(b->workspace, b->good->variant, &good, err));
-    OSC_TRY(read_optimizers(b->workspace, b->bad->variant, &bad, err));
+    OSC_TRY(read_optimizers(b->workspace, b->good->candidate, &good, err));
+    OSC_TRY(read_optimizers(b->workspace, b->bad->candidate, &bad, err));
     const osc_changes *found = &b->pair[1].changes;
     bool graph_differs = false;
     for (size_t i = 0; i < found->nodes.len; i++)
@@ -185,7 +185,7 @@ osc_status osc_suspect_optimizers(osc_bisecting *b, osc_error *err)
             suspect_optimizer(b, good.at[i], "does not change this model", true);
 
     static const char *const levels[] = {"none", "basic", "extended"};
-    int level = b->options->setup.opt_level, count = (int)OSC_COUNT_OF(levels);
+    int level = b->options->run.setup.opt_level, count = (int)OSC_COUNT_OF(levels);
     level = level < 0 ? count : OSC_MIN(level, count);
     while (graph_differs && !is_since(b->bad, DISABLE_SINCE) && level-- > 0)
         suspect(b, osc_arena_printf(&b->workspace->arena, "opt-level=%s", levels[level]),

@@ -2,14 +2,15 @@
 #include "base/provider.h"
 #include "experiment/settings.h"
 #include "io/file.h"
-#include "workflows/earlier.h"
+#include "workflows/compare/earlier.h"
 
 enum { MOST_VARIANTS = 256 };
 
 typedef struct {
     const osc_options *options;
     osc_workspace *workspace;
-    osc_variants all, live;
+    osc_candidates all, live;
+    osc_generation_request generation;
     osc_texts notes;
 } comparing;
 
@@ -26,16 +27,16 @@ static const char *file_label(const osc_texts *files, size_t index, osc_arena *a
 }
 
 /* Every combination of the values of --vary, from number `depth` on. The last varies fastest. */
-static osc_status add_combinations(comparing *c, const osc_options *options, const char *path,
-                                   const char *label, size_t depth, osc_error *err)
+static osc_status add_combinations(comparing *c, const osc_run_request *run, const char *label,
+                                   size_t depth, osc_error *err)
 {
     osc_arena *arena = &c->workspace->arena;
     if (depth == c->options->vary.len) {
-        osc_variant *v;
+        osc_candidate *v;
         if (c->all.len == MOST_VARIANTS)
             return OSC_FAIL(err, OSC_USAGE, "that is more than %d variants; vary less at once",
                             MOST_VARIANTS);
-        OSC_TRY(osc_variants_add(c->workspace, &c->all, options, path, label, &v, err));
+        OSC_TRY(osc_candidates_add(c->workspace, &c->all, run, label, &v, err));
         return OSC_PUSH(arena, c->live, v) ? OSC_OK : OSC_FAIL_MEMORY(err);
     }
     const char *entry = c->options->vary.at[depth], *at = strchr(entry, '=');
@@ -45,12 +46,12 @@ static osc_status add_combinations(comparing *c, const osc_options *options, con
         size_t twins = 0, len = strcspn(at, ",");
         for (const char *was = entry + key_len + 1; was < at; was += strcspn(was, ",") + 1)
             twins += strncmp(was, at, len) == 0 && was[len] == ',';
-        osc_options varied = *options;
+        osc_run_request varied = *run;
         OSC_TRY(osc_setting_apply(arena, setting, &varied, err));
         if (twins)
             setting = osc_arena_printf(arena, "%s (%zu)", setting, twins + 1);
         OSC_TRY(add_combinations(
-            c, &varied, path, osc_arena_printf(arena, "%s%s%s", label, *label ? " " : "", setting),
+            c, &varied, osc_arena_printf(arena, "%s%s%s", label, *label ? " " : "", setting),
             depth + 1, err));
     }
     return OSC_OK;
@@ -62,16 +63,17 @@ static osc_status add_operands(comparing *c, osc_error *err)
     const osc_texts *files = &options->operands;
     for (size_t i = 0; i < files->len; i++) {
         const char *label = file_label(files, i, &c->workspace->arena);
+        osc_run_request run = options->run;
+        run.setup.model = files->at[i];
         bool is_model;
         OSC_TRY(osc_is_model(files->at[i], &is_model, err));
-        osc_variant *v;
+        osc_candidate *v;
         if (is_model) {
-            OSC_TRY(
-                add_combinations(c, options, files->at[i], files->len > 1 ? label : "", 0, err));
+            OSC_TRY(add_combinations(c, &run, files->len > 1 ? label : "", 0, err));
             continue;
         }
-        OSC_TRY(osc_variants_add(c->workspace, &c->all, options, files->at[i], label, &v, err));
-        OSC_TRY(osc_earlier_read(c->workspace, v, c->all.at[0], &c->notes, err));
+        OSC_TRY(osc_candidates_add(c->workspace, &c->all, &run, label, &v, err));
+        OSC_TRY(osc_earlier_read(c->workspace, options, v, c->all.at[0], &c->notes, err));
     }
     if (options->vary.len && !c->live.len)
         return OSC_FAIL(err, OSC_USAGE, "--vary needs a model to run");
@@ -89,7 +91,7 @@ static osc_status check_varied(const comparing *c, osc_error *err)
     const osc_texts *vary = &c->options->vary;
     bool has_provider = false;
     for (size_t i = 0; i < c->live.len; i++) {
-        const osc_setup *setup = &c->live.at[i]->options.setup;
+        const osc_setup *setup = &c->live.at[i]->run.setup;
         has_provider |= setup->ep_library || (setup->ep && !osc_same_provider(setup->ep, "cpu"));
     }
     for (size_t i = 0; i < vary->len; i++) {
@@ -100,7 +102,7 @@ static osc_status check_varied(const comparing *c, osc_error *err)
                                 "%.*s is varied twice; list all its values in one --vary", (int)len,
                                 vary->at[i]);
         if (osc_starts(vary->at[i], "ep-option.") && !has_provider &&
-            !osc_is_folder(c->live.at[0]->result.path))
+            !osc_is_folder(c->live.at[0]->row.path))
             return OSC_FAIL(err, OSC_USAGE,
                             "%.*s does nothing on the CPU; name its provider with --ep", (int)len,
                             vary->at[i]);
@@ -118,22 +120,24 @@ static void adopt(osc_arena *arena, osc_ints *list, int64_t value)
 static void choose_work(comparing *c)
 {
     const osc_options *o = c->options;
-    const osc_ledger *saved = &(osc_ledger){0};
-    bool generates = o->generates || o->prompt_tokens.len || o->new_tokens.len || o->batches.len ||
-                     o->prompt_ids.len || o->prompt;
+    const osc_measurement *saved = &(osc_measurement){0};
+    bool generates = o->generates || o->generation.prompt_tokens.len ||
+                     o->generation.new_tokens.len || o->generation.batches.len ||
+                     o->generation.prompt_ids.len || o->generation.prompt;
     for (size_t i = c->all.len; i-- > 0;) {
-        saved = c->all.at[i]->ledger.new_tokens ? &c->all.at[i]->ledger : saved;
-        generates |= saved->new_tokens || (osc_same(c->all.at[i]->result.kind, "model") &&
-                                           osc_is_folder(c->all.at[i]->result.path));
+        saved = c->all.at[i]->measurement.new_tokens ? &c->all.at[i]->measurement : saved;
+        generates |= saved->new_tokens ||
+                     (!osc_is_earlier(c->all.at[i]) && osc_is_folder(c->all.at[i]->row.path));
     }
-    for (size_t i = 0; i < c->all.len; i++) {
-        osc_options *own = &c->all.at[i]->options;
-        own->generates = generates;
-        adopt(&c->workspace->arena, &own->batches, saved->batch);
-        adopt(&c->workspace->arena, &own->new_tokens, saved->new_tokens ? saved->new_tokens : 32);
-        if (!own->prompt && !own->prompt_ids.len)
-            adopt(&c->workspace->arena, &own->prompt_tokens, saved->prompt_tokens);
-    }
+    osc_arena *arena = &c->workspace->arena;
+    osc_generation_request *generation = &c->generation;
+    *generation = o->generation;
+    adopt(arena, &generation->batches, saved->batch);
+    adopt(arena, &generation->new_tokens, saved->new_tokens ? saved->new_tokens : 32);
+    if (!generation->prompt && !generation->prompt_ids.len)
+        adopt(arena, &generation->prompt_tokens, saved->prompt_tokens);
+    for (size_t i = 0; generates && i < c->all.len; i++)
+        c->all.at[i]->generation = generation;
 }
 
 /* Live variants are raced against the first of them that runs, which is the baseline if it is live.
@@ -141,34 +145,34 @@ static void choose_work(comparing *c)
 static osc_status race(comparing *c, double *other_cores, osc_error *err)
 {
     const osc_options *options = c->options;
-    osc_variants runners = {0};
+    osc_candidates runners = {0};
     for (size_t i = 0; i < c->live.len; i++) {
-        osc_variant *v = c->live.at[i];
-        osc_status status = osc_variant_prepare(c->workspace, v, runners.len ? runners.at[0] : NULL,
-                                                &c->notes, err);
-        OSC_TRY(v == c->all.at[0] ? status : osc_variant_bear(v, status, err));
+        osc_candidate *v = c->live.at[i];
+        osc_status status = osc_candidate_prepare(
+            c->workspace, v, runners.len ? runners.at[0] : NULL, &c->notes, err);
+        OSC_TRY(v == c->all.at[0] ? status : osc_candidate_record_failure(v, status, err));
         if (status == OSC_OK)
             OSC_PUSH(&c->workspace->arena, runners, v);
     }
-    osc_race_rules rules = {options->schedule, options->margin,
-                            .pivot = options->fail_above >= 0 ? 1 + options->fail_above : 0};
+    osc_race_rules rules = {options->run.schedule, options->margin,
+                            .threshold = options->fail_above >= 0 ? 1 + options->fail_above : 0};
     for (; runners.len; runners.at++, runners.len--) {
-        osc_variant *first = runners.at[0];
-        if (first->result.entrant.failure)
+        osc_candidate *first = runners.at[0];
+        if (first->row.variant.failure)
             continue;
-        osc_status status = osc_variants_race(c->workspace, runners, &rules, other_cores, err);
+        osc_status status = osc_candidates_race(c->workspace, runners, &rules, other_cores, err);
         if (status == OSC_OK)
-            return osc_variants_profile(c->workspace, runners, &c->notes, err);
-        OSC_TRY(first == c->all.at[0] ? status : osc_variant_bear(first, status, err));
+            return osc_candidates_profile(c->workspace, runners, &c->notes, err);
+        OSC_TRY(first == c->all.at[0] ? status : osc_candidate_record_failure(first, status, err));
     }
     return OSC_OK;
 }
 
-static bool fails_gate(const osc_compared *result, double limit)
+static bool fails_gate(const osc_comparison_row *result, double limit)
 {
-    bool fails = result->entrant.failure != NULL;
+    bool fails = result->variant.failure != NULL;
     for (int m = 0; m < OSC_METRICS; m++) {
-        osc_interval ratio = result->entrant.standings[m].ratio;
+        osc_interval ratio = result->variant.results[m].ratio;
         /* With no interval the ratio alone decides, or such a gate could never fail. */
         fails |= isnan(ratio.low) ? ratio.value > 1 + limit : osc_judge(ratio, limit) == OSC_SLOWER;
     }
@@ -180,9 +184,9 @@ static void apply_gate(const comparing *c, osc_report *report)
     osc_texts failed = {0};
     osc_buf names = {.arena = &c->workspace->arena};
     for (size_t i = 1; i < c->all.len; i++) {
-        if (fails_gate(&c->all.at[i]->result, c->options->fail_above)) {
-            OSC_PUSH(&c->workspace->arena, failed, c->all.at[i]->result.entrant.label);
-            osc_buf_join(&names, ", ", c->all.at[i]->result.entrant.label);
+        if (fails_gate(&c->all.at[i]->row, c->options->fail_above)) {
+            OSC_PUSH(&c->workspace->arena, failed, c->all.at[i]->row.variant.label);
+            osc_buf_join(&names, ", ", c->all.at[i]->row.variant.label);
         }
     }
     osc_table *record = osc_report_record(report, "gate");
@@ -196,23 +200,24 @@ static void apply_gate(const comparing *c, osc_report *report)
 static osc_status run(comparing *c, osc_report *report, osc_error *err)
 {
     const osc_options *o = c->options;
-    if (o->prompt_tokens.len > 1 || o->new_tokens.len > 1 || o->batches.len > 1)
+    if (o->generation.prompt_tokens.len > 1 || o->generation.new_tokens.len > 1 ||
+        o->generation.batches.len > 1)
         return OSC_FAIL(
             err, OSC_USAGE,
             "compare takes one value each for --prompt-tokens, --new-tokens and --batch");
     OSC_TRY(add_operands(c, err));
     OSC_TRY(check_varied(c, err));
     choose_work(c);
-    osc_comparison results = osc_variants_results(c->workspace, c->all, o->margin);
+    osc_comparison results = osc_candidates_comparison(c->workspace, c->all, o->margin);
     OSC_TRY(race(c, &results.other_cores, err));
-    osc_variant *baseline = c->all.at[0];
+    osc_candidate *baseline = c->all.at[0];
     for (size_t i = 1; i < c->all.len; i++) {
-        osc_variant *v = c->all.at[i];
-        if (v->result.entrant.failure)
+        osc_candidate *v = c->all.at[i];
+        if (v->row.variant.failure)
             continue;
         if (osc_is_earlier(baseline) || osc_is_earlier(v))
-            OSC_TRY(osc_earlier_stand(c->workspace, v, baseline, &c->notes, err));
-        osc_variant_explain(v, baseline);
+            OSC_TRY(osc_earlier_compare(c->workspace, o->margin, v, baseline, &c->notes, err));
+        osc_candidate_explain(v, baseline);
         osc_earlier_check(c->workspace, v, baseline, &c->notes);
         OSC_TRY(osc_arena_status(&v->arena, err));
     }
@@ -229,6 +234,6 @@ osc_status osc_command_compare(const osc_options *options, osc_workspace *worksp
 {
     comparing c = {options, workspace, .all.len = 0};
     osc_status status = run(&c, report, err);
-    osc_variants_close(&c.all);
+    osc_candidates_close(&c.all);
     return status;
 }

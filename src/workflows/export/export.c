@@ -1,6 +1,6 @@
 /* ortscope export: hands a trace's events to another tool. They are streamed, not put in the
  * report. */
-#include "workflows/study.h"
+#include "workflows/commands.h"
 
 #include "base/units.h"
 #include "io/packed.h"
@@ -32,7 +32,7 @@ static void describe(osc_report *report, const osc_options *options, const osc_e
     report->notes_only = !options->export_to;
 }
 
-static osc_status run(osc_study *study, const osc_options *options, osc_workspace *workspace,
+static osc_status run(osc_analysis *analysis, const osc_options *options, osc_workspace *workspace,
                       osc_report *report, osc_error *err)
 {
     const osc_export_form *form = options->form        ? osc_export_form_named(options->form)
@@ -42,12 +42,12 @@ static osc_status run(osc_study *study, const osc_options *options, osc_workspac
         return OSC_FAIL(err, OSC_USAGE, "export needs --to perfetto, speedscope, csv or jsonl");
     for (size_t i = 0; i < options->operands.len; i++) {
         osc_task_progress(workspace->task, "reading %s", options->operands.at[i]);
-        OSC_TRY(osc_study_read(study, options->operands.at[i], options, workspace->task, err));
+        OSC_TRY(osc_analysis_read(analysis, workspace, options->operands.at[i], err));
     }
-    OSC_TRY(osc_timeline_build(study->trace, &options->selection, &study->timeline, err));
+    OSC_TRY(osc_timeline_build(analysis->trace, &options->selection, &analysis->timeline, err));
     osc_writer writer;
     OSC_TRY(osc_packed_open(&writer, options->export_to, err));
-    osc_export e = {&study->arena, study->timeline, &writer, workspace->task, .events = 0};
+    osc_export e = {&analysis->arena, analysis->timeline, &writer, workspace->task, .events = 0};
     OSC_TRY(osc_writer_finish(&writer, osc_export_write(&e, form, err), err));
     describe(report, options, &e, form->name);
     return OSC_OK;
@@ -56,8 +56,8 @@ static osc_status run(osc_study *study, const osc_options *options, osc_workspac
 osc_status osc_command_export(const osc_options *options, osc_workspace *workspace,
                               osc_report *report, osc_error *err)
 {
-    osc_study study = {0};
-    osc_status status = run(&study, options, workspace, report, err);
-    osc_study_close(&study);
+    osc_analysis analysis = {0};
+    osc_status status = run(&analysis, options, workspace, report, err);
+    osc_analysis_close(&analysis);
     return status;
 }

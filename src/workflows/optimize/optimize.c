@@ -15,7 +15,7 @@ typedef struct {
     osc_draft_model original, best;
     bool changed;   /* so that `best` is a draft of our own */
     bool only_last; /* some outputs hold only their last position */
-    osc_optimized result;
+    osc_optimize_result result;
 } job;
 
 static void close_draft(osc_draft_model *draft)
@@ -120,22 +120,23 @@ static osc_agreement agree(job *j, osc_feeds *expected, osc_feeds *got, bool onl
 }
 
 static osc_status race(job *j, const osc_draft_model *before, const osc_draft_model *after,
-                       const char *label, osc_compared rows[2], osc_error *err)
+                       const char *label, osc_comparison_row rows[2], osc_error *err)
 {
     osc_optimizing *o = &j->o;
     for (int i = 0; i < 2; i++)
-        rows[i] = (osc_compared){
-            .entrant = {i ? label : "original", o->runtime, (i ? after : before)->setup,
+        rows[i] = (osc_comparison_row){
+            .variant = {i ? label : "original", o->runtime, (i ? after : before)->setup,
                         o->decoder ? o->decoder->feeds : o->samples.at[0].feeds,
                         o->decoder ? &o->decoder->plan : NULL, o->peak_bytes},
-            .kind = "model",
-            .path = o->options->operands.at[i],
+            .source = OSC_FROM_MODEL,
+            .path = i ? o->options->output_path : o->options->run.setup.model,
             .version = o->version,
             .batch = o->decoder != NULL,
             .agreement = OSC_NO_AGREEMENT};
-    osc_race_rules rules = {o->options->schedule, o->options->margin, .patient = true};
+    osc_race_rules rules = {o->options->run.schedule, o->options->margin,
+                            .extends_if_promising = true};
     return osc_race(o->workspace,
-                    (osc_entrants){(osc_entrant *[]){&rows[0].entrant, &rows[1].entrant}, 2, 2},
+                    (osc_variants){(osc_variant *[]){&rows[0].variant, &rows[1].variant}, 2, 2},
                     &rules, &j->result.other_cores, err);
 }
 
@@ -184,7 +185,7 @@ static osc_status check(job *j, const osc_scene *s, osc_draft_model *draft, osc_
 {
     osc_optimizing *o = &j->o;
     const osc_rewrite *rewrite = s->rewrite;
-    draft->setup = o->options->setup;
+    draft->setup = o->options->run.setup;
     OSC_TRY(osc_stage_draft(o, &draft->setup.model, err));
     osc_task_progress(o->workspace->task, "%s: checking the outputs", rewrite->name);
     OSC_TRY(osc_edit_save(&s->edit, draft->setup.model, err));
@@ -221,18 +222,18 @@ static osc_status prove(job *j, const osc_scene *s, osc_draft_model *draft, osc_
         attempt->reason = "--keep-all";
         return OSC_OK;
     }
-    osc_compared rows[2];
+    osc_comparison_row rows[2];
     OSC_TRY(race(j, best_of(j), draft, s->rewrite->name, rows, err));
-    const osc_entrant *e = &rows[1].entrant;
+    const osc_variant *e = &rows[1].variant;
     if (e->failure)
         return OSC_FAIL(err, OSC_REFUSED, "the result failed while it was timed: %s", e->failure);
     bool helps = false, hurts = false, same = true;
     for (int m = j->o.decoder != NULL; m < (j->o.decoder ? OSC_METRICS : 1); m++) {
-        helps |= e->standings[m].verdict == OSC_FASTER;
-        hurts |= e->standings[m].verdict == OSC_SLOWER;
-        same &= e->standings[m].verdict == OSC_SAME;
+        helps |= e->results[m].verdict == OSC_FASTER;
+        hurts |= e->results[m].verdict == OSC_SLOWER;
+        same &= e->results[m].verdict == OSC_SAME;
     }
-    memcpy(attempt->standings, e->standings, sizeof e->standings);
+    memcpy(attempt->results, e->results, sizeof e->results);
     if (hurts || !helps)
         return OSC_FAIL(
             err, OSC_REFUSED, "%s",
@@ -278,18 +279,19 @@ static osc_status try_rewrite(job *j, osc_scene *s, osc_attempt *attempt, osc_er
 static osc_status try_all(job *j, osc_error *err)
 {
     osc_optimizing *o = &j->o;
-    const osc_options *options = o->options;
+    const osc_optimize_request *options = o->options;
     for (size_t r = 0; r < osc_rewrite_count; r++) {
         const osc_rewrite *rewrite = osc_rewrites[r];
-        osc_attempt attempt = {rewrite->name, .agreement = OSC_NO_AGREEMENT,
-                               .standings = {OSC_NO_STANDING, OSC_NO_STANDING, OSC_NO_STANDING}};
+        osc_attempt attempt = {
+            rewrite->name, .agreement = OSC_NO_AGREEMENT,
+            .results = {OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT}};
         osc_arena arena = {0};
         const osc_model *model = best_of(j)->model;
         osc_scene scene = {&arena,
                            model,
                            rewrite,
                            o->version,
-                           osc_setup_is_on_cpu(&options->setup),
+                           osc_setup_is_on_cpu(&options->run.setup),
                            &o->samples,
                            o->decoder,
                            osc_optimizing_watch,
@@ -309,24 +311,24 @@ static osc_status try_all(job *j, osc_error *err)
     return osc_arena_status(&o->workspace->arena, err);
 }
 
-static osc_status run(job *j, osc_report *report, osc_error *err)
+static osc_status run(job *j, osc_error *err)
 {
     osc_optimizing *o = &j->o;
-    const osc_options *options = o->options;
-    const char *in = options->operands.at[0];
-    osc_optimized *result = &j->result;
-    result->conditions = options->conditions;
+    const osc_optimize_request *options = o->options;
+    const char *in = options->run.setup.model;
+    osc_optimize_result *result = &j->result;
+    result->conditions = options->run.conditions;
     OSC_TRY(check_names(&options->only, &o->workspace->arena, err));
     OSC_TRY(check_names(&options->skip, &o->workspace->arena, err));
     OSC_TRY(check_names(&options->allow, &o->workspace->arena, err));
-    OSC_TRY(osc_study_open_model(&o->study, in, true, options, err));
-    if (!o->study.source)
+    OSC_TRY(osc_analysis_open_model(&o->analysis, o->workspace, in, true, err));
+    if (!o->analysis.source)
         return OSC_FAIL(
             err, OSC_BAD_INPUT,
             "%s: is in ONNX Runtime's own format, which cannot be rewritten; pass the .onnx file",
             in);
     OSC_TRY(osc_stage_check(o, err));
-    j->original = (osc_draft_model){.model = o->study.source, .setup = options->setup};
+    j->original = (osc_draft_model){.model = o->analysis.source, .setup = options->run.setup};
     j->original.setup.model = in;
     OSC_TRY(osc_setup_our_ops(o->workspace, j->original.model, &j->original.setup, err));
     OSC_TRY(osc_optimizing_sample(o, &j->original, err));
@@ -334,33 +336,34 @@ static osc_status run(job *j, osc_report *report, osc_error *err)
     /* The race of a lone rewrite was already against the original. */
     if (j->changed && !result->is_timed)
         OSC_TRY(race(j, &j->original, &j->best, "optimized", result->rows, err));
-    if (j->changed && result->rows[1].entrant.failure)
+    if (j->changed && result->rows[1].variant.failure)
         return OSC_FAIL(err, OSC_RUNTIME, "the optimized model failed, so nothing was written: %s",
-                        result->rows[1].entrant.failure);
+                        result->rows[1].variant.failure);
     result->is_timed = j->changed;
-    result->rows[1].entrant.label = "optimized";
+    result->rows[1].variant.label = "optimized";
     result->rows[1].agreement = agree(j, j->original.outputs, best_of(j)->outputs, j->only_last);
     OSC_TRY(osc_stage_publish(o, best_of(j)->setup.model, err));
     result->ops_library = best_of(j)->setup.our_ops;
     result->in = in;
-    result->out = options->operands.at[1];
+    result->out = options->output_path;
     result->version = o->version;
-    result->samples = &o->samples;
+    result->samples = o->samples;
     result->margin = options->margin;
     result->context = o->decoder ? o->decoder->plan.prompt_tokens : 0;
-    osc_view_optimized(report, &options->screen, result);
-    osc_report_notes(report, &o->notes);
+    result->notes = o->notes;
     return OSC_OK;
 }
 
-osc_status osc_command_optimize(const osc_options *options, osc_workspace *workspace,
-                                osc_report *report, osc_error *err)
+osc_status osc_optimize(osc_workspace *workspace, const osc_optimize_request *request,
+                        osc_optimize_result *result, osc_error *err)
 {
-    job j = {.o = {options, workspace, .err = err}, .result.other_cores = NAN};
-    osc_status status = run(&j, report, err);
+    job j = {.o = {.options = request, .workspace = workspace, .err = err},
+             .result.other_cores = NAN};
+    osc_status status = run(&j, err);
+    *result = j.result;
     close_draft(&j.best);
     osc_arena_free(&j.original.arena);
     osc_stage_close(&j.o);
-    osc_study_close(&j.o.study);
+    osc_analysis_close(&j.o.analysis);
     return status;
 }

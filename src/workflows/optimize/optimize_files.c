@@ -13,6 +13,12 @@ static const char *in_folder_of(osc_optimizing *o, const char *file, const char 
                             osc_folder_of(&o->workspace->arena, file), name);
 }
 
+/* NULL if the report goes to no file. */
+static const char *report_path(const osc_optimizing *o)
+{
+    return o->workspace->outputs.len ? o->workspace->outputs.at[0] : NULL;
+}
+
 static bool have_same_bytes(const char *a, const char *b)
 {
     osc_str x = {0}, y = {0};
@@ -43,9 +49,9 @@ static bool is_same_place(osc_optimizing *o, const char *a, const char *b)
 static osc_status check_data_file(osc_optimizing *o, const char *name, osc_error *err)
 {
     osc_arena *arena = &o->workspace->arena;
-    const char *in = o->options->operands.at[0], *out = o->options->operands.at[1];
+    const char *in = o->options->run.setup.model, *out = o->options->output_path;
     const char *from = in_folder_of(o, in, name), *to = in_folder_of(o, out, name);
-    const char *report = o->options->output, *real = osc_real_path(arena, to);
+    const char *report = report_path(o), *real = osc_real_path(arena, to);
     if (osc_is_same_file(from, out) || is_same_place(o, to, out))
         return OSC_FAIL(err, OSC_USAGE, "%s is the name of the model's weights; choose another",
                         out);
@@ -73,10 +79,9 @@ static osc_status check_data_file(osc_optimizing *o, const char *name, osc_error
 
 osc_status osc_stage_check(osc_optimizing *o, osc_error *err)
 {
-    const char *in = o->options->operands.at[0], *out = o->options->operands.at[1];
-    const osc_model *model = o->study.source;
-    if (osc_is_same_file(in, out) ||
-        (o->options->output && is_same_place(o, o->options->output, out)))
+    const char *in = o->options->run.setup.model, *out = o->options->output_path;
+    const osc_model *model = o->analysis.source;
+    if (osc_is_same_file(in, out) || (report_path(o) && is_same_place(o, report_path(o), out)))
         return OSC_FAIL(err, OSC_USAGE,
                         "%s would be overwritten; give the optimized model a name of its own", out);
     if (osc_is_special(out))
@@ -109,13 +114,14 @@ static osc_status open_stage(osc_optimizing *o, osc_error *err)
     osc_arena *arena = &o->workspace->arena;
     if (o->stage)
         return OSC_OK;
-    OSC_TRY(osc_folder_make_temporary(arena, osc_folder_of(arena, o->options->operands.at[1]),
+    OSC_TRY(osc_folder_make_temporary(arena, osc_folder_of(arena, o->options->output_path),
                                       &o->stage, err));
     for (size_t i = 0; i < o->data.len; i++) {
         const char *to = osc_arena_printf(arena, "%s/data/%s", o->stage, o->data.at[i]);
         osc_task_progress(o->workspace->task, "copying %s", o->data.at[i]);
         OSC_TRY(osc_folder_make(osc_folder_of(arena, to), err));
-        OSC_TRY(osc_file_copy(in_folder_of(o, o->options->operands.at[0], o->data.at[i]), to, err));
+        OSC_TRY(
+            osc_file_copy(in_folder_of(o, o->options->run.setup.model, o->data.at[i]), to, err));
         OSC_TRY(osc_task_check(o->workspace->task, err));
     }
     return osc_folder_make(osc_arena_printf(arena, "%s/data", o->stage), err);
@@ -135,7 +141,7 @@ osc_status osc_stage_draft(osc_optimizing *o, const char **path, osc_error *err)
 osc_status osc_stage_publish(osc_optimizing *o, const char *path, osc_error *err)
 {
     osc_arena *arena = &o->workspace->arena;
-    const char *in = o->options->operands.at[0], *out = o->options->operands.at[1];
+    const char *in = o->options->run.setup.model, *out = o->options->output_path;
     if (path == in) {
         OSC_TRY(osc_stage_draft(o, &path, err));
         OSC_TRY(osc_file_copy(in, path, err));

@@ -1,8 +1,8 @@
 /* Finds inputs of several sizes that the model accepts. */
 #include "workflows/optimize/optimizing.h"
 
-#include "workflows/feeding.h"
-#include "workflows/generate/generating.h"
+#include "experiment/first_run.h"
+#include "model/inputs/decoder.h"
 
 enum { CONTEXT = 256, STEPS = 16 };
 
@@ -99,7 +99,7 @@ static osc_status sample_plain(sampler *s, osc_error *err)
     osc_timings first;
     int attempts;
     bool taken;
-    OSC_TRY(osc_feeding_first_run(&s->client, &s->request, &plan, &first, &attempts, err));
+    OSC_TRY(osc_first_run(&s->client, &s->request, &plan, &first, &attempts, err));
     o->peak_bytes = (double)first.peak_bytes;
     osc_sample timed = {osc_feeds_text(arena, &plan.feeds), plan.feeds, .step.batch = 0};
     OSC_TRY(offer(s, timed, &taken, err));
@@ -201,16 +201,16 @@ static void note_unchecked(sampler *s)
 static osc_status sample(sampler *s, osc_error *err)
 {
     osc_optimizing *o = s->o;
-    const osc_options *options = o->options;
+    const osc_optimize_request *options = o->options;
     const osc_setup *setup = &s->original->setup;
-    OSC_TRY(osc_client_start_chosen(&s->client, o->workspace, options->ort, &o->notes, err));
+    OSC_TRY(osc_client_start_chosen(&s->client, o->workspace, options->run.ort, &o->notes, err));
     o->runtime = s->client.runtime;
     o->version = s->client.version;
     osc_task_progress(o->workspace->task, "running %s in ONNX Runtime %s", setup->model,
                       o->version);
     OSC_TRY(osc_client_open(&s->client, setup, err));
-    OSC_TRY(osc_feeding_prepare(&o->workspace->arena, options, setup->model, s->original->model,
-                                &s->request, err));
+    OSC_TRY(osc_input_request_prepare(&o->workspace->arena, &options->run.inputs, setup->model,
+                                      s->original->model, &s->request, err));
     s->request.inputs = &s->client.opened.inputs;
     s->request.outputs = &s->client.opened.outputs;
     OSC_TRY(sample_decoder(s, err));

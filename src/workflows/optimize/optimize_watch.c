@@ -77,8 +77,8 @@ static osc_status watch(osc_scene *s, const osc_ids *values, const osc_samples *
                        .edit = {s->arena, s->model}};
     osc_texts names = expose(&probe, values, whole);
     osc_setup setup = {.opt_level = 0,
-                       .threads = o->options->setup.threads,
-                       .custom_ops = o->options->setup.custom_ops};
+                       .threads = o->options->run.setup.threads,
+                       .custom_ops = o->options->run.setup.custom_ops};
     OSC_PUSH(scratch, setup.config, "session.disable_prepacking=1");
     if (!osc_edit_settle(&probe.edit))
         return OSC_FAIL_MEMORY(err);

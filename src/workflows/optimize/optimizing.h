@@ -2,9 +2,9 @@
 #ifndef OSC_WORKFLOWS_OPTIMIZE_OPTIMIZING_H
 #define OSC_WORKFLOWS_OPTIMIZE_OPTIMIZING_H
 
-#include "report/views/rewrites.h"
+#include "experiment/analysis.h"
 #include "rewrite/rewrite.h"
-#include "workflows/study.h"
+#include "workflows/optimize/optimize.h"
 
 /* One version of the model, with what it gives on each sample. */
 typedef struct {
@@ -15,9 +15,9 @@ typedef struct {
 } osc_draft_model;
 
 typedef struct {
-    const osc_options *options;
+    const osc_optimize_request *options;
     osc_workspace *workspace;
-    osc_study study; /* of the input */
+    osc_analysis analysis; /* of the input */
     osc_runtime runtime;
     const char *version;
     osc_texts notes;

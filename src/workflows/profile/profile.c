@@ -1,8 +1,9 @@
 /* ortscope profile: times a model with the profiler off, then apportions that time with it on.
  * The two passes use separate workers, so that neither's memory or threads touch the other. */
+#include "experiment/first_run.h"
+#include "experiment/inspect.h"
 #include "runtime/our_ops.h"
-#include "workflows/feeding.h"
-#include "workflows/inspect.h"
+#include "workflows/commands.h"
 
 #include "base/provider.h"
 #include "io/file.h"
@@ -23,7 +24,7 @@ typedef struct {
     osc_client client;
     osc_latency latency;
     osc_live live;
-    osc_study study;
+    osc_analysis analysis;
     osc_texts notes;
 } job;
 
@@ -37,7 +38,7 @@ static osc_status restart(job *j, const osc_setup *setup, osc_error *err)
 
 static osc_status measure(job *j, osc_error *err)
 {
-    OSC_TRY(osc_client_start_chosen(&j->client, j->workspace, j->options->ort, &j->notes, err));
+    OSC_TRY(osc_client_start_chosen(&j->client, j->workspace, j->options->run.ort, &j->notes, err));
     osc_task_progress(j->workspace->task, "loading %s in ONNX Runtime %s", j->setup.model,
                       j->client.version);
     OSC_TRY(osc_client_open(&j->client, &j->setup, err));
@@ -48,16 +49,16 @@ static osc_status measure(job *j, osc_error *err)
     osc_timings first;
     int attempts;
     osc_task_progress(j->workspace->task, "first run");
-    OSC_TRY(osc_feeding_first_run(&j->client, &request, &j->plan, &first, &attempts, err));
+    OSC_TRY(osc_first_run(&j->client, &request, &j->plan, &first, &attempts, err));
     /* A session that has failed is neither cold nor of its usual size. */
     if (attempts > 1) {
         OSC_TRY(restart(j, &j->setup, err));
         OSC_TRY(osc_stopwatch_once(&j->client, &first, err));
     }
-    return osc_stopwatch_measure(&j->client, &j->options->schedule, &first, &j->latency, err);
+    return osc_stopwatch_measure(&j->client, &j->options->run.schedule, &first, &j->latency, err);
 }
 
-/* Profiles a cold run and up to `runs` more, and reads the result into the study. */
+/* Profiles a cold run and up to `runs` more, and reads the result into the analysis. */
 static osc_status record(job *j, int64_t runs, const char **path, osc_error *err)
 {
     osc_setup setup = j->setup;
@@ -70,14 +71,14 @@ static osc_status record(job *j, int64_t runs, const char **path, osc_error *err
         osc_stopwatch_repeat(&j->client, runs, INT64_MAX, j->latency.concurrency, &timings, err));
     OSC_TRY(osc_client_end_profiling(&j->client, path, err));
     osc_client_stop(&j->client);
-    osc_study_forget(&j->study);
-    OSC_TRY(osc_study_read(&j->study, *path, j->options, j->workspace->task, err));
-    if (!j->study.trace->sessions.len || j->study.trace->sessions.at[0].cut)
+    osc_analysis_forget(&j->analysis);
+    OSC_TRY(osc_analysis_read(&j->analysis, j->workspace, *path, err));
+    if (!j->analysis.trace->sessions.len || j->analysis.trace->sessions.at[0].cut)
         return OSC_FAIL(err, OSC_RUNTIME,
                         "ONNX Runtime %s could not write its whole profile; set TMPDIR to a folder "
                         "with free space",
                         j->client.version);
-    j->study.trace->sessions.at[0].file = "The profiled pass";
+    j->analysis.trace->sessions.at[0].file = "The profiled pass";
     return OSC_OK;
 }
 
@@ -85,21 +86,21 @@ static osc_status record(job *j, int64_t runs, const char **path, osc_error *err
 static double flat_events(const job *j)
 {
     double nodes = 0;
-    for (size_t n = 0; n < j->study.source->nodes.len; n++)
-        nodes += !osc_same(j->study.source->nodes.at[n].op, "Constant");
+    for (size_t n = 0; n < j->analysis.source->nodes.len; n++)
+        nodes += !osc_same(j->analysis.source->nodes.at[n].op, "Constant");
     return nodes * (strverscmp(j->client.version, "1.21") < 0 ? 3 : 1) + 2;
 }
 
 static osc_status apportion(job *j, osc_error *err)
 {
-    const osc_model *model = j->study.source;
-    const osc_schedule *schedule = &j->options->schedule;
+    const osc_model *model = j->analysis.source;
+    const osc_schedule *schedule = &j->options->run.schedule;
     const char *path = NULL;
     /* Only a trial can count the events of a loop or a function. */
     double events = model ? flat_events(j) : 0;
     if (!model || model->graphs.len > 1 || model->functions.len) {
         OSC_TRY(record(j, 0, &path, err));
-        events = (double)j->study.trace->sessions.at[0].records;
+        events = (double)j->analysis.trace->sessions.at[0].records;
     }
     double budget_ns =
         (double)(schedule->time_ns ? OSC_MIN(schedule->time_ns, PROFILE_NS) : PROFILE_NS);
@@ -113,31 +114,31 @@ static osc_status apportion(job *j, osc_error *err)
 
 static osc_status diagnose(job *j, osc_error *err)
 {
-    osc_specimen specimen = {j->workspace, j->client.runtime, &j->setup, &j->plan.feeds,
-                             j->options};
-    osc_study *study = &j->study;
+    osc_live_model model = {j->workspace, j->client.runtime, &j->setup, &j->plan.feeds,
+                            &j->options->run};
+    osc_analysis *analysis = &j->analysis;
     /* The profiled worker's output holds the attention debug lines, if there are any. */
     osc_error ignored;
-    osc_study_read(study, j->client.log_path, j->options, j->workspace->task, &ignored);
-    OSC_TRY(osc_inspect_graph(&specimen, study, &j->notes, err));
-    j->live = (osc_live){.latency = &j->latency,
-                         .provider = osc_provider_label(&study->arena, j->client.opened.provider),
-                         .threads = j->setup.threads ? j->setup.threads
-                                                     : study->trace->sessions.at[0].threads};
-    OSC_TRY(osc_inspect_machine(&specimen, study, &j->live, err));
+    osc_analysis_read(analysis, j->workspace, j->client.log_path, &ignored);
+    OSC_TRY(osc_inspect_graph(&model, analysis, &j->notes, err));
+    j->live = (osc_live){
+        .latency = &j->latency,
+        .provider = osc_provider_label(&analysis->arena, j->client.opened.provider),
+        .threads = j->setup.threads ? j->setup.threads : analysis->trace->sessions.at[0].threads};
+    OSC_TRY(osc_inspect_machine(&model, analysis, &j->live, err));
     osc_selection selection = j->options->selection;
     selection.same_inputs = true;
-    return osc_study_analyse(study, &selection, &j->live, err);
+    return osc_analysis_diagnose(analysis, &selection, &j->live, err);
 }
 
 static osc_status run(job *j, osc_report *report, osc_error *err)
 {
     if (j->options->save_trace)
         OSC_TRY(osc_file_check_writable(j->options->save_trace, err));
-    OSC_TRY(osc_study_open_model(&j->study, j->setup.model, true, j->options, err));
-    OSC_TRY(osc_setup_our_ops(j->workspace, j->study.source, &j->setup, err));
-    OSC_TRY(osc_feeding_prepare(&j->workspace->arena, j->options, j->setup.model, j->study.source,
-                                &j->request, err));
+    OSC_TRY(osc_analysis_open_model(&j->analysis, j->workspace, j->setup.model, true, err));
+    OSC_TRY(osc_setup_our_ops(j->workspace, j->analysis.source, &j->setup, err));
+    OSC_TRY(osc_input_request_prepare(&j->workspace->arena, &j->options->run.inputs, j->setup.model,
+                                      j->analysis.source, &j->request, err));
     osc_status status = measure(j, err);
     if (status == OSC_OK)
         status = apportion(j, err);
@@ -150,21 +151,22 @@ static osc_status run(job *j, osc_report *report, osc_error *err)
     OSC_TRY(status);
 
     OSC_TRY(diagnose(j, err));
-    osc_view view = osc_study_view(&j->study, j->options, report);
-    osc_describe_runtime(report, &j->client, j->setup.model, &j->live);
+    osc_view view = osc_view_of_analysis(&j->analysis, &j->options->screen, report);
+    osc_used_runtime used = osc_used_runtime_of(&j->client);
+    osc_view_runtime(report, &used, j->setup.model, &j->live);
     osc_view_inputs(&view, &j->plan);
     osc_view_measured(&view, j->setup.model, &j->latency);
     osc_report_notes(report, &j->notes);
-    return osc_study_add_views(&j->study, &view, err);
+    return osc_view_analysis(&j->analysis, &view, err);
 }
 
 osc_status osc_command_profile(const osc_options *options, osc_workspace *workspace,
                                osc_report *report, osc_error *err)
 {
-    job j = {.options = options, .workspace = workspace, .setup = options->setup};
+    job j = {.options = options, .workspace = workspace, .setup = options->run.setup};
     j.setup.model = options->operands.at[0];
     osc_status status = run(&j, report, err);
     osc_client_stop(&j.client);
-    osc_study_close(&j.study);
+    osc_analysis_close(&j.analysis);
     return status;
 }

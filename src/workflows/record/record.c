@@ -1,5 +1,5 @@
 /* ortscope record: profiles a window of an unmodified program's runs. */
-#include "workflows/study.h"
+#include "workflows/commands.h"
 
 #include "base/units.h"
 #include "capture/supervisor/supervisor.h"
@@ -113,15 +113,15 @@ static osc_status make_spool(const osc_options *options, osc_workspace *workspac
 static osc_status explain(const char *path, const char *name, const osc_options *options,
                           osc_workspace *workspace, osc_report *report, osc_error *err)
 {
-    osc_study study = {.trace = osc_trace_create()};
+    osc_analysis analysis = {.trace = osc_trace_create()};
     osc_options of_trace = *options;
     of_trace.operands.len = 0;
-    osc_import_options how = {options->max_events, workspace->task, name};
+    osc_import_options how = {workspace->max_events, workspace->task, name};
     osc_status status =
-        study.trace ? osc_import_profile(study.trace, path, &how, err) : OSC_FAIL_MEMORY(err);
+        analysis.trace ? osc_import_profile(analysis.trace, path, &how, err) : OSC_FAIL_MEMORY(err);
     if (status == OSC_OK)
-        status = osc_study_report(&study, &of_trace, workspace->task, report, err);
-    osc_study_close(&study);
+        status = osc_analysis_report(&analysis, &of_trace, workspace, report, err);
+    osc_analysis_close(&analysis);
     return status;
 }
 

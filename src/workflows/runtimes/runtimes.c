@@ -75,8 +75,8 @@ static osc_status find(const osc_options *options, osc_workspace *workspace, osc
 {
     const osc_texts *words = &options->operands;
     if (!words->len)
-        return options->ort ? osc_runtimes_choose(workspace, options->ort, runtimes, err)
-                            : osc_runtimes_list(workspace, runtimes, err);
+        return options->run.ort ? osc_runtimes_choose(workspace, options->run.ort, runtimes, err)
+                                : osc_runtimes_list(workspace, runtimes, err);
     if (!osc_same(words->at[0], "install"))
         return OSC_FAIL(err, OSC_USAGE, "runtimes takes no operand but `install RELEASE`");
     if (words->len == 1)
@@ -109,7 +109,7 @@ osc_status osc_command_runtimes(const osc_options *options, osc_workspace *works
         OSC_TRY(describe(&s, runtimes.at[i], err));
 
     osc_shown builds = osc_show_many(runtimes.len, "ONNX Runtime build");
-    if (options->operands.len || options->ort)
+    if (options->operands.len || options->run.ort)
         osc_report_headline(report, "%s, %zu ready to use with --ort", builds.text, s.usable);
     else if (s.usable)
         osc_report_headline(report, "%s found; the first that loads is the default", builds.text);

@@ -1,9 +1,11 @@
 /* ortscope tune: screens thread counts, then each other setting by itself, and lets the best of
  * them prove themselves in a fresh race. Only that race's figure is reported as a gain. */
+#include "experiment/candidate.h"
 #include "experiment/settings.h"
 #include "os/machine.h"
+
+#include "workflows/commands.h"
 #include "workflows/tune/tune_space.h"
-#include "workflows/variant.h"
 
 #define USUAL_NS (60 * OSC_SECOND)
 
@@ -14,13 +16,13 @@
 
 /* However short the time. On a busy machine one process keeps a lucky setting, and three leave a
  * gain of seven times unsure. */
-enum { PRUNING_HEATS = 3, CONFIRMING_HEATS = 5 };
+enum { PRUNING_ROUNDS = 3, CONFIRMING_ROUNDS = 5 };
 
 typedef struct {
     osc_options options;
     osc_workspace *workspace;
-    osc_variants all;
-    osc_variant *start, *best;
+    osc_candidates all;
+    osc_candidate *start, *best;
     osc_texts kept; /* the settings that make `best` */
     osc_texts notes;
     osc_table *trials, *screen;
@@ -34,55 +36,54 @@ static int64_t left_ns(const tuning *t, double share)
     return t->start_ns + (int64_t)(share * (double)t->budget_ns) - osc_now_ns();
 }
 
-static osc_status add(tuning *t, const osc_variant *from, const osc_texts *settings,
-                      osc_variant **out, osc_error *err)
+static osc_status add(tuning *t, const osc_candidate *from, const osc_texts *settings,
+                      osc_candidate **out, osc_error *err)
 {
     osc_arena *arena = &t->workspace->arena;
-    osc_options options = from->options;
+    osc_run_request run = from->run;
     osc_buf label = {.arena = arena};
     for (size_t i = 0; i < settings->len; i++) {
-        OSC_TRY(osc_setting_apply(arena, settings->at[i], &options, err));
+        OSC_TRY(osc_setting_apply(arena, settings->at[i], &run, err));
         osc_buf_join(&label, " ", settings->at[i]);
     }
-    OSC_TRY(osc_variants_add(t->workspace, &t->all, &options, options.setup.model,
-                             osc_buf_string(&label), out, err));
-    return osc_variant_bear(*out, osc_variant_prepare(t->workspace, *out, t->start, &t->notes, err),
-                            err);
+    OSC_TRY(osc_candidates_add(t->workspace, &t->all, &run, osc_buf_string(&label), out, err));
+    return osc_candidate_record_failure(
+        *out, osc_candidate_prepare(t->workspace, *out, t->start, &t->notes, err), err);
 }
 
-static osc_status race(tuning *t, osc_variants list, double until, bool screening,
-                       size_t least_heats, osc_error *err)
+static osc_status race(tuning *t, osc_candidates list, double until, bool screening,
+                       size_t least_rounds, osc_error *err)
 {
-    osc_race_rules rules = {t->options.schedule, t->options.margin,
+    osc_race_rules rules = {t->options.run.schedule, t->options.margin,
                             .throughput = t->options.throughput, .screening = screening,
-                            .least_heats = least_heats};
+                            .least_rounds = least_rounds};
     rules.schedule.time_ns = OSC_MAX(left_ns(t, until), t->budget_ns / 10);
     /* While screening, it is enough to know which side of a gain a setting is on. */
-    rules.pivot = screening ? 1 - t->options.margin : 0;
-    rules.pivot_only = screening;
+    rules.threshold = screening ? 1 - t->options.margin : 0;
+    rules.threshold_only = screening;
     double other_cores;
-    OSC_TRY(osc_variants_race(t->workspace, list, &rules, &other_cores, err));
+    OSC_TRY(osc_candidates_race(t->workspace, list, &rules, &other_cores, err));
     t->other_cores = fmax(t->other_cores, other_cores);
     return OSC_OK;
 }
 
-static double ratio_of(const osc_variant *v)
+static double ratio_of(const osc_candidate *v)
 {
-    bool counts = !v->result.entrant.failure && v->result.agreement.verdict != OSC_OUTPUTS_DIFFER;
-    return counts ? v->result.entrant.standings->ratio.value : NAN;
+    bool counts = !v->row.variant.failure && v->row.agreement.verdict != OSC_OUTPUTS_DIFFER;
+    return counts ? v->row.variant.results->ratio.value : NAN;
 }
 
-static void add_trial(tuning *t, const osc_variant *against, const osc_variant *v)
+static void add_trial(tuning *t, const osc_candidate *against, const osc_candidate *v)
 {
-    const osc_compared *r = &v->result;
-    const osc_standing *s = r->entrant.standings;
+    const osc_comparison_row *r = &v->row;
+    const osc_race_result *s = r->variant.results;
     bool differs = r->agreement.verdict == OSC_OUTPUTS_DIFFER;
-    OSC_CELLS(t->trials, osc_text(r->entrant.label), osc_text(against->result.entrant.label),
+    OSC_CELLS(t->trials, osc_text(r->variant.label), osc_text(against->row.variant.label),
               osc_number(s->ratio.value), osc_number(s->ratio.low), osc_number(s->ratio.high),
               r->agreement.verdict ? osc_flag(!differs) : osc_blank(),
-              osc_text(r->entrant.failure));
-    OSC_CELLS(t->screen, osc_text(r->entrant.label), osc_text(against->result.entrant.label),
-              osc_text(r->entrant.failure ? "failed"
+              osc_text(r->variant.failure));
+    OSC_CELLS(t->screen, osc_text(r->variant.label), osc_text(against->row.variant.label),
+              osc_text(r->variant.failure ? "failed"
                        : differs          ? "changes the outputs"
                                           : osc_ratio_text(&t->workspace->arena, s->ratio)));
     t->tried++;
@@ -98,12 +99,12 @@ static bool same_key(const char *a, const char *b)
 static osc_status screen(tuning *t, osc_texts settings, double until, osc_error *err)
 {
     osc_arena *arena = &t->workspace->arena;
-    osc_variants list = {0};
+    osc_candidates list = {0};
     OSC_PUSH(arena, list, t->best);
     /* Each is loaded once to be checked, and at least once more to be timed. */
     int64_t loading_ends_ns = osc_now_ns() + left_ns(t, until) / 3;
     for (size_t i = 0; i < settings.len; i++) {
-        osc_variant *v;
+        osc_candidate *v;
         if (i > 1 && osc_now_ns() > loading_ends_ns) {
             t->skipped++;
             continue;
@@ -116,10 +117,10 @@ static osc_status screen(tuning *t, osc_texts settings, double until, osc_error 
     OSC_TRY(race(t, list, until, true, 0, err));
     size_t before = t->kept.len;
     for (size_t i = 1; i < list.len; i++) {
-        const char *setting = list.at[i]->result.entrant.label;
+        const char *setting = list.at[i]->row.variant.label;
         bool wins = ratio_of(list.at[i]) < 1 - t->options.margin;
         for (size_t k = 1; k < list.len; k++)
-            wins &= !same_key(setting, list.at[k]->result.entrant.label) ||
+            wins &= !same_key(setting, list.at[k]->row.variant.label) ||
                     !(ratio_of(list.at[k]) < ratio_of(list.at[i]));
         add_trial(t, list.at[0], list.at[i]);
         if (wins)
@@ -132,11 +133,11 @@ static osc_status screen(tuning *t, osc_texts settings, double until, osc_error 
 static osc_status prune(tuning *t, osc_error *err)
 {
     osc_arena *arena = &t->workspace->arena;
-    osc_variants list = {0};
+    osc_candidates list = {0};
     OSC_PUSH(arena, list, t->best);
     for (size_t out = 0; out < t->kept.len; out++) {
         osc_texts rest = {0};
-        osc_variant *v;
+        osc_candidate *v;
         for (size_t i = 0; i < t->kept.len; i++)
             if (i != out)
                 OSC_PUSH(arena, rest, t->kept.at[i]);
@@ -144,18 +145,18 @@ static osc_status prune(tuning *t, osc_error *err)
         OSC_PUSH(arena, list, v);
     }
     OSC_TRY(osc_arena_status(arena, err));
-    OSC_TRY(race(t, list, AFTER_PRUNING, true, PRUNING_HEATS, err));
+    OSC_TRY(race(t, list, AFTER_PRUNING, true, PRUNING_ROUNDS, err));
     osc_texts needed = {0};
     for (size_t i = 0; i < t->kept.len; i++)
         if (!(ratio_of(list.at[i + 1]) < 1 + t->options.margin))
             OSC_PUSH(arena, needed, t->kept.at[i]);
     /* Two cures for one fault each make the other needless. The first to be found stays. */
     needed = needed.len ? needed : (osc_texts){t->kept.at, 1, 1};
-    osc_variant *pair[] = {t->best, NULL};
+    osc_candidate *pair[] = {t->best, NULL};
     OSC_TRY(add(t, t->start, &needed, &pair[1], err));
     /* Those that are not missed one by one may be missed together. */
     if (needed.len + 1 < t->kept.len) {
-        OSC_TRY(race(t, (osc_variants){pair, 2, 2}, AFTER_PRUNING, true, PRUNING_HEATS, err));
+        OSC_TRY(race(t, (osc_candidates){pair, 2, 2}, AFTER_PRUNING, true, PRUNING_ROUNDS, err));
         if (!(ratio_of(pair[1]) < 1 + t->options.margin))
             return OSC_OK;
     }
@@ -164,33 +165,32 @@ static osc_status prune(tuning *t, osc_error *err)
     return OSC_OK;
 }
 
-static osc_status search(tuning *t, osc_variants *finalists, osc_error *err)
+static osc_status search(tuning *t, osc_candidates *finalists, osc_error *err)
 {
     osc_arena *arena = &t->workspace->arena;
     osc_machine machine = osc_machine_detect("");
     int cores = (int)fmin(machine.allowed_cpus, ceil(machine.quota_cpus));
-    const osc_setup *setup = &t->options.setup;
-    if (t->options.throughput && !t->options.schedule.concurrency)
-        t->options.schedule.concurrency = cores;
+    const osc_setup *setup = &t->options.run.setup;
+    if (t->options.throughput && !t->options.run.schedule.concurrency)
+        t->options.run.schedule.concurrency = cores;
     bool has_own = setup->threads || setup->opt_level >= 0 || setup->config.len ||
                    setup->ep_options.len || setup->parallel || setup->no_arena ||
                    setup->no_memory_pattern;
-    OSC_TRY(osc_variants_add(t->workspace, &t->all, &t->options, t->options.operands.at[0],
-                             has_own ? "your settings" : "defaults", &t->start, err));
-    OSC_TRY(osc_variant_prepare(t->workspace, t->best = t->start, NULL, &t->notes, err));
+    OSC_TRY(osc_candidates_add(t->workspace, &t->all, &t->options.run,
+                               has_own ? "your settings" : "defaults", &t->start, err));
+    OSC_TRY(osc_candidate_prepare(t->workspace, t->best = t->start, NULL, &t->notes, err));
     t->start_ns = osc_now_ns();
     OSC_TRY(screen(t, osc_tune_threads(arena, setup, cores), AFTER_THREADS, err));
-    OSC_TRY(screen(
-        t, osc_tune_settings(arena, &t->best->options.setup, t->start->result.version, cores),
-        AFTER_SETTINGS, err));
-    if (t->kept.len > 1 && !t->best->result.entrant.failure)
+    OSC_TRY(screen(t, osc_tune_settings(arena, &t->best->run.setup, t->start->row.version, cores),
+                   AFTER_SETTINGS, err));
+    if (t->kept.len > 1 && !t->best->row.variant.failure)
         OSC_TRY(prune(t, err));
     OSC_PUSH(arena, *finalists, t->start);
     if (t->best != t->start)
         OSC_PUSH(arena, *finalists, t->best);
     OSC_TRY(osc_arena_status(arena, err));
     return t->best == t->start ? race(t, *finalists, 0, false, 0, err)
-                               : race(t, *finalists, 1, false, CONFIRMING_HEATS, err);
+                               : race(t, *finalists, 1, false, CONFIRMING_ROUNDS, err);
 }
 
 static const char *as_flags(osc_arena *arena, const osc_texts *settings)
@@ -207,8 +207,8 @@ static const char *as_flags(osc_arena *arena, const osc_texts *settings)
 static void describe(const tuning *t, bool won, osc_report *report)
 {
     osc_arena *arena = &t->workspace->arena;
-    const osc_standing *s = t->best->result.entrant.standings;
-    const osc_setup *setup = &(won ? t->best : t->start)->options.setup;
+    const osc_race_result *s = t->best->row.variant.results;
+    const osc_setup *setup = &(won ? t->best : t->start)->run.setup;
     const osc_texts *kept = won ? &t->kept : &(osc_texts){0};
     const char *code[] = {osc_setup_as_python(arena, setup), osc_setup_as_c(arena, setup),
                           osc_setup_as_genai(arena, setup)};
@@ -218,7 +218,8 @@ static void describe(const tuning *t, bool won, osc_report *report)
     osc_interval gain = won ? osc_interval_inverse(s->ratio) : OSC_NO_INTERVAL;
     osc_table *record = osc_report_record(report, "tune");
     osc_record_add(record, "goal", osc_text(t->options.throughput ? "throughput" : "latency"));
-    osc_record_add(record, "concurrency", osc_count(OSC_MAX(t->options.schedule.concurrency, 1)));
+    osc_record_add(record, "concurrency",
+                   osc_count(OSC_MAX(t->options.run.schedule.concurrency, 1)));
     osc_record_add(record, "outcome", osc_text(outcome));
     osc_record_add(record, "settings", osc_list(kept));
     osc_record_add(record, "speedup", osc_number(gain.value));
@@ -228,12 +229,12 @@ static void describe(const tuning *t, bool won, osc_report *report)
     osc_record_add(record, "c", osc_text(code[1]));
     osc_record_add(record, "genai_config", osc_text(code[2]));
 
-    const char *name = osc_basename(setup->model), *start = t->start->result.entrant.label;
+    const char *name = osc_basename(setup->model), *start = t->start->row.variant.label;
     const char *whose = osc_same(start, "defaults") ? "the defaults" : start;
     if (won)
         osc_report_headline(report, "%s is %s with %s than with %s", name,
-                            osc_difference_text(arena, s->ratio.value),
-                            t->best->result.entrant.label, whose);
+                            osc_difference_text(arena, s->ratio.value), t->best->row.variant.label,
+                            whose);
     else if (busy || doubtful)
         osc_report_headline(report, "%s: cannot tell whether anything beats %s; %s", name, whose,
                             busy ? "the machine is too busy"
@@ -257,9 +258,8 @@ static void describe(const tuning *t, bool won, osc_report *report)
         osc_report_line(
             report, "Goal",
             "throughput of %s: %s runs a second; a time is that of all runs over their number",
-            osc_show_many((size_t)t->options.schedule.concurrency, "caller").text,
-            osc_show_number(OSC_SECOND /
-                            (won ? s : t->start->result.entrant.standings)->time_ns.value)
+            osc_show_many((size_t)t->options.run.schedule.concurrency, "caller").text,
+            osc_show_number(OSC_SECOND / (won ? s : t->start->row.variant.results)->time_ns.value)
                 .text);
     if (won && busy)
         osc_report_note(
@@ -275,21 +275,21 @@ osc_status osc_command_tune(const osc_options *options, osc_workspace *workspace
                             osc_report *report, osc_error *err)
 {
     tuning t = {*options, workspace, .other_cores = NAN,
-                .budget_ns = options->schedule.time_ns ? options->schedule.time_ns : USUAL_NS};
+                .budget_ns =
+                    options->run.schedule.time_ns ? options->run.schedule.time_ns : USUAL_NS};
     t.trials = osc_report_data(
         report, "trials", "setting,against,ratio,ratio_low,ratio_high,outputs_match,error", false);
     t.screen = osc_report_screen(report, "Tried,Against,Time ratio while screening");
-    osc_variants finalists = {0};
+    osc_candidates finalists = {0};
     osc_status status = search(&t, &finalists, err);
     if (status == OSC_OK) {
-        osc_comparison results = osc_variants_results(workspace, finalists, options->margin);
+        osc_comparison results = osc_candidates_comparison(workspace, finalists, options->margin);
         results.other_cores = t.other_cores;
-        describe(
-            &t, t.best->result.entrant.standings->verdict == OSC_FASTER && !isnan(ratio_of(t.best)),
-            report);
+        describe(&t, t.best->row.variant.results->verdict == OSC_FASTER && !isnan(ratio_of(t.best)),
+                 report);
         osc_view_comparison(report, &options->screen, &results);
         osc_report_notes(report, &t.notes);
     }
-    osc_variants_close(&t.all);
+    osc_candidates_close(&t.all);
     return status == OSC_OK ? osc_arena_status(&workspace->arena, err) : status;
 }

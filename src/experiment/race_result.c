@@ -1,5 +1,5 @@
 /* Verdicts, and the stopping rule. */
-#include "experiment/standing.h"
+#include "experiment/race_result.h"
 
 /* Asking after every process gives luck many chances. Stopping early only at a much stricter
  * level leaves the usual interval nearly true (Haybittle 1971; Peto et al. 1976). */
@@ -20,11 +20,11 @@ const char *osc_verdict_name(osc_verdict verdict)
     return (const char *[]){"unsure", "baseline", "same", "slower", "faster", "failed"}[verdict];
 }
 
-bool osc_is_settled(osc_numbers log_ratios, double margin, double pivot)
+bool osc_is_settled(osc_numbers log_ratios, double margin, double threshold)
 {
     if (log_ratios.len < LEAST_TO_STOP)
         return false;
     osc_interval ratio = osc_interval_exp(osc_trimmed_mean(log_ratios, STOPPING_CONFIDENCE));
     return (isnan(margin) || osc_judge(ratio, margin) != OSC_UNSURE) &&
-           (ratio.low > pivot || ratio.high < pivot);
+           (ratio.low > threshold || ratio.high < threshold);
 }

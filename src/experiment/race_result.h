@@ -1,6 +1,6 @@
 /* How one variant's time stands against the baseline's. */
-#ifndef OSC_EXPERIMENT_STANDING_H
-#define OSC_EXPERIMENT_STANDING_H
+#ifndef OSC_EXPERIMENT_RACE_RESULT_H
+#define OSC_EXPERIMENT_RACE_RESULT_H
 
 #include "base/interval.h"
 
@@ -16,16 +16,16 @@ typedef struct {
     osc_interval time_ns; /* the median, and how far it moves from process to process */
     osc_interval ratio;   /* to the baseline's time */
     osc_verdict verdict;
-} osc_standing;
+} osc_race_result;
 
-#define OSC_NO_STANDING ((osc_standing){OSC_NO_INTERVAL, OSC_NO_INTERVAL, OSC_UNSURE})
+#define OSC_NO_RACE_RESULT ((osc_race_result){OSC_NO_INTERVAL, OSC_NO_INTERVAL, OSC_UNSURE})
 
 /* `margin` is the fraction within which a difference does not matter. */
 osc_verdict osc_judge(osc_interval ratio, double margin);
 const char *osc_verdict_name(osc_verdict verdict);
 
 /* Whether the log ratios of the processes so far allow a measurement to stop: they give a verdict,
- * or with a `margin` of NaN need none, and lie on one side of `pivot` unless that is 0. */
-bool osc_is_settled(osc_numbers log_ratios, double margin, double pivot);
+ * or with a `margin` of NaN need none, and lie on one side of `threshold` unless that is 0. */
+bool osc_is_settled(osc_numbers log_ratios, double margin, double threshold);
 
 #endif

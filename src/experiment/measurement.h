@@ -1,6 +1,6 @@
-/* Makes the ledger of one phase of a trace. */
-#ifndef OSC_EXPERIMENT_LEDGER_H
-#define OSC_EXPERIMENT_LEDGER_H
+/* Makes the measurement of one phase of a trace. */
+#ifndef OSC_EXPERIMENT_MEASUREMENT_H
+#define OSC_EXPERIMENT_MEASUREMENT_H
 
 #include "diagnose/facts.h"
 #include "experiment/time_shares.h"
@@ -9,18 +9,20 @@
 const osc_scope *osc_scope_named(const osc_facts *facts, const char *phase);
 
 /* It borrows its texts from the trace. */
-osc_ledger osc_ledger_of_scope(osc_arena *arena, const osc_facts *facts, const osc_scope *scope);
+osc_measurement osc_measurement_of_scope(osc_arena *arena, const osc_facts *facts,
+                                         const osc_scope *scope);
 
 /* How a measurement stands against a baseline when at least one was made earlier. `a` and `b` are
- * the ledgers of those that were; a live one has none, and the number of its processes. */
+ * the measurements of those that were; a live one has none, and the number of its processes. */
 typedef struct {
-    const osc_ledger *ledger;
+    const osc_measurement *measurement;
     osc_interval time_ns;
     size_t processes;
-} osc_side;
+} osc_measured_side;
 
 /* `*net` gets the ratio without the profiler's estimated cost, which the interval covers too, or
  * NAN if that cost is too large a part for the ratio to be worth quoting. */
-osc_standing osc_stand_apart(osc_side a, osc_side b, double margin, double *net);
+osc_race_result osc_compare_measurements(osc_measured_side a, osc_measured_side b, double margin,
+                                         double *net);
 
 #endif

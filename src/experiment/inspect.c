@@ -1,5 +1,5 @@
 /* Each experiment has a worker to itself, so that none disturbs the measurement or another. */
-#include "workflows/inspect.h"
+#include "experiment/inspect.h"
 
 #include "model/onnx/model.h"
 #include "runtime/stopwatch.h"
@@ -26,8 +26,8 @@ static osc_status tolerate(osc_status status)
     return osc_is_fatal(status) ? status : OSC_OK;
 }
 
-static osc_status save_graph(const osc_specimen *model, const osc_setup *setup, osc_study *study,
-                             osc_error *err)
+static osc_status save_graph(const osc_live_model *model, const osc_setup *setup,
+                             osc_analysis *analysis, osc_error *err)
 {
     osc_client client;
     osc_status status = osc_client_start(&client, model->workspace, model->runtime, err);
@@ -36,17 +36,16 @@ static osc_status save_graph(const osc_specimen *model, const osc_setup *setup, 
     osc_process_stop(&client.process, 0, NULL);
     osc_error ignored;
     if (client.log_path)
-        OSC_TRY(tolerate(osc_study_read(study, client.log_path, model->options,
-                                        model->workspace->task, &ignored)));
-    return status == OSC_OK ? osc_model_open(setup->optimized_path, &study->optimized, err)
+        OSC_TRY(tolerate(osc_analysis_read(analysis, model->workspace, client.log_path, &ignored)));
+    return status == OSC_OK ? osc_model_open(setup->optimized_path, &analysis->optimized, err)
                             : status;
 }
 
-osc_status osc_inspect_graph(const osc_specimen *model, osc_study *study, osc_texts *notes,
+osc_status osc_inspect_graph(const osc_live_model *model, osc_analysis *analysis, osc_texts *notes,
                              osc_error *err)
 {
     osc_workspace *workspace = model->workspace;
-    if (!study->source)
+    if (!analysis->source)
         return OSC_OK;
     osc_task_progress(workspace->task, "reading the optimized graph");
     /* Only the graph is wanted, so its weights go to a file that keeps nothing (ORT 1.17 and
@@ -61,10 +60,10 @@ osc_status osc_inspect_graph(const osc_specimen *model, osc_study *study, osc_te
     osc_setup setup = with_config(&workspace->arena, *model->setup, entries, OSC_COUNT_OF(entries));
     OSC_TRY(osc_workspace_path(workspace, ".onnx", &setup.optimized_path, err));
     bool discards = symlink("/dev/null", weights) == 0;
-    osc_status status = save_graph(model, &setup, study, err);
+    osc_status status = save_graph(model, &setup, analysis, err);
     if (status == OSC_BAD_INPUT && discards && !strstr(err->message, "compiled nodes") &&
         unlink(weights) == 0)
-        status = save_graph(model, &setup, study, err);
+        status = save_graph(model, &setup, analysis, err);
     OSC_TRY(tolerate(status));
     if (status != OSC_OK)
         OSC_PUSH(
@@ -74,14 +73,14 @@ osc_status osc_inspect_graph(const osc_specimen *model, osc_study *study, osc_te
     return OSC_OK;
 }
 
-static osc_status trial(const osc_specimen *model, const osc_setup *setup, osc_summary *out,
+static osc_status trial(const osc_live_model *model, const osc_setup *setup, osc_summary *out,
                         osc_error *err)
 {
     osc_client client;
     osc_timings first;
     osc_latency latency = {.run_ns = osc_summarise(NULL, 0)};
     osc_schedule schedule = {
-        .time_ns = TRIAL_NS, .warmup = 2, .concurrency = model->options->schedule.concurrency};
+        .time_ns = TRIAL_NS, .warmup = 2, .concurrency = model->run->schedule.concurrency};
     osc_status status =
         osc_client_begin(&client, model->workspace, model->runtime, setup, model->feeds, err);
     if (status == OSC_OK)
@@ -103,11 +102,11 @@ static int fitting_threads(const osc_live *live)
     return fitting < live->threads ? fitting : 0;
 }
 
-osc_status osc_inspect_machine(const osc_specimen *model, const osc_study *study, osc_live *live,
-                               osc_error *err)
+osc_status osc_inspect_machine(const osc_live_model *model, const osc_analysis *analysis,
+                               osc_live *live, osc_error *err)
 {
     osc_task_progress(model->workspace->task, "measuring this machine");
-    live->conditions = model->options->conditions;
+    live->conditions = model->run->conditions;
     live->machine = osc_machine_detect("");
     live->limits = osc_limits_measure(
         (int)fmin(fmin(live->threads, live->machine.allowed_cpus), ceil(live->machine.quota_cpus)));
@@ -125,44 +124,11 @@ osc_status osc_inspect_machine(const osc_specimen *model, const osc_study *study
         OSC_TRY(trial(model, &setup, &result, err));
         live->fitting_run_ns = result.median;
     }
-    if (osc_study_has_subnormals(study) && !live->flushes_denormals) {
+    if (osc_analysis_has_subnormals(analysis) && !live->flushes_denormals) {
         osc_setup setup = with_config(&model->workspace->arena, *model->setup,
                                       (const char *[]){FLUSH_DENORMALS}, 1);
         OSC_TRY(trial(model, &setup, &result, err));
         live->flushed_fastest_ns = result.min;
     }
     return OSC_OK;
-}
-
-void osc_describe_runtime(osc_report *report, const osc_client *client, const char *model_path,
-                          const osc_live *live)
-{
-    static const char *const bindings[] = {"none", "inputs", "inputs and outputs"};
-    osc_machine machine = live->machine;
-    const char *provider = live->provider;
-    int threads = live->threads;
-    osc_record_add(osc_report_record(report, "model"), "path", osc_text(model_path));
-    osc_table *record = osc_report_record(report, "runtime");
-    osc_record_add(record, "version", osc_text(client->version));
-    osc_record_add(record, "path", osc_text(client->runtime.path));
-    osc_record_add(record, "origin", osc_text(client->runtime.origin));
-    osc_record_add(record, "provider", osc_text_or_unknown(provider));
-    osc_record_add(record, "threads", osc_count(threads ? (double)threads : NAN));
-    osc_record_add(record, "io_binding", osc_text(bindings[client->opened.binding]));
-    record = osc_report_record(report, "machine");
-    osc_record_add(record, "cpu", osc_text_or_unknown(machine.cpu_name));
-    osc_record_add(record, "cpus", osc_count(machine.allowed_cpus));
-    osc_record_add(record, "memory_bytes", osc_bytes(machine.memory_bytes));
-
-    osc_buf line = {.arena = &report->arena};
-    osc_buf_printf(&line, "ONNX Runtime %s (%s), %s", client->version,
-                   osc_same(client->runtime.origin, "cache") ? "cache" : client->runtime.path,
-                   *provider ? provider : "the folder's providers");
-    if (client->opened.binding != OSC_BINDING_NONE && !live->generates)
-        osc_buf_text(&line, client->opened.binding == OSC_BINDING_BOTH
-                                ? " with inputs and outputs on the device"
-                                : " with bound inputs and outputs read back");
-    if (threads)
-        osc_buf_printf(&line, ", %s", osc_show_many((size_t)threads, "thread").text);
-    osc_report_line(report, "Runtime", "%s", osc_buf_string(&line));
 }

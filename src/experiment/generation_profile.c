@@ -3,7 +3,7 @@
  * A late step is reached by prefilling the prompt with the tokens that came before it, in one run.
  * From ORT 1.25 only the wanted runs are profiled. Before that a second session records all of
  * them, which is a handful, and the others are dropped. */
-#include "workflows/generate/generating.h"
+#include "experiment/generation.h"
 
 #include "base/units.h"
 #include "io/file.h"
@@ -22,7 +22,7 @@ enum {
 #define QUICK_SEARCH_NS (100 * OSC_MS)
 
 typedef struct {
-    osc_generating *g;
+    osc_generation_state *g;
     const osc_generated *row;
     const char *prefix;
     bool by_run;
@@ -39,7 +39,7 @@ static osc_status advance(pass *p, int64_t count, bool wanted, osc_error *err)
 /* Profiles the steps that make tokens `first` to `last`, counted from 1. */
 static osc_status profile_tokens(pass *p, int64_t first, int64_t last, osc_error *err)
 {
-    osc_generating *g = p->g;
+    osc_generation_state *g = p->g;
     osc_generation plan = g->plan;
     osc_input_plan inputs = g->inputs;
     /* The jump stops short, so that one ordinary step warms the decode path. */
@@ -59,7 +59,7 @@ static osc_status profile_tokens(pass *p, int64_t first, int64_t last, osc_error
                      at < own ? g->plan.prompt.at[i / plan.prompt_tokens * own + at]
                               : p->row->tokens.at[at - own]);
         }
-        OSC_TRY(osc_generating_lay_out(g, &plan, &inputs, &lead, err));
+        OSC_TRY(osc_generation_lay_out(g, &plan, &inputs, &lead, err));
     }
     OSC_TRY(osc_generator_start(&g->client, &plan, &inputs.feeds, err));
     OSC_TRY(advance(p, first - 1 - jumped, false, err));
@@ -68,7 +68,7 @@ static osc_status profile_tokens(pass *p, int64_t first, int64_t last, osc_error
 
 static osc_status profile_generation(pass *p, osc_error *err)
 {
-    osc_generating *g = p->g;
+    osc_generation_state *g = p->g;
     const osc_selection *window = &g->options->window;
     int64_t count = g->plan.new_tokens, each = OSC_MIN(STEPS_EACH, count - 1);
     if (!p->by_run && (!window->first || window->first == 1)) {
@@ -102,7 +102,7 @@ static osc_texts profile_files(const pass *p)
 
 static osc_status read_files(pass *p, osc_error *err)
 {
-    osc_generating *g = p->g;
+    osc_generation_state *g = p->g;
     osc_arena *arena = &g->workspace->arena;
     osc_texts files = profile_files(p);
     if (!files.len)
@@ -110,18 +110,16 @@ static osc_status read_files(pass *p, osc_error *err)
                         "ONNX Runtime %s wrote no profile; set TMPDIR to a folder with free space",
                         g->client.version);
     for (size_t i = 0; i < files.len; i++)
-        OSC_TRY(osc_study_read(&g->study, files.at[i], g->options, g->workspace->task, err));
-    for (size_t i = 0; i < g->study.trace->sessions.len; i++)
-        g->study.trace->sessions.at[i].file = "The profiled pass";
+        OSC_TRY(osc_analysis_read(&g->analysis, g->workspace, files.at[i], err));
+    for (size_t i = 0; i < g->analysis.trace->sessions.len; i++)
+        g->analysis.trace->sessions.at[i].file = "The profiled pass";
     OSC_TRY(osc_arena_status(arena, err));
-    return g->options->save_trace
-               ? osc_packed_copy(files.at, files.len, g->options->save_trace, err)
-               : OSC_OK;
+    return g->save_trace ? osc_packed_copy(files.at, files.len, g->save_trace, err) : OSC_OK;
 }
 
 static osc_status restart_profiled(pass *p, const osc_feeds *feeds, osc_error *err)
 {
-    osc_generating *g = p->g;
+    osc_generation_state *g = p->g;
     osc_setup setup = g->setup;
     setup.profile_prefix = p->prefix;
     osc_client_stop(&g->client);
@@ -130,7 +128,7 @@ static osc_status restart_profiled(pass *p, const osc_feeds *feeds, osc_error *e
 
 static osc_status record(pass *p, osc_error *err)
 {
-    osc_generating *g = p->g;
+    osc_generation_state *g = p->g;
     bool searches = g->kind == OSC_SEARCH_NODE;
     /* One stall is a large part of a short search. A long one fills the event cap. */
     int64_t search_runs = g->steps.run_ns.median < QUICK_SEARCH_NS ? QUICK_SEARCHES : 2;
@@ -146,7 +144,7 @@ static osc_status record(pass *p, osc_error *err)
                                       "writing the profile of", &g->workspace->arena, &reply, err);
 }
 
-osc_status osc_generating_profile(osc_generating *g, const osc_generated *row, osc_error *err)
+osc_status osc_generation_profile(osc_generation_state *g, const osc_generated *row, osc_error *err)
 {
     pass p = {.g = g,
               .row = row,
@@ -167,7 +165,7 @@ osc_status osc_generating_profile(osc_generating *g, const osc_generated *row, o
     osc_client_stop(&g->client);
     OSC_TRY(read_files(&p, err));
     if (!p.by_run && g->kind != OSC_SEARCH_NODE &&
-        !osc_trace_keep_runs(g->study.trace, p.wanted.at, p.wanted.len)) {
+        !osc_trace_keep_runs(g->analysis.trace, p.wanted.at, p.wanted.len)) {
         g->prefill_runs = SIZE_MAX;
         g->growth_runs = 0;
         OSC_PUSH(&g->workspace->arena, g->notes,

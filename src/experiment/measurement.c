@@ -1,5 +1,5 @@
 /* From steps to entries, and ratios between measurements that could not take turns. */
-#include "experiment/ledger.h"
+#include "experiment/measurement.h"
 
 /* Fresh processes of one model differ by about this much on a quiet machine. */
 #define PROCESS_REACH 0.015
@@ -31,7 +31,7 @@ static const char *sizes_text(osc_arena *arena, osc_shapes shapes)
 /* Which run is the typical one is chance, so where sizes change from run to run, as a cache's do,
  * two traces of the same work agree only on those of the last. */
 static void take_last_sizes(osc_arena *arena, const osc_timeline *t, const osc_steps *steps,
-                            osc_entries nodes)
+                            osc_node_times nodes)
 {
     const osc_run *last = steps->run;
     if (last == &t->strays || last->phase >= t->phases.len ||
@@ -47,18 +47,18 @@ static void take_last_sizes(osc_arena *arena, const osc_timeline *t, const osc_s
     }
 }
 
-static osc_entry entry_of_step(osc_arena *arena, const osc_join *join, const osc_step *step)
+static osc_node_time entry_of_step(osc_arena *arena, const osc_join *join, const osc_step *step)
 {
-    osc_entry entry = {step->name,
-                       step->op,
-                       step->provider,
-                       sizes_text(arena, step->out),
-                       step->kind == OSC_OP_MATMUL      ? "matmul"
-                       : step->kind == OSC_OP_CONV      ? "conv"
-                       : step->kind == OSC_OP_ATTENTION ? "attention"
-                                                        : "",
-                       .calls = step->cost.calls,
-                       .ns = step->ns};
+    osc_node_time entry = {step->name,
+                           step->op,
+                           step->provider,
+                           sizes_text(arena, step->out),
+                           step->kind == OSC_OP_MATMUL      ? "matmul"
+                           : step->kind == OSC_OP_CONV      ? "conv"
+                           : step->kind == OSC_OP_ATTENTION ? "attention"
+                                                            : "",
+                           .calls = step->cost.calls,
+                           .ns = step->ns};
     const osc_ids *sources = &join->links[step->place].sources;
     for (size_t i = 0; i < sources->len; i++)
         OSC_PUSH(arena, entry.sources,
@@ -66,59 +66,61 @@ static osc_entry entry_of_step(osc_arena *arena, const osc_join *join, const osc
     return entry;
 }
 
-osc_ledger osc_ledger_of_scope(osc_arena *arena, const osc_facts *facts, const osc_scope *scope)
+osc_measurement osc_measurement_of_scope(osc_arena *arena, const osc_facts *facts,
+                                         const osc_scope *scope)
 {
     const osc_steps *steps = &scope->steps;
     const osc_tally *tally = &steps->tally;
     const osc_trace *trace = facts->timeline->trace;
     const osc_summary *run_ns = &tally->run_ns;
     double runs = (double)OSC_MAX(tally->runs, 1);
-    osc_ledger ledger = {
+    osc_measurement measurement = {
         .phase = steps->phase,
         .times_ns = {osc_summary_interval(run_ns), OSC_NO_INTERVAL, OSC_NO_INTERVAL},
         .runs = (double)tally->runs,
         .profiled = true,
         .cold = tally->runs && steps->cold};
     OSC_EACH_STEP (steps, step) {
-        osc_entry entry = entry_of_step(arena, &facts->join, step);
+        osc_node_time entry = entry_of_step(arena, &facts->join, step);
         entry.step = (uint32_t)(step - steps->steps);
-        OSC_PUSH(arena, ledger.nodes, entry);
+        OSC_PUSH(arena, measurement.nodes, entry);
     }
-    take_last_sizes(arena, facts->timeline, steps, ledger.nodes);
+    take_last_sizes(arena, facts->timeline, steps, measurement.nodes);
     for (size_t s = 0; s < trace->subjects.len; s++)
         if (tally->kernels[s].calls > 0)
-            OSC_PUSH(arena, ledger.kernels,
-                     (osc_entry){osc_trace_text(trace, trace->subjects.at[s].name), "", "", "", "",
-                                 .calls = tally->kernels[s].calls / runs,
-                                 .ns = tally->kernels[s].device_ns / runs, .step = OSC_NONE});
+            OSC_PUSH(arena, measurement.kernels,
+                     (osc_node_time){osc_trace_text(trace, trace->subjects.at[s].name), "", "", "",
+                                     "", .calls = tally->kernels[s].calls / runs,
+                                     .ns = tally->kernels[s].device_ns / runs, .step = OSC_NONE});
     if (!tally->runs && tally->total.device_ns > 0)
-        ledger.times_ns[OSC_WHOLE].value = tally->total.device_ns;
-    ledger.profiler_ns = fmin((tally->floor_ns + tally->gap_ns) * tally->total.calls / runs,
-                              fmax(run_ns->median - tally->total.estimate_ns / runs, 0));
+        measurement.times_ns[OSC_WHOLE].value = tally->total.device_ns;
+    measurement.profiler_ns = fmin((tally->floor_ns + tally->gap_ns) * tally->total.calls / runs,
+                                   fmax(run_ns->median - tally->total.estimate_ns / runs, 0));
     if (trace->sessions.len && trace->sessions.at[0].threads)
-        ledger.conditions[OSC_THREADS] =
+        measurement.conditions[OSC_THREADS] =
             osc_arena_printf(arena, "%d", trace->sessions.at[0].threads);
-    return ledger;
+    return measurement;
 }
 
-static double profiler_ns(osc_side side)
+static double profiler_ns(osc_measured_side side)
 {
-    return side.ledger && side.ledger->profiled ? side.ledger->profiler_ns : 0;
+    return side.measurement && side.measurement->profiled ? side.measurement->profiler_ns : 0;
 }
 
-static double excess_ns(osc_side side)
+static double excess_ns(osc_measured_side side)
 {
     return 2 * profiler_ns(side) - side.time_ns.value;
 }
 
 /* A live side shows how far one process may lie from the rest. */
-static double process_reach(osc_side side, osc_side other)
+static double process_reach(osc_measured_side side, osc_measured_side other)
 {
     double seen = log(other.time_ns.high / other.time_ns.value) * sqrt((double)other.processes);
-    return side.ledger ? fmax(PROCESS_REACH, other.ledger ? 0 : seen) : 0;
+    return side.measurement ? fmax(PROCESS_REACH, other.measurement ? 0 : seen) : 0;
 }
 
-osc_standing osc_stand_apart(osc_side a, osc_side b, double margin, double *net)
+osc_race_result osc_compare_measurements(osc_measured_side a, osc_measured_side b, double margin,
+                                         double *net)
 {
     osc_interval x = a.time_ns, y = b.time_ns;
     double ratio = y.value / x.value, apart = hypot(process_reach(a, b), process_reach(b, a));
@@ -129,15 +131,16 @@ osc_standing osc_stand_apart(osc_side a, osc_side b, double margin, double *net)
                         EXCESS_DOUBT * fmax(excess_ns(a), excess_ns(b))) /
                    bare_ns;
     *net = (y.value - profiler_ns(b)) / bare_ns;
-    osc_standing standing = {y, {ratio, NAN, NAN}, OSC_UNSURE};
-    if (!isfinite(down + up + *net) || (a.ledger && a.ledger->cold) || (b.ledger && b.ledger->cold))
-        return standing;
-    standing.ratio.low = fmin(ratio, *net / (1 + doubt)) * exp(-down);
-    standing.ratio.high = fmax(ratio, *net * (1 + doubt)) * exp(up);
-    standing.verdict = osc_judge(standing.ratio, margin);
-    if (standing.verdict !=
-        osc_judge((osc_interval){*net, standing.ratio.low, standing.ratio.high}, margin))
-        standing.verdict = OSC_UNSURE;
+    osc_race_result result = {y, {ratio, NAN, NAN}, OSC_UNSURE};
+    if (!isfinite(down + up + *net) || (a.measurement && a.measurement->cold) ||
+        (b.measurement && b.measurement->cold))
+        return result;
+    result.ratio.low = fmin(ratio, *net / (1 + doubt)) * exp(-down);
+    result.ratio.high = fmax(ratio, *net * (1 + doubt)) * exp(up);
+    result.verdict = osc_judge(result.ratio, margin);
+    if (result.verdict !=
+        osc_judge((osc_interval){*net, result.ratio.low, result.ratio.high}, margin))
+        result.verdict = OSC_UNSURE;
     *net = doubt > MOST_QUOTED_DOUBT ? NAN : *net;
-    return standing;
+    return result;
 }

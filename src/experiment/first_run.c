@@ -1,5 +1,5 @@
 /* Reads real inputs, and tries generated ones. */
-#include "workflows/feeding.h"
+#include "experiment/first_run.h"
 
 #include "io/file.h"
 #include "io/sniff.h"
@@ -64,8 +64,9 @@ static osc_status read_folder(osc_arena *arena, const char *folder, osc_input_re
     return OSC_OK;
 }
 
-osc_status osc_feeding_prepare(osc_arena *arena, const osc_options *options, const char *model_path,
-                               const osc_model *model, osc_input_request *request, osc_error *err)
+osc_status osc_input_request_prepare(osc_arena *arena, const osc_input_options *options,
+                                     const char *model_path, const osc_model *model,
+                                     osc_input_request *request, osc_error *err)
 {
     *request = (osc_input_request){.model_path = model_path,
                                    .model = model,
@@ -73,8 +74,8 @@ osc_status osc_feeding_prepare(osc_arena *arena, const osc_options *options, con
                                    .shapes = options->shapes,
                                    .seed = (uint64_t)options->seed,
                                    .max_bytes = (double)osc_machine_detect("").memory_bytes / 2};
-    for (size_t i = 0; i < options->inputs.len; i++) {
-        const char *entry = options->inputs.at[i], *equals = strchr(entry, '=');
+    for (size_t i = 0; i < options->files.len; i++) {
+        const char *entry = options->files.at[i], *equals = strchr(entry, '=');
         if (osc_is_folder(entry))
             OSC_TRY(read_folder(arena, entry, request, err));
         else if (!equals || osc_is_file(entry))
@@ -95,9 +96,8 @@ static const char *fingerprint(osc_arena *arena, const osc_feeds *feeds)
     return osc_buf_string(&text);
 }
 
-osc_status osc_feeding_first_run(osc_client *client, const osc_input_request *request,
-                                 osc_input_plan *plan, osc_timings *first, int *attempts,
-                                 osc_error *err)
+osc_status osc_first_run(osc_client *client, const osc_input_request *request, osc_input_plan *plan,
+                         osc_timings *first, int *attempts, osc_error *err)
 {
     osc_arena *arena = &client->workspace->arena;
     osc_intern tried = {.arena = arena};

@@ -1,10 +1,10 @@
 /* Tells the three kinds of model apart, and reads what their files say of them. */
-#include "workflows/generate/generating.h"
+#include "experiment/generation.h"
 
+#include "experiment/first_run.h"
 #include "io/file.h"
 #include "io/json/config.h"
 #include "runtime/our_ops.h"
-#include "workflows/feeding.h"
 
 static const char *file_in(osc_arena *arena, const char *folder, const char *name)
 {
@@ -12,14 +12,14 @@ static const char *file_in(osc_arena *arena, const char *folder, const char *nam
     return osc_is_file(path) ? path : NULL;
 }
 
-static osc_status open_genai(osc_generating *g, const char *folder, const char *config_path,
+static osc_status open_genai(osc_generation_state *g, const char *folder, const char *config_path,
                              osc_error *err)
 {
     osc_arena *arena = &g->workspace->arena;
-    const osc_options *options = g->options;
+    const osc_generation_request *options = g->options;
     osc_str config;
     OSC_TRY(osc_config_read(arena, config_path, &config, err));
-    if (options->dims.len || options->inputs.len || options->setup.ep_library)
+    if (g->run->inputs.dims.len || g->run->inputs.files.len || g->run->setup.ep_library)
         return OSC_FAIL(err, OSC_USAGE,
                         "genai makes its own inputs and providers, so --dim, --inputs and "
                         "--ep-library do not apply");
@@ -29,47 +29,21 @@ static osc_status open_genai(osc_generating *g, const char *folder, const char *
     g->card.vocabulary = osc_config_number(config, "model.vocab_size");
     const char *decoder = osc_config_text(arena, config, "model.decoder.filename");
     if (decoder)
-        OSC_TRY(osc_study_open_model(&g->study, osc_arena_printf(arena, "%s/%s", folder, decoder),
-                                     true, options, err));
+        OSC_TRY(osc_analysis_open_model(&g->analysis, g->workspace,
+                                        osc_arena_printf(arena, "%s/%s", folder, decoder), true,
+                                        err));
     OSC_TRY(osc_genai_choose(g->workspace, options->genai, &g->genai, err));
     g->setup.genai = g->genai.path;
     return OSC_OK;
 }
 
-osc_status osc_model_card_read(osc_arena *arena, const char *model_path, osc_model_card *card,
-                               osc_error *err)
-{
-    const char *folder = osc_folder_of(arena, model_path),
-               *path = file_in(arena, folder, "config.json");
-    /* The hub keeps ONNX files in a folder below their config. */
-    if (!path && osc_same(osc_basename(folder), "onnx"))
-        path = file_in(arena, folder, "../config.json");
-    osc_str config;
-    if (!path)
-        return OSC_OK;
-    OSC_TRY(osc_config_read(arena, path, &config, err));
-    int64_t heads =
-        osc_config_number(config, "num_attention_heads n_head num_heads decoder_attention_heads");
-    int64_t width = osc_config_number(config, "hidden_size n_embd d_model");
-    *card = (osc_model_card){
-        .heads = osc_config_number(
-            config, "num_key_value_heads num_kv_heads num_attention_heads n_head num_heads"),
-        .head_size = osc_config_number(config, "head_dim d_kv"),
-        .context = osc_config_number(config, "max_position_embeddings max_target_positions"),
-        .vocabulary = osc_config_number(config, "vocab_size"),
-    };
-    if (card->head_size < 0 && heads > 0 && width > 0)
-        card->head_size = width / heads;
-    return OSC_OK;
-}
-
-static osc_status open_files(osc_generating *g, osc_error *err)
+static osc_status open_files(osc_generation_state *g, osc_error *err)
 {
     static const char *const usual_names[] = {"model.onnx", "decoder_model_merged.onnx",
                                               "onnx/model.onnx"};
     osc_arena *arena = &g->workspace->arena;
-    const osc_options *options = g->options;
-    const char *path = options->operands.at[0];
+    const osc_generation_request *options = g->options;
+    const char *path = g->run->setup.model;
     if (osc_same(osc_basename(path), "genai_config.json"))
         return open_genai(g, osc_folder_of(arena, path), path, err);
     if (file_in(arena, path, "genai_config.json"))
@@ -88,8 +62,8 @@ static osc_status open_files(osc_generating *g, osc_error *err)
                         "for %s pass --prompt-ids "
                         "or --prompt-tokens",
                         path);
-    OSC_TRY(osc_study_open_model(&g->study, g->setup.model, true, options, err));
-    g->kind = osc_search_node(g->study.source) ? OSC_SEARCH_NODE : OSC_BARE_DECODER;
+    OSC_TRY(osc_analysis_open_model(&g->analysis, g->workspace, g->setup.model, true, err));
+    g->kind = osc_search_node(g->analysis.source) ? OSC_SEARCH_NODE : OSC_BARE_DECODER;
     if (g->kind == OSC_BARE_DECODER && options->beams > 1)
         return OSC_FAIL(err, OSC_USAGE,
                         "--beams needs a genai folder or a model with a BeamSearch node; a bare "
@@ -98,11 +72,12 @@ static osc_status open_files(osc_generating *g, osc_error *err)
         return OSC_FAIL(err, OSC_USAGE,
                         "--window does not apply: a search node makes all its tokens in one run");
     OSC_TRY(osc_model_card_read(arena, g->setup.model, &g->card, err));
-    return osc_feeding_prepare(arena, options, g->setup.model, g->study.source, &g->request, err);
+    return osc_input_request_prepare(arena, &g->run->inputs, g->setup.model, g->analysis.source,
+                                     &g->request, err);
 }
 
 /* We read past a byte-order mark. genai does not, and says only "Unknown value". */
-static osc_status blame_encoding(osc_generating *g, osc_status status, osc_error *err)
+static osc_status blame_encoding(osc_generation_state *g, osc_status status, osc_error *err)
 {
     const char *path = file_in(&g->workspace->arena, g->setup.model, "genai_config.json");
     osc_error ignored;
@@ -119,12 +94,14 @@ static osc_status blame_encoding(osc_generating *g, osc_status status, osc_error
     return status;
 }
 
-osc_status osc_generating_open(osc_generating *g, osc_error *err)
+osc_status osc_generation_open(osc_generation_state *g, osc_error *err)
 {
+    g->setup = g->run->setup;
+    g->schedule = g->run->schedule;
     g->card = (osc_model_card){-1, -1, -1, -1};
     OSC_TRY(open_files(g, err));
-    OSC_TRY(osc_setup_our_ops(g->workspace, g->study.source, &g->setup, err));
-    OSC_TRY(osc_client_start_chosen(&g->client, g->workspace, g->options->ort, &g->notes, err));
+    OSC_TRY(osc_setup_our_ops(g->workspace, g->analysis.source, &g->setup, err));
+    OSC_TRY(osc_client_start_chosen(&g->client, g->workspace, g->run->ort, &g->notes, err));
     if (g->kind == OSC_GENAI_FOLDER)
         OSC_TRY(osc_genai_check_fit(&g->genai, g->client.version, err));
     osc_task_progress(g->workspace->task, "loading %s in ONNX Runtime %s", g->setup.model,
@@ -140,8 +117,8 @@ osc_status osc_generating_open(osc_generating *g, osc_error *err)
     return OSC_OK;
 }
 
-osc_status osc_generating_lay_out(osc_generating *g, osc_generation *plan, osc_input_plan *inputs,
-                                  int64_t *lead, osc_error *err)
+osc_status osc_generation_lay_out(osc_generation_state *g, osc_generation *plan,
+                                  osc_input_plan *inputs, int64_t *lead, osc_error *err)
 {
     *inputs = (osc_input_plan){0};
     *lead = 0;

@@ -1,0 +1,115 @@
+/* Reads and analyses a trace. */
+#include "experiment/analysis.h"
+
+#include "io/file.h"
+#include "model/onnx/model.h"
+#include "model/onnx/subnormal.h"
+#include "trace/import/profile.h"
+#include "trace/import/spool.h"
+
+static osc_status protect_external_data(osc_analysis *analysis, const osc_texts *outputs,
+                                        osc_error *err)
+{
+    const osc_model *model = analysis->source;
+    const char *last = "";
+    for (size_t i = 0; i < model->weights.len; i++) {
+        const char *file = model->weights.at[i].file;
+        if (!file || osc_same(file, last))
+            continue;
+        const char *path = osc_arena_printf(
+            &analysis->arena, "%s/%s", osc_folder_of(&analysis->arena, model->path), last = file);
+        for (size_t o = 0; o < outputs->len; o++)
+            if (osc_is_same_file(path, outputs->at[o]))
+                return OSC_FAIL(err, OSC_USAGE,
+                                "%s holds the model's weights, and would be overwritten",
+                                outputs->at[o]);
+    }
+    return OSC_OK;
+}
+
+osc_status osc_analysis_open_model(osc_analysis *analysis, const osc_workspace *workspace,
+                                   const char *path, bool to_run, osc_error *err)
+{
+    OSC_TRY(osc_model_open(path, &analysis->source, err));
+    if (!analysis->source)
+        return OSC_OK;
+    OSC_TRY(protect_external_data(analysis, &workspace->outputs, err));
+    osc_status status = osc_model_check_external_data(analysis->source, err);
+    if (status == OSC_OK)
+        analysis->facts.subnormal_shares =
+            osc_model_subnormal_shares(&analysis->arena, analysis->source);
+    return to_run ? status : OSC_OK;
+}
+
+bool osc_analysis_has_subnormals(const osc_analysis *analysis)
+{
+    for (size_t i = 0; analysis->facts.subnormal_shares && i < analysis->source->weights.len; i++)
+        if (analysis->facts.subnormal_shares[i] >= OSC_NOTABLE_SUBNORMALS)
+            return true;
+    return false;
+}
+
+/* What a recording left behind when it was killed. */
+static osc_status read_spool(osc_analysis *analysis, const char *spool,
+                             const osc_import_options *how, osc_error *err)
+{
+    const char *folder;
+    OSC_TRY(osc_folder_make_temporary(&analysis->arena, NULL, &folder, err));
+    const char *path = osc_arena_printf(&analysis->arena, "%s/trace.json", folder);
+    osc_status status = osc_spool_merge(spool, &(osc_merge_options){.task = how->task}, path, err);
+    if (status == OSC_OK)
+        status = osc_import_profile(analysis->trace, path, how, err);
+    osc_folder_remove(folder);
+    return status;
+}
+
+osc_status osc_analysis_read(osc_analysis *analysis, const osc_workspace *workspace,
+                             const char *path, osc_error *err)
+{
+    if (!analysis->trace && !(analysis->trace = osc_trace_create()))
+        return OSC_FAIL_MEMORY(err);
+
+    bool is_spool = osc_is_spool(path);
+    osc_import_options how = {.max_events = workspace->max_events,
+                              .task = workspace->task,
+                              .name = is_spool ? path : NULL};
+    return is_spool ? read_spool(analysis, path, &how, err)
+                    : osc_import_profile(analysis->trace, path, &how, err);
+}
+
+osc_status osc_analysis_gather(osc_analysis *analysis, const osc_selection *selection,
+                               const osc_live *live, osc_error *err)
+{
+    OSC_TRY(osc_timeline_build(analysis->trace, selection, &analysis->timeline, err));
+    osc_facts *facts = &analysis->facts;
+    facts->timeline = analysis->timeline;
+    facts->source = analysis->source;
+    facts->optimized = analysis->optimized;
+    facts->live = live;
+    return osc_facts_gather(&analysis->arena, facts, err);
+}
+
+osc_status osc_analysis_diagnose(osc_analysis *analysis, const osc_selection *selection,
+                                 const osc_live *live, osc_error *err)
+{
+    OSC_TRY(osc_analysis_gather(analysis, selection, live, err));
+    analysis->findings = osc_diagnose(&analysis->arena, &analysis->facts);
+    return osc_arena_status(&analysis->arena, err);
+}
+
+void osc_analysis_forget(osc_analysis *analysis)
+{
+    osc_timeline_close(analysis->timeline);
+    osc_trace_close(analysis->trace);
+    osc_model_close(analysis->optimized);
+    *analysis = (osc_analysis){analysis->arena, analysis->source,
+                               .facts.subnormal_shares = analysis->facts.subnormal_shares};
+}
+
+void osc_analysis_close(osc_analysis *analysis)
+{
+    osc_analysis_forget(analysis);
+    osc_model_close(analysis->source);
+    osc_arena_free(&analysis->arena);
+    *analysis = (osc_analysis){0};
+}

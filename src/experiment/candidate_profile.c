@@ -1,0 +1,115 @@
+/* The profiled pass of a comparison. Its times are scaled to the race's, so that what a release's
+ * profiler costs is in no difference. */
+#include "experiment/candidate.h"
+
+#include "runtime/stopwatch.h"
+
+enum { EVENT_BUDGET = 150000, LEAST_RUNS = 3, MOST_RUNS = 30, USUAL_NODES = 1000 };
+#define PROFILE_NS (1 * OSC_SECOND)
+
+static double time_ns(const osc_candidate *v, const osc_candidate *baseline, osc_metric metric)
+{
+    return baseline->row.variant.results[metric].time_ns.value *
+           v->row.variant.results[metric].ratio.value;
+}
+
+static void take_measurement(osc_candidate *v, const osc_analysis *analysis, const char *phase)
+{
+    const char *inputs = v->measurement.conditions[OSC_INPUTS];
+    v->measurement = osc_measurement_of_scope(&v->arena, &analysis->facts,
+                                              osc_scope_named(&analysis->facts, phase));
+    v->measurement.conditions[OSC_INPUTS] = inputs;
+}
+
+static osc_status read_profile(osc_workspace *workspace, osc_candidate *v,
+                               const osc_candidate *baseline, const char *path, osc_error *err)
+{
+    const osc_variant *e = &v->row.variant;
+    osc_analysis *analysis = &v->analysis;
+    osc_analysis_forget(analysis);
+    OSC_TRY(osc_analysis_read(analysis, workspace, path, err));
+    osc_live_model model = {
+        .workspace = workspace, .runtime = e->runtime, .setup = &e->setup, .run = &v->run};
+    OSC_TRY(osc_inspect_graph(&model, analysis, &(osc_texts){0}, err));
+    v->latency.run_ns.median = time_ns(v, baseline, OSC_WHOLE);
+    v->live.latency = &v->latency;
+    OSC_TRY(osc_analysis_gather(analysis, &(osc_selection){.same_inputs = true}, &v->live, err));
+    take_measurement(v, analysis, NULL);
+    return OSC_OK;
+}
+
+static osc_status profile_generation(osc_workspace *workspace, osc_candidate *v,
+                                     const osc_candidate *baseline, const char *phase,
+                                     osc_error *err)
+{
+    osc_generation_state *g = v->generation_state;
+    osc_generated row = v->generated;
+    OSC_TRY(osc_client_begin(&g->client, workspace, g->client.runtime, &g->setup, &(osc_feeds){0},
+                             err));
+    if (v->row.variant.generation) {
+        OSC_TRY(osc_generation_once(g, &row, err));
+        row.ttft_ns.median = time_ns(v, baseline, OSC_FIRST_TOKEN);
+        row.token_ns.median = time_ns(v, baseline, OSC_DECODE_STEP);
+    } else {
+        g->steps.run_ns.median = time_ns(v, baseline, OSC_WHOLE);
+    }
+    OSC_TRY(osc_generation_profile(g, &row, err));
+    OSC_TRY(osc_generation_diagnose(g, &row, &v->live, err));
+    take_measurement(v, &g->analysis, phase);
+    return OSC_OK;
+}
+
+/* Of a generation, the one that moved most. */
+static const char *phase_to_explain(osc_candidates list)
+{
+    double moved[OSC_METRICS] = {0};
+    for (size_t i = 1; i < list.len; i++)
+        for (int m = 0; m < OSC_METRICS; m++)
+            moved[m] = fmax(moved[m], fabs(log(list.at[i]->row.variant.results[m].ratio.value)));
+    return moved[OSC_FIRST_TOKEN] > moved[OSC_DECODE_STEP] ? "prefill" : "decode";
+}
+
+static osc_status record(osc_workspace *workspace, osc_candidates list, const char **paths,
+                         osc_error *err)
+{
+    osc_variants variants = {0};
+    double runs = MOST_RUNS;
+    for (size_t i = 0; i < list.len; i++) {
+        const osc_candidate *v = list.at[i];
+        const osc_model *model = v->analysis.source;
+        OSC_PUSH(&workspace->arena, variants, &list.at[i]->row.variant);
+        runs = fmin(runs, PROFILE_NS / v->row.variant.results[OSC_WHOLE].time_ns.value);
+        runs = fmin(runs, EVENT_BUDGET / (model ? (double)model->nodes.len : USUAL_NODES));
+        runs = model && model->graphs.len > 1 ? fmin(runs, 2 * LEAST_RUNS) : runs;
+    }
+    OSC_TRY(osc_arena_status(&workspace->arena, err));
+    return osc_race_profiled(workspace, variants, (int64_t)fmax(runs, LEAST_RUNS), paths, err);
+}
+
+osc_status osc_candidates_profile(osc_workspace *workspace, osc_candidates list, osc_texts *notes,
+                                  osc_error *err)
+{
+    const char **paths = OSC_NEW(&workspace->arena, const char *, list.len);
+    osc_status status = paths ? OSC_OK : OSC_FAIL_MEMORY(err);
+    if (paths && !list.at[0]->generation_state)
+        status = record(workspace, list, paths, err);
+    for (size_t i = 0; paths && i < list.len && !osc_is_fatal(status); i++) {
+        osc_candidate *v = list.at[i];
+        if (v->row.variant.failure)
+            continue;
+        v->measurement.nodes.len = v->measurement.kernels.len = 0;
+        status = v->generation_state
+                     ? profile_generation(workspace, v, list.at[0], phase_to_explain(list), err)
+                 : paths[i] ? read_profile(workspace, v, list.at[0], paths[i], err)
+                            : OSC_RUNTIME;
+        if (v->generation_state)
+            osc_client_stop(&v->generation_state->client);
+        if (status != OSC_OK)
+            OSC_PUSH(&workspace->arena, *notes,
+                     osc_arena_printf(&workspace->arena,
+                                      "%s could not be profiled, so its time is not broken down.",
+                                      v->row.variant.label));
+        OSC_TRY(osc_arena_status(&v->arena, err));
+    }
+    return osc_is_fatal(status) ? status : OSC_OK;
+}

@@ -1,0 +1,32 @@
+/* The result of comparing variants with a baseline. */
+#ifndef OSC_EXPERIMENT_COMPARISON_H
+#define OSC_EXPERIMENT_COMPARISON_H
+
+#include "experiment/agreement.h"
+#include "experiment/changes.h"
+#include "experiment/race.h"
+
+/* Only a model is run. The other two were measured earlier. */
+typedef enum { OSC_FROM_MODEL, OSC_FROM_TRACE, OSC_FROM_REPORT } osc_variant_source;
+
+/* All that is known of one variant. Optional texts are NULL. */
+typedef struct {
+    osc_variant variant;
+    osc_variant_source source;
+    const char *path, *version, *inputs;
+    int64_t batch; /* of a generation, or 0 */
+    osc_agreement agreement;
+    osc_changes changes;
+    const char *phase; /* that the changes are of */
+} osc_comparison_row;
+
+typedef struct {
+    OSC_ARRAY(const osc_comparison_row *) rows; /* the first is the baseline */
+    double margin;      /* the fraction within which a difference does not matter */
+    double other_cores; /* that other processes used meanwhile, or NaN */
+} osc_comparison;
+
+/* From this many cores in use by other processes on, a machine is called busy. */
+#define OSC_BUSY_CORES 0.5
+
+#endif
