@@ -1,5 +1,7 @@
 """Runs `optimize`, and the models that it writes."""
 
+from collections import Counter
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -7,6 +9,7 @@ import onnxruntime as ort
 from harness import BUILD, PINNED, by, data
 
 OPS_LIBRARY = BUILD / "lib/ortscope/libortscope_ops.so"
+OUR_DOMAIN = "ai.ortscope"
 
 
 def optimize(path, *flags, out=None, keep_all=True, ort=PINNED, **options):
@@ -17,12 +20,16 @@ def optimize(path, *flags, out=None, keep_all=True, ort=PINNED, **options):
     return result | {"rewrites": by(result["rewrites"], "name"), "out": out}
 
 
-def outputs(path, feeds, library=False):
+def session(path, library=False):
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     if library:
         options.register_custom_ops_library(str(OPS_LIBRARY))
-    return ort.InferenceSession(path, options).run(None, feeds)
+    return ort.InferenceSession(path, options)
+
+
+def outputs(path, feeds, library=False):
+    return session(path, library).run(None, feeds)
 
 
 def assert_close(got, expected, tolerance=1e-4):
@@ -35,3 +42,25 @@ def assert_close(got, expected, tolerance=1e-4):
 
 def ops(path):
     return [node.op_type for node in onnx.load(path, load_external_data=False).graph.node]
+
+
+def all_nodes(nodes):
+    """With the nodes of their subgraphs, at any depth."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g.node)
+
+
+def operator_counts(path):
+    """In the main graph, its subgraphs and the model's functions, but not our operators' bodies."""
+    model = onnx.load(path, load_external_data=False)
+    bodies = [model.graph, *(f for f in model.functions if f.domain != OUR_DOMAIN)]
+    return Counter(node.op_type for body in bodies for node in all_nodes(body.node))
+
+
+def assert_same_outputs(out, original, feeds, tolerance=1e-4):
+    """With our library and without it."""
+    expected = outputs(original, feeds)
+    for library in (False, True):
+        assert_close(outputs(out, feeds, library), expected, tolerance)
