@@ -40,9 +40,9 @@ class Graph:
         return outs[0] if outputs == 1 else outs
 
     def graph(self, *outputs):
-        """Each output is a name, or a name and a type."""
-        pairs = [(o, T.FLOAT) if isinstance(o, str) else o for o in outputs]
-        infos = [helper.make_tensor_value_info(name, kind, None) for name, kind in pairs]
+        """Each output is a name, or a tuple of a name, a type and perhaps a shape."""
+        ports = [(o, T.FLOAT) if isinstance(o, str) else o for o in outputs]
+        infos = [helper.make_tensor_value_info(*(*port, None)[:3]) for port in ports]
         return helper.make_graph(self.nodes, self.prefix or "g", self.inputs, infos, self.weights)
 
     def model(self, *outputs, opset=17, ir_version=8):
