@@ -1,16 +1,17 @@
 # What `record` puts into a program: a library to preload, and the hook for Python.
 
 # It goes into programs that are not sanitized, so it is built from its own objects, without.
-file(GLOB CAPTURE_SOURCES CONFIGURE_DEPENDS src/capture/preload/*.c src/capture/*.c src/base/*.c)
-add_library(ortscope_capture MODULE ${CAPTURE_SOURCES} src/os/machine.c src/io/file.c
+file(GLOB CAPTURE_SOURCES CONFIGURE_DEPENDS src/capture/preload/*.c src/capture/*.c src/base/*.c
+     src/os/*.c src/os/*/*.c)
+add_library(ortscope_capture MODULE ${CAPTURE_SOURCES} src/io/file.c
             src/io/writer.c src/trace/spool.c src/ort/library.c
             src/io/wire/codec.c)
 set_target_properties(ortscope_capture PROPERTIES C_VISIBILITY_PRESET hidden
                       LIBRARY_OUTPUT_DIRECTORY ${PRIVATE_DIR})
 target_include_directories(ortscope_capture PRIVATE src include)
 target_compile_definitions(ortscope_capture PRIVATE _GNU_SOURCE)
-target_compile_options(ortscope_capture PRIVATE -fno-sanitize=all)
-target_link_options(ortscope_capture PRIVATE -fno-sanitize=all LINKER:-Bsymbolic,-z,defs)
+target_compile_options(ortscope_capture PRIVATE -fno-sanitize=all -ffunction-sections)
+target_link_options(ortscope_capture PRIVATE -fno-sanitize=all LINKER:-Bsymbolic,-z,defs,--gc-sections)
 target_link_libraries(ortscope_capture PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 set_source_files_properties(src/capture/preload/preload.c PROPERTIES
                             COMPILE_OPTIONS "-O2;-foptimize-sibling-calls")

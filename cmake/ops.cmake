@@ -35,7 +35,7 @@ endforeach()
 
 # Sessions keep pointers into it after their options have closed it, hence nodelete.
 file(GLOB OPS_SOURCES CONFIGURE_DEPENDS src/ops/*.c)
-add_library(ortscope_ops MODULE ${OPS_SOURCES})
+add_library(ortscope_ops MODULE ${OPS_SOURCES} src/os/linux/lock.c)
 ops_options(ortscope_ops)
 set_target_properties(ortscope_ops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PRIVATE_DIR})
 target_link_options(ortscope_ops PRIVATE -fno-sanitize=all LINKER:-z,defs,-z,nodelete)

@@ -86,7 +86,7 @@ ortscope_status ortscope_report_create(const ortscope_trace *trace,
                                        ortscope_report **out, ortscope_error *err)
 {
     osc_error why;
-    locale_t locale = osc_locale_enter();
+    void *locale = osc_locale_enter();
     osc_status status = create(trace, options, out, &why);
     osc_locale_leave(locale);
     return osc_api_result(status, &why, err);
@@ -157,7 +157,7 @@ static osc_status render(const ortscope_report *report, const char *name, osc_ar
     format->render(&report->content, &(osc_style){.width = OSC_USUAL_WIDTH}, &text);
     const char *whole = osc_buf_string(&text);
     OSC_TRY(osc_arena_status(arena, err));
-    *out = strdup(whole);
+    *out = osc_text_duplicate(whole);
     return *out ? OSC_OK : OSC_FAIL_MEMORY(err);
 }
 
@@ -166,7 +166,7 @@ ortscope_status ortscope_report_render(const ortscope_report *report, const char
 {
     osc_error why;
     osc_arena arena = {0};
-    locale_t locale = osc_locale_enter();
+    void *locale = osc_locale_enter();
     osc_status status = render(report, format, &arena, out, &why);
     osc_locale_leave(locale);
     osc_arena_free(&arena);

@@ -19,7 +19,7 @@ osc_status osc_api_trace_open(const char *path, const char *name, ortscope_trace
                               osc_error *err)
 {
     *out = calloc(1, sizeof **out);
-    locale_t locale = osc_locale_enter();
+    void *locale = osc_locale_enter();
     osc_status status = read_trace(*out, path, name, err);
     osc_locale_leave(locale);
     if (status != OSC_OK) {

@@ -1,6 +1,8 @@
 /* Student's distribution, and the trimmed mean. */
 #include "base/interval.h"
 
+#include "base/constants.h"
+
 #include <stdlib.h>
 
 /* The probability between -t and t, where `angle` is atan(t / sqrt(freedom)). It is a finite sum
@@ -13,13 +15,13 @@ static double central_mass(double angle, size_t freedom)
         sum += term;
         term *= cos(angle) * cos(angle) * (double)(power + 1) / (double)(power + 2);
     }
-    return odd ? (angle + sin(angle) * sum) / M_PI_2 : sin(angle) * sum;
+    return odd ? (angle + sin(angle) * sum) / (OSC_PI / 2) : sin(angle) * sum;
 }
 
 /* The t for which Student's distribution has `confidence` between -t and t. */
 static double student_bound(double confidence, size_t freedom)
 {
-    double low = 0, high = M_PI_2;
+    double low = 0, high = OSC_PI / 2;
     for (int i = 0; i < 50; i++) {
         double middle = (low + high) / 2;
         *(central_mass(middle, freedom) < confidence ? &low : &high) = middle;

@@ -1,8 +1,6 @@
 /* Matches provider names. */
 #include "base/provider.h"
 
-#include <strings.h>
-
 static const char *const known[] = {
     "CPU",      "CUDA",     "TensorRT",      "ROCM",  "DNNL",   "WebGPU", "XNNPACK",
     "OpenVINO", "QNN",      "SNPE",          "DML",   "CoreML", "AZURE",  "JS",
@@ -12,7 +10,7 @@ static const char *const known[] = {
 osc_str osc_provider_stem(const char *name)
 {
     osc_str stem = osc_str_of(name), suffix = OSC_STR("ExecutionProvider");
-    if (stem.len > suffix.len && strcasecmp(name + stem.len - suffix.len, suffix.at) == 0)
+    if (stem.len > suffix.len && osc_same_ignoring_case(name + stem.len - suffix.len, suffix.at))
         stem.len -= suffix.len;
     return stem;
 }
@@ -20,7 +18,7 @@ osc_str osc_provider_stem(const char *name)
 bool osc_same_provider(const char *a, const char *b)
 {
     osc_str first = osc_provider_stem(a), second = osc_provider_stem(b);
-    return first.len == second.len && strncasecmp(a, b, first.len) == 0;
+    return first.len == second.len && osc_starts_ignoring_case(a, second);
 }
 
 const char *osc_provider_append_name(const char *name)

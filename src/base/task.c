@@ -4,9 +4,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+bool osc_task_is_cancelled(const osc_task *task)
+{
+    return task && task->cancelled && *task->cancelled;
+}
+
 osc_status osc_task_check(const osc_task *task, osc_error *err)
 {
-    if (task && task->cancelled && *task->cancelled)
+    if (osc_task_is_cancelled(task))
         return OSC_FAIL(err, OSC_CANCELLED, "interrupted");
     return OSC_OK;
 }

@@ -13,6 +13,8 @@ typedef struct {
     void (*tell)(const char *text); /* a line that stays, on a terminal or not */
 } osc_task;
 
+bool osc_task_is_cancelled(const osc_task *task);
+
 /* Fails with OSC_CANCELLED once the task has been cancelled. */
 osc_status osc_task_check(const osc_task *task, osc_error *err);
 

@@ -3,7 +3,44 @@
 
 #include <ctype.h>
 #include <stdio.h>
-#include <strings.h>
+#include <stdlib.h>
+
+static int lower_case(char c)
+{
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+bool osc_starts_ignoring_case(const char *text, osc_str prefix)
+{
+    for (size_t i = 0; i < prefix.len; i++)
+        if (!text[i] || lower_case(text[i]) != lower_case(prefix.at[i]))
+            return false;
+    return true;
+}
+
+bool osc_same_ignoring_case(const char *a, const char *b)
+{
+    return strlen(a) == strlen(b) && osc_starts_ignoring_case(a, osc_str_of(b));
+}
+
+const char *osc_str_find(osc_str text, osc_str part)
+{
+    if (!part.len || part.len > text.len)
+        return part.len ? NULL : text.at;
+    const char *end = text.at + text.len - part.len + 1;
+    for (const char *at = text.at; (at = memchr(at, *part.at, (size_t)(end - at))); at++)
+        if (memcmp(at, part.at, part.len) == 0)
+            return at;
+    return NULL;
+}
+
+const char *osc_str_find_last(osc_str text, char c)
+{
+    for (size_t i = text.len; i-- > 0;)
+        if (text.at[i] == c)
+            return text.at + i;
+    return NULL;
+}
 
 static bool next_word(const char **words, osc_str *word)
 {
@@ -29,7 +66,7 @@ bool osc_mentions(const char *text, const char *words)
 {
     for (osc_str word; next_word(&words, &word);)
         for (const char *at = text; *at; at++)
-            if (strncasecmp(at, word.at, word.len) == 0)
+            if (osc_starts_ignoring_case(at, word))
                 return true;
     return false;
 }
@@ -40,7 +77,7 @@ bool osc_has_word(const char *name, const char *words)
         for (const char *at = name; *at; at++) {
             bool starts = at == name || !isalpha((unsigned char)at[-1]) ||
                           (isupper((unsigned char)*at) && islower((unsigned char)at[-1]));
-            if (starts && strncasecmp(at, word.at, word.len) == 0 &&
+            if (starts && osc_starts_ignoring_case(at, word) &&
                 !islower((unsigned char)at[word.len]))
                 return true;
         }
@@ -58,6 +95,13 @@ const char *osc_str_copy(osc_arena *arena, osc_str text)
 {
     const char *copy = osc_arena_copy(arena, text.at, text.len);
     return copy ? copy : "";
+}
+
+char *osc_text_duplicate(const char *text)
+{
+    size_t bytes = strlen(text) + 1;
+    char *copy = malloc(bytes);
+    return copy ? memcpy(copy, text, bytes) : NULL;
 }
 
 uint32_t osc_utf8_decode(osc_str text, size_t *bytes)

@@ -60,6 +60,14 @@ static inline bool osc_ends(const char *text, const char *suffix)
     return osc_str_ends(osc_str_of(text), osc_str_of(suffix));
 }
 
+/* These two ignore the case of ASCII letters. */
+bool osc_starts_ignoring_case(const char *text, osc_str prefix);
+bool osc_same_ignoring_case(const char *a, const char *b);
+
+/* Where `part` first occurs in `text`, and where `c` last does; or NULL. */
+const char *osc_str_find(osc_str text, osc_str part);
+const char *osc_str_find_last(osc_str text, char c);
+
 /* `words` is a list such as "Add Mul Div". */
 bool osc_str_among(osc_str text, const char *words);
 bool osc_among(const char *text, const char *words);
@@ -75,6 +83,9 @@ const char *osc_basename(const char *path);
 
 /* A NUL-terminated copy. Never NULL: on failure it is empty. */
 const char *osc_str_copy(osc_arena *arena, osc_str text);
+
+/* A copy for the caller to free, or NULL. */
+char *osc_text_duplicate(const char *text);
 
 /* `text` as one word of a shell command, and one that no program takes for a flag. */
 const char *osc_shell_word(osc_arena *arena, const char *text);

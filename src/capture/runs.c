@@ -82,7 +82,7 @@ void ortscope_door_enter(osc_ticket *ticket, osc_watched *session, const void *o
     ticket->changes = ++c->changes;
     ticket->rival_ns = ticket->admitted ? osc_pools_rival_ns(session) : -1;
     osc_capture_unlock();
-    ticket->start_ns = osc_clock_ns(CLOCK_REALTIME);
+    ticket->start_ns = osc_calendar_ns();
 }
 
 /* ORT does not say which file it wrote, but their names sort by time. */
@@ -137,7 +137,7 @@ void ortscope_door_leave(osc_ticket *ticket)
     osc_watched *session = ticket->session;
     if (!session)
         return;
-    int64_t wall_ns = osc_clock_ns(CLOCK_REALTIME) - ticket->start_ns;
+    int64_t wall_ns = osc_calendar_ns() - ticket->start_ns;
     if (ticket->own_prefix)
         copy_own_profile(ticket);
     osc_capture_lock();

@@ -109,8 +109,9 @@ static void find_ran(joiner *j, uint32_t place)
 /* One step from a fused node's name towards that of the node it was made from. */
 static bool shorten(osc_str *name)
 {
-    const char *token = memmem(name->at, name->len, "_token_", 7);
-    const char *slash = name->len > 1 ? memrchr(name->at, '/', name->len - 1) : NULL;
+    const char *token = osc_str_find(*name, OSC_STR("_token_"));
+    const char *slash =
+        name->len > 1 ? osc_str_find_last((osc_str){name->at, name->len - 1}, '/') : NULL;
     if (token)
         name->len = (size_t)(token - name->at);
     else if (osc_str_ends(*name, OSC_STR("_nchwc")))

@@ -2,11 +2,10 @@
 #include "io/database.h"
 
 #include "base/intern.h"
+#include "os/file.h"
+#include "os/library.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
-#include <strings.h>
-#include <sys/stat.h>
 
 enum { OPEN_READ_ONLY = 0x1, OPEN_URI = 0x40, ROW = 100, DONE = 101, INTEGER = 1, TEXT = 3 };
 /* A row takes at least 5 bytes and a scan about 10 steps a row, so a sound file stays far below. */
@@ -29,7 +28,7 @@ struct osc_database {
     osc_arena arena;
     const char *path;
     const osc_task *task;
-    void *library, *handle, *statement;
+    void *handle, *statement;
     calls sqlite;
     int64_t ticks_left;
     osc_intern tables;
@@ -43,10 +42,11 @@ static bool load(osc_database *db)
         "column_type", "column_int64", "column_text", "errmsg", "progress_handler"};
     void *found[OSC_COUNT_OF(names)];
     _Static_assert(sizeof found == sizeof db->sqlite, "one name for each call");
-    db->library = dlopen("libsqlite3.so.0", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    osc_library *library = osc_library_open("libsqlite3.so.0");
     for (size_t i = 0; i < OSC_COUNT_OF(names); i++)
-        if (!db->library ||
-            !(found[i] = dlsym(db->library, osc_arena_printf(&db->arena, "sqlite3_%s", names[i]))))
+        if (!library ||
+            !osc_library_find(library, osc_arena_printf(&db->arena, "sqlite3_%s", names[i]),
+                              (void *)&found[i]))
             return false;
     memcpy(&db->sqlite, (const void *)found, sizeof found);
     return true;
@@ -55,7 +55,7 @@ static bool load(osc_database *db)
 static int tick(void *context)
 {
     osc_database *db = context;
-    return --db->ticks_left < 0 || (db->task && db->task->cancelled && *db->task->cancelled);
+    return --db->ticks_left < 0 || osc_task_is_cancelled(db->task);
 }
 
 static osc_status fail(osc_database *db, osc_error *err)
@@ -94,8 +94,7 @@ static osc_status attach(osc_database *db, osc_error *err)
                         "%s: is an SQLite database, and libsqlite3.so.0 cannot be loaded; install "
                         "it (libsqlite3-0 or sqlite-libs), or pass the CSV of `nsys stats`",
                         db->path);
-    struct stat about;
-    db->ticks_left = SPARE_TICKS + (stat(db->path, &about) == 0 ? about.st_size / BYTES_A_TICK : 0);
+    db->ticks_left = SPARE_TICKS + osc_file_info_of(db->path).bytes / BYTES_A_TICK;
     osc_buf uri = {.arena = &db->arena};
     osc_buf_text(&uri, *db->path == '/' ? "file://" : "file:./");
     for (const char *c = db->path; *c; c++)
@@ -129,8 +128,6 @@ void osc_database_close(osc_database *db)
         return;
     if (db->handle)
         db->sqlite.close(db->handle);
-    if (db->library)
-        dlclose(db->library);
     osc_arena_free(&db->arena);
     free(db);
 }
@@ -160,7 +157,7 @@ osc_status osc_database_scan(osc_database *db, const char *table, const char *co
     for (; *columns; columns++) {
         bool stored = false;
         for (size_t i = 0; i < db->columns.len; i++)
-            stored |= strcasecmp(db->columns.at[i], *columns) == 0;
+            stored |= osc_same_ignoring_case(db->columns.at[i], *columns);
         osc_buf_join(&list, ",", stored ? osc_arena_printf(&db->arena, "[%s]", *columns) : "NULL");
     }
     return query(db,

@@ -1,14 +1,13 @@
-/* Stacks decoders on a file descriptor until the bytes on top look like plain text. */
+/* Stacks decoders on a file until the bytes on top look like plain text. */
 #include "io/source.h"
 
 #include "base/text.h"
 #include "io/file.h"
+#include "os/stream.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
 #define ZLIB_CONST
 #include <zlib.h>
 #ifdef OSC_HAVE_ZSTD
@@ -25,7 +24,7 @@ struct osc_source {
     osc_source *inner; /* NULL at the file itself */
     const char *name;
     const osc_task *task;
-    int fd;
+    FILE *file;
     bool mid_stream; /* a decompressor has started a stream and not seen its end */
     bool big_endian;
     z_stream *gzip;
@@ -64,7 +63,7 @@ static osc_status read_file(osc_source *source, char *buffer, size_t capacity, s
 {
     for (;;) {
         OSC_TRY(osc_task_check(source->task, err));
-        ssize_t count = read(source->fd, buffer, capacity);
+        int64_t count = osc_stream_read_some(source->file, buffer, capacity);
         if (count >= 0) {
             *got = (size_t)count;
             return OSC_OK;
@@ -245,10 +244,9 @@ osc_status osc_source_open(const char *path, const osc_task *task, osc_source **
     source->read = read_file;
     source->name = is_stdin ? "stdin" : path;
     source->task = task;
-    source->fd =
-        is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    osc_status status = source->fd < 0 ? osc_file_cannot_read(source->name, errno, err)
-                                       : stack_decoders(&source, err);
+    source->file = is_stdin ? osc_stream_duplicate(stdin) : osc_stream_open(path, OSC_STREAM_READ);
+    osc_status status = !source->file ? osc_file_cannot_read(source->name, errno, err)
+                                      : stack_decoders(&source, err);
     if (status == OSC_OK)
         *out = source;
     else
@@ -289,8 +287,8 @@ void osc_source_close(osc_source *source)
 {
     if (!source)
         return;
-    if (!source->inner && source->fd >= 0)
-        close(source->fd);
+    if (source->file)
+        fclose(source->file);
     if (source->gzip)
         inflateEnd(source->gzip);
     free(source->gzip);

@@ -1,45 +1,41 @@
 /* A hidden draft beside the file, renamed over it at the end. */
 #include "io/writer.h"
 
-#include "io/file.h"
+#include "os/environment.h"
+#include "os/file.h"
+#include "os/stream.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static const char stdout_name[] = "stdout";
 
-static int open_draft(osc_writer *w)
+static FILE *open_draft(osc_writer *w)
 {
     /* A link keeps pointing at the file that is replaced. */
     const char *real = osc_real_path(&w->arena, w->path);
     w->target = real ? real : w->path;
-    int fd, attempt = 0;
+    FILE *file;
+    int attempt = 0;
     do {
-        w->draft = osc_arena_printf(&w->arena, "%s/.ortscope-%ld-%d",
-                                    osc_folder_of(&w->arena, w->target), (long)getpid(), attempt++);
-        fd = open(w->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (fd < 0 && errno == EEXIST);
-    struct stat old;
-    if (fd >= 0 && stat(w->target, &old) == 0)
-        fchmod(fd, old.st_mode & 0777);
-    return fd;
+        w->draft =
+            osc_arena_printf(&w->arena, "%s/.ortscope-%d-%d", osc_folder_of(&w->arena, w->target),
+                             osc_process_id(), attempt++);
+        file = osc_stream_open(w->draft, OSC_STREAM_CREATE);
+    } while (!file && errno == EEXIST);
+    if (file)
+        osc_file_copy_permissions(w->target, w->draft);
+    return file;
 }
 
 osc_status osc_writer_open(osc_writer *writer, const char *path, osc_error *err)
 {
     *writer = (osc_writer){.path = path = path ? path : stdout_name};
-    int fd = path == stdout_name    ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-             : osc_is_special(path) ? open(path, O_WRONLY | O_CLOEXEC)
-                                    : open_draft(writer);
-    if (fd >= 0 && (writer->file = fdopen(fd, "w")))
+    writer->file = path == stdout_name    ? osc_stream_duplicate(stdout)
+                   : osc_is_special(path) ? osc_stream_open(path, OSC_STREAM_WRITE)
+                                          : open_draft(writer);
+    if (writer->file)
         return OSC_OK;
     int problem = errno;
-    if (fd >= 0)
-        close(fd);
-    if (fd >= 0 && writer->draft)
-        unlink(writer->draft);
     osc_arena_free(&writer->arena);
     return osc_file_cannot_write(path, problem, err);
 }
@@ -61,7 +57,7 @@ void osc_writer_add(osc_writer *writer, osc_str bytes)
 
 osc_status osc_writer_add_file(osc_writer *writer, const char *path, osc_error *err)
 {
-    FILE *file = fopen(path, "rbe");
+    FILE *file = osc_stream_open(path, OSC_STREAM_READ);
     if (!file)
         return osc_file_cannot_read(path, errno, err);
     char piece[1 << 16];
@@ -77,16 +73,14 @@ osc_status osc_writer_finish(osc_writer *writer, osc_status status, osc_error *e
     if (writer->encode)
         writer->encode(writer, OSC_STR(""), true);
     int problem = writer->problem;
-    if (status == OSC_OK && !problem &&
-        (fflush(writer->file) != 0 ||
-         (fsync(fileno(writer->file)) != 0 && errno != EINVAL && errno != EROFS)))
+    if (status == OSC_OK && !problem && !osc_stream_sync(writer->file))
         problem = errno;
     if (fclose(writer->file) != 0 && !problem)
         problem = errno;
-    if (status == OSC_OK && !problem && writer->draft && rename(writer->draft, writer->target) != 0)
-        problem = errno;
+    if (status == OSC_OK && !problem && writer->draft)
+        problem = osc_file_rename(writer->draft, writer->target);
     if ((status != OSC_OK || problem) && writer->draft)
-        unlink(writer->draft);
+        osc_file_remove(writer->draft);
     osc_arena_free(&writer->arena);
     return status == OSC_OK && problem ? osc_file_cannot_write(writer->path, problem, err) : status;
 }

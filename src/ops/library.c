@@ -1,8 +1,8 @@
 /* The list of our operators, and the entry point that ONNX Runtime calls. */
 #include "ort/library.h"
 #include "ops/op.h"
+#include "os/lock.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +40,7 @@ typedef struct registry {
     osc_op_entry entries[2 * OSC_COUNT_OF(OPS)];
 } registry;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static osc_mutex lock;
 static registry *registries;
 
 static OrtStatus *refuse(const osc_ort_base *base, const char *message)
@@ -99,8 +99,8 @@ OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const osc_ort_base *bas
                  OSC_ORT_OPS_API, base->GetVersionString());
         return refuse(base, message);
     }
-    pthread_mutex_lock(&lock);
+    osc_mutex_lock(&lock);
     OrtStatus *status = add_domain(options, base, table);
-    pthread_mutex_unlock(&lock);
+    osc_mutex_unlock(&lock);
     return status;
 }

@@ -1,9 +1,8 @@
-/* dlopen and dlsym. */
+/* Loads onnxruntime-genai, and looks its calls up by name. */
 #include "ort/genai.h"
 
-#include <dlfcn.h>
-#include <stdlib.h>
-#include <string.h>
+#include "os/environment.h"
+#include "os/library.h"
 
 osc_status osc_genai_load(const char *path, const char *ort_path, osc_genai_calls *out,
                           osc_error *err)
@@ -16,20 +15,18 @@ osc_status osc_genai_load(const char *path, const char *ort_path, osc_genai_call
         OSC_GENAI_CALLS(ENTRY)
 #undef ENTRY
     };
-    setenv("ORT_LIB_PATH", ort_path, 1);
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    osc_environment_set("ORT_LIB_PATH", ort_path);
+    osc_library *library = osc_library_open(path);
     if (!library)
         return OSC_FAIL(err, OSC_RUNTIME,
                         "%s: cannot be loaded (%s); name an official release with --genai", path,
-                        dlerror());
+                        osc_library_error());
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
-        void *symbol = dlsym(library, calls[i].name);
-        if (!symbol)
+        if (!osc_library_find(library, calls[i].name, (char *)out + calls[i].offset))
             return OSC_FAIL(err, OSC_RUNTIME,
                             "%s: has no %s, so it is not onnxruntime-genai 0.9 or later; name a "
                             "newer release with --genai",
                             path, calls[i].name);
-        memcpy((char *)out + calls[i].offset, &symbol, sizeof symbol);
     }
     return OSC_OK;
 }

@@ -1,7 +1,9 @@
-/* dlopen, and the version handshake. */
+/* Loads ONNX Runtime, and agrees on a version of its table. */
 #include "ort/library.h"
 
-#include <dlfcn.h>
+#include "os/file.h"
+#include "os/library.h"
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,21 +11,20 @@
 osc_status osc_ort_load(const char *path, osc_ort *out, osc_error *err)
 {
     /* From 1.24 ORT looks for its providers beside the path it was opened by, links unresolved. */
-    char real[PATH_MAX];
-    void *library = dlopen(realpath(path, real) ? real : path, RTLD_NOW | RTLD_LOCAL);
+    osc_arena arena = {0};
+    const char *real = osc_real_path(&arena, path);
+    osc_library *library = osc_library_open(real && *real ? real : path);
+    osc_arena_free(&arena);
     if (!library)
-        return OSC_FAIL(err, OSC_RUNTIME, "cannot be loaded (%s)", dlerror());
-    void *symbol = dlsym(library, "OrtGetApiBase");
-    if (!symbol)
-        return OSC_FAIL(err, OSC_RUNTIME, "is not ONNX Runtime's C library (no OrtGetApiBase)");
+        return OSC_FAIL(err, OSC_RUNTIME, "cannot be loaded (%s)", osc_library_error());
     const osc_ort_base *(*get_base)(void);
-    memcpy(&get_base, &symbol, sizeof symbol);
+    if (!osc_library_find(library, "OrtGetApiBase", (void *)&get_base))
+        return OSC_FAIL(err, OSC_RUNTIME, "is not ONNX Runtime's C library (no OrtGetApiBase)");
     return osc_ort_bind(get_base(), out, err);
 }
 
 osc_status osc_ort_bind(const osc_ort_base *base, osc_ort *out, osc_error *err)
 {
-
     *out = (osc_ort){.version = base->GetVersionString()};
     char *minor_at;
     long major = strtol(out->version, &minor_at, 10);

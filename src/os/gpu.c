@@ -1,10 +1,9 @@
-/* NVML, by dlopen, since it comes with the driver. */
+/* NVML, loaded when needed, since it comes with the driver. */
 #include "os/gpu.h"
 
-#include <dlfcn.h>
+#include "os/library.h"
+
 #include <math.h>
-#include <stdbool.h>
-#include <string.h>
 
 typedef struct {
     unsigned pid;
@@ -12,23 +11,19 @@ typedef struct {
     unsigned gpu_instance, compute_instance;
 } process_info;
 
-static bool find(void *library, const char *name, void *call)
-{
-    void *symbol = dlsym(library, name);
-    memcpy(call, &symbol, sizeof symbol);
-    return symbol != NULL;
-}
-
-double osc_device_memory_bytes(pid_t process)
+double osc_device_memory_bytes(int32_t process)
 {
     enum { MOST_PROCESSES = 256 };
     int (*start)(void), (*stop)(void), (*device_at)(unsigned, void **),
         (*list)(void *, unsigned *, process_info *);
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE), *device;
+    osc_library *library = osc_library_open("libnvidia-ml.so.1");
+    void *device;
     double bytes = NAN;
-    if (library && find(library, "nvmlInit_v2", &start) && find(library, "nvmlShutdown", &stop) &&
-        find(library, "nvmlDeviceGetHandleByIndex_v2", &device_at) &&
-        find(library, "nvmlDeviceGetComputeRunningProcesses_v3", &list) && start() == 0) {
+    if (library && osc_library_find(library, "nvmlInit_v2", &start) &&
+        osc_library_find(library, "nvmlShutdown", &stop) &&
+        osc_library_find(library, "nvmlDeviceGetHandleByIndex_v2", &device_at) &&
+        osc_library_find(library, "nvmlDeviceGetComputeRunningProcesses_v3", &list) &&
+        start() == 0) {
         for (unsigned index = 0; device_at(index, &device) == 0; index++) {
             process_info all[MOST_PROCESSES];
             unsigned count = MOST_PROCESSES;
@@ -40,7 +35,5 @@ double osc_device_memory_bytes(pid_t process)
         }
         stop();
     }
-    if (library)
-        dlclose(library);
     return bytes;
 }

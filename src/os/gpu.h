@@ -2,9 +2,9 @@
 #ifndef OSC_OS_GPU_H
 #define OSC_OS_GPU_H
 
-#include <sys/types.h>
+#include <stdint.h>
 
 /* Through NVIDIA's management library. NaN without it, or if it does not list the process. */
-double osc_device_memory_bytes(pid_t process);
+double osc_device_memory_bytes(int32_t process);
 
 #endif

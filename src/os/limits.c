@@ -3,14 +3,10 @@
 
 #include "base/text.h"
 #include "os/machine.h"
+#include "os/mapping.h"
+#include "os/thread.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 /* Twelve independent sums cover the latency of two or more multiply-add units. */
 enum { SUMS = 12, TURNS = 2000000, TRIES = 4, MOST_THREADS = 256, STREAMS = 4, MIB = 1 << 20 };
@@ -49,7 +45,7 @@ DEFINE_LOOPS(loops_avx512, 16, __attribute__((target("avx512f"))))
 #endif
 
 typedef struct {
-    pthread_t thread;
+    osc_thread thread;
     const float *data;
     size_t count;
     double work;
@@ -81,11 +77,11 @@ static double best_rate(const float *data, size_t count, size_t threads)
         int64_t start_ns = osc_now_ns();
         size_t started = 1;
         while (started < threads &&
-               pthread_create(&shares[started].thread, NULL, work_on, &shares[started]) == 0)
+               osc_thread_start(&shares[started].thread, work_on, &shares[started]))
             started++;
         work_on(&shares[0]);
         for (size_t i = 1; i < started; i++)
-            pthread_join(shares[i].thread, NULL);
+            osc_thread_join(shares[i].thread);
         best = fmax(best, shares[0].work * (double)started / (double)(osc_now_ns() - start_ns));
     }
     return best;
@@ -94,17 +90,11 @@ static double best_rate(const float *data, size_t count, size_t threads)
 osc_limits osc_limits_measure(int threads)
 {
     osc_limits limits = {OSC_MIN(OSC_MAX(threads, 1), MOST_THREADS), {NAN, NAN}, {NAN, NAN}};
-    long cache_bytes = 0;
-#ifdef _SC_LEVEL3_CACHE_SIZE
-    cache_bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
-#endif
-    size_t bytes = (size_t)OSC_MIN(OSC_MAX(4 * cache_bytes, 64L * MIB), 256L * MIB);
-    if ((int64_t)bytes > osc_machine_detect("").memory_bytes / 4)
+    osc_machine machine = osc_machine_detect("");
+    size_t bytes = (size_t)OSC_MIN(OSC_MAX(4 * machine.cache_bytes, 64L * MIB), 256L * MIB);
+    float *data = (int64_t)bytes > machine.memory_bytes / 4 ? NULL : osc_mapping_allocate(bytes);
+    if (!data)
         return limits;
-    float *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED)
-        return limits;
-    madvise(data, bytes, MADV_HUGEPAGE);
     memset(data, 0, bytes);
     size_t count = bytes / sizeof *data;
     limits.all_threads = limits.one_core =
@@ -113,27 +103,6 @@ osc_limits osc_limits_measure(int threads)
         limits.all_threads = (osc_rates){
             fmax(limits.one_core.flops_per_ns, best_rate(data, 0, (size_t)limits.threads)),
             fmax(limits.one_core.bytes_per_ns, best_rate(data, count, (size_t)limits.threads))};
-    munmap(data, bytes);
+    osc_mapping_close((osc_str){(const char *)data, bytes});
     return limits;
-}
-
-double osc_busy_ns(void)
-{
-    enum { IDLE = 3, IO_WAIT = 4, COLUMNS = 7 };
-    cpu_set_t allowed;
-    FILE *file =
-        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? fopen("/proc/stat", "re") : NULL;
-    if (!file)
-        return NAN;
-    double ticks = 0;
-    for (char line[512], *at; fgets(line, sizeof line, file) && osc_starts(line, "cpu");) {
-        if (!osc_is_digit(line[3]) || !CPU_ISSET(strtoul(line + 3, &at, 10), &allowed))
-            continue;
-        for (int column = 0; column < COLUMNS; column++) {
-            double value = (double)strtoull(at, &at, 10);
-            ticks += column == IDLE || column == IO_WAIT ? 0 : value;
-        }
-    }
-    fclose(file);
-    return ticks * OSC_SECOND / (double)sysconf(_SC_CLK_TCK);
 }

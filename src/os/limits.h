@@ -1,4 +1,4 @@
-/* Measures how fast this machine can compute and read memory, and how busy it is. */
+/* Measures how fast this machine can compute and read memory. */
 #ifndef OSC_OS_LIMITS_H
 #define OSC_OS_LIMITS_H
 
@@ -15,8 +15,5 @@ typedef struct {
 
 /* Takes about a fifth of a second. */
 osc_limits osc_limits_measure(int threads);
-
-/* The time that the CPUs this process may use have spent on any process since boot, or NaN. */
-double osc_busy_ns(void);
 
 #endif

@@ -2,13 +2,7 @@
 #ifndef OSC_OS_PROCESS_H
 #define OSC_OS_PROCESS_H
 
-#include "base/task.h"
-#include "base/text.h"
-
-#include <sys/types.h>
-
-/* The descriptor on which a child finds its channel. */
-enum { OSC_CHANNEL_FD = 3 };
+#include "os/channel.h"
 
 typedef struct {
     const char *const *argv; /* ends with NULL; argv[0] is looked up on PATH */
@@ -17,10 +11,17 @@ typedef struct {
     bool with_channel;
 } osc_process_spec;
 
+/* How a process ended. */
 typedef struct {
-    pid_t pid;   /* 0 once it has been reaped */
-    int channel; /* a socket to the child, or -1 */
-    int wait_status;
+    int status;      /* as a shell gives it */
+    int signal;      /* that ended it, or 0 */
+    bool was_killed; /* from outside and without warning, as when memory runs out */
+} osc_exit;
+
+typedef struct {
+    int32_t pid; /* 0 once it has been stopped */
+    osc_channel channel;
+    osc_exit exit; /* once it has been stopped */
 } osc_process;
 
 /* Starts a child in a process group of its own, so that Ctrl-C reaches only the parent. */
@@ -36,23 +37,7 @@ void osc_process_freeze(const osc_process *process, bool frozen);
 /* Starts a child and waits for it. True if it exited with 0. */
 bool osc_process_run(const osc_process_spec *spec, int64_t timeout_ns, const osc_task *task);
 
-bool osc_program_exists(const char *name);
-
-/* This process's environment with NAME=VALUE entries added. Both lists end with NULL. */
-char *const *osc_environment_with(osc_arena *arena, const char *const *added);
-
-typedef enum {
-    OSC_CHANNEL_OK,
-    OSC_CHANNEL_CLOSED,
-    OSC_CHANNEL_TIMED_OUT,
-    OSC_CHANNEL_CANCELLED,
-    OSC_CHANNEL_NO_MEMORY,
-} osc_channel_result;
-
-/* Whole messages over a channel. `deadline_ns` is on the clock of `osc_now_ns`. */
-osc_channel_result osc_channel_send(int channel, osc_str message, int64_t deadline_ns,
-                                    const osc_task *task);
-osc_channel_result osc_channel_receive(int channel, osc_buf *message, int64_t deadline_ns,
-                                       const osc_task *task);
+/* In a child that was started `with_channel`, its end of it. Otherwise OSC_NO_CHANNEL. */
+osc_channel osc_process_channel_to_parent(void);
 
 #endif

@@ -3,9 +3,8 @@
 
 #include "io/file.h"
 #include "os/machine.h"
+#include "os/signal.h"
 #include "runtime/refusal.h"
-
-#include <sys/wait.h>
 
 /* 1.24.3 can hang in exit(), so a worker gets only this long to leave by itself. */
 #define EXIT_GRACE_NS (2 * OSC_SECOND)
@@ -31,15 +30,14 @@ static osc_status lost(osc_client *client, osc_channel_result how, const char *d
                         "stopped; raise --timeout, or try another release with --ort%s%s",
                         who, osc_show_time((double)workspace->timeout_ns).text, doing, what, lead,
                         words);
-    int status = client->process.wait_status;
-    bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-    const char *cause = WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
-                                            : osc_arena_printf(&workspace->arena, "exit status %d",
-                                                               WEXITSTATUS(status));
+    osc_exit end = client->process.exit;
+    const char *cause = end.signal
+                            ? osc_signal_describe(end.signal)
+                            : osc_arena_printf(&workspace->arena, "exit status %d", end.status);
     return OSC_FAIL(err, OSC_RUNTIME, "%s crashed (%s) while %s %s; %s%s%s", who, cause, doing,
                     what,
-                    killed ? "the system may have run out of memory, so try smaller inputs"
-                           : "try another release with --ort, or a lower --opt-level",
+                    end.was_killed ? "the system may have run out of memory, so try smaller inputs"
+                                   : "try another release with --ort, or a lower --opt-level",
                     lead, words);
 }
 
@@ -78,7 +76,8 @@ osc_status osc_client_ask(osc_client *client, osc_request *request, const char *
 osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_runtime runtime,
                             osc_error *err)
 {
-    *client = (osc_client){.workspace = workspace, .runtime = runtime, .process.channel = -1};
+    *client =
+        (osc_client){.workspace = workspace, .runtime = runtime, .process.channel = OSC_NO_CHANNEL};
     OSC_TRY(osc_workspace_path(workspace, ".log", &client->log_path, err));
     const char *argv[] = {workspace->program, OSC_WORKER_FLAG, NULL};
     /* Microsoft's builds upload telemetry from 1.29 on, and leave a file in the temporary folder.

@@ -4,7 +4,9 @@
 #include "runtime/runtimes.h"
 
 #include "base/units.h"
+#include "base/version.h"
 #include "io/file.h"
+#include "os/environment.h"
 #include "os/process.h"
 
 #include <errno.h>
@@ -128,7 +130,7 @@ static osc_status try_sources(fetch *f, const char *destination, osc_error *err)
 /* npm's packages hold no CUDA provider: they download it in an install script. */
 static osc_status try_gpu(fetch *f, const char *destination, osc_error *err)
 {
-    bool has_library = strverscmp(f->release, OSC_OLDEST_WHEEL) >= 0;
+    bool has_library = osc_version_at_least(f->release, OSC_OLDEST_WHEEL);
     if (has_library)
         osc_task_progress(f->workspace->task, "fetching ONNX Runtime %s for GPUs with pip",
                           f->release);

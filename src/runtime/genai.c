@@ -1,6 +1,7 @@
 /* Looks for genai's library where its wheel puts it. */
 #include "runtime/genai.h"
 
+#include "base/version.h"
 #include "io/file.h"
 
 #include <stdlib.h>
@@ -73,7 +74,7 @@ osc_status osc_genai_choose(osc_workspace *workspace, const char *choice, osc_ge
 osc_status osc_genai_check_fit(const osc_genai_build *build, const char *ort_version,
                                osc_error *err)
 {
-    if (!build->least_ort || strverscmp(ort_version, build->least_ort) >= 0)
+    if (!build->least_ort || osc_version_at_least(ort_version, build->least_ort))
         return OSC_OK;
     return OSC_FAIL(err, OSC_RUNTIME,
                     "onnxruntime-genai %s needs ONNX Runtime %s or later, and this is %s; pass "

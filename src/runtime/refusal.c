@@ -8,7 +8,7 @@
 static const char *skip_source_location(const char *word)
 {
     size_t len = strcspn(word, " ");
-    const char *colon = memrchr(word, ':', len);
+    const char *colon = osc_str_find_last((osc_str){word, len}, ':');
     osc_str file = osc_str_span(word, colon ? colon : word);
     if (!colon || !osc_is_digit(colon[1]) ||
         !(osc_str_ends(file, OSC_STR(".cc")) || osc_str_ends(file, OSC_STR(".h")) ||
@@ -16,7 +16,7 @@ static const char *skip_source_location(const char *word)
         return word;
     const char *at = word + len;
     const char *open = strchr(at, '(');
-    if (open && memmem(at, (size_t)(open - at), "::", 2)) {
+    if (open && osc_str_find(osc_str_span(at, open), OSC_STR("::"))) {
         int depth = 0;
         for (at = open; *at && (depth += (*at == '(') - (*at == ')')) > 0;)
             at++;

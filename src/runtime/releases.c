@@ -2,6 +2,7 @@
 #include "runtime/releases.h"
 
 #include "base/units.h"
+#include "base/version.h"
 #include "io/file.h"
 
 #define LIST_TIMEOUT_NS (30 * OSC_SECOND)
@@ -9,7 +10,7 @@
 static void insert(osc_arena *arena, osc_texts *list, const char *release)
 {
     size_t at = 0;
-    while (at < list->len && strverscmp(list->at[at], release) < 0)
+    while (at < list->len && osc_version_compare(list->at[at], release) < 0)
         at++;
     if ((at < list->len && osc_same(list->at[at], release)) || !OSC_PUSH(arena, *list, release))
         return;
@@ -29,7 +30,7 @@ static bool ask(osc_workspace *workspace, const char *const *argv, const char *o
     for (const char *end = at ? at + strcspn(at, closing) : NULL; at && at < end;) {
         osc_str word = {at, strcspn(at, " ,\"[]\r\n")};
         const char *release = osc_str_copy(&workspace->arena, word);
-        if (osc_is_release(release) && strverscmp(release, oldest) >= 0)
+        if (osc_is_release(release) && osc_version_at_least(release, oldest))
             insert(&workspace->arena, out, release);
         at += word.len + 1;
     }

@@ -4,6 +4,7 @@
 #include "base/provider.h"
 #include "base/sort.h"
 #include "base/units.h"
+#include "base/version.h"
 #include "io/file.h"
 
 #include <stdlib.h>
@@ -109,7 +110,7 @@ const char *osc_cache_folder(osc_arena *arena, const char *kind)
 static bool is_newer(const void *context, uint32_t a, uint32_t b)
 {
     const osc_texts *folders = context;
-    return strverscmp(folders->at[a], folders->at[b]) > 0;
+    return osc_version_compare(folders->at[a], folders->at[b]) > 0;
 }
 
 static void add_cache(osc_workspace *workspace, osc_runtimes *out)
@@ -139,7 +140,7 @@ const char *osc_release_cache(osc_arena *arena, const char *ep)
 static osc_status add_release(osc_workspace *workspace, const char *release, const char *ep,
                               osc_runtimes *out, osc_error *err)
 {
-    if (strverscmp(release, OSC_OLDEST_RELEASE) < 0)
+    if (osc_version_compare(release, OSC_OLDEST_RELEASE) < 0)
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "ONNX Runtime %s is too old; the oldest supported release is 1.13.1",
                         release);

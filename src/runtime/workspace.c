@@ -2,6 +2,7 @@
 #include "runtime/workspace.h"
 
 #include "io/file.h"
+#include "os/environment.h"
 #include "os/process.h"
 
 osc_status osc_workspace_path(osc_workspace *workspace, const char *suffix, const char **out,

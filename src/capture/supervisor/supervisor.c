@@ -2,6 +2,7 @@
 #include "capture/supervisor/supervisor.h"
 
 #include "io/file.h"
+#include "os/environment.h"
 #include "os/machine.h"
 #include "os/process.h"
 #include "trace/spool.h"

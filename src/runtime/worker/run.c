@@ -2,8 +2,8 @@
 #include "runtime/worker/state.h"
 
 #include "os/machine.h"
+#include "os/thread.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 static osc_status fill_value(osc_state *state, const osc_feed *feed, OrtValue *value,
@@ -108,7 +108,7 @@ typedef struct {
     OrtValue **outputs;
     OrtIoBinding *binding;
     osc_ints run_ns;
-    pthread_t thread;
+    osc_thread thread;
     osc_status status;
     osc_error err;
 } caller;
@@ -176,7 +176,7 @@ static osc_status run_callers(caller *callers, size_t count, const osc_batch *ba
     atomic_llong runs_left = batch->most_runs;
     for (size_t i = 0; i < count; i++)
         OSC_TRY(prepare(&callers[i], err));
-    int64_t cpu_ns = osc_clock_ns(CLOCK_PROCESS_CPUTIME_ID), start_ns = osc_now_ns();
+    int64_t cpu_ns = osc_process_cpu_ns(), start_ns = osc_now_ns();
     for (size_t i = 0; i < count; i++) {
         callers[i].runs_left = &runs_left;
         callers[i].deadline_ns = start_ns + batch->budget_ns;
@@ -184,13 +184,13 @@ static osc_status run_callers(caller *callers, size_t count, const osc_batch *ba
     /* The first caller is this thread, on which ORT has set its denormal mode. */
     size_t started = 1;
     while (started < count &&
-           pthread_create(&callers[started].thread, NULL, make_requests, &callers[started]) == 0)
+           osc_thread_start(&callers[started].thread, make_requests, &callers[started]))
         started++;
     make_requests(&callers[0]);
     for (size_t i = 1; i < started; i++)
-        pthread_join(callers[i].thread, NULL);
+        osc_thread_join(callers[i].thread);
     out->wall_ns = osc_now_ns() - start_ns;
-    out->cpu_ns = osc_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns;
+    out->cpu_ns = osc_process_cpu_ns() - cpu_ns;
     out->peak_bytes = osc_peak_memory_bytes();
     if (started < count)
         return OSC_FAIL(err, OSC_RUNTIME, "could start only %zu threads; lower --concurrency",

@@ -1,6 +1,7 @@
 /* Loads the library, and creates and describes the session. */
 #include "runtime/worker/state.h"
 
+#include "os/environment.h"
 #include "os/machine.h"
 
 #include <stdio.h>
@@ -69,7 +70,7 @@ static osc_status set_options(osc_state *state, const osc_setup *setup, osc_erro
     }
     /* CUDA's attention nodes then print the kernel that they chose, which needs no CUPTI. */
     if (setup->profile_prefix)
-        setenv("ORT_ENABLE_ATTENTION_KERNEL_DEBUG_INFO", "1", 1);
+        osc_environment_set("ORT_ENABLE_ATTENTION_KERNEL_DEBUG_INFO", "1");
     osc_pairs config = osc_split_pairs(&state->arena, &setup->config);
     for (size_t i = 0; i < config.keys.len; i++)
         OSC_CALL(state, AddSessionConfigEntry, state->options, config.keys.at[i],

@@ -1,18 +1,18 @@
 /* The worker's request loop. */
 #include "runtime/worker/worker.h"
 
+#include "base/version.h"
 #include "os/machine.h"
 #include "os/process.h"
 #include "runtime/worker/state.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 
 static osc_status take_steps(osc_state *state, const osc_request *request, osc_arena *arena,
                              osc_reply *reply, osc_error *err)
 {
     const char *prefix = request->setup.profile_prefix;
-    int64_t start_ns = osc_now_ns(), cpu_ns = osc_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    int64_t start_ns = osc_now_ns(), cpu_ns = osc_process_cpu_ns();
     do {
         /* Two runs in one millisecond would write the same file, so each gets its own prefix. */
         const char *own =
@@ -24,7 +24,7 @@ static osc_status take_steps(osc_state *state, const osc_request *request, osc_a
     } while ((int64_t)reply->steps.len < request->batch.most_runs && !arena->failed &&
              osc_now_ns() - start_ns < request->batch.budget_ns);
     reply->timings = (osc_timings){.wall_ns = osc_now_ns() - start_ns,
-                                   .cpu_ns = osc_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns,
+                                   .cpu_ns = osc_process_cpu_ns() - cpu_ns,
                                    .peak_bytes = osc_peak_memory_bytes()};
     if (state->genai)
         osc_genai_sequence(state, state->generated.len, arena, &reply->tokens);
@@ -36,7 +36,8 @@ static osc_status take_steps(osc_state *state, const osc_request *request, osc_a
 static osc_status open_session(osc_state *state, osc_setup setup, osc_arena *arena,
                                osc_reply *reply, osc_error *err)
 {
-    bool wanted = setup.our_ops && state->env && strverscmp(state->ort.version, OSC_OPS_SINCE) >= 0;
+    bool wanted =
+        setup.our_ops && state->env && osc_version_at_least(state->ort.version, OSC_OPS_SINCE);
     /* The user may have named it too, and ORT refuses a domain that is registered twice. */
     for (size_t i = 0; wanted && i < setup.custom_ops.len; i++)
         wanted = !osc_same(osc_basename(setup.custom_ops.at[i]), osc_basename(setup.our_ops));
@@ -77,10 +78,10 @@ static osc_status answer(osc_state *state, const osc_request *request, osc_arena
     return OSC_FAIL(err, OSC_RUNTIME, "unknown request");
 }
 
-static bool serve_one(osc_state *state, osc_arena *arena)
+static bool serve_one(osc_channel channel, osc_state *state, osc_arena *arena)
 {
     osc_buf in = {.arena = arena}, out = {.arena = arena};
-    if (osc_channel_receive(OSC_CHANNEL_FD, &in, INT64_MAX, NULL) != OSC_CHANNEL_OK)
+    if (osc_channel_receive(channel, &in, INT64_MAX, NULL) != OSC_CHANNEL_OK)
         return false;
     osc_request request = {0};
     osc_codec codec = {.in = {in.at, in.len}, .arena = arena};
@@ -94,19 +95,19 @@ static bool serve_one(osc_state *state, osc_arena *arena)
     fflush(NULL);
     arena->failed = false;
     osc_code_reply(&(osc_codec){.out = &out}, &reply);
-    return !arena->failed && osc_channel_send(OSC_CHANNEL_FD, (osc_str){out.at, out.len}, INT64_MAX,
-                                              NULL) == OSC_CHANNEL_OK;
+    return !arena->failed &&
+           osc_channel_send(channel, (osc_str){out.at, out.len}, INT64_MAX, NULL) == OSC_CHANNEL_OK;
 }
 
 int osc_worker_main(void)
 {
-    /* Nothing that a provider starts may keep the channel open after a crash. */
-    if (fcntl(OSC_CHANNEL_FD, F_SETFD, FD_CLOEXEC) != 0)
+    osc_channel channel = osc_process_channel_to_parent();
+    if (channel == OSC_NO_CHANNEL)
         return 2;
     osc_state state = {0};
     for (bool more = true; more;) {
         osc_arena arena = {0};
-        more = serve_one(&state, &arena);
+        more = serve_one(channel, &state, &arena);
         osc_arena_free(&arena);
     }
     osc_state_close(&state);

@@ -99,7 +99,7 @@ static bool strip_suffix(osc_str *text, osc_str suffix)
 
 static osc_str split_last(osc_str *text, char separator)
 {
-    const char *at = text->len ? memrchr(text->at, separator, text->len) : NULL;
+    const char *at = osc_str_find_last(*text, separator);
     osc_str last = at ? osc_str_span(at + 1, text->at + text->len) : *text;
     text->len = at ? (size_t)(at - text->at) : 0;
     return last;
@@ -190,7 +190,7 @@ static uint32_t subject_id(osc_event_reader *reader, const osc_record *record, o
 
 static bool used_pool(osc_str stats)
 {
-    const char *at = stats.len ? memmem(stats.at, stats.len, "block_size", 10) : NULL;
+    const char *at = osc_str_find(stats, OSC_STR("block_size"));
     return at && osc_is_digit(at[10 + strspn(at + 10, "\": [\t\r\n")]);
 }
 
@@ -262,7 +262,7 @@ static void sample_threads(osc_session *session, osc_str stats)
 {
     int threads = 0, busy = 0;
     for (const char *at = stats.at, *end = at + stats.len;
-         (at = memmem(at, (size_t)(end - at), "\"core\"", 6)); threads++) {
+         (at = osc_str_find(osc_str_span(at, end), OSC_STR("\"core\""))); threads++) {
         at += strspn(at, "\"core: \t\r\n");
         int64_t core = integer((osc_str){at, strspn(at, "0123456789")}, -1);
         if (core >= 0)

@@ -31,7 +31,7 @@ const char *osc_nsight_copy_name(int64_t kind)
 
 static bool holds(osc_str text, const char *part)
 {
-    return memmem(text.at, text.len, part, strlen(part)) != NULL;
+    return osc_str_find(text, osc_str_of(part)) != NULL;
 }
 
 const char *osc_nsight_memory_name(osc_str name)

@@ -139,7 +139,7 @@ static osc_status read_object(framer *f, osc_error *err)
         if (!f->text.is_final)
             return refill(f, err);
         /* A bracket that never closes is damage if whole lines of records follow it. */
-        if (memmem(f->at, (size_t)(f->text.end - f->at), "},\n{\"", 5)) {
+        if (osc_str_find(osc_str_span(f->at, f->text.end), OSC_STR("},\n{\""))) {
             lose_track(f);
             break;
         }
@@ -186,9 +186,7 @@ static osc_status read_text(framer *f, osc_error *err)
 static const char *event_in_line(osc_str line)
 {
     static const char start[] = "{\"cat\" : \"";
-    return osc_str_starts(line, OSC_STR("{\"cat\""))
-               ? line.at
-               : memmem(line.at, line.len, start, sizeof start - 1);
+    return osc_str_starts(line, OSC_STR("{\"cat\"")) ? line.at : osc_str_find(line, OSC_STR(start));
 }
 
 /* A log is read by lines. A browser's console has the profile among them, one event on each. */

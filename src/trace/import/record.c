@@ -242,7 +242,7 @@ osc_record_result osc_record_read(const char **at, const osc_record_text *text, 
                     (out->from_ort || AHEAD(*at, "{\"cat\" : \""));
     if (doubtful && result != OSC_RECORD_TOO_DEEP) {
         static const char next[] = "\n{\"cat\" : \"";
-        const char *end = memmem(*at, (size_t)(text->end - *at), next, sizeof next - 1);
+        const char *end = osc_str_find(osc_str_span(*at, text->end), OSC_STR(next));
         if (!end && !text->is_final)
             return OSC_RECORD_NEEDS_MORE;
         osc_record repaired;

@@ -31,7 +31,7 @@ static bool is_number(osc_str word)
 /* A module that is called twice is exported as "relu", then "relu_1". */
 static osc_str without_call_number(osc_str part)
 {
-    const char *bar = memrchr(part.at, '_', part.len);
+    const char *bar = osc_str_find_last(part, '_');
     return bar && is_number(osc_str_span(bar + 1, part.at + part.len)) ? osc_str_span(part.at, bar)
                                                                        : part;
 }

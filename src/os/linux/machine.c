@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 typedef struct {
@@ -84,6 +85,13 @@ osc_machine osc_machine_detect(const char *root)
         sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : machine.cpus;
     snprintf(machine.cpu_name, sizeof machine.cpu_name, "%.95s",
              line_after(root, "proc/cpuinfo", "model name").text);
+#ifdef _SC_LEVEL3_CACHE_SIZE
+    machine.cache_bytes = OSC_MAX(sysconf(_SC_LEVEL3_CACHE_SIZE), 0);
+#endif
+    struct utsname names = {0};
+    uname(&names);
+    snprintf(machine.system, sizeof machine.system, "%s", names.sysname);
+    snprintf(machine.architecture, sizeof machine.architecture, "%s", names.machine);
     apply_cgroup(&machine, root, "", "0::");
     apply_cgroup(&machine, root, "/cpu", ":cpu:");
     apply_cgroup(&machine, root, "/cpu", ":cpu,cpuacct:");
@@ -96,4 +104,25 @@ int64_t osc_peak_memory_bytes(void)
     /* Not getrusage: its figure survives exec, and so includes the parent's memory. */
     line peak = line_after("", "proc/self/status", "VmHWM");
     return *peak.text ? strtoll(peak.text, NULL, 10) * 1024 : -1;
+}
+
+double osc_busy_ns(void)
+{
+    enum { IDLE = 3, IO_WAIT = 4, COLUMNS = 7 };
+    cpu_set_t allowed;
+    FILE *file =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? fopen("/proc/stat", "re") : NULL;
+    if (!file)
+        return NAN;
+    double ticks = 0;
+    for (char text[512], *at; fgets(text, sizeof text, file) && osc_starts(text, "cpu");) {
+        if (!osc_is_digit(text[3]) || !CPU_ISSET(strtoul(text + 3, &at, 10), &allowed))
+            continue;
+        for (int column = 0; column < COLUMNS; column++) {
+            double value = (double)strtoull(at, &at, 10);
+            ticks += column == IDLE || column == IO_WAIT ? 0 : value;
+        }
+    }
+    fclose(file);
+    return ticks * OSC_SECOND / (double)sysconf(_SC_CLK_TCK);
 }

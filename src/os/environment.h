@@ -1,0 +1,20 @@
+/* This process's environment variables and identity. */
+#ifndef OSC_OS_ENVIRONMENT_H
+#define OSC_OS_ENVIRONMENT_H
+
+#include "base/arena.h"
+
+void osc_environment_set(const char *name, const char *value);
+
+/* This process's environment with NAME=VALUE entries added. Both lists end with NULL. */
+char *const *osc_environment_with(osc_arena *arena, const char *const *added);
+
+/* Whether a program of this name is on PATH. */
+bool osc_program_exists(const char *name);
+
+/* A path by which the running program can be started again. */
+const char *osc_program_path(osc_arena *arena);
+
+int32_t osc_process_id(void);
+
+#endif

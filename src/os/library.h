@@ -1,0 +1,23 @@
+/* Dynamic libraries. */
+#ifndef OSC_OS_LIBRARY_H
+#define OSC_OS_LIBRARY_H
+
+#include "base/arena.h"
+
+typedef struct osc_library osc_library;
+
+/* Loads a library, whose code then stays for the life of the process. After NULL,
+ * `osc_library_error` gives the reason. */
+osc_library *osc_library_open(const char *path);
+const char *osc_library_error(void);
+
+/* Stores a function's address in the pointer at `function`, and returns whether there is one. */
+bool osc_library_find(osc_library *library, const char *name, void *function);
+
+/* Adds the path of each library that this process has loaded. */
+void osc_libraries_loaded(osc_arena *arena, osc_texts *paths);
+
+/* How many bytes of a loaded library can be read from `address` on, or 0 if it lies in none. */
+size_t osc_library_bytes_after(const void *address);
+
+#endif

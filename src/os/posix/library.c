@@ -1,0 +1,22 @@
+/* Loads libraries with dlopen. */
+#include "os/library.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+osc_library *osc_library_open(const char *path)
+{
+    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+const char *osc_library_error(void)
+{
+    return dlerror();
+}
+
+bool osc_library_find(osc_library *library, const char *name, void *function)
+{
+    void *symbol = dlsym(library, name);
+    memcpy(function, &symbol, sizeof symbol);
+    return symbol != NULL;
+}
