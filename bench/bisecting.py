@@ -50,8 +50,8 @@ def real_regressions() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         subprocess.run([sys.executable, "-c", SAVE_MODELS, folder], cwd=ROOT / "tests", check=True)
-        bad = without_prepacking(folder / "unpacked", "1.31.1")
-        found, figure = bisect(folder / "mlp.onnx", folder, "--good", "1.31.1", "--bad", bad)
+        bad = without_prepacking(folder / "unpacked", "1.32.0")
+        found, figure = bisect(folder / "mlp.onnx", folder, "--good", "1.32.0", "--bad", bad)
         cure = "config.session.disable_prepacking=0"
         met = found["workaround"] == cure and found["cause"] is not None
         figure += f"; {found['workaround']} gives {found['workaround_ratio']}"

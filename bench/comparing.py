@@ -42,7 +42,7 @@ def verdicts(a: Path, b: Path, tries: int, *flags: object) -> tuple[Counter[str]
     longest = 0.0
     for _ in range(tries):
         start = time.perf_counter()
-        counts[ortscope("compare", a, b, "--ort", "1.31.1", *flags)["variants"][1]["verdict"]] += 1
+        counts[ortscope("compare", a, b, "--ort", "1.32.0", *flags)["variants"][1]["verdict"]] += 1
         longest = max(longest, time.perf_counter() - start)
     return counts, longest
 
@@ -73,6 +73,6 @@ def small_loss() -> Iterator[Result]:
 
 def too_many_threads() -> Iterator[Result]:
     threads = 8 * len(os.sched_getaffinity(0))
-    tune = ortscope("tune", convolutions(4), "--ort", "1.31.1", "--threads", threads)["tune"]
+    tune = ortscope("tune", convolutions(4), "--ort", "1.32.0", "--threads", threads)["tune"]
     figure = f"{' '.join(tune['settings'])}: {tune['speedup'] or 1:.1f}x"
     yield Result(f"tune, from {threads} threads", figure, "faster", tune["outcome"] == "faster")

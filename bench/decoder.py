@@ -15,7 +15,7 @@ from bench.common import WORK, Result, model, ortscope
 
 PROMPT = np.random.default_rng(0).integers(100, 40000, 256).tolist()
 STEPS = 32
-ONCE = ("--ort", "1.31.1", "--threads", 1, "--runs", 1, "--warmup", 0)
+ONCE = ("--ort", "1.32.0", "--threads", 1, "--runs", 1, "--warmup", 0)
 
 
 def steps(path: Path) -> Iterator[tuple[int, float]]:

@@ -84,7 +84,7 @@ def export(path: Path, sides: list[int], feeds: Feeds) -> None:
 def fuse(path: Path) -> Path:
     out = path.with_suffix(".fused.onnx")
     flags = ["--only", "deformable-attention", "--keep-all", "--runs", 1, "--warmup", 0]
-    if not ortscope("optimize", path, out, "--ort", "1.31.1", *flags)["result"]["ops_library"]:
+    if not ortscope("optimize", path, out, "--ort", "1.32.0", *flags)["result"]["ops_library"]:
         raise RuntimeError(f"nothing in {path} was fused")
     return out
 

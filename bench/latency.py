@@ -88,7 +88,7 @@ def harness_cost() -> Iterator[Result]:
 def correction() -> Iterator[Result]:
     """The true share of the MatMuls is known here, because they can be timed alone."""
     both, alone = save_chains("both", 256, 20, 2000), save_chains("alone", 256, 20, 0)
-    for release in ("1.19.2", "1.24.3", "1.31.1"):
+    for release in ("1.19.2", "1.24.3", "1.32.0"):
         flags = ["--ort", release, "--threads", 1, "--time", SECONDS]
         rounds = []
         for _ in range(3):
@@ -105,7 +105,7 @@ def correction() -> Iterator[Result]:
 
 
 def no_false_alarm() -> Iterator[Result]:
-    for release in ("1.13.1", "1.24.3", "1.31.1"):
+    for release in ("1.13.1", "1.24.3", "1.32.0"):
         result = ortscope("profile", model("resnet50"), "--ort", release, "--threads", 1)
         alarms = [found["rule"] for found in result["findings"] if found["severity"] != "info"]
         name = f"findings above info for resnet50 on one thread, {release}"

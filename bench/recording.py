@@ -55,7 +55,7 @@ def outside_a_window() -> Iterator[Result]:
     ratio = statistics.median(fresh_pair(command) for _ in range(PAIRS))
     yield Result("minilm in Python, outside a window", f"{ratio:.3f}", "under 1.01", ratio < 1.01)
 
-    library = ortscope("runtimes", "install", "1.31.1")["runtimes"][0]["path"]
+    library = ortscope("runtimes", "install", "1.32.0")["runtimes"][0]["path"]
     loop = [ROOT / "build/tests/bare_loop", library, save_chains("one_node", 1, 0, 1), "500000"]
     cost = statistics.median(
         float(subprocess.check_output([*RECORD, *loop])) - float(subprocess.check_output(loop))

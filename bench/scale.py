@@ -15,7 +15,7 @@ from playwright.sync_api import sync_playwright
 from bench.common import BINARY, WORK, Result, ortscope, usage
 from bench.reading import decode_trace
 
-FLAGS = ["--ort", "1.31.1", "--threads", 1, "--runs", 3]
+FLAGS = ["--ort", "1.32.0", "--threads", 1, "--runs", 3]
 
 
 def save(

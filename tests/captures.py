@@ -8,7 +8,7 @@ from onnx import TensorProto, helper
 import traces
 from traces import mark, model_run, node
 
-OLD, NEW = "1.24.3", "1.31.1"
+OLD, NEW = "1.24.3", "1.32.0"
 
 
 def numbered_model(path):

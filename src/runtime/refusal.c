@@ -1,4 +1,4 @@
-/* Recognises ORT's common errors by their wording, which has held from 1.13 to 1.31. */
+/* Recognises ORT's common errors by their wording, which has held from 1.13 to 1.32. */
 #include "runtime/refusal.h"
 
 #include "runtime/runtimes.h"

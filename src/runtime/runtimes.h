@@ -5,7 +5,7 @@
 #include "runtime/workspace.h"
 
 /* What `runtimes install` fetches when it is given no release. */
-#define OSC_PINNED_RELEASE "1.31.1"
+#define OSC_PINNED_RELEASE "1.32.0"
 
 #define OSC_OLDEST_RELEASE "1.13.0"
 #define OSC_OLDEST_WHEEL "1.19.0" /* that holds the C library */

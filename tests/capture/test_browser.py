@@ -16,7 +16,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from playwright.sync_api import sync_playwright
 
-from harness import PINNED, ROOT, alarms, by, finding, report, run
+from harness import NEWEST_ON_NPM, ROOT, alarms, by, finding, report, run
 
 CHROMIUM = shutil.which("chromium")
 STEPS = 12
@@ -90,7 +90,7 @@ class QuietHandler(http.server.SimpleHTTPRequestHandler):
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     onnx.save(mha_decoder(), folder / "mha_decoder.onnx")
-    for version in ("1.19.0", "1.20.1", PINNED):
+    for version in ("1.19.0", "1.20.1", NEWEST_ON_NPM):
         (folder / version).symlink_to(web_release(version))
     shutil.copy(ROOT / "web" / "ortscope-capture.js", folder)
     shutil.copy(ROOT / "tests" / "helpers" / "decode.js", folder)
@@ -134,7 +134,7 @@ def saved(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("version", "build"),
-    [("1.19.0", "webgpu"), ("1.20.1", "webgpu"), (PINNED, "all"), (PINNED, "webgpu")],
+    [("1.19.0", "webgpu"), ("1.20.1", "webgpu"), (NEWEST_ON_NPM, "all"), (NEWEST_ON_NPM, "webgpu")],
 )
 def test_only_the_release_with_the_bug_recompiles(page, tmp_path, version, build):
     console = []
@@ -162,7 +162,7 @@ def test_only_the_release_with_the_bug_recompiles(page, tmp_path, version, build
     dispatches = logged("[ProgramManager] run", "Starting program")
     assert sum(r["dispatches"] for r in result["runs"]) == dispatches > STEPS
     assert by(result["programs"], "program")["MatMul"]["dispatches"] == 8 * STEPS
-    if (version, build) != (PINNED, "webgpu"):
+    if (version, build) != (NEWEST_ON_NPM, "webgpu"):
         assert sum(r["pipelines"] for r in result["runs"]) == logged("[artifact]")
 
     (tmp_path / "console.log").write_text("".join(f"ort.mjs:12 {line}\n" for line in console))

@@ -110,9 +110,9 @@ def test_nor_is_that_of_a_real_release(save, tmp_path):
         x = g.op("Neg", x)
 
     def verdict():
-        for release in ("1.24.3", "1.31.1"):
+        for release in ("1.24.3", "1.32.0"):
             profile(save(g.model(x)), "--save-trace", tmp_path / release, ort=release, runs=20)
-        return data("compare", tmp_path / "1.24.3", tmp_path / "1.31.1")["variants"][1]["verdict"]
+        return data("compare", tmp_path / "1.24.3", tmp_path / "1.32.0")["variants"][1]["verdict"]
 
     # The machine's own speed may change between the two.
     assert any(verdict() != "slower" for _ in range(3))

@@ -100,7 +100,7 @@ static void judge(osc_case *c, const char *op, bool by_machine)
             c,
             "Kernels change between releases, so measure an older and a newer one; else spell "
             "the operator with others:\n"
-            "ortscope compare %s --vary ort=1.24.3,1.31.1%s%s%s",
+            "ortscope compare %s --vary ort=1.24.3,1.32.0%s%s%s",
             osc_say_operand(c), osc_say_conditions(c, "--ort"), osc_same(op, "PRelu") ? "\n" : "",
             osc_same(op, "PRelu") ? osc_say_optimize(c, NULL) : ""),
     };
