@@ -12,7 +12,7 @@ from pathlib import Path
 FOLDERS = """
     base
     os os/posix os/linux
-    io/wire io io/json
+    io/wire io io/json io/table
     ort
     model/graph model/onnx model/infer model/inputs
     ops/kernels ops

@@ -3,7 +3,6 @@
 #include "base/units.h"
 #include "report/render/render.h"
 #include "workflows/commands.h"
-#include "workflows/values.h"
 
 #include <stdlib.h>
 

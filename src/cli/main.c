@@ -138,7 +138,7 @@ static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
         status = osc_arena_status(&report.arena, err);
     if (status == OSC_OK)
         status = deliver(call, &report, err);
-    bool gate_failed = call->fail_on && report.worst >= call->fail_on;
+    bool gate_failed = call->fail_on && report.worst >= (int)call->fail_on;
     *exit_status = report.exit_status ? report.exit_status : gate_failed ? EXIT_GATE : EXIT_SUCCESS;
     osc_report_close(&report);
     return status;

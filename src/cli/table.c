@@ -1,5 +1,6 @@
 /* The tables of commands and flags. */
 #include "cli/flags.h"
+#include "experiment/settings.h"
 
 const osc_command_entry osc_commands[] = {
     {"profile", "MODEL", "Measure a model, and show where its time goes", PROFILE, 1, 1,

@@ -3,8 +3,8 @@
 #ifndef OSC_CLI_TABLE_H
 #define OSC_CLI_TABLE_H
 
+#include "cli/values.h"
 #include "workflows/commands.h"
-#include "workflows/values.h"
 
 enum {
     PROFILE = 1,

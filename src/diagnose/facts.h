@@ -3,10 +3,10 @@
 #define OSC_DIAGNOSE_FACTS_H
 
 #include "diagnose/attention.h"
+#include "diagnose/search.h"
 #include "os/machine.h"
 #include "runtime/protocol/latency.h"
 #include "trace/timeline/programs.h"
-#include "trace/timeline/search.h"
 
 /* What is known only of a model that ran here. A trace may come from any machine, and gets none. */
 typedef struct {

@@ -29,4 +29,14 @@ typedef struct {
 /* From this many cores in use by other processes on, a machine is called busy. */
 #define OSC_BUSY_CORES 0.5
 
+/* Whether it is slower or faster by any metric. */
+static inline bool osc_is_clear(const osc_comparison_row *row)
+{
+    bool clear = false;
+    for (int m = 0; m < OSC_METRICS; m++)
+        clear |= row->variant.results[m].verdict == OSC_SLOWER ||
+                 row->variant.results[m].verdict == OSC_FASTER;
+    return clear;
+}
+
 #endif

@@ -4,7 +4,7 @@
 #include "io/file.h"
 #include "io/sniff.h"
 #include "model/inputs/numpy.h"
-#include "model/onnx/tensor.h"
+#include "model/inputs/test_data.h"
 #include "os/machine.h"
 #include "runtime/stopwatch.h"
 

@@ -5,15 +5,10 @@
 #include "io/json/config.h"
 #include "io/json/members.h"
 #include "io/json/scan.h"
+#include "io/sniff.h"
 #include "io/source.h"
-#include "report/report.h"
 
-bool osc_saved_resembles(const char *head)
-{
-    return !strstr(head, "\"dur\"") && !strstr(head, "\"traceEvents\"") &&
-           !strstr(head, "\"ph\"") &&
-           osc_mentions(head, "\"command\" \"self_us\" \"outside_us\" \"at_stake_us\"");
-}
+#include <math.h>
 
 /* A trace in a wrapper is an object too, and may be too large to read whole. */
 static osc_status may_be_report(const char *path, bool *out, osc_error *err)
@@ -25,7 +20,7 @@ static osc_status may_be_report(const char *path, bool *out, osc_error *err)
     for (size_t len = 0, got = 1; got && len + 1 < sizeof head && status == OSC_OK; len += got)
         status = osc_source_read(source, head + len, sizeof head - 1 - len, &got, err);
     osc_source_close(source);
-    *out = *osc_json_skip_space(head) == '{' && osc_saved_resembles(head);
+    *out = *osc_json_skip_space(head) == '{' && osc_sniff_is_report(head);
     return status;
 }
 

@@ -4,8 +4,8 @@
 
 #include "experiment/time_shares.h"
 
-/* Whether the start of a file has the keys of a report, and none of a trace. */
-bool osc_saved_resembles(const char *head);
+/* The version of the JSON report that is written, and the newest that can be read. */
+enum { OSC_SCHEMA = 1 };
 
 /* Succeeds with `*is_report` false for a file of any other kind. */
 osc_status osc_import_saved(osc_arena *arena, const char *path, osc_measurement *out,

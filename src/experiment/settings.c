@@ -1,8 +1,51 @@
-/* Applies a setting with the parser of the flag of its name. */
+/* Parses a setting, and applies it to a request. */
 #include "experiment/settings.h"
 
 #include "base/provider.h"
-#include "workflows/values.h"
+
+OSC_PARSER(osc_parse_threads)
+{
+    int64_t count;
+    OSC_TRY(osc_parse_bounded(text, 0, OSC_MOST_THREADS, &count, err));
+    *(int *)target = (int)count;
+    return OSC_OK;
+}
+
+OSC_PARSER(osc_parse_level)
+{
+    static const struct {
+        const char *names;
+        int level;
+    } levels[] = {
+        {"0 none disable", 0}, {"1 basic", 1}, {"2 extended", 2}, {"3 layout", 3}, {"99 all", 99}};
+    for (size_t i = 0; i < OSC_COUNT_OF(levels); i++) {
+        if (osc_among(text, levels[i].names)) {
+            *(int *)target = levels[i].level;
+            return OSC_OK;
+        }
+    }
+    return OSC_EXPECTED("none, basic, extended, layout or all (or 0, 1, 2, 3 or 99)");
+}
+
+OSC_PARSER(osc_parse_execution_mode)
+{
+    return osc_parse_either(text, "sequential", "parallel", target, err);
+}
+
+OSC_PARSER(osc_parse_dim)
+{
+    for (const char *at = text; *at; at += *at == ',') {
+        osc_str name = {at, strcspn(at, "=")};
+        at += name.len + (at[name.len] == '=');
+        osc_str number = {at, strcspn(at, ",")};
+        at += number.len;
+        osc_dim dim = {osc_str_copy(arena, name), 0};
+        if (!name.len || !osc_whole_number(number, 0, OSC_MOST_COUNT, &dim.size))
+            return OSC_EXPECTED("NAME=N, with a whole number from 0");
+        OSC_PUSH(arena, *(osc_dims *)target, dim);
+    }
+    return *text ? OSC_OK : OSC_EXPECTED("NAME=N");
+}
 
 static osc_texts replaced(osc_arena *arena, osc_texts pairs, const char *pair)
 {

@@ -5,7 +5,16 @@
 #ifndef OSC_EXPERIMENT_SETTINGS_H
 #define OSC_EXPERIMENT_SETTINGS_H
 
+#include "base/parse.h"
 #include "experiment/request.h"
+
+enum { OSC_MOST_THREADS = 4096 };
+
+/* The flags of the same names use these too. */
+osc_value_parser osc_parse_threads;        /* int */
+osc_value_parser osc_parse_level;          /* int */
+osc_value_parser osc_parse_execution_mode; /* bool: true for "parallel" */
+osc_value_parser osc_parse_dim;            /* osc_dims */
 
 /* Changes `run` alone, also if it is a copy that shares its lists. */
 osc_status osc_setting_apply(osc_arena *arena, const char *setting, osc_run_request *run,

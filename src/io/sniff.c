@@ -36,3 +36,10 @@ const char *osc_sniff_mistake(osc_str head)
             return known[i].mistake;
     return NULL;
 }
+
+bool osc_sniff_is_report(const char *head)
+{
+    return !strstr(head, "\"dur\"") && !strstr(head, "\"traceEvents\"") &&
+           !strstr(head, "\"ph\"") &&
+           osc_mentions(head, "\"command\" \"self_us\" \"outside_us\" \"at_stake_us\"");
+}

@@ -8,4 +8,7 @@
  * what to do, as a phrase to put after the file's name. Otherwise NULL. */
 const char *osc_sniff_mistake(osc_str head);
 
+/* Whether the start of a file has the keys of a report of ours, and none of a trace. */
+bool osc_sniff_is_report(const char *head);
+
 #endif

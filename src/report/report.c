@@ -136,3 +136,13 @@ void osc_table_end_row(osc_table *table)
     while (table && !table->arena->failed && table->cells.len % table->columns.len)
         OSC_CELLS(table, osc_blank());
 }
+
+bool osc_column_is_numeric(const osc_table *table, size_t column)
+{
+    for (size_t row = 0; row < osc_table_rows(table); row++) {
+        osc_cell_kind kind = osc_table_cell(table, row, column)->kind;
+        if (kind != OSC_CELL_BLANK)
+            return kind >= OSC_CELL_COUNT && kind != OSC_CELL_SIZES;
+    }
+    return false;
+}

@@ -7,51 +7,7 @@
 #ifndef OSC_REPORT_REPORT_H
 #define OSC_REPORT_REPORT_H
 
-#include "base/text.h"
-
-#include <math.h>
-
-enum { OSC_SCHEMA = 1 };
-
-typedef enum {
-    OSC_CELL_BLANK, /* does not apply */
-    OSC_CELL_TEXT,  /* NULL is unknown */
-    OSC_CELL_LIST,
-    OSC_CELL_FLAG,
-    OSC_CELL_COUNT, /* for this and the following, NaN is unknown */
-    OSC_CELL_NUMBER,
-    OSC_CELL_TIME, /* nanoseconds */
-    OSC_CELL_BYTES,
-    OSC_CELL_SHARE,
-    OSC_CELL_SIZES,
-} osc_cell_kind;
-
-typedef struct {
-    osc_cell_kind kind;
-    union {
-        double number;
-        const char *text;
-        const osc_texts *list;
-        const osc_ints *sizes;
-    };
-} osc_cell;
-
-#define osc_blank() ((osc_cell){.kind = OSC_CELL_BLANK})
-#define osc_text(value) ((osc_cell){OSC_CELL_TEXT, .text = (value)})
-#define osc_list(value) ((osc_cell){OSC_CELL_LIST, .list = (value)})
-#define osc_sizes(value) ((osc_cell){OSC_CELL_SIZES, .sizes = (value)})
-#define osc_flag(value) ((osc_cell){OSC_CELL_FLAG, .number = (value) ? 1 : 0})
-#define osc_count(value) ((osc_cell){OSC_CELL_COUNT, .number = (double)(value)})
-#define osc_number(value) ((osc_cell){OSC_CELL_NUMBER, .number = (double)(value)})
-#define osc_time(ns) ((osc_cell){OSC_CELL_TIME, .number = (double)(ns)})
-#define osc_bytes(value) ((osc_cell){OSC_CELL_BYTES, .number = (double)(value)})
-#define osc_share(value) ((osc_cell){OSC_CELL_SHARE, .number = (double)(value)})
-
-/* Empty text as unknown. */
-static inline osc_cell osc_text_or_unknown(const char *text)
-{
-    return osc_text(text && *text ? text : NULL);
-}
+#include "io/table/row.h"
 
 typedef enum {
     OSC_TABLE_RECORD, /* one row: a JSON object */
@@ -79,16 +35,14 @@ typedef struct {
     const char *title, *message, *fix;
 } osc_callout;
 
-typedef enum { OSC_NO_FINDING, OSC_INFO, OSC_MEDIUM, OSC_HIGH } osc_severity;
-
 typedef struct {
     osc_arena arena;
     const char *command;
     const char *headline;
     OSC_ARRAY(osc_callout) callouts;
-    osc_severity worst; /* of all findings, shown or not */
-    int exit_status;    /* of a program that was recorded, or of a gate */
-    bool notes_only;    /* stdout has been used for something else */
+    int worst;
+    int exit_status; /* of a program that was recorded, or of a gate */
+    bool notes_only; /* stdout has been used for something else */
     OSC_ARRAY(osc_line) lines;
     OSC_ARRAY(osc_table *) tables;
     osc_texts notes;
@@ -130,5 +84,14 @@ static inline const osc_cell *osc_table_cell(const osc_table *table, size_t row,
 {
     return &table->cells.at[row * table->columns.len + column];
 }
+
+static inline osc_row osc_table_row(const osc_table *table, size_t row)
+{
+    return (osc_row){.columns = &table->columns,
+                     .cells = table->columns.len ? osc_table_cell(table, row, 0) : NULL};
+}
+
+/* Whether a column holds numbers, which align to the right. */
+bool osc_column_is_numeric(const osc_table *table, size_t column);
 
 #endif

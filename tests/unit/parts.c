@@ -1,10 +1,10 @@
 /* Small parts with many cases. */
 #include "unit.h"
 
+#include "diagnose/groups.h"
 #include "io/file.h"
 #include "io/json/scan.h"
 #include "os/machine.h"
-#include "trace/timeline/groups.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 /* A search that feeds its decoder the whole sequence at every step. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 enum { LEAST_PASSES = 4 };
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     const osc_search *search = c->search;
     const osc_search_pass *passes = search->passes.at;
@@ -18,7 +18,7 @@ static void check(osc_case *c)
         extra_ns += i > 1 ? passes[i].nodes_ns - passes[1].nodes_ns : 0;
         all_ns += passes[i].nodes_ns;
     }
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .at_stake_ns = extra_ns / all_ns * c->steps->run_ns,
         .message = osc_say(c,
                            "%s feeds its decoder the whole sequence at every step, up to %lld "

@@ -1,9 +1,9 @@
 /* Runs that keep bringing new input shapes. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 enum { LEAST_SHAPES = 5, LEAST_PAIRS = 3 };
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     const osc_timeline *t = c->timeline;
     size_t shapes = 0, runs = 0;
@@ -20,7 +20,7 @@ static void check(osc_case *c)
     }
     if (c->live || shapes < LEAST_SHAPES)
         return;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .inherent = true,
         .message = osc_say(
             c,

@@ -1,8 +1,8 @@
 /* A first run, or a load, that is much slower than the runs after it. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #include "base/provider.h"
-#include "trace/timeline/groups.h"
+#include "diagnose/groups.h"
 
 #define LEAST_FACTOR 2.0
 #define LEAST_EXCESS_NS (500 * OSC_US)
@@ -16,7 +16,7 @@ static const char cache_engines[] =
     "providers=[(\"TensorrtExecutionProvider\", {\"trt_engine_cache_enable\": True, "
     "\"trt_engine_cache_path\": \"cache\"})]";
 
-static const char *likely_cause(const osc_case *c, const osc_step *step, const char **fix)
+static const char *likely_cause(const osc_rule_context *c, const osc_step *step, const char **fix)
 {
     *fix = warm_up;
     if (osc_same_provider(step->provider, "TensorRT")) {
@@ -39,7 +39,7 @@ static const char *likely_cause(const osc_case *c, const osc_step *step, const c
 }
 
 /* The step with the most time in the first run that it does not have later, or on the device. */
-static const osc_step *largest_spike(const osc_case *c, double *spike_ns)
+static const osc_step *largest_spike(const osc_rule_context *c, double *spike_ns)
 {
     const osc_timeline *t = c->timeline;
     const osc_step *largest = NULL;
@@ -59,14 +59,14 @@ static const osc_step *largest_spike(const osc_case *c, double *spike_ns)
     return largest;
 }
 
-static void check_engine_build(osc_case *c)
+static void check_engine_build(osc_rule_context *c)
 {
     double init_ns =
         c->live ? (double)c->live->latency->load_ns : c->timeline->trace->sessions.at[0].init_ns;
     OSC_EACH_STEP (c->steps, step) {
         if (!(init_ns > LEAST_BUILD_NS) || !osc_same_provider(step->provider, "TensorRT"))
             continue;
-        osc_draft draft = {
+        osc_finding_draft draft = {
             .inherent = true,
             .message = osc_say(
                 c,
@@ -79,7 +79,7 @@ static void check_engine_build(osc_case *c)
     }
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     const osc_timeline *t = c->timeline;
     if (!t->runs.len || !t->trace->sessions.at[0].starts_cold)
@@ -92,7 +92,7 @@ static void check(osc_case *c)
     if (!c->steps->cold &&
         !(first_ns > LEAST_FACTOR * later_ns && first_ns > later_ns + LEAST_EXCESS_NS))
         return;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .inherent = true, .session = osc_run_label(t, &t->runs.at[0]), .fix = warm_up};
     osc_buf message = {.arena = c->arena};
     double spike_ns,

@@ -1,8 +1,8 @@
 /* Work on weights that is done again in every run. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
+#include "diagnose/groups.h"
 #include "model/onnx/proto.h"
-#include "trace/timeline/groups.h"
 
 /* Packing a weight costs about as much as multiplying 5 rows by it: with 4 rows, the MatMuls of a
  * 512-wide stack took 209 us unpacked and 89 us prepacked. */
@@ -20,7 +20,7 @@ static bool is_listed_weight(const osc_model *model, uint32_t value)
 
 /* Whether an input is a weight that ORT must treat as variable. Without the model, the sign is a
  * matrix or a filter that no node makes and that the trace does not count as a parameter. */
-static bool takes_loose_weight(const osc_case *c, const osc_step *step, uint32_t input)
+static bool takes_loose_weight(const osc_rule_context *c, const osc_step *step, uint32_t input)
 {
     const osc_shape *shape = osc_step_input(step, input);
     const osc_model *model;
@@ -37,7 +37,7 @@ static bool takes_loose_weight(const osc_case *c, const osc_step *step, uint32_t
            (input || (user->in.len > 1 && user->from[1] == step));
 }
 
-static void check_loose_weights(osc_case *c)
+static void check_loose_weights(osc_rule_context *c)
 {
     osc_suspects loose = {0};
     OSC_EACH_STEP (c->steps, step) {
@@ -59,7 +59,7 @@ static void check_loose_weights(osc_case *c)
         layers += loose.steps.at[i]->in.len > 1 && loose.steps.at[i]->from[0];
     if (!osc_matters(c, &loose) || (!c->facts->source && layers < 2))
         return;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .suspects = &loose,
         .message = osc_say(c,
                            "The weights of %s (%s) %s graph inputs, so ONNX Runtime cannot fold or "
@@ -73,7 +73,7 @@ static void check_loose_weights(osc_case *c)
     osc_raise(c, &draft);
 }
 
-static void check_unfolded(osc_case *c)
+static void check_unfolded(osc_rule_context *c)
 {
     osc_suspects fixed = {0};
     OSC_EACH_STEP (c->steps, step)
@@ -84,7 +84,7 @@ static void check_unfolded(osc_case *c)
             !osc_is_partition(c->timeline, step->place))
             osc_suspect(c, &fixed, step, 1);
     if (osc_matters(c, &fixed)) {
-        osc_draft draft = {
+        osc_finding_draft draft = {
             .suspects = &fixed,
             .message = osc_say(
                 c, "The inputs of %s (%s) are all weights, so every run computes the same result.",
@@ -99,7 +99,7 @@ static void check_unfolded(osc_case *c)
     }
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     check_unfolded(c);
     check_loose_weights(c);

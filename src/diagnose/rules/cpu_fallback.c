@@ -1,8 +1,8 @@
 /* Real work that a device provider leaves to the CPU. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #include "base/provider.h"
-#include "trace/timeline/groups.h"
+#include "diagnose/groups.h"
 
 #define LEAST_EDGE_SHARE 0.05
 
@@ -10,7 +10,7 @@ static const char fix[] = "Export it with another opset or type, or replace it w
                           "the provider has. A newer ONNX Runtime may have the kernel:\n"
                           "ortscope profile MODEL --ep PROVIDER --ort NEWER_RELEASE";
 
-static const char *logged_reason(osc_case *c, const char *node, const char *op)
+static const char *logged_reason(osc_rule_context *c, const char *node, const char *op)
 {
     for (size_t i = 0; i < c->log->refusals.len; i++) {
         const osc_log_entry *refusal = &c->log->refusals.at[i];
@@ -27,13 +27,13 @@ static bool is_cpu_work(const osc_step *step)
 }
 
 /* A compiled partition copies its results back by itself, with no node to show for it. */
-static bool brings_back(const osc_case *c, const osc_step *step)
+static bool brings_back(const osc_rule_context *c, const osc_step *step)
 {
     return osc_same(step->op, "MemcpyToHost") ||
            (!step->on_cpu && osc_is_partition(c->timeline, step->place));
 }
 
-static void check_trace(osc_case *c)
+static void check_trace(osc_rule_context *c)
 {
     const osc_step *last_on_device = NULL;
     OSC_EACH_STEP (c->steps, step)
@@ -63,7 +63,7 @@ static void check_trace(osc_case *c)
     if (between.steps.len) {
         const osc_step *first = between.steps.at[0];
         double known_ns = between.ns + copy_ns;
-        osc_draft draft = {
+        osc_finding_draft draft = {
             .suspects = &between,
             /* The dear part is the wait for the device, which no node's time shows apart. */
             .unmeasured = true,
@@ -81,7 +81,7 @@ static void check_trace(osc_case *c)
         osc_raise(c, &draft);
     } else if (at_edges.steps.len && at_edges.ns >= LEAST_EDGE_SHARE * c->steps->run_ns) {
         const osc_step *first = at_edges.steps.at[0];
-        osc_draft draft = {
+        osc_finding_draft draft = {
             .suspects = &at_edges,
             .message =
                 osc_say(c, "The CPU runs %s (%s), before or after the device's part.%s",
@@ -94,13 +94,13 @@ static void check_trace(osc_case *c)
 }
 
 /* A log has no shapes, so shape arithmetic is told by its operators. */
-static void check_log(osc_case *c)
+static void check_log(osc_rule_context *c)
 {
     const osc_log *log = c->log;
     size_t partitions = osc_logged_partitions(log);
     if (!(log->copies_to_host && log->copies_from_host) && partitions < 2)
         return;
-    osc_draft draft = {.least = OSC_MEDIUM, .fix = fix};
+    osc_finding_draft draft = {.least = OSC_MEDIUM, .fix = fix};
     const osc_log_entries *on_cpu = log->placements.len ? &log->placements : &log->refusals;
     for (size_t i = 0; i < on_cpu->len; i++) {
         const osc_log_entry *node = &on_cpu->at[i];
@@ -123,7 +123,7 @@ static void check_log(osc_case *c)
     osc_raise(c, &draft);
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     if (c->steps->has_device)
         check_trace(c);

@@ -1,18 +1,18 @@
 /* Subnormal weights, which some processors multiply a hundred times more slowly. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 /* The fastest runs of two processes differ by less than this, even on a busy machine. */
 #define LEAST_MEASURED_GAIN 0.4
 #define LEAST_MEASURED_NS (50 * OSC_US)
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     const osc_model *model = c->facts->source;
     const double *shares = c->facts->subnormal_shares;
     if (!model || !shares || (c->steps->count && !c->live && !c->facts->join.matched) ||
         (c->live && c->live->flushes_denormals))
         return;
-    osc_draft draft = {0};
+    osc_finding_draft draft = {0};
     size_t count = 0;
     double most = 0;
     const char *worst = "";

@@ -1,7 +1,7 @@
 /* A float16 model on a CPU that computes in float32. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     osc_suspects all = {0};
     size_t casts = 0;
@@ -18,7 +18,7 @@ static void check(osc_case *c)
     }
     /* A processor with real float16 kernels needs no casts but those at the model's two ends. */
     if (casts > 2 && osc_matters(c, &all)) {
-        osc_draft draft = {
+        osc_finding_draft draft = {
             .suspects = &all,
             .message = osc_say(c,
                                "The CPU computes in float32, so each run converts to or from "

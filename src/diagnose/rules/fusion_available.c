@@ -1,5 +1,5 @@
 /* Patterns for which ortscope has a fused kernel. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 /* From the speed-ups in docs/benchmarks.md. */
 #define GATE_PART_SAVED 0.45
@@ -31,7 +31,7 @@ static const osc_step *sigmoid_of_silu(const osc_step *mul)
     return NULL;
 }
 
-static void add_gate(osc_case *c, osc_suspects *saved, const osc_step *mul)
+static void add_gate(osc_rule_context *c, osc_suspects *saved, const osc_step *mul)
 {
     for (uint32_t i = 0; i < 2 && !sigmoid_of_silu(mul); i++) {
         const osc_step *last = osc_step_before(mul, i, "Cast"), *sigmoid = sigmoid_of_silu(last);
@@ -60,7 +60,7 @@ static bool sums_points(const osc_step *sum)
                osc_shape_elements(&sum->in.at[0]);
 }
 
-static void add_sampling(osc_case *c, osc_suspects *saved, const osc_step *sample)
+static void add_sampling(osc_rule_context *c, osc_suspects *saved, const osc_step *sample)
 {
     const osc_step *stack = osc_step_after(sample, RESHAPES);
     const osc_step *weighted =
@@ -71,11 +71,11 @@ static void add_sampling(osc_case *c, osc_suspects *saved, const osc_step *sampl
         osc_suspect(c, saved, parts[i], SAMPLING_PART_SAVED);
 }
 
-static void raise_for(osc_case *c, const osc_suspects *saved, const char *what)
+static void raise_for(osc_rule_context *c, const osc_suspects *saved, const char *what)
 {
     if (!osc_matters(c, saved))
         return;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .suspects = saved,
         .message =
             osc_say(c,
@@ -87,7 +87,7 @@ static void raise_for(osc_case *c, const osc_suspects *saved, const char *what)
     osc_raise(c, &draft);
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     osc_suspects gates = {0}, sampling = {0};
     OSC_EACH_STEP (c->steps, step) {

@@ -1,12 +1,12 @@
 /* A compiling provider got the graph in pieces. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #include "base/provider.h"
-#include "trace/timeline/groups.h"
+#include "diagnose/groups.h"
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
-    osc_draft draft = {0};
+    osc_finding_draft draft = {0};
     size_t count = 0;
     const char *provider = "The provider";
     osc_texts pending = {0};

@@ -1,10 +1,10 @@
 /* Copies between the host and the device. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #define LEAST_NODE_SHARE 0.05
 #define LEAST_DEVICE_SHARE 0.2
 
-static void check_nodes(osc_case *c)
+static void check_nodes(osc_rule_context *c)
 {
     osc_suspects copies = {0};
     double to_host = 0, bytes = 0;
@@ -25,7 +25,7 @@ static void check_nodes(osc_case *c)
     bool dear = copies.ns >= LEAST_NODE_SHARE * c->steps->run_ns;
     if (!copies.steps.len || (!dear && to_host == 0))
         return;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .suspects = &copies,
         .unmeasured = !osc_matters(c, &copies),
         .least = in_loop ? OSC_MEDIUM : OSC_INFO,
@@ -43,7 +43,7 @@ static void check_nodes(osc_case *c)
     osc_raise(c, &draft);
 }
 
-static void check_ends(osc_case *c)
+static void check_ends(osc_rule_context *c)
 {
     const osc_trace *trace = c->timeline->trace;
     const osc_tally *tally = &c->steps->tally;
@@ -56,7 +56,7 @@ static void check_ends(osc_case *c)
     }
     if (!tally->runs || !(copy_ns > LEAST_DEVICE_SHARE * tally->total.device_ns))
         return;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .at_stake_ns = copy_ns / (double)tally->runs,
         .message = osc_say(c, "Copying the model's inputs and outputs is %s of the device's time.",
                            osc_show_share(copy_ns / tally->total.device_ns).text),
@@ -69,7 +69,7 @@ static void check_ends(osc_case *c)
     osc_raise(c, &draft);
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     check_nodes(c);
     check_ends(c);

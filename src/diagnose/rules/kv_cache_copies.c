@@ -1,5 +1,5 @@
 /* A KV cache that is copied in every step. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 /* [batch, heads, 1, keys, size] repeated along its third axis, once for each query head. */
 static bool repeats_heads(const osc_step *step)
@@ -10,7 +10,7 @@ static bool repeats_heads(const osc_step *step)
            osc_dtype_is_float(in->type);
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     int64_t keys = 0;
     /* The first two blocks cover a layer's self-attention and its cross-attention. */
@@ -39,7 +39,7 @@ static void check(osc_case *c)
         bytes += step->cost.bytes * written / (written + read);
     }
     if (osc_matters(c, &copies)) {
-        osc_draft draft = {
+        osc_finding_draft draft = {
             .suspects = &copies,
             .message = osc_say(
                 c,

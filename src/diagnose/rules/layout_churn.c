@@ -1,5 +1,5 @@
 /* Time spent changing memory layouts. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #define SPATIAL_GLUE "Cast QuantizeLinear DequantizeLinear ReorderInput ReorderOutput"
 
@@ -21,7 +21,7 @@ static bool moves_channels(const osc_step *step)
             memcmp(out->dims + 2, in->dims + 1, middle) == 0);
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     osc_suspects churn = {0};
     OSC_EACH_STEP (c->steps, step)
@@ -41,7 +41,7 @@ static void check(osc_case *c)
     bool at_ends_only = churn.steps.len <= 2;
     if (at_ends_only && churn.ns < 0.05 * c->steps->run_ns)
         return;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .suspects = &churn,
         .inherent = at_ends_only,
         .message = osc_say(

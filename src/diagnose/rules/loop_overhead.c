@@ -1,12 +1,12 @@
 /* A loop whose body is too small to pay for running it. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 enum { LEAST_TURNS = 8 };
 /* Dispatching a node costs about as much as moving this many bytes, or doing this many FLOPs. */
 #define SMALL_BYTES 8192.0
 #define SMALL_FLOPS 32768.0
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     osc_suspects all = {0};
     osc_texts loops = {0};
@@ -35,7 +35,7 @@ static void check(osc_case *c)
             most_turns = turns[(busiest = loop) - c->steps->steps];
     }
     if (busiest && osc_matters(c, &all)) {
-        osc_draft draft = {
+        osc_finding_draft draft = {
             .suspects = &all,
             .ops = loops,
             .message = osc_say(c,

@@ -1,5 +1,5 @@
 /* A run that is spent reading weights. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #define LEAST_SHARE 0.5
 #define LEAST_PART_OF_LIMIT 0.35
@@ -8,7 +8,7 @@
 /* Each weight is used for at most this many rows. */
 #define MOST_ROWS 4.0
 
-static const char *how_to_quantize(osc_case *c)
+static const char *how_to_quantize(osc_rule_context *c)
 {
     if (c->live && c->live->in_genai)
         return "Build the folder with 4-bit weights, then check the outputs:\n"
@@ -25,7 +25,7 @@ static const char *how_to_quantize(osc_case *c)
                    searches ? "\"decoder.onnx\"" : osc_say_model(c));
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     osc_suspects readers = {0};
     double bytes = 0, ns = 0, float_bytes = 0;
@@ -52,7 +52,7 @@ static void check(osc_case *c)
     for (size_t i = 0; i < c->attention->len; i++)
         decodes |=
             c->attention->at[i].queries == 1 && !(c->attention->at[i].anchor->cost.calls > 1);
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .suspects = &readers,
         .inherent = true,
         .message = osc_say(

@@ -1,9 +1,9 @@
 /* A trace that is largely the profiler's own cost. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #define LEAST_FACTOR 1.25
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     const osc_tally *tally = &c->steps->tally;
     if (!tally->runs || c->steps->has_device || !c->steps->count)
@@ -19,7 +19,7 @@ static void check(osc_case *c)
     if (profiled_ns < LEAST_FACTOR * bare_ns ||
         (c->live && in_trace_ns < profiled_ns / 10 && nodes * 3 * OSC_US < profiled_ns / 10))
         return;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .inherent = true,
         .message = c->live
                        ? osc_say(c,

@@ -1,9 +1,9 @@
 /* The provider that was asked for ran nothing. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #include "base/provider.h"
 
-static bool ran_on(const osc_case *c, const char *provider)
+static bool ran_on(const osc_rule_context *c, const char *provider)
 {
     OSC_EACH_STEP (c->steps, step)
         if (osc_same_provider(step->provider, provider))
@@ -14,7 +14,7 @@ static bool ran_on(const osc_case *c, const char *provider)
     return false;
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     osc_texts missing = {0}, used = {0};
     for (size_t i = 0; i < c->log->missing_providers.len; i++)
@@ -29,7 +29,7 @@ static void check(osc_case *c)
         osc_name_once(c, &used, c->log->providers.at[i].provider);
     const char *instead =
         used.len ? osc_say(c, ", so the model ran on %s", osc_say_list(c, &used)) : "";
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .at_stake_ns = c->steps->run_ns,
         .least = OSC_HIGH,
         .message = idle ? osc_say(c, "%s loaded but took no node%s. These are not its times.",

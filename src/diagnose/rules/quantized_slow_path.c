@@ -1,16 +1,16 @@
 /* Quantized models that miss the fast integer kernels. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #define FLOAT_GLUE "Transpose ReorderInput ReorderOutput Reshape"
 
-static void check_conv_integer(osc_case *c)
+static void check_conv_integer(osc_rule_context *c)
 {
     osc_suspects convs = {0};
     OSC_EACH_STEP (c->steps, step)
         if (step->on_cpu && osc_same(step->op, "ConvInteger"))
             osc_suspect(c, &convs, step, 1);
     if (osc_matters(c, &convs)) {
-        osc_draft draft = {
+        osc_finding_draft draft = {
             .suspects = &convs,
             .message = osc_say(c,
                                "Dynamic quantization made %s. That operator is often slower than "
@@ -25,7 +25,7 @@ static void check_conv_integer(osc_case *c)
 }
 
 /* A float operator between DequantizeLinear and QuantizeLinear, which ORT could not fuse. */
-static void check_open_groups(osc_case *c)
+static void check_open_groups(osc_rule_context *c)
 {
     osc_suspects work = {0}, all = {0};
     osc_texts blockers = {0};
@@ -50,7 +50,7 @@ static void check_open_groups(osc_case *c)
     }
     if (!osc_matters(c, &all))
         return;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .suspects = &all,
         .message =
             osc_say(c,
@@ -69,7 +69,7 @@ static void check_open_groups(osc_case *c)
     osc_raise(c, &draft);
 }
 
-static void check_accuracy_level(osc_case *c)
+static void check_accuracy_level(osc_rule_context *c)
 {
     osc_suspects nodes = {0};
     OSC_EACH_STEP (c->steps, step) {
@@ -82,7 +82,7 @@ static void check_accuracy_level(osc_case *c)
             osc_suspect(c, &nodes, step, 1);
     }
     if (osc_matters(c, &nodes)) {
-        osc_draft draft = {
+        osc_finding_draft draft = {
             .suspects = &nodes,
             .message =
                 osc_say(c,
@@ -96,7 +96,7 @@ static void check_accuracy_level(osc_case *c)
     }
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     check_conv_integer(c);
     check_open_groups(c);

@@ -1,11 +1,7 @@
-/* The list of rules, and what turns their drafts into findings. */
-#include "diagnose/rules/case.h"
+/* Lists the rules, checks each, and ranks their findings. */
+#include "diagnose/rules/context.h"
 
 #include "base/sort.h"
-
-#define HIGH_SHARE 0.20
-#define MEDIUM_SHARE 0.05
-#define LEAST_SHARE 0.01
 
 extern const osc_rule osc_rule_provider_not_used, osc_rule_shader_recompile,
     osc_rule_thread_contention, osc_rule_cpu_fallback, osc_rule_graph_partitions,
@@ -33,185 +29,6 @@ const osc_rule *const osc_rules[] = {
 };
 const size_t osc_rule_count = OSC_COUNT_OF(osc_rules);
 
-void osc_suspect(osc_case *c, osc_suspects *suspects, const osc_step *step, double part)
-{
-    if (!step || osc_is_explained(c, step))
-        return;
-    if (!suspects->listed && !(suspects->listed = OSC_NEW(c->arena, bool, c->steps->count)))
-        return;
-    bool *listed = &suspects->listed[step - c->steps->steps];
-    if (*listed || !OSC_PUSH(c->arena, suspects->steps, step))
-        return;
-    *listed = true;
-    suspects->ns += part * step->ns;
-    suspects->calls += step->cost.calls;
-}
-
-bool osc_matters(const osc_case *c, const osc_suspects *suspects)
-{
-    return suspects->steps.len && suspects->ns >= LEAST_SHARE * c->steps->run_ns;
-}
-
-void osc_name_once(osc_case *c, osc_texts *words, const char *word)
-{
-    for (size_t i = 0; i < words->len; i++)
-        if (osc_same(words->at[i], word))
-            return;
-    if (*word)
-        OSC_PUSH(c->arena, *words, word);
-}
-
-static bool is_larger(const void *context, uint32_t a, uint32_t b)
-{
-    const double *sizes = context;
-    return sizes[a] > sizes[b];
-}
-
-/* The suspects' operators or names, with the most time first. */
-static osc_texts ranked_names(osc_case *c, const osc_suspects *suspects, bool of_ops)
-{
-    osc_intern ids = {.arena = c->arena};
-    double *sizes = OSC_NEW(c->arena, double, suspects->steps.len);
-    osc_ids order = {0};
-    osc_texts names = {0};
-    for (size_t i = 0; sizes && i < suspects->steps.len; i++) {
-        const osc_step *step = suspects->steps.at[i];
-        uint32_t id = osc_intern_add(&ids, osc_str_of(of_ops ? step->op : step->name));
-        if (id == OSC_NONE)
-            return names;
-        if (id == order.len)
-            OSC_PUSH(c->arena, order, id);
-        sizes[id] += step->ns;
-    }
-    osc_sort_ids(c->arena, &order, is_larger, sizes);
-    for (size_t i = 0; i < order.len; i++)
-        OSC_PUSH(c->arena, names, osc_intern_text(&ids, order.at[i]));
-    return names;
-}
-
-const char *osc_say_list(osc_case *c, const osc_texts *words)
-{
-    enum { MOST_WORDS = 3 };
-    osc_buf text = {.arena = c->arena};
-    size_t shown = words->len > MOST_WORDS + 1 ? MOST_WORDS : words->len;
-    for (size_t i = 0; i < shown; i++)
-        osc_buf_join(&text, i + 1 == words->len ? " and " : ", ", words->at[i]);
-    if (shown < words->len)
-        osc_buf_printf(&text, " and %zu more", words->len - shown);
-    return osc_buf_string(&text);
-}
-
-const char *osc_say_ops(osc_case *c, const osc_suspects *suspects)
-{
-    osc_texts ops = ranked_names(c, suspects, true);
-    return osc_say_list(c, &ops);
-}
-
-const char *osc_say_quoted(osc_case *c, const char *raw)
-{
-    osc_buf text = {.arena = c->arena};
-    osc_buf_text(&text, "\"");
-    for (const char *at = raw; *at; at++) {
-        if (*at == '"' || *at == '\\' || (unsigned char)*at < ' ')
-            osc_buf_printf(&text, "\\x%02x", *at);
-        else
-            osc_buf_add(&text, at, 1);
-    }
-    osc_buf_text(&text, "\"");
-    return osc_buf_string(&text);
-}
-
-/* A capture knows its sessions' files. Where they differ, or nothing tells, a placeholder. */
-static const char *model_path(const osc_case *c)
-{
-    if (c->facts->source)
-        return c->facts->source->path;
-    const osc_trace *trace = c->facts->timeline ? c->facts->timeline->trace : NULL;
-    const char *path = NULL;
-    for (size_t i = 0; trace && i < trace->sessions.len; i++) {
-        const osc_part *part = &trace->sessions.at[i].part;
-        if (part->in_browser || !part->model || *part->model != '/' ||
-            (path && !osc_same(path, part->model)))
-            return "model.onnx";
-        path = part->model;
-    }
-    return path ? path : "model.onnx";
-}
-
-const char *osc_say_model(osc_case *c)
-{
-    return osc_say_quoted(c, model_path(c));
-}
-
-const char *osc_say_operand(osc_case *c)
-{
-    return osc_shell_word(c->arena, model_path(c));
-}
-
-const char *osc_say_conditions(osc_case *c, const char *varied)
-{
-    osc_buf text = {.arena = c->arena};
-    const char *left_out = varied ? osc_say(c, " %s ", varied) : NULL;
-    for (size_t i = 0; c->live && i < c->live->conditions.len; i++)
-        if (!left_out || !osc_starts(c->live->conditions.at[i], left_out))
-            osc_buf_text(&text, c->live->conditions.at[i]);
-    return osc_buf_string(&text);
-}
-
-const char *osc_say_optimize(osc_case *c, const char *allowed)
-{
-    bool taken =
-        c->facts->source && osc_same(osc_basename(c->facts->source->path), "optimized.onnx");
-    return osc_say(c, "ortscope optimize %s %s%s%s%s", osc_say_operand(c),
-                   taken ? "optimized2.onnx" : "optimized.onnx", allowed ? " --allow " : "",
-                   allowed ? allowed : "", osc_say_conditions(c, NULL));
-}
-
-void osc_raise(osc_case *c, const osc_draft *draft)
-{
-    static const osc_suspects nobody;
-    const osc_suspects *suspects = draft->suspects ? draft->suspects : &nobody;
-    double at_stake_ns = draft->at_stake_ns > 0                      ? draft->at_stake_ns
-                         : draft->unmeasured || !suspects->steps.len ? NAN
-                                                                     : suspects->ns;
-    double run_ns = draft->run_ns > 0 ? draft->run_ns : c->steps->run_ns;
-    bool of_phase = c->rule->each_phase || c->rule->each_model || suspects->steps.len ||
-                    c->timeline->trace->labels.keys.len == 1;
-    osc_finding finding = {
-        .rule = c->rule,
-        .phase = c->rule->each_phase ? c->steps->phase : NULL,
-        .session = draft->session ? draft->session
-                   : of_phase     ? c->label
-                                  : NULL,
-        .message = draft->message,
-        .fix = draft->fix,
-        .ops = draft->ops,
-        .nodes = draft->nodes,
-        .at_stake_ns = at_stake_ns > run_ns ? run_ns : at_stake_ns,
-    };
-    finding.share = finding.at_stake_ns / run_ns;
-    osc_severity by_share = finding.share >= HIGH_SHARE     ? OSC_HIGH
-                            : finding.share >= MEDIUM_SHARE ? OSC_MEDIUM
-                                                            : OSC_INFO;
-    finding.severity = draft->inherent ? OSC_INFO : OSC_MAX(by_share, draft->least);
-    osc_texts ops = ranked_names(c, suspects, true), nodes = ranked_names(c, suspects, false);
-    for (size_t i = 0; i < ops.len; i++)
-        osc_name_once(c, &finding.ops, ops.at[i]);
-    for (size_t i = 0; i < nodes.len; i++)
-        OSC_PUSH(c->arena, finding.nodes, nodes.at[i]);
-    for (size_t i = 0; i < suspects->steps.len; i++)
-        c->explained[suspects->steps.at[i] - c->steps->steps] = true;
-    OSC_PUSH(c->arena, *c->findings, finding);
-}
-
-bool osc_was_raised(const osc_case *c, const char *id, osc_severity least)
-{
-    for (size_t i = 0; i < c->findings->len; i++)
-        if (osc_same(c->findings->at[i].rule->id, id) && c->findings->at[i].severity >= least)
-            return true;
-    return false;
-}
-
 static bool has_more_at_stake(const void *context, uint32_t a, uint32_t b)
 {
     const osc_finding *x = (const osc_finding *)context + a, *y = (const osc_finding *)context + b;
@@ -228,17 +45,17 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
         return found;
     for (size_t s = 0; s < facts->scopes.len; s++) {
         const osc_scope *scope = &facts->scopes.at[s];
-        osc_case c = {.arena = arena,
-                      .facts = facts,
-                      .live = facts->live,
-                      .timeline = facts->timeline,
-                      .log = &facts->timeline->trace->log,
-                      .label = scope->label,
-                      .steps = &scope->steps,
-                      .attention = &scope->attention,
-                      .search = &scope->search,
-                      .explained = OSC_NEW(arena, bool, scope->steps.count),
-                      .findings = &found};
+        osc_rule_context c = {.arena = arena,
+                              .facts = facts,
+                              .live = facts->live,
+                              .timeline = facts->timeline,
+                              .log = &facts->timeline->trace->log,
+                              .label = scope->label,
+                              .steps = &scope->steps,
+                              .attention = &scope->attention,
+                              .search = &scope->search,
+                              .explained = OSC_NEW(arena, bool, scope->steps.count),
+                              .findings = &found};
         bool new_model = scope->label != NULL;
         for (size_t i = 0; i < s; i++)
             new_model &= facts->scopes.at[i].label != scope->label;
@@ -256,4 +73,12 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
     for (size_t i = 0; i < OSC_MIN(order.len, found.len); i++)
         OSC_PUSH(arena, ranked, found.at[order.at[i]]);
     return ranked;
+}
+
+osc_severity osc_worst_severity(const osc_findings *findings)
+{
+    osc_severity worst = OSC_NO_FINDING;
+    for (size_t i = 0; i < findings->len; i++)
+        worst = OSC_MAX(worst, findings->at[i].severity);
+    return worst;
 }

@@ -3,9 +3,12 @@
 #define OSC_DIAGNOSE_RULES_RULES_H
 
 #include "diagnose/facts.h"
-#include "report/report.h"
 
-typedef struct osc_case osc_case;
+#include <math.h>
+
+typedef enum { OSC_NO_FINDING, OSC_INFO, OSC_MEDIUM, OSC_HIGH } osc_severity;
+
+typedef struct osc_rule_context osc_rule_context;
 
 /* The texts are those of `ortscope explain` and of docs/rules.md. */
 typedef struct {
@@ -17,7 +20,7 @@ typedef struct {
     bool each_phase;  /* checked for every phase that is judged; otherwise for the first only */
     bool each_model;  /* checked for the first phase of each label */
     bool even_warmup; /* its evidence is in shapes, so a prefill that is only warm-up will do */
-    void (*check)(osc_case *c);
+    void (*check)(osc_rule_context *c);
 } osc_rule;
 
 typedef struct {
@@ -38,5 +41,7 @@ extern const size_t osc_rule_count;
 
 /* Most at stake first. `arena` remembers a failure. */
 osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts);
+
+osc_severity osc_worst_severity(const osc_findings *findings);
 
 #endif

@@ -1,11 +1,11 @@
 /* Fused attention that gets one of CUDA's slower kernels. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 static const char unexplained[] =
     "Its shapes allow a faster kernel. Check that the GPU is SM 8.0 or later, and that neither the "
     "sdpa_kernel option nor an ORT_DISABLE_*_ATTENTION variable turns it off.";
 
-static void check_trace(osc_case *c, bool observed)
+static void check_trace(osc_rule_context *c, bool observed)
 {
     osc_suspects slow = {0};
     const osc_attention *worst = NULL;
@@ -23,7 +23,7 @@ static void check_trace(osc_case *c, bool observed)
     const char *who =
         osc_say(c, "%s (%s)", osc_say_ops(c, &slow), osc_show_many(slow.steps.len, "node").text);
     const char *why = worst->obstacle ? osc_say(c, ": %s", worst->obstacle) : "";
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .suspects = &slow,
         .unmeasured = !observed || !(worst->anchor->cost.device_ns > 0),
         .message =
@@ -39,9 +39,9 @@ static void check_trace(osc_case *c, bool observed)
     osc_raise(c, &draft);
 }
 
-static void check_log(osc_case *c)
+static void check_log(osc_rule_context *c)
 {
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .fix = "Pass the profile too: its shapes and types show what rules out a faster kernel."};
     osc_texts kernels = {0};
     for (size_t i = 0; i < c->log->attention.len; i++) {
@@ -62,7 +62,7 @@ static void check_log(osc_case *c)
         osc_raise(c, &draft);
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     check_trace(c, true);
     check_trace(c, false);

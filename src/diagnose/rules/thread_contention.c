@@ -1,5 +1,5 @@
 /* More threads than cores to run them on. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #include "trace/timeline/sessions.h"
 
@@ -16,7 +16,7 @@ static const char share_pools[] =
     "options.intra_op_num_threads = %d\n"                                              \
     "options.add_session_config_entry(\"session.intra_op.allow_spinning\", \"0\")"
 
-static void check_live(osc_case *c)
+static void check_live(osc_rule_context *c)
 {
     const osc_live *live = c->live;
     const osc_machine *machine = &live->machine;
@@ -33,7 +33,7 @@ static void check_live(osc_case *c)
         live->latency->concurrency > 1
             ? osc_say(c, " and %lld callers", (long long)live->latency->concurrency)
             : "";
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .at_stake_ns = gain_ns / run_ns * c->steps->run_ns,
         .message = osc_say(
             c, "%d intra-op threads%s compete for %s.%s", live->threads, callers,
@@ -58,7 +58,7 @@ static double lost_share(const osc_session *session)
     return lost > LEAST_LOST_CORES ? fmin(lost / fmin(threads, cores), 1) : 0;
 }
 
-static bool check_spinning(osc_case *c)
+static bool check_spinning(osc_rule_context *c)
 {
     const osc_trace *trace = c->timeline->trace;
     const osc_session_runs *runs = osc_runs_by_session(c->arena, c->timeline);
@@ -74,7 +74,7 @@ static bool check_spinning(osc_case *c)
         return false;
     const osc_session *session = &trace->sessions.at[worst];
     const char *label = osc_trace_label(trace, session->label);
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .at_stake_ns = lost_share(session) * runs[worst].median_ns,
         .run_ns = runs[worst].median_ns,
         .session = label,
@@ -93,12 +93,12 @@ static bool check_spinning(osc_case *c)
     return true;
 }
 
-static bool check_overlap(osc_case *c)
+static bool check_overlap(osc_rule_context *c)
 {
     osc_crowding crowding = osc_find_crowding(c->arena, c->timeline);
     if (crowding.share <= 0.5)
         return false;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .message =
             osc_say(c,
                     "For %s of their time the runs of different sessions overlap, with more "
@@ -114,7 +114,7 @@ static bool check_overlap(osc_case *c)
     return true;
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     if (c->live) {
         if (c->live->fitting_threads)
@@ -132,7 +132,7 @@ static void check(osc_case *c)
         /* A platform that cannot tell a thread's core gives the same number for all. */
         if (cores < 2 || session->busy_threads < 2 * cores + 1)
             continue;
-        osc_draft draft = {
+        osc_finding_draft draft = {
             .message = osc_say(c, "The pool's statistics show %d threads on only %d cores.",
                                session->busy_threads, cores),
             .fix = osc_say(c, FIX, cores, cores),

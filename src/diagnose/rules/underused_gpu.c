@@ -1,12 +1,12 @@
 /* A device that mostly waits for the host to launch its next small kernel. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 #define MOST_BUSY_SHARE 0.5
 /* Launching a kernel takes the host 5 to 10 us. */
 #define SMALL_KERNEL_NS (30 * OSC_US)
 enum { LEAST_KERNELS = 20 };
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     const osc_tally *tally = &c->steps->tally;
     double runs = (double)tally->runs, kernels = 0;
@@ -22,7 +22,7 @@ static void check(osc_case *c)
     const char *kernel_text =
         osc_say(c, "%s kernels of %s on average", osc_show_count(kernels).text,
                 osc_show_time(busy_ns / kernels).text);
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .at_stake_ns = c->steps->cold ? 0 : (1 - busy_ns / run_ns) * c->steps->run_ns,
         .message = c->steps->cold
                        ? osc_say(c,

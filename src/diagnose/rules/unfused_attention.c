@@ -1,5 +1,5 @@
 /* Attention spelled out as MatMul, Softmax, MatMul. */
-#include "diagnose/rules/case.h"
+#include "diagnose/rules/context.h"
 
 /* A fused kernel still does the products and the exponentials. It saves the passes between them:
  * on minilm that is 78% of the nodes and 5% of the time. */
@@ -11,7 +11,7 @@ static osc_str module_of(const osc_step *step)
     return (osc_str){step->name, slash ? (size_t)(slash - step->name) : 0};
 }
 
-static void add_block(osc_case *c, osc_suspects *saved, const osc_attention *block)
+static void add_block(osc_rule_context *c, osc_suspects *saved, const osc_attention *block)
 {
     osc_suspect(c, saved, block->anchor, SOFTMAX_PART_SAVED);
     for (const osc_step *step = block->scores->next; step && step < block->mixing;
@@ -26,7 +26,7 @@ static void add_block(osc_case *c, osc_suspects *saved, const osc_attention *blo
             osc_suspect(c, saved, heads[i], 1);
 }
 
-static void check(osc_case *c)
+static void check(osc_rule_context *c)
 {
     osc_suspects saved = {0};
     osc_intern modules = {.arena = c->arena};
@@ -50,7 +50,7 @@ static void check(osc_case *c)
     bool decodes = false;
     OSC_EACH_STEP (c->steps, step)
         decodes |= osc_step_cache_length(step, true) > 0;
-    osc_draft draft = {
+    osc_finding_draft draft = {
         .suspects = &saved,
         .message = osc_say(c,
                            "Attention is spelled out as MatMul, Softmax, MatMul in %s. A fused "

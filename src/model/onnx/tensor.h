@@ -3,7 +3,6 @@
 #define OSC_MODEL_ONNX_TENSOR_H
 
 #include "model/graph/graph.h"
-#include "model/inputs/feed.h"
 
 /* Describes the tensor without touching its elements, unless it is small. False if the message
  * is malformed. `out` borrows from `message`. */
@@ -12,9 +11,5 @@ bool osc_onnx_read_weight(osc_arena *arena, osc_str message, osc_str *name, osc_
 /* A copy of the elements that a message holds, side by side and little-endian. Strings each end
  * with a NUL. */
 osc_str osc_onnx_gather_elements(osc_arena *arena, osc_str message, osc_dtype type);
-
-/* Copies a whole tensor, such as a test_data_set's input_0.pb, into `arena`. */
-osc_status osc_onnx_read_feed(osc_arena *arena, const char *path, osc_str message, osc_feed *out,
-                              osc_error *err);
 
 #endif

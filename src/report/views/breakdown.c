@@ -3,7 +3,7 @@
 
 #include "base/provider.h"
 #include "base/units.h"
-#include "trace/timeline/groups.h"
+#include "diagnose/groups.h"
 
 enum { SCREEN_PHASES = 3, DATA_PHASES = 16 };
 

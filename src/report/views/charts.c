@@ -2,7 +2,7 @@
 #include "report/views/views.h"
 
 #include "base/sort.h"
-#include "trace/timeline/groups.h"
+#include "diagnose/groups.h"
 
 enum { MOST_EVENTS = 6000, NAME_BYTES = 72 };
 

@@ -92,15 +92,6 @@ static double tokens_per_s(const osc_comparison_row *row)
     return (double)(row->batch * OSC_SECOND) / row->variant.results[OSC_DECODE_STEP].time_ns.value;
 }
 
-bool osc_is_clear(const osc_comparison_row *row)
-{
-    bool clear = false;
-    for (int m = 0; m < OSC_METRICS; m++)
-        clear |= row->variant.results[m].verdict == OSC_SLOWER ||
-                 row->variant.results[m].verdict == OSC_FASTER;
-    return clear;
-}
-
 static void add_data(osc_report *report, const osc_comparison *c, bool in_csv, bool generates)
 {
     static const char *const sources[] = {

@@ -11,9 +11,6 @@ const char *osc_ratio_text(osc_arena *arena, osc_interval ratio);
 /* Such as "7.2% slower" or "2.10x faster". */
 const char *osc_difference_text(osc_arena *arena, double ratio);
 
-/* Whether it is slower or faster by any metric. */
-bool osc_is_clear(const osc_comparison_row *row);
-
 void osc_view_comparison_headline(osc_report *report, const osc_comparison *comparison);
 
 /* The `variants` list and the lists of changes, with their tables and notes. */

@@ -25,10 +25,10 @@ static void add_callout(const osc_view *view, const osc_finding *finding)
 }
 
 /* The default screen spells out alarms; an info finding only if there is none and it is large. */
-static bool deserves_callout(const osc_view *view, const osc_finding *finding)
+static bool deserves_callout(const osc_view *view, const osc_finding *finding, osc_severity worst)
 {
     return view->screen->by || finding->severity > OSC_INFO ||
-           (view->report->worst == OSC_INFO && finding->share >= 0.2);
+           (worst == OSC_INFO && finding->share >= 0.2);
 }
 
 /* The same fault in another phase would only repeat the words. */
@@ -52,11 +52,12 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
                   osc_text(f->message), osc_list(&f->ops), osc_list(&f->nodes),
                   osc_time(f->at_stake_ns), osc_share(f->share), osc_text(f->phase),
                   osc_text(f->fix), osc_text(f->session));
-        report->worst = OSC_MAX(report->worst, f->severity);
     }
+    report->worst = (int)osc_worst_severity(findings);
     size_t room = osc_screen_rows(view->screen, OSC_BY_FINDING, USUAL_CALLOUTS);
     if (!room)
         return;
+    osc_severity worst = osc_worst_severity(findings);
     osc_buf rest = {.arena = view->scratch};
     for (osc_severity severity = OSC_HIGH; severity >= OSC_INFO; severity--) {
         for (const osc_finding *f = findings->at; f && f < findings->at + findings->len; f++) {
@@ -64,7 +65,7 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
                 continue;
             if (!view->screen->by && is_shown(report, f))
                 continue;
-            if (report->callouts.len < room && deserves_callout(view, f))
+            if (report->callouts.len < room && deserves_callout(view, f, worst))
                 add_callout(view, f);
             else if (!strstr(osc_buf_string(&rest), f->rule->id))
                 osc_buf_printf(&rest, "%s%s (%s)", rest.len ? ", " : "", f->rule->id,

@@ -2,7 +2,7 @@
 #include "report/views/views.h"
 
 #include "base/units.h"
-#include "trace/timeline/groups.h"
+#include "diagnose/groups.h"
 
 enum { PER_TOKENS = 1000 };
 

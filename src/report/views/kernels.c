@@ -2,7 +2,7 @@
 #include "report/views/views.h"
 
 #include "base/units.h"
-#include "trace/timeline/groups.h"
+#include "diagnose/groups.h"
 
 /* A C++ kernel's name without its result type and arguments, which fill a screen by themselves. */
 static const char *short_name(osc_arena *arena, const char *name)

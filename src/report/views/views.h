@@ -28,6 +28,8 @@ typedef struct {
     size_t top;
 } osc_screen;
 
+osc_value_parser osc_parse_by; /* unsigned, from a list such as "op,node" */
+
 /* The rows to show of a table: none if it is not wanted. `usual` is its size on the default screen.
  */
 static inline size_t osc_screen_rows(const osc_screen *screen, osc_by table, size_t usual)

@@ -2,7 +2,7 @@
 #include "report/views/views.h"
 
 #include "base/units.h"
-#include "trace/timeline/groups.h"
+#include "diagnose/groups.h"
 
 void osc_view_work_cells(const osc_view *view, const osc_cost *cost, osc_cell cells[OSC_WORK_CELLS])
 {

@@ -2,7 +2,7 @@
  * phase and its self time. */
 #include "trace/export/export.h"
 
-#include "report/render/render.h"
+#include "io/table/row.h"
 
 static const char *columns[] = {"file",     "session", "run",      "phase",  "warmup", "kind",
                                 "name",     "op",      "provider", "parent", "thread", "calls",
@@ -49,9 +49,9 @@ static bool add_event(osc_export *e, const osc_run *run, uint32_t id, bool as_js
         osc_text_or_unknown(shapes_text(e, site->inputs)),
         osc_text_or_unknown(shapes_text(e, site->outputs)),
     };
-    osc_table row = {.columns = {columns, OSC_COUNT_OF(columns), 0},
-                     .cells = {cells, OSC_COUNT_OF(cells), 0}};
-    (as_json ? osc_json_add_row : osc_csv_add_row)(&e->text, &row, 0);
+    osc_row row = {.columns = &(osc_texts){.at = columns, .len = OSC_COUNT_OF(columns)},
+                   .cells = cells};
+    (as_json ? osc_json_add_row : osc_csv_add_row)(&e->text, row);
     osc_buf_text(&e->text, "\n");
     return osc_export_step(e);
 }

@@ -3,7 +3,6 @@
 #include "trace/import/profile.h"
 
 #include "base/units.h"
-#include "experiment/saved.h"
 #include "io/file.h"
 #include "io/json/scan.h"
 #include "io/sniff.h"
@@ -247,7 +246,7 @@ static const char *likely_mistake(const framer *f)
 {
     char head[4096] = {0};
     memcpy(head, f->at, OSC_MIN(sizeof head - 1, (size_t)(f->text.end - f->at)));
-    bool is_report = osc_saved_resembles(head) && osc_mentions(head, "\"schema\" _us\"");
+    bool is_report = osc_sniff_is_report(head) && osc_mentions(head, "\"schema\" _us\"");
     if (!starts_as_json(f) && (is_report || (strstr(head, "\"ph\"") && strstr(head, "\"dur\""))))
         return "has other text before its JSON; remove all that stands before the first bracket";
     if (is_report)

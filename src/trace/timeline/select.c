@@ -94,3 +94,21 @@ osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, 
         osc_sort_ids(&t->arena, &t->ranked_phases, takes_longer, t->phases.at);
     return osc_arena_status(&t->arena, err);
 }
+
+OSC_PARSER(osc_parse_selection)
+{
+    osc_selection *selection = target;
+    if (osc_among(text, "steady all")) {
+        selection->kind = osc_same(text, "all") ? OSC_SELECT_ALL : OSC_SELECT_STEADY;
+        return OSC_OK;
+    }
+    const char *dash = strchr(text, '-');
+    int64_t first, last = OSC_MOST_COUNT;
+    if (!osc_whole_number(dash ? osc_str_span(text, dash) : osc_str_of(text), 1, OSC_MOST_COUNT,
+                          &first) ||
+        (dash && dash[1] && !osc_whole_number(osc_str_of(dash + 1), first, OSC_MOST_COUNT, &last)))
+        return OSC_EXPECTED("all, steady, or a range of runs counted from 1, such as 3-10");
+    *selection = (osc_selection){
+        .kind = OSC_SELECT_RANGE, .first = (size_t)first, .last = (size_t)(dash ? last : first)};
+    return OSC_OK;
+}

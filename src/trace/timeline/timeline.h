@@ -2,6 +2,7 @@
 #ifndef OSC_TRACE_TIMELINE_TIMELINE_H
 #define OSC_TRACE_TIMELINE_TIMELINE_H
 
+#include "base/parse.h"
 #include "trace/trace.h"
 
 /* A node in its context. Names and indices repeat across subgraphs; places do not. */
@@ -50,6 +51,8 @@ typedef struct {
     size_t prefill_runs;
     bool same_inputs; /* all runs had the same inputs, so they are one phase */
 } osc_selection;
+
+osc_value_parser osc_parse_selection; /* of "steady", "all" or a range such as "3-10" */
 
 typedef struct {
     osc_arena arena;

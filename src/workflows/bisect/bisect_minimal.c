@@ -3,8 +3,8 @@
 
 #include "io/file.h"
 #include "io/writer.h"
-#include "model/onnx/cut.h"
 #include "model/onnx/write.h"
+#include "workflows/bisect/cut.h"
 
 #include <errno.h>
 #include <sys/stat.h>

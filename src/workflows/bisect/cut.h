@@ -1,6 +1,6 @@
 /* Cuts a few nodes out of a model, as a model of their own. */
-#ifndef OSC_MODEL_ONNX_CUT_H
-#define OSC_MODEL_ONNX_CUT_H
+#ifndef OSC_WORKFLOWS_BISECT_CUT_H
+#define OSC_WORKFLOWS_BISECT_CUT_H
 
 #include "model/graph/graph.h"
 #include "model/inputs/feed.h"

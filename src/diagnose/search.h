@@ -1,6 +1,6 @@
 /* Takes a BeamSearch or GreedySearch node apart: a whole generation is one node of one run. */
-#ifndef OSC_TRACE_TIMELINE_SEARCH_H
-#define OSC_TRACE_TIMELINE_SEARCH_H
+#ifndef OSC_DIAGNOSE_SEARCH_H
+#define OSC_DIAGNOSE_SEARCH_H
 
 #include "diagnose/steps.h"
 

@@ -1,6 +1,6 @@
 /* Reads a module path out of a node's name. Exporters write /encoder/layer.2/output/dense/MatMul,
  * and ORT appends more when it fuses: /layers.0/norm/Mul_1/SimplifiedLayerNormFusion/. */
-#include "trace/timeline/groups.h"
+#include "diagnose/groups.h"
 
 /* The operators after which ORT's optimizers name the nodes that they create. */
 static bool names_an_operator(osc_str part)

@@ -1,5 +1,5 @@
 /* Labels places, and sums and ranks the groups. */
-#include "trace/timeline/groups.h"
+#include "diagnose/groups.h"
 
 #include "base/provider.h"
 #include "base/sort.h"

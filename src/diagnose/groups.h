@@ -1,6 +1,6 @@
 /* The ways to group nodes: by operator, provider or module. */
-#ifndef OSC_TRACE_TIMELINE_GROUPS_H
-#define OSC_TRACE_TIMELINE_GROUPS_H
+#ifndef OSC_DIAGNOSE_GROUPS_H
+#define OSC_DIAGNOSE_GROUPS_H
 
 #include "diagnose/join.h"
 #include "trace/timeline/tally.h"

@@ -1,6 +1,6 @@
 /* Nodes are copied byte for byte. All that they read comes from a real run, so weights need no
  * decoding, and indices and shapes are valid. */
-#include "model/onnx/cut.h"
+#include "workflows/bisect/cut.h"
 
 #include "model/onnx/write.h"
 

@@ -1,5 +1,5 @@
 /* Each execution of a subgraph has an executor event, which is all that tells them apart. */
-#include "trace/timeline/search.h"
+#include "diagnose/search.h"
 
 #include "base/sort.h"
 
