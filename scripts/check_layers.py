@@ -23,7 +23,7 @@ FOLDERS = """
     rewrite/deformable rewrite
     diagnose diagnose/rules
     experiment
-    workflows workflows/profile workflows/report workflows/record workflows/export
+    workflows/profile workflows/report workflows/record workflows/export
     workflows/explain workflows/runtimes workflows/generate workflows/compare workflows/tune
     workflows/bisect workflows/optimize
     report report/views report/render
@@ -37,9 +37,6 @@ ONLY_FOR = {
     "ops": set(),
     "ops/kernels": {"ops"},
 }
-
-# Includes that still point the wrong way.
-KNOTS = set(Path(__file__).with_name("knots.txt").read_text().splitlines())
 
 
 def may_include(folder: str, other: str) -> bool:
@@ -57,7 +54,7 @@ def violations(source: Path) -> list[str]:
             found.append(f"{path}: {folder} is not in the list of folders")
             continue
         for other in re.findall(r'^#\s*include "(.+)/', path.read_text(), re.MULTILINE):
-            if not may_include(folder, other) and f"{folder} {other}" not in KNOTS:
+            if not may_include(folder, other):
                 found.append(f"{path}: {folder} may not include {other}")
     return found
 

@@ -2,7 +2,7 @@
 #include "api/reading.h"
 #include "base/units.h"
 #include "report/render/render.h"
-#include "workflows/commands.h"
+#include "report/views/commands.h"
 
 #include <stdlib.h>
 
@@ -36,21 +36,30 @@ static osc_status parse(osc_value_parser *parser, osc_arena *arena, const char *
     return status;
 }
 
-static osc_status fill(osc_analysis *analysis, const ortscope_report_options *wanted,
+static osc_status fill(const ortscope_trace *trace, const ortscope_report_options *options,
                        ortscope_report *report, osc_error *err)
 {
-    osc_options options = {0};
-    if (wanted) {
-        OSC_TRY(check_size(wanted, err));
-        options.model = wanted->model;
-        options.screen.top = wanted->top;
-        OSC_TRY(parse(osc_parse_selection, &analysis->arena, "select", wanted->select,
-                      &options.selection, err));
-        OSC_TRY(parse(osc_parse_by, &analysis->arena, "by", wanted->by, &options.screen.by, err));
-    }
     osc_report *content = &report->content;
+    osc_report_request request = {.trace = trace->events};
+    osc_screen screen = {0};
+    if (options) {
+        OSC_TRY(check_size(options, err));
+        request.model = options->model;
+        screen.top = options->top;
+        OSC_TRY(parse(osc_parse_selection, &content->arena, "select", options->select,
+                      &request.selection, err));
+        OSC_TRY(parse(osc_parse_by, &content->arena, "by", options->by, &screen.by, err));
+        OSC_TRY(osc_screen_check_for_trace(&screen, err));
+    }
     content->command = "report";
-    OSC_TRY(osc_analysis_report(analysis, &options, &(osc_workspace){0}, content, err));
+    osc_workspace workspace = {0};
+    osc_report_result result;
+    osc_status status = osc_report_traces(&workspace, &request, &result, err);
+    if (status == OSC_OK)
+        status = osc_view_report(content, &screen, &result, err);
+    osc_report_result_close(&result);
+    osc_workspace_close(&workspace);
+    OSC_TRY(status);
 
     report->notes = (osc_table){.arena = &content->arena, .kind = OSC_TABLE_DATA, .key = "notes"};
     osc_table_column(&report->notes, "note");
@@ -69,10 +78,7 @@ static osc_status create(const ortscope_trace *trace, const ortscope_report_opti
     ortscope_report *report = calloc(1, sizeof *report);
     if (!report)
         return OSC_FAIL_MEMORY(err);
-    osc_analysis analysis = {.trace = trace->events};
-    osc_status status = fill(&analysis, options, report, err);
-    analysis.trace = NULL; /* it was only lent */
-    osc_analysis_close(&analysis);
+    osc_status status = fill(trace, options, report, err);
     if (status == OSC_OK)
         *out = report;
     else

@@ -41,7 +41,7 @@ static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
     if (status == OSC_USAGE)
         return OSC_FAIL(err, status, "%s \"%s\": expected %s", found->name, value, err->message);
     if (osc_among(found->name, CONDITIONS))
-        OSC_PUSH(&call->arena, call->options.run.conditions,
+        OSC_PUSH(&call->arena, call->args.run.conditions,
                  osc_arena_printf(&call->arena, " %s %s", found->name,
                                   osc_shell_word(&call->arena, value)));
     return status;
@@ -50,7 +50,7 @@ static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
 static osc_status take_word(osc_invocation *call, const char *word, osc_error *err)
 {
     if (call->command)
-        return OSC_PUSH(&call->arena, call->options.operands, word) ? OSC_OK : OSC_FAIL_MEMORY(err);
+        return OSC_PUSH(&call->arena, call->args.operands, word) ? OSC_OK : OSC_FAIL_MEMORY(err);
     call->wants_help |= osc_same(word, "help");
     for (const osc_command_entry *command = osc_commands; command->name; command++)
         if (osc_same(command->name, word))
@@ -65,10 +65,9 @@ static osc_status take_word(osc_invocation *call, const char *word, osc_error *e
 
 static osc_status protect_inputs(const osc_invocation *call, const char *output, osc_error *err)
 {
-    const char *others[] = {call->options.model ? call->options.model : "", "/dev/stdin"};
-    const osc_texts *lists[] = {&(osc_texts){others, 2, 2}, &call->options.operands,
-                                &call->options.run.inputs.files,
-                                &call->options.run.setup.custom_ops};
+    const char *others[] = {call->args.traced_model ? call->args.traced_model : "", "/dev/stdin"};
+    const osc_texts *lists[] = {&(osc_texts){others, 2, 2}, &call->args.operands,
+                                &call->args.run.inputs.files, &call->args.run.setup.custom_ops};
     for (size_t l = 0; output && l < OSC_COUNT_OF(lists); l++) {
         for (size_t i = 0; i < lists[l]->len; i++) {
             const char *path = lists[l]->at[i], *equals = strchr(path, '=');
@@ -79,74 +78,93 @@ static osc_status protect_inputs(const osc_invocation *call, const char *output,
     return OSC_OK;
 }
 
-static osc_status settle(osc_invocation *call, osc_error *err)
+static osc_status complete_setup(osc_invocation *call, osc_error *err)
 {
-    const osc_command_entry *command = call->command;
-    osc_options *options = &call->options;
-    osc_setup *setup = &options->run.setup;
-    if (!command)
-        return OSC_FAIL(err, OSC_USAGE, "a command is needed");
-    if (options->operands.len < command->least_operands ||
-        options->operands.len > command->most_operands)
-        return OSC_FAIL(err, OSC_USAGE, "usage: ortscope %s %s [FLAGS]", command->name,
-                        command->operands);
-    setup->model = options->operands.len ? options->operands.at[0] : NULL;
+    osc_arguments *args = &call->args;
+    osc_setup *setup = &args->run.setup;
+    setup->model = args->operands.len ? args->operands.at[0] : NULL;
     if (setup->ep && strchr(setup->ep, '/') && !setup->ep_library) {
         OSC_TRY(osc_parse_library(&call->arena, setup->ep, (void *)&setup->ep_library, err));
         setup->ep = NULL;
     }
     /* A genai folder names its own providers, so there the CPU has to be asked for. */
-    if (setup->ep && osc_same_provider(setup->ep, "cpu") && command->bit != GENERATE)
+    if (setup->ep && osc_same_provider(setup->ep, "cpu") && call->command->bit != GENERATE)
         setup->ep = NULL;
-    if (setup->ep_options.len && !setup->ep && !setup->ep_library && !options->vary.len)
+    if (setup->ep_options.len && !setup->ep && !setup->ep_library && !args->compare.vary.len)
         return OSC_FAIL(err, OSC_USAGE, "--ep-option needs an --ep other than the CPU");
-    if (call->options.output && osc_same(call->options.output, "-"))
-        call->options.output = NULL;
-    if (options->export_to && osc_same(options->export_to, "-"))
-        options->export_to = NULL;
-    call->wants_document = command->bit == DOCUMENT;
+    return OSC_OK;
+}
+
+static osc_status complete_outputs(osc_invocation *call, osc_error *err)
+{
+    osc_arguments *args = &call->args;
+    if (call->output && osc_same(call->output, "-"))
+        call->output = NULL;
+    if (args->events.output_path && osc_same(args->events.output_path, "-"))
+        args->events.output_path = NULL;
     if (!call->format)
-        call->format = call->options.output ? osc_format_of_path(call->options.output) : NULL;
-    if (!call->format && call->options.output && strchr(osc_basename(call->options.output), '.'))
+        call->format = call->output ? osc_format_of_path(call->output) : NULL;
+    if (!call->format && call->output && strchr(osc_basename(call->output), '.'))
         return OSC_FAIL(err, OSC_USAGE,
                         "-o %s: the extension names no format; use .txt, .json, .csv, .md or "
                         ".html, or add --format",
-                        call->options.output);
+                        call->output);
     call->format = call->format ? call->format : &osc_format_text;
-    if (call->options.output && options->save_trace &&
-        osc_same(call->options.output, options->save_trace))
+    if (call->output && args->save_trace && osc_same(call->output, args->save_trace))
         return OSC_FAIL(err, OSC_USAGE, "-o and --save-trace name the same file");
-    const char *events = options->save_trace ? options->save_trace : options->export_to;
+    const char *events = args->save_trace ? args->save_trace : args->events.output_path;
     const char *extension = events ? strrchr(events, '.') : NULL;
     if (extension && osc_among(extension, ".zst .zip .xz .bz2"))
         return OSC_FAIL(err, OSC_USAGE, "%s: only gzip is written; end the name with .gz", events);
-    if (options->run.schedule.runs &&
-        options->run.schedule.runs < options->run.schedule.concurrency)
+    return OSC_OK;
+}
+
+static osc_status check_conflicts(const osc_arguments *args, osc_error *err)
+{
+    if (args->run.schedule.runs && args->run.schedule.runs < args->run.schedule.concurrency)
         return OSC_FAIL(err, OSC_USAGE, "--runs must be at least --concurrency");
-    if ((options->window.first > 0) + (options->after_ns || options->for_ns) +
-            (options->window_signal > 0) >
+    if ((args->record.window.first > 0) + (args->record.after_ns || args->record.for_ns) +
+            (args->record.window_signal > 0) >
         1)
         return OSC_FAIL(err, OSC_USAGE,
                         "give only one of --window, --after with --for, and --signal");
-    bool has_media = options->generation.images.len || options->generation.audios.len;
-    if ((options->generation.prompt != NULL) + (options->generation.prompt_ids.len > 0) +
-            (options->generation.prompt_tokens.len > 0) >
+    bool has_media = args->generation.images.len || args->generation.audios.len;
+    if ((args->generation.prompt != NULL) + (args->generation.prompt_ids.len > 0) +
+            (args->generation.prompt_tokens.len > 0) >
         1)
         return OSC_FAIL(err, OSC_USAGE,
                         "give only one of --prompt, --prompt-ids and --prompt-tokens");
-    if (has_media && (!options->generation.prompt || options->generation.batches.len))
+    if (has_media && (!args->generation.prompt || args->generation.batches.len))
         return OSC_FAIL(
             err, OSC_USAGE,
             "--image and --audio need a --prompt with the model's tags for them, and no --batch");
-    OSC_TRY(protect_inputs(call, options->output ? options->output : options->export_to, err));
-    return protect_inputs(call, options->save_trace, err);
+    return OSC_OK;
+}
+
+/* Fills in what the flags imply, and refuses those that do not go together. */
+static osc_status complete(osc_invocation *call, osc_error *err)
+{
+    const osc_command_entry *command = call->command;
+    osc_arguments *args = &call->args;
+    if (!command)
+        return OSC_FAIL(err, OSC_USAGE, "a command is needed");
+    if (args->operands.len < command->least_operands || args->operands.len > command->most_operands)
+        return OSC_FAIL(err, OSC_USAGE, "usage: ortscope %s %s [FLAGS]", command->name,
+                        command->operands);
+    call->wants_document = command->bit == DOCUMENT;
+    OSC_TRY(complete_setup(call, err));
+    OSC_TRY(complete_outputs(call, err));
+    OSC_TRY(check_conflicts(args, err));
+    OSC_TRY(protect_inputs(call, call->output ? call->output : args->events.output_path, err));
+    return protect_inputs(call, args->save_trace, err);
 }
 
 osc_status osc_parse_arguments(int argc, char **argv, osc_invocation *out, osc_error *err)
 {
-    *out = (osc_invocation){
-        .options = {.run = OSC_DEFAULT_RUN_REQUEST, .margin = OSC_USUAL_MARGIN, .fail_above = -1},
-        .timeout_ns = DEFAULT_TIMEOUT_NS};
+    *out = (osc_invocation){.args = {.run = OSC_DEFAULT_RUN_REQUEST,
+                                     .margin = OSC_USUAL_MARGIN,
+                                     .compare.fail_above = -1},
+                            .timeout_ns = DEFAULT_TIMEOUT_NS};
     bool flags_ended = false;
     for (char **at = argv + 1; at < argv + argc; at++) {
         if (flags_ended || (*at)[0] != '-' || !(*at)[1])
@@ -160,8 +178,8 @@ osc_status osc_parse_arguments(int argc, char **argv, osc_invocation *out, osc_e
         else
             OSC_TRY(take_flag(out, &at, err));
         /* The flags after a program's name are its own. */
-        flags_ended |= out->command && out->command->bit == RECORD && out->options.operands.len;
+        flags_ended |= out->command && out->command->bit == RECORD && out->args.operands.len;
     }
     OSC_TRY(osc_arena_status(&out->arena, err));
-    return out->wants_help || out->wants_version ? OSC_OK : settle(out, err);
+    return out->wants_help || out->wants_version ? OSC_OK : complete(out, err);
 }

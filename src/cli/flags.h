@@ -4,16 +4,14 @@
 
 #include "cli/table.h"
 #include "report/render/render.h"
-#include "workflows/optimize/optimize.h"
 
 typedef struct {
     osc_arena arena;
     const osc_command_entry *command; /* NULL if there is none, or none yet */
-    osc_options options;
-    osc_optimize_request optimize;
+    osc_arguments args;
+    const char *output; /* for the report; NULL for stdout */
     int64_t timeout_ns;
     const osc_format *format;
-    osc_severity fail_on; /* OSC_NO_FINDING for no gate */
     bool wants_help, wants_version, wants_document;
 } osc_invocation;
 

@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { EXIT_GATE = 1, EXIT_USAGE = 2, EXIT_TROUBLE = 3, NARROWEST = 60, WIDEST = 160 };
+enum { NARROWEST = 60, WIDEST = 160 };
 
 static volatile sig_atomic_t caught_signal;
 
@@ -72,10 +72,11 @@ static osc_status print(const osc_buf *text, osc_error *err)
     return OSC_OK;
 }
 
-static osc_status deliver(osc_invocation *call, const osc_report *report, osc_error *err)
+static osc_status deliver(osc_invocation *call, const osc_answer *answer, osc_error *err)
 {
+    const osc_report *report = &answer->report;
     const char *no_colour = getenv("NO_COLOR");
-    bool to_terminal = !call->options.output && is_capable_terminal(STDOUT_FILENO);
+    bool to_terminal = !call->output && is_capable_terminal(STDOUT_FILENO);
     osc_style style = {to_terminal ? terminal_width(STDOUT_FILENO) : OSC_USUAL_WIDTH,
                        to_terminal && !(no_colour && *no_colour)};
     osc_buf text = {.arena = &call->arena};
@@ -83,17 +84,17 @@ static osc_status deliver(osc_invocation *call, const osc_report *report, osc_er
     OSC_TRY(osc_arena_status(&call->arena, err));
     /* A table has no place for them, and they may say that it is incomplete. */
     for (size_t i = 0;
-         (call->format == &osc_format_csv || report->notes_only) && i < report->notes.len; i++)
+         (call->format == &osc_format_csv || answer->notes_only) && i < report->notes.len; i++)
         fprintf(stderr, "Note: %s\n", osc_printable(&call->arena, report->notes.at[i], false));
-    if (report->notes_only)
+    if (answer->notes_only)
         return OSC_OK;
-    if (!call->options.output)
+    if (!call->output)
         return print(&text, err);
-    OSC_TRY(osc_file_write(call->options.output, (osc_str){text.at, text.len}, err));
+    OSC_TRY(osc_file_write(call->output, (osc_str){text.at, text.len}, err));
     if (report->headline && is_capable_terminal(STDERR_FILENO))
         fprintf(stderr, "%s\nThe report is in %s\n",
                 osc_printable(&call->arena, report->headline, false),
-                osc_printable(&call->arena, call->options.output, false));
+                osc_printable(&call->arena, call->output, false));
     return OSC_OK;
 }
 
@@ -105,10 +106,10 @@ static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
     else if (call->wants_help)
         osc_write_help(call->command, &text);
     else if (call->wants_document)
-        OSC_TRY(osc_write_document(call->options.operands.at[0], &text, err));
+        OSC_TRY(osc_write_document(call->args.operands.at[0], &text, err));
     if (call->wants_version || call->wants_help || call->wants_document)
         return print(&text, err);
-    const char *output = call->options.output ? call->options.output : call->options.export_to;
+    const char *output = call->output ? call->output : call->args.events.output_path;
     if (output)
         OSC_TRY(osc_file_check_writable(output, err));
 
@@ -121,26 +122,23 @@ static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
                                .timeout_ns = call->timeout_ns,
                                .task = &task,
                                .max_events = max_events ? strtoull(max_events, NULL, 10) : 0};
-    if (call->options.output)
-        OSC_PUSH(&call->arena, workspace.outputs, call->options.output);
-    if (call->options.save_trace)
-        OSC_PUSH(&call->arena, workspace.outputs, call->options.save_trace);
+    if (call->output)
+        OSC_PUSH(&call->arena, workspace.outputs, call->output);
+    if (call->args.save_trace)
+        OSC_PUSH(&call->arena, workspace.outputs, call->args.save_trace);
     OSC_TRY(osc_arena_status(&call->arena, err));
-    osc_report report = {.command = call->command->name};
-    osc_status status = call->command->run
-                            ? call->command->run(&call->options, &workspace, &report, err)
-                            : osc_command_optimize(call, &workspace, &report, err);
+    osc_answer answer = {.report.command = call->command->name};
+    osc_status status = call->command->run(&call->args, &workspace, &answer, err);
     osc_workspace_close(&workspace);
     osc_task_progress(&task, "%s", "");
     if (status == OSC_OK)
         status = osc_task_check(&task, err);
     if (status == OSC_OK)
-        status = osc_arena_status(&report.arena, err);
+        status = osc_arena_status(&answer.report.arena, err);
     if (status == OSC_OK)
-        status = deliver(call, &report, err);
-    bool gate_failed = call->fail_on && report.worst >= (int)call->fail_on;
-    *exit_status = report.exit_status ? report.exit_status : gate_failed ? EXIT_GATE : EXIT_SUCCESS;
-    osc_report_close(&report);
+        status = deliver(call, &answer, err);
+    *exit_status = answer.exit_status;
+    osc_report_close(&answer.report);
     return status;
 }
 
@@ -170,5 +168,5 @@ int main(int argc, char **argv)
     }
     if (status == OSC_OK)
         return exit_status;
-    return status == OSC_USAGE ? EXIT_USAGE : EXIT_TROUBLE;
+    return status == OSC_USAGE ? OSC_EXIT_USAGE : OSC_EXIT_TROUBLE;
 }

@@ -3,8 +3,8 @@
 #ifndef OSC_CLI_TABLE_H
 #define OSC_CLI_TABLE_H
 
+#include "cli/commands.h"
 #include "cli/values.h"
-#include "workflows/commands.h"
 
 enum {
     PROFILE = 1,

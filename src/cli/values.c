@@ -6,6 +6,7 @@
 #include "experiment/settings.h"
 #include "io/file.h"
 #include "io/json/scan.h"
+#include "workflows/tune/tune.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -165,5 +166,8 @@ OSC_PARSER(osc_parse_present)
 
 OSC_PARSER(osc_parse_goal)
 {
-    return osc_parse_either(text, "latency", "throughput", target, err);
+    bool throughput;
+    OSC_TRY(osc_parse_either(text, "latency", "throughput", &throughput, err));
+    *(osc_goal *)target = throughput ? OSC_GOAL_THROUGHPUT : OSC_GOAL_LATENCY;
+    return OSC_OK;
 }

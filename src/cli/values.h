@@ -22,6 +22,6 @@ osc_value_parser osc_parse_top;       /* size_t */
 osc_value_parser osc_parse_severity;  /* osc_severity */
 osc_value_parser osc_parse_percent;   /* double, as a fraction */
 osc_value_parser osc_parse_present;   /* bool, for a flag that takes no value */
-osc_value_parser osc_parse_goal;      /* bool: true for "throughput" */
+osc_value_parser osc_parse_goal;      /* osc_goal */
 
 #endif

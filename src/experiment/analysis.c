@@ -77,6 +77,16 @@ osc_status osc_analysis_read(osc_analysis *analysis, const osc_workspace *worksp
                     : osc_import_profile(analysis->trace, path, &how, err);
 }
 
+osc_status osc_analysis_read_all(osc_analysis *analysis, const osc_workspace *workspace,
+                                 const osc_texts *paths, osc_error *err)
+{
+    for (size_t i = 0; i < paths->len; i++) {
+        osc_task_progress(workspace->task, "reading %s", paths->at[i]);
+        OSC_TRY(osc_analysis_read(analysis, workspace, paths->at[i], err));
+    }
+    return OSC_OK;
+}
+
 osc_status osc_analysis_gather(osc_analysis *analysis, const osc_selection *selection,
                                const osc_live *live, osc_error *err)
 {

@@ -27,6 +27,10 @@ bool osc_analysis_has_subnormals(const osc_analysis *analysis);
 osc_status osc_analysis_read(osc_analysis *analysis, const osc_workspace *workspace,
                              const char *path, osc_error *err);
 
+/* Adds several, and shows its progress. */
+osc_status osc_analysis_read_all(osc_analysis *analysis, const osc_workspace *workspace,
+                                 const osc_texts *paths, osc_error *err);
+
 /* Finds the runs in what was read, and gathers the facts of those selected. `live` is optional. */
 osc_status osc_analysis_gather(osc_analysis *analysis, const osc_selection *selection,
                                const osc_live *live, osc_error *err);

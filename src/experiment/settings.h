@@ -20,9 +20,4 @@ osc_value_parser osc_parse_dim;            /* osc_dims */
 osc_status osc_setting_apply(osc_arena *arena, const char *setting, osc_run_request *run,
                              osc_error *err);
 
-/* Each gives lines of code that make `setup`'s choices. What is at its default is left out. */
-const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup);
-const char *osc_setup_as_c(osc_arena *arena, const osc_setup *setup);
-const char *osc_setup_as_genai(osc_arena *arena, const osc_setup *setup);
-
 #endif

@@ -1,4 +1,4 @@
-/* The result of a command: all that a renderer sees.
+/* What a command has to show: all that a renderer sees.
  *
  * Records and data tables are for programs, and hold everything. The headline, lines and screen
  * tables are for people, and hold what fits. Notes are for both.
@@ -40,9 +40,6 @@ typedef struct {
     const char *command;
     const char *headline;
     OSC_ARRAY(osc_callout) callouts;
-    int worst;
-    int exit_status; /* of a program that was recorded, or of a gate */
-    bool notes_only; /* stdout has been used for something else */
     OSC_ARRAY(osc_line) lines;
     OSC_ARRAY(osc_table *) tables;
     osc_texts notes;

@@ -5,9 +5,9 @@
 #include "io/json/config.h"
 #include "model/onnx/model.h"
 #include "report/render/render.h"
+#include "report/views/commands.h"
 #include "rewrite/rewrite.h"
 #include "trace/export/export.h"
-#include "workflows/commands.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -32,17 +32,18 @@ static void read_trace(const char *path, size_t size, osc_arena *arena, osc_erro
                                    &osc_format_markdown, &osc_format_html};
     const osc_export_form *forms[] = {&osc_form_perfetto, &osc_form_speedscope, &osc_form_csv,
                                       &osc_form_jsonl};
-    osc_analysis analysis = {0};
+    osc_report_request request = {.paths = {.at = &path, .len = 1}};
+    osc_report_result result;
     osc_report report = {.command = "report"};
-    osc_options options = {.operands = {&path, 1, 1}, .screen.by = ~0U};
-    if (osc_analysis_report(&analysis, &options, &(osc_workspace){.max_events = 20000}, &report,
-                            err) == OSC_OK) {
+    if (osc_report_traces(&(osc_workspace){.max_events = 20000}, &request, &result, err) ==
+            OSC_OK &&
+        osc_view_report(&report, &(osc_screen){.by = ~0U}, &result, err) == OSC_OK) {
         formats[size % OSC_COUNT_OF(formats)]->render(&report, &(osc_style){80, false},
                                                       &(osc_buf){.arena = arena});
-        export_as(forms[size % OSC_COUNT_OF(forms)], &analysis, err);
+        export_as(forms[size % OSC_COUNT_OF(forms)], &result.analysis, err);
     }
     osc_report_close(&report);
-    osc_analysis_close(&analysis);
+    osc_report_result_close(&result);
 }
 
 static bool see_nothing(osc_scene *s, const osc_ids *values, const osc_samples *samples, bool whole,

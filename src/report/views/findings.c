@@ -53,7 +53,7 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
                   osc_time(f->at_stake_ns), osc_share(f->share), osc_text(f->phase),
                   osc_text(f->fix), osc_text(f->session));
     }
-    report->worst = (int)osc_worst_severity(findings);
+
     size_t room = osc_screen_rows(view->screen, OSC_BY_FINDING, USUAL_CALLOUTS);
     if (!room)
         return;

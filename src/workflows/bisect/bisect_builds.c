@@ -1,5 +1,5 @@
 /* The builds that `bisect` searches, in order from the good one to the bad one. */
-#include "workflows/bisect/bisecting.h"
+#include "workflows/bisect/stages.h"
 
 #include "runtime/releases.h"
 
@@ -11,9 +11,9 @@ static size_t position(const osc_texts *names, const char *name)
     return at;
 }
 
-osc_status osc_bisect_name_builds(osc_bisecting *b, osc_error *err)
+osc_status osc_bisect_name_builds(osc_bisect_result *b, osc_error *err)
 {
-    const osc_options *o = b->options;
+    const osc_bisect_request *o = b->request;
     osc_arena *arena = &b->workspace->arena;
     osc_texts listed = {0}, names = {0};
     for (size_t i = 0; i < o->builds.len; i++) {
@@ -43,15 +43,15 @@ osc_status osc_bisect_name_builds(osc_bisecting *b, osc_error *err)
     }
 }
 
-osc_status osc_bisect_add_releases(osc_bisecting *b, osc_error *err)
+osc_status osc_bisect_add_releases(osc_bisect_result *b, osc_error *err)
 {
     osc_arena *arena = &b->workspace->arena;
     const char *good = b->good->name, *bad = b->bad->name;
-    if (b->options->builds.len || !osc_is_release(good) || !osc_is_release(bad))
+    if (b->request->builds.len || !osc_is_release(good) || !osc_is_release(bad))
         return OSC_OK;
     osc_texts releases;
     bool listed, forward = strverscmp(good, bad) < 0;
-    OSC_TRY(osc_releases_list(b->workspace, b->options->run.setup.ep, &releases, &listed, err));
+    OSC_TRY(osc_releases_list(b->workspace, b->request->run.setup.ep, &releases, &listed, err));
     if (!listed)
         OSC_PUSH(arena, b->notes,
                  "Neither npm nor pip could list the releases, so only those in the cache were "

@@ -1,11 +1,11 @@
 /* Looks for the cause by experiment. A round of suspects is screened at once. One that seems to
  * matter is then set on both builds in a fresh race: it is a workaround if it brings the bad build
  * back, and the cause only if the builds no longer differ with it. */
-#include "workflows/bisect/bisecting.h"
+#include "workflows/bisect/stages.h"
 
 #include "experiment/settings.h"
 
-static osc_status prepare(osc_bisecting *b, const osc_build *build, const char *setting,
+static osc_status prepare(osc_bisect_result *b, const osc_build *build, const char *setting,
                           osc_candidate **out, osc_error *err)
 {
     osc_run_request run = build->candidate->run;
@@ -20,7 +20,7 @@ static osc_interval ratio_of(const osc_candidate *v)
     return v->row.variant.failure ? OSC_NO_INTERVAL : v->row.variant.results->ratio;
 }
 
-static osc_status screen(osc_bisecting *b, size_t first, bool on_good, osc_error *err)
+static osc_status screen(osc_bisect_result *b, size_t first, bool on_good, osc_error *err)
 {
     const osc_build *build = on_good ? b->good : b->bad;
     osc_experiment *end = b->experiments.at + b->experiments.len;
@@ -41,22 +41,24 @@ static osc_status screen(osc_bisecting *b, size_t first, bool on_good, osc_error
         if (e->on_good != on_good)
             continue;
         e->ratio = ratio_of(e->candidate);
-        e->outcome = e->candidate->row.variant.failure ? "failed" : "not it";
+        e->outcome =
+            e->candidate->row.variant.failure ? OSC_EXPERIMENT_FAILED : OSC_EXPERIMENT_NO_EFFECT;
     }
     return OSC_OK;
 }
 
 /* Of the loss, in logarithms: how much the setting seems to account for. */
-static double promise(const osc_bisecting *b, const osc_experiment *e)
+static double share_of_loss(const osc_bisect_result *b, const osc_experiment *e)
 {
     return (e->on_good ? 1 : -1) * log(e->ratio.value) / (2 * log(osc_bisect_midpoint(b)));
 }
 
-static osc_status confirm(osc_bisecting *b, osc_experiment *e, osc_error *err)
+static osc_status confirm(osc_bisect_result *b, osc_experiment *e, osc_error *err)
 {
-    osc_candidate *twin;
-    OSC_TRY(prepare(b, e->on_good ? b->bad : b->good, e->setting, &twin, err));
-    osc_candidate *good = e->on_good ? e->candidate : twin, *bad = e->on_good ? twin : e->candidate;
+    osc_candidate *counterpart;
+    OSC_TRY(prepare(b, e->on_good ? b->bad : b->good, e->setting, &counterpart, err));
+    osc_candidate *good = e->on_good ? e->candidate : counterpart,
+                  *bad = e->on_good ? counterpart : e->candidate;
     double threshold = osc_bisect_midpoint(b),
            little = pow(threshold * threshold, 1 - OSC_MOST_OF_A_LOSS);
     OSC_TRY(osc_bisect_race(b, (osc_candidate *[]){b->good->candidate, good, bad}, 3, threshold,
@@ -69,16 +71,16 @@ static osc_status confirm(osc_bisecting *b, osc_experiment *e, osc_error *err)
     bool is_cause = works && gap < little && (!e->on_good || gap > 1 / little);
     bool cures = works && !e->on_good;
     bool matches = bad->row.agreement.verdict == OSC_OUTPUTS_MATCH;
-    e->outcome = is_cause  ? "cause"
-                 : !cures  ? "unconfirmed"
-                 : matches ? "workaround"
-                           : "other outputs";
+    e->outcome = is_cause  ? OSC_EXPERIMENT_CAUSE
+                 : !cures  ? OSC_EXPERIMENT_UNCONFIRMED
+                 : matches ? OSC_EXPERIMENT_WORKAROUND
+                           : OSC_EXPERIMENT_OTHER_OUTPUTS;
     if (is_cause && !b->cause)
         b->cause = e->reason;
     if (cures && matches && (is_cause || !b->workaround_setting)) {
         b->workaround_setting = e->setting;
         b->workaround = &bad->run.setup;
-        b->cured = with_bad;
+        b->workaround_ratio = with_bad;
     }
     if (cures && !matches)
         OSC_PUSH(&b->workspace->arena, b->notes,
@@ -90,22 +92,23 @@ static osc_status confirm(osc_bisecting *b, osc_experiment *e, osc_error *err)
     return OSC_OK;
 }
 
-static osc_experiment *most_promising(const osc_bisecting *b)
+static osc_experiment *most_promising(const osc_bisect_result *b)
 {
     osc_experiment *best = NULL;
     for (size_t i = 0; i < b->experiments.len; i++) {
         osc_experiment *e = &b->experiments.at[i];
-        if (osc_same(e->outcome, "not it") && promise(b, e) > (best ? promise(b, best) : 0.5))
+        if (e->outcome == OSC_EXPERIMENT_NO_EFFECT &&
+            share_of_loss(b, e) > (best ? share_of_loss(b, best) : 0.5))
             best = e;
     }
     return best;
 }
 
-osc_status osc_bisect_find_cause(osc_bisecting *b, osc_error *err)
+osc_status osc_bisect_find_cause(osc_bisect_result *b, osc_error *err)
 {
     enum { MOST_CONFIRMED = 3 }; /* in one round */
-    osc_suspects *const rounds[] = {osc_suspect_changed_defaults, osc_suspect_other_defaults,
-                                    osc_suspect_optimizers};
+    osc_experiment_round *const rounds[] = {osc_suspect_changed_defaults,
+                                            osc_suspect_other_defaults, osc_suspect_optimizers};
     for (size_t i = 0; i < OSC_COUNT_OF(rounds) && !b->cause; i++) {
         size_t first = b->experiments.len;
         OSC_TRY(rounds[i](b, err));
@@ -115,7 +118,7 @@ osc_status osc_bisect_find_cause(osc_bisecting *b, osc_error *err)
         OSC_TRY(screen(b, first, true, err));
         for (int n = 0; most_promising(b); n++) {
             osc_experiment *e = most_promising(b);
-            e->outcome = "unconfirmed";
+            e->outcome = OSC_EXPERIMENT_UNCONFIRMED;
             if (n < MOST_CONFIRMED && !(b->cause && b->workaround))
                 OSC_TRY(confirm(b, e, err));
         }

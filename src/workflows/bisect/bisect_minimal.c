@@ -1,5 +1,5 @@
-/* The folder for a bug report, and in it a model of the guilty node alone. */
-#include "workflows/bisect/bisecting.h"
+/* The folder for a bug report, and in it a model of the slow node alone. */
+#include "workflows/bisect/stages.h"
 
 #include "io/file.h"
 #include "io/writer.h"
@@ -12,11 +12,11 @@
 
 #define USUAL_FOLDER "ortscope-bisect"
 
-osc_status osc_bisect_check_folder(const osc_bisecting *b, osc_error *err)
+osc_status osc_bisect_check_folder(const osc_bisect_result *b, osc_error *err)
 {
     static const char *const files[] = {OSC_REPRO_REPORT, OSC_REPRO_MODEL, OSC_REPRO_INPUTS};
     osc_arena *arena = &b->workspace->arena;
-    const char *folder = b->options->save_repro;
+    const char *folder = b->request->save_repro;
     struct stat info;
     if (!folder)
         return OSC_OK;
@@ -33,9 +33,9 @@ osc_status osc_bisect_check_folder(const osc_bisecting *b, osc_error *err)
     return access(nearest, W_OK) == 0 ? OSC_OK : osc_file_cannot_write(folder, errno, err);
 }
 
-osc_status osc_bisect_make_folder(osc_bisecting *b, osc_error *err)
+osc_status osc_bisect_make_folder(osc_bisect_result *b, osc_error *err)
 {
-    const char *folder = b->options->save_repro;
+    const char *folder = b->request->save_repro;
     if (folder) {
         OSC_TRY(osc_bisect_check_folder(b, err));
         OSC_TRY(osc_folder_make(folder, err));
@@ -72,21 +72,21 @@ static const osc_node_time *worst_node(const osc_changes *changes, const char *o
 }
 
 /* The model's nodes behind the one that lost most, and any that the good build fused with them. */
-static bool *guilty_nodes(const osc_bisecting *b, osc_arena *arena, const osc_model *model)
+static bool *slow_nodes(const osc_bisect_result *b, osc_arena *arena, const osc_model *model)
 {
     const osc_changes *changes = &b->pair[1].changes;
-    const osc_node_time *guilty = changes->op ? worst_node(changes, changes->op) : NULL;
+    const osc_node_time *slowest = changes->op ? worst_node(changes, changes->op) : NULL;
     /* An operator that ORT inserted has no node in the model. */
-    if (!guilty && changes->kind == OSC_CHANGE_GRAPH)
-        guilty = worst_node(changes, NULL);
-    bool *wanted = guilty ? OSC_NEW(arena, bool, model->nodes.len) : NULL;
+    if (!slowest && changes->kind == OSC_CHANGE_GRAPH)
+        slowest = worst_node(changes, NULL);
+    bool *wanted = slowest ? OSC_NEW(arena, bool, model->nodes.len) : NULL;
     osc_texts labels = {0};
     const osc_node_times *theirs = &b->good->candidate->measurement.nodes;
     for (size_t i = 0; wanted && i <= theirs->len; i++) {
-        const osc_texts *sources = i < theirs->len ? &theirs->at[i].sources : &guilty->sources;
+        const osc_texts *sources = i < theirs->len ? &theirs->at[i].sources : &slowest->sources;
         bool shares = false;
         for (size_t k = 0; k < sources->len; k++)
-            shares |= among(&guilty->sources, sources->at[k]);
+            shares |= among(&slowest->sources, sources->at[k]);
         for (size_t k = 0; shares && k < sources->len; k++)
             OSC_PUSH(arena, labels, sources->at[k]);
     }
@@ -113,7 +113,7 @@ static osc_status bring_external_data(osc_arena *arena, const osc_model *model, 
 }
 
 /* Runs the whole model once on the good build, and gives the values on the edge of the cut. */
-static osc_status probe(osc_bisecting *b, osc_arena *arena, const osc_cut *cut, osc_feeds *seen,
+static osc_status probe(osc_bisect_result *b, osc_arena *arena, const osc_cut *cut, osc_feeds *seen,
                         osc_error *err)
 {
     const osc_variant *good = &b->pair[0].variant;
@@ -155,11 +155,11 @@ static osc_status write_inputs(osc_arena *arena, const char *folder, const osc_f
     return OSC_OK;
 }
 
-static osc_status write_model(osc_bisecting *b, osc_arena *arena, const char *path,
+static osc_status write_model(osc_bisect_result *b, osc_arena *arena, const char *path,
                               const char *inputs_path, osc_error *err)
 {
     const osc_model *model = b->bad->candidate->analysis.source;
-    const bool *wanted = model ? guilty_nodes(b, arena, model) : NULL;
+    const bool *wanted = model ? slow_nodes(b, arena, model) : NULL;
     osc_cut cut;
     if (!wanted || !osc_cut_plan(arena, model, wanted, &cut)) {
         OSC_TRY(osc_arena_status(arena, err));
@@ -176,7 +176,7 @@ static osc_status write_model(osc_bisecting *b, osc_arena *arena, const char *pa
 }
 
 /* The very files that the user gets are raced. */
-osc_status osc_bisect_minimize(osc_bisecting *b, osc_error *err)
+osc_status osc_bisect_minimize(osc_bisect_result *b, osc_error *err)
 {
     osc_arena *arena = &b->workspace->arena, scratch = {0};
     const char *path = osc_arena_printf(arena, "%s/" OSC_REPRO_MODEL, b->folder);

@@ -1,5 +1,5 @@
 /* What may have made a build slow: the tables of defaults, and the optimizers that differ. */
-#include "workflows/bisect/bisecting.h"
+#include "workflows/bisect/stages.h"
 
 #include "base/provider.h"
 #include "io/file.h"
@@ -54,7 +54,7 @@ static bool is_chosen(const osc_setup *setup, const char *setting)
     return chosen;
 }
 
-static void suspect(osc_bisecting *b, const char *setting, const char *reason, bool on_good)
+static void suspect(osc_bisect_result *b, const char *setting, const char *reason, bool on_good)
 {
     for (size_t i = 0; i < b->experiments.len; i++)
         if (osc_same(b->experiments.at[i].setting, setting))
@@ -69,17 +69,17 @@ static bool is_since(const osc_build *build, const char *release)
 }
 
 /* Builds from between two releases all carry the number of the later one. */
-static bool spans(const osc_bisecting *b, const char *release)
+static bool spans(const osc_bisect_result *b, const char *release)
 {
     const char *series = osc_arena_printf(&b->workspace->arena, "%s.", release);
     return is_since(b->good, release) != is_since(b->bad, release) ||
            (!osc_is_release(b->good->name) && osc_starts(b->good->candidate->row.version, series));
 }
 
-osc_status osc_suspect_changed_defaults(osc_bisecting *b, osc_error *err)
+osc_status osc_suspect_changed_defaults(osc_bisect_result *b, osc_error *err)
 {
     osc_arena *arena = &b->workspace->arena;
-    const osc_setup *setup = &b->options->run.setup;
+    const osc_setup *setup = &b->request->run.setup;
     for (size_t i = 0; i < OSC_COUNT_OF(changes); i++) {
         const char *release = changes[i].release;
         const char *setting = is_since(b->bad, release) ? changes[i].before : changes[i].after;
@@ -93,21 +93,21 @@ osc_status osc_suspect_changed_defaults(osc_bisecting *b, osc_error *err)
     for (int half = 0; half < 2 && cpus > 1 && !setup->threads && spans(b, "1.14"); half++)
         suspect(b, osc_arena_printf(arena, "threads=%d", cpus >> half),
                 "the default thread pool changed in 1.14, which pins it to cores", false);
-    for (size_t i = 0; i < b->options->tries.len; i++)
+    for (size_t i = 0; i < b->request->tries.len; i++)
         suspect(
-            b, b->options->tries.at[i],
-            osc_arena_printf(arena, "the builds differ unless %s is set", b->options->tries.at[i]),
+            b, b->request->tries.at[i],
+            osc_arena_printf(arena, "the builds differ unless %s is set", b->request->tries.at[i]),
             false);
     return osc_arena_status(arena, err);
 }
 
-osc_status osc_suspect_other_defaults(osc_bisecting *b, osc_error *err)
+osc_status osc_suspect_other_defaults(osc_bisect_result *b, osc_error *err)
 {
     osc_arena *arena = &b->workspace->arena;
     for (size_t i = 0; i < OSC_COUNT_OF(defaults); i++) {
         const char *setting = defaults[i].setting, *dot = strchr(setting, '.');
-        if (uses(&b->options->run.setup, defaults[i].provider) &&
-            !is_chosen(&b->options->run.setup, setting))
+        if (uses(&b->request->run.setup, defaults[i].provider) &&
+            !is_chosen(&b->request->run.setup, setting))
             suspect(b, setting,
                     osc_arena_printf(arena, "%s lacks the documented default %s", b->bad->name,
                                      dot ? dot + 1 : setting),
@@ -153,19 +153,20 @@ static osc_status read_optimizers(osc_workspace *workspace, const osc_candidate 
     return osc_arena_status(&workspace->arena, err);
 }
 
-static void suspect_optimizer(osc_bisecting *b, const char *name, const char *what, bool on_good)
+static void suspect_optimizer(osc_bisect_result *b, const char *name, const char *what,
+                              bool on_good)
 {
     osc_arena *arena = &b->workspace->arena;
     const char *setting = osc_arena_printf(arena, DISABLE "=%s", name);
     if (is_since(on_good ? b->good : b->bad, DISABLE_SINCE) &&
-        !is_chosen(&b->options->run.setup, setting))
+        !is_chosen(&b->request->run.setup, setting))
         suspect(
             b, setting,
             osc_arena_printf(arena, "the graph optimizer %s %s in %s", name, what, b->bad->name),
             on_good);
 }
 
-osc_status osc_suspect_optimizers(osc_bisecting *b, osc_error *err)
+osc_status osc_suspect_optimizers(osc_bisect_result *b, osc_error *err)
 {
     osc_texts good = {0}, bad = {0};
     OSC_TRY(read_optimizers(b->workspace, b->good->candidate, &good, err));
@@ -185,7 +186,7 @@ osc_status osc_suspect_optimizers(osc_bisecting *b, osc_error *err)
             suspect_optimizer(b, good.at[i], "does not change this model", true);
 
     static const char *const levels[] = {"none", "basic", "extended"};
-    int level = b->options->run.setup.opt_level, count = (int)OSC_COUNT_OF(levels);
+    int level = b->request->run.setup.opt_level, count = (int)OSC_COUNT_OF(levels);
     level = level < 0 ? count : OSC_MIN(level, count);
     while (graph_differs && !is_since(b->bad, DISABLE_SINCE) && level-- > 0)
         suspect(b, osc_arena_printf(&b->workspace->arena, "opt-level=%s", levels[level]),

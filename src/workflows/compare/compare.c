@@ -1,4 +1,6 @@
-/* ortscope compare: races models and options, and sets earlier results beside them. */
+/* Makes a candidate of each file and setting, races the live ones, and applies the gate. */
+#include "workflows/compare/compare.h"
+
 #include "base/provider.h"
 #include "experiment/settings.h"
 #include "io/file.h"
@@ -7,31 +9,31 @@
 enum { MOST_VARIANTS = 256 };
 
 typedef struct {
-    const osc_options *options;
+    const osc_compare_request *request;
     osc_workspace *workspace;
     osc_candidates all, live;
-    osc_generation_request generation;
+    osc_generation_request generation; /* the request's, completed */
     osc_texts notes;
-} comparing;
+} job;
 
 static const char *file_label(const osc_texts *files, size_t index, osc_arena *arena)
 {
     const char *path = files->at[index], *name = *osc_basename(path) ? osc_basename(path) : path;
-    size_t twins = 0;
+    size_t repeats = 0;
     for (size_t i = 0; i < files->len; i++) {
-        twins += i < index && osc_same(files->at[i], path);
+        repeats += i < index && osc_same(files->at[i], path);
         if (!osc_same(files->at[i], path) && osc_same(osc_basename(files->at[i]), name))
             name = path;
     }
-    return twins ? osc_arena_printf(arena, "%s (%zu)", name, twins + 1) : name;
+    return repeats ? osc_arena_printf(arena, "%s (%zu)", name, repeats + 1) : name;
 }
 
 /* Every combination of the values of --vary, from number `depth` on. The last varies fastest. */
-static osc_status add_combinations(comparing *c, const osc_run_request *run, const char *label,
+static osc_status add_combinations(job *c, const osc_run_request *run, const char *label,
                                    size_t depth, osc_error *err)
 {
     osc_arena *arena = &c->workspace->arena;
-    if (depth == c->options->vary.len) {
+    if (depth == c->request->vary.len) {
         osc_candidate *v;
         if (c->all.len == MOST_VARIANTS)
             return OSC_FAIL(err, OSC_USAGE, "that is more than %d variants; vary less at once",
@@ -39,17 +41,17 @@ static osc_status add_combinations(comparing *c, const osc_run_request *run, con
         OSC_TRY(osc_candidates_add(c->workspace, &c->all, run, label, &v, err));
         return OSC_PUSH(arena, c->live, v) ? OSC_OK : OSC_FAIL_MEMORY(err);
     }
-    const char *entry = c->options->vary.at[depth], *at = strchr(entry, '=');
+    const char *entry = c->request->vary.at[depth], *at = strchr(entry, '=');
     for (int key_len = (int)(at - entry); *at++; at += strcspn(at, ",")) {
         const char *setting =
             osc_arena_printf(arena, "%.*s=%.*s", key_len, entry, (int)strcspn(at, ","), at);
-        size_t twins = 0, len = strcspn(at, ",");
+        size_t repeats = 0, len = strcspn(at, ",");
         for (const char *was = entry + key_len + 1; was < at; was += strcspn(was, ",") + 1)
-            twins += strncmp(was, at, len) == 0 && was[len] == ',';
+            repeats += strncmp(was, at, len) == 0 && was[len] == ',';
         osc_run_request varied = *run;
         OSC_TRY(osc_setting_apply(arena, setting, &varied, err));
-        if (twins)
-            setting = osc_arena_printf(arena, "%s (%zu)", setting, twins + 1);
+        if (repeats)
+            setting = osc_arena_printf(arena, "%s (%zu)", setting, repeats + 1);
         OSC_TRY(add_combinations(
             c, &varied, osc_arena_printf(arena, "%s%s%s", label, *label ? " " : "", setting),
             depth + 1, err));
@@ -57,13 +59,13 @@ static osc_status add_combinations(comparing *c, const osc_run_request *run, con
     return OSC_OK;
 }
 
-static osc_status add_operands(comparing *c, osc_error *err)
+static osc_status add_paths(job *c, osc_error *err)
 {
-    const osc_options *options = c->options;
-    const osc_texts *files = &options->operands;
+    const osc_compare_request *request = c->request;
+    const osc_texts *files = &request->paths;
     for (size_t i = 0; i < files->len; i++) {
         const char *label = file_label(files, i, &c->workspace->arena);
-        osc_run_request run = options->run;
+        osc_run_request run = request->run;
         run.setup.model = files->at[i];
         bool is_model;
         OSC_TRY(osc_is_model(files->at[i], &is_model, err));
@@ -73,9 +75,9 @@ static osc_status add_operands(comparing *c, osc_error *err)
             continue;
         }
         OSC_TRY(osc_candidates_add(c->workspace, &c->all, &run, label, &v, err));
-        OSC_TRY(osc_earlier_read(c->workspace, options, v, c->all.at[0], &c->notes, err));
+        OSC_TRY(osc_earlier_read(c->workspace, request, v, c->all.at[0], &c->notes, err));
     }
-    if (options->vary.len && !c->live.len)
+    if (request->vary.len && !c->live.len)
         return OSC_FAIL(err, OSC_USAGE, "--vary needs a model to run");
     if (c->all.len < 2)
         return OSC_FAIL(
@@ -86,9 +88,9 @@ static osc_status add_operands(comparing *c, osc_error *err)
 }
 
 /* Refuses a --vary that would set nothing, and so give a verdict on what did not run. */
-static osc_status check_varied(const comparing *c, osc_error *err)
+static osc_status check_varied(const job *c, osc_error *err)
 {
-    const osc_texts *vary = &c->options->vary;
+    const osc_texts *vary = &c->request->vary;
     bool has_provider = false;
     for (size_t i = 0; i < c->live.len; i++) {
         const osc_setup *setup = &c->live.at[i]->run.setup;
@@ -110,20 +112,20 @@ static osc_status check_varied(const comparing *c, osc_error *err)
     return OSC_OK;
 }
 
-static void adopt(osc_arena *arena, osc_ints *list, int64_t value)
+static void set_if_empty(osc_arena *arena, osc_ints *list, int64_t value)
 {
     if (!list->len && value)
         OSC_PUSH(arena, *list, value);
 }
 
 /* A generation is compared if a flag, a folder or a saved report calls for one. */
-static void choose_work(comparing *c)
+static void choose_work(job *c)
 {
-    const osc_options *o = c->options;
+    const osc_compare_request *request = c->request;
     const osc_measurement *saved = &(osc_measurement){0};
-    bool generates = o->generates || o->generation.prompt_tokens.len ||
-                     o->generation.new_tokens.len || o->generation.batches.len ||
-                     o->generation.prompt_ids.len || o->generation.prompt;
+    bool generates = request->generates || request->generation.prompt_tokens.len ||
+                     request->generation.new_tokens.len || request->generation.batches.len ||
+                     request->generation.prompt_ids.len || request->generation.prompt;
     for (size_t i = c->all.len; i-- > 0;) {
         saved = c->all.at[i]->measurement.new_tokens ? &c->all.at[i]->measurement : saved;
         generates |= saved->new_tokens ||
@@ -131,38 +133,39 @@ static void choose_work(comparing *c)
     }
     osc_arena *arena = &c->workspace->arena;
     osc_generation_request *generation = &c->generation;
-    *generation = o->generation;
-    adopt(arena, &generation->batches, saved->batch);
-    adopt(arena, &generation->new_tokens, saved->new_tokens ? saved->new_tokens : 32);
+    *generation = request->generation;
+    set_if_empty(arena, &generation->batches, saved->batch);
+    set_if_empty(arena, &generation->new_tokens, saved->new_tokens ? saved->new_tokens : 32);
     if (!generation->prompt && !generation->prompt_ids.len)
-        adopt(arena, &generation->prompt_tokens, saved->prompt_tokens);
+        set_if_empty(arena, &generation->prompt_tokens, saved->prompt_tokens);
     for (size_t i = 0; generates && i < c->all.len; i++)
         c->all.at[i]->generation = generation;
 }
 
 /* Live variants are raced against the first of them that runs, which is the baseline if it is live.
  */
-static osc_status race(comparing *c, double *other_cores, osc_error *err)
+static osc_status race(job *c, double *other_cores, osc_error *err)
 {
-    const osc_options *options = c->options;
-    osc_candidates runners = {0};
+    const osc_compare_request *request = c->request;
+    osc_candidates runnable = {0};
     for (size_t i = 0; i < c->live.len; i++) {
         osc_candidate *v = c->live.at[i];
         osc_status status = osc_candidate_prepare(
-            c->workspace, v, runners.len ? runners.at[0] : NULL, &c->notes, err);
+            c->workspace, v, runnable.len ? runnable.at[0] : NULL, &c->notes, err);
         OSC_TRY(v == c->all.at[0] ? status : osc_candidate_record_failure(v, status, err));
         if (status == OSC_OK)
-            OSC_PUSH(&c->workspace->arena, runners, v);
+            OSC_PUSH(&c->workspace->arena, runnable, v);
     }
-    osc_race_rules rules = {options->run.schedule, options->margin,
-                            .threshold = options->fail_above >= 0 ? 1 + options->fail_above : 0};
-    for (; runners.len; runners.at++, runners.len--) {
-        osc_candidate *first = runners.at[0];
+    osc_race_rules rules = {.schedule = request->run.schedule,
+                            .margin = request->margin,
+                            .threshold = request->fail_above >= 0 ? 1 + request->fail_above : 0};
+    for (; runnable.len; runnable.at++, runnable.len--) {
+        osc_candidate *first = runnable.at[0];
         if (first->row.variant.failure)
             continue;
-        osc_status status = osc_candidates_race(c->workspace, runners, &rules, other_cores, err);
+        osc_status status = osc_candidates_race(c->workspace, runnable, &rules, other_cores, err);
         if (status == OSC_OK)
-            return osc_candidates_profile(c->workspace, runners, &c->notes, err);
+            return osc_candidates_profile(c->workspace, runnable, &c->notes, err);
         OSC_TRY(first == c->all.at[0] ? status : osc_candidate_record_failure(first, status, err));
     }
     return OSC_OK;
@@ -179,61 +182,59 @@ static bool fails_gate(const osc_comparison_row *result, double limit)
     return fails;
 }
 
-static void apply_gate(const comparing *c, osc_report *report)
+static osc_gate apply_gate(const job *c)
 {
-    osc_texts failed = {0};
-    osc_buf names = {.arena = &c->workspace->arena};
-    for (size_t i = 1; i < c->all.len; i++) {
-        if (fails_gate(&c->all.at[i]->row, c->options->fail_above)) {
-            OSC_PUSH(&c->workspace->arena, failed, c->all.at[i]->row.variant.label);
-            osc_buf_join(&names, ", ", c->all.at[i]->row.variant.label);
-        }
-    }
-    osc_table *record = osc_report_record(report, "gate");
-    osc_record_add(record, "limit", osc_share(c->options->fail_above));
-    osc_record_add(record, "failed", osc_list(&failed));
-    osc_report_line(report, "Gate", "%s%s (--fail-above %s)", failed.len ? "failed by " : "passed",
-                    osc_buf_string(&names), osc_show_share(c->options->fail_above).text);
-    report->exit_status = failed.len > 0;
+    osc_gate gate = {.outcome = OSC_NO_GATE, .limit = c->request->fail_above};
+    if (gate.limit < 0)
+        return gate;
+    for (size_t i = 1; i < c->all.len; i++)
+        if (fails_gate(&c->all.at[i]->row, gate.limit))
+            OSC_PUSH(&c->workspace->arena, gate.failed, c->all.at[i]->row.variant.label);
+    gate.outcome = gate.failed.len ? OSC_GATE_FAILED : OSC_GATE_PASSED;
+    return gate;
 }
 
-static osc_status run(comparing *c, osc_report *report, osc_error *err)
+static osc_status run(job *c, osc_compare_result *result, osc_error *err)
 {
-    const osc_options *o = c->options;
-    if (o->generation.prompt_tokens.len > 1 || o->generation.new_tokens.len > 1 ||
-        o->generation.batches.len > 1)
+    const osc_compare_request *request = c->request;
+    if (request->generation.prompt_tokens.len > 1 || request->generation.new_tokens.len > 1 ||
+        request->generation.batches.len > 1)
         return OSC_FAIL(
             err, OSC_USAGE,
             "compare takes one value each for --prompt-tokens, --new-tokens and --batch");
-    OSC_TRY(add_operands(c, err));
+    OSC_TRY(add_paths(c, err));
     OSC_TRY(check_varied(c, err));
     choose_work(c);
-    osc_comparison results = osc_candidates_comparison(c->workspace, c->all, o->margin);
-    OSC_TRY(race(c, &results.other_cores, err));
+    result->comparison = osc_candidates_comparison(c->workspace, c->all, request->margin);
+    OSC_TRY(race(c, &result->comparison.other_cores, err));
     osc_candidate *baseline = c->all.at[0];
     for (size_t i = 1; i < c->all.len; i++) {
         osc_candidate *v = c->all.at[i];
         if (v->row.variant.failure)
             continue;
         if (osc_is_earlier(baseline) || osc_is_earlier(v))
-            OSC_TRY(osc_earlier_compare(c->workspace, o->margin, v, baseline, &c->notes, err));
+            OSC_TRY(
+                osc_earlier_compare(c->workspace, request->margin, v, baseline, &c->notes, err));
         osc_candidate_explain(v, baseline);
         osc_earlier_check(c->workspace, v, baseline, &c->notes);
         OSC_TRY(osc_arena_status(&v->arena, err));
     }
-    osc_view_comparison_headline(report, &results);
-    osc_view_comparison(report, &o->screen, &results);
-    if (o->fail_above >= 0)
-        apply_gate(c, report);
-    osc_report_notes(report, &c->notes);
+    result->gate = apply_gate(c);
+    result->notes = c->notes;
     return osc_arena_status(&c->workspace->arena, err);
 }
 
-osc_status osc_command_compare(const osc_options *options, osc_workspace *workspace,
-                               osc_report *report, osc_error *err)
+osc_status osc_compare(osc_workspace *workspace, const osc_compare_request *request,
+                       osc_compare_result *result, osc_error *err)
 {
-    comparing c = {options, workspace, .all.len = 0};
-    osc_status status = run(&c, report, err);
-    osc_candidates_close(&c.all);
+    *result = (osc_compare_result){0};
+    job c = {.request = request, .workspace = workspace};
+    osc_status status = run(&c, result, err);
+    result->candidates = c.all;
     return status;
+}
+
+void osc_compare_result_close(osc_compare_result *result)
+{
+    osc_candidates_close(&result->candidates);
 }

@@ -23,13 +23,14 @@ osc_status osc_is_model(const char *path, bool *out, osc_error *err)
     return OSC_OK;
 }
 
-static osc_status read_trace(osc_workspace *workspace, const osc_options *request, osc_candidate *v,
-                             const osc_candidate *baseline, osc_texts *notes, osc_error *err)
+static osc_status read_trace(osc_workspace *workspace, const osc_compare_request *request,
+                             osc_candidate *v, const osc_candidate *baseline, osc_texts *notes,
+                             osc_error *err)
 {
     osc_analysis *analysis = &v->analysis;
     const char *label = v->row.variant.label;
-    if (request->model)
-        OSC_TRY(osc_analysis_open_model(analysis, workspace, request->model, false, err));
+    if (request->traced_model)
+        OSC_TRY(osc_analysis_open_model(analysis, workspace, request->traced_model, false, err));
     OSC_TRY(osc_analysis_read(analysis, workspace, v->row.path, err));
     OSC_TRY(osc_analysis_gather(analysis, &request->selection, NULL, err));
     const char *phase = baseline->measurement.phase;
@@ -55,8 +56,9 @@ static osc_status read_trace(osc_workspace *workspace, const osc_options *reques
     return OSC_OK;
 }
 
-osc_status osc_earlier_read(osc_workspace *workspace, const osc_options *request, osc_candidate *v,
-                            const osc_candidate *baseline, osc_texts *notes, osc_error *err)
+osc_status osc_earlier_read(osc_workspace *workspace, const osc_compare_request *request,
+                            osc_candidate *v, const osc_candidate *baseline, osc_texts *notes,
+                            osc_error *err)
 {
     osc_comparison_row *result = &v->row;
     bool is_report = false;

@@ -2,8 +2,7 @@
 #ifndef OSC_WORKFLOWS_COMPARE_EARLIER_H
 #define OSC_WORKFLOWS_COMPARE_EARLIER_H
 
-#include "experiment/candidate.h"
-#include "workflows/commands.h"
+#include "workflows/compare/compare.h"
 
 /* Whether `path` is a model or a model's folder, and so is to be run. */
 osc_status osc_is_model(const char *path, bool *out, osc_error *err);
@@ -14,7 +13,7 @@ static inline bool osc_is_earlier(const osc_candidate *variant)
 }
 
 /* Reads the variant's file. Of several phases it takes the baseline's, which may be itself. */
-osc_status osc_earlier_read(osc_workspace *workspace, const osc_options *request,
+osc_status osc_earlier_read(osc_workspace *workspace, const osc_compare_request *request,
                             osc_candidate *variant, const osc_candidate *baseline, osc_texts *notes,
                             osc_error *err);
 

@@ -1,8 +1,7 @@
-/* ortscope record: profiles a window of an unmodified program's runs. */
-#include "workflows/commands.h"
+/* Runs the program, merges what its processes captured, and diagnoses that. */
+#include "workflows/record/record.h"
 
 #include "base/units.h"
-#include "capture/supervisor/supervisor.h"
 #include "io/file.h"
 #include "io/packed.h"
 #include "trace/import/profile.h"
@@ -12,25 +11,26 @@
 enum { DEFAULT_RUNS = 10000 };
 #define DEFAULT_BYTES (INT64_C(1) << 30)
 
-static bool has_window(const osc_options *options)
+static bool has_window(const osc_record_request *request)
 {
-    return options->window.first || options->for_ns || options->window_signal;
+    return request->window.first || request->for_ns || request->window_signal;
 }
 
-static osc_recording plan(const osc_options *options, const char *const *argv)
+static osc_recording plan(const osc_record_request *request, const char *const *argv)
 {
     return (osc_recording){.argv = argv,
-                           .first = options->window.first ? options->window.first : 1,
-                           .last = options->window.first ? options->window.last : UINT64_MAX,
-                           .most_runs = has_window(options) ? UINT64_MAX : DEFAULT_RUNS,
-                           .after_ns = options->after_ns,
-                           .for_ns = options->for_ns,
-                           .signal = options->window_signal,
-                           .most_bytes = has_window(options) ? 0 : DEFAULT_BYTES};
+                           .first = request->window.first ? request->window.first : 1,
+                           .last = request->window.first ? request->window.last : UINT64_MAX,
+                           .most_runs = has_window(request) ? UINT64_MAX : DEFAULT_RUNS,
+                           .after_ns = request->after_ns,
+                           .for_ns = request->for_ns,
+                           .signal = request->window_signal,
+                           .most_bytes = has_window(request) ? 0 : DEFAULT_BYTES};
 }
 
 /* Why there is no run to show, or NULL. */
-static const char *absence(osc_arena *arena, const osc_recording *asked, const osc_recorded *got)
+static const char *why_no_runs(osc_arena *arena, const osc_recording *asked,
+                               const osc_recorded *got)
 {
     if (got->admitted)
         return NULL;
@@ -48,11 +48,11 @@ static const char *absence(osc_arena *arena, const osc_recording *asked, const o
                             asked->signal ? "while a signal had the window open" : "in the window");
 }
 
-static osc_texts notes_on(osc_arena *arena, const osc_options *options, const osc_recording *asked,
-                          const osc_recorded *got)
+static osc_texts notes_on(osc_arena *arena, const osc_record_request *request,
+                          const osc_recording *asked, const osc_recorded *got)
 {
     osc_texts notes = {0};
-    const char *name = osc_basename(asked->argv[0]), *why = absence(arena, asked, got);
+    const char *name = osc_basename(asked->argv[0]), *why = why_no_runs(arena, asked, got);
 #define NOTE(...) OSC_PUSH(arena, notes, osc_arena_printf(arena, __VA_ARGS__))
     if (why)
         NOTE("%s %s.%s", name, why,
@@ -61,10 +61,10 @@ static osc_texts notes_on(osc_arena *arena, const osc_options *options, const os
                              "drops LD_PRELOAD, is out of sight: use the C API there.");
     if (got->fatal_signal)
         NOTE("%s was ended by a signal (%s).", name, strsignal(got->fatal_signal));
-    if (!why && options->window.first && got->runs < asked->last)
+    if (!why && request->window.first && got->runs < asked->last)
         NOTE("%s ended after %s, before the window did.", name,
              osc_show_many(got->runs, "run").text);
-    if (!has_window(options) && (got->filled || got->admitted >= DEFAULT_RUNS))
+    if (!has_window(request) && (got->filled || got->admitted >= DEFAULT_RUNS))
         NOTE(
             "Capturing stopped after %s, at the limit for a recording with no end; choose one with "
             "--window or --for.",
@@ -73,27 +73,11 @@ static osc_texts notes_on(osc_arena *arena, const osc_options *options, const os
     return notes;
 }
 
-static void describe(osc_report *report, const osc_options *options, const osc_recorded *got)
-{
-    osc_table *record = osc_report_record(report, "record");
-    osc_record_add(record, "command", osc_list(&options->operands));
-    osc_record_add(record, "exit_status", osc_count(got->exit_status));
-    osc_record_add(record, "wall_us", osc_time(got->wall_ns));
-    osc_record_add(record, "runs", osc_count(got->runs));
-    osc_record_add(record, "window_runs", osc_count(got->admitted));
-    osc_record_add(record, "sessions", osc_count(got->sessions));
-    if (got->admitted)
-        osc_report_line(report, "Program", "%s in %s; exit status %d",
-                        osc_show_many(got->runs, "run").text,
-                        osc_show_time((double)got->wall_ns).text, got->exit_status);
-    report->exit_status = got->exit_status;
-}
-
 /* Beside the trace, where it is found again if this process is killed too. */
-static osc_status make_spool(const osc_options *options, osc_workspace *workspace, const char **out,
-                             osc_error *err)
+static osc_status make_spool(const osc_record_request *request, osc_workspace *workspace,
+                             const char **out, osc_error *err)
 {
-    const char *path = options->save_trace;
+    const char *path = request->save_trace;
     if (path)
         OSC_TRY(osc_file_check_writable(path, err));
     if (path && !osc_is_special(path))
@@ -110,49 +94,55 @@ static osc_status make_spool(const osc_options *options, osc_workspace *workspac
     return *out ? OSC_OK : OSC_FAIL_MEMORY(err);
 }
 
-static osc_status explain(const char *path, const char *name, const osc_options *options,
-                          osc_workspace *workspace, osc_report *report, osc_error *err)
+static osc_status diagnose(osc_workspace *workspace, const osc_record_request *request,
+                           const char *path, osc_report_result *result, osc_error *err)
 {
-    osc_analysis analysis = {.trace = osc_trace_create()};
-    osc_options of_trace = *options;
-    of_trace.operands.len = 0;
-    osc_import_options how = {workspace->max_events, workspace->task, name};
-    osc_status status =
-        analysis.trace ? osc_import_profile(analysis.trace, path, &how, err) : OSC_FAIL_MEMORY(err);
+    osc_report_request wanted = {
+        .trace = osc_trace_create(), .model = request->model, .selection = request->selection};
+    if (!wanted.trace)
+        return OSC_FAIL_MEMORY(err);
+    osc_import_options how = {.max_events = workspace->max_events,
+                              .task = workspace->task,
+                              .name = osc_basename(request->command.at[0])};
+    osc_status status = osc_import_profile(wanted.trace, path, &how, err);
     if (status == OSC_OK)
-        status = osc_analysis_report(&analysis, &of_trace, workspace, report, err);
-    osc_analysis_close(&analysis);
+        status = osc_report_traces(workspace, &wanted, result, err);
+    /* Nothing else holds the trace, so the result takes it over. */
+    result->analysis.trace = wanted.trace;
+    result->borrows_trace = false;
     return status;
 }
 
-osc_status osc_command_record(const osc_options *options, osc_workspace *workspace,
-                              osc_report *report, osc_error *err)
+osc_status osc_record(osc_workspace *workspace, const osc_record_request *request,
+                      osc_record_result *result, osc_error *err)
 {
+    *result = (osc_record_result){.command = request->command};
     osc_texts argv = {0};
-    for (size_t i = 0; i <= options->operands.len; i++)
-        OSC_PUSH(&workspace->arena, argv,
-                 i < options->operands.len ? options->operands.at[i] : NULL);
-    const char *name = osc_basename(options->operands.at[0]), *path;
+    for (size_t i = 0; i <= request->command.len; i++)
+        OSC_PUSH(&workspace->arena, argv, i < request->command.len ? request->command.at[i] : NULL);
+    const char *path;
     OSC_TRY(osc_workspace_path(workspace, ".json", &path, err));
-    osc_recording asked = plan(options, argv.at);
+    osc_recording asked = plan(request, argv.at);
     osc_recorded got;
-    OSC_TRY(make_spool(options, workspace, &asked.spool, err));
+    OSC_TRY(make_spool(request, workspace, &asked.spool, err));
     osc_status status = osc_supervise(workspace, &asked, &got, err);
     bool ran = status == OSC_OK;
     if (ran) {
-        osc_merge_options merge = {NULL, notes_on(&workspace->arena, options, &asked, &got),
+        osc_merge_options merge = {NULL, notes_on(&workspace->arena, request, &asked, &got),
                                    got.admitted, workspace->task};
         status = osc_spool_merge(asked.spool, &merge, path, err);
     }
-    if (status == OSC_OK && options->save_trace)
-        status = osc_packed_copy(&path, 1, options->save_trace, err);
+    if (status == OSC_OK && request->save_trace)
+        status = osc_packed_copy(&path, 1, request->save_trace, err);
     if (status == OSC_OK || !ran)
         osc_folder_remove(asked.spool);
     OSC_TRY(status);
 
-    OSC_TRY(explain(path, name, options, workspace, report, err));
-    if (!got.admitted)
-        osc_report_headline(report, "%s: no run was captured", name);
-    describe(report, options, &got);
-    return OSC_OK;
+    result->program = got;
+    return diagnose(workspace, request, path, &result->captured, err);
+}
+
+void osc_record_result_close(osc_record_result *result)
+{
+    osc_report_result_close(&result->captured);
 }

@@ -1,43 +1,32 @@
-/* ortscope report: explains profiles that already exist. */
-#include "workflows/commands.h"
+/* Reads the model and the traces, and diagnoses them together. */
+#include "workflows/report/report.h"
 
-osc_status osc_analysis_report(osc_analysis *analysis, const osc_options *options,
-                               const osc_workspace *workspace, osc_report *report, osc_error *err)
+static osc_model_match match_of(const osc_analysis *analysis)
 {
-    if (options->screen.by == OSC_BY_INPUT)
-        return OSC_FAIL(err, OSC_USAGE, "--by input: a trace does not hold its inputs");
-    if (options->model)
-        OSC_TRY(osc_analysis_open_model(analysis, workspace, options->model, false, err));
-    for (size_t i = 0; i < options->operands.len; i++) {
-        osc_task_progress(workspace->task, "reading %s", options->operands.at[i]);
-        OSC_TRY(osc_analysis_read(analysis, workspace, options->operands.at[i], err));
-    }
-    OSC_TRY(osc_analysis_diagnose(analysis, &options->selection, NULL, err));
-    size_t places = analysis->timeline->places.len, matched = analysis->facts.join.matched;
-    if (options->model && !analysis->source)
-        osc_report_note(report, "%s is in ONNX Runtime's own format, whose graph is not read.",
-                        options->model);
-    else if (options->model && matched * 2 < places)
-        osc_report_note(
-            report,
-            "Only %zu of the trace's %s were found in %s; is it the model that was profiled?",
-            matched, osc_show_many(places, "node").text, options->model);
-    osc_view view = osc_view_of_analysis(analysis, &options->screen, report);
-    /* Kernels are all that such a trace has to show. */
-    osc_screen kernels = options->screen;
-    if (!kernels.by && osc_trace_is_of_nsight(analysis->trace)) {
-        kernels.by = OSC_BY_KERNEL;
-        view.screen = &kernels;
-    }
-    osc_view_trace_latency(&view);
-    return osc_view_analysis(analysis, &view, err);
+    if (!analysis->source)
+        return OSC_MODEL_NOT_READ;
+    return analysis->facts.join.matched * 2 < analysis->timeline->places.len ? OSC_MODEL_DIFFERS
+                                                                             : OSC_MODEL_MATCHES;
 }
 
-osc_status osc_command_report(const osc_options *options, osc_workspace *workspace,
-                              osc_report *report, osc_error *err)
+osc_status osc_report_traces(osc_workspace *workspace, const osc_report_request *request,
+                             osc_report_result *result, osc_error *err)
 {
-    osc_analysis analysis = {0};
-    osc_status status = osc_analysis_report(&analysis, options, workspace, report, err);
-    osc_analysis_close(&analysis);
-    return status;
+    *result = (osc_report_result){.analysis.trace = request->trace,
+                                  .borrows_trace = request->trace != NULL,
+                                  .model = request->model};
+    osc_analysis *analysis = &result->analysis;
+    if (request->model)
+        OSC_TRY(osc_analysis_open_model(analysis, workspace, request->model, false, err));
+    OSC_TRY(osc_analysis_read_all(analysis, workspace, &request->paths, err));
+    OSC_TRY(osc_analysis_diagnose(analysis, &request->selection, NULL, err));
+    result->model_match = request->model ? match_of(analysis) : OSC_MODEL_NOT_GIVEN;
+    return OSC_OK;
+}
+
+void osc_report_result_close(osc_report_result *result)
+{
+    if (result->borrows_trace)
+        result->analysis.trace = NULL;
+    osc_analysis_close(&result->analysis);
 }

@@ -1,10 +1,10 @@
-/* ortscope tune: screens thread counts, then each other setting by itself, and lets the best of
+/* Screens thread counts, then each other setting by itself, and lets the best of
  * them prove themselves in a fresh race. Only that race's figure is reported as a gain. */
-#include "experiment/candidate.h"
+#include "workflows/tune/tune.h"
+
 #include "experiment/settings.h"
 #include "os/machine.h"
 
-#include "workflows/commands.h"
 #include "workflows/tune/tune_space.h"
 
 #define USUAL_NS (60 * OSC_SECOND)
@@ -19,16 +19,16 @@
 enum { PRUNING_ROUNDS = 3, CONFIRMING_ROUNDS = 5 };
 
 typedef struct {
-    osc_options options;
+    osc_tune_request request;
     osc_workspace *workspace;
     osc_candidates all;
     osc_candidate *start, *best;
     osc_texts kept; /* the settings that make `best` */
     osc_texts notes;
-    osc_table *trials, *screen;
+    osc_tune_result *result;
     int64_t start_ns, budget_ns;
     double other_cores;
-    size_t tried, skipped, doubtful;
+    size_t doubtful; /* trials that may hide a large gain */
 } tuning;
 
 static int64_t left_ns(const tuning *t, double share)
@@ -54,12 +54,14 @@ static osc_status add(tuning *t, const osc_candidate *from, const osc_texts *set
 static osc_status race(tuning *t, osc_candidates list, double until, bool screening,
                        size_t least_rounds, osc_error *err)
 {
-    osc_race_rules rules = {t->options.run.schedule, t->options.margin,
-                            .throughput = t->options.throughput, .screening = screening,
+    osc_race_rules rules = {.schedule = t->request.run.schedule,
+                            .margin = t->request.margin,
+                            .throughput = t->request.goal == OSC_GOAL_THROUGHPUT,
+                            .screening = screening,
                             .least_rounds = least_rounds};
     rules.schedule.time_ns = OSC_MAX(left_ns(t, until), t->budget_ns / 10);
     /* While screening, it is enough to know which side of a gain a setting is on. */
-    rules.threshold = screening ? 1 - t->options.margin : 0;
+    rules.threshold = screening ? 1 - t->request.margin : 0;
     rules.threshold_only = screening;
     double other_cores;
     OSC_TRY(osc_candidates_race(t->workspace, list, &rules, &other_cores, err));
@@ -75,19 +77,14 @@ static double ratio_of(const osc_candidate *v)
 
 static void add_trial(tuning *t, const osc_candidate *against, const osc_candidate *v)
 {
-    const osc_comparison_row *r = &v->row;
-    const osc_race_result *s = r->variant.results;
-    bool differs = r->agreement.verdict == OSC_OUTPUTS_DIFFER;
-    OSC_CELLS(t->trials, osc_text(r->variant.label), osc_text(against->row.variant.label),
-              osc_number(s->ratio.value), osc_number(s->ratio.low), osc_number(s->ratio.high),
-              r->agreement.verdict ? osc_flag(!differs) : osc_blank(),
-              osc_text(r->variant.failure));
-    OSC_CELLS(t->screen, osc_text(r->variant.label), osc_text(against->row.variant.label),
-              osc_text(r->variant.failure ? "failed"
-                       : differs          ? "changes the outputs"
-                                          : osc_ratio_text(&t->workspace->arena, s->ratio)));
-    t->tried++;
-    t->doubtful += !isnan(ratio_of(v)) && !(s->ratio.low > 1 - 3 * t->options.margin);
+    const osc_race_result *s = v->row.variant.results;
+    OSC_PUSH(&t->workspace->arena, t->result->trials,
+             (osc_tune_trial){.setting = v->row.variant.label,
+                              .against = against->row.variant.label,
+                              .ratio = s->ratio,
+                              .outputs = v->row.agreement.verdict,
+                              .failure = v->row.variant.failure});
+    t->doubtful += !isnan(ratio_of(v)) && !(s->ratio.low > 1 - 3 * t->request.margin);
 }
 
 static bool same_key(const char *a, const char *b)
@@ -106,7 +103,7 @@ static osc_status screen(tuning *t, osc_texts settings, double until, osc_error 
     for (size_t i = 0; i < settings.len; i++) {
         osc_candidate *v;
         if (i > 1 && osc_now_ns() > loading_ends_ns) {
-            t->skipped++;
+            t->result->skipped++;
             continue;
         }
         OSC_TRY(add(t, t->best, &(osc_texts){&settings.at[i], 1, 1}, &v, err));
@@ -118,7 +115,7 @@ static osc_status screen(tuning *t, osc_texts settings, double until, osc_error 
     size_t before = t->kept.len;
     for (size_t i = 1; i < list.len; i++) {
         const char *setting = list.at[i]->row.variant.label;
-        bool wins = ratio_of(list.at[i]) < 1 - t->options.margin;
+        bool wins = ratio_of(list.at[i]) < 1 - t->request.margin;
         for (size_t k = 1; k < list.len; k++)
             wins &= !same_key(setting, list.at[k]->row.variant.label) ||
                     !(ratio_of(list.at[k]) < ratio_of(list.at[i]));
@@ -129,7 +126,8 @@ static osc_status screen(tuning *t, osc_texts settings, double until, osc_error 
     return t->kept.len > before ? add(t, t->start, &t->kept, &t->best, err) : OSC_OK;
 }
 
-/* A setting that won by luck would ride along with a real gain, so each must be missed. */
+/* A setting that won by luck would ride along with a real gain, so one is dropped if removing it
+ * costs no time. */
 static osc_status prune(tuning *t, osc_error *err)
 {
     osc_arena *arena = &t->workspace->arena;
@@ -148,16 +146,16 @@ static osc_status prune(tuning *t, osc_error *err)
     OSC_TRY(race(t, list, AFTER_PRUNING, true, PRUNING_ROUNDS, err));
     osc_texts needed = {0};
     for (size_t i = 0; i < t->kept.len; i++)
-        if (!(ratio_of(list.at[i + 1]) < 1 + t->options.margin))
+        if (!(ratio_of(list.at[i + 1]) < 1 + t->request.margin))
             OSC_PUSH(arena, needed, t->kept.at[i]);
     /* Two cures for one fault each make the other needless. The first to be found stays. */
     needed = needed.len ? needed : (osc_texts){t->kept.at, 1, 1};
     osc_candidate *pair[] = {t->best, NULL};
     OSC_TRY(add(t, t->start, &needed, &pair[1], err));
-    /* Those that are not missed one by one may be missed together. */
+    /* Removing several at once may cost time, although removing each did not. */
     if (needed.len + 1 < t->kept.len) {
         OSC_TRY(race(t, (osc_candidates){pair, 2, 2}, AFTER_PRUNING, true, PRUNING_ROUNDS, err));
-        if (!(ratio_of(pair[1]) < 1 + t->options.margin))
+        if (!(ratio_of(pair[1]) < 1 + t->request.margin))
             return OSC_OK;
     }
     t->kept = needed;
@@ -170,13 +168,14 @@ static osc_status search(tuning *t, osc_candidates *finalists, osc_error *err)
     osc_arena *arena = &t->workspace->arena;
     osc_machine machine = osc_machine_detect("");
     int cores = (int)fmin(machine.allowed_cpus, ceil(machine.quota_cpus));
-    const osc_setup *setup = &t->options.run.setup;
-    if (t->options.throughput && !t->options.run.schedule.concurrency)
-        t->options.run.schedule.concurrency = cores;
+    const osc_setup *setup = &t->request.run.setup;
+    if (t->request.goal == OSC_GOAL_THROUGHPUT && !t->request.run.schedule.concurrency)
+        t->request.run.schedule.concurrency = cores;
     bool has_own = setup->threads || setup->opt_level >= 0 || setup->config.len ||
                    setup->ep_options.len || setup->parallel || setup->no_arena ||
                    setup->no_memory_pattern;
-    OSC_TRY(osc_candidates_add(t->workspace, &t->all, &t->options.run,
+    t->result->started_from_defaults = !has_own;
+    OSC_TRY(osc_candidates_add(t->workspace, &t->all, &t->request.run,
                                has_own ? "your settings" : "defaults", &t->start, err));
     OSC_TRY(osc_candidate_prepare(t->workspace, t->best = t->start, NULL, &t->notes, err));
     t->start_ns = osc_now_ns();
@@ -193,103 +192,43 @@ static osc_status search(tuning *t, osc_candidates *finalists, osc_error *err)
                                : race(t, *finalists, 1, false, CONFIRMING_ROUNDS, err);
 }
 
-static const char *as_flags(osc_arena *arena, const osc_texts *settings)
+static osc_tune_outcome outcome_of(const tuning *t)
 {
-    osc_buf flags = {.arena = arena};
-    for (size_t i = 0; i < settings->len; i++) {
-        int name_len = (int)strcspn(settings->at[i], ".=");
-        osc_buf_printf(&flags, "%s--%.*s %s", i ? " " : "", name_len, settings->at[i],
-                       settings->at[i] + name_len + 1);
-    }
-    return osc_buf_string(&flags);
+    osc_verdict verdict = t->best->row.variant.results[OSC_WHOLE].verdict;
+    if (verdict == OSC_FASTER && !isnan(ratio_of(t->best)))
+        return OSC_TUNE_FASTER;
+    if (t->other_cores >= OSC_BUSY_CORES)
+        return OSC_TUNE_TOO_BUSY;
+    bool is_noisy = t->doubtful > t->result->trials.len / 2 || verdict == OSC_UNSURE;
+    return is_noisy ? OSC_TUNE_TOO_NOISY : OSC_TUNE_UNCHANGED;
 }
 
-static void describe(const tuning *t, bool won, osc_report *report)
+osc_status osc_tune(osc_workspace *workspace, const osc_tune_request *request,
+                    osc_tune_result *result, osc_error *err)
 {
-    osc_arena *arena = &t->workspace->arena;
-    const osc_race_result *s = t->best->row.variant.results;
-    const osc_setup *setup = &(won ? t->best : t->start)->run.setup;
-    const osc_texts *kept = won ? &t->kept : &(osc_texts){0};
-    const char *code[] = {osc_setup_as_python(arena, setup), osc_setup_as_c(arena, setup),
-                          osc_setup_as_genai(arena, setup)};
-    bool busy = t->other_cores >= OSC_BUSY_CORES;
-    bool doubtful = t->doubtful > t->tried / 2 || s->verdict == OSC_UNSURE;
-    const char *outcome = won ? "faster" : busy || doubtful ? "unsure" : "unchanged";
-    osc_interval gain = won ? osc_interval_inverse(s->ratio) : OSC_NO_INTERVAL;
-    osc_table *record = osc_report_record(report, "tune");
-    osc_record_add(record, "goal", osc_text(t->options.throughput ? "throughput" : "latency"));
-    osc_record_add(record, "concurrency",
-                   osc_count(OSC_MAX(t->options.run.schedule.concurrency, 1)));
-    osc_record_add(record, "outcome", osc_text(outcome));
-    osc_record_add(record, "settings", osc_list(kept));
-    osc_record_add(record, "speedup", osc_number(gain.value));
-    osc_record_add(record, "speedup_low", osc_number(gain.low));
-    osc_record_add(record, "speedup_high", osc_number(gain.high));
-    osc_record_add(record, "python", osc_text(code[0]));
-    osc_record_add(record, "c", osc_text(code[1]));
-    osc_record_add(record, "genai_config", osc_text(code[2]));
-
-    const char *name = osc_basename(setup->model), *start = t->start->row.variant.label;
-    const char *whose = osc_same(start, "defaults") ? "the defaults" : start;
-    if (won)
-        osc_report_headline(report, "%s is %s with %s than with %s", name,
-                            osc_difference_text(arena, s->ratio.value), t->best->row.variant.label,
-                            whose);
-    else if (busy || doubtful)
-        osc_report_headline(report, "%s: cannot tell whether anything beats %s; %s", name, whose,
-                            busy ? "the machine is too busy"
-                                 : "the timings are too noisy for this --time");
-    else
-        osc_report_headline(
-            report, "%s: %s are best%s; none of %zu others gains %s with the same outputs", name,
-            whose, t->skipped ? " so far" : "", t->tried, osc_show_share(t->options.margin).text);
-    if (won)
-        osc_report_callout(
-            report,
-            (osc_callout){"Settings",
-                          osc_arena_printf(
-                              arena, "Confirmed in a fresh race, at %s the speed. For ortscope: %s",
-                              osc_ratio_text(arena, gain), as_flags(arena, kept)),
-                          osc_arena_printf(arena,
-                                           "Use them in your program:\n# Python\n%s\n/* C */\n%s\n"
-                                           "// genai_config.json\n%s",
-                                           code[0], code[1], code[2])});
-    if (t->options.throughput)
-        osc_report_line(
-            report, "Goal",
-            "throughput of %s: %s runs a second; a time is that of all runs over their number",
-            osc_show_many((size_t)t->options.run.schedule.concurrency, "caller").text,
-            osc_show_number(OSC_SECOND / (won ? s : t->start->row.variant.results)->time_ns.value)
-                .text);
-    if (won && busy)
-        osc_report_note(
-            report, "These settings suit a busy machine, and may not be the best on an idle one.");
-    if (won && setup->parallel)
-        osc_report_note(report, "genai_config.json has no entry for the execution mode.");
-    if (t->skipped)
-        osc_report_note(report, "There was no time for %s; raise --time.",
-                        osc_show_many(t->skipped, "more setting").text);
-}
-
-osc_status osc_command_tune(const osc_options *options, osc_workspace *workspace,
-                            osc_report *report, osc_error *err)
-{
-    tuning t = {*options, workspace, .other_cores = NAN,
-                .budget_ns =
-                    options->run.schedule.time_ns ? options->run.schedule.time_ns : USUAL_NS};
-    t.trials = osc_report_data(
-        report, "trials", "setting,against,ratio,ratio_low,ratio_high,outputs_match,error", false);
-    t.screen = osc_report_screen(report, "Tried,Against,Time ratio while screening");
+    *result = (osc_tune_result){.goal = request->goal};
+    int64_t time_ns = request->run.schedule.time_ns;
+    tuning t = {.request = *request,
+                .workspace = workspace,
+                .result = result,
+                .other_cores = NAN,
+                .budget_ns = time_ns ? time_ns : USUAL_NS};
     osc_candidates finalists = {0};
     osc_status status = search(&t, &finalists, err);
-    if (status == OSC_OK) {
-        osc_comparison results = osc_candidates_comparison(workspace, finalists, options->margin);
-        results.other_cores = t.other_cores;
-        describe(&t, t.best->row.variant.results->verdict == OSC_FASTER && !isnan(ratio_of(t.best)),
-                 report);
-        osc_view_comparison(report, &options->screen, &results);
-        osc_report_notes(report, &t.notes);
-    }
-    osc_candidates_close(&t.all);
-    return status == OSC_OK ? osc_arena_status(&workspace->arena, err) : status;
+    result->candidates = t.all;
+    OSC_TRY(status);
+    result->outcome = outcome_of(&t);
+    result->concurrency = OSC_MAX(t.request.run.schedule.concurrency, 1);
+    result->chosen = result->outcome == OSC_TUNE_FASTER ? t.best : t.start;
+    if (result->outcome == OSC_TUNE_FASTER)
+        result->settings = t.kept;
+    result->comparison = osc_candidates_comparison(workspace, finalists, request->margin);
+    result->comparison.other_cores = t.other_cores;
+    result->notes = t.notes;
+    return osc_arena_status(&workspace->arena, err);
+}
+
+void osc_tune_result_close(osc_tune_result *result)
+{
+    osc_candidates_close(&result->candidates);
 }

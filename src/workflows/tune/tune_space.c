@@ -8,9 +8,9 @@ typedef struct {
     const char *provider;             /* NULL for any */
     const char *since;
     bool needs_pool;
-} knob;
+} tunable;
 
-static const knob knobs[] = {
+static const tunable tunables[] = {
     {"config.session.intra_op.allow_spinning", "1", "0", NULL, "1.13", true},
     {"config.session.set_denormal_as_zero", "0", "1", NULL, "1.13", false},
     {"opt-level", "all", "extended basic", NULL, "1.13", false},
@@ -50,7 +50,7 @@ static const char *given(const osc_texts *pairs, const char *key, const char *ot
     return otherwise;
 }
 
-static const char *in_effect(const osc_setup *setup, const knob *k)
+static const char *in_effect(const osc_setup *setup, const tunable *k)
 {
     static const char *const levels[] = {"none", "basic", "extended", "layout"};
     if (strchr(k->key, '.'))
@@ -69,7 +69,7 @@ osc_texts osc_tune_settings(osc_arena *arena, const osc_setup *setup, const char
                             int cores)
 {
     osc_texts settings = {0};
-    for (const knob *k = knobs; k < knobs + OSC_COUNT_OF(knobs); k++) {
+    for (const tunable *k = tunables; k < tunables + OSC_COUNT_OF(tunables); k++) {
         if (strverscmp(version, k->since) < 0 ||
             (k->needs_pool && (setup->threads ? setup->threads : cores) == 1) ||
             (k->provider && !(setup->ep && osc_same_provider(setup->ep, k->provider))))

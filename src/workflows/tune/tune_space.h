@@ -1,4 +1,4 @@
-/* The settings that tuning tries. Each list is of rivals, of which at most one is kept. */
+/* The settings that tuning tries. At most one value of each is kept. */
 #ifndef OSC_WORKFLOWS_TUNE_TUNE_SPACE_H
 #define OSC_WORKFLOWS_TUNE_TUNE_SPACE_H
 

@@ -1,5 +1,5 @@
-/* Spells a session's set-up as code to paste. */
-#include "experiment/settings.h"
+/* A session's set-up in Python, in C and in genai_config.json. */
+#include "report/views/snippets.h"
 
 #include "base/provider.h"
 #include "io/json/write.h"

@@ -1,0 +1,32 @@
+/* The report of `explain`. That of `explain all` is also docs/rules.md. */
+#include "report/views/commands.h"
+
+static void describe(osc_report *report, const osc_rule *rule, bool with_heading)
+{
+    if (with_heading) {
+        osc_report_line(report, NULL, "%s", rule->id);
+        osc_report_line(report, "What", "%s", rule->summary);
+    } else {
+        osc_report_headline(report, "%s: %s", rule->id, rule->summary);
+    }
+    osc_report_line(report, "Evidence", "%s", rule->evidence);
+    osc_report_line(report, "At stake", "%s", rule->stake);
+    osc_report_line(report, "Fix", "%s", rule->advice);
+}
+
+void osc_view_explain(osc_report *report, const osc_explain_result *result)
+{
+    bool in_full = result->scope != OSC_LIST_RULES, all = result->scope == OSC_EXPLAIN_ALL_RULES;
+    osc_report_headline(report,
+                        all ? "Rules" : "The rules; `ortscope explain RULE` has more on one");
+    osc_table *data = osc_report_data(report, "rules", "rule,summary,evidence,at_stake,fix", true);
+    osc_table *screen = in_full ? NULL : osc_report_screen(report, "Rule,Finds");
+    for (size_t i = 0; i < result->rules.len; i++) {
+        const osc_rule *rule = osc_rules[result->rules.at[i]];
+        OSC_CELLS(data, osc_text(rule->id), osc_text(rule->summary), osc_text(rule->evidence),
+                  osc_text(rule->stake), osc_text(rule->advice));
+        OSC_CELLS(screen, osc_text(rule->id), osc_text(rule->summary));
+        if (in_full)
+            describe(report, rule, all);
+    }
+}
