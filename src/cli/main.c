@@ -2,56 +2,33 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "io/file.h"
+#include "os/environment.h"
+#include "os/signal.h"
+#include "os/stream.h"
 #include "runtime/worker/worker.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 enum { NARROWEST = 60, WIDEST = 160 };
 
-static volatile sig_atomic_t caught_signal;
-
-static void on_signal(int number)
+static size_t terminal_width(FILE *stream)
 {
-    caught_signal = number;
+    size_t columns = osc_stream_columns(stream);
+    return columns ? OSC_MIN(OSC_MAX(columns, NARROWEST), WIDEST) : OSC_USUAL_WIDTH;
 }
 
-/* Without SA_RESTART, so that a blocked read returns and the work can clean up after itself. */
-static void catch_signals(void)
-{
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < OSC_COUNT_OF(numbers); i++) {
-        struct sigaction old;
-        bool under_nohup =
-            numbers[i] == SIGHUP && sigaction(SIGHUP, NULL, &old) == 0 && old.sa_handler == SIG_IGN;
-        if (!under_nohup)
-            sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
-    }
-    signal(SIGCHLD, SIG_DFL);
-    signal(SIGXFSZ, SIG_IGN);
-}
-
-static size_t terminal_width(int fd)
-{
-    struct winsize size;
-    if (ioctl(fd, TIOCGWINSZ, &size) != 0 || !size.ws_col)
-        return OSC_USUAL_WIDTH;
-    return OSC_MIN(OSC_MAX(size.ws_col, NARROWEST), WIDEST);
-}
-
-static bool is_capable_terminal(int fd)
+static bool is_capable_terminal(FILE *stream)
 {
     const char *kind = getenv("TERM");
-    return isatty(fd) && !(kind && osc_same(kind, "dumb"));
+    return osc_stream_is_terminal(stream) && !(kind && osc_same(kind, "dumb"));
 }
 
 static void show_progress(const char *text)
 {
     osc_arena arena = {0};
-    fprintf(stderr, "\r\x1b[K%.*s", (int)terminal_width(STDERR_FILENO) - 1,
+    fprintf(stderr, "\r\x1b[K%.*s", (int)terminal_width(stderr) - 1,
             osc_printable(&arena, text, false));
     osc_arena_free(&arena);
 }
@@ -76,8 +53,8 @@ static osc_status deliver(osc_invocation *call, const osc_answer *answer, osc_er
 {
     const osc_report *report = &answer->report;
     const char *no_colour = getenv("NO_COLOR");
-    bool to_terminal = !call->output && is_capable_terminal(STDOUT_FILENO);
-    osc_style style = {to_terminal ? terminal_width(STDOUT_FILENO) : OSC_USUAL_WIDTH,
+    bool to_terminal = !call->output && is_capable_terminal(stdout);
+    osc_style style = {to_terminal ? terminal_width(stdout) : OSC_USUAL_WIDTH,
                        to_terminal && !(no_colour && *no_colour)};
     osc_buf text = {.arena = &call->arena};
     call->format->render(report, &style, &text);
@@ -91,14 +68,14 @@ static osc_status deliver(osc_invocation *call, const osc_answer *answer, osc_er
     if (!call->output)
         return print(&text, err);
     OSC_TRY(osc_file_write(call->output, (osc_str){text.at, text.len}, err));
-    if (report->headline && is_capable_terminal(STDERR_FILENO))
+    if (report->headline && is_capable_terminal(stderr))
         fprintf(stderr, "%s\nThe report is in %s\n",
                 osc_printable(&call->arena, report->headline, false),
                 osc_printable(&call->arena, call->output, false));
     return OSC_OK;
 }
 
-static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
+static osc_status run(osc_invocation *call, osc_task *task, int *exit_status, osc_error *err)
 {
     osc_buf text = {.arena = &call->arena};
     if (call->wants_version)
@@ -113,14 +90,11 @@ static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
     if (output)
         OSC_TRY(osc_file_check_writable(output, err));
 
-    catch_signals();
-    osc_task task = {&caught_signal, is_capable_terminal(STDERR_FILENO) ? show_progress : NULL,
-                     tell};
-    const char *program = osc_real_path(&call->arena, "/proc/self/exe");
+    task->cancelled = osc_signals_catch_interrupts();
     const char *max_events = getenv("ORTSCOPE_MAX_EVENTS");
-    osc_workspace workspace = {.program = program ? program : "/proc/self/exe",
+    osc_workspace workspace = {.program = osc_program_path(&call->arena),
                                .timeout_ns = call->timeout_ns,
-                               .task = &task,
+                               .task = task,
                                .max_events = max_events ? strtoull(max_events, NULL, 10) : 0};
     if (call->output)
         OSC_PUSH(&call->arena, workspace.outputs, call->output);
@@ -130,9 +104,9 @@ static osc_status run(osc_invocation *call, int *exit_status, osc_error *err)
     osc_answer answer = {.report.command = call->command->name};
     osc_status status = call->command->run(&call->args, &workspace, &answer, err);
     osc_workspace_close(&workspace);
-    osc_task_progress(&task, "%s", "");
+    osc_task_progress(task, "%s", "");
     if (status == OSC_OK)
-        status = osc_task_check(&task, err);
+        status = osc_task_check(task, err);
     if (status == OSC_OK)
         status = osc_arena_status(&answer.report.arena, err);
     if (status == OSC_OK)
@@ -147,12 +121,13 @@ int main(int argc, char **argv)
     if (argc == 2 && osc_same(argv[1], OSC_WORKER_FLAG))
         return osc_worker_main();
     osc_invocation call;
+    osc_task task = {.progress = is_capable_terminal(stderr) ? show_progress : NULL, .tell = tell};
     int exit_status = EXIT_SUCCESS;
     osc_error err;
     osc_status status = osc_parse_arguments(argc, argv, &call, &err);
     if (status == OSC_OK)
-        status = run(&call, &exit_status, &err);
-    if (status != OSC_OK && !caught_signal) {
+        status = run(&call, &task, &exit_status, &err);
+    if (status != OSC_OK && !osc_task_is_cancelled(&task)) {
         bool plain = status == OSC_NO_MEMORY;
         fprintf(stderr, "ortscope: %s\n",
                 plain ? err.message : osc_printable(&call.arena, err.message, true));
@@ -162,10 +137,8 @@ int main(int argc, char **argv)
     }
     osc_arena_free(&call.arena);
     /* Dying of the signal tells a calling shell to stop its script too. */
-    if (caught_signal) {
-        signal(caught_signal, SIG_DFL);
-        raise(caught_signal);
-    }
+    if (osc_task_is_cancelled(&task))
+        osc_signal_die_of(*task.cancelled);
     if (status == OSC_OK)
         return exit_status;
     return status == OSC_USAGE ? OSC_EXIT_USAGE : OSC_EXIT_TROUBLE;

@@ -6,10 +6,8 @@
 #include "experiment/settings.h"
 #include "io/file.h"
 #include "io/json/scan.h"
+#include "os/signal.h"
 #include "workflows/tune/tune.h"
-
-#include <signal.h>
-#include <stdlib.h>
 
 OSC_PARSER(osc_parse_texts)
 {
@@ -70,8 +68,8 @@ OSC_PARSER(osc_parse_delay)
 
 OSC_PARSER(osc_parse_signal)
 {
-    *(int *)target = osc_among(text, "USR1 SIGUSR1 usr1")   ? SIGUSR1
-                     : osc_among(text, "USR2 SIGUSR2 usr2") ? SIGUSR2
+    *(int *)target = osc_among(text, "USR1 SIGUSR1 usr1")   ? osc_user_signal_number("USR1")
+                     : osc_among(text, "USR2 SIGUSR2 usr2") ? osc_user_signal_number("USR2")
                                                             : 0;
     return *(int *)target ? OSC_OK : OSC_EXPECTED("USR1 or USR2");
 }

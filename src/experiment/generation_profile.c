@@ -6,6 +6,7 @@
 #include "experiment/generation.h"
 
 #include "base/units.h"
+#include "base/version.h"
 #include "io/file.h"
 #include "io/packed.h"
 #include "runtime/generator.h"
@@ -148,7 +149,8 @@ osc_status osc_generation_profile(osc_generation_state *g, const osc_generated *
 {
     pass p = {.g = g,
               .row = row,
-              .by_run = g->kind != OSC_SEARCH_NODE && strverscmp(g->client.version, "1.25") >= 0};
+              .by_run =
+                  g->kind != OSC_SEARCH_NODE && osc_version_at_least(g->client.version, "1.25")};
     osc_task_progress(g->workspace->task, "profiling");
     OSC_TRY(osc_workspace_path(g->workspace, "-profile", &p.prefix, err));
     OSC_TRY(record(&p, err));

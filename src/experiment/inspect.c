@@ -2,9 +2,8 @@
 #include "experiment/inspect.h"
 
 #include "model/onnx/model.h"
+#include "os/file.h"
 #include "runtime/stopwatch.h"
-
-#include <unistd.h>
 
 #define TRIAL_NS (500 * OSC_MS)
 #define FLUSH_DENORMALS "session.set_denormal_as_zero=1"
@@ -59,10 +58,10 @@ osc_status osc_inspect_graph(const osc_live_model *model, osc_analysis *analysis
                          osc_basename(weights))};
     osc_setup setup = with_config(&workspace->arena, *model->setup, entries, OSC_COUNT_OF(entries));
     OSC_TRY(osc_workspace_path(workspace, ".onnx", &setup.optimized_path, err));
-    bool discards = symlink("/dev/null", weights) == 0;
+    bool discards = osc_link_make(osc_null_device, weights) == 0;
     osc_status status = save_graph(model, &setup, analysis, err);
     if (status == OSC_BAD_INPUT && discards && !strstr(err->message, "compiled nodes") &&
-        unlink(weights) == 0)
+        osc_file_remove(weights) == 0)
         status = save_graph(model, &setup, analysis, err);
     OSC_TRY(tolerate(status));
     if (status != OSC_OK)

@@ -2,10 +2,9 @@
 #include "report/views/commands.h"
 
 #include "base/units.h"
+#include "base/version.h"
 #include "report/views/comparison.h"
 #include "report/views/snippets.h"
-
-#include <sys/utsname.h>
 
 static const char *const build_statuses[] = {
     [OSC_BUILD_GOOD] = "good",
@@ -91,7 +90,8 @@ static void add_builds(const osc_bisect_result *b, osc_report *report)
                             ? osc_report_screen(report, "Build,Time against the good end,Status")
                             : NULL;
     const char *first = b->builds.at[0].name, *last = b->builds.at[b->builds.len - 1].name;
-    bool backward = osc_is_release(first) && osc_is_release(last) && strverscmp(first, last) > 0;
+    bool backward =
+        osc_is_release(first) && osc_is_release(last) && osc_version_compare(first, last) > 0;
     for (size_t i = 0; i < b->builds.len; i++) {
         const osc_build *build = &b->builds.at[backward ? b->builds.len - 1 - i : i];
         const osc_race_result *s = &build->result;
@@ -174,17 +174,17 @@ static void add_findings(const osc_bisect_result *b, osc_report *report)
 static void add_machine(const osc_bisect_result *b, osc_report *report)
 {
     osc_machine machine = osc_machine_detect("");
-    struct utsname system = {0};
-    uname(&system);
+
     const osc_setup *setup = &b->request->run.setup;
-    osc_report_line(
-        report, "Machine", "%s, %s, %s %s; provider %s; %s",
-        *machine.cpu_name ? machine.cpu_name : "unknown",
-        osc_show_many((size_t)machine.allowed_cpus, "CPU").text, system.sysname, system.machine,
-        setup->ep           ? setup->ep
-        : setup->ep_library ? setup->ep_library
-                            : "cpu",
-        setup->threads ? osc_show_many((size_t)setup->threads, "thread").text : "default threads");
+    osc_report_line(report, "Machine", "%s, %s, %s %s; provider %s; %s",
+                    *machine.cpu_name ? machine.cpu_name : "unknown",
+                    osc_show_many((size_t)machine.allowed_cpus, "CPU").text, machine.system,
+                    machine.architecture,
+                    setup->ep           ? setup->ep
+                    : setup->ep_library ? setup->ep_library
+                                        : "cpu",
+                    setup->threads ? osc_show_many((size_t)setup->threads, "thread").text
+                                   : "default threads");
 }
 
 void osc_view_bisect(osc_report *report, const osc_screen *screen, const osc_bisect_result *b,

@@ -1,6 +1,7 @@
 /* The builds that `bisect` searches, in order from the good one to the bad one. */
 #include "workflows/bisect/stages.h"
 
+#include "base/version.h"
 #include "runtime/releases.h"
 
 static size_t position(const osc_texts *names, const char *name)
@@ -50,7 +51,7 @@ osc_status osc_bisect_add_releases(osc_bisect_result *b, osc_error *err)
     if (b->request->builds.len || !osc_is_release(good) || !osc_is_release(bad))
         return OSC_OK;
     osc_texts releases;
-    bool listed, forward = strverscmp(good, bad) < 0;
+    bool listed, forward = osc_version_compare(good, bad) < 0;
     OSC_TRY(osc_releases_list(b->workspace, b->request->run.setup.ep, &releases, &listed, err));
     if (!listed)
         OSC_PUSH(arena, b->notes,
@@ -60,8 +61,8 @@ osc_status osc_bisect_add_releases(osc_bisect_result *b, osc_error *err)
     OSC_PUSH(arena, builds, *b->good);
     for (size_t i = 0; i < releases.len; i++) {
         const char *release = releases.at[forward ? i : releases.len - 1 - i];
-        if (strverscmp(forward ? good : bad, release) < 0 &&
-            strverscmp(release, forward ? bad : good) < 0)
+        if (osc_version_compare(forward ? good : bad, release) < 0 &&
+            osc_version_compare(release, forward ? bad : good) < 0)
             OSC_PUSH(arena, builds, (osc_build){.name = release});
     }
     OSC_PUSH(arena, builds, *b->bad);

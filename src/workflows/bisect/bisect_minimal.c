@@ -7,8 +7,6 @@
 #include "workflows/bisect/cut.h"
 
 #include <errno.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define USUAL_FOLDER "ortscope-bisect"
 
@@ -17,20 +15,21 @@ osc_status osc_bisect_check_folder(const osc_bisect_result *b, osc_error *err)
     static const char *const files[] = {OSC_REPRO_REPORT, OSC_REPRO_MODEL, OSC_REPRO_INPUTS};
     osc_arena *arena = &b->workspace->arena;
     const char *folder = b->request->save_repro;
-    struct stat info;
+
     if (!folder)
         return OSC_OK;
     for (size_t i = 0; i < OSC_COUNT_OF(files); i++)
-        if (lstat(osc_arena_printf(arena, "%s/%s", folder, files[i]), &info) == 0)
+        if (osc_path_exists(osc_arena_printf(arena, "%s/%s", folder, files[i])))
             return OSC_FAIL(err, OSC_BAD_INPUT,
                             "--save-repro %s: already holds %s; name another folder", folder,
                             files[i]);
     const char *nearest = folder;
-    while (lstat(nearest, &info) != 0 && !osc_same(nearest, osc_folder_of(arena, nearest)))
+    while (!osc_path_exists(nearest) && !osc_same(nearest, osc_folder_of(arena, nearest)))
         nearest = osc_folder_of(arena, nearest);
     if (!osc_is_folder(nearest))
         return osc_file_cannot_write(folder, ENOTDIR, err);
-    return access(nearest, W_OK) == 0 ? OSC_OK : osc_file_cannot_write(folder, errno, err);
+    int problem = osc_path_check_writable(nearest);
+    return problem ? osc_file_cannot_write(folder, problem, err) : OSC_OK;
 }
 
 osc_status osc_bisect_make_folder(osc_bisect_result *b, osc_error *err)
@@ -41,9 +40,9 @@ osc_status osc_bisect_make_folder(osc_bisect_result *b, osc_error *err)
         OSC_TRY(osc_folder_make(folder, err));
     } else {
         folder = USUAL_FOLDER;
-        for (int n = 2; mkdir(folder, 0777) != 0; n++) {
-            if (errno != EEXIST)
-                return osc_file_cannot_write(folder, errno, err);
+        for (int n = 2, problem; (problem = osc_folder_make_new(folder)) != 0; n++) {
+            if (problem != EEXIST)
+                return osc_file_cannot_write(folder, problem, err);
             folder = osc_arena_printf(&b->workspace->arena, USUAL_FOLDER "-%d", n);
         }
     }

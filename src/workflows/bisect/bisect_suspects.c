@@ -2,6 +2,7 @@
 #include "workflows/bisect/stages.h"
 
 #include "base/provider.h"
+#include "base/version.h"
 #include "io/file.h"
 #include "os/machine.h"
 
@@ -65,7 +66,7 @@ static void suspect(osc_bisect_result *b, const char *setting, const char *reaso
 
 static bool is_since(const osc_build *build, const char *release)
 {
-    return strverscmp(build->candidate->row.version, release) >= 0;
+    return osc_version_at_least(build->candidate->row.version, release);
 }
 
 /* Builds from between two releases all carry the number of the later one. */
@@ -130,7 +131,7 @@ static osc_status read_optimizers(osc_workspace *workspace, const osc_candidate 
 {
     static const char opening[] = "GraphTransformer ", closing[] = " modified: 1";
     osc_setup setup = v->run.setup;
-    setup.optimized_path = "/dev/null";
+    setup.optimized_path = osc_null_device;
     osc_client client;
     osc_status status = osc_client_start(&client, workspace, v->row.variant.runtime, err);
     /* The log is whole even where the graph then cannot be saved. */

@@ -3,6 +3,7 @@
 #include "workflows/profile/profile.h"
 
 #include "base/provider.h"
+#include "base/version.h"
 #include "experiment/first_run.h"
 #include "io/file.h"
 #include "io/packed.h"
@@ -85,7 +86,7 @@ static double flat_events(const job *j)
     double nodes = 0;
     for (size_t n = 0; n < j->result->analysis.source->nodes.len; n++)
         nodes += !osc_same(j->result->analysis.source->nodes.at[n].op, "Constant");
-    return nodes * (strverscmp(j->client.version, "1.21") < 0 ? 3 : 1) + 2;
+    return nodes * (osc_version_compare(j->client.version, "1.21") < 0 ? 3 : 1) + 2;
 }
 
 static osc_status profile_runs(job *j, osc_error *err)

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "io/file.h"
 #include "io/packed.h"
+#include "os/signal.h"
 #include "trace/import/profile.h"
 #include "trace/import/spool.h"
 
@@ -60,7 +61,7 @@ static osc_texts notes_on(osc_arena *arena, const osc_record_request *request,
                            : " A runtime that is linked into the program, or in a process that "
                              "drops LD_PRELOAD, is out of sight: use the C API there.");
     if (got->fatal_signal)
-        NOTE("%s was ended by a signal (%s).", name, strsignal(got->fatal_signal));
+        NOTE("%s was ended by a signal (%s).", name, osc_signal_describe(got->fatal_signal));
     if (!why && request->window.first && got->runs < asked->last)
         NOTE("%s ended after %s, before the window did.", name,
              osc_show_many(got->runs, "run").text);

@@ -2,6 +2,7 @@
 #include "workflows/tune/tune_space.h"
 
 #include "base/provider.h"
+#include "base/version.h"
 
 typedef struct {
     const char *key, *usual, *others; /* `others` is a list such as "0 1" */
@@ -70,7 +71,7 @@ osc_texts osc_tune_settings(osc_arena *arena, const osc_setup *setup, const char
 {
     osc_texts settings = {0};
     for (const tunable *k = tunables; k < tunables + OSC_COUNT_OF(tunables); k++) {
-        if (strverscmp(version, k->since) < 0 ||
+        if (osc_version_compare(version, k->since) < 0 ||
             (k->needs_pool && (setup->threads ? setup->threads : cores) == 1) ||
             (k->provider && !(setup->ep && osc_same_provider(setup->ep, k->provider))))
             continue;
