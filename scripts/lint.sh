@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: lint.sh BUILD
-# The formatters, the linters, the layer check and the ABI check.
+# The formatters, the linters, and the checks of layers, of circles and of the ABI.
 set -euo pipefail
 build=$1
 tools=build/venv/bin
@@ -13,6 +13,7 @@ $tools/ruff format --check --quiet
 $tools/ruff check --quiet
 $tools/mypy
 $tools/python scripts/check_layers.py src
+$tools/python scripts/check_circles.py "$build"
 "${CC:-cc}" -std=c11 -fsyntax-only -Isrc -isystem $header scripts/check_abi.c
 clang-tidy --quiet scripts/check_abi.c -- -std=c11 -Isrc -isystem $header 2>/dev/null
 files '*.c' ':!scripts' | xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p "$build" 2>/dev/null

@@ -175,3 +175,9 @@ const char *osc_shape_text(osc_arena *arena, const osc_shape *shape)
     osc_buf_text(&text, "]");
     return osc_buf_string(&text);
 }
+
+const char *osc_shape_sizes_text(osc_arena *arena, const osc_shape *shape)
+{
+    const char *text = osc_shape_text(arena, shape);
+    return text + strcspn(text, "[");
+}

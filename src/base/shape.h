@@ -56,4 +56,7 @@ int64_t osc_shape_dim(const osc_shape *shape, int64_t axis);
 /* Such as "float32[1,3,224,224]". */
 const char *osc_shape_text(osc_arena *arena, const osc_shape *shape);
 
+/* The same without the type: "[1,3,224,224]". */
+const char *osc_shape_sizes_text(osc_arena *arena, const osc_shape *shape);
+
 #endif

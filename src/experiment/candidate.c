@@ -50,7 +50,7 @@ static const char *sizes_text(osc_arena *arena, const osc_feeds *feeds)
 {
     osc_buf text = {.arena = arena};
     for (size_t i = 0; i < feeds->len; i++)
-        osc_buf_join(&text, " ", strchrnul(osc_shape_text(arena, &feeds->at[i].shape), '['));
+        osc_buf_join(&text, " ", osc_shape_sizes_text(arena, &feeds->at[i].shape));
     return text.len ? osc_buf_string(&text) : NULL;
 }
 

@@ -24,7 +24,7 @@ static const char *sizes_text(osc_arena *arena, osc_shapes shapes)
 {
     osc_buf sizes = {.arena = arena};
     for (uint32_t i = 0; i < shapes.len; i++)
-        osc_buf_text(&sizes, strchrnul(osc_shape_text(arena, &shapes.at[i]), '['));
+        osc_buf_text(&sizes, osc_shape_sizes_text(arena, &shapes.at[i]));
     return osc_buf_string(&sizes);
 }
 

@@ -33,18 +33,6 @@ osc_status osc_state_load(osc_state *state, const char *library, osc_reply *repl
     return osc_arena_status(&state->arena, err);
 }
 
-osc_pairs osc_split_pairs(osc_arena *arena, const osc_texts *entries)
-{
-    osc_pairs pairs = {0};
-    for (size_t i = 0; i < entries->len; i++) {
-        osc_str key = {entries->at[i], strcspn(entries->at[i], "=")};
-        const char *value = key.at + key.len + (key.at[key.len] == '=');
-        if (OSC_PUSH(arena, pairs.values, value))
-            OSC_PUSH(arena, pairs.keys, osc_str_copy(arena, key));
-    }
-    return pairs;
-}
-
 static osc_status set_options(osc_state *state, const osc_setup *setup, osc_error *err)
 {
     OSC_CALL(state, CreateSessionOptions, &state->options);
