@@ -9,6 +9,9 @@
 /* The most elements that are worked out for one tensor. */
 enum { OSC_MOST_INFERRED_ELEMENTS = 64 };
 
+/* Nothing is inferred about the shape of a tensor with more axes. */
+enum { OSC_MOST_INFERRED_RANK = 24 };
+
 /* All zeros says nothing. */
 typedef struct {
     osc_dtype type; /* OSC_UNDEFINED if it is unknown, or the value is no tensor */
@@ -20,15 +23,24 @@ typedef struct {
     const osc_size *integers; /* of integers and truth values; they need not be fixed */
     const double *numbers;    /* of floats, rounded to their type */
     uint32_t count;
+
+    /* For inference's own use. */
+    const struct osc_element *elements;
+    const struct osc_sequence *sequence;
 } osc_inferred;
 
 /* What may be taken for granted about a model's inputs, beyond the types, ranks and fixed sizes
  * that ONNX Runtime checks. */
 typedef enum {
     OSC_ASSUME_NOTHING,
-    /* Axes of inputs that are declared with one name have one size, as ONNX specifies. Also, a
-     * Reshape gives the sizes that were computed for it, although it reads a size of 0 as "copy
-     * that of the input". ONNX Runtime enforces neither. */
+    /* The model runs as its author meant it to, although ONNX Runtime enforces none of this:
+     * - Axes of inputs that are declared with one name have one size, as ONNX specifies, and an
+     *   input that is declared as a scalar is one.
+     * - A Reshape gives the sizes that were computed for it, although it reads a size of 0 as "copy
+     *   that of the input".
+     * - A size that the model converts to int32 or float32 fits in that type.
+     * - A pooling window fits in its input, and an empty tensor is reduced as ONNX specifies.
+     *   Releases of ONNX Runtime disagree on both. */
     OSC_ASSUME_DECLARED_SIZES,
 } osc_assumption;
 

@@ -23,8 +23,32 @@ osc_size osc_size_add(osc_sizes *sizes, osc_size a, osc_size b);
 osc_size osc_size_subtract(osc_sizes *sizes, osc_size a, osc_size b);
 osc_size osc_size_multiply(osc_sizes *sizes, osc_size a, osc_size b);
 
+/* Rounds down. Nothing is claimed for a run in which `b` is 0. */
+osc_size osc_size_divide(osc_sizes *sizes, osc_size a, osc_size b);
+
+/* Whether `a` is `b` times a polynomial, which then goes to `quotient`. */
+bool osc_size_divide_exactly(osc_sizes *sizes, osc_size a, osc_size b, osc_size *quotient);
+
+osc_size osc_size_min(osc_sizes *sizes, osc_size a, osc_size b);
+osc_size osc_size_max(osc_sizes *sizes, osc_size a, osc_size b);
+
+/* The size that two axes broadcast to, in a run in which they do. It is not their maximum, since 0
+ * against 1 gives 0. */
+osc_size osc_size_broadcast(osc_sizes *sizes, osc_size a, osc_size b);
+
+/* `a`, or `otherwise` in a run in which `a` is 0. Neither may be negative. */
+osc_size osc_size_unless_zero(osc_sizes *sizes, osc_size a, osc_size otherwise);
+
 /* Whether `a <= b` is proved for every run. */
 bool osc_size_at_most(osc_sizes *sizes, osc_size a, osc_size b);
+bool osc_size_at_least(osc_sizes *sizes, osc_size size, int64_t least);
+
+/* Whether it is proved that a size is this number, or that two sizes differ. */
+bool osc_size_is(const osc_sizes *sizes, osc_size size, int64_t number);
+bool osc_size_differs(osc_sizes *sizes, osc_size a, osc_size b);
+
+/* Whether it is proved that `b` is 0 in every run in which `a` is. */
+bool osc_size_zero_implies_zero(osc_sizes *sizes, osc_size a, osc_size b);
 
 /* One term of a polynomial: the coefficient times the product of the atoms, each a size itself. */
 typedef struct {
@@ -36,6 +60,32 @@ typedef struct {
 /* Zero has no terms. A term stays valid for as long as the table. */
 size_t osc_size_term_count(const osc_sizes *sizes, osc_size size);
 osc_size_term osc_size_term_at(const osc_sizes *sizes, osc_size size, size_t index);
+
+typedef enum {
+    OSC_ATOM_INPUT_AXIS,
+    OSC_ATOM_DATA,    /* it depends on the elements of a tensor, as the length of NonZero does */
+    OSC_ATOM_UNKNOWN, /* it could not be derived */
+    OSC_ATOM_DIVIDE,
+    OSC_ATOM_MIN,
+    OSC_ATOM_MAX,
+    OSC_ATOM_BROADCAST,
+    OSC_ATOM_UNLESS_ZERO,
+} osc_atom_kind;
+
+enum { OSC_MOST_ATOM_OPERANDS = 8 };
+
+typedef struct {
+    osc_atom_kind kind;
+    uint32_t value, axis; /* of an input axis: the first input that has it */
+    uint32_t operand_count;
+    osc_size operands[OSC_MOST_ATOM_OPERANDS];
+} osc_atom;
+
+/* What a size is if it is a single atom, or NULL. It stays valid for as long as the table. */
+const osc_atom *osc_size_atom(const osc_sizes *sizes, osc_size size);
+
+/* Whether a size is built from an atom of this kind, at any depth. */
+bool osc_size_involves(const osc_sizes *sizes, osc_size size, osc_atom_kind kind);
 
 /* Such as "past_sequence_length + sequence_length", for a message. */
 const char *osc_size_text(osc_arena *arena, const osc_sizes *sizes, osc_size size);

@@ -1,0 +1,115 @@
+/* Turns ValueInfoProto messages into facts. */
+#include "model/infer/declared.h"
+
+#include "io/wire/protobuf.h"
+#include "model/infer/operators.h"
+
+/* The fields of ValueInfoProto and of the messages in it. */
+enum {
+    INFO_TYPE = 2,
+    TYPE_TENSOR = 1,
+    TYPE_SEQUENCE = 4,
+    SEQUENCE_ITEM = 1,
+    TENSOR_ELEMENT_TYPE = 1,
+    TENSOR_SHAPE = 2,
+    SHAPE_DIM = 1,
+    DIM_VALUE = 1,
+    DIM_NAME = 2,
+};
+
+/* The atoms of the named axes of a graph's inputs. */
+typedef struct {
+    osc_intern names;
+    osc_ids atoms;
+} named_axes;
+
+static osc_str type_message(const osc_rule_context *c, uint32_t value, osc_declaration list)
+{
+    return osc_pb_member(c->model->values.at[value].declared[list], INFO_TYPE);
+}
+
+static int64_t integer_member(osc_str message, uint32_t number, int64_t otherwise)
+{
+    osc_str encoded = osc_pb_member(message, number);
+    uint64_t value;
+    return osc_pb_take_varint(&encoded, &value) ? (int64_t)value : otherwise;
+}
+
+static osc_dtype element_type(osc_str type)
+{
+    int64_t number = integer_member(osc_pb_member(type, TYPE_TENSOR), TENSOR_ELEMENT_TYPE, 0);
+    return number > 0 && number <= UINT8_MAX ? (osc_dtype)number : OSC_UNDEFINED;
+}
+
+osc_inferred osc_declared_type(const osc_rule_context *c, uint32_t value)
+{
+    for (osc_declaration list = 0; value != OSC_NONE && list < OSC_DECLARATIONS; list++) {
+        osc_str type = type_message(c, value, list), sequence = osc_pb_member(type, TYPE_SEQUENCE);
+        if (sequence.at)
+            return osc_unknown_sequence(c, element_type(osc_pb_member(sequence, SEQUENCE_ITEM)));
+        if (element_type(type) != OSC_UNDEFINED)
+            return (osc_inferred){.type = element_type(type)};
+    }
+    return (osc_inferred){0};
+}
+
+static osc_size input_axis(const osc_rule_context *c, uint32_t value, uint32_t axis, osc_str name,
+                           named_axes *named)
+{
+    osc_arena *arena = &c->inference->arena;
+    if (!name.len || osc_str_among(name, "? None -1")) {
+        const char *label = osc_arena_printf(arena, "%s.shape[%u]", c->model->values.at[value].name, axis);
+        return osc_size_new_input_axis(c->sizes, value, axis, label);
+    }
+    uint32_t id = osc_intern_add(&named->names, name);
+    if (id < named->atoms.len && c->assumes_declared)
+        return named->atoms.at[id];
+    const char *label = osc_intern_text(&named->names, id);
+    if (id < named->atoms.len) /* Two atoms with one name would make a message baffling. */
+        label = osc_arena_printf(arena, "%s of %s", label, c->model->values.at[value].name);
+    osc_size atom = osc_size_new_input_axis(c->sizes, value, axis, label);
+    if (id == named->atoms.len)
+        OSC_PUSH(arena, named->atoms, atom);
+    return atom;
+}
+
+/* Without `named`, the free axes are unknown atoms. */
+static osc_dims read_dims(const osc_rule_context *c, uint32_t value, osc_declaration list,
+                          named_axes *named)
+{
+    osc_str tensor = osc_pb_member(type_message(c, value, list), TYPE_TENSOR);
+    osc_pb shape = {.rest = osc_pb_member(tensor, TENSOR_SHAPE)};
+    osc_dims dims = {.is_known = shape.rest.at != NULL};
+    for (osc_pb_field dim; dims.is_known && osc_pb_next(&shape, &dim);) {
+        if (dim.number != SHAPE_DIM)
+            continue;
+        osc_str name = osc_pb_member(dim.bytes, DIM_NAME);
+        int64_t size = name.len ? -1 : integer_member(dim.bytes, DIM_VALUE, -1);
+        osc_dims_push(&dims, size >= 0 ? osc_size_of(c->sizes, size)
+                             : named   ? input_axis(c, value, dims.rank, name, named)
+                                       : osc_unknown_size(c));
+    }
+    return dims;
+}
+
+osc_dims osc_declared_dims(const osc_rule_context *c, uint32_t value, osc_declaration list)
+{
+    return value == OSC_NONE ? (osc_dims){0} : read_dims(c, value, list, NULL);
+}
+
+void osc_declare_inputs(const osc_rule_context *c, uint32_t graph)
+{
+    named_axes named = {.names = {.arena = &c->inference->arena}};
+    const osc_ids *inputs = &c->model->graphs.at[graph].inputs;
+    for (size_t i = 0; i < inputs->len; i++) {
+        uint32_t value = inputs->at[i];
+        osc_inferred *facts = osc_facts_to_set(c, value);
+        if (!facts || osc_value_constant(c->model, value))
+            continue;
+        *facts = osc_declared_type(c, value);
+        osc_dims dims = read_dims(c, value, OSC_AS_INPUT, graph == OSC_MAIN_GRAPH ? &named : NULL);
+        /* ONNX Runtime takes a tensor of any shape for an input that is declared as a scalar. */
+        if (dims.is_known && (dims.rank || c->assumes_declared))
+            osc_set_dims(c, facts, dims);
+    }
+}
