@@ -38,6 +38,9 @@ if(EXISTS ${ORT_HEADERS})
   target_compile_options(example_window PRIVATE -Wall -Wextra $<$<BOOL:${ORTSCOPE_STRICT}>:-Werror>)
 endif()
 
+add_executable(inferred_facts helpers/inferred_facts.c)
+target_link_libraries(inferred_facts PRIVATE ortscope_core)
+
 add_executable(intervals helpers/intervals.c)
 target_link_libraries(intervals PRIVATE ortscope_core)
 

@@ -21,7 +21,8 @@ static void print_text(const char *text)
 {
     putchar('"');
     for (; *text; text++)
-        printf(*text == '"' || *text == '\\' || (*text > 0 && *text < ' ') ? "\\u%04x" : "%c", *text);
+        printf(*text == '"' || *text == '\\' || (*text > 0 && *text < ' ') ? "\\u%04x" : "%c",
+               *text);
     putchar('"');
 }
 
@@ -68,7 +69,8 @@ static void print_value(printer *p, uint32_t id)
         print_sizes(p, "dims", facts->dims, facts->rank);
         osc_buf text = {.arena = &p->inference.arena};
         for (uint32_t i = 0; i < facts->rank; i++)
-            osc_buf_join(&text, ", ", osc_size_text(text.arena, p->inference.sizes, facts->dims[i]));
+            osc_buf_join(&text, ", ",
+                         osc_size_text(text.arena, p->inference.sizes, facts->dims[i]));
         printf(",\"text\":");
         print_text(osc_buf_string(&text));
     }
@@ -86,10 +88,14 @@ static void print_value(printer *p, uint32_t id)
 static void print_atom(printer *p, osc_size size)
 {
     static const char *const kinds[] = {
-        [OSC_ATOM_INPUT_AXIS] = "axis",     [OSC_ATOM_DATA] = "data",
-        [OSC_ATOM_UNKNOWN] = "unknown",     [OSC_ATOM_DIVIDE] = "divide",
-        [OSC_ATOM_MIN] = "min",             [OSC_ATOM_MAX] = "max",
-        [OSC_ATOM_BROADCAST] = "broadcast", [OSC_ATOM_UNLESS_ZERO] = "unless_zero",
+        [OSC_ATOM_INPUT_AXIS] = "axis",
+        [OSC_ATOM_DATA] = "data",
+        [OSC_ATOM_UNKNOWN] = "unknown",
+        [OSC_ATOM_DIVIDE] = "divide",
+        [OSC_ATOM_MIN] = "min",
+        [OSC_ATOM_MAX] = "max",
+        [OSC_ATOM_BROADCAST] = "broadcast",
+        [OSC_ATOM_UNLESS_ZERO] = "unless_zero",
     };
     const osc_atom *atom = osc_size_atom(p->inference.sizes, size);
     printf("\"a%" PRIu32 "\":{\"kind\":\"%s\"", size, kinds[atom->kind]);

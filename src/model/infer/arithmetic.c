@@ -220,7 +220,8 @@ bool osc_compute_relu(const osc_rule_context *c, osc_element a, osc_element b, o
 bool osc_compute_negate(const osc_rule_context *c, osc_element a, osc_element b, osc_element *out)
 {
     (void)b;
-    return is_number(a) ? give_number(-a.number, out) : osc_compute_subtract(c, zero_like(a), a, out);
+    return is_number(a) ? give_number(-a.number, out)
+                        : osc_compute_subtract(c, zero_like(a), a, out);
 }
 
 bool osc_compute_abs(const osc_rule_context *c, osc_element a, osc_element b, osc_element *out)
@@ -289,7 +290,8 @@ bool osc_compute_less(const osc_rule_context *c, osc_element a, osc_element b, o
         return give_truth(x < y, out);
     if ((a.is_length && b_is_fixed && y <= 0) || (b.is_length && a_is_fixed && x < 0))
         return give_truth(a_is_fixed, out);
-    osc_size gap = osc_size_max(c->sizes, osc_size_subtract(c->sizes, b.size, a.size), OSC_SIZE_ZERO);
+    osc_size gap =
+        osc_size_max(c->sizes, osc_size_subtract(c->sizes, b.size, a.size), OSC_SIZE_ZERO);
     return give_fraction(c, osc_size_min(c->sizes, gap, OSC_SIZE_ONE), 1, false, out);
 }
 
@@ -301,7 +303,8 @@ bool osc_compute_greater(const osc_rule_context *c, osc_element a, osc_element b
 bool osc_compute_not(const osc_rule_context *c, osc_element a, osc_element b, osc_element *out)
 {
     (void)b;
-    return !is_number(a) && give_fraction(c, osc_size_affine(c->sizes, a.size, -1, 1), 1, false, out);
+    return !is_number(a) &&
+           give_fraction(c, osc_size_affine(c->sizes, a.size, -1, 1), 1, false, out);
 }
 
 bool osc_compute_less_or_equal(const osc_rule_context *c, osc_element a, osc_element b,
@@ -356,7 +359,8 @@ bool osc_compute_cast(const osc_rule_context *c, osc_element a, osc_element b, o
                osc_type_holds(c, to, out->size);
     }
     if (!osc_dtype_is_float(to))
-        return (a.denominator == 1 || osc_is_never_negative(c, a)) && osc_compute_floor(c, a, b, out);
+        return (a.denominator == 1 || osc_is_never_negative(c, a)) &&
+               osc_compute_floor(c, a, b, out);
     if (is_number(a))
         return give_number(a.number, out);
     if (osc_size_is_fixed(c->sizes, a.size, &whole))

@@ -33,7 +33,8 @@ void osc_infer_attention(const osc_rule_context *c)
     osc_dims keys = extend_cache(c, split_heads(c, 1, "kv_num_heads"), 4);
     osc_dims values = extend_cache(c, split_heads(c, 2, "kv_num_heads"), 5);
     if (osc_has_rank(osc_input(c, 0), 3))
-        osc_give_dims(c, 0, token_dims(c, osc_size_multiply(c->sizes, queries.at[1], values.at[3])));
+        osc_give_dims(c, 0,
+                      token_dims(c, osc_size_multiply(c->sizes, queries.at[1], values.at[3])));
     else if (osc_has_rank(osc_input(c, 0), 4))
         osc_give_dims(c, 0, osc_dims_with(queries, 3, values.at[3]));
     osc_give_dims(c, 1, keys);
@@ -73,7 +74,8 @@ void osc_infer_group_query_attention(const osc_rule_context *c)
         const osc_inferred *past = osc_input(c, 2 + i);
         bool has_past = osc_has_input(c, 2 + i);
         osc_size batch = osc_dim(c, osc_input(c, 0), 0), length = osc_scalar_input(c, 6).size;
-        osc_size head_size = has_past ? osc_dim(c, past, 3) : osc_size_divide(c->sizes, width, heads);
+        osc_size head_size =
+            has_past ? osc_dim(c, past, 3) : osc_size_divide(c->sizes, width, heads);
         if (has_past) /* A cache that has room is filled in place. */
             length = osc_size_max(c->sizes, length, osc_dim(c, past, 2));
         if (osc_node_int(c->node, "sliding_window_cache", 0))

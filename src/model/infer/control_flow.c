@@ -79,10 +79,13 @@ void osc_infer_search(const osc_rule_context *c)
     }
 }
 
-osc_inferred osc_common_facts(const osc_rule_context *c, const osc_inferred *a, const osc_inferred *b)
+osc_inferred osc_common_facts(const osc_rule_context *c, const osc_inferred *a,
+                              const osc_inferred *b)
 {
     if (a->sequence || b->sequence)
-        return a->sequence == b->sequence ? *a : type_alone(c, a->sequence && b->sequence ? a : &(osc_inferred){0});
+        return a->sequence == b->sequence
+                   ? *a
+                   : type_alone(c, a->sequence && b->sequence ? a : &(osc_inferred){0});
     osc_dims dims = osc_has_rank(b, a->rank) ? osc_dims_of(a) : (osc_dims){0};
     for (uint32_t i = 0; i < dims.rank; i++)
         if (dims.at[i] != b->dims[i])
@@ -117,9 +120,10 @@ void osc_infer_if(const osc_rule_context *c)
     osc_infer_subgraphs_by_type(c);
     for (uint32_t i = 0; then && otherwise && i < c->node->output_count; i++) {
         const osc_inferred *a = graph_output(c, then, i), *b = graph_output(c, otherwise, i);
-        osc_give_facts(c, i, is_always(osc_input(c, 0), true)    ? *a
-                             : is_always(osc_input(c, 0), false) ? *b
-                                                                 : osc_common_facts(c, a, b));
+        osc_give_facts(c, i,
+                       is_always(osc_input(c, 0), true)    ? *a
+                       : is_always(osc_input(c, 0), false) ? *b
+                                                           : osc_common_facts(c, a, b));
     }
 }
 
@@ -184,7 +188,8 @@ static osc_inferred shape_alone(const osc_rule_context *c, const osc_inferred *f
     return facts->sequence ? type_alone(c, facts) : tensor_of(c, facts->type, osc_dims_of(facts));
 }
 
-static osc_dims seen_from_outside(const osc_rule_context *c, const loop *l, const osc_inferred *facts)
+static osc_dims seen_from_outside(const osc_rule_context *c, const loop *l,
+                                  const osc_inferred *facts)
 {
     osc_dims dims = osc_dims_of(facts);
     for (uint32_t i = 0; i < dims.rank; i++)
@@ -270,8 +275,9 @@ void osc_infer_loop(const osc_rule_context *c)
 
     osc_size iterations = iteration_count(c, body);
     for (uint32_t i = 0; i < c->node->output_count; i++)
-        osc_give_facts(c, i, i + 1 < l.carried_count ? final_value(c, &l, i + 1)
-                                                     : stacked_value(c, &l, i + 1, iterations, 0));
+        osc_give_facts(c, i,
+                       i + 1 < l.carried_count ? final_value(c, &l, i + 1)
+                                               : stacked_value(c, &l, i + 1, iterations, 0));
 }
 
 void osc_infer_scan(const osc_rule_context *c)
@@ -302,7 +308,8 @@ void osc_infer_scan(const osc_rule_context *c)
     infer_to_fixed_point(c, &l);
     for (uint32_t i = 0; i < c->node->output_count; i++) {
         int64_t axis = osc_node_int_at(c->node, "scan_output_axes", i - l.carried_count, 0);
-        osc_give_facts(c, i, i < l.carried_count ? final_value(c, &l, i)
-                                                 : stacked_value(c, &l, i, iterations, axis));
+        osc_give_facts(c, i,
+                       i < l.carried_count ? final_value(c, &l, i)
+                                           : stacked_value(c, &l, i, iterations, axis));
     }
 }

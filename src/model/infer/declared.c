@@ -58,7 +58,8 @@ static osc_size input_axis(const osc_rule_context *c, uint32_t value, uint32_t a
 {
     osc_arena *arena = &c->inference->arena;
     if (!name.len || osc_str_among(name, "? None -1")) {
-        const char *label = osc_arena_printf(arena, "%s.shape[%u]", c->model->values.at[value].name, axis);
+        const char *label =
+            osc_arena_printf(arena, "%s.shape[%u]", c->model->values.at[value].name, axis);
         return osc_size_new_input_axis(c->sizes, value, axis, label);
     }
     uint32_t id = osc_intern_add(&named->names, name);

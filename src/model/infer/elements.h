@@ -10,7 +10,8 @@ typedef struct osc_element {
     double number;
     osc_size size;
     uint16_t denominator;
-    bool is_length; /* it is never negative, even if `size`, such as `width - 2`, does not show it */
+    bool
+        is_length; /* it is never negative, even if `size`, such as `width - 2`, does not show it */
 } osc_element;
 
 /* Elements that are being built. All zeros is unknown. */

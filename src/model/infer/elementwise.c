@@ -14,7 +14,8 @@ void osc_infer_same_shape(const osc_rule_context *c)
 void osc_infer_dropout(const osc_rule_context *c)
 {
     osc_infer_same_shape(c);
-    /* Before opset 10 the mask had the input's type, and releases differ on whether they make it. */
+    /* Before opset 10 the mask had the input's type, and releases differ on whether they make it.
+     */
     osc_give_type(c, 1, c->model->opset >= 10 ? OSC_BOOL : OSC_UNDEFINED);
     if (c->model->opset >= 10)
         osc_give_dims(c, 1, osc_input_dims(c, 0));
@@ -151,7 +152,8 @@ static bool make_chosen(const osc_rule_context *c, const osc_coordinates *at, os
         *out = condition == OSC_SIZE_ONE ? a : b;
         return true;
     }
-    osc_size gain = osc_size_multiply(c->sizes, condition, osc_size_subtract(c->sizes, a.size, b.size));
+    osc_size gain =
+        osc_size_multiply(c->sizes, condition, osc_size_subtract(c->sizes, a.size, b.size));
     *out = osc_integer_element(osc_size_add(c->sizes, b.size, gain));
     out->is_length = osc_is_never_negative(c, a) && osc_is_never_negative(c, b);
     return osc_is_integer_type(osc_output(c, 0)->type);

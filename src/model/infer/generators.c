@@ -199,8 +199,8 @@ void osc_infer_one_hot(const osc_rule_context *c)
 {
     const osc_inferred *depth = osc_input(c, 1);
     bool is_number = depth->numbers && depth->count == 1 && fabs(depth->numbers[0]) < 0x1p53;
-    osc_size size = is_number ? osc_size_of(c->sizes, (int64_t)depth->numbers[0])
-                              : osc_scalar_input(c, 1).size;
+    osc_size size =
+        is_number ? osc_size_of(c->sizes, (int64_t)depth->numbers[0]) : osc_scalar_input(c, 1).size;
     osc_give_dims(c, 0,
                   osc_dims_insert(osc_input_dims(c, 0), osc_node_int(c->node, "axis", -1), size));
 }

@@ -22,7 +22,8 @@ static osc_size scaled_size(const osc_rule_context *c, osc_size dim, double scal
      * too close to it to reach the next. */
     double divisor = round(1 / scale);
     osc_size quotient;
-    bool is_reciprocal = divisor > 1 && (float)(1 / divisor) == (float)scale && scale * divisor >= 1;
+    bool is_reciprocal =
+        divisor > 1 && (float)(1 / divisor) == (float)scale && scale * divisor >= 1;
     if (is_reciprocal &&
         osc_size_divide_exactly(c->sizes, dim, osc_size_of(c->sizes, (int64_t)divisor), &quotient))
         return quotient;
@@ -44,7 +45,8 @@ static osc_size resized(const osc_rule_context *c, osc_size dim, uint32_t index)
         return index < early->floats.len ? scaled_size(c, dim, early->floats.at[index])
                                          : osc_unknown_size(c);
     const osc_inferred *scales = osc_input(c, c->node->input_count > 2 ? 2 : 1);
-    bool crops = osc_text_attribute_is(c, "coordinate_transformation_mode", "", "tf_crop_and_resize");
+    bool crops =
+        osc_text_attribute_is(c, "coordinate_transformation_mode", "", "tf_crop_and_resize");
     bool is_number = index < scales->count && !scales->elements[index].denominator;
     return is_number && !crops ? scaled_size(c, dim, scales->elements[index].number)
                                : osc_unknown_size(c);
@@ -70,8 +72,9 @@ static void move_blocks(const osc_rule_context *c, bool into_space)
         return;
     for (uint32_t axis = 1; axis < dims.rank; axis++) {
         osc_size factor = axis == 1 ? osc_size_multiply(c->sizes, side, side) : side;
-        dims.at[axis] = (axis == 1) == into_space ? osc_size_divide(c->sizes, dims.at[axis], factor)
-                                                  : osc_size_multiply(c->sizes, dims.at[axis], factor);
+        dims.at[axis] = (axis == 1) == into_space
+                            ? osc_size_divide(c->sizes, dims.at[axis], factor)
+                            : osc_size_multiply(c->sizes, dims.at[axis], factor);
     }
     osc_give_dims(c, 0, dims);
 }

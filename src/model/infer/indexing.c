@@ -23,8 +23,8 @@ void osc_infer_gather_quantized(const osc_rule_context *c)
     if (type == OSC_UNDEFINED || bits <= 0)
         return;
     if (type == OSC_UINT8) /* Several elements are packed into each byte of the last axis. */
-        data = osc_dims_with(data, -1,
-                             osc_size_affine(c->sizes, osc_dim(c, osc_input(c, 0), -1), 8 / bits, 0));
+        data = osc_dims_with(
+            data, -1, osc_size_affine(c->sizes, osc_dim(c, osc_input(c, 0), -1), 8 / bits, 0));
     osc_give_dims(c, 0, gathered_dims(c, data, osc_node_int(c->node, "gather_axis", 0)));
 }
 

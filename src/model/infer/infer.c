@@ -49,7 +49,8 @@ void osc_infer_graph(const osc_rule_context *outer, uint32_t graph)
     }
 }
 
-osc_status osc_infer(osc_model *model, osc_assumption assumption, osc_inference *out, osc_error *err)
+osc_status osc_infer(osc_model *model, osc_assumption assumption, osc_inference *out,
+                     osc_error *err)
 {
     osc_inference_close(out);
     out->sizes = osc_sizes_new(&out->arena);

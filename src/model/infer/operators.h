@@ -11,14 +11,14 @@ typedef bool osc_element_function(const osc_rule_context *c, osc_element a, osc_
 /* An output's type is an osc_dtype or one of these. 0 is the type of the first input. */
 enum {
     OSC_SET_BY_RULE = 64,
-    OSC_LIKE_INPUT, /* plus the position of an input */
+    OSC_LIKE_INPUT,         /* plus the position of an input */
     OSC_LISTED_OUTPUTS = 4, /* later outputs have the type of the first input */
 };
 
 typedef struct osc_operator {
     const char *name;
-    osc_inference_rule *rule;     /* gives the shapes, or NULL */
-    osc_inference_rule *evaluate; /* gives the elements if the first output is small, or NULL */
+    osc_inference_rule *rule;      /* gives the shapes, or NULL */
+    osc_inference_rule *evaluate;  /* gives the elements if the first output is small, or NULL */
     osc_element_function *compute; /* for an evaluator that many operators share */
     uint8_t types[OSC_LISTED_OUTPUTS];
     bool commutes, is_random;
@@ -29,12 +29,12 @@ typedef struct osc_operator {
 const osc_operator *osc_operator_of(const osc_node *node);
 
 /* arithmetic.c */
-osc_element_function osc_compute_abs, osc_compute_add, osc_compute_cast,
-    osc_compute_ceil, osc_compute_divide, osc_compute_equal, osc_compute_floor, osc_compute_greater,
+osc_element_function osc_compute_abs, osc_compute_add, osc_compute_cast, osc_compute_ceil,
+    osc_compute_divide, osc_compute_equal, osc_compute_floor, osc_compute_greater,
     osc_compute_greater_or_equal, osc_compute_less, osc_compute_less_or_equal, osc_compute_max,
-    osc_compute_min, osc_compute_multiply, osc_compute_negate, osc_compute_not,
-    osc_compute_power, osc_compute_reciprocal, osc_compute_relu, osc_compute_remainder,
-    osc_compute_round, osc_compute_sign, osc_compute_sqrt, osc_compute_subtract, osc_compute_xor;
+    osc_compute_min, osc_compute_multiply, osc_compute_negate, osc_compute_not, osc_compute_power,
+    osc_compute_reciprocal, osc_compute_relu, osc_compute_remainder, osc_compute_round,
+    osc_compute_sign, osc_compute_sqrt, osc_compute_subtract, osc_compute_xor;
 
 /* Writes two elements as sizes over one denominator. False unless both are exactly that. */
 bool osc_common_denominator(const osc_rule_context *c, osc_element *a, osc_element *b);
@@ -92,9 +92,8 @@ osc_inference_rule osc_evaluate_repeated, osc_evaluate_same_order, osc_evaluate_
 
 /* sequences.c */
 osc_inference_rule osc_evaluate_sequence_length, osc_infer_concat_from_sequence,
-    osc_infer_sequence_at, osc_infer_sequence_construct,
-    osc_infer_sequence_empty, osc_infer_sequence_erase, osc_infer_sequence_insert,
-    osc_infer_split_to_sequence;
+    osc_infer_sequence_at, osc_infer_sequence_construct, osc_infer_sequence_empty,
+    osc_infer_sequence_erase, osc_infer_sequence_insert, osc_infer_split_to_sequence;
 
 /* The facts of a sequence of tensors of this type, about which nothing else is known. */
 osc_inferred osc_unknown_sequence(const osc_rule_context *c, osc_dtype type);

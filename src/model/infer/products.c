@@ -36,15 +36,16 @@ static osc_dims transposed_if(const osc_rule_context *c, uint32_t position, cons
 void osc_infer_fused_matmul(const osc_rule_context *c)
 {
     if (!osc_node_int(c->node, "transBatchA", 0) && !osc_node_int(c->node, "transBatchB", 0))
-        osc_give_dims(c, 0, product_dims(c, transposed_if(c, 0, "transA"), transposed_if(c, 1, "transB")));
+        osc_give_dims(
+            c, 0, product_dims(c, transposed_if(c, 0, "transA"), transposed_if(c, 1, "transB")));
 }
 
 static void infer_gemm(const osc_rule_context *c, uint32_t second)
 {
     /* ONNX Runtime also takes a vector for the first matrix. */
     const osc_inferred *a = osc_input(c, 0);
-    osc_size rows = osc_has_rank(a, 2) ? a->dims[osc_node_int(c->node, "transA", 0) != 0]
-                                       : osc_unknown_size(c);
+    osc_size rows =
+        osc_has_rank(a, 2) ? a->dims[osc_node_int(c->node, "transA", 0) != 0] : osc_unknown_size(c);
     osc_size columns = osc_dim(c, osc_input(c, second), !osc_node_int(c->node, "transB", 0));
     osc_give_dims(c, 0, OSC_DIMS(rows, columns));
 }
@@ -77,8 +78,8 @@ void osc_infer_recurrent(const osc_rule_context *c)
     osc_size steps = osc_dim(c, osc_input(c, 0), is_batch_first);
     osc_size batch = osc_dim(c, osc_input(c, 0), !is_batch_first);
     osc_size hidden = osc_attribute_size(c, "hidden_size");
-    osc_size directions =
-        osc_size_of(c->sizes, 1 + osc_text_attribute_is(c, "direction", "forward", "bidirectional"));
+    osc_size directions = osc_size_of(
+        c->sizes, 1 + osc_text_attribute_is(c, "direction", "forward", "bidirectional"));
     osc_dims state =
         is_batch_first ? OSC_DIMS(batch, directions, hidden) : OSC_DIMS(directions, batch, hidden);
     osc_give_dims(c, 0, osc_dims_insert(state, is_batch_first, steps));
@@ -112,8 +113,8 @@ static bool read_einsum_operand(const osc_rule_context *c, osc_str term, osc_dim
             osc_size before = labels->uses[label]++ ? labels->sizes[label] : OSC_SIZE_ONE;
             labels->sizes[label] = osc_size_broadcast(c->sizes, before, dims.at[axis++]);
         } else if (term.at[i] == '.' && !dots++) {
-            labels->ellipsis =
-                osc_dims_broadcast(c, labels->ellipsis, osc_dims_part(dims, axis, axis + unlabeled));
+            labels->ellipsis = osc_dims_broadcast(c, labels->ellipsis,
+                                                  osc_dims_part(dims, axis, axis + unlabeled));
             axis += (uint32_t)unlabeled;
         }
     }
@@ -162,6 +163,7 @@ void osc_infer_einsum(const osc_rule_context *c)
         if (at == end || *at == '-')
             break;
     }
-    osc_give_dims(c, 0, at == end ? implicit_einsum_result(&labels)
-                                  : einsum_result(osc_str_span(at, end), &labels));
+    osc_give_dims(c, 0,
+                  at == end ? implicit_einsum_result(&labels)
+                            : einsum_result(osc_str_span(at, end), &labels));
 }

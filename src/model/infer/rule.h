@@ -1,7 +1,8 @@
 /* What the rule of an operator works with: one node, the facts of its inputs, and lists of sizes.
  *
  * A rule may meet any invalid node. An input that is absent has no facts, an output that is absent
- * takes none, and a list that is misused becomes unknown, so most rules need no checks for those. */
+ * takes none, and a list that is misused becomes unknown, so most rules need no checks for those.
+ */
 #ifndef OSC_MODEL_INFER_RULE_H
 #define OSC_MODEL_INFER_RULE_H
 
@@ -76,10 +77,9 @@ typedef struct {
 } osc_dims;
 
 #define OSC_SCALAR_DIMS ((osc_dims){.is_known = true})
-#define OSC_DIMS(...)                                            \
-    ((osc_dims){.is_known = true,                                \
-                .rank = OSC_COUNT_OF(((osc_size[]){__VA_ARGS__})), \
-                .at = {__VA_ARGS__}})
+#define OSC_DIMS(...) \
+    ((osc_dims){      \
+        .is_known = true, .rank = OSC_COUNT_OF(((osc_size[]){__VA_ARGS__})), .at = {__VA_ARGS__}})
 
 osc_dims osc_dims_of(const osc_inferred *tensor);
 osc_dims osc_input_dims(const osc_rule_context *c, uint32_t position);

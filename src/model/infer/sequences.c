@@ -6,7 +6,8 @@ enum { MOST_LISTED_ITEMS = OSC_MOST_INFERRED_ELEMENTS };
 static osc_inferred facts_of_sequence(const osc_rule_context *c, osc_sequence sequence)
 {
     sequence.each.type = sequence.type;
-    return (osc_inferred){.sequence = osc_arena_copy(&c->inference->arena, &sequence, sizeof sequence)};
+    return (osc_inferred){.sequence =
+                              osc_arena_copy(&c->inference->arena, &sequence, sizeof sequence)};
 }
 
 osc_inferred osc_unknown_sequence(const osc_rule_context *c, osc_dtype type)
@@ -17,11 +18,11 @@ osc_inferred osc_unknown_sequence(const osc_rule_context *c, osc_dtype type)
 static void give_items(const osc_rule_context *c, osc_dtype type, const osc_inferred *items,
                        uint32_t count)
 {
-    osc_sequence sequence = {
-        .type = type,
-        .length = osc_size_of(c->sizes, count),
-        .items = osc_arena_copy(&c->inference->arena, items, count * sizeof *items),
-        .item_count = count};
+    osc_sequence sequence = {.type = type,
+                             .length = osc_size_of(c->sizes, count),
+                             .items =
+                                 osc_arena_copy(&c->inference->arena, items, count * sizeof *items),
+                             .item_count = count};
     osc_give_facts(c, 0, facts_of_sequence(c, sequence));
 }
 
@@ -129,8 +130,9 @@ void osc_infer_split_to_sequence(const osc_rule_context *c)
     osc_size dim = osc_dim(c, input, axis);
     if (!osc_has_input(c, 1)) {
         osc_sequence slices = {.type = input->type, .length = dim};
-        osc_set_dims(c, &slices.each, keeps_axis ? osc_dims_with(osc_dims_of(input), axis, OSC_SIZE_ONE)
-                                                 : osc_dims_remove(osc_dims_of(input), axis));
+        osc_set_dims(c, &slices.each,
+                     keeps_axis ? osc_dims_with(osc_dims_of(input), axis, OSC_SIZE_ONE)
+                                : osc_dims_remove(osc_dims_of(input), axis));
         osc_give_facts(c, 0, facts_of_sequence(c, slices));
         return;
     }

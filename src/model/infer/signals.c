@@ -5,7 +5,8 @@ static osc_size bin_count(const osc_rule_context *c, osc_size length, bool is_on
 {
     if (!is_one_sided)
         return length;
-    return osc_size_divide(c->sizes, osc_size_affine(c->sizes, length, 1, 2), osc_size_of(c->sizes, 2));
+    return osc_size_divide(c->sizes, osc_size_affine(c->sizes, length, 1, 2),
+                           osc_size_of(c->sizes, 2));
 }
 
 void osc_infer_dft(const osc_rule_context *c)
@@ -30,7 +31,8 @@ void osc_infer_dft(const osc_rule_context *c)
 void osc_infer_stft(const osc_rule_context *c)
 {
     const osc_inferred *signal = osc_input(c, 0);
-    osc_size frame = osc_has_input(c, 2) ? osc_dim(c, osc_input(c, 2), 0) : osc_scalar_input(c, 3).size;
+    osc_size frame =
+        osc_has_input(c, 2) ? osc_dim(c, osc_input(c, 2), 0) : osc_scalar_input(c, 3).size;
     osc_size batch = osc_dim(c, signal, 0), step = osc_scalar_input(c, 1).size;
     osc_size travel = osc_size_subtract(c->sizes, osc_dim(c, signal, 1), frame);
     /* ONNX Runtime divides in float32. */

@@ -207,8 +207,8 @@ void osc_polynomial_add_product(osc_polynomial *sum, const osc_sizes *sizes, osc
             return;
         }
         for (uint32_t i = 0, j = 0; i + j < product.atom_count;) {
-            bool from_factor =
-                j == term->atom_count || (i < factor.atom_count && factor.atoms[i] < term->atoms[j]);
+            bool from_factor = j == term->atom_count ||
+                               (i < factor.atom_count && factor.atoms[i] < term->atoms[j]);
             product.atoms[i + j] = from_factor ? factor.atoms[i] : term->atoms[j];
             i += from_factor;
             j += !from_factor;

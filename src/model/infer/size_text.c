@@ -11,10 +11,14 @@ static void add_size(osc_buf *text, const osc_sizes *sizes, osc_size size);
 static void add_atom(osc_buf *text, const osc_sizes *sizes, osc_size size)
 {
     static const char *const names[] = {
-        [OSC_ATOM_INPUT_AXIS] = "axis",     [OSC_ATOM_DATA] = "data",
-        [OSC_ATOM_UNKNOWN] = "unknown",     [OSC_ATOM_DIVIDE] = "floor_divide",
-        [OSC_ATOM_MIN] = "min",             [OSC_ATOM_MAX] = "max",
-        [OSC_ATOM_BROADCAST] = "broadcast", [OSC_ATOM_UNLESS_ZERO] = "first_nonzero",
+        [OSC_ATOM_INPUT_AXIS] = "axis",
+        [OSC_ATOM_DATA] = "data",
+        [OSC_ATOM_UNKNOWN] = "unknown",
+        [OSC_ATOM_DIVIDE] = "floor_divide",
+        [OSC_ATOM_MIN] = "min",
+        [OSC_ATOM_MAX] = "max",
+        [OSC_ATOM_BROADCAST] = "broadcast",
+        [OSC_ATOM_UNLESS_ZERO] = "first_nonzero",
     };
     osc_size_entry entry = osc_size_entry_of(sizes, size);
     osc_buf_text(text, entry.name ? entry.name : names[entry.atom->kind]);
@@ -39,7 +43,8 @@ static void add_size(osc_buf *text, const osc_sizes *sizes, osc_size size)
         }
         const osc_monomial *term = &entry.terms[t];
         bool is_negative = term->coefficient < 0;
-        uint64_t magnitude = is_negative ? 0 - (uint64_t)term->coefficient : (uint64_t)term->coefficient;
+        uint64_t magnitude =
+            is_negative ? 0 - (uint64_t)term->coefficient : (uint64_t)term->coefficient;
         bool shows_number = magnitude != 1 || !term->atom_count;
         osc_buf_text(text, t ? (is_negative ? " - " : " + ") : (is_negative ? "-" : ""));
         if (shows_number)

@@ -32,7 +32,8 @@ static osc_size clamp_index(const osc_rule_context *c, osc_element index, osc_si
     if (!osc_size_at_least(sizes, back, 0) || (low != 0 && !osc_size_at_least(sizes, back, 1)))
         return OSC_NONE;
     back = osc_size_unless_zero(sizes, back, dim);
-    return osc_size_subtract(sizes, dim, osc_size_min(sizes, back, osc_size_subtract(sizes, dim, least)));
+    return osc_size_subtract(sizes, dim,
+                             osc_size_min(sizes, back, osc_size_subtract(sizes, dim, least)));
 }
 
 static osc_size sliced_length(const osc_rule_context *c, osc_size dim, osc_element start,
@@ -41,7 +42,8 @@ static osc_size sliced_length(const osc_rule_context *c, osc_size dim, osc_eleme
     osc_sizes *sizes = c->sizes;
     int64_t low = step < 0 ? -1 : 0;
     /* ONNX Runtime reads these two as "to the end", in either direction. */
-    bool is_open = osc_size_is(sizes, end.size, INT32_MAX) || osc_size_is(sizes, end.size, INT64_MAX);
+    bool is_open =
+        osc_size_is(sizes, end.size, INT32_MAX) || osc_size_is(sizes, end.size, INT64_MAX);
     osc_size last = !is_open   ? clamp_index(c, end, dim, low)
                     : step < 0 ? osc_size_of(sizes, -1)
                                : dim;
@@ -52,10 +54,10 @@ static osc_size sliced_length(const osc_rule_context *c, osc_size dim, osc_eleme
         return is_data ? osc_data_size(c) : osc_unknown_size(c);
     }
     if (step < 0) /* Backward, a start before the first element means the first element. */
-        *first = osc_size_max(sizes, *first,
-                              osc_size_min(sizes, osc_size_affine(sizes, dim, 1, -1), OSC_SIZE_ZERO));
-    osc_size span = step < 0 ? osc_size_subtract(sizes, *first, last)
-                             : osc_size_subtract(sizes, last, *first);
+        *first = osc_size_max(
+            sizes, *first, osc_size_min(sizes, osc_size_affine(sizes, dim, 1, -1), OSC_SIZE_ZERO));
+    osc_size span =
+        step < 0 ? osc_size_subtract(sizes, *first, last) : osc_size_subtract(sizes, last, *first);
     if (span != dim && !(step > 0 && (*first == OSC_SIZE_ZERO || last == dim)))
         span = osc_size_max(sizes, span, OSC_SIZE_ZERO);
     int64_t stride = step < -FAR_INDEX || step > FAR_INDEX ? FAR_INDEX : llabs(step);
@@ -66,7 +68,8 @@ static osc_size sliced_length(const osc_rule_context *c, osc_size dim, osc_eleme
 static slice plan_slice(const osc_rule_context *c)
 {
     slice plan = {.dims = osc_input_dims(c, 0)};
-    osc_elements starts = osc_integer_operand(c, "starts", 1), ends = osc_integer_operand(c, "ends", 2);
+    osc_elements starts = osc_integer_operand(c, "starts", 1),
+                 ends = osc_integer_operand(c, "ends", 2);
     osc_elements axes = osc_integer_operand(c, "axes", 3), steps = osc_integer_operand(c, NULL, 4);
     bool has_bounds = starts.is_known && ends.is_known && starts.count == ends.count;
     if (axes.is_known && !axes.count) {
@@ -102,7 +105,8 @@ static void evaluate_part(const osc_rule_context *c, uint32_t position, const sl
 {
     const osc_inferred *input = osc_input(c, 0), *output = osc_output(c, position);
     uint32_t count;
-    osc_elements list = {.is_known = osc_is_small(c, output, &count) && output->rank == input->rank};
+    osc_elements list = {.is_known =
+                             osc_is_small(c, output, &count) && output->rank == input->rank};
     for (uint32_t i = 0; list.is_known && i < count; i++) {
         osc_coordinates at = osc_coordinates_of(c, output, i);
         for (uint32_t axis = 0; axis < output->rank; axis++) {
@@ -136,8 +140,9 @@ static osc_size part_size(const osc_rule_context *c, const osc_elements *given, 
     if (osc_node_int(c->node, "num_outputs", count) != count)
         return osc_unknown_size(c);
     bool may_be_uneven = osc_node_attribute(c->node, "num_outputs") != NULL;
-    osc_size part = osc_size_divide(c->sizes, osc_size_affine(c->sizes, dim, 1, may_be_uneven ? count - 1 : 0),
-                                    osc_size_of(c->sizes, count));
+    osc_size part =
+        osc_size_divide(c->sizes, osc_size_affine(c->sizes, dim, 1, may_be_uneven ? count - 1 : 0),
+                        osc_size_of(c->sizes, count));
     bool takes_rest = may_be_uneven && position == count - 1;
     return takes_rest ? osc_size_add(c->sizes, dim, osc_size_affine(c->sizes, part, 1 - count, 0))
                       : part;
@@ -149,7 +154,8 @@ void osc_infer_split(const osc_rule_context *c)
     int64_t axis = osc_node_int(c->node, "axis", 0);
     osc_size dim = osc_dim(c, osc_input(c, 0), axis);
     for (uint32_t i = 0; i < c->node->output_count; i++)
-        osc_give_dims(c, i, osc_dims_with(osc_input_dims(c, 0), axis, part_size(c, &given, dim, i)));
+        osc_give_dims(c, i,
+                      osc_dims_with(osc_input_dims(c, 0), axis, part_size(c, &given, dim, i)));
 }
 
 void osc_evaluate_split(const osc_rule_context *c)
@@ -208,7 +214,8 @@ void osc_infer_concat(const osc_rule_context *c)
     for (uint32_t i = 0; tensors && i < count; i++)
         tensors[i] = *osc_input(c, i);
     if (tensors)
-        osc_give_dims(c, 0, osc_concatenated_dims(c, tensors, count, osc_node_int(c->node, "axis", 1)));
+        osc_give_dims(c, 0,
+                      osc_concatenated_dims(c, tensors, count, osc_node_int(c->node, "axis", 1)));
     osc_arena_finish(&scratch, &c->inference->arena);
 }
 
@@ -229,7 +236,8 @@ void osc_evaluate_concat(const osc_rule_context *c)
     for (size_t row = 0; row < rows; row++) {
         for (uint32_t i = 0; i < c->node->input_count; i++) {
             /* A shape with one entry that depends on data still has its other entries. */
-            const osc_inferred *input = output->rank == 1 ? osc_input_with_atoms(c, i) : osc_input(c, i);
+            const osc_inferred *input =
+                output->rank == 1 ? osc_input_with_atoms(c, i) : osc_input(c, i);
             if (!input->elements)
                 return;
             size_t width = input->count / rows;

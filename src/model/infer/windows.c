@@ -127,7 +127,8 @@ static osc_size pooled(const osc_rule_context *c, osc_size dim, const window *w,
         return positions(c, distance, w->stride);
     osc_size count = positions(c, osc_size_affine(c->sizes, distance, 1, w->stride - 1), w->stride);
     osc_size last_start = osc_size_affine(c->sizes, count, w->stride, -w->stride - w->pad_before);
-    bool starts_inside = osc_size_at_least(c->sizes, osc_size_subtract(c->sizes, dim, last_start), 1);
+    bool starts_inside =
+        osc_size_at_least(c->sizes, osc_size_subtract(c->sizes, dim, last_start), 1);
     return starts_inside && !w->pads_to_same ? count : osc_unknown_size(c);
 }
 
