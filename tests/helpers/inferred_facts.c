@@ -2,7 +2,8 @@
  * usage: inferred_facts nothing|declared MODEL...
  *
  * A size is a Python expression over atoms, such as "2*a7*a9+1". "atoms" has each one's kind and
- * operands, or the input and the axis that it is the size of. */
+ * operands, or the input and the axis that it is the size of. A value of a subgraph is
+ * named as "name@3", with the number of its graph. */
 #include "model/graph/edit.h"
 #include "model/infer/infer.h"
 #include "model/onnx/model.h"
@@ -59,8 +60,12 @@ static void print_value(printer *p, uint32_t id)
     const osc_value *value = &p->model->values.at[id];
     const osc_inferred *facts = osc_inferred_of(&p->inference, id);
     const osc_node *producer = osc_value_producer(p->model, id);
-    print_text(value->name);
-    printf(":{\"type\":%d,\"graph\":%" PRIu32, (int)facts->type, value->graph);
+    print_text(value->graph == OSC_MAIN_GRAPH ? value->name
+                                              : osc_arena_printf(&p->inference.arena, "%s@%" PRIu32,
+                                                                 value->name, value->graph));
+    printf(":{\"type\":%d", (int)facts->type);
+    if (producer && osc_node_is(producer, "Constant"))
+        printf(",\"is_constant\":true");
     if (producer)
         printf(",\"traits\":[%d,%d,%d]", osc_node_has_trait(producer, OSC_OP_IS_PURE),
                osc_node_has_trait(producer, OSC_OP_IS_RANDOM),
@@ -132,10 +137,10 @@ int main(int argc, char **argv)
         osc_assumption assumption =
             osc_same(argv[1], "declared") ? OSC_ASSUME_DECLARED_SIZES : OSC_ASSUME_NOTHING;
         osc_model *model;
-        osc_error err = {"it cannot be settled"};
+        osc_error err = {"it is not an ONNX model"};
         printer p = {.atoms = {.arena = &p.inference.arena}};
         bool is_inferred = osc_model_open(argv[i], &model, &err) == OSC_OK && model &&
-                           osc_model_settle(model) &&
+                           osc_model_settle(model, &err) == OSC_OK &&
                            osc_infer(model, assumption, &p.inference, &err) == OSC_OK;
         p.model = model;
         if (is_inferred) {

@@ -57,11 +57,12 @@ def agrees_with_runtime(case, facts, feeds):
     return not facts.contradictions(run)
 
 
+# Whether sizes are free, which inputs become constants, and the share of outputs that get a shape.
 VARIANTS = {
-    "as given": (False, lambda tensor: False, 0.5),
-    "free sizes": (True, lambda tensor: False, 0.5),
-    "constant inputs": (False, lambda tensor: True, 0.5),
-    "free sizes and constant integers": (True, lambda tensor: tensor.dtype == np.int64, 0.5),
+    "as given": (False, lambda tensor: False, 0.75),
+    "free sizes": (True, lambda tensor: False, 0.7),
+    "constant inputs": (False, lambda tensor: True, 0.85),
+    "free sizes and constant integers": (True, lambda tensor: tensor.dtype == np.int64, 0.8),
 }
 
 
@@ -82,6 +83,5 @@ def test_node_cases(name, cases, tmp_path):
                 wrong[case.name] = found[0]
             if assumption == "declared":
                 shaped += [facts.has_symbolic_shape(output) for output in results]
-    print(name, np.mean(shaped), *wrong.items(), sep="\n")
     assert not wrong
     assert np.mean(shaped) > least_share

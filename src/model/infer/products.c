@@ -42,12 +42,18 @@ void osc_infer_fused_matmul(const osc_rule_context *c)
 
 static void infer_gemm(const osc_rule_context *c, uint32_t second)
 {
-    /* ONNX Runtime also takes a vector for the first matrix. */
+    enum { FIRST_OPSET_OF_ANY_RANK = 29 };
     const osc_inferred *a = osc_input(c, 0);
-    osc_size rows =
-        osc_has_rank(a, 2) ? a->dims[osc_node_int(c->node, "transA", 0) != 0] : osc_unknown_size(c);
+    bool is_transposed = osc_node_int(c->node, "transA", 0) != 0;
     osc_size columns = osc_dim(c, osc_input(c, second), !osc_node_int(c->node, "transB", 0));
-    osc_give_dims(c, 0, OSC_DIMS(rows, columns));
+    if (osc_has_rank(a, 2)) {
+        osc_give_dims(c, 0, OSC_DIMS(a->dims[is_transposed], columns));
+    } else if (c->model->opset < FIRST_OPSET_OF_ANY_RANK) {
+        osc_size rows = osc_unknown_size(c); /* ONNX Runtime also takes a vector. */
+        osc_give_dims(c, 0, OSC_DIMS(rows, columns));
+    } else if (!is_transposed) {
+        osc_give_dims(c, 0, osc_dims_with(osc_dims_of(a), -1, columns));
+    }
 }
 
 void osc_infer_gemm(const osc_rule_context *c)
