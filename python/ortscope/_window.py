@@ -141,10 +141,12 @@ class Window:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Keeps the trace, which `ortscope report` and Perfetto read."""
-        target = Path(path)
+        target = Path(os.path.realpath(path))
         draft = target.with_name(f".ortscope-{os.getpid()}-{id(self)}")
         try:
             shutil.copyfile(self._ended(), draft)
+            if target.exists():
+                shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

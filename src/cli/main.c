@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "io/file.h"
+#include "io/protection.h"
 #include "os/environment.h"
 #include "os/signal.h"
 #include "os/stream.h"
@@ -120,6 +121,7 @@ int main(int argc, char **argv)
 {
     if (argc == 2 && osc_same(argv[1], OSC_WORKER_FLAG))
         return osc_worker_main();
+    osc_protection_enable(true);
     osc_invocation call;
     osc_task task = {.progress = is_capable_terminal(stderr) ? show_progress : NULL, .tell = tell};
     int exit_status = EXIT_SUCCESS;

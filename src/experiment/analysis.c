@@ -2,30 +2,11 @@
 #include "experiment/analysis.h"
 
 #include "io/file.h"
+#include "io/protection.h"
 #include "model/onnx/model.h"
 #include "model/onnx/subnormal.h"
 #include "trace/import/profile.h"
 #include "trace/import/spool.h"
-
-static osc_status protect_external_data(osc_analysis *analysis, const osc_texts *outputs,
-                                        osc_error *err)
-{
-    const osc_model *model = analysis->source;
-    const char *last = "";
-    for (size_t i = 0; i < model->weights.len; i++) {
-        const char *file = model->weights.at[i].file;
-        if (!file || osc_same(file, last))
-            continue;
-        const char *path = osc_arena_printf(
-            &analysis->arena, "%s/%s", osc_folder_of(&analysis->arena, model->path), last = file);
-        for (size_t o = 0; o < outputs->len; o++)
-            if (osc_is_same_file(path, outputs->at[o]))
-                return OSC_FAIL(err, OSC_USAGE,
-                                "%s holds the model's weights, and would be overwritten",
-                                outputs->at[o]);
-    }
-    return OSC_OK;
-}
 
 osc_status osc_analysis_open_model(osc_analysis *analysis, const osc_workspace *workspace,
                                    const char *path, bool to_run, osc_error *err)
@@ -33,7 +14,8 @@ osc_status osc_analysis_open_model(osc_analysis *analysis, const osc_workspace *
     OSC_TRY(osc_model_open(path, &analysis->source, err));
     if (!analysis->source)
         return OSC_OK;
-    OSC_TRY(protect_external_data(analysis, &workspace->outputs, err));
+    (void)workspace;
+    OSC_TRY(osc_protection_check_outputs(err));
     osc_status status = osc_model_check_external_data(analysis->source, err);
     if (status == OSC_OK)
         analysis->facts.subnormal_shares =

@@ -2,6 +2,7 @@
 #include "io/database.h"
 
 #include "base/intern.h"
+#include "io/protection.h"
 #include "os/file.h"
 #include "os/library.h"
 
@@ -114,6 +115,7 @@ osc_status osc_database_open(const char *path, const osc_task *task, osc_databas
     if (!db)
         return OSC_FAIL_MEMORY(err);
     *db = (osc_database){.path = path, .task = task, .tables.arena = &db->arena};
+    osc_protect_input(path);
     osc_status status = attach(db, err);
     if (status != OSC_OK) {
         osc_database_close(db);

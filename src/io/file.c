@@ -1,6 +1,7 @@
 /* Reads and writes whole files. */
 #include "io/file.h"
 
+#include "io/protection.h"
 #include "io/writer.h"
 #include "os/mapping.h"
 
@@ -8,6 +9,7 @@
 
 osc_status osc_file_map(const char *path, size_t max_bytes, osc_str *out, osc_error *err)
 {
+    osc_protect_input(path);
     return osc_mapping_open(path, max_bytes, out, err);
 }
 
@@ -21,9 +23,12 @@ osc_status osc_file_check_writable(const char *path, osc_error *err)
     if (osc_is_folder(path))
         return osc_file_cannot_write(path, EISDIR, err);
     osc_arena arena = {0};
-    const char *needed = osc_is_special(path) ? path : osc_folder_of(&arena, path);
-    int problem = osc_path_check_writable(needed);
+    const char *target = osc_link_follow(&arena, path);
+    int problem = osc_is_special(path) ? osc_path_check_writable(path)
+                  : target             ? osc_path_check_writable(osc_folder_of(&arena, target))
+                                       : ELOOP;
     osc_arena_free(&arena);
+    OSC_TRY(osc_protection_add_output(path, err));
     return problem ? osc_file_cannot_write(path, problem, err) : OSC_OK;
 }
 

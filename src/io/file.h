@@ -9,7 +9,8 @@
 osc_status osc_file_map(const char *path, size_t max_bytes, osc_str *out, osc_error *err);
 void osc_file_unmap(osc_str mapping);
 
-/* Fails if `osc_file_write` could not create `path`, so that no measurement is made in vain. */
+/* Announces an output before the work starts, so that no measurement is made in vain. Fails if it
+ * cannot be created, or is an input. A later clash fails the next request to a worker. */
 osc_status osc_file_check_writable(const char *path, osc_error *err);
 
 /* Replaces `path` with `bytes`, or leaves it as it was. A device or a pipe is written directly. */

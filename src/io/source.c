@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "io/file.h"
+#include "io/protection.h"
 #include "os/stream.h"
 
 #include <errno.h>
@@ -244,6 +245,7 @@ osc_status osc_source_open(const char *path, const osc_task *task, osc_source **
     source->read = read_file;
     source->name = is_stdin ? "stdin" : path;
     source->task = task;
+    osc_protect_input(is_stdin ? osc_stdin_path : path);
     source->file = is_stdin ? osc_stream_duplicate(stdin) : osc_stream_open(path, OSC_STREAM_READ);
     osc_status status = !source->file ? osc_file_cannot_read(source->name, errno, err)
                                       : stack_decoders(&source, err);

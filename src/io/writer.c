@@ -1,6 +1,7 @@
 /* A hidden draft beside the file, renamed over it at the end. */
 #include "io/writer.h"
 
+#include "io/protection.h"
 #include "os/environment.h"
 #include "os/file.h"
 #include "os/stream.h"
@@ -12,8 +13,10 @@ static const char stdout_name[] = "stdout";
 static FILE *open_draft(osc_writer *w)
 {
     /* A link keeps pointing at the file that is replaced. */
-    const char *real = osc_real_path(&w->arena, w->path);
-    w->target = real ? real : w->path;
+    if (!(w->target = osc_link_follow(&w->arena, w->path))) {
+        errno = ELOOP;
+        return NULL;
+    }
     FILE *file;
     int attempt = 0;
     do {
@@ -29,6 +32,8 @@ static FILE *open_draft(osc_writer *w)
 
 osc_status osc_writer_open(osc_writer *writer, const char *path, osc_error *err)
 {
+    if (path)
+        OSC_TRY(osc_protection_check(path, err));
     *writer = (osc_writer){.path = path = path ? path : stdout_name};
     writer->file = path == stdout_name    ? osc_stream_duplicate(stdout)
                    : osc_is_special(path) ? osc_stream_open(path, OSC_STREAM_WRITE)
@@ -57,6 +62,7 @@ void osc_writer_add(osc_writer *writer, osc_str bytes)
 
 osc_status osc_writer_add_file(osc_writer *writer, const char *path, osc_error *err)
 {
+    osc_protect_input(path);
     FILE *file = osc_stream_open(path, OSC_STREAM_READ);
     if (!file)
         return osc_file_cannot_read(path, errno, err);
@@ -68,19 +74,49 @@ osc_status osc_writer_add_file(osc_writer *writer, const char *path, osc_error *
     return status;
 }
 
+static int replace(const char *draft, const char *target)
+{
+    int problem = osc_file_rename(draft, target);
+    if (!problem)
+        osc_protection_note_written(target);
+    return problem;
+}
+
 osc_status osc_writer_finish(osc_writer *writer, osc_status status, osc_error *err)
 {
     if (writer->encode)
         writer->encode(writer, OSC_STR(""), true);
+    /* The file may have been read since the draft was opened. */
+    if (status == OSC_OK && writer->draft)
+        status = osc_protection_check(writer->path, err);
     int problem = writer->problem;
     if (status == OSC_OK && !problem && !osc_stream_sync(writer->file))
         problem = errno;
     if (fclose(writer->file) != 0 && !problem)
         problem = errno;
     if (status == OSC_OK && !problem && writer->draft)
-        problem = osc_file_rename(writer->draft, writer->target);
+        problem = replace(writer->draft, writer->target);
     if ((status != OSC_OK || problem) && writer->draft)
         osc_file_remove(writer->draft);
     osc_arena_free(&writer->arena);
     return status == OSC_OK && problem ? osc_file_cannot_write(writer->path, problem, err) : status;
+}
+
+osc_status osc_writer_put_in_place(const char *finished, const char *path, osc_error *err)
+{
+    OSC_TRY(osc_protection_check(path, err));
+    osc_arena arena = {0};
+    const char *target = osc_is_special(path) ? NULL : osc_link_follow(&arena, path);
+    bool renamed = target &&
+                   (!osc_is_file(target) || osc_file_copy_permissions(target, finished) == 0) &&
+                   replace(finished, target) == 0;
+    osc_arena_free(&arena);
+    if (renamed)
+        return OSC_OK;
+    /* A link may lead to another file system. Any other obstacle is met again, and reported. */
+    osc_writer writer;
+    OSC_TRY(osc_writer_open(&writer, path, err));
+    OSC_TRY(osc_writer_finish(&writer, osc_writer_add_file(&writer, finished, err), err));
+    osc_file_remove(finished);
+    return OSC_OK;
 }

@@ -1,4 +1,5 @@
-/* Writes a file piece by piece, so that it appears whole or not at all. */
+/* Writes a file piece by piece, so that it appears whole or not at all. It never replaces an input
+ * (see io/protection.h). An existing file keeps its permissions, and a symbolic link stays one. */
 #ifndef OSC_IO_WRITER_H
 #define OSC_IO_WRITER_H
 
@@ -30,5 +31,9 @@ void osc_writer_put(osc_writer *writer, osc_str bytes);
 
 /* Puts the file in place if `status` is OSC_OK, and otherwise discards it and returns `status`. */
 osc_status osc_writer_finish(osc_writer *writer, osc_status status, osc_error *err);
+
+/* Moves a finished temporary file to `path`, with the same guarantees. If this fails, `finished`
+ * is still there. */
+osc_status osc_writer_put_in_place(const char *finished, const char *path, osc_error *err);
 
 #endif

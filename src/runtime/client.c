@@ -5,6 +5,7 @@
 #include "os/machine.h"
 #include "os/signal.h"
 #include "runtime/refusal.h"
+#include "runtime/worker_inputs.h"
 
 /* 1.24.3 can hang in exit(), so a worker gets only this long to leave by itself. */
 #define EXIT_GRACE_NS (2 * OSC_SECOND)
@@ -44,6 +45,8 @@ static osc_status lost(osc_client *client, osc_channel_result how, const char *d
 osc_status osc_client_ask(osc_client *client, osc_request *request, const char *doing,
                           osc_arena *arena, osc_reply *reply, osc_error *err)
 {
+    *reply = (osc_reply){0};
+    OSC_TRY(osc_protect_worker_inputs(request, err));
     const osc_workspace *workspace = client->workspace;
     int64_t deadline_ns = osc_now_ns() + workspace->timeout_ns + request->batch.budget_ns;
     osc_arena scratch = {0};
@@ -57,7 +60,6 @@ osc_status osc_client_ask(osc_client *client, osc_request *request, const char *
     if (result == OSC_CHANNEL_OK)
         result =
             osc_channel_receive(client->process.channel, &message, deadline_ns, workspace->task);
-    *reply = (osc_reply){0};
     osc_codec codec = {.in = {message.at, message.len}, .arena = arena};
     if (result == OSC_CHANNEL_OK)
         osc_code_reply(&codec, reply);

@@ -9,9 +9,6 @@
 #include "os/environment.h"
 #include "os/process.h"
 
-#include <errno.h>
-#include <stdio.h>
-
 #define FETCH_TIMEOUT_NS (3600 * OSC_SECOND)
 
 typedef struct {
@@ -92,11 +89,12 @@ static osc_status install(fetch *f, const char *library, const char *destination
     osc_find_files(arena, osc_folder_of(arena, library), "libonnxruntime_providers_*", &files);
     OSC_PUSH(arena, files, library);
     OSC_TRY(osc_arena_status(arena, err));
-    bool moved = true;
-    for (size_t i = 0; i < files.len && moved; i++)
-        moved = rename(files.at[i],
-                       osc_arena_printf(arena, "%s/%s", staged, osc_basename(files.at[i]))) == 0;
-    int problem = moved && rename(staged, destination) == 0 ? 0 : errno;
+    int problem = 0;
+    for (size_t i = 0; i < files.len && !problem; i++)
+        problem = osc_file_rename(
+            files.at[i], osc_arena_printf(arena, "%s/%s", staged, osc_basename(files.at[i])));
+    if (!problem)
+        problem = osc_file_rename(staged, destination);
     /* Losing the race to another ortscope is as good as winning it. */
     if (problem && !osc_runtime_in_folder(arena, destination))
         return OSC_FAIL(err, OSC_BAD_INPUT, "cannot create %s: %s; remove it and try again",
@@ -154,7 +152,7 @@ static osc_status try_genai(fetch *f, const char *destination, osc_error *err)
     osc_task_progress(f->workspace->task, "fetching onnxruntime-genai %s with pip", f->release);
     const char *package = from_pip(f);
     OSC_TRY(osc_task_check(f->workspace->task, err));
-    if (package && (rename(package, destination) == 0 || osc_is_folder(destination)))
+    if (package && (osc_file_rename(package, destination) == 0 || osc_is_folder(destination)))
         return OSC_OK;
     return OSC_FAIL(err, OSC_RUNTIME,
                     "cannot fetch onnxruntime-genai %s; check that this release exists and that "

@@ -12,7 +12,18 @@ import onnx
 import pytest
 
 from captures import NEW, OLD, numbered_model, numbers, numbers_by_label, span
-from harness import BINARY, BUILD, ROOT, environment, fails, finding, library, report, run
+from harness import (
+    BINARY,
+    BUILD,
+    NEWEST_ON_NPM,
+    ROOT,
+    environment,
+    fails,
+    finding,
+    library,
+    report,
+    run,
+)
 from models import language_models, slow_models
 
 both_kinds = pytest.mark.parametrize("release", [OLD, NEW])
@@ -153,7 +164,7 @@ def test_a_programs_own_run_profiles_stay(model, record):
 
 
 @pytest.mark.unsanitized
-@both_kinds
+@pytest.mark.parametrize("release", [OLD, NEWEST_ON_NPM])
 def test_node(release, model, record):
     folder = PACKAGES / f"node-{release}"
     if not (folder / "node_modules/onnxruntime-node").exists():

@@ -6,7 +6,6 @@
 #include "model/onnx/weights.h"
 
 #include <math.h>
-#include <sys/stat.h>
 
 static bool lies_under(const char *path, const char *folder)
 {
@@ -28,12 +27,12 @@ static osc_status measure_file(osc_arena *arena, const osc_model *model, const c
                         "%s: its external data \"%s\" lies outside the model's folder; save the "
                         "model again with its data beside it",
                         model->path, location);
-    struct stat info;
-    if (!real || stat(real, &info) != 0 || !S_ISREG(info.st_mode))
+    int64_t bytes = osc_file_size(path);
+    if (bytes < 0)
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: its external data \"%s\" is missing; copy that file into %s",
                         model->path, location, osc_same(folder, ".") ? "the same folder" : folder);
-    *size = (double)info.st_size;
+    *size = (double)bytes;
     return OSC_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "io/file.h"
+#include "io/protection.h"
 #include "io/sniff.h"
 #include "model/onnx/proto.h"
 #include "model/onnx/reader.h"
@@ -87,6 +88,18 @@ static osc_status check_start(const osc_model *model, osc_error *err)
     return mistake ? OSC_FAIL(err, OSC_BAD_INPUT, "%s: %s", model->path, mistake) : OSC_OK;
 }
 
+static void protect_external_data(osc_arena *scratch, const osc_model *model)
+{
+    const char *folder = osc_folder_of(scratch, model->path), *previous = "";
+    for (size_t i = 0; i < model->weights.len; i++) {
+        const char *file = model->weights.at[i].file;
+        if (!file || osc_same(file, previous))
+            continue;
+        osc_protect_input(osc_arena_printf(scratch, "%s/%s", folder, file));
+        previous = file;
+    }
+}
+
 osc_status osc_model_open(const char *path, osc_model **out, osc_error *err)
 {
     *out = NULL;
@@ -103,6 +116,7 @@ osc_status osc_model_open(const char *path, osc_model **out, osc_error *err)
         osc_onnx_reader reader;
         osc_onnx_reader_open(&reader, model, err);
         status = read_model(&reader);
+        protect_external_data(&reader.scratch, model);
         osc_arena_free(&reader.scratch);
     }
     if (status == OSC_OK && !is_flatbuffer)

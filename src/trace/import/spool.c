@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "io/file.h"
 #include "io/json/write.h"
+#include "io/protection.h"
 #include "trace/import/splice.h"
 #include "trace/spool.h"
 
@@ -56,6 +57,8 @@ static osc_status read_journal(merger *m, const char *folder, osc_error *err)
     for (osc_codec codec = {.in = bytes, .arena = &m->arena}; codec.in.len && !codec.failed;) {
         osc_spool_entry entry = {0};
         osc_code_spool_entry(&codec, &entry);
+        if (!codec.failed)
+            osc_protect_input(entry.model);
         if (!codec.failed && entry.is.where == OSC_SPOOLED_NOTE && entry.label)
             osc_intern_add(&m->notes, osc_str_of(entry.label));
         else if (!codec.failed && is_wanted(m, &entry))
