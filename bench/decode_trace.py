@@ -21,16 +21,16 @@ def main(model: str, out: str, runs: int) -> None:
     pasts = [i for i in session.get_inputs() if i.name.startswith("past")]
     cache = [np.zeros((1, i.shape[1], 0, i.shape[3]), np.float32) for i in pasts]
     seen = 0
-    for fresh in [32] + [1] * (runs - 1):
+    for new_tokens in [32] + [1] * (runs - 1):
         feeds = {
-            "input_ids": np.ones((1, fresh), np.int64),
-            "attention_mask": np.ones((1, seen + fresh), np.int64),
-            "position_ids": np.arange(seen, seen + fresh)[None],
+            "input_ids": np.ones((1, new_tokens), np.int64),
+            "attention_mask": np.ones((1, seen + new_tokens), np.int64),
+            "position_ids": np.arange(seen, seen + new_tokens)[None],
         }
         cache = session.run(None, feeds | {i.name: c for i, c in zip(pasts, cache, strict=True)})[
             1:
         ]
-        seen += fresh
+        seen += new_tokens
     os.rename(session.end_profiling(), out)
 
 

@@ -42,15 +42,15 @@ def generate(session, prompt, steps):
         if i.name.startswith("past")
     }
     seen = 0
-    for fresh in [prompt] + [1] * steps:
+    for new_tokens in [prompt] + [1] * steps:
         feeds = {
-            "input_ids": np.ones((1, fresh), "i8"),
-            "attention_mask": np.ones((1, seen + fresh), "i8"),
-            "position_ids": np.arange(seen, seen + fresh)[None],
+            "input_ids": np.ones((1, new_tokens), "i8"),
+            "attention_mask": np.ones((1, seen + new_tokens), "i8"),
+            "position_ids": np.arange(seen, seen + new_tokens)[None],
         }
         outputs = zip(names[1:], session.run(None, feeds | cache)[1:], strict=True)
         cache = {name.replace("present", "past_key_values"): value for name, value in outputs}
-        seen += fresh
+        seen += new_tokens
 
 
 def node(name, op, ts, dur, tid=1, provider="CPU", inputs=None, outputs=None, **args):

@@ -64,7 +64,7 @@ static osc_status take_word(osc_invocation *call, const char *word, osc_error *e
 static osc_status protect_inputs(const osc_invocation *call, const char *output, osc_error *err)
 {
     const char *others[] = {call->args.traced_model ? call->args.traced_model : "", osc_stdin_path};
-    const osc_texts *lists[] = {&(osc_texts){others, 2, 2}, &call->args.operands,
+    const osc_texts *lists[] = {&(osc_texts){.at = others, .len = 2}, &call->args.operands,
                                 &call->args.run.inputs.files, &call->args.run.setup.custom_ops};
     for (size_t l = 0; output && l < OSC_COUNT_OF(lists); l++) {
         for (size_t i = 0; i < lists[l]->len; i++) {

@@ -48,7 +48,7 @@ static bool multiplies_activations(const osc_step *step)
            !(step->cost.weight_bytes > 0);
 }
 
-static bool find_spelled_out(const osc_step *mixing, osc_attention *block)
+static bool find_spelled_out(const osc_step *mixing, osc_attention_block *block)
 {
     const osc_step *softmax = NULL;
     for (uint32_t i = 0;
@@ -69,7 +69,7 @@ static bool find_spelled_out(const osc_step *mixing, osc_attention *block)
     return true;
 }
 
-static void describe_fused(const osc_join *join, osc_attention *block)
+static void describe_fused(const osc_join *join, osc_attention_block *block)
 {
     const osc_step *step = block->anchor;
     const osc_shape *query = osc_step_input(step, 0), *result = osc_step_output(step, 0);
@@ -103,7 +103,7 @@ static void describe_fused(const osc_join *join, osc_attention *block)
     }
 }
 
-static void expect(osc_arena *arena, osc_attention *b)
+static void expect(osc_arena *arena, osc_attention_block *b)
 {
     bool grouped = osc_same(b->anchor->op, "GroupQueryAttention");
     bool stepping = b->has_cache && b->queries == 1;
@@ -145,7 +145,7 @@ static void expect(osc_arena *arena, osc_attention *b)
 }
 
 /* A kernel's name outranks a debug line, which in older releases calls XQA "MATH". */
-static void observe(const osc_timeline *t, const osc_steps *steps, osc_attention *block)
+static void observe(const osc_timeline *t, const osc_steps *steps, osc_attention_block *block)
 {
     const osc_trace *trace = t->trace;
     uint32_t name = osc_place_subject(t, block->anchor->place)->name;
@@ -166,12 +166,12 @@ static void observe(const osc_timeline *t, const osc_steps *steps, osc_attention
             block->observed = osc_sdpa_of_debug_name(trace->log.attention.at[i].detail);
 }
 
-osc_attentions osc_find_attention(osc_arena *arena, const osc_timeline *t, const osc_join *join,
-                                  const osc_steps *steps)
+osc_attention_blocks osc_find_attention(osc_arena *arena, const osc_timeline *t,
+                                        const osc_join *join, const osc_steps *steps)
 {
-    osc_attentions blocks = {0};
+    osc_attention_blocks blocks = {0};
     OSC_EACH_STEP (steps, step) {
-        osc_attention block = {.anchor = step, .type = osc_step_input(step, 0)->type};
+        osc_attention_block block = {.anchor = step, .type = osc_step_input(step, 0)->type};
         if (step->kind == OSC_OP_ATTENTION) {
             describe_fused(join, &block);
             if (osc_same_provider(step->provider, "CUDA")) {

@@ -27,15 +27,15 @@ typedef struct {
     osc_sdpa expected;    /* the best that its shapes allow on CUDA */
     const char *obstacle; /* what rules out a faster kernel, or NULL */
     const char *remedy;
-} osc_attention;
+} osc_attention_block;
 
-typedef OSC_ARRAY(osc_attention) osc_attentions;
+typedef OSC_ARRAY(osc_attention_block) osc_attention_blocks;
 
 /* The operators that may stand between a block's MatMuls and its Softmax. */
 #define OSC_ATTENTION_GLUE "Add Mul Div Where Cast Reshape Max Sub Tanh Dropout Identity"
 
-osc_attentions osc_find_attention(osc_arena *arena, const osc_timeline *timeline,
-                                  const osc_join *join, const osc_steps *steps);
+osc_attention_blocks osc_find_attention(osc_arena *arena, const osc_timeline *timeline,
+                                        const osc_join *join, const osc_steps *steps);
 
 /* NULL for OSC_SDPA_UNKNOWN. */
 const char *osc_sdpa_name(osc_sdpa kernel);

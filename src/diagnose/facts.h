@@ -30,7 +30,7 @@ typedef struct {
 /* One phase, which the rules judge by itself. */
 typedef struct {
     osc_steps steps;
-    osc_attentions attention;
+    osc_attention_blocks attention;
     osc_search search;
     const char *label; /* of its sessions, or NULL */
     bool selected;     /* false for a prefill that is judged although it is only warm-up */

@@ -59,10 +59,10 @@ const char *osc_module_of(osc_arena *arena, const char *name)
         if (names_an_operator(part) || (!end[1] && separator == '/') || names_a_fusion(end + 1))
             break;
         /* A container's children repeat its name: /layer1/layer1.0/. */
-        osc_str fresh = part;
+        osc_str own_part = part;
         if (previous.len && osc_str_starts(part, previous) && part.at[previous.len] == '.')
-            fresh = osc_str_span(at + previous.len, end);
-        add_words(&role, fresh);
+            own_part = osc_str_span(at + previous.len, end);
+        add_words(&role, own_part);
         previous = part;
     }
     return osc_buf_string(&role);

@@ -97,12 +97,13 @@ static void link_steps(osc_arena *arena, const osc_join *join, osc_steps *s)
             makers *m = &of_shape.at[id];
             /* Two operands of one shape are the last two such tensors, if nothing has read the
              * older. */
-            bool twin = i == 0 && step->in.len > 1 && shape_id(&shapes, &step->in.at[1]) == id &&
-                        m->earlier && !m->earlier->next;
+            bool takes_older = i == 0 && step->in.len > 1 &&
+                               shape_id(&shapes, &step->in.at[1]) == id && m->earlier &&
+                               !m->earlier->next;
             if (!is_input)
                 *m = (makers){step, m->latest};
             else if (!ran)
-                add_link(step, i, twin ? m->earlier : m->latest);
+                add_link(step, i, takes_older ? m->earlier : m->latest);
         }
     }
 }
@@ -212,15 +213,15 @@ bool osc_step_is_bookkeeping(const osc_step *step)
 
 int64_t osc_step_cache_length(const osc_step *step, bool even_if_empty)
 {
-    const osc_shape *past = osc_step_input(step, 0), *fresh = osc_step_input(step, 1),
+    const osc_shape *past = osc_step_input(step, 0), *new_tokens = osc_step_input(step, 1),
                     *whole = osc_step_output(step, 0);
-    if (step->in.len != 2 || past->rank < 3 || fresh->rank != past->rank ||
+    if (step->in.len != 2 || past->rank < 3 || new_tokens->rank != past->rank ||
         whole->rank != past->rank || !osc_dtype_is_float(past->type) ||
         !osc_same(step->op, "Concat"))
         return 0;
     for (uint32_t axis = 1; axis < past->rank; axis++)
-        if (past->dims[axis] > fresh->dims[axis] ||
-            (even_if_empty && !past->dims[axis] && fresh->dims[axis]))
+        if (past->dims[axis] > new_tokens->dims[axis] ||
+            (even_if_empty && !past->dims[axis] && new_tokens->dims[axis]))
             return whole->dims[axis];
     return 0;
 }

@@ -13,11 +13,11 @@ osc_status osc_candidates_add(osc_workspace *workspace, osc_candidates *list,
                               const osc_run_request *run, const char *label, osc_candidate **out,
                               osc_error *err)
 {
-    osc_candidate *v = *out = OSC_NEW(&workspace->arena, osc_candidate, 1);
-    if (!v || !OSC_PUSH(&workspace->arena, *list, v))
+    osc_candidate *candidate = *out = OSC_NEW(&workspace->arena, osc_candidate, 1);
+    if (!candidate || !OSC_PUSH(&workspace->arena, *list, candidate))
         return OSC_FAIL_MEMORY(err);
-    v->run = *run;
-    v->row = (osc_comparison_row){
+    candidate->run = *run;
+    candidate->row = (osc_comparison_row){
         .variant = {.label = label,
                     .results = {OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT}},
         .source = OSC_FROM_MODEL,
@@ -55,12 +55,13 @@ static const char *sizes_text(osc_arena *arena, const osc_feeds *feeds)
 }
 
 /* Another model may name its inputs differently, or take 16-bit floats. */
-static bool borrow_inputs(osc_candidate *v, const osc_candidate *baseline)
+static bool borrow_inputs(osc_candidate *candidate, const osc_candidate *baseline)
 {
-    const osc_ports *ports = &v->ports.inputs, *theirs = &baseline->ports.inputs;
-    if (ports->len != theirs->len || !same_dims(&v->run.inputs.dims, &baseline->run.inputs.dims))
+    const osc_ports *ports = &candidate->ports.inputs, *theirs = &baseline->ports.inputs;
+    if (ports->len != theirs->len ||
+        !same_dims(&candidate->run.inputs.dims, &baseline->run.inputs.dims))
         return false;
-    v->inputs = (osc_input_plan){.dims = baseline->inputs.dims};
+    candidate->inputs = (osc_input_plan){.dims = baseline->inputs.dims};
     for (size_t i = 0; i < baseline->inputs.feeds.len; i++) {
         osc_feed feed = baseline->inputs.feeds.at[i];
         const osc_port *port = i < ports->len ? &ports->at[i] : NULL;
@@ -70,74 +71,79 @@ static bool borrow_inputs(osc_candidate *v, const osc_candidate *baseline)
         if (port && feed.fill != OSC_FILL_DATA &&
             osc_dtype_is_float(feed.shape.type) == osc_dtype_is_float(port->shape.type))
             feed.shape.type = port->shape.type;
-        OSC_PUSH(&v->arena, v->inputs.feeds, feed);
+        OSC_PUSH(&candidate->arena, candidate->inputs.feeds, feed);
     }
     return true;
 }
 
-static osc_status find_inputs(osc_client *client, osc_candidate *v, const osc_candidate *baseline,
-                              bool *borrowed, osc_error *err)
+static osc_status find_inputs(osc_client *client, osc_candidate *candidate,
+                              const osc_candidate *baseline, bool *borrowed, osc_error *err)
 {
     osc_timings first;
     osc_status status = OSC_REFUSED;
-    if (baseline && borrow_inputs(v, baseline) &&
-        (status = osc_client_feed(client, &v->inputs.feeds, err)) == OSC_OK)
+    if (baseline && borrow_inputs(candidate, baseline) &&
+        (status = osc_client_feed(client, &candidate->inputs.feeds, err)) == OSC_OK)
         status = osc_stopwatch_once(client, &first, err);
     if (!(*borrowed = status != OSC_REFUSED)) {
         osc_input_request request;
         int attempts;
-        OSC_TRY(osc_input_request_prepare(&client->workspace->arena, &v->run.inputs,
-                                          v->run.setup.model, v->analysis.source, &request, err));
-        request.inputs = &v->ports.inputs;
-        request.outputs = &v->ports.outputs;
-        status = osc_first_run(client, &request, &v->inputs, &first, &attempts, err);
+        OSC_TRY(osc_input_request_prepare(&client->workspace->arena, &candidate->run.inputs,
+                                          candidate->run.setup.model, candidate->analysis.source,
+                                          &request, err));
+        request.inputs = &candidate->ports.inputs;
+        request.outputs = &candidate->ports.outputs;
+        status = osc_first_run(client, &request, &candidate->inputs, &first, &attempts, err);
     }
     OSC_TRY(status);
-    v->row.variant.peak_bytes = (double)first.peak_bytes;
-    v->row.variant.feeds = v->inputs.feeds;
+    candidate->row.variant.peak_bytes = (double)first.peak_bytes;
+    candidate->row.variant.feeds = candidate->inputs.feeds;
     return OSC_OK;
 }
 
-static osc_status check_outputs(osc_client *client, osc_candidate *v, const osc_candidate *baseline,
-                                osc_error *err)
+static osc_status check_outputs(osc_client *client, osc_candidate *candidate,
+                                const osc_candidate *baseline, osc_error *err)
 {
     if (!baseline)
-        OSC_TRY(osc_client_outputs(client, &v->arena, &v->outputs, err));
+        OSC_TRY(osc_client_outputs(client, &candidate->arena, &candidate->outputs, err));
     osc_arena scratch = {0};
     osc_feeds outputs;
     osc_status status = osc_client_outputs(client, &scratch, &outputs, err);
     if (status == OSC_OK)
-        v->row.agreement = osc_outputs_compare(&v->arena, &(baseline ? baseline : v)->outputs,
-                                               &outputs, OUTPUT_TOLERANCE);
+        candidate->row.agreement =
+            osc_outputs_compare(&candidate->arena, &(baseline ? baseline : candidate)->outputs,
+                                &outputs, OUTPUT_TOLERANCE);
     osc_arena_free(&scratch);
-    v->outputs_vary =
-        baseline ? baseline->outputs_vary : v->row.agreement.verdict == OSC_OUTPUTS_DIFFER;
-    if (v->outputs_vary)
-        v->row.agreement = OSC_NO_AGREEMENT;
+    candidate->outputs_vary =
+        baseline ? baseline->outputs_vary : candidate->row.agreement.verdict == OSC_OUTPUTS_DIFFER;
+    if (candidate->outputs_vary)
+        candidate->row.agreement = OSC_NO_AGREEMENT;
     return status;
 }
 
-static osc_status prepare_runs(osc_workspace *workspace, osc_client *client, osc_candidate *v,
-                               const osc_candidate *baseline, osc_texts *notes, osc_error *err)
+static osc_status prepare_runs(osc_workspace *workspace, osc_client *client,
+                               osc_candidate *candidate, const osc_candidate *baseline,
+                               osc_texts *notes, osc_error *err)
 {
-    osc_setup *setup = &v->run.setup;
-    OSC_TRY(osc_analysis_open_model(&v->analysis, workspace, setup->model, true, err));
-    OSC_TRY(osc_setup_our_ops(workspace, v->analysis.source, setup, err));
-    bool same_runtime = baseline && baseline->run.ort == v->run.ort;
-    OSC_TRY(same_runtime ? osc_client_start(client, workspace, baseline->row.variant.runtime, err)
-                         : osc_client_start_chosen(client, workspace, v->run.ort, notes, err));
-    v->row.version = client->version;
-    v->row.variant.runtime = client->runtime;
-    v->row.variant.setup = *setup;
+    osc_setup *setup = &candidate->run.setup;
+    OSC_TRY(osc_analysis_open_model(&candidate->analysis, workspace, setup->model, true, err));
+    OSC_TRY(osc_setup_our_ops(workspace, candidate->analysis.source, setup, err));
+    bool same_runtime = baseline && baseline->run.ort == candidate->run.ort;
+    OSC_TRY(same_runtime
+                ? osc_client_start(client, workspace, baseline->row.variant.runtime, err)
+                : osc_client_start_chosen(client, workspace, candidate->run.ort, notes, err));
+    candidate->row.version = client->version;
+    candidate->row.variant.runtime = client->runtime;
+    candidate->row.variant.setup = *setup;
     OSC_TRY(osc_client_open(client, setup, err));
-    v->ports = client->opened;
+    candidate->ports = client->opened;
     bool borrowed;
-    OSC_TRY(find_inputs(client, v, baseline, &borrowed, err));
-    v->measurement.conditions[OSC_INPUTS] = sizes_text(&v->arena, &v->inputs.feeds);
-    v->row.inputs = osc_feeds_text(&v->arena, &v->inputs.feeds);
+    OSC_TRY(find_inputs(client, candidate, baseline, &borrowed, err));
+    candidate->measurement.conditions[OSC_INPUTS] =
+        sizes_text(&candidate->arena, &candidate->inputs.feeds);
+    candidate->row.inputs = osc_feeds_text(&candidate->arena, &candidate->inputs.feeds);
     if (!baseline || borrowed)
-        OSC_TRY(check_outputs(client, v, baseline, err));
-    if (!baseline && v->outputs_vary)
+        OSC_TRY(check_outputs(client, candidate, baseline, err));
+    if (!baseline && candidate->outputs_vary)
         OSC_PUSH(&workspace->arena, *notes,
                  "The model's outputs change from run to run, so they are not compared.");
     return OSC_OK;
@@ -149,72 +155,78 @@ const char *osc_generation_text(osc_arena *arena, int64_t batch, int64_t prompt,
                             (long long)batch, (long long)prompt, (long long)new_tokens);
 }
 
-static osc_feeds tokens_as_outputs(osc_candidate *v)
+static osc_feeds tokens_as_outputs(osc_candidate *candidate)
 {
-    const osc_ints *tokens = &v->generated.tokens;
+    const osc_ints *tokens = &candidate->generated.tokens;
     osc_feeds outputs = {0};
     int64_t count = (int64_t)tokens->len;
-    OSC_PUSH(&v->arena, outputs,
-             (osc_feed){"tokens",
-                        {OSC_INT64, 1, osc_arena_copy(&v->arena, &count, sizeof count)},
-                        .data = {(const char *)tokens->at, tokens->len * sizeof *tokens->at}});
+    OSC_PUSH(
+        &candidate->arena, outputs,
+        (osc_feed){.name = "tokens",
+                   .shape = {OSC_INT64, 1, osc_arena_copy(&candidate->arena, &count, sizeof count)},
+                   .data = {(const char *)tokens->at, tokens->len * sizeof *tokens->at}});
     return outputs;
 }
 
-static osc_status prepare_generation(osc_workspace *workspace, osc_candidate *v,
+static osc_status prepare_generation(osc_workspace *workspace, osc_candidate *candidate,
                                      const osc_candidate *baseline, osc_error *err)
 {
-    osc_generation_state *g = v->generation_state;
-    *g = (osc_generation_state){.run = &v->run, .options = v->generation, .workspace = workspace};
+    osc_generation_state *g = candidate->generation_state;
+    *g = (osc_generation_state){
+        .run = &candidate->run, .options = candidate->generation, .workspace = workspace};
     OSC_TRY(osc_generation_open(g, err));
-    v->row.version = g->client.version;
-    OSC_TRY(osc_generation_once(g, &v->generated, err));
-    osc_variant *e = &v->row.variant;
-    e->runtime = g->client.runtime;
-    e->setup = g->setup;
-    e->feeds = g->inputs.feeds;
-    e->generation = g->kind == OSC_SEARCH_NODE ? NULL : &g->plan;
-    e->peak_bytes = fmax(v->generated.peak_bytes, 0);
-    v->row.batch = v->generated.batch;
-    v->row.inputs = v->measurement.conditions[OSC_INPUTS] = osc_generation_text(
-        &v->arena, v->generated.batch, v->generated.prompt_tokens, v->generated.new_tokens);
-    v->outputs = tokens_as_outputs(v);
-    if (!baseline || osc_same(baseline->row.inputs, v->row.inputs))
-        v->row.agreement =
-            osc_outputs_compare(&v->arena, &(baseline ? baseline : v)->outputs, &v->outputs, 0);
-    if (v->row.agreement.difference)
-        v->row.agreement =
+    candidate->row.version = g->client.version;
+    OSC_TRY(osc_generation_once(g, &candidate->generated, err));
+    osc_variant *variant = &candidate->row.variant;
+    variant->runtime = g->client.runtime;
+    variant->setup = g->setup;
+    variant->feeds = g->inputs.feeds;
+    variant->generation = g->kind == OSC_SEARCH_NODE ? NULL : &g->plan;
+    variant->peak_bytes = fmax(candidate->generated.peak_bytes, 0);
+    candidate->row.batch = candidate->generated.batch;
+    candidate->row.inputs = candidate->measurement.conditions[OSC_INPUTS] =
+        osc_generation_text(&candidate->arena, candidate->generated.batch,
+                            candidate->generated.prompt_tokens, candidate->generated.new_tokens);
+    candidate->outputs = tokens_as_outputs(candidate);
+    if (!baseline || osc_same(baseline->row.inputs, candidate->row.inputs))
+        candidate->row.agreement = osc_outputs_compare(
+            &candidate->arena, &(baseline ? baseline : candidate)->outputs, &candidate->outputs, 0);
+    if (candidate->row.agreement.difference)
+        candidate->row.agreement =
             (osc_agreement){OSC_OUTPUTS_DIFFER, NAN, NAN, "the tokens are others", false};
     return OSC_OK;
 }
 
-osc_status osc_candidate_prepare(osc_workspace *workspace, osc_candidate *v,
+osc_status osc_candidate_prepare(osc_workspace *workspace, osc_candidate *candidate,
                                  const osc_candidate *baseline, osc_texts *notes, osc_error *err)
 {
-    osc_task_progress(workspace->task, "loading %s", v->row.variant.label);
-    if (v->generation && !(v->generation_state = OSC_NEW(&v->arena, osc_generation_state, 1)))
+    osc_task_progress(workspace->task, "loading %s", candidate->row.variant.label);
+    if (candidate->generation &&
+        !(candidate->generation_state = OSC_NEW(&candidate->arena, osc_generation_state, 1)))
         return OSC_FAIL_MEMORY(err);
-    osc_client own = {0}, *client = v->generation_state ? &v->generation_state->client : &own;
-    osc_status status = v->generation_state
-                            ? prepare_generation(workspace, v, baseline, err)
-                            : prepare_runs(workspace, client, v, baseline, notes, err);
+    osc_client own = {0},
+               *client = candidate->generation_state ? &candidate->generation_state->client : &own;
+    osc_status status = candidate->generation_state
+                            ? prepare_generation(workspace, candidate, baseline, err)
+                            : prepare_runs(workspace, client, candidate, baseline, notes, err);
     if (client->workspace)
         osc_process_stop(&client->process, 0, NULL);
-    OSC_TRY(osc_arena_status(&v->arena, err));
+    OSC_TRY(osc_arena_status(&candidate->arena, err));
     if (status == OSC_REFUSED)
         status = OSC_FAIL(err, OSC_RUNTIME,
                           "%s: fails in ONNX Runtime %s; try other inputs\n  It says: %s",
-                          v->run.setup.model, v->row.version, err->message);
+                          candidate->run.setup.model, candidate->row.version, err->message);
     return status;
 }
 
-osc_status osc_candidate_record_failure(osc_candidate *v, osc_status status, const osc_error *err)
+osc_status osc_candidate_record_failure(osc_candidate *candidate, osc_status status,
+                                        const osc_error *err)
 {
     if (status != OSC_RUNTIME && status != OSC_BAD_INPUT)
         return status;
-    v->row.variant.failure = osc_str_copy(&v->arena, osc_str_of(err->message));
+    candidate->row.variant.failure = osc_str_copy(&candidate->arena, osc_str_of(err->message));
     for (int m = 0; m < OSC_METRICS; m++)
-        v->row.variant.results[m].verdict = OSC_FAILED;
+        candidate->row.variant.results[m].verdict = OSC_FAILED;
     return OSC_OK;
 }
 
@@ -228,21 +240,21 @@ osc_status osc_candidates_race(osc_workspace *workspace, osc_candidates list,
     return osc_race(workspace, variants, rules, other_cores, err);
 }
 
-void osc_candidate_explain(osc_candidate *v, const osc_candidate *baseline)
+void osc_candidate_explain(osc_candidate *candidate, const osc_candidate *baseline)
 {
-    const char *phase = v->row.phase = v->measurement.phase;
-    osc_metric metric = !v->generation || !phase     ? OSC_WHOLE
-                        : osc_same(phase, "prefill") ? OSC_FIRST_TOKEN
-                                                     : OSC_DECODE_STEP;
-    if (v->generation && phase && baseline->measurement.phase &&
+    const char *phase = candidate->row.phase = candidate->measurement.phase;
+    osc_metric metric = !candidate->generation || !phase ? OSC_WHOLE
+                        : osc_same(phase, "prefill")     ? OSC_FIRST_TOKEN
+                                                         : OSC_DECODE_STEP;
+    if (candidate->generation && phase && baseline->measurement.phase &&
         !osc_same(phase, baseline->measurement.phase))
         return;
-    const osc_race_result *s = &v->row.variant.results[metric];
-    v->row.changes =
-        osc_find_changes(&v->arena, &baseline->measurement, &v->measurement, !(s->ratio.value < 1));
+    const osc_race_result *s = &candidate->row.variant.results[metric];
+    candidate->row.changes = osc_find_changes(&candidate->arena, &baseline->measurement,
+                                              &candidate->measurement, !(s->ratio.value < 1));
     /* One phase's noise does not explain a difference in the other. */
     if (metric != OSC_WHOLE && s->verdict != OSC_SLOWER && s->verdict != OSC_FASTER)
-        v->row.changes.sentence = NULL;
+        candidate->row.changes.sentence = NULL;
 }
 
 osc_comparison osc_candidates_comparison(osc_workspace *workspace, osc_candidates list,

@@ -34,7 +34,7 @@ osc_status osc_candidates_add(osc_workspace *workspace, osc_candidates *list,
                               osc_error *err);
 void osc_candidates_close(osc_candidates *list);
 
-/* Loads the model, finds it inputs, runs it once, and compares its outputs with those of
+/* Loads the model, finds inputs for it, runs it once, and compares its outputs with those of
  * `baseline`, whose inputs it gets if they fit. `baseline` is NULL for the baseline itself. */
 osc_status osc_candidate_prepare(osc_workspace *workspace, osc_candidate *candidate,
                                  const osc_candidate *baseline, osc_texts *notes, osc_error *err);
@@ -60,7 +60,7 @@ void osc_candidate_explain(osc_candidate *candidate, const osc_candidate *baseli
 const char *osc_generation_text(osc_arena *arena, int64_t batch, int64_t prompt,
                                 int64_t new_tokens);
 
-/* The results, for the views. */
+/* The rows of the candidates, which it borrows. */
 osc_comparison osc_candidates_comparison(osc_workspace *workspace, osc_candidates list,
                                          double margin);
 

@@ -7,55 +7,60 @@
 enum { EVENT_BUDGET = 150000, LEAST_RUNS = 3, MOST_RUNS = 30, USUAL_NODES = 1000 };
 #define PROFILE_NS (1 * OSC_SECOND)
 
-static double time_ns(const osc_candidate *v, const osc_candidate *baseline, osc_metric metric)
+static double time_ns(const osc_candidate *candidate, const osc_candidate *baseline,
+                      osc_metric metric)
 {
     return baseline->row.variant.results[metric].time_ns.value *
-           v->row.variant.results[metric].ratio.value;
+           candidate->row.variant.results[metric].ratio.value;
 }
 
-static void take_measurement(osc_candidate *v, const osc_analysis *analysis, const char *phase)
+static void take_measurement(osc_candidate *candidate, const osc_analysis *analysis,
+                             const char *phase)
 {
-    const char *inputs = v->measurement.conditions[OSC_INPUTS];
-    v->measurement = osc_measurement_of_scope(&v->arena, &analysis->facts,
-                                              osc_scope_named(&analysis->facts, phase));
-    v->measurement.conditions[OSC_INPUTS] = inputs;
+    const char *inputs = candidate->measurement.conditions[OSC_INPUTS];
+    candidate->measurement = osc_measurement_of_scope(&candidate->arena, &analysis->facts,
+                                                      osc_scope_named(&analysis->facts, phase));
+    candidate->measurement.conditions[OSC_INPUTS] = inputs;
 }
 
-static osc_status read_profile(osc_workspace *workspace, osc_candidate *v,
+static osc_status read_profile(osc_workspace *workspace, osc_candidate *candidate,
                                const osc_candidate *baseline, const char *path, osc_error *err)
 {
-    const osc_variant *e = &v->row.variant;
-    osc_analysis *analysis = &v->analysis;
+    const osc_variant *variant = &candidate->row.variant;
+    osc_analysis *analysis = &candidate->analysis;
     osc_analysis_forget(analysis);
     OSC_TRY(osc_analysis_read(analysis, workspace, path, err));
-    osc_live_model model = {
-        .workspace = workspace, .runtime = e->runtime, .setup = &e->setup, .run = &v->run};
+    osc_live_model model = {.workspace = workspace,
+                            .runtime = variant->runtime,
+                            .setup = &variant->setup,
+                            .run = &candidate->run};
     OSC_TRY(osc_inspect_graph(&model, analysis, &(osc_texts){0}, err));
-    v->latency.run_ns.median = time_ns(v, baseline, OSC_WHOLE);
-    v->live.latency = &v->latency;
-    OSC_TRY(osc_analysis_gather(analysis, &(osc_selection){.same_inputs = true}, &v->live, err));
-    take_measurement(v, analysis, NULL);
+    candidate->latency.run_ns.median = time_ns(candidate, baseline, OSC_WHOLE);
+    candidate->live.latency = &candidate->latency;
+    OSC_TRY(osc_analysis_gather(analysis, &(osc_selection){.same_inputs = true}, &candidate->live,
+                                err));
+    take_measurement(candidate, analysis, NULL);
     return OSC_OK;
 }
 
-static osc_status profile_generation(osc_workspace *workspace, osc_candidate *v,
+static osc_status profile_generation(osc_workspace *workspace, osc_candidate *candidate,
                                      const osc_candidate *baseline, const char *phase,
                                      osc_error *err)
 {
-    osc_generation_state *g = v->generation_state;
-    osc_generated row = v->generated;
+    osc_generation_state *g = candidate->generation_state;
+    osc_generated row = candidate->generated;
     OSC_TRY(osc_client_begin(&g->client, workspace, g->client.runtime, &g->setup, &(osc_feeds){0},
                              err));
-    if (v->row.variant.generation) {
+    if (candidate->row.variant.generation) {
         OSC_TRY(osc_generation_once(g, &row, err));
-        row.ttft_ns.median = time_ns(v, baseline, OSC_FIRST_TOKEN);
-        row.token_ns.median = time_ns(v, baseline, OSC_DECODE_STEP);
+        row.ttft_ns.median = time_ns(candidate, baseline, OSC_FIRST_TOKEN);
+        row.token_ns.median = time_ns(candidate, baseline, OSC_DECODE_STEP);
     } else {
-        g->steps.run_ns.median = time_ns(v, baseline, OSC_WHOLE);
+        g->steps.run_ns.median = time_ns(candidate, baseline, OSC_WHOLE);
     }
     OSC_TRY(osc_generation_profile(g, &row, err));
-    OSC_TRY(osc_generation_diagnose(g, &row, &v->live, err));
-    take_measurement(v, &g->analysis, phase);
+    OSC_TRY(osc_generation_diagnose(g, &row, &candidate->live, err));
+    take_measurement(candidate, &g->analysis, phase);
     return OSC_OK;
 }
 
@@ -75,10 +80,10 @@ static osc_status record(osc_workspace *workspace, osc_candidates list, const ch
     osc_variants variants = {0};
     double runs = MOST_RUNS;
     for (size_t i = 0; i < list.len; i++) {
-        const osc_candidate *v = list.at[i];
-        const osc_model *model = v->analysis.source;
+        const osc_candidate *candidate = list.at[i];
+        const osc_model *model = candidate->analysis.source;
         OSC_PUSH(&workspace->arena, variants, &list.at[i]->row.variant);
-        runs = fmin(runs, PROFILE_NS / v->row.variant.results[OSC_WHOLE].time_ns.value);
+        runs = fmin(runs, PROFILE_NS / candidate->row.variant.results[OSC_WHOLE].time_ns.value);
         runs = fmin(runs, EVENT_BUDGET / (model ? (double)model->nodes.len : USUAL_NODES));
         runs = model && model->graphs.len > 1 ? fmin(runs, 2 * LEAST_RUNS) : runs;
     }
@@ -94,22 +99,22 @@ osc_status osc_candidates_profile(osc_workspace *workspace, osc_candidates list,
     if (paths && !list.at[0]->generation_state)
         status = record(workspace, list, paths, err);
     for (size_t i = 0; paths && i < list.len && !osc_is_fatal(status); i++) {
-        osc_candidate *v = list.at[i];
-        if (v->row.variant.failure)
+        osc_candidate *candidate = list.at[i];
+        if (candidate->row.variant.failure)
             continue;
-        v->measurement.nodes.len = v->measurement.kernels.len = 0;
-        status = v->generation_state
-                     ? profile_generation(workspace, v, list.at[0], phase_to_explain(list), err)
-                 : paths[i] ? read_profile(workspace, v, list.at[0], paths[i], err)
+        candidate->measurement.nodes.len = candidate->measurement.kernels.len = 0;
+        status = candidate->generation_state ? profile_generation(workspace, candidate, list.at[0],
+                                                                  phase_to_explain(list), err)
+                 : paths[i] ? read_profile(workspace, candidate, list.at[0], paths[i], err)
                             : OSC_RUNTIME;
-        if (v->generation_state)
-            osc_client_stop(&v->generation_state->client);
+        if (candidate->generation_state)
+            osc_client_stop(&candidate->generation_state->client);
         if (status != OSC_OK)
             OSC_PUSH(&workspace->arena, *notes,
                      osc_arena_printf(&workspace->arena,
                                       "%s could not be profiled, so its time is not broken down.",
-                                      v->row.variant.label));
-        OSC_TRY(osc_arena_status(&v->arena, err));
+                                      candidate->row.variant.label));
+        OSC_TRY(osc_arena_status(&candidate->arena, err));
     }
     return osc_is_fatal(status) ? status : OSC_OK;
 }

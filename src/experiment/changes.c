@@ -114,16 +114,16 @@ static void compare_nodes(osc_arena *arena, const osc_node_times *const sides[2]
         if (leaders[i] != i)
             continue;
         const osc_node_time *any = b->main ? b->main : a->main ? a->main : entry;
-        osc_change change = {any->name,
-                             any->op,
-                             a->main ? osc_buf_string(&a->ops) : NULL,
-                             b->main ? osc_buf_string(&b->ops) : NULL,
-                             a->ns,
-                             b->ns,
-                             a->calls,
-                             b->calls,
-                             kind_of(a, b),
-                             b->main};
+        osc_change change = {.name = any->name,
+                             .op = any->op,
+                             .before = a->main ? osc_buf_string(&a->ops) : NULL,
+                             .after = b->main ? osc_buf_string(&b->ops) : NULL,
+                             .before_ns = a->ns,
+                             .after_ns = b->ns,
+                             .before_calls = a->calls,
+                             .after_calls = b->calls,
+                             .kind = kind_of(a, b),
+                             .main = b->main};
         OSC_PUSH(arena, out->nodes, change);
         pairs += a->main && b->main;
         if (change.kind == OSC_CHANGE_SHAPES && a->main && b->main && !resized++)

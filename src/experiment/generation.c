@@ -93,11 +93,11 @@ static osc_status measure_search(osc_generation_state *g, osc_generated *row, os
     OSC_TRY(osc_client_ask(&g->client, &(osc_request){.ask = OSC_ASK_SEQUENCE}, "running",
                            &g->workspace->arena, &reply, err));
     double rest_ns = g->steps.run_ns.median - first_ns.median;
-    *row = (osc_generated){g->plan.batch,
-                           g->plan.prompt_tokens,
-                           count,
-                           first_ns,
-                           osc_summarise(NULL, 0),
+    *row = (osc_generated){.batch = g->plan.batch,
+                           .prompt_tokens = g->plan.prompt_tokens,
+                           .new_tokens = count,
+                           .ttft_ns = first_ns,
+                           .token_ns = osc_summarise(NULL, 0),
                            .mean_token_ns =
                                count > 1 && rest_ns > 0 ? rest_ns / (double)(count - 1) : NAN,
                            .step_ns = OSC_NO_INTERVAL,

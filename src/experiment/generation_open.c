@@ -98,7 +98,7 @@ osc_status osc_generation_open(osc_generation_state *g, osc_error *err)
 {
     g->setup = g->run->setup;
     g->schedule = g->run->schedule;
-    g->card = (osc_model_card){-1, -1, -1, -1};
+    g->card = (osc_model_card){.heads = -1, .head_size = -1, .context = -1, .vocabulary = -1};
     OSC_TRY(open_files(g, err));
     OSC_TRY(osc_setup_our_ops(g->workspace, g->analysis.source, &g->setup, err));
     OSC_TRY(osc_client_start_chosen(&g->client, g->workspace, g->run->ort, &g->notes, err));

@@ -49,14 +49,14 @@ static void take_last_sizes(osc_arena *arena, const osc_timeline *t, const osc_s
 
 static osc_node_time entry_of_step(osc_arena *arena, const osc_join *join, const osc_step *step)
 {
-    osc_node_time entry = {step->name,
-                           step->op,
-                           step->provider,
-                           sizes_text(arena, step->out),
-                           step->kind == OSC_OP_MATMUL      ? "matmul"
-                           : step->kind == OSC_OP_CONV      ? "conv"
-                           : step->kind == OSC_OP_ATTENTION ? "attention"
-                                                            : "",
+    osc_node_time entry = {.name = step->name,
+                           .op = step->op,
+                           .provider = step->provider,
+                           .sizes = sizes_text(arena, step->out),
+                           .family = step->kind == OSC_OP_MATMUL      ? "matmul"
+                                     : step->kind == OSC_OP_CONV      ? "conv"
+                                     : step->kind == OSC_OP_ATTENTION ? "attention"
+                                                                      : "",
                            .calls = step->cost.calls,
                            .ns = step->ns};
     const osc_ids *sources = &join->links[step->place].sources;
@@ -89,9 +89,14 @@ osc_measurement osc_measurement_of_scope(osc_arena *arena, const osc_facts *fact
     for (size_t s = 0; s < trace->subjects.len; s++)
         if (tally->kernels[s].calls > 0)
             OSC_PUSH(arena, measurement.kernels,
-                     (osc_node_time){osc_trace_text(trace, trace->subjects.at[s].name), "", "", "",
-                                     "", .calls = tally->kernels[s].calls / runs,
-                                     .ns = tally->kernels[s].device_ns / runs, .step = OSC_NONE});
+                     (osc_node_time){.name = osc_trace_text(trace, trace->subjects.at[s].name),
+                                     .op = "",
+                                     .provider = "",
+                                     .sizes = "",
+                                     .family = "",
+                                     .calls = tally->kernels[s].calls / runs,
+                                     .ns = tally->kernels[s].device_ns / runs,
+                                     .step = OSC_NONE});
     if (!tally->runs && tally->total.device_ns > 0)
         measurement.times_ns[OSC_WHOLE].value = tally->total.device_ns;
     measurement.profiler_ns = fmin((tally->floor_ns + tally->gap_ns) * tally->total.calls / runs,
@@ -131,7 +136,7 @@ osc_race_result osc_compare_measurements(osc_measured_side a, osc_measured_side 
                         EXCESS_DOUBT * fmax(excess_ns(a), excess_ns(b))) /
                    bare_ns;
     *net = (y.value - profiler_ns(b)) / bare_ns;
-    osc_race_result result = {y, {ratio, NAN, NAN}, OSC_UNSURE};
+    osc_race_result result = {.time_ns = y, .ratio = {ratio, NAN, NAN}, .verdict = OSC_UNSURE};
     if (!isfinite(down + up + *net) || (a.measurement && a.measurement->cold) ||
         (b.measurement && b.measurement->cold))
         return result;

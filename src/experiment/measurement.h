@@ -12,16 +12,17 @@ const osc_scope *osc_scope_named(const osc_facts *facts, const char *phase);
 osc_measurement osc_measurement_of_scope(osc_arena *arena, const osc_facts *facts,
                                          const osc_scope *scope);
 
-/* How a measurement stands against a baseline when at least one was made earlier. `a` and `b` are
- * the measurements of those that were; a live one has none, and the number of its processes. */
+/* One side of a comparison that was no race. A side that was measured earlier has its
+ * `measurement`; a live one has the number of its processes. */
 typedef struct {
     const osc_measurement *measurement;
     osc_interval time_ns;
     size_t processes;
 } osc_measured_side;
 
-/* `*net` gets the ratio without the profiler's estimated cost, which the interval covers too, or
- * NAN if that cost is too large a part for the ratio to be worth quoting. */
+/* Compares `b` with the baseline `a`. `*net` gets the ratio without the profiler's estimated cost,
+ * which the interval covers too, or NAN if that cost is too large a part for the ratio to be worth
+ * quoting. */
 osc_race_result osc_compare_measurements(osc_measured_side a, osc_measured_side b, double margin,
                                          double *net);
 

@@ -1,4 +1,4 @@
-/* How one variant's time stands against the baseline's. */
+/* One variant's time, compared with the baseline's. */
 #ifndef OSC_EXPERIMENT_RACE_RESULT_H
 #define OSC_EXPERIMENT_RACE_RESULT_H
 

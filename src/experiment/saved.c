@@ -44,11 +44,11 @@ static osc_node_times read_entries(osc_arena *arena, osc_str list, const char *n
             continue;
         double host_ns = time_ns(item, "estimated_run_us");
         host_ns = isnan(host_ns) ? time_ns(item, "self_us") / runs : host_ns;
-        osc_node_time entry = {text_of(arena, item, name_key),
-                               text_of(arena, item, "op"),
-                               text_of(arena, item, "provider"),
-                               "",
-                               "",
+        osc_node_time entry = {.name = text_of(arena, item, name_key),
+                               .op = text_of(arena, item, "op"),
+                               .provider = text_of(arena, item, "provider"),
+                               .sizes = "",
+                               .family = "",
                                .calls = osc_member_number(item, "calls", 0) / runs,
                                .ns = fmax(fmax(host_ns, time_ns(item, "device_us") / runs), 0),
                                .step = OSC_NONE};

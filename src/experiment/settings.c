@@ -39,7 +39,7 @@ OSC_PARSER(osc_parse_dim)
         at += name.len + (at[name.len] == '=');
         osc_str number = {at, strcspn(at, ",")};
         at += number.len;
-        osc_dim dim = {osc_str_copy(arena, name), 0};
+        osc_dim dim = {.name = osc_str_copy(arena, name), .size = 0};
         if (!name.len || !osc_whole_number(number, 0, OSC_MOST_COUNT, &dim.size))
             return OSC_EXPECTED("NAME=N, with a whole number from 0");
         OSC_PUSH(arena, *(osc_dims *)target, dim);

@@ -23,7 +23,8 @@ void osc_report_line(osc_report *report, const char *label, const char *format, 
 {
     va_list args;
     va_start(args, format);
-    osc_line line = {keep(&report->arena, label), osc_arena_vprintf(&report->arena, format, args)};
+    osc_line line = {.label = keep(&report->arena, label),
+                     .text = osc_arena_vprintf(&report->arena, format, args)};
     va_end(args);
     OSC_PUSH(&report->arena, report->lines, line);
 }
@@ -41,8 +42,9 @@ void osc_report_callout(osc_report *report, osc_callout callout)
 {
     osc_arena *arena = &report->arena;
     OSC_PUSH(arena, report->callouts,
-             (osc_callout){keep(arena, callout.title), keep(arena, callout.message),
-                           keep(arena, callout.fix)});
+             (osc_callout){.title = keep(arena, callout.title),
+                           .message = keep(arena, callout.message),
+                           .fix = keep(arena, callout.fix)});
 }
 
 void osc_report_notes(osc_report *report, const osc_texts *notes)

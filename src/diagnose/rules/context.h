@@ -17,7 +17,7 @@ struct osc_rule_context {
     const osc_log *log;
     const char *label; /* of the phase's sessions, or NULL */
     const osc_steps *steps;
-    const osc_attentions *attention;
+    const osc_attention_blocks *attention;
     const osc_search *search;
     const osc_rule *rule;
     bool *explained; /* for each step */

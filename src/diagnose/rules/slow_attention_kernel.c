@@ -8,9 +8,9 @@ static const char unexplained[] =
 static void check_trace(osc_rule_context *c, bool observed)
 {
     osc_suspects slow = {0};
-    const osc_attention *worst = NULL;
-    for (const osc_attention *b = c->attention->at; b && b < c->attention->at + c->attention->len;
-         b++) {
+    const osc_attention_block *worst = NULL;
+    for (const osc_attention_block *b = c->attention->at;
+         b && b < c->attention->at + c->attention->len; b++) {
         osc_sdpa kernel = observed ? b->observed : b->expected;
         if (b->scores || observed != (b->observed != OSC_SDPA_UNKNOWN) ||
             !(kernel >= OSC_SDPA_EFFICIENT || (b->expected == OSC_SDPA_FLASH && b->obstacle)))

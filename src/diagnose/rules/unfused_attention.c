@@ -11,7 +11,7 @@ static osc_str module_of(const osc_step *step)
     return (osc_str){step->name, slash ? (size_t)(slash - step->name) : 0};
 }
 
-static void add_block(osc_rule_context *c, osc_suspects *saved, const osc_attention *block)
+static void add_block(osc_rule_context *c, osc_suspects *saved, const osc_attention_block *block)
 {
     osc_suspect(c, saved, block->anchor, SOFTMAX_PART_SAVED);
     for (const osc_step *step = block->scores->next; step && step < block->mixing;
@@ -31,8 +31,8 @@ static void check(osc_rule_context *c)
     osc_suspects saved = {0};
     osc_intern modules = {.arena = c->arena};
     size_t blocks = 0;
-    for (const osc_attention *b = c->attention->at; b && b < c->attention->at + c->attention->len;
-         b++) {
+    for (const osc_attention_block *b = c->attention->at;
+         b && b < c->attention->at + c->attention->len; b++) {
         if (!b->scores)
             continue;
         blocks++;

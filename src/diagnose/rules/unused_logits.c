@@ -36,11 +36,11 @@ static double needed_part(const osc_rule_context *c, const osc_step *head, int64
     double part = 1 / (double)positions;
     for (size_t i = 0; i < c->facts->scopes.len; i++) {
         const osc_steps *other = &c->facts->scopes.at[i].steps;
-        uint32_t twin = other != c->steps && other->phase && osc_same(other->phase, "decode")
-                            ? other->step_of_place[head->place]
-                            : OSC_NONE;
-        if (twin != OSC_NONE)
-            part = fmax(part, other->steps[twin].ns / head->ns);
+        uint32_t decode_head = other != c->steps && other->phase && osc_same(other->phase, "decode")
+                                   ? other->step_of_place[head->place]
+                                   : OSC_NONE;
+        if (decode_head != OSC_NONE)
+            part = fmax(part, other->steps[decode_head].ns / head->ns);
     }
     return fmin(part, 1);
 }

@@ -126,7 +126,7 @@ static int64_t context_limit(const osc_chooser *c)
 
 /* With nothing asked for, a decoder takes one step on a warm cache, which is where its time goes.
  * Asking for several tokens makes it a prefill. */
-static void size_decoder(osc_chooser *c, int64_t past, int64_t fresh)
+static void size_decoder(osc_chooser *c, int64_t past, int64_t new_tokens)
 {
     bool exists;
     int64_t total = role_size(c, OSC_ROLE_MASK, &exists);
@@ -138,26 +138,26 @@ static void size_decoder(osc_chooser *c, int64_t past, int64_t fresh)
                 osc_same(axis_name(c, mask, mask->time_axis),
                          axis_name(c, tokens, tokens->time_axis)))
                 total = -1;
-    if (fresh < 0)
-        fresh = total < 0 ? -1 : past < 0 ? 1 : OSC_MAX(total - past, 1);
+    if (new_tokens < 0)
+        new_tokens = total < 0 ? -1 : past < 0 ? 1 : OSC_MAX(total - past, 1);
     if (past < 0 && total >= 0)
-        past = OSC_MAX(total - OSC_MAX(fresh, 1), 0);
+        past = OSC_MAX(total - OSC_MAX(new_tokens, 1), 0);
     if (past < 0)
-        past = fresh > 1 ? 0 : OSC_MIN(c->preset.past, context_limit(c) - 1);
-    if (fresh < 0)
-        fresh = past ? 1 : OSC_MIN(c->preset.sequence, context_limit(c));
-    total = total < 0 ? past + fresh : total;
-    c->new_tokens = fresh;
-    c->past_tokens = OSC_MAX(total - fresh, 0);
+        past = new_tokens > 1 ? 0 : OSC_MIN(c->preset.past, context_limit(c) - 1);
+    if (new_tokens < 0)
+        new_tokens = past ? 1 : OSC_MIN(c->preset.sequence, context_limit(c));
+    total = total < 0 ? past + new_tokens : total;
+    c->new_tokens = new_tokens;
+    c->past_tokens = OSC_MAX(total - new_tokens, 0);
     FOR_SLOTS (c, slot) {
         int64_t size = slot->role == OSC_ROLE_CACHE  ? past
                        : slot->role == OSC_ROLE_MASK ? total
-                                                     : fresh;
+                                                     : new_tokens;
         if (slot->role != OSC_ROLE_DATA && slot->feed.shape.dims[slot->time_axis] < 0)
             set_size(c, slot, slot->time_axis, size);
         if (slot->role == OSC_ROLE_MASK && slot->feed.shape.rank > 2 &&
             slot->feed.shape.dims[slot->time_axis - 1] < 0)
-            set_size(c, slot, slot->time_axis - 1, fresh);
+            set_size(c, slot, slot->time_axis - 1, new_tokens);
     }
 }
 

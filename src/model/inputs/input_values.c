@@ -50,13 +50,13 @@ static bool choose_setting(const osc_chooser *c, osc_slot *slot)
 {
     osc_feed *feed = &slot->feed;
     const char *name = feed->name;
-    double fresh = (double)OSC_MAX(c->new_tokens, 1), past = (double)c->past_tokens;
+    double new_tokens = (double)OSC_MAX(c->new_tokens, 1), past = (double)c->past_tokens;
     if (osc_among(name, "max_length min_length"))
-        constant(feed, fresh + SEARCH_TOKENS);
+        constant(feed, new_tokens + SEARCH_TOKENS);
     else if (osc_mentions(name, "seqlens_k"))
-        constant(feed, past + fresh - 1);
+        constant(feed, past + new_tokens - 1);
     else if (osc_mentions(name, "total_seq"))
-        constant(feed, past + fresh);
+        constant(feed, past + new_tokens);
     else if (osc_mentions(name, OSC_PAST_LENGTH_WORDS))
         constant(feed, past);
     else if (osc_has_word(name, OSC_LENGTH_WORDS) && feed->shape.rank <= 1)

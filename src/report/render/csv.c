@@ -23,4 +23,4 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
     }
 }
 
-const osc_format osc_format_csv = {"csv", ".csv .CSV", render};
+const osc_format osc_format_csv = {.name = "csv", .extensions = ".csv .CSV", .render = render};

@@ -147,11 +147,12 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
     osc_buf_printf(out, "</title>\n<style>\n%s</style>\n</head>\n<body>\n<noscript><pre>\n",
                    osc_report_style);
     osc_buf plain = {.arena = out->arena};
-    osc_format_text.render(report, &(osc_style){OSC_USUAL_WIDTH, false}, &plain);
+    osc_format_text.render(report, &(osc_style){.width = OSC_USUAL_WIDTH, .colour = false}, &plain);
     add_escaped(out, osc_arena_printf(out->arena, "%.*s", TABLE_BYTES, osc_buf_string(&plain)));
     osc_buf_text(out, "</pre></noscript>\n<script type=\"application/json\" id=\"report\">");
     add_data(out, report);
     osc_buf_printf(out, "</script>\n<script>\n%s</script>\n</body>\n</html>\n", osc_report_script);
 }
 
-const osc_format osc_format_html = {"html", ".html .htm .HTML", render};
+const osc_format osc_format_html = {
+    .name = "html", .extensions = ".html .htm .HTML", .render = render};

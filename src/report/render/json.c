@@ -30,4 +30,4 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
     osc_buf_text(out, "\n}\n");
 }
 
-const osc_format osc_format_json = {"json", ".json .JSON", render};
+const osc_format osc_format_json = {.name = "json", .extensions = ".json .JSON", .render = render};

@@ -88,4 +88,5 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
     }
 }
 
-const osc_format osc_format_markdown = {"markdown", ".md .markdown .MD", render};
+const osc_format osc_format_markdown = {
+    .name = "markdown", .extensions = ".md .markdown .MD", .render = render};

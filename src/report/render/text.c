@@ -184,4 +184,5 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
                        report->notes.len - MOST_NOTES);
 }
 
-const osc_format osc_format_text = {"text", ".txt .text .log", render};
+const osc_format osc_format_text = {
+    .name = "text", .extensions = ".txt .text .log", .render = render};

@@ -20,7 +20,7 @@ void osc_view_attention(const osc_view *view)
     for (const osc_scope *scope = facts->scopes.at; scope < facts->scopes.at + facts->scopes.len;
          scope++) {
         for (size_t i = 0; i < scope->attention.len; i++) {
-            const osc_attention *b = &scope->attention.at[i];
+            const osc_attention_block *b = &scope->attention.at[i];
             const char *observed = osc_sdpa_name(b->observed),
                        *expected = osc_sdpa_name(b->expected);
             osc_cell type = osc_text(osc_dtype_name(b->type));

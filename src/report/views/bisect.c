@@ -149,13 +149,13 @@ static void add_findings(const osc_bisect_result *b, osc_report *report)
         osc_report_callout(
             report,
             (osc_callout){
-                "Workaround",
-                osc_arena_printf(
+                .title = "Workaround",
+                .message = osc_arena_printf(
                     arena, "With %s, %s takes %s the time of %s, and the outputs match.%s",
                     b->workaround_setting, b->bad->name, osc_ratio_text(arena, b->workaround_ratio),
                     b->good->name, b->cause ? "" : " It speeds up both, so it is not the cause."),
-                osc_arena_printf(arena, "Use it in your program:\n%s",
-                                 osc_setup_as_python(arena, b->workaround))});
+                .fix = osc_arena_printf(arena, "Use it in your program:\n%s",
+                                        osc_setup_as_python(arena, b->workaround))});
     else
         osc_report_line(report, "Workaround",
                         "none was found among the settings; use %s, or try `ortscope optimize`",

@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "report/views/comparison.h"
 
-static void add_gate(osc_report *report, const osc_gate *gate)
+static void add_gate(osc_report *report, const osc_compare_gate *gate)
 {
     osc_buf names = {.arena = &report->arena};
     for (size_t i = 0; i < gate->failed.len; i++)

@@ -63,11 +63,11 @@ void osc_view_comparison_headline(osc_report *report, const osc_comparison *c)
     size_t counts[OSC_FAILED + 1] = {0};
     const osc_variant *best = NULL;
     for (size_t i = 1; i < c->rows.len; i++) {
-        const osc_variant *e = &c->rows.at[i]->variant;
-        counts[e->results->verdict]++;
-        if (e->results->verdict == OSC_FASTER &&
-            (!best || e->results->ratio.value < best->results->ratio.value))
-            best = e;
+        const osc_variant *variant = &c->rows.at[i]->variant;
+        counts[variant->results->verdict]++;
+        if (variant->results->verdict == OSC_FASTER &&
+            (!best || variant->results->ratio.value < best->results->ratio.value))
+            best = variant;
     }
     osc_buf text = {.arena = &report->arena};
     for (int verdict = OSC_FAILED; verdict >= 0; verdict--)
@@ -108,23 +108,23 @@ static void add_data(osc_report *report, const osc_comparison *c, bool in_csv, b
         in_csv);
     for (size_t i = 0; i < c->rows.len; i++) {
         const osc_comparison_row *row = c->rows.at[i];
-        const osc_variant *e = &row->variant;
-        osc_outputs_verdict outputs = e->failure ? OSC_NOT_COMPARED : row->agreement.verdict;
+        const osc_variant *variant = &row->variant;
+        osc_outputs_verdict outputs = variant->failure ? OSC_NOT_COMPARED : row->agreement.verdict;
         bool explained = osc_is_clear(row) && row->changes.sentence;
-        OSC_CELLS(data, osc_text(e->label), osc_time(e->results->time_ns.value));
-        add_race_result(data, e->results);
+        OSC_CELLS(data, osc_text(variant->label), osc_time(variant->results->time_ns.value));
+        add_race_result(data, variant->results);
         OSC_CELLS(data, outputs ? osc_flag(outputs == OSC_OUTPUTS_MATCH) : osc_blank(),
                   osc_number(outputs ? row->agreement.max_abs_error : NAN),
                   osc_text(explained ? osc_change_kind_name(row->changes.kind) : NULL),
                   osc_text(explained ? row->changes.op : NULL), osc_text(sources[row->source]),
-                  osc_text(row->path), osc_text(row->version), osc_count(e->processes),
-                  osc_count(e->samples), osc_text(e->failure));
+                  osc_text(row->path), osc_text(row->version), osc_count(variant->processes),
+                  osc_count(variant->samples), osc_text(variant->failure));
         if (!generates)
             continue;
-        OSC_CELLS(data, osc_time(e->results[OSC_FIRST_TOKEN].time_ns.value));
-        add_race_result(data, &e->results[OSC_FIRST_TOKEN]);
+        OSC_CELLS(data, osc_time(variant->results[OSC_FIRST_TOKEN].time_ns.value));
+        add_race_result(data, &variant->results[OSC_FIRST_TOKEN]);
         OSC_CELLS(data, osc_number(tokens_per_s(row)));
-        add_race_result(data, &e->results[OSC_DECODE_STEP]);
+        add_race_result(data, &variant->results[OSC_DECODE_STEP]);
     }
 }
 
@@ -166,18 +166,20 @@ static void add_words(osc_report *report, const osc_comparison *c)
     bool unsure = false, apart = false;
     for (size_t i = 0; i < c->rows.len; i++) {
         const osc_comparison_row *row = c->rows.at[i];
-        const osc_variant *e = &row->variant;
-        const char *who = c->rows.len > 2 ? osc_arena_printf(&report->arena, "%s: ", e->label) : "";
+        const osc_variant *variant = &row->variant;
+        const char *who =
+            c->rows.len > 2 ? osc_arena_printf(&report->arena, "%s: ", variant->label) : "";
         if (osc_is_clear(row) && row->changes.sentence)
             osc_report_line(report, "Why", "%s%s", who, row->changes.sentence);
-        if (e->failure)
-            osc_report_note(report, "%s failed: %s", e->label,
-                            one_line(&report->arena, e->failure));
+        if (variant->failure)
+            osc_report_note(report, "%s failed: %s", variant->label,
+                            one_line(&report->arena, variant->failure));
         else if (row->agreement.verdict == OSC_OUTPUTS_DIFFER)
-            osc_report_note(report, "The outputs of %s are not the baseline's: %s.", e->label,
+            osc_report_note(report, "The outputs of %s are not the baseline's: %s.", variant->label,
                             row->agreement.difference);
         for (int m = 0; m < OSC_METRICS; m++)
-            unsure |= e->results[m].verdict == OSC_UNSURE && e->results[m].ratio.value > 0;
+            unsure |=
+                variant->results[m].verdict == OSC_UNSURE && variant->results[m].ratio.value > 0;
         apart |= row->source != OSC_FROM_MODEL;
     }
     const osc_comparison_row *first = c->rows.at[0];

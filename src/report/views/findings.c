@@ -20,8 +20,9 @@ static void add_callout(const osc_view *view, const osc_finding *finding)
         osc_buf_printf(&title, ": %s at stake, %s of a run",
                        osc_show_time(finding->at_stake_ns).text,
                        osc_show_share(finding->share).text);
-    osc_report_callout(view->report,
-                       (osc_callout){osc_buf_string(&title), finding->message, finding->fix});
+    osc_report_callout(view->report, (osc_callout){.title = osc_buf_string(&title),
+                                                   .message = finding->message,
+                                                   .fix = finding->fix});
 }
 
 /* The default screen spells out alarms; an info finding only if there is none and it is large. */

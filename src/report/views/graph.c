@@ -54,9 +54,9 @@ static void fill(const osc_view *view, measurement *l)
                            osc_place_name(view->timeline, p)},
                   view->tally->corrected ? cost->estimate_ns : cost->self_ns);
     }
-    const osc_attentions *blocks = &facts->scopes.at[0].attention;
+    const osc_attention_blocks *blocks = &facts->scopes.at[0].attention;
     for (size_t i = 0; i < blocks->len; i++) {
-        const osc_attention *b = &blocks->at[i];
+        const osc_attention_block *b = &blocks->at[i];
         if (b->scores)
             enter(l,
                   (change){"left unfused", "attention", "MatMul Softmax MatMul", b->anchor->name},

@@ -15,8 +15,8 @@ struct osc_decoder {
     OrtMemoryInfo *host;
     const OrtMemoryInfo **cache_memory; /* for each output */
     OrtAllocator *cache_allocator;
-    int64_t past, fresh;
-    int64_t *tokens; /* batch x fresh */
+    int64_t past, new_tokens;
+    int64_t *tokens; /* batch x new_tokens */
 };
 
 void osc_decoder_close(osc_state *state)
@@ -71,11 +71,11 @@ static osc_status make_step_input(osc_state *state, size_t input, osc_error *err
     osc_feed *feed = &d->feeds.at[input];
     osc_shape *shape = &feed->shape;
     osc_drive_kind kind = d->plan.drives.at[input].kind;
-    int64_t total = d->past + d->fresh;
+    int64_t total = d->past + d->new_tokens;
     if (kind <= OSC_DRIVE_POSITIONS)
-        shape->dims[shape->rank - 1] = kind == OSC_DRIVE_MASK ? total : d->fresh;
+        shape->dims[shape->rank - 1] = kind == OSC_DRIVE_MASK ? total : d->new_tokens;
     if (kind == OSC_DRIVE_MASK && shape->rank > 2 && shape->dims[shape->rank - 2] > 1)
-        shape->dims[shape->rank - 2] = d->fresh;
+        shape->dims[shape->rank - 2] = d->new_tokens;
     if (kind > OSC_DRIVE_MASK)
         feed->low = (double)(kind == OSC_DRIVE_LAST_INDEX     ? total - 1
                              : kind == OSC_DRIVE_TOTAL_LENGTH ? total
@@ -93,7 +93,7 @@ static osc_status make_step_input(osc_state *state, size_t input, osc_error *err
         fill_mask(feed, data);
     else if (kind != OSC_DRIVE_TOKENS)
         osc_feed_fill(feed, data);
-    for (size_t i = 0; kind == OSC_DRIVE_TOKENS && i < (size_t)(d->plan.batch * d->fresh); i++)
+    for (size_t i = 0; kind == OSC_DRIVE_TOKENS && i < (size_t)(d->plan.batch * d->new_tokens); i++)
         osc_element_set(shape->type, data, i, (double)d->tokens[i]);
     return replace(state, input, value, err);
 }
@@ -212,8 +212,8 @@ osc_status osc_decoder_step(osc_state *state, const char *profile_prefix, osc_st
     OSC_CALL(state, RunWithBinding, state->session, state->run_options, d->binding);
     int64_t ran_ns = osc_now_ns();
     OSC_TRY(take_outputs(state, out, err));
-    d->past += d->fresh;
-    d->fresh = 1;
+    d->past += d->new_tokens;
+    d->new_tokens = 1;
     out->token = d->tokens[0];
     out->step_ns = osc_now_ns() - start_ns;
     out->loop_ns = out->step_ns - (ran_ns - bound_ns);
@@ -263,7 +263,7 @@ osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const
         return OSC_FAIL_MEMORY(err);
     osc_arena *arena = &d->arena;
     d->plan = (osc_generation){.batch = plan->batch, .logits = plan->logits};
-    d->fresh = plan->prompt_tokens;
+    d->new_tokens = plan->prompt_tokens;
     d->tokens = osc_arena_copy(arena, plan->prompt.at, plan->prompt.len * sizeof *d->tokens);
     d->values = osc_arena_alloc(arena, feeds->len, sizeof(void *));
     d->cache_memory = osc_arena_alloc(arena, state->output_names.len, sizeof(void *));

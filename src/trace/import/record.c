@@ -68,7 +68,7 @@ static inline osc_field arg_field(osc_str key)
                : OSC_FIELD_OTHER;
 }
 
-static osc_record_result stopped(const parser *p, osc_json_result why)
+static osc_record_status stopped(const parser *p, osc_json_result why)
 {
     if (why == OSC_JSON_TOO_DEEP)
         return OSC_RECORD_TOO_DEEP;
@@ -127,7 +127,7 @@ static bool take_raw(parser *p, const char *end, osc_str *value)
     return end != NULL;
 }
 
-static osc_record_result read_args(parser *p)
+static osc_record_status read_args(parser *p)
 {
     const char *at = osc_json_skip_space(p->at + 1);
     osc_json_result result = OSC_JSON_OK;
@@ -158,7 +158,7 @@ static osc_record_result read_args(parser *p)
     return OSC_RECORD_DONE;
 }
 
-static osc_record_result read_member(parser *p)
+static osc_record_status read_member(parser *p)
 {
     osc_str key;
     if (!read_key(&p->at, &key))
@@ -179,7 +179,7 @@ static osc_record_result read_member(parser *p)
 }
 
 /* From the end of one member to the end of the object. */
-static osc_record_result read_rest(parser *p)
+static osc_record_status read_rest(parser *p)
 {
     for (;;) {
         p->at = osc_json_skip_space(p->at);
@@ -187,7 +187,7 @@ static osc_record_result read_rest(parser *p)
             return stopped(p, OSC_JSON_STOPPED);
         if (*p->at++ == '}')
             return OSC_RECORD_DONE;
-        osc_record_result result = read_member(p);
+        osc_record_status result = read_member(p);
         if (result != OSC_RECORD_DONE)
             return result;
     }
@@ -220,7 +220,7 @@ static bool skip_usual_head(parser *p)
     return true;
 }
 
-static osc_record_result read_object(parser *p)
+static osc_record_status read_object(parser *p)
 {
     for (size_t i = 0; i < OSC_FIELD_COUNT; i++)
         p->record->fields[i] = (osc_str){0};
@@ -229,14 +229,14 @@ static osc_record_result read_object(parser *p)
     if (skip_usual_head(p))
         return read_rest(p);
     p->at = osc_json_skip_space(p->at + 1);
-    osc_record_result result = *p->at == '}' ? OSC_RECORD_DONE : read_member(p);
+    osc_record_status result = *p->at == '}' ? OSC_RECORD_DONE : read_member(p);
     return result == OSC_RECORD_DONE ? read_rest(p) : result;
 }
 
-osc_record_result osc_record_read(const char **at, const osc_record_text *text, osc_record *out)
+osc_record_status osc_record_read(const char **at, const osc_record_text *text, osc_record *out)
 {
     parser p = {.at = *at, .text = text, .record = out};
-    osc_record_result result = read_object(&p);
+    osc_record_status result = read_object(&p);
     /* A name can also close the record early, or bring args of its own, and still parse. */
     bool doubtful = (result != OSC_RECORD_DONE || p.args_seen != 1) &&
                     (out->from_ort || AHEAD(*at, "{\"cat\" : \""));
@@ -260,11 +260,11 @@ osc_record_result osc_record_read(const char **at, const osc_record_text *text, 
     return result;
 }
 
-osc_record_result osc_record_finish_wrapper(const char **at, const osc_record_text *text)
+osc_record_status osc_record_finish_wrapper(const char **at, const osc_record_text *text)
 {
     osc_record ignored;
     parser p = {.at = *at, .text = text, .record = &ignored};
-    osc_record_result result = read_rest(&p);
+    osc_record_status result = read_rest(&p);
     if (result == OSC_RECORD_DONE || result == OSC_RECORD_WRAPPER)
         *at = p.at;
     return result;

@@ -41,7 +41,7 @@ typedef enum {
     OSC_RECORD_NEEDS_MORE,
     OSC_RECORD_DAMAGED,
     OSC_RECORD_TOO_DEEP,
-} osc_record_result;
+} osc_record_status;
 
 typedef struct {
     const char *end; /* followed by OSC_JSON_PADDING zero bytes */
@@ -50,9 +50,9 @@ typedef struct {
 } osc_record_text;
 
 /* Reads the object whose opening brace is at `*at`, and moves past it if it succeeds. */
-osc_record_result osc_record_read(const char **at, const osc_record_text *text, osc_record *out);
+osc_record_status osc_record_read(const char **at, const osc_record_text *text, osc_record *out);
 
 /* Reads the members of a wrapper that follow its array of events. */
-osc_record_result osc_record_finish_wrapper(const char **at, const osc_record_text *text);
+osc_record_status osc_record_finish_wrapper(const char **at, const osc_record_text *text);
 
 #endif

@@ -50,7 +50,7 @@ static void mark_warmup(osc_timeline *t)
 }
 
 /* The steady runs are the best that there are: warm before cold, and cold before failed. */
-static int standing(const osc_timeline *t, const osc_run *run)
+static int steadiness(const osc_timeline *t, const osc_run *run)
 {
     return t->phases.at[run->phase].failed ? 0 : run->warmup ? 1 : 2;
 }
@@ -71,14 +71,14 @@ osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, 
         mark_warmup(t);
     int best = 0;
     for (size_t r = 0; r < t->runs.len; r++)
-        best = OSC_MAX(best, standing(t, &t->runs.at[r]));
+        best = OSC_MAX(best, steadiness(t, &t->runs.at[r]));
 
     for (size_t r = 0; r < t->runs.len; r++) {
         osc_run *run = &t->runs.at[r];
         if (selection->kind == OSC_SELECT_RANGE)
             run->selected = r + 1 >= selection->first && r < selection->last;
         else
-            run->selected = selection->kind == OSC_SELECT_ALL || standing(t, run) == best;
+            run->selected = selection->kind == OSC_SELECT_ALL || steadiness(t, run) == best;
         t->selected_runs += run->selected;
         t->phases.at[run->phase].selected_runs += run->selected;
         t->phases.at[run->phase].selected_ns += run->selected ? (double)run->dur_ns : 0;

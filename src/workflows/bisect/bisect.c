@@ -98,7 +98,8 @@ static osc_status narrow(osc_bisect_result *b, osc_error *err)
 static osc_status profile_pair(osc_bisect_result *b, osc_error *err)
 {
     osc_candidate *pair[] = {b->good->candidate, b->bad->candidate};
-    OSC_TRY(osc_candidates_profile(b->workspace, (osc_candidates){pair, 2, 2}, &b->notes, err));
+    OSC_TRY(osc_candidates_profile(b->workspace, (osc_candidates){.at = pair, .len = 2}, &b->notes,
+                                   err));
     osc_candidate_explain(pair[1], pair[0]);
     b->pair[1] = pair[1]->row;
     return osc_arena_status(&pair[1]->arena, err);

@@ -38,7 +38,7 @@ osc_status osc_bisect_name_builds(osc_bisect_result *b, osc_error *err)
                         "--builds A,B,C from good to bad");
     for (size_t at = from;; at = from < to ? at + 1 : at - 1) {
         const char *flag = at == from && o->good ? "--good" : at == to && o->bad ? "--bad" : NULL;
-        OSC_PUSH(arena, b->builds, (osc_build){names.at[at], .flag = flag});
+        OSC_PUSH(arena, b->builds, (osc_build){.name = names.at[at], .flag = flag});
         if (at == to)
             return osc_arena_status(arena, err);
     }

@@ -15,9 +15,9 @@ static osc_status prepare(osc_bisect_result *b, const osc_build *build, const ch
         b->origin, out, err);
 }
 
-static osc_interval ratio_of(const osc_candidate *v)
+static osc_interval ratio_of(const osc_candidate *candidate)
 {
-    return v->row.variant.failure ? OSC_NO_INTERVAL : v->row.variant.results->ratio;
+    return candidate->row.variant.failure ? OSC_NO_INTERVAL : candidate->row.variant.results->ratio;
 }
 
 static osc_status screen(osc_bisect_result *b, size_t first, bool on_good, osc_error *err)

@@ -33,7 +33,7 @@ osc_status osc_bisect_race(osc_bisect_result *b, osc_candidate **list, size_t co
     if (!rules.schedule.time_ns && !rules.schedule.runs)
         rules.schedule.time_ns = each_ns * (int64_t)(screening ? count : count - 1);
     double other_cores;
-    OSC_TRY(osc_candidates_race(b->workspace, (osc_candidates){list, count, count}, &rules,
+    OSC_TRY(osc_candidates_race(b->workspace, (osc_candidates){.at = list, .len = count}, &rules,
                                 &other_cores, err));
     b->other_cores = fmax(b->other_cores, other_cores);
     return OSC_OK;

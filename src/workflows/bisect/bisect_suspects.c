@@ -60,8 +60,10 @@ static void suspect(osc_bisect_result *b, const char *setting, const char *reaso
     for (size_t i = 0; i < b->experiments.len; i++)
         if (osc_same(b->experiments.at[i].setting, setting))
             return;
-    OSC_PUSH(&b->workspace->arena, b->experiments,
-             (osc_experiment){setting, reason, on_good, .ratio = OSC_NO_INTERVAL});
+    OSC_PUSH(
+        &b->workspace->arena, b->experiments,
+        (osc_experiment){
+            .setting = setting, .reason = reason, .on_good = on_good, .ratio = OSC_NO_INTERVAL});
 }
 
 static bool is_since(const osc_build *build, const char *release)
@@ -126,14 +128,14 @@ static bool has(const osc_texts *names, const char *name)
 }
 
 /* Those that changed the graph, by ORT's log. Old releases log none. */
-static osc_status read_optimizers(osc_workspace *workspace, const osc_candidate *v, osc_texts *out,
-                                  osc_error *err)
+static osc_status read_optimizers(osc_workspace *workspace, const osc_candidate *candidate,
+                                  osc_texts *out, osc_error *err)
 {
     static const char opening[] = "GraphTransformer ", closing[] = " modified: 1";
-    osc_setup setup = v->run.setup;
+    osc_setup setup = candidate->run.setup;
     setup.optimized_path = osc_null_device;
     osc_client client;
-    osc_status status = osc_client_start(&client, workspace, v->row.variant.runtime, err);
+    osc_status status = osc_client_start(&client, workspace, candidate->row.variant.runtime, err);
     /* The log is whole even where the graph then cannot be saved. */
     if (status == OSC_OK && osc_client_open(&client, &setup, err) != OSC_OK)
         status = osc_task_check(workspace->task, err);

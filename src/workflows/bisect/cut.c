@@ -30,7 +30,7 @@ static void mark_varying(const osc_model *model, bool *varies)
 
 bool osc_cut_plan(osc_arena *arena, const osc_model *model, const bool *wanted, osc_cut *out)
 {
-    *out = (osc_cut){model, .varies = OSC_NEW(arena, bool, model->values.len)};
+    *out = (osc_cut){.model = model, .varies = OSC_NEW(arena, bool, model->values.len)};
     bool *inside = OSC_NEW(arena, bool, model->nodes.len);
     if (!inside || !out->varies)
         return false;

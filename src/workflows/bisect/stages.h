@@ -18,7 +18,7 @@ static inline double osc_bisect_midpoint(const osc_bisect_result *b)
     return sqrt(b->pair[1].variant.results->ratio.value);
 }
 
-/* Prepares a variant on the inputs of `baseline`. Its own failure is in its variant. */
+/* Prepares a candidate on the inputs of `baseline`. If it fails, that is recorded in its row. */
 osc_status osc_bisect_prepare(osc_bisect_result *b, const osc_run_request *run, const char *label,
                               const osc_candidate *baseline, osc_candidate **out, osc_error *err);
 
@@ -27,7 +27,7 @@ osc_status osc_bisect_prepare(osc_bisect_result *b, const osc_run_request *run, 
 osc_status osc_bisect_race(osc_bisect_result *b, osc_candidate **list, size_t count,
                            double threshold, bool screening, osc_error *err);
 
-/* Fills `builds` with those that the request names; and then with the releases between two. */
+/* The first lists the builds that the request names; the second adds the releases between them. */
 osc_status osc_bisect_name_builds(osc_bisect_result *b, osc_error *err);
 osc_status osc_bisect_add_releases(osc_bisect_result *b, osc_error *err);
 

@@ -12,7 +12,6 @@ typedef struct {
     const osc_compare_request *request;
     osc_workspace *workspace;
     osc_candidates all, live;
-    osc_generation_request generation; /* the request's, completed */
     osc_texts notes;
 } job;
 
@@ -34,12 +33,12 @@ static osc_status add_combinations(job *c, const osc_run_request *run, const cha
 {
     osc_arena *arena = &c->workspace->arena;
     if (depth == c->request->vary.len) {
-        osc_candidate *v;
+        osc_candidate *candidate;
         if (c->all.len == MOST_VARIANTS)
             return OSC_FAIL(err, OSC_USAGE, "that is more than %d variants; vary less at once",
                             MOST_VARIANTS);
-        OSC_TRY(osc_candidates_add(c->workspace, &c->all, run, label, &v, err));
-        return OSC_PUSH(arena, c->live, v) ? OSC_OK : OSC_FAIL_MEMORY(err);
+        OSC_TRY(osc_candidates_add(c->workspace, &c->all, run, label, &candidate, err));
+        return OSC_PUSH(arena, c->live, candidate) ? OSC_OK : OSC_FAIL_MEMORY(err);
     }
     const char *entry = c->request->vary.at[depth], *at = strchr(entry, '=');
     for (int key_len = (int)(at - entry); *at++; at += strcspn(at, ",")) {
@@ -69,13 +68,13 @@ static osc_status add_paths(job *c, osc_error *err)
         run.setup.model = files->at[i];
         bool is_model;
         OSC_TRY(osc_is_model(files->at[i], &is_model, err));
-        osc_candidate *v;
+        osc_candidate *candidate;
         if (is_model) {
             OSC_TRY(add_combinations(c, &run, files->len > 1 ? label : "", 0, err));
             continue;
         }
-        OSC_TRY(osc_candidates_add(c->workspace, &c->all, &run, label, &v, err));
-        OSC_TRY(osc_earlier_read(c->workspace, request, v, c->all.at[0], &c->notes, err));
+        OSC_TRY(osc_candidates_add(c->workspace, &c->all, &run, label, &candidate, err));
+        OSC_TRY(osc_earlier_read(c->workspace, request, candidate, c->all.at[0], &c->notes, err));
     }
     if (request->vary.len && !c->live.len)
         return OSC_FAIL(err, OSC_USAGE, "--vary needs a model to run");
@@ -119,7 +118,7 @@ static void set_if_empty(osc_arena *arena, osc_ints *list, int64_t value)
 }
 
 /* A generation is compared if a flag, a folder or a saved report calls for one. */
-static void choose_work(job *c)
+static osc_status choose_work(job *c, osc_error *err)
 {
     const osc_compare_request *request = c->request;
     const osc_measurement *saved = &(osc_measurement){0};
@@ -132,14 +131,17 @@ static void choose_work(job *c)
                      (!osc_is_earlier(c->all.at[i]) && osc_is_folder(c->all.at[i]->row.path));
     }
     osc_arena *arena = &c->workspace->arena;
-    osc_generation_request *generation = &c->generation;
-    *generation = request->generation;
+    osc_generation_request *generation =
+        osc_arena_copy(arena, &request->generation, sizeof *generation);
+    if (!generation)
+        return OSC_FAIL_MEMORY(err);
     set_if_empty(arena, &generation->batches, saved->batch);
     set_if_empty(arena, &generation->new_tokens, saved->new_tokens ? saved->new_tokens : 32);
     if (!generation->prompt && !generation->prompt_ids.len)
         set_if_empty(arena, &generation->prompt_tokens, saved->prompt_tokens);
     for (size_t i = 0; generates && i < c->all.len; i++)
         c->all.at[i]->generation = generation;
+    return osc_arena_status(arena, err);
 }
 
 /* Live variants are raced against the first of them that runs, which is the baseline if it is live.
@@ -149,12 +151,13 @@ static osc_status race(job *c, double *other_cores, osc_error *err)
     const osc_compare_request *request = c->request;
     osc_candidates runnable = {0};
     for (size_t i = 0; i < c->live.len; i++) {
-        osc_candidate *v = c->live.at[i];
+        osc_candidate *candidate = c->live.at[i];
         osc_status status = osc_candidate_prepare(
-            c->workspace, v, runnable.len ? runnable.at[0] : NULL, &c->notes, err);
-        OSC_TRY(v == c->all.at[0] ? status : osc_candidate_record_failure(v, status, err));
+            c->workspace, candidate, runnable.len ? runnable.at[0] : NULL, &c->notes, err);
+        OSC_TRY(candidate == c->all.at[0] ? status
+                                          : osc_candidate_record_failure(candidate, status, err));
         if (status == OSC_OK)
-            OSC_PUSH(&c->workspace->arena, runnable, v);
+            OSC_PUSH(&c->workspace->arena, runnable, candidate);
     }
     osc_race_rules rules = {.schedule = request->run.schedule,
                             .margin = request->margin,
@@ -182,9 +185,9 @@ static bool fails_gate(const osc_comparison_row *result, double limit)
     return fails;
 }
 
-static osc_gate apply_gate(const job *c)
+static osc_compare_gate apply_gate(const job *c)
 {
-    osc_gate gate = {.outcome = OSC_NO_GATE, .limit = c->request->fail_above};
+    osc_compare_gate gate = {.outcome = OSC_NO_GATE, .limit = c->request->fail_above};
     if (gate.limit < 0)
         return gate;
     for (size_t i = 1; i < c->all.len; i++)
@@ -204,20 +207,20 @@ static osc_status run(job *c, osc_compare_result *result, osc_error *err)
             "compare takes one value each for --prompt-tokens, --new-tokens and --batch");
     OSC_TRY(add_paths(c, err));
     OSC_TRY(check_varied(c, err));
-    choose_work(c);
+    OSC_TRY(choose_work(c, err));
     result->comparison = osc_candidates_comparison(c->workspace, c->all, request->margin);
     OSC_TRY(race(c, &result->comparison.other_cores, err));
     osc_candidate *baseline = c->all.at[0];
     for (size_t i = 1; i < c->all.len; i++) {
-        osc_candidate *v = c->all.at[i];
-        if (v->row.variant.failure)
+        osc_candidate *candidate = c->all.at[i];
+        if (candidate->row.variant.failure)
             continue;
-        if (osc_is_earlier(baseline) || osc_is_earlier(v))
-            OSC_TRY(
-                osc_earlier_compare(c->workspace, request->margin, v, baseline, &c->notes, err));
-        osc_candidate_explain(v, baseline);
-        osc_earlier_check(c->workspace, v, baseline, &c->notes);
-        OSC_TRY(osc_arena_status(&v->arena, err));
+        if (osc_is_earlier(baseline) || osc_is_earlier(candidate))
+            OSC_TRY(osc_earlier_compare(c->workspace, request->margin, candidate, baseline,
+                                        &c->notes, err));
+        osc_candidate_explain(candidate, baseline);
+        osc_earlier_check(c->workspace, candidate, baseline, &c->notes);
+        OSC_TRY(osc_arena_status(&candidate->arena, err));
     }
     result->gate = apply_gate(c);
     result->notes = c->notes;

@@ -22,16 +22,17 @@ typedef struct {
     osc_gate_outcome outcome;
     double limit;
     osc_texts failed; /* the labels of the variants that failed it */
-} osc_gate;
+} osc_compare_gate;
 
 typedef struct {
     osc_comparison comparison;
-    osc_gate gate;
+    osc_compare_gate gate;
     osc_texts notes;
     osc_candidates candidates; /* which own the comparison's rows */
 } osc_compare_result;
 
-/* The result must stay where it is. Close it whether or not this succeeds. */
+/* The result borrows from the request and the workspace, and must not be moved.
+ * Close it whether or not this succeeds. */
 osc_status osc_compare(osc_workspace *workspace, const osc_compare_request *request,
                        osc_compare_result *result, osc_error *err);
 void osc_compare_result_close(osc_compare_result *result);

@@ -1,4 +1,5 @@
-/* Traces and saved reports as variants. They could not take turns, which limits what they show. */
+/* Traces and saved reports as candidates. They could not take turns, which limits what they show.
+ */
 #ifndef OSC_WORKFLOWS_COMPARE_EARLIER_H
 #define OSC_WORKFLOWS_COMPARE_EARLIER_H
 
@@ -7,22 +8,22 @@
 /* Whether `path` is a model or a model's folder, and so is to be run. */
 osc_status osc_is_model(const char *path, bool *out, osc_error *err);
 
-static inline bool osc_is_earlier(const osc_candidate *variant)
+static inline bool osc_is_earlier(const osc_candidate *candidate)
 {
-    return variant->row.source != OSC_FROM_MODEL;
+    return candidate->row.source != OSC_FROM_MODEL;
 }
 
-/* Reads the variant's file. Of several phases it takes the baseline's, which may be itself. */
+/* Reads the candidate's file. Of several phases it takes the baseline's, which may be itself. */
 osc_status osc_earlier_read(osc_workspace *workspace, const osc_compare_request *request,
-                            osc_candidate *variant, const osc_candidate *baseline, osc_texts *notes,
-                            osc_error *err);
+                            osc_candidate *candidate, const osc_candidate *baseline,
+                            osc_texts *notes, osc_error *err);
 
-/* Sets the results of a variant, where it or the baseline is an earlier result. */
-osc_status osc_earlier_compare(osc_workspace *workspace, double margin, osc_candidate *variant,
+/* Sets the results of a candidate, where it or the baseline is an earlier result. */
+osc_status osc_earlier_compare(osc_workspace *workspace, double margin, osc_candidate *candidate,
                                const osc_candidate *baseline, osc_texts *notes, osc_error *err);
 
-/* Notes each way in which the two were measured unalike, without the user's asking. */
-void osc_earlier_check(osc_workspace *workspace, const osc_candidate *variant,
+/* Notes each difference in how the two were measured that the user did not ask for. */
+void osc_earlier_check(osc_workspace *workspace, const osc_candidate *candidate,
                        const osc_candidate *baseline, osc_texts *notes);
 
 #endif

@@ -18,7 +18,8 @@ typedef struct {
     osc_analysis analysis; /* its trace and timeline */
 } osc_export_result;
 
-/* The result must stay where it is. Close it whether or not this succeeds. */
+/* The result borrows from the request and the workspace, and must not be moved.
+ * Close it whether or not this succeeds. */
 osc_status osc_export_traces(osc_workspace *workspace, const osc_export_request *request,
                              osc_export_result *result, osc_error *err);
 void osc_export_result_close(osc_export_result *result);

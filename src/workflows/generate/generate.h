@@ -20,7 +20,8 @@ typedef struct {
     osc_live live;
 } osc_generate_result;
 
-/* The result must stay where it is. Close it whether or not this succeeds. */
+/* The result borrows from the request and the workspace, and must not be moved.
+ * Close it whether or not this succeeds. */
 osc_status osc_generate(osc_workspace *workspace, const osc_generate_request *request,
                         osc_generate_result *result, osc_error *err);
 void osc_generate_result_close(osc_generate_result *result);

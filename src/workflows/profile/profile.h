@@ -20,7 +20,8 @@ typedef struct {
     osc_texts notes;
 } osc_profile_result;
 
-/* The result must stay where it is. Close it whether or not this succeeds. */
+/* The result borrows from the request and the workspace, and must not be moved.
+ * Close it whether or not this succeeds. */
 osc_status osc_profile(osc_workspace *workspace, const osc_profile_request *request,
                        osc_profile_result *result, osc_error *err);
 void osc_profile_result_close(osc_profile_result *result);

@@ -129,8 +129,10 @@ osc_status osc_record(osc_workspace *workspace, const osc_record_request *reques
     osc_status status = osc_supervise(workspace, &asked, &got, err);
     bool ran = status == OSC_OK;
     if (ran) {
-        osc_merge_options merge = {NULL, notes_on(&workspace->arena, request, &asked, &got),
-                                   got.admitted, workspace->task};
+        osc_merge_options merge = {.numbers = NULL,
+                                   .notes = notes_on(&workspace->arena, request, &asked, &got),
+                                   .admitted = got.admitted,
+                                   .task = workspace->task};
         status = osc_spool_merge(asked.spool, &merge, path, err);
     }
     if (status == OSC_OK && request->save_trace)

@@ -22,7 +22,8 @@ typedef struct {
     osc_report_result captured;
 } osc_record_result;
 
-/* The result must stay where it is. Close it whether or not this succeeds. */
+/* The result borrows from the request and the workspace, and must not be moved.
+ * Close it whether or not this succeeds. */
 osc_status osc_record(osc_workspace *workspace, const osc_record_request *request,
                       osc_record_result *result, osc_error *err);
 void osc_record_result_close(osc_record_result *result);

@@ -25,7 +25,8 @@ typedef struct {
     osc_model_match model_match;
 } osc_report_result;
 
-/* The result must stay where it is. Close it whether or not this succeeds. */
+/* The result borrows from the request and the workspace, and must not be moved.
+ * Close it whether or not this succeeds. */
 osc_status osc_report_traces(osc_workspace *workspace, const osc_report_request *request,
                              osc_report_result *result, osc_error *err);
 void osc_report_result_close(osc_report_result *result);

@@ -69,22 +69,23 @@ static osc_status race(tuning *t, osc_candidates list, double until, bool screen
     return OSC_OK;
 }
 
-static double ratio_of(const osc_candidate *v)
+static double ratio_of(const osc_candidate *candidate)
 {
-    bool counts = !v->row.variant.failure && v->row.agreement.verdict != OSC_OUTPUTS_DIFFER;
-    return counts ? v->row.variant.results->ratio.value : NAN;
+    bool counts =
+        !candidate->row.variant.failure && candidate->row.agreement.verdict != OSC_OUTPUTS_DIFFER;
+    return counts ? candidate->row.variant.results->ratio.value : NAN;
 }
 
-static void add_trial(tuning *t, const osc_candidate *against, const osc_candidate *v)
+static void add_trial(tuning *t, const osc_candidate *against, const osc_candidate *candidate)
 {
-    const osc_race_result *s = v->row.variant.results;
+    const osc_race_result *s = candidate->row.variant.results;
     OSC_PUSH(&t->workspace->arena, t->result->trials,
-             (osc_tune_trial){.setting = v->row.variant.label,
+             (osc_tune_trial){.setting = candidate->row.variant.label,
                               .against = against->row.variant.label,
                               .ratio = s->ratio,
-                              .outputs = v->row.agreement.verdict,
-                              .failure = v->row.variant.failure});
-    t->doubtful += !isnan(ratio_of(v)) && !(s->ratio.low > 1 - 3 * t->request.margin);
+                              .outputs = candidate->row.agreement.verdict,
+                              .failure = candidate->row.variant.failure});
+    t->doubtful += !isnan(ratio_of(candidate)) && !(s->ratio.low > 1 - 3 * t->request.margin);
 }
 
 static bool same_key(const char *a, const char *b)
@@ -101,13 +102,13 @@ static osc_status screen(tuning *t, osc_texts settings, double until, osc_error 
     /* Each is loaded once to be checked, and at least once more to be timed. */
     int64_t loading_ends_ns = osc_now_ns() + left_ns(t, until) / 3;
     for (size_t i = 0; i < settings.len; i++) {
-        osc_candidate *v;
+        osc_candidate *candidate;
         if (i > 1 && osc_now_ns() > loading_ends_ns) {
             t->result->skipped++;
             continue;
         }
-        OSC_TRY(add(t, t->best, &(osc_texts){&settings.at[i], 1, 1}, &v, err));
-        OSC_PUSH(arena, list, v);
+        OSC_TRY(add(t, t->best, &(osc_texts){.at = &settings.at[i], .len = 1}, &candidate, err));
+        OSC_PUSH(arena, list, candidate);
     }
     if (list.len < 2)
         return osc_arena_status(arena, err);
@@ -135,12 +136,12 @@ static osc_status prune(tuning *t, osc_error *err)
     OSC_PUSH(arena, list, t->best);
     for (size_t out = 0; out < t->kept.len; out++) {
         osc_texts rest = {0};
-        osc_candidate *v;
+        osc_candidate *candidate;
         for (size_t i = 0; i < t->kept.len; i++)
             if (i != out)
                 OSC_PUSH(arena, rest, t->kept.at[i]);
-        OSC_TRY(add(t, t->start, &rest, &v, err));
-        OSC_PUSH(arena, list, v);
+        OSC_TRY(add(t, t->start, &rest, &candidate, err));
+        OSC_PUSH(arena, list, candidate);
     }
     OSC_TRY(osc_arena_status(arena, err));
     OSC_TRY(race(t, list, AFTER_PRUNING, true, PRUNING_ROUNDS, err));
@@ -149,12 +150,13 @@ static osc_status prune(tuning *t, osc_error *err)
         if (!(ratio_of(list.at[i + 1]) < 1 + t->request.margin))
             OSC_PUSH(arena, needed, t->kept.at[i]);
     /* Two cures for one fault each make the other needless. The first to be found stays. */
-    needed = needed.len ? needed : (osc_texts){t->kept.at, 1, 1};
+    needed = needed.len ? needed : (osc_texts){.at = t->kept.at, .len = 1};
     osc_candidate *pair[] = {t->best, NULL};
     OSC_TRY(add(t, t->start, &needed, &pair[1], err));
     /* Removing several at once may cost time, although removing each did not. */
     if (needed.len + 1 < t->kept.len) {
-        OSC_TRY(race(t, (osc_candidates){pair, 2, 2}, AFTER_PRUNING, true, PRUNING_ROUNDS, err));
+        OSC_TRY(race(t, (osc_candidates){.at = pair, .len = 2}, AFTER_PRUNING, true, PRUNING_ROUNDS,
+                     err));
         if (!(ratio_of(pair[1]) < 1 + t->request.margin))
             return OSC_OK;
     }

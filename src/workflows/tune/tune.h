@@ -41,7 +41,8 @@ typedef struct {
     osc_candidates candidates; /* which own the comparison's rows */
 } osc_tune_result;
 
-/* The result must stay where it is. Close it whether or not this succeeds. */
+/* The result borrows from the request and the workspace, and must not be moved.
+ * Close it whether or not this succeeds. */
 osc_status osc_tune(osc_workspace *workspace, const osc_tune_request *request,
                     osc_tune_result *result, osc_error *err);
 void osc_tune_result_close(osc_tune_result *result);
