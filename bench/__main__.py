@@ -12,6 +12,7 @@ from bench import (
     deformable,
     gated,
     generation,
+    inference,
     latency,
     reading,
     recording,
@@ -39,6 +40,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "decoder": decoder.fused_attention,
     "gated": gated.against_stock,
     "deformable": deformable.speed_ups,
+    "inference": inference.zoo_shapes,
 }
 
 

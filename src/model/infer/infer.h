@@ -68,9 +68,10 @@ static inline const osc_inferred *osc_inferred_of(const osc_inference *inference
 
 /* What the table of operators says of a node, as bits. An unknown operator has none of them. */
 typedef enum {
-    OSC_OP_IS_PURE = 1,   /* its outputs follow from its inputs and attributes alone */
-    OSC_OP_IS_RANDOM = 2, /* it may draw random numbers, and takes a `seed` attribute */
-    OSC_OP_COMMUTES = 4,  /* two inputs can be swapped */
+    OSC_OP_IS_PURE = 1, /* its outputs follow from its inputs and attributes alone */
+    OSC_OP_IS_RANDOM =
+        2, /* it may draw random numbers; its `seed` is a float, but Dropout's an int */
+    OSC_OP_COMMUTES = 4, /* two inputs can be swapped */
 } osc_operator_trait;
 
 bool osc_node_has_trait(const osc_node *node, osc_operator_trait trait);

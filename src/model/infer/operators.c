@@ -141,7 +141,7 @@ static const osc_operator standard[] = {
     {.name = "IsNaN", .rule = osc_infer_same_shape, .types = {OSC_BOOL}},
     {.name = "LRN", .rule = osc_infer_same_shape},
     {.name = "LSTM", .rule = osc_infer_recurrent},
-    {.name = "LayerNormalization", .rule = osc_infer_layer_normalization},
+    {.name = "LayerNormalization", .rule = osc_infer_layer_normalization, .types = {LIKE(1)}},
     {.name = "LeakyRelu", .rule = osc_infer_same_shape},
     {.name = "Less",
      .rule = osc_infer_broadcast,
@@ -400,11 +400,7 @@ static const osc_operator microsoft[] = {
     {.name = "QuantizeLinear", .rule = osc_infer_quantize},
     {.name = "QuickGelu", .rule = osc_infer_same_shape},
     {.name = "RotaryEmbedding", .rule = osc_infer_same_shape},
-    {.name = "Sampling",
-     .rule = osc_infer_search,
-     .runs_subgraphs = true,
-     .types = {OSC_INT32},
-     .is_random = true},
+    {.name = "Sampling", .rule = osc_infer_search, .runs_subgraphs = true, .types = {OSC_INT32}},
     {.name = "SkipLayerNormalization",
      .rule = osc_infer_skip_normalization,
      .types = {LIKE(0), OSC_SET_BY_RULE, OSC_SET_BY_RULE}},
@@ -450,9 +446,12 @@ bool osc_node_has_trait(const osc_node *node, osc_operator_trait trait)
     if (!row)
         return false;
     bool is_pure = !row->is_random && !row->runs_subgraphs;
+    /* Without a `training_mode`, which early opsets lack along with `seed`, nothing is dropped. */
+    bool draws =
+        row->is_random && (row->rule != osc_infer_dropout || osc_node_input(node, 2) != OSC_NONE);
     bool commutes =
         row->commutes && node->input_count == 2 && !osc_node_attribute(node, "broadcast");
-    unsigned traits = (is_pure ? OSC_OP_IS_PURE : 0U) | (row->is_random ? OSC_OP_IS_RANDOM : 0U) |
+    unsigned traits = (is_pure ? OSC_OP_IS_PURE : 0U) | (draws ? OSC_OP_IS_RANDOM : 0U) |
                       (commutes ? OSC_OP_COMMUTES : 0U);
     return (traits & trait) == trait;
 }
