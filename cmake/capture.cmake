@@ -5,7 +5,7 @@ file(GLOB CAPTURE_SOURCES CONFIGURE_DEPENDS src/capture/preload/*.c src/capture/
      src/os/*.c src/os/*/*.c)
 add_library(ortscope_capture MODULE ${CAPTURE_SOURCES} src/io/file.c
             src/io/writer.c src/io/protection.c src/trace/spool.c src/ort/library.c
-            src/io/wire/codec.c)
+            src/io/wire/codec.c src/io/wire/protobuf.c)
 set_target_properties(ortscope_capture PROPERTIES C_VISIBILITY_PRESET hidden
                       LIBRARY_OUTPUT_DIRECTORY ${PRIVATE_DIR})
 target_include_directories(ortscope_capture PRIVATE src include)
@@ -17,4 +17,4 @@ set_source_files_properties(src/capture/preload/preload.c PROPERTIES
                             COMPILE_OPTIONS "-O2;-foptimize-sibling-calls")
 
 configure_file(python/hook/sitecustomize.py ${PRIVATE_DIR}/python/sitecustomize.py COPYONLY)
-configure_file(python/ortscope/_door.py ${PRIVATE_DIR}/python/_ortscope_door.py COPYONLY)
+configure_file(python/ortscope/_hook.py ${PRIVATE_DIR}/python/_ortscope_hook.py COPYONLY)

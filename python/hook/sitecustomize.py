@@ -11,18 +11,18 @@ from typing import Any
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
-def _hook(ort: ModuleType) -> None:
+def _install_hook(ort: ModuleType) -> None:
     import ctypes
 
     library = ctypes.CDLL(os.path.join(os.path.dirname(_HERE), "libortscope_capture.so"))
-    door = importlib.import_module("_ortscope_door").Door(library)
-    door.hook(ort)
-    library.ortscope_door_python()
+    hook = importlib.import_module("_ortscope_hook").Hook(library)
+    hook.install(ort)
+    library.ortscope_hook_python_is_installed()
     leave = os._exit
 
     # The children of multiprocessing end this way, which skips atexit.
     def close_and_leave(status: int) -> Any:
-        door.c.close()
+        hook.c.close()
         leave(status)
 
     os._exit = close_and_leave
@@ -51,13 +51,13 @@ class _Finder:
             def execute_and_hook(module: ModuleType) -> None:
                 execute(module)
                 if hasattr(module, "InferenceSession"):
-                    _hook(module)
+                    _install_hook(module)
 
             spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
         return spec
 
 
-def _run_the_hidden_one() -> None:
+def _run_shadowed_sitecustomize() -> None:
     """The environment may have a sitecustomize of its own."""
     others = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
@@ -69,4 +69,4 @@ def _run_the_hidden_one() -> None:
 
 
 sys.meta_path.insert(0, _Finder())
-_run_the_hidden_one()
+_run_shadowed_sitecustomize()

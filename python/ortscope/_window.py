@@ -17,18 +17,18 @@ from pathlib import Path
 from typing import Any
 
 from ortscope import _commands, _paths
-from ortscope._door import BY_RUN, CALLS, Door, Watch
+from ortscope._hook import BY_RUN, CALLS, Hook, Watch
 
 _lock = threading.Lock()
 _generators: weakref.WeakKeyDictionary[Any, Watch] = weakref.WeakKeyDictionary()
 
 
 @functools.cache
-def _door() -> Door:
+def _shared_hook() -> Hook:
     library = ctypes.CDLL(str(_paths.library()))
-    library.ortscope_door_start.argtypes = (c_void_p, c_size_t, c_void_p, c_void_p)
-    library.ortscope_door_end.argtypes = (c_void_p, c_char_p, c_void_p)
-    return Door(library)
+    library.ortscope_hook_start_window.argtypes = (c_void_p, c_size_t, c_void_p, c_void_p)
+    library.ortscope_hook_end_window.argtypes = (c_void_p, c_char_p, c_void_p)
+    return Hook(library)
 
 
 def _check(call: Callable[..., int], *arguments: object) -> None:
@@ -37,20 +37,20 @@ def _check(call: Callable[..., int], *arguments: object) -> None:
         raise RuntimeError(message.value.decode(errors="replace"))
 
 
-def _bracket(original: Callable[..., Any]) -> Callable[..., Any]:
+def _wrap_generator_call(original: Callable[..., Any]) -> Callable[..., Any]:
     def call(generator: Any, *arguments: Any, **keywords: Any) -> Any:
-        door, watch = _door(), _generators.get(generator)
-        ticket = door.Room()
+        hook, watch = _shared_hook(), _generators.get(generator)
+        run = hook.Struct()
         try:
-            door.c.enter(ticket, watch and watch.handle, None, None, False)
-            if ticket[0]:
-                prefix = os.fsdecode(ctypes.string_at(ticket[0]))
+            hook.c.before_run(run, watch and watch.handle, None, None, False)
+            if run[0]:
+                prefix = os.fsdecode(ctypes.string_at(run[0]))
                 generator.set_runtime_option("enable_profiling", prefix)
             return original(generator, *arguments, **keywords)
         finally:
-            if ticket[0]:
+            if run[0]:
                 generator.set_runtime_option("enable_profiling", "0")
-            door.c.leave(ticket)
+            hook.c.after_run(run)
 
     call.__doc__ = original.__doc__
     return call
@@ -67,16 +67,16 @@ def _hook_generators(kind: Any) -> str:
         )
     for name in ("append_tokens", "set_inputs", "generate_next_token", "get_logits"):
         if hasattr(kind, name):
-            setattr(kind, name, _bracket(getattr(kind, name)))
+            setattr(kind, name, _wrap_generator_call(getattr(kind, name)))
     return version
 
 
 def _watch(target: Any) -> Watch:
-    door = _door()
+    hook = _shared_hook()
     ort, genai = sys.modules.get("onnxruntime"), sys.modules.get("onnxruntime_genai")
     if ort and isinstance(target, ort.InferenceSession):
-        door.hook(ort)
-        return vars(target).get(door.key) or door.watch(target)
+        hook.install(ort)
+        return vars(target).get(hook.key) or hook.watch(target, hook.snapshot(target))
     if not (genai and isinstance(target, genai.Generator)):
         raise TypeError(
             "a window takes onnxruntime.InferenceSession and onnxruntime_genai.Generator objects, "
@@ -84,9 +84,9 @@ def _watch(target: Any) -> Watch:
         )
     if target not in _generators:
         version = _hook_generators(genai.Generator).encode()
-        watch = _generators[target] = Watch(door)
+        watch = _generators[target] = Watch(hook)
         flags = BY_RUN | CALLS
-        watch.handle = door.c.watch(None, None, id(watch), flags, version, None, b"generator")
+        watch.handle = hook.c.watch(None, None, id(watch), flags, version, None, b"generator", None)
     return _generators[target]
 
 
@@ -99,15 +99,15 @@ class Window:
         self._trace: Path | None = None
 
     def start(self) -> Window:
-        door = _door()
+        hook = _shared_hook()
         with _lock:
             if self._handle:
                 raise RuntimeError("this window is open already")
             watches = [_watch(target) for target in self._targets]
             for watch, label in zip(watches, self._targets.values()):
-                door.c.label(watch.handle, label and label.encode())
+                hook.c.label(watch.handle, label and label.encode())
             handles = (c_void_p * len(watches))(*(watch.handle for watch in watches))
-            start = door.library.ortscope_door_start
+            start = hook.library.ortscope_hook_start_window
             _check(start, handles, len(watches), ctypes.byref(self._handle))
             self._trace = None
         return self
@@ -120,9 +120,9 @@ class Window:
         folder = tempfile.mkdtemp(prefix="ortscope-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         path = Path(folder, "window")
-        _check(_door().library.ortscope_door_end, handle, os.fsencode(path))
+        _check(_shared_hook().library.ortscope_hook_end_window, handle, os.fsencode(path))
         self._trace = path
-        _door().raise_interrupt()
+        _shared_hook().raise_interrupt()
 
     def __enter__(self) -> Window:
         return self.start()

@@ -42,20 +42,20 @@ ortscope_status ortscope_model_create(ortscope_model **out, ortscope_error *err)
 ortscope_status ortscope_model_add_session(ortscope_model *model, struct OrtSession *session,
                                            const char *label, ortscope_error *err)
 {
-    osc_watched *watched = osc_table_session(session);
+    osc_watched_session *watched = osc_table_session(session);
     if (!model || !watched)
         return misuse(model ? "this session was not created through the table that "
                               "ortscope_ort_wrap gave; use that table for all calls"
                             : "ortscope_model_add_session: the model is NULL",
                       err);
     osc_error why;
-    return osc_api_result(osc_capture_adopt(watched, model->number, label, &why), &why, err);
+    return osc_api_result(osc_capture_add_to_model(watched, model->number, label, &why), &why, err);
 }
 
 void ortscope_model_close(ortscope_model *model)
 {
     if (model)
-        osc_capture_disband(model->number);
+        osc_capture_close_model(model->number);
     free(model);
 }
 
@@ -103,14 +103,15 @@ ortscope_status ortscope_window_end(ortscope_window *window, ortscope_trace **ou
                           &why, err);
 }
 
-ortscope_status ortscope_door_start(osc_watched *const *sessions, size_t count,
-                                    ortscope_window **out, ortscope_error *err)
+ortscope_status ortscope_hook_start_window(osc_watched_session *const *sessions, size_t count,
+                                           ortscope_window **out, ortscope_error *err)
 {
     osc_error why;
     return osc_api_result(osc_capture_start(0, sessions, count, out, &why), &why, err);
 }
 
-ortscope_status ortscope_door_end(ortscope_window *window, const char *path, ortscope_error *err)
+ortscope_status ortscope_hook_end_window(ortscope_window *window, const char *path,
+                                         ortscope_error *err)
 {
     osc_error why;
     return osc_api_result(osc_capture_end(window, path ? collect_file : NULL, (void *)path, &why),

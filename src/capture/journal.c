@@ -3,19 +3,19 @@
 #include "capture/state.h"
 
 #include "io/file.h"
+#include "os/environment.h"
 
-#include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
 
-char *osc_spool_prefix(bool of_recorder, uint64_t number)
+char *osc_spool_prefix(bool of_whole_session, uint64_t number)
 {
-    char *prefix;
-    return osc_capture.folder &&
-                   asprintf(&prefix, of_recorder ? OSC_SPOOL_RECORDER_PREFIX : OSC_SPOOL_RUN_PREFIX,
-                            osc_capture.folder, (unsigned long long)number) >= 0
-               ? prefix
-               : NULL;
+    char prefix[OSC_PATH_BYTES];
+    if (!osc_capture.folder)
+        return NULL;
+    snprintf(prefix, sizeof prefix,
+             of_whole_session ? OSC_SPOOL_SESSION_PREFIX : OSC_SPOOL_RUN_PREFIX, osc_capture.folder,
+             (unsigned long long)number);
+    return osc_text_duplicate(prefix);
 }
 
 void osc_spool_write(osc_spool_entry *entry)
@@ -24,16 +24,11 @@ void osc_spool_write(osc_spool_entry *entry)
         return;
     osc_arena arena = {0};
     osc_buf bytes = {.arena = &arena};
-    entry->is.process = getpid();
+    entry->is.process = osc_process_id();
     osc_code_spool_entry(&(osc_codec){.out = &bytes}, entry);
     const char *path = osc_arena_printf(&arena, "%s/" OSC_SPOOL_JOURNAL, osc_capture.folder);
-    int fd = arena.failed ? -1 : open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-    /* One append is whole, whatever other processes write meanwhile. */
-    if (fd >= 0) {
-        ssize_t ignored = write(fd, bytes.at, bytes.len);
-        (void)ignored;
-        close(fd);
-    }
+    if (!arena.failed)
+        osc_file_append(path, (osc_str){bytes.at, bytes.len});
     osc_arena_free(&arena);
 }
 

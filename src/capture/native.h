@@ -1,4 +1,4 @@
-/* What the files of the native door share. */
+/* What the files of the native hook share. */
 #ifndef OSC_CAPTURE_NATIVE_H
 #define OSC_CAPTURE_NATIVE_H
 
@@ -37,9 +37,9 @@ OSC_WRAPPED_CALLS(OSC_DECLARE_WRAPPED)
 #undef OSC_DECLARE_WRAPPED
 
 /* The state of a session, which starts now if it was created in a way that is not wrapped. */
-osc_watched *osc_native_session(OrtSession *session);
+osc_watched_session *osc_native_session(OrtSession *session);
 
-/* What the application has set on options, which ORT does not let us read: OSC_DOOR_ flags of
+/* What the application has set on options, which ORT does not let us read: OSC_HOOK_ flags of
  * session options, and the profile prefix of run options as a copy to free, or NULL. */
 int osc_native_flags(const OrtSessionOptions *options);
 char *osc_native_prefix(const OrtRunOptions *options);

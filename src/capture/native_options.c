@@ -33,7 +33,7 @@ static void change(const void *options, int set, int clear, const char *prefix)
         free(s->prefix);
         s->options = options;
         s->flags = (s->flags | set) & ~clear;
-        s->prefix = prefix ? strdup(prefix) : NULL;
+        s->prefix = prefix ? osc_text_duplicate(prefix) : NULL;
     }
     if (s && !s->flags) {
         *link = s->next;
@@ -58,27 +58,27 @@ char *osc_native_prefix(const OrtRunOptions *options)
         return NULL;
     osc_capture_lock();
     const setting *s = *find(options);
-    char *prefix = s && s->prefix ? strdup(s->prefix) : NULL;
+    char *prefix = s && s->prefix ? osc_text_duplicate(s->prefix) : NULL;
     osc_capture_unlock();
     return prefix;
 }
 
 OrtStatus *osc_wrapped_EnableProfiling(OrtSessionOptions *options, const char *prefix)
 {
-    change(options, OSC_DOOR_PROFILED, 0, NULL);
+    change(options, OSC_HOOK_PROFILED, 0, NULL);
     return osc_real.EnableProfiling(options, prefix);
 }
 
 OrtStatus *osc_wrapped_DisableProfiling(OrtSessionOptions *options)
 {
-    change(options, 0, OSC_DOOR_PROFILED, NULL);
+    change(options, 0, OSC_HOOK_PROFILED, NULL);
     return osc_real.DisableProfiling(options);
 }
 
 OrtStatus *osc_wrapped_AddExternalInitializers(OrtSessionOptions *options, osc_ort_names names,
                                                const OrtValue *const *values, size_t count)
 {
-    change(options, OSC_DOOR_NO_TWIN, 0, NULL);
+    change(options, OSC_HOOK_NO_PROFILING_SESSION, 0, NULL);
     return osc_real.AddExternalInitializers(options, names, values, count);
 }
 
@@ -87,7 +87,7 @@ OrtStatus *osc_wrapped_AddExternalInitializersFromFilesInMemory(OrtSessionOption
                                                                 char *const *buffers,
                                                                 const size_t *sizes, size_t count)
 {
-    change(options, OSC_DOOR_NO_TWIN, 0, NULL);
+    change(options, OSC_HOOK_NO_PROFILING_SESSION, 0, NULL);
     return osc_real.AddExternalInitializersFromFilesInMemory(options, names, buffers, sizes, count);
 }
 
@@ -108,7 +108,7 @@ void osc_wrapped_ReleaseSessionOptions(OrtSessionOptions *options)
 
 OrtStatus *osc_wrapped_RunOptionsEnableProfiling(OrtRunOptions *options, const char *prefix)
 {
-    change(options, OSC_DOOR_PROFILED, 0, prefix);
+    change(options, OSC_HOOK_PROFILED, 0, prefix);
     return osc_real.RunOptionsEnableProfiling(options, prefix);
 }
 

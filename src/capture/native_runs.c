@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 typedef struct {
-    osc_ticket ticket;
+    osc_watched_run run;
     OrtSession *session;
     const OrtRunOptions *options;
     OrtRunOptions *made; /* because the application passed none */
@@ -15,25 +15,26 @@ typedef struct {
 static void begin(call *c, OrtSession *session, const OrtRunOptions *options, bool asynchronous)
 {
     char *own_prefix = osc_native_prefix(options);
-    ortscope_door_enter(&c->ticket, osc_native_session(session), options, own_prefix, asynchronous);
+    ortscope_hook_before_run(&c->run, osc_native_session(session), options, own_prefix,
+                             asynchronous);
     free(own_prefix);
-    c->session = c->ticket.twin ? c->ticket.twin : session;
+    c->session = c->run.profiling_session ? c->run.profiling_session : session;
     c->made = NULL;
-    if (c->ticket.prefix && !options)
+    if (c->run.prefix && !options)
         osc_real_succeeds(osc_real.CreateRunOptions(&c->made));
     c->options = options ? options : c->made;
-    if (c->ticket.prefix && c->options)
+    if (c->run.prefix && c->options)
         osc_real_succeeds(
-            osc_real.RunOptionsEnableProfiling((OrtRunOptions *)c->options, c->ticket.prefix));
+            osc_real.RunOptionsEnableProfiling((OrtRunOptions *)c->options, c->run.prefix));
 }
 
 static OrtStatus *end(call *c, OrtStatus *status)
 {
     if (c->made)
         osc_real.ReleaseRunOptions(c->made);
-    else if (c->ticket.prefix && c->options)
+    else if (c->run.prefix && c->options)
         osc_real_succeeds(osc_real.RunOptionsDisableProfiling((OrtRunOptions *)c->options));
-    ortscope_door_leave(&c->ticket);
+    ortscope_hook_after_run(&c->run);
     return status;
 }
 
@@ -48,7 +49,7 @@ OrtStatus *osc_wrapped_Run(OrtSession *session, const OrtRunOptions *options,
                                 output_names, output_count, outputs));
 }
 
-/* A binding holds only names and values, so it serves a twin too. */
+/* A binding holds only names and values, so it serves a profiling session too. */
 OrtStatus *osc_wrapped_RunWithBinding(OrtSession *session, const OrtRunOptions *options,
                                       const OrtIoBinding *binding)
 {

@@ -1,4 +1,4 @@
-/* Creating and releasing native sessions, and their twins. */
+/* Creating and releasing native sessions, and their profiling sessions. */
 #include "capture/native.h"
 
 #include "capture/state.h"
@@ -7,32 +7,34 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* How a session was made. The bytes and the options are kept only where a twin may be needed. */
-typedef struct recipe {
-    struct recipe *next;
+/* How a session was made. The bytes and the options are kept only where a profiling session may be
+ * needed. */
+typedef struct native_session {
+    struct native_session *next;
     osc_arena arena;
     OrtSession *session;
-    osc_watched *watched;
+    osc_watched_session *watched;
     const OrtEnv *env;
     const char *path;
     osc_str bytes;
     OrtPrepackedWeightsContainer *weights;
     OrtSessionOptions *options;
-} recipe;
+} native_session;
 
-static recipe *recipes;
+static native_session *native_sessions;
 
-static OrtStatus *create(const recipe *r, const OrtSessionOptions *options, OrtSession **out)
+static OrtStatus *create(const native_session *native, const OrtSessionOptions *options,
+                         OrtSession **out)
 {
-    if (r->weights && r->path)
-        return osc_real.CreateSessionWithPrepackedWeightsContainer(r->env, r->path, options,
-                                                                   r->weights, out);
-    if (r->weights)
+    if (native->weights && native->path)
+        return osc_real.CreateSessionWithPrepackedWeightsContainer(native->env, native->path,
+                                                                   options, native->weights, out);
+    if (native->weights)
         return osc_real.CreateSessionFromArrayWithPrepackedWeightsContainer(
-            r->env, r->bytes.at, r->bytes.len, options, r->weights, out);
-    return r->path
-               ? osc_real.CreateSession(r->env, r->path, options, out)
-               : osc_real.CreateSessionFromArray(r->env, r->bytes.at, r->bytes.len, options, out);
+            native->env, native->bytes.at, native->bytes.len, options, native->weights, out);
+    return native->path ? osc_real.CreateSession(native->env, native->path, options, out)
+                        : osc_real.CreateSessionFromArray(native->env, native->bytes.at,
+                                                          native->bytes.len, options, out);
 }
 
 static OrtSessionOptions *copy_options(const OrtSessionOptions *options)
@@ -43,187 +45,208 @@ static OrtSessionOptions *copy_options(const OrtSessionOptions *options)
     return copy;
 }
 
-static OrtSession *create_profiled(const recipe *r, const char *prefix, bool is_twin)
+static OrtSession *create_profiled(const native_session *native, const char *prefix, bool is_second)
 {
     OrtSession *session = NULL;
-    OrtSessionOptions *options = r->options ? copy_options(r->options) : NULL;
+    OrtSessionOptions *options = native->options ? copy_options(native->options) : NULL;
     if (options && osc_real_succeeds(osc_real.EnableProfiling(options, prefix)) &&
-        (!is_twin || osc_real_succeeds(osc_real.SetOptimizedModelFilePath(options, ""))))
-        osc_real_succeeds(create(r, options, &session));
+        (!is_second || osc_real_succeeds(osc_real.SetOptimizedModelFilePath(options, ""))))
+        osc_real_succeeds(create(native, options, &session));
     osc_real.ReleaseSessionOptions(options);
     return session;
 }
 
-static void *make_twin(void *handle, const char *prefix)
+static void *create_profiling_session(void *handle, const char *prefix, bool has_custom_operators)
 {
+    (void)has_custom_operators; /* The copy of the options has their libraries. */
     return create_profiled(handle, prefix, true);
 }
 
-static int64_t origin_ns(void *handle, void *twin)
+static int64_t origin_ns(void *handle, void *profiling_session)
 {
     uint64_t ns = 0;
-    osc_real_succeeds(
-        osc_real.SessionGetProfilingStartTimeNs(twin ? twin : ((recipe *)handle)->session, &ns));
+    osc_real_succeeds(osc_real.SessionGetProfilingStartTimeNs(
+        profiling_session ? profiling_session : ((native_session *)handle)->session, &ns));
     return (int64_t)ns;
 }
 
-static void end_profiling(void *handle, void *twin, char *path, size_t size)
+static void end_profiling(void *handle, void *profiling_session, char *path, size_t size)
 {
     OrtAllocator *allocator;
     char *name;
     if (osc_real_succeeds(osc_real.GetAllocatorWithDefaultOptions(&allocator)) &&
-        osc_real_succeeds(osc_real.SessionEndProfiling(twin ? twin : ((recipe *)handle)->session,
-                                                       allocator, &name))) {
+        osc_real_succeeds(osc_real.SessionEndProfiling(
+            profiling_session ? profiling_session : ((native_session *)handle)->session, allocator,
+            &name))) {
         snprintf(path, size, "%s", name);
         osc_real_succeeds(osc_real.AllocatorFree(allocator, name));
     }
 }
 
-static void release_twin(void *twin)
+static void release_profiling_session(void *profiling_session)
 {
-    osc_real.ReleaseSession(twin);
+    osc_real.ReleaseSession(profiling_session);
 }
 
-static const osc_driver driver = {make_twin, origin_ns, end_profiling, release_twin};
+static const osc_hook_callbacks callbacks = {.create_profiling_session = create_profiling_session,
+                                             .origin_ns = origin_ns,
+                                             .end_profiling = end_profiling,
+                                             .release_profiling_session =
+                                                 release_profiling_session};
 
-static void discard(recipe *r)
+static void discard(native_session *native)
 {
-    if (!r)
+    if (!native)
         return;
-    osc_real.ReleaseSessionOptions(r->options);
-    osc_arena_free(&r->arena);
-    free(r);
+    osc_real.ReleaseSessionOptions(native->options);
+    osc_arena_free(&native->arena);
+    free(native);
 }
 
 static int runtime_flags(void)
 {
-    return osc_real.RunOptionsEnableProfiling ? OSC_DOOR_BY_RUN : 0;
+    return osc_real.RunOptionsEnableProfiling ? OSC_HOOK_BY_RUN : 0;
 }
 
-static osc_watched *watch(recipe *r, osc_birth *birth, int flags)
+static osc_watched_session *watch(native_session *native, osc_session_creation *creation, int flags,
+                                  osc_snapshot *snapshot)
 {
-    const char *label =
-        r->bytes.len ? osc_arena_printf(&r->arena, "a model of %zu bytes", r->bytes.len) : NULL;
-    osc_watched *watched = r->watched = ortscope_door_watch(
-        birth, &driver, r->session ? r : NULL, flags, osc_real.version, r->path, label);
+    const char *label = native->bytes.len ? osc_arena_printf(&native->arena, "a model of %zu bytes",
+                                                             native->bytes.len)
+                                          : NULL;
+    osc_watched_session *watched = native->watched =
+        ortscope_hook_watch(creation, &callbacks, native->session ? native : NULL, flags,
+                            osc_real.version, native->path, label, snapshot);
     if (!watched) {
-        discard(r);
+        discard(native);
         return NULL;
     }
     osc_capture_lock();
-    r->next = recipes;
-    recipes = r;
+    native->next = native_sessions;
+    native_sessions = native;
     osc_capture_unlock();
     return watched;
 }
 
-/* A link keeps its name, and its place beside the external data. */
-static const char *anchored(osc_arena *arena, const char *path)
+/* Only the folder is resolved, so that a link keeps its name and its place beside the external
+ * data. */
+static const char *absolute_path(osc_arena *arena, const char *path)
 {
     const char *folder = osc_real_path(arena, osc_folder_of(arena, path));
     return folder ? osc_arena_printf(arena, "%s/%s", folder[1] ? folder : "", osc_basename(path))
                   : NULL;
 }
 
-static OrtStatus *create_watched(recipe asked, const OrtSessionOptions *options, OrtSession **out)
+static OrtStatus *create_watched(native_session arguments, const OrtSessionOptions *options,
+                                 OrtSession **out)
 {
-    recipe *r = malloc(sizeof *r);
-    if (!r)
-        return create(&asked, options, out);
-    *r = asked;
+    native_session *native = malloc(sizeof *native);
+    if (!native)
+        return create(&arguments, options, out);
+    *native = arguments;
     int flags = runtime_flags() | osc_native_flags(options);
-    osc_birth birth;
-    ortscope_door_expect(&birth, flags);
-    r->options = flags & OSC_DOOR_BY_RUN ? NULL : copy_options(options);
-    r->session = birth.prefix ? create_profiled(r, birth.prefix, false) : NULL;
-    OrtStatus *status = r->session ? NULL : create(r, options, &r->session);
-    *out = r->session = status ? NULL : r->session;
+    bool may_need_profiling_session = !(flags & (OSC_HOOK_BY_RUN | OSC_HOOK_NO_PROFILING_SESSION));
+    osc_snapshot *snapshot =
+        may_need_profiling_session
+            ? ortscope_hook_snapshot(native->path, native->bytes.at, native->bytes.len)
+            : NULL;
+    flags |= snapshot ? 0 : OSC_HOOK_NO_PROFILING_SESSION;
+    osc_session_creation creation;
+    ortscope_hook_before_creation(&creation, flags);
+    native->options = flags & OSC_HOOK_BY_RUN ? NULL : copy_options(options);
+    native->session = creation.prefix ? create_profiled(native, creation.prefix, false) : NULL;
+    OrtStatus *status = native->session ? NULL : create(native, options, &native->session);
+    *out = native->session = status ? NULL : native->session;
 
     /* The application's strings and buffers are its own again when this returns. */
-    r->path = r->path ? anchored(&r->arena, r->path) : NULL;
-    r->bytes.at = r->session && r->options && r->bytes.len && !(flags & OSC_DOOR_NO_TWIN)
-                      ? osc_arena_copy(&r->arena, r->bytes.at, r->bytes.len)
-                      : NULL;
-    watch(r, &birth, flags | (r->path || r->bytes.at ? 0 : OSC_DOOR_NO_TWIN));
+    native->path = native->path ? absolute_path(&native->arena, native->path) : NULL;
+    native->bytes.at = native->session && native->options && native->bytes.len &&
+                               !(flags & OSC_HOOK_NO_PROFILING_SESSION)
+                           ? osc_arena_copy(&native->arena, native->bytes.at, native->bytes.len)
+                           : NULL;
+    watch(native, &creation,
+          flags | (native->path || native->bytes.at ? 0 : OSC_HOOK_NO_PROFILING_SESSION), snapshot);
     return status;
 }
 
 OrtStatus *osc_wrapped_CreateSession(const OrtEnv *env, const char *path,
                                      const OrtSessionOptions *options, OrtSession **out)
 {
-    return create_watched((recipe){.env = env, .path = path}, options, out);
+    return create_watched((native_session){.env = env, .path = path}, options, out);
 }
 
 OrtStatus *osc_wrapped_CreateSessionFromArray(const OrtEnv *env, const void *bytes, size_t size,
                                               const OrtSessionOptions *options, OrtSession **out)
 {
-    return create_watched((recipe){.env = env, .bytes = {bytes, size}}, options, out);
+    return create_watched((native_session){.env = env, .bytes = {bytes, size}}, options, out);
 }
 
 OrtStatus *osc_wrapped_CreateSessionWithPrepackedWeightsContainer(
     const OrtEnv *env, const char *path, const OrtSessionOptions *options,
     OrtPrepackedWeightsContainer *weights, OrtSession **out)
 {
-    return create_watched((recipe){.env = env, .path = path, .weights = weights}, options, out);
+    return create_watched((native_session){.env = env, .path = path, .weights = weights}, options,
+                          out);
 }
 
 OrtStatus *osc_wrapped_CreateSessionFromArrayWithPrepackedWeightsContainer(
     const OrtEnv *env, const void *bytes, size_t size, const OrtSessionOptions *options,
     OrtPrepackedWeightsContainer *weights, OrtSession **out)
 {
-    return create_watched((recipe){.env = env, .bytes = {bytes, size}, .weights = weights}, options,
-                          out);
+    return create_watched((native_session){.env = env, .bytes = {bytes, size}, .weights = weights},
+                          options, out);
 }
 
-static recipe *find(const void *session, bool to_remove)
+static native_session *find(const void *session, bool to_remove)
 {
     osc_capture_lock();
-    recipe **link = &recipes;
+    native_session **link = &native_sessions;
     while (*link && (*link)->session != session)
         link = &(*link)->next;
-    recipe *r = *link;
-    if (r && to_remove)
-        *link = r->next;
+    native_session *native = *link;
+    if (native && to_remove)
+        *link = native->next;
     osc_capture_unlock();
-    return r;
+    return native;
 }
 
-osc_watched *osc_table_session(const void *session)
+osc_watched_session *osc_table_session(const void *session)
 {
-    const recipe *r = find(session, false);
-    return r ? r->watched : NULL;
+    const native_session *native = find(session, false);
+    return native ? native->watched : NULL;
 }
 
-osc_watched *osc_native_session(OrtSession *session)
+osc_watched_session *osc_native_session(OrtSession *session)
 {
-    static pthread_mutex_t adopting = PTHREAD_MUTEX_INITIALIZER;
-    osc_watched *watched = osc_table_session(session);
+    static osc_mutex adopting;
+    osc_watched_session *watched = osc_table_session(session);
     if (watched || !session || !osc_capture.recorded)
         return watched;
-    pthread_mutex_lock(&adopting);
-    recipe *r = (watched = osc_table_session(session)) ? NULL : calloc(1, sizeof *r);
-    if (r) {
-        r->session = session;
-        watched = watch(r, NULL, runtime_flags() | OSC_DOOR_NO_TWIN);
+    osc_mutex_lock(&adopting);
+    native_session *native =
+        (watched = osc_table_session(session)) ? NULL : calloc(1, sizeof *native);
+    if (native) {
+        native->session = session;
+        watched = watch(native, NULL, runtime_flags() | OSC_HOOK_NO_PROFILING_SESSION, NULL);
     }
-    pthread_mutex_unlock(&adopting);
+    osc_mutex_unlock(&adopting);
     return watched;
 }
 
 OrtStatus *osc_wrapped_SessionEndProfiling(OrtSession *session, OrtAllocator *allocator, char **out)
 {
-    osc_watched *watched = osc_table_session(session);
-    ortscope_door_ending(watched);
+    osc_watched_session *watched = osc_table_session(session);
+    ortscope_hook_before_end_profiling(watched);
     OrtStatus *status = osc_real.SessionEndProfiling(session, allocator, out);
     if (!status)
-        ortscope_door_ended(watched, *out);
+        ortscope_hook_after_end_profiling(watched, *out);
     return status;
 }
 
 void osc_wrapped_ReleaseSession(OrtSession *session)
 {
-    recipe *r = find(session, true);
-    ortscope_door_forget(r ? r->watched : NULL);
+    native_session *native = find(session, true);
+    ortscope_hook_forget(native ? native->watched : NULL);
     osc_real.ReleaseSession(session);
-    discard(r);
+    discard(native);
 }

@@ -7,122 +7,139 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-static bool must_wait(const osc_ticket *ticket, bool to_borrow)
+static bool options_are_busy(const osc_watched_run *run, bool to_change)
 {
-    for (const osc_ticket *other = osc_capture.tickets; other; other = other->next)
-        if (other != ticket && other->options == ticket->options && (to_borrow || other->borrows))
+    for (const osc_watched_run *other = osc_capture.runs_in_flight; other; other = other->next)
+        if (other != run && other->options == run->options && (to_change || other->changes_options))
             return true;
     return false;
 }
 
-static void take_options(osc_ticket *ticket, const void *options)
+static void take_options(osc_watched_run *run, const void *options)
 {
-    osc_ticket asking = {.options = options};
-    while (options && must_wait(&asking, ticket->prefix != NULL)) {
-        ticket->took_turn = true;
+    osc_watched_run asking = {.options = options};
+    while (options && options_are_busy(&asking, run->prefix != NULL)) {
+        run->waited_for_options = true;
         osc_capture_wait();
     }
-    ticket->options = options;
-    ticket->borrows = ticket->prefix != NULL;
+    run->options = options;
+    run->changes_options = run->prefix != NULL;
 }
 
-static void admit(osc_ticket *ticket, const char *own_prefix)
+/* The CPU time so far of every other session's pool, or -1 if one of them is running. */
+static int64_t other_pools_cpu_ns(const osc_watched_session *session)
 {
-    osc_watched *session = ticket->session;
-    osc_capture.gate->admitted++;
+    int64_t sum_ns = 0;
+    for (const osc_watched_session *other = osc_capture.sessions; other; other = other->next) {
+        if (other == session)
+            continue;
+        if (other->in_flight)
+            return -1;
+        for (size_t i = 0; i < other->pool.len; i++)
+            sum_ns += osc_thread_cpu_ns((int32_t)other->pool.at[i]);
+    }
+    return sum_ns;
+}
+
+static void admit(osc_watched_run *run, const char *own_prefix)
+{
+    osc_watched_session *session = run->session;
+    osc_capture.shared_window->admitted++;
     if (!osc_capture.cores) {
         osc_machine machine = osc_machine_detect("");
         osc_capture.cores = (int64_t)fmin(machine.allowed_cpus, ceil(machine.quota_cpus));
     }
-    if (session->recorder || !(session->flags & OSC_DOOR_BY_RUN)) {
-        if (!(ticket->recorder = osc_recorder_need(session)))
+    if (session->profile || !(session->flags & OSC_HOOK_BY_RUN)) {
+        if (!(run->profile = osc_session_profile_ensure(session)))
             return;
-        ticket->cold |= ticket->recorder->twin && !ticket->recorder->used;
-        ticket->recorder->users++;
-        ticket->recorder->used = true;
-        ticket->twin = ticket->recorder->twin;
+        if (run->profile->profiling_session)
+            osc_watchdog_start();
+        run->cold |= run->profile->profiling_session && !run->profile->used;
+        run->profile->users++;
+        run->profile->used = true;
+        run->profiling_session = run->profile->profiling_session;
         return;
     }
     /* Two runs in one millisecond would write the same file, so each gets its own prefix. */
-    ticket->file_prefix = osc_spool_prefix(false, ticket->number);
+    run->file_prefix = osc_spool_prefix(false, run->number);
     if (own_prefix)
-        ticket->own_prefix = strdup(own_prefix);
+        run->own_prefix = osc_text_duplicate(own_prefix);
     else
-        ticket->prefix = ticket->file_prefix;
+        run->prefix = run->file_prefix;
 }
 
-void ortscope_door_enter(osc_ticket *ticket, osc_watched *session, const void *options,
-                         const char *own_prefix, bool asynchronous)
+void ortscope_hook_before_run(osc_watched_run *run, osc_watched_session *session,
+                              const void *options, const char *own_prefix, bool asynchronous)
 {
-    *ticket = (osc_ticket){.session = session};
+    *run = (osc_watched_run){.session = session};
     if (!session)
         return;
     osc_capture_state *c = &osc_capture;
     osc_capture_lock();
-    ticket->number = ++c->gate->runs;
-    ticket->ordinal = ++session->runs;
-    ticket->admitted =
-        !c->closed && (c->recorded ? osc_gate_admits(c->gate, ticket->number, osc_now_ns())
-                                   : osc_windows_admit(session, ticket->number));
-    ticket->next = c->tickets;
-    c->tickets = ticket;
+    run->number = ++c->shared_window->runs;
+    run->ordinal = ++session->runs;
+    run->admitted = !c->closed && (c->recorded ? osc_shared_window_admits(c->shared_window,
+                                                                          run->number, osc_now_ns())
+                                               : osc_windows_admit(session, run->number));
+    run->next = c->runs_in_flight;
+    c->runs_in_flight = run;
     session->in_flight++;
-    if (ticket->admitted) {
-        ticket->cold = ticket->ordinal == 1 && session->seen_from_birth;
-        ticket->thread = asynchronous ? 0 : gettid();
-        admit(ticket, own_prefix);
-        if (ticket->recorder)
-            ticket->recorder->calls_back |= asynchronous;
+    if (run->admitted) {
+        run->cold = run->ordinal == 1 && session->seen_from_creation;
+        run->thread = asynchronous ? 0 : osc_thread_id();
+        admit(run, own_prefix);
+        if (run->profile)
+            run->profile->calls_back |= asynchronous;
     }
-    take_options(ticket, options);
+    take_options(run, options);
     /* A run outside the window that a profiler slows is no measure of the session's speed. */
-    ticket->slowed = own_prefix || (session->recorder && !session->recorder->twin);
-    ticket->changes = ++c->changes;
-    ticket->rival_ns = ticket->admitted ? osc_pools_rival_ns(session) : -1;
+    run->slowed = own_prefix || (session->profile && !session->profile->profiling_session);
+    run->changes = ++c->changes;
+    run->other_pools_ns = run->admitted ? other_pools_cpu_ns(session) : -1;
     osc_capture_unlock();
-    ticket->start_ns = osc_calendar_ns();
+    run->start_ns = osc_calendar_ns();
 }
 
 /* ORT does not say which file it wrote, but their names sort by time. */
-static void copy_own_profile(const osc_ticket *ticket)
+static void copy_own_profile(const osc_watched_run *run)
 {
     osc_arena arena = {0};
     osc_texts files = {0};
-    osc_find_prefixed(&arena, ticket->own_prefix, "_*.json", &files);
+    osc_find_prefixed(&arena, run->own_prefix, "_*.json", &files);
     if (files.len)
-        osc_spool_copy(files.at[files.len - 1], ticket->file_prefix);
+        osc_spool_copy(files.at[files.len - 1], run->file_prefix);
     osc_arena_free(&arena);
 }
 
-static void journal(const osc_ticket *ticket, int64_t wall_ns)
+static void write_to_journal(const osc_watched_run *run, int64_t wall_ns)
 {
-    const osc_watched *session = ticket->session;
-    const osc_recorder *recorder = ticket->recorder;
+    const osc_watched_session *session = run->session;
+    const osc_session_profile *profile = run->profile;
     int64_t recent_ns[OSC_RECENT_RUNS];
     size_t recent = OSC_MIN(session->unprofiled_runs, OSC_RECENT_RUNS);
     memcpy(recent_ns, session->recent_ns, sizeof recent_ns);
-    int64_t rival_ns = ticket->rival_ns >= 0 && ticket->changes == osc_capture.changes
-                           ? osc_pools_rival_ns(session)
-                           : -1;
+    int64_t other_pools_ns = run->other_pools_ns >= 0 && run->changes == osc_capture.changes
+                                 ? other_pools_cpu_ns(session)
+                                 : -1;
     osc_spool_entry entry = {
-        .is = {.where = recorder ? (recorder->own ? OSC_SPOOLED_OWN : OSC_SPOOLED_RECORDER)
-                        : !ticket->file_prefix            ? OSC_SPOOLED_NOWHERE
-                        : session->flags & OSC_DOOR_CALLS ? OSC_SPOOLED_BY_CALL
+        .is = {.where = profile ? (profile->own ? OSC_SPOOLED_OWN : OSC_SPOOLED_BY_SESSION)
+                        : !run->file_prefix               ? OSC_SPOOLED_NOWHERE
+                        : session->flags & OSC_HOOK_CALLS ? OSC_SPOOLED_BY_CALL
                                                           : OSC_SPOOLED_BY_RUN,
-               .thread = ticket->thread,
-               .took_turn = ticket->took_turn,
-               .cold = ticket->cold,
-               .number = ticket->number,
+               .thread = run->thread,
+               .waited_for_options = run->waited_for_options,
+               .cold = run->cold,
+               .number = run->number,
                .session = session->serial,
-               .ordinal = session->seen_from_birth ? ticket->ordinal : 0,
-               .recorder = recorder ? recorder->serial : 0,
-               .start_ns = ticket->start_ns,
-               .origin_ns = recorder ? recorder->origin_ns : 0,
+               .ordinal = session->seen_from_creation ? run->ordinal : 0,
+               .profile = profile ? profile->serial : 0,
+               .start_ns = run->start_ns,
+               .origin_ns = profile ? profile->origin_ns : 0,
                .wall_ns = wall_ns,
-               .rival_ns =
-                   rival_ns < ticket->rival_ns || rival_ns < 0 ? -1 : rival_ns - ticket->rival_ns,
+               .other_pools_ns = other_pools_ns < run->other_pools_ns || other_pools_ns < 0
+                                     ? -1
+                                     : other_pools_ns - run->other_pools_ns,
                .unprofiled_ns = recent ? (int64_t)osc_median(recent_ns, recent) : 0,
                .unprofiled_runs = (int64_t)recent,
                .cores = osc_capture.cores},
@@ -132,35 +149,35 @@ static void journal(const osc_ticket *ticket, int64_t wall_ns)
     osc_spool_write(&entry);
 }
 
-void ortscope_door_leave(osc_ticket *ticket)
+void ortscope_hook_after_run(osc_watched_run *run)
 {
-    osc_watched *session = ticket->session;
+    osc_watched_session *session = run->session;
     if (!session)
         return;
-    int64_t wall_ns = osc_calendar_ns() - ticket->start_ns;
-    if (ticket->own_prefix)
-        copy_own_profile(ticket);
+    int64_t wall_ns = osc_calendar_ns() - run->start_ns;
+    if (run->own_prefix)
+        copy_own_profile(run);
     osc_capture_lock();
-    if (ticket->admitted)
-        journal(ticket, wall_ns);
-    else if (ticket->ordinal > 1 && !ticket->slowed && !(session->flags & OSC_DOOR_CALLS))
+    if (run->admitted)
+        write_to_journal(run, wall_ns);
+    else if (run->ordinal > 1 && !run->slowed && !(session->flags & OSC_HOOK_CALLS))
         session->recent_ns[session->unprofiled_runs++ % OSC_RECENT_RUNS] = wall_ns;
-    osc_ticket **link = &osc_capture.tickets;
-    while (*link && *link != ticket)
+    osc_watched_run **link = &osc_capture.runs_in_flight;
+    while (*link && *link != run)
         link = &(*link)->next;
     if (*link) {
-        *link = ticket->next;
+        *link = run->next;
         session->in_flight--;
-        if (ticket->recorder)
-            ticket->recorder->users--;
+        if (run->profile)
+            run->profile->users--;
     }
     /* At once, so that a kill just after the window loses nothing. */
-    if (osc_capture.recorded && ticket->number == osc_capture.gate->last) {
-        pthread_cond_broadcast(&osc_capture.changed);
-        osc_recorders_retire(false);
+    if (osc_capture.recorded && run->number == osc_capture.shared_window->last) {
+        osc_condition_wake_all(&osc_capture.changed);
+        osc_session_profiles_finish(false);
     }
     osc_capture_unlock();
-    free(ticket->file_prefix);
-    free(ticket->own_prefix);
-    ticket->session = NULL;
+    free(run->file_prefix);
+    free(run->own_prefix);
+    run->session = NULL;
 }

@@ -1,96 +1,85 @@
 /* The lock, forks, and joining `record`. */
 #include "capture/state.h"
 
-#include "os/machine.h"
+#include "os/clock.h"
+#include "os/file.h"
+#include "os/mapping.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-static osc_gate private_gate;
+static osc_shared_window unopened_window;
 
-osc_capture_state osc_capture = {
-    .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .gate = &private_gate};
+osc_capture_state osc_capture = {.shared_window = &unopened_window};
 
 static void before_fork(void)
 {
-    pthread_mutex_lock(&osc_capture.lock);
+    osc_mutex_lock(&osc_capture.lock);
 }
 
 static void in_parent(void)
 {
-    pthread_mutex_unlock(&osc_capture.lock);
+    osc_mutex_unlock(&osc_capture.lock);
 }
 
-/* The child has none of the other threads, and the recorders and windows stay the parent's. */
+/* The child has none of the other threads, and the session profiles and windows stay the parent's.
+ */
 static void in_child(void)
 {
     osc_capture_state *c = &osc_capture;
-    for (osc_watched *session = c->sessions; session; session = session->next) {
-        if (session->recorder && !session->recorder->twin)
-            session->flags &= ~OSC_DOOR_BY_RUN;
-        session->recorder = NULL;
+    for (osc_watched_session *session = c->sessions; session; session = session->next) {
+        if (session->profile && !session->profile->profiling_session)
+            session->flags &= ~OSC_HOOK_BY_RUN;
+        session->profile = NULL;
         session->in_flight = session->busy = session->pool.len = 0;
-        session->making_twin = false;
+        session->creating_profiling_session = false;
     }
-    c->tickets = NULL;
+    c->runs_in_flight = NULL;
     c->windows = NULL;
     c->writing = 0;
     c->folder = c->recorded ? c->folder : NULL;
-    osc_guard_forked();
-    pthread_cond_init(&c->changed, NULL);
-    pthread_mutex_unlock(&c->lock);
-}
-
-static void handle_forks(void)
-{
-    pthread_atfork(before_fork, in_parent, in_child);
+    c->watchdog = (osc_watchdog_state){0};
+    c->changed = (osc_condition){0};
+    osc_mutex_unlock(&c->lock);
 }
 
 void osc_capture_lock(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, handle_forks);
-    pthread_mutex_lock(&osc_capture.lock);
+    static const osc_fork_handlers handlers = {
+        .before = before_fork, .in_parent = in_parent, .in_child = in_child};
+    osc_fork_handlers_install(&handlers);
+    osc_mutex_lock(&osc_capture.lock);
 }
 
 void osc_capture_unlock(void)
 {
-    pthread_cond_broadcast(&osc_capture.changed);
-    pthread_mutex_unlock(&osc_capture.lock);
+    osc_condition_wake_all(&osc_capture.changed);
+    osc_mutex_unlock(&osc_capture.lock);
 }
 
 void osc_capture_wait(void)
 {
-    pthread_cond_wait(&osc_capture.changed, &osc_capture.lock);
+    osc_condition_wait(&osc_capture.changed, &osc_capture.lock);
 }
 
 bool osc_capture_is_open(void)
 {
-    return osc_gate_admits(osc_capture.gate, osc_capture.gate->runs + 1, osc_now_ns());
+    return osc_shared_window_admits(osc_capture.shared_window, osc_capture.shared_window->runs + 1,
+                                    osc_now_ns());
 }
 
 void osc_capture_attach(const char *folder)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/" OSC_SPOOL_GATE, folder);
-    int fd = open(path, O_RDWR | O_CLOEXEC);
-    if (fd < 0)
+    char path[OSC_PATH_BYTES];
+    snprintf(path, sizeof path, "%s/" OSC_SPOOL_WINDOW, folder);
+    osc_shared_window *shared_window = osc_mapping_open_shared(path, sizeof *shared_window);
+    if (!shared_window || !(osc_capture.folder = osc_text_duplicate(folder)))
         return;
-    osc_gate *gate = lseek(fd, 0, SEEK_END) == sizeof *gate
-                         ? mmap(NULL, sizeof *gate, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
-                         : MAP_FAILED;
-    close(fd);
-    if (gate == MAP_FAILED || !(osc_capture.folder = strdup(folder)))
-        return;
-    gate->processes++;
-    osc_capture.gate = gate;
+    shared_window->processes++;
+    osc_capture.shared_window = shared_window;
     osc_capture.recorded = true;
 }
 
-size_t ortscope_door_size(void)
+size_t ortscope_hook_size(void)
 {
-    return OSC_MAX(sizeof(osc_birth), sizeof(osc_ticket));
+    return OSC_MAX(sizeof(osc_session_creation), sizeof(osc_watched_run));
 }

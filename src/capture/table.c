@@ -1,10 +1,8 @@
-/* Makes the wrapped table. */
+/* Copies the runtime's table of calls, and puts our wrappers into the copy. */
 #include "capture/native.h"
 
 #include "capture/state.h"
-
-#include <link.h>
-#include <string.h>
+#include "os/library.h"
 
 /* API 26 has 419 calls. The length of a later table is not known, so all that can be read after it
  * is copied too, up to this many. */
@@ -13,34 +11,8 @@ enum { KNOWN_SLOTS = 419, MOST_SLOTS = 2048 };
 #define SLOT(slot, since, result, name, ...) SLOT_##name = (slot),
 enum { OSC_ORT_CALLS(SLOT) OSC_ORT_NEWER_CALLS(SLOT) };
 
-osc_ort osc_real;
 static const osc_ort_base *real_base;
 static osc_ort_call table[MOST_SLOTS];
-
-bool osc_real_succeeds(OrtStatus *status)
-{
-    if (status)
-        osc_real.ReleaseStatus(status);
-    return !status;
-}
-
-typedef struct {
-    uintptr_t table;
-    size_t bytes;
-} extent;
-
-static int measure_segment(struct dl_phdr_info *object, size_t size, void *context)
-{
-    (void)size;
-    extent *found = context;
-    for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        uintptr_t offset = found->table - (object->dlpi_addr + segment->p_vaddr);
-        if (segment->p_type == PT_LOAD && offset < segment->p_memsz)
-            found->bytes = segment->p_memsz - offset;
-    }
-    return 0;
-}
 
 /* The read past the table's end is meant, and stays inside its segment. */
 __attribute__((no_sanitize("address", "thread"))) static void copy_table(size_t readable_bytes)
@@ -73,14 +45,13 @@ osc_status osc_table_wrap_base(const void *base, const void **out, osc_error *er
     *out = NULL;
     if (osc_ort_bind(base, &ort, err) != OSC_OK)
         return OSC_FAIL(err, OSC_RUNTIME, "the runtime %s", err->message);
-    extent found = {(uintptr_t)((const osc_ort_base *)base)->GetApi(OSC_ORT_OLDEST_API),
-                    KNOWN_SLOTS * sizeof *table};
-    dl_iterate_phdr(measure_segment, &found);
+    size_t readable_bytes = osc_library_bytes_after(
+        (const void *)((const osc_ort_base *)base)->GetApi(OSC_ORT_OLDEST_API));
     osc_capture_lock();
     if (!real_base) {
         real_base = base;
         osc_real = ort;
-        copy_table(found.bytes);
+        copy_table(readable_bytes ? readable_bytes : KNOWN_SLOTS * sizeof *table);
     }
     bool same = base == real_base || base == &wrapped_base;
     osc_capture_unlock();

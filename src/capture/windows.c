@@ -3,17 +3,17 @@
 
 #include "capture/state.h"
 #include "io/file.h"
+#include "os/environment.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 uint64_t osc_capture_new_model(void)
 {
-    return ++osc_capture.gate->serials;
+    return ++osc_capture.shared_window->serials;
 }
 
-osc_status osc_capture_adopt(osc_watched *session, uint64_t model, const char *label,
-                             osc_error *err)
+osc_status osc_capture_add_to_model(osc_watched_session *session, uint64_t model, const char *label,
+                                    osc_error *err)
 {
     osc_capture_lock();
     bool taken = session->model_number && session->model_number != model;
@@ -27,10 +27,10 @@ osc_status osc_capture_adopt(osc_watched *session, uint64_t model, const char *l
     return OSC_OK;
 }
 
-void osc_capture_disband(uint64_t model)
+void osc_capture_close_model(uint64_t model)
 {
     osc_capture_lock();
-    for (osc_watched *session = osc_capture.sessions; session; session = session->next) {
+    for (osc_watched_session *session = osc_capture.sessions; session; session = session->next) {
         if (session->model_number != model)
             continue;
         session->model_number = 0;
@@ -49,13 +49,13 @@ static bool holds(const osc_ints *list, uint64_t value)
     return false;
 }
 
-static bool covers(const ortscope_window *window, const osc_watched *session)
+static bool covers(const ortscope_window *window, const osc_watched_session *session)
 {
     return (window->model_number && window->model_number == session->model_number) ||
            holds(&window->sessions, session->serial);
 }
 
-bool osc_windows_admit(const osc_watched *session, uint64_t number)
+bool osc_windows_admit(const osc_watched_session *session, uint64_t number)
 {
     bool admitted = false;
     for (ortscope_window *window = osc_capture.windows; window; window = window->next)
@@ -70,14 +70,14 @@ static osc_status make_spool(osc_arena *arena, osc_error *err)
     OSC_TRY(osc_folder_make_temporary(arena, NULL, &folder, err));
     osc_status status =
         osc_file_write(osc_arena_printf(arena, "%s/" OSC_SPOOL_JOURNAL, folder), OSC_STR(""), err);
-    if (status == OSC_OK && !(osc_capture.folder = strdup(folder)))
+    if (status == OSC_OK && !(osc_capture.folder = osc_text_duplicate(folder)))
         status = OSC_FAIL_MEMORY(err);
     if (status != OSC_OK)
         osc_folder_remove(folder);
     return status;
 }
 
-osc_status osc_capture_start(uint64_t model, osc_watched *const *sessions, size_t count,
+osc_status osc_capture_start(uint64_t model, osc_watched_session *const *sessions, size_t count,
                              ortscope_window **out, osc_error *err)
 {
     *out = NULL;
@@ -85,7 +85,7 @@ osc_status osc_capture_start(uint64_t model, osc_watched *const *sessions, size_
     if (!window)
         return OSC_FAIL_MEMORY(err);
     window->model_number = model;
-    window->process = getpid();
+    window->process = osc_process_id();
     for (size_t i = 0; i < count; i++)
         OSC_PUSH(&window->arena, window->sessions, (int64_t)sessions[i]->serial);
     osc_status status = osc_arena_status(&window->arena, err);
@@ -106,20 +106,21 @@ osc_status osc_capture_start(uint64_t model, osc_watched *const *sessions, size_
 
 static bool has_runs_in_flight(const ortscope_window *window)
 {
-    for (const osc_ticket *ticket = osc_capture.tickets; ticket; ticket = ticket->next)
-        if (ticket->admitted && holds(&window->numbers, ticket->number))
+    for (const osc_watched_run *run = osc_capture.runs_in_flight; run; run = run->next)
+        if (run->admitted && holds(&window->numbers, run->number))
             return true;
     return false;
 }
 
-/* Another window that is still open gets a new twin. One made since holds none of our runs. */
-static void retire_twins(const ortscope_window *window)
+/* Another window that is still open gets a new profiling session. A profile that was started since
+ * holds none of our runs. */
+static void finish_profiles_of(const ortscope_window *window)
 {
-    uint64_t newest = osc_capture.gate->serials;
-    for (osc_watched *session = osc_capture.sessions; session;) {
-        const osc_recorder *recorder = session->recorder;
-        if (recorder && !recorder->own && recorder->serial <= newest && covers(window, session)) {
-            osc_recorder_retire(session);
+    uint64_t newest = osc_capture.shared_window->serials;
+    for (osc_watched_session *session = osc_capture.sessions; session;) {
+        const osc_session_profile *profile = session->profile;
+        if (profile && !profile->own && profile->serial <= newest && covers(window, session)) {
+            osc_session_profile_finish(session);
             session = osc_capture.sessions;
         } else {
             session = session->next;
@@ -132,14 +133,14 @@ static void retire_twins(const ortscope_window *window)
 /* Overlapping windows may keep the spool for ever, so the runs that none of them holds go. */
 static void prune(osc_arena *arena)
 {
-    int64_t oldest = (int64_t)osc_capture.gate->runs + 1;
+    int64_t oldest = (int64_t)osc_capture.shared_window->runs + 1;
     for (const ortscope_window *window = osc_capture.windows; window; window = window->next)
         oldest = window->numbers.len ? OSC_MIN(oldest, window->numbers.at[0]) : oldest;
     osc_texts files = {0};
     osc_find_files(arena, osc_capture.folder, "r*.json", &files);
     for (size_t i = 0; i < files.len; i++)
         if (strtoll(osc_basename(files.at[i]) + 1, NULL, 10) < oldest)
-            unlink(files.at[i]);
+            osc_file_remove(files.at[i]);
 }
 
 static osc_status close_window(ortscope_window *window, osc_collector *collect, void *context,
@@ -149,7 +150,7 @@ static osc_status close_window(ortscope_window *window, osc_collector *collect, 
     window->ending = true;
     while (has_runs_in_flight(window))
         osc_capture_wait();
-    retire_twins(window);
+    finish_profiles_of(window);
     const char *folder = osc_capture.folder;
     osc_status status = osc_arena_status(&window->arena, err);
     osc_capture_unlock();
@@ -176,7 +177,7 @@ osc_status osc_capture_end(ortscope_window *window, osc_collector *collect, void
                            osc_error *err)
 {
     osc_status status =
-        window->process == getpid()
+        window->process == osc_process_id()
             ? close_window(window, collect, context, err)
             : OSC_FAIL(err, OSC_USAGE,
                        "this window was started before a fork; end it in the parent process");

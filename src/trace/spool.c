@@ -1,10 +1,11 @@
-/* The gate's one question, and the form of a journal entry. */
+/* Decides whether a run is in the window, and encodes the entries of the journal. */
 #include "trace/spool.h"
 
-bool osc_gate_admits(const osc_gate *gate, uint64_t run, int64_t now_ns)
+bool osc_shared_window_admits(const osc_shared_window *shared_window, uint64_t run, int64_t now_ns)
 {
-    return gate->open && run >= gate->first && run <= gate->last && now_ns >= gate->from_ns &&
-           now_ns < gate->until_ns && gate->admitted < gate->most_runs;
+    return shared_window->open && run >= shared_window->first && run <= shared_window->last &&
+           now_ns >= shared_window->from_ns && now_ns < shared_window->until_ns &&
+           shared_window->admitted < shared_window->most_runs;
 }
 
 void osc_code_spool_entry(osc_codec *codec, osc_spool_entry *entry)

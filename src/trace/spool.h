@@ -1,6 +1,7 @@
 /* A spool is the folder in which a running application leaves what it captures: ORT's own profile
  * files, and a journal with an entry for each run. Both are written as each run ends, so they
- * outlive a crash. Under `record` it also holds the gate, which every process maps. */
+ * outlive a crash. Under `record` it also holds the state of the window, which every process
+ * maps. */
 #ifndef OSC_TRACE_SPOOL_H
 #define OSC_TRACE_SPOOL_H
 
@@ -9,12 +10,12 @@
 #include <stdatomic.h>
 
 #define OSC_SPOOL_VARIABLE "ORTSCOPE_SPOOL"
-#define OSC_SPOOL_GATE "gate"
+#define OSC_SPOOL_WINDOW "window"
 #define OSC_SPOOL_JOURNAL "journal"
 
 /* The prefixes of profile files, to which ORT adds "_<date>.json". */
-#define OSC_SPOOL_RUN_PREFIX "%s/r%llu"      /* folder, run number */
-#define OSC_SPOOL_RECORDER_PREFIX "%s/s%llu" /* folder, recorder */
+#define OSC_SPOOL_RUN_PREFIX "%s/r%llu"     /* folder, run number */
+#define OSC_SPOOL_SESSION_PREFIX "%s/s%llu" /* folder, session profile */
 
 #define OSC_SPOOL_MAGIC UINT32_C(0x4f534331)
 
@@ -25,30 +26,33 @@ typedef struct {
     int64_t from_ns, until_ns; /* on the monotonic clock */
     atomic_bool open;
     atomic_ullong runs, admitted, serials, processes, sessions;
-} osc_gate;
+} osc_shared_window;
 
-bool osc_gate_admits(const osc_gate *gate, uint64_t run, int64_t now_ns);
+/* Returns whether this run falls inside the window. */
+bool osc_shared_window_admits(const osc_shared_window *shared_window, uint64_t run, int64_t now_ns);
 
 /* Where the events of a run are. */
 typedef enum {
-    OSC_SPOOLED_NOTE,     /* no run: the entry's `label` is a sentence for the report */
-    OSC_SPOOLED_BY_RUN,   /* in a file of its own */
-    OSC_SPOOLED_BY_CALL,  /* a call of onnxruntime-genai, which makes any number of runs */
-    OSC_SPOOLED_RECORDER, /* among others, in a session's profile that we started */
-    OSC_SPOOLED_OWN,      /* the same, in one that the application started */
-    OSC_SPOOLED_NOWHERE,  /* the session could not be profiled */
+    OSC_SPOOLED_NOTE,       /* no run: the entry's `label` is a sentence for the report */
+    OSC_SPOOLED_BY_RUN,     /* in a file of its own */
+    OSC_SPOOLED_BY_CALL,    /* a call of onnxruntime-genai, which makes any number of runs */
+    OSC_SPOOLED_BY_SESSION, /* among others, in a session's profile that we started */
+    OSC_SPOOLED_OWN,        /* the same, in one that the application started */
+    OSC_SPOOLED_NOWHERE,    /* the session could not be profiled */
 } osc_spooled;
 
 typedef struct {
     struct {
         osc_spooled where;
         int32_t process, thread; /* `thread` is 0 for an asynchronous run */
-        bool took_turn;          /* it waited for another run with the same options */
-        bool cold;               /* the first run of its session, or of a twin */
-        uint64_t number, session, recorder;
-        uint64_t ordinal;            /* among its session's runs; 0 if earlier ones were not seen */
-        int64_t start_ns, origin_ns; /* of the call and of its recorder, since the Unix epoch */
-        int64_t wall_ns, rival_ns;   /* `rival_ns` is CPU time of idle sessions' pools, or -1 */
+        bool waited_for_options; /* it waited for another run with the same options */
+        bool cold;               /* the first run of its session, or of a profiling session */
+        uint64_t number, session;
+        uint64_t profile; /* of a whole session; 0 if the run has a file of its own */
+        uint64_t ordinal; /* among its session's runs; 0 if earlier ones were not seen */
+        int64_t start_ns, origin_ns; /* of the call and of its profile, since the Unix epoch */
+        int64_t wall_ns;
+        int64_t other_pools_ns; /* the CPU time of idle sessions' pools meanwhile, or -1 */
         int64_t unprofiled_ns, unprofiled_runs; /* the median of the session's latest such runs */
         int64_t cores;
     } is;

@@ -69,7 +69,7 @@ def test_the_library_exports_the_header_and_nothing_foreign(prefix, libdir):
     declared = set(re.findall(r"ORTSCOPE_API [^(;#]*?(ortscope_\w+)\(", header))
     listing = call("nm", "-D", "--defined-only", libdir / "libortscope.so")
     exported = {line.split()[-1] for line in listing.splitlines()}
-    assert declared == {name for name in exported if not name.startswith("ortscope_door_")}
+    assert declared == {name for name in exported if not name.startswith("ortscope_hook_")}
 
 
 @pytest.mark.parametrize("shared", [True, False])

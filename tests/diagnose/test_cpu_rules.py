@@ -1,4 +1,4 @@
-"""Each rule on a real model that has its fault, and on a twin that has not."""
+"""Each rule on a real model that has its fault, and on the same model without it."""
 
 import json
 import os
@@ -33,8 +33,8 @@ CASES = [
 @pytest.mark.parametrize(
     ("make", "rule", "op", "in_trace"), CASES, ids=[c[0].__name__ for c in CASES]
 )
-@pytest.mark.parametrize("fixed", [False, True], ids=["slow", "twin"])
-def test_fault_and_twin(make, rule, op, in_trace, fixed, save, tmp_path):
+@pytest.mark.parametrize("fixed", [False, True], ids=["slow", "fixed"])
+def test_fault_and_its_fix(make, rule, op, in_trace, fixed, save, tmp_path):
     model, trace = save(make(fixed)), tmp_path / "t.json"
     results = [profile(model, "--save-trace", trace, runs=30), report(trace, "--model", model)]
     for result in results + [report(trace)] * in_trace:
@@ -127,7 +127,7 @@ def test_denormals(external, save):
     assert found["ops"] == ["Conv"] and len(found["nodes"]) == 4 and "50.0%" in found["message"]
     assert (found["at_stake_us"] is None) == ("gained nothing" in found["message"])
     assert not finding(profile(model, "--config", "session.set_denormal_as_zero=1"), "denormals")
-    assert not finding(profile(save(slow.denormal_weights(True), "twin.onnx")), "denormals")
+    assert not finding(profile(save(slow.denormal_weights(True), "fixed.onnx")), "denormals")
 
 
 def test_too_many_threads(save):

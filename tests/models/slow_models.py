@@ -1,4 +1,4 @@
-"""Models that are slow for one known reason. `fixed=True` gives each one's healthy twin."""
+"""Models that are slow for one known reason. `fixed=True` gives each one without its fault."""
 
 import numpy as np
 from onnx import TensorProto as T
@@ -96,7 +96,7 @@ def dequantized_weights(fixed):
 
 
 def loop_overhead(fixed):
-    """The twin loops as often, over a body that is worth it."""
+    """The fixed model loops as often, over a body that is worth it."""
     g, width = Graph(), 448 if fixed else 4
 
     def step(body, _, state):

@@ -8,8 +8,10 @@ import subprocess
 import sys
 import textwrap
 
+import numpy as np
 import onnx
 import pytest
+from onnx import helper, numpy_helper
 
 from captures import NEW, OLD, numbered_model, numbers, numbers_by_label, span
 from harness import (
@@ -251,6 +253,97 @@ def test_a_replaced_file_does_not_change_the_answers(model, record):
     script = "s = load(); run(s, 1, 2); os.replace('next.onnx', 'm.onnx'); run(s, 3, 4)"
     done = record("--window", "3-4", "--", *python(script), env=python_path(OLD))
     assert "2 runs of m.onnx could not be profiled" in done.notes
+
+
+def shift_model(path, amount, in_function):
+    """Adds a constant, which lies in the external file shift.bin, to x."""
+    shift = numpy_helper.from_array(np.full(1024, amount, np.float32), "shift")
+    path.with_name("shift.bin").write_bytes(shift.raw_data)
+    onnx.external_data_helper.set_external_data(shift, "shift.bin")
+    shift.ClearField("raw_data")
+    # ORT maps a plain weight, but computes this one once, when it loads the model.
+    nodes = [
+        helper.make_node("Abs", ["shift"], ["size"]),
+        helper.make_node("Add", ["x", "size"], ["y"]),
+    ]
+    opsets, functions = [helper.make_opsetid("", 17), helper.make_opsetid("local", 1)], []
+    if in_function:
+        body = [helper.make_node("Constant", [], ["shift"], value=shift), *nodes]
+        functions = [helper.make_function("local", "Shift", "x", "y", body, opsets[:1])]
+        nodes = [helper.make_node("Shift", "x", "y", domain="local")]
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in "xy")
+    graph = helper.make_graph(nodes, "g", [x], [y], [] if in_function else [shift])
+    model = helper.make_model(graph, opset_imports=opsets, functions=functions, ir_version=8)
+    path.write_bytes(model.SerializeToString())
+
+
+@pytest.mark.parametrize("in_function", [False, True])
+@pytest.mark.parametrize("replaces", [False, True])
+def test_replaced_external_data_does_not_change_the_answers(replaces, in_function, model, record):
+    shift_model(model, 1, in_function)
+    np.full(1024, 2, np.float32).tofile("next.bin")
+    script = f"""
+    s = load(); {replaces} and os.replace("next.bin", "shift.bin")
+    print([float(s.run(None, {{"x": numpy.zeros(1, "f")}})[0][0]) for _ in range(3)])
+    """
+    done = record("--window", "2-3", "--", *python(script), env=python_path(OLD), numbered=False)
+    assert done.out == "[1.0, 1.0, 1.0]\n"
+    assert ("2 runs of m.onnx could not be profiled" in done.notes) == replaces
+
+
+def operators_in(trace):
+    return {event["args"].get("op_name") for event in json.loads(trace.read_text())} - {None}
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("afterwards", "is_profiled"),
+    [
+        ("", True),
+        ("options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL", True),
+        ("options.add_free_dimension_override_by_name('n', 1)", False),
+    ],
+)
+def test_a_window_runs_the_custom_operators_of_the_program(afterwards, is_profiled, model, record):
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.ortscope", 1)]
+    # The body gives other results than the kernel does, so the two can be told apart.
+    body = [helper.make_node("Sub", ["gate", "up"], ["y"])]
+    function = helper.make_function("ai.ortscope", "GatedRelu", ["gate", "up"], "y", body, opsets)
+    nodes = [
+        helper.make_node("Identity", "x", "t"),
+        helper.make_node("GatedRelu", "tt", "y", domain="ai.ortscope"),
+    ]
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n"]) for name in "xy")
+    graph = helper.make_graph(nodes, "g", [x], [y])
+    onnx.save(
+        helper.make_model(graph, opset_imports=opsets, functions=[function], ir_version=8), model
+    )
+    script = f"""
+    options = ort.SessionOptions()
+    options.register_custom_ops_library("{BUILD / "lib/ortscope/libortscope_ops.so"}")
+    s = ort.InferenceSession("m.onnx", options)
+    {afterwards}
+    print([float(s.run(None, {{"x": numpy.full(2, 3, "f")}})[0][0]) for _ in range(3)])
+    """
+    env = python_path("1.22.0")
+    done = record("--window", "2-3", "--", *python(script), env=env, numbered=False)
+    assert done.out == "[9.0, 9.0, 9.0]\n"
+    assert operators_in(model.with_name("trace.json")) == ({"GatedRelu"} if is_profiled else set())
+    assert ("could not be profiled" not in done.notes) == is_profiled
+
+
+def test_a_window_does_not_restart_random_numbers(model, record):
+    noisy = onnx.load(model)
+    noisy.graph.node[1].CopyFrom(helper.make_node("RandomUniformLike", "t", "y", seed=1.0))
+    onnx.save(noisy, model)
+    program = python("""
+    s = load()
+    print([s.run(None, {"x": numpy.zeros(n, "f")})[0].tolist() for n in range(1, 6)])
+    """)
+    env = python_path(OLD)
+    done = record("--window", "3-4", "--", *program, env=env)
+    assert done.out == subprocess.check_output(program, env=environment(**env), text=True)
+    assert done.numbers == [3, 4]
 
 
 def test_ctrl_c_while_the_second_session_loads(model, record):

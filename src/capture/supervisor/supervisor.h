@@ -1,4 +1,4 @@
-/* Runs a user's program under the capture library, and works its window. */
+/* Runs a user's program under the capture library, and controls its window. */
 #ifndef OSC_CAPTURE_SUPERVISOR_SUPERVISOR_H
 #define OSC_CAPTURE_SUPERVISOR_SUPERVISOR_H
 

@@ -1,5 +1,5 @@
 /* The journal says which runs there are. They go out in parts: those of one session that share a
- * recorder, or that each have a file. */
+ * session profile, or that each have a file. */
 #include "trace/import/spool.h"
 
 #include "base/intern.h"
@@ -85,8 +85,8 @@ static void list_files(merger *m, const char *folder)
 static osc_texts files_of(merger *m, const osc_spool_entry *run)
 {
     const char *prefix = osc_arena_printf(
-        &m->arena, run->is.recorder ? OSC_SPOOL_RECORDER_PREFIX : OSC_SPOOL_RUN_PREFIX, "",
-        (unsigned long long)(run->is.recorder ? run->is.recorder : run->is.number));
+        &m->arena, run->is.profile ? OSC_SPOOL_SESSION_PREFIX : OSC_SPOOL_RUN_PREFIX, "",
+        (unsigned long long)(run->is.profile ? run->is.profile : run->is.number));
     uint32_t id = osc_intern_find(&m->prefixes, osc_str_of(osc_basename(prefix)));
     return id < m->files.len ? m->files.at[id] : (osc_texts){0};
 }
@@ -106,13 +106,13 @@ static void group_runs(merger *m)
     m->zero_ns = INT64_MAX;
     for (size_t i = 0; i < order.len; i++) {
         const osc_spool_entry *run = &m->runs.at[order.at[i]];
-        uint64_t key[] = {(uint64_t)run->is.process, run->is.session, run->is.recorder};
+        uint64_t key[] = {(uint64_t)run->is.process, run->is.session, run->is.profile};
         uint32_t id = osc_intern_add(&m->part_keys, OSC_KEY(key));
         if (id == m->parts.len)
             OSC_PUSH(&m->arena, m->parts, (entries){0});
         if (id < m->parts.len)
             OSC_PUSH(&m->arena, m->parts.at[id], *run);
-        m->zero_ns = OSC_MIN(m->zero_ns, run->is.recorder ? run->is.origin_ns : run->is.start_ns);
+        m->zero_ns = OSC_MIN(m->zero_ns, run->is.profile ? run->is.origin_ns : run->is.start_ns);
     }
 }
 
@@ -154,10 +154,10 @@ static void write_note(merger *m, const char *text, bool incomplete)
 static void write_heading(merger *m, const entries *part, size_t number, const char *label)
 {
     const osc_spool_entry *first = &part->at[0], *last = &part->at[part->len - 1];
-    int64_t wall_ns = 0, rival_ns = 0;
+    int64_t wall_ns = 0, other_pools_ns = 0;
     for (size_t i = 0; i < part->len; i++) {
         wall_ns += part->at[i].is.wall_ns;
-        rival_ns += OSC_MAX(part->at[i].is.rival_ns, 0);
+        other_pools_ns += OSC_MAX(part->at[i].is.other_pools_ns, 0);
     }
     /* Inside a process's own windows, runs are numbered by session. */
     bool by_session = m->options->numbers != NULL;
@@ -179,7 +179,7 @@ static void write_heading(merger *m, const entries *part, size_t number, const c
                    "\"process\":%d,\"cold\":%s,\"cores\":%lld,\"wall_us\":%lld,"
                    "\"rival_cpu_us\":%lld}}",
                    first->is.process, first->is.cold ? "true" : "false", (long long)first->is.cores,
-                   (long long)(wall_ns / OSC_US), (long long)(rival_ns / OSC_US));
+                   (long long)(wall_ns / OSC_US), (long long)(other_pools_ns / OSC_US));
     osc_writer_add(&m->out, (osc_str){mark.at, mark.len});
 }
 
@@ -195,7 +195,7 @@ static osc_status write_single_runs(merger *m, const entries *part, size_t numbe
         for (size_t i = 0; i < files.len; i++, how.shift_ns += got.end_ns + OSC_US)
             OSC_TRY(osc_splice_profile(&m->out, files.at[i], &how, &got, err));
         missing += got.cut || (!got.runs && run->is.where == OSC_SPOOLED_BY_RUN);
-        turns += run->is.took_turn;
+        turns += run->is.waited_for_options;
     }
     if (missing)
         LOSS(m,
@@ -253,14 +253,14 @@ static osc_status write_parts(merger *m, osc_error *err)
         if (part->at[0].is.where == OSC_SPOOLED_NOWHERE) {
             LOSS(m,
                  "%s of %s could not be profiled: before 1.25 ONNX Runtime needs a second copy of "
-                 "the session for that, and none could be made. Its file must stay as it was "
-                 "loaded.",
+                 "the session for that, and none could be made. Its files must stay as they were "
+                 "loaded, and it must not draw random numbers.",
                  osc_show_many(part->len, "run").text, label);
             continue;
         }
         write_heading(m, part, p + 1, label);
-        OSC_TRY((part->at[0].is.recorder ? write_recorded_runs : write_single_runs)(m, part, p + 1,
-                                                                                    label, err));
+        OSC_TRY((part->at[0].is.profile ? write_recorded_runs : write_single_runs)(m, part, p + 1,
+                                                                                   label, err));
     }
     osc_writer_add(&m->out, OSC_STR("\n]\n"));
     return osc_arena_status(&m->arena, err);
