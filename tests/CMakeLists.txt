@@ -59,3 +59,6 @@ if(ORTSCOPE_SANITIZE MATCHES fuzzer)
 else()
   target_sources(fuzz PRIVATE fuzz/replay.c)
 endif()
+
+add_executable(rewrite_model helpers/rewrite_model.c)
+target_link_libraries(rewrite_model PRIVATE ortscope_core)

@@ -12,6 +12,9 @@ extern const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT];
 /* The index of the rewrite of this name, or OSC_NONE. */
 uint32_t osc_rewrite_find(osc_str name);
 
+/* The oldest release of ONNX Runtime that can run what a rewrite makes, or NULL for any. */
+const char *osc_rewrite_least_release(const osc_rewrite *rewrite);
+
 typedef struct {
     bool chosen[OSC_REWRITE_COUNT];
     bool allowed[OSC_REWRITE_COUNT]; /* of those that change the results or the interface */

@@ -1,8 +1,6 @@
 /* The library is installed with the program. */
 #include "runtime/our_ops.h"
 
-#include "model/onnx/edit.h"
-
 osc_status osc_setup_our_ops(osc_workspace *workspace, const osc_model *model, osc_setup *setup,
                              osc_error *err)
 {

@@ -3,10 +3,12 @@
 #include "experiment/first_run.h"
 #include "experiment/saved.h"
 #include "io/json/config.h"
+#include "model/graph/edit.h"
 #include "model/onnx/model.h"
+#include "model/onnx/save.h"
 #include "report/render/render.h"
 #include "report/views/commands.h"
-#include "rewrite/rewrite.h"
+#include "rewrite/bundle.h"
 #include "trace/export/export.h"
 
 #include <stdlib.h>
@@ -46,25 +48,31 @@ static void read_trace(const char *path, size_t size, osc_arena *arena, osc_erro
     osc_report_result_close(&result);
 }
 
-static bool see_nothing(osc_scene *s, const osc_ids *values, const osc_samples *samples, bool whole,
-                        osc_feeds *out)
-{
-    return false;
-}
-
-static void read_model(const char *path, osc_arena *arena, osc_error *err)
+static void read_model(const char *path, osc_error *err)
 {
     osc_analysis analysis = {0};
-    osc_samples samples = {(osc_sample[2]){{.label = ""}, {.label = ""}}, 2, 2};
     if (osc_analysis_open_model(&analysis, &(osc_workspace){0}, path, true, err) == OSC_OK &&
-        analysis.source) {
-        osc_scene scene = {
-            arena,    analysis.source,      &(osc_rewrite){.name = "none"},  "1.31.1", true,
-            &samples, .watch = see_nothing, .edit = {arena, analysis.source}};
-        if (osc_edit_settle(&scene.edit))
-            osc_edit_save(&scene.edit, "/dev/null", err);
-    }
+        analysis.source && osc_model_settle(analysis.source, err) == OSC_OK)
+        osc_model_save(analysis.source, "/dev/null", NULL, NULL, err);
     osc_analysis_close(&analysis);
+}
+
+/* Inlining, inference, normalization and every rewrite, and then the writer. */
+static void rewrite_model(const char *path, osc_arena *arena, osc_error *err)
+{
+    osc_bundle_request request = {0};
+    osc_bundle_result result;
+    osc_model *model;
+    for (size_t i = 0; i < OSC_REWRITE_COUNT; i++)
+        request.chosen[i] = request.allowed[i] = true;
+    if (osc_model_open(path, &model, err) == OSC_OK && model &&
+        osc_bundle_prepare(model, &request, err) == OSC_OK) {
+        /* A model that could be prepared has no cycle, so no rewrite may fail on it. */
+        if (osc_bundle_apply(model, &request, arena, &result, err) != OSC_OK)
+            abort();
+        osc_model_save(model, "/dev/null", NULL, NULL, err);
+    }
+    osc_model_close(model);
 }
 
 static void read_tensors(const char *path, osc_arena *arena, osc_error *err)
@@ -105,7 +113,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     osc_error err;
     const char *path = osc_arena_printf(&arena, "/proc/self/fd/%d", fd);
     if (osc_same(reader, "model"))
-        read_model(path, &arena, &err);
+        read_model(path, &err);
+    else if (osc_same(reader, "rewrite"))
+        rewrite_model(path, &arena, &err);
     else if (osc_same(reader, "tensors"))
         read_tensors(path, &arena, &err);
     else if (osc_same(reader, "saved"))

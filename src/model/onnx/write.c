@@ -40,93 +40,38 @@ static osc_buf type_of(osc_arena *arena, const osc_shape *shape, bool has_rank)
     for (uint32_t axis = 0; has_rank && axis < shape->rank; axis++) {
         dim.len = 0;
         if (shape->dims[axis] >= 0)
-            osc_pb_put_int(&dim, 1, shape->dims[axis]);
-        osc_pb_put_message(&dims, 1, &dim);
+            osc_pb_put_int(&dim, OSC_ONNX_DIM_VALUE, shape->dims[axis]);
+        osc_pb_put_message(&dims, OSC_ONNX_SHAPE_DIM, &dim);
     }
-    osc_pb_put_int(&tensor, 1, shape->type);
+    osc_pb_put_int(&tensor, OSC_ONNX_TYPE_ELEMENT, shape->type);
     if (has_rank)
-        osc_pb_put_message(&tensor, 2, &dims);
-    osc_pb_put_message(&type, 1, &tensor);
+        osc_pb_put_message(&tensor, OSC_ONNX_TYPE_SHAPE, &dims);
+    osc_pb_put_message(&type, OSC_ONNX_TYPE_TENSOR, &tensor);
     return type;
+}
+
+void osc_onnx_put_value_info_fields(osc_buf *out, const char *name, const osc_shape *shape,
+                                    bool has_rank)
+{
+    osc_pb_put_text(out, OSC_ONNX_INFO_NAME, name);
+    if (shape) {
+        osc_buf type = type_of(out->arena, shape, has_rank);
+        osc_pb_put_message(out, OSC_ONNX_INFO_TYPE, &type);
+    }
 }
 
 void osc_onnx_put_value_info(osc_buf *out, uint32_t number, const char *name,
                              const osc_shape *shape, bool has_rank)
 {
     osc_buf info = {.arena = out->arena};
-    osc_pb_put_text(&info, 1, name);
-    if (shape) {
-        osc_buf type = type_of(out->arena, shape, has_rank);
-        osc_pb_put_message(&info, 2, &type);
-    }
+    osc_onnx_put_value_info_fields(&info, name, shape, has_rank);
     osc_pb_put_message(out, number, &info);
 }
 
-static osc_buf attribute(osc_arena *arena, const char *name, int type)
+void osc_onnx_put_opset(osc_buf *out, uint32_t number, const char *domain, int64_t version)
 {
-    osc_buf message = {.arena = arena};
-    osc_pb_put_text(&message, OSC_ONNX_ATTR_NAME, name);
-    osc_pb_put_int(&message, OSC_ONNX_ATTR_TYPE, type);
-    return message;
-}
-
-void osc_onnx_put_int(osc_buf *out, const char *name, int64_t value)
-{
-    osc_buf message = attribute(out->arena, name, OSC_ATTRIBUTE_INT);
-    osc_pb_put_int(&message, OSC_ONNX_ATTR_INT, value);
-    osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
-}
-
-void osc_onnx_put_float(osc_buf *out, const char *name, float value)
-{
-    osc_buf message = attribute(out->arena, name, OSC_ATTRIBUTE_FLOAT);
-    osc_pb_put_float(&message, OSC_ONNX_ATTR_FLOAT, value);
-    osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
-}
-
-void osc_onnx_put_text(osc_buf *out, const char *name, const char *value)
-{
-    osc_buf message = attribute(out->arena, name, OSC_ATTRIBUTE_TEXT);
-    osc_pb_put_text(&message, OSC_ONNX_ATTR_TEXT, value);
-    osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
-}
-
-void osc_onnx_put_ints(osc_buf *out, const char *name, const int64_t *values, size_t count)
-{
-    osc_buf message = attribute(out->arena, name, OSC_ATTRIBUTE_INTS);
-    for (size_t i = 0; i < count; i++)
-        osc_pb_put_int(&message, OSC_ONNX_ATTR_INTS, values[i]);
-    osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
-}
-
-void osc_onnx_put_tensor_attribute(osc_buf *out, const char *name, const osc_shape *shape,
-                                   osc_str data)
-{
-    osc_buf message = attribute(out->arena, name, OSC_ATTRIBUTE_TENSOR);
-    osc_onnx_put_tensor(&message, OSC_ONNX_ATTR_TENSOR, "", shape, data);
-    osc_pb_put_message(out, OSC_ONNX_NODE_ATTRIBUTE, &message);
-}
-
-void osc_onnx_put_node(osc_buf *graph, const osc_new_node *node)
-{
-    osc_buf message = {.arena = graph->arena};
-    for (size_t i = 0; i < node->inputs.len; i++)
-        osc_pb_put_text(&message, OSC_ONNX_NODE_INPUT, node->inputs.at[i]);
-    for (size_t i = 0; i < node->outputs.len; i++)
-        osc_pb_put_text(&message, OSC_ONNX_NODE_OUTPUT, node->outputs.at[i]);
-    if (node->name)
-        osc_pb_put_text(&message, OSC_ONNX_NODE_NAME, node->name);
-    osc_pb_put_text(&message, OSC_ONNX_NODE_OP, node->op);
-    osc_buf_add(&message, node->attributes.at, node->attributes.len);
-    if (node->domain)
-        osc_pb_put_text(&message, OSC_ONNX_NODE_DOMAIN, node->domain);
-    osc_pb_put_message(graph, OSC_ONNX_GRAPH_NODE, &message);
-}
-
-void osc_onnx_put_opset(osc_buf *model, const char *domain, int64_t version)
-{
-    osc_buf message = {.arena = model->arena};
-    osc_pb_put_text(&message, 1, domain);
-    osc_pb_put_int(&message, 2, version);
-    osc_pb_put_message(model, OSC_ONNX_MODEL_OPSET, &message);
+    osc_buf message = {.arena = out->arena};
+    osc_pb_put_text(&message, OSC_ONNX_OPSET_DOMAIN, domain);
+    osc_pb_put_int(&message, OSC_ONNX_OPSET_VERSION, version);
+    osc_pb_put_message(out, number, &message);
 }

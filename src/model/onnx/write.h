@@ -18,22 +18,10 @@ void osc_onnx_put_tensor(osc_buf *out, uint32_t number, const char *name, const 
 void osc_onnx_put_value_info(osc_buf *out, uint32_t number, const char *name,
                              const osc_shape *shape, bool has_rank);
 
-/* Attributes, for the `attributes` of a node. */
-void osc_onnx_put_int(osc_buf *out, const char *name, int64_t value);
-void osc_onnx_put_float(osc_buf *out, const char *name, float value);
-void osc_onnx_put_text(osc_buf *out, const char *name, const char *value);
-void osc_onnx_put_ints(osc_buf *out, const char *name, const int64_t *values, size_t count);
-void osc_onnx_put_tensor_attribute(osc_buf *out, const char *name, const osc_shape *shape,
-                                   osc_str data);
+/* The fields of a ValueInfoProto itself, in the same way. */
+void osc_onnx_put_value_info_fields(osc_buf *out, const char *name, const osc_shape *shape,
+                                    bool has_rank);
 
-typedef struct {
-    const char *op;
-    const char *name, *domain; /* optional */
-    osc_texts inputs, outputs; /* empty where an optional one is left out */
-    osc_buf attributes;
-} osc_new_node;
-
-void osc_onnx_put_node(osc_buf *graph, const osc_new_node *node);
-void osc_onnx_put_opset(osc_buf *model, const char *domain, int64_t version);
+void osc_onnx_put_opset(osc_buf *out, uint32_t number, const char *domain, int64_t version);
 
 #endif

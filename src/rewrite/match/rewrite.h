@@ -56,7 +56,8 @@ struct osc_rewrite_context {
     osc_intern claimed;   /* the same, as a set */
     osc_intern parsed_at; /* the patterns that were parsed, by their address */
     OSC_ARRAY(const struct osc_pattern *) parsed;
-    struct osc_body *body; /* the function that is being written, or NULL */
+    const osc_node *last_guarded; /* the last old node that a guard has taken in, or NULL */
+    bool is_in_function;          /* new nodes go into the body of a function */
 };
 
 /* Starts on a match in `graph`. The driver does this for a rewrite that has patterns. */

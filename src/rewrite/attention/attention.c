@@ -1,0 +1,189 @@
+/* Walks back from the product with the values, and then proves the sizes of what it passed. */
+#include "rewrite/attention/attention.h"
+
+#include "rewrite/match/query.h"
+
+#include <math.h>
+
+enum { MOST_STEPS = 10 };
+
+/* SDPA zeroes the rows that are hidden whole, in which Softmax gives NaN. */
+const char *const osc_attention_patterns[] = {
+    "output=MatMul(Cast?(weights=Softmax(scores)), values)",
+    "output=MatMul(Where(IsNaN(weights), 0, weights=Softmax(scores)), values)",
+    NULL,
+};
+
+bool osc_repeats_heads(osc_rewrite_context *c, uint32_t repeated, uint32_t *source, int64_t *group)
+{
+    osc_match match;
+    if (!osc_matches(c, repeated, "Reshape(spread=Expand(lifted=Unsqueeze|Reshape(x, ...), _), _)",
+                     &match))
+        return false;
+    uint32_t x = osc_captured(&match, "x"), spread = osc_captured(&match, "spread");
+    osc_size batch = osc_dim_of(c, x, 0), heads = osc_dim_of(c, x, 1), tokens = osc_dim_of(c, x, 2);
+    osc_size size = osc_dim_of(c, x, 3), copies = osc_dim_of(c, spread, 2);
+    *source = x;
+    *group = osc_number_of(c, copies, 0);
+    return osc_rank_of(c, x) == 4 && *group > 0 &&
+           OSC_HAS_DIMS(c, osc_captured(&match, "lifted"), batch, heads, osc_fixed(c, 1), tokens,
+                        size) &&
+           OSC_HAS_DIMS(c, spread, batch, heads, copies, tokens, size) &&
+           OSC_HAS_DIMS(c, repeated, batch, osc_product(c, heads, copies), tokens, size);
+}
+
+static osc_attention_operand operand_of(osc_rewrite_context *c, uint32_t value)
+{
+    uint32_t source;
+    int64_t group;
+    osc_match match;
+    uint32_t all = osc_repeats_heads(c, value, &source, &group) ? source : value;
+    bool is_joined = osc_matches(c, all, "Concat[axis=-2](past, new)", &match);
+    return (osc_attention_operand){.all = all,
+                                   .past = is_joined ? osc_captured(&match, "past") : OSC_NONE,
+                                   .new_tokens =
+                                       is_joined ? osc_captured(&match, "new") : OSC_NONE};
+}
+
+bool osc_attention_has_cache(osc_rewrite_context *c, const osc_match *match)
+{
+    return operand_of(c, osc_captured(match, "values")).past != OSC_NONE;
+}
+
+/* Steps back over one constant factor, which goes into `product`. */
+static bool take_factor(osc_rewrite_context *c, uint32_t *value, double *product)
+{
+    osc_match match;
+    bool divides = osc_matches(c, *value, "Div(x, #factor)", &match);
+    if (!divides && !osc_matches(c, *value, "Mul(x, #factor)", &match))
+        return false;
+    double factor = osc_scalar(c, osc_captured(&match, "factor"));
+    *product *= divides ? 1 / factor : factor;
+    *value = osc_captured(&match, "x");
+    return true;
+}
+
+static uint32_t before_factors(osc_rewrite_context *c, uint32_t value, double *product)
+{
+    for (int step = 0; step < MOST_STEPS && take_factor(c, &value, product);)
+        step++;
+    return value;
+}
+
+/* What a value is with its last two axes swapped back, or OSC_NONE. torch.export's SDPA folds the
+ * batch and the heads together to transpose the keys. */
+static uint32_t before_transpose(osc_rewrite_context *c, uint32_t value)
+{
+    osc_match match;
+    if (osc_matches(c, value, "Transpose[perm=0 1 3 2](keys)", &match))
+        return osc_captured(&match, "keys");
+    if (!osc_matches(c, value, "Reshape(Transpose[perm=0 2 1](folded=Reshape(keys, _)), _)",
+                     &match))
+        return OSC_NONE;
+    uint32_t keys = osc_captured(&match, "keys");
+    osc_size batch = osc_dim_of(c, keys, 0), heads = osc_dim_of(c, keys, 1);
+    osc_size tokens = osc_dim_of(c, keys, 2), size = osc_dim_of(c, keys, 3);
+    bool fits = OSC_HAS_DIMS(c, osc_captured(&match, "folded"), osc_product(c, batch, heads),
+                             tokens, size) &&
+                OSC_HAS_DIMS(c, value, batch, heads, size, tokens);
+    return fits ? keys : OSC_NONE;
+}
+
+/* A softcap is cap * tanh(scale * x / cap), so the factors after the Tanh give the cap. */
+static bool recognize_product(osc_rewrite_context *c, uint32_t scores, osc_attention *a)
+{
+    osc_match match;
+    a->scale = 1;
+    a->softcap = 0;
+    scores = before_factors(c, scores, &a->scale);
+    if (osc_matches(c, scores, "Tanh(x)", &match)) {
+        a->softcap = a->scale;
+        scores = before_factors(c, osc_captured(&match, "x"), &a->scale);
+        a->scale = a->softcap > 0 ? a->scale : NAN;
+    }
+    if (!osc_matches(c, scores, "MatMul(queries, keys)", &match))
+        return false;
+    a->queries = before_factors(c, osc_captured(&match, "queries"), &a->scale);
+    uint32_t keys = before_transpose(c, before_factors(c, osc_captured(&match, "keys"), &a->scale));
+    if (keys != OSC_NONE)
+        a->keys = operand_of(c, before_factors(c, keys, &a->scale));
+    return keys != OSC_NONE;
+}
+
+static bool recognize_masks(osc_rewrite_context *c, uint32_t scores, int steps, osc_attention *a);
+
+static bool recognize_mask(osc_rewrite_context *c, uint32_t scores, osc_attention_mask mask,
+                           int steps, osc_attention *a)
+{
+    return recognize_masks(c, scores, steps - 1, a) && OSC_PUSH(c->arena, a->masks, mask);
+}
+
+static bool recognize_masks(osc_rewrite_context *c, uint32_t scores, int steps, osc_attention *a)
+{
+    osc_match match;
+    if (steps && osc_matches(c, scores, "Add(left, right)", &match)) {
+        uint32_t left = osc_captured(&match, "left"), right = osc_captured(&match, "right");
+        return recognize_mask(c, left, (osc_attention_mask){.tensor = right}, steps, a) ||
+               recognize_mask(c, right, (osc_attention_mask){.tensor = left}, steps, a);
+    }
+    bool keeps = osc_matches(c, scores, "Where(mask, scores, #floor)", &match);
+    if (steps && (keeps || osc_matches(c, scores, "Where(mask, #floor, scores)", &match))) {
+        osc_attention_mask mask = {.kind = keeps ? OSC_MASK_KEEPS_TRUE : OSC_MASK_HIDES_TRUE,
+                                   .tensor = osc_captured(&match, "mask"),
+                                   .floor = osc_scalar(c, osc_captured(&match, "floor"))};
+        return recognize_mask(c, osc_captured(&match, "scores"), mask, steps, a);
+    }
+    return recognize_product(c, scores, a);
+}
+
+static bool has_heads(const osc_rewrite_context *c, const osc_attention *a, uint32_t value,
+                      int64_t heads, osc_size tokens)
+{
+    return OSC_HAS_DIMS(c, value, a->batch, osc_fixed(c, heads), tokens,
+                        osc_fixed(c, a->head_size));
+}
+
+/* Keys that are not repeated broadcast over the heads only if there is just one of them, so any
+ * product that runs pairs the heads as grouped attention does. */
+static bool has_sizes_of_attention(const osc_rewrite_context *c, osc_attention *a)
+{
+    a->batch = osc_dim_of(c, a->queries, 0);
+    a->heads = osc_fixed_dim_of(c, a->queries, 1);
+    a->new_tokens = osc_dim_of(c, a->queries, 2);
+    a->head_size = osc_fixed_dim_of(c, a->queries, 3);
+    a->kv_heads = osc_fixed_dim_of(c, a->keys.all, 1);
+    a->all_tokens = osc_dim_of(c, a->keys.all, 2);
+    return a->heads > 0 && a->kv_heads > 0 && a->head_size > 0 && a->heads % a->kv_heads == 0 &&
+           has_heads(c, a, a->queries, a->heads, a->new_tokens) &&
+           has_heads(c, a, a->output, a->heads, a->new_tokens) &&
+           has_heads(c, a, a->keys.all, a->kv_heads, a->all_tokens) &&
+           has_heads(c, a, a->values.all, a->kv_heads, a->all_tokens);
+}
+
+const char *osc_attention_recognize(osc_rewrite_context *c, const osc_match *match,
+                                    osc_attention *out)
+{
+    uint32_t scores = osc_captured(match, "scores"), weights = osc_captured(match, "weights");
+    const osc_node *softmax = c->anchor = osc_value_producer(c->model, weights);
+    *out = (osc_attention){.output = osc_captured(match, "output"),
+                           .values = operand_of(c, osc_captured(match, "values")),
+                           .clamp = -INFINITY};
+    if (osc_known(c, weights)->type != OSC_FLOAT32 ||
+        osc_known(c, out->output)->type != OSC_FLOAT32)
+        return "it is not all float32";
+    int64_t axis = osc_node_int(softmax, "axis", c->model->opset < 13 ? 1 : -1);
+    if (osc_rank_of(c, scores) != 4 || osc_axis_of(c, scores, axis) != 3)
+        return "its Softmax is not over the last of four axes";
+    osc_match clamp;
+    if (osc_matches(c, scores, "Max(scores, #floor)", &clamp)) {
+        out->clamp = osc_scalar(c, osc_captured(&clamp, "floor"));
+        scores = osc_captured(&clamp, "scores");
+    }
+    if (!recognize_masks(c, scores, MOST_STEPS, out) || !(out->scale > 0 && isfinite(out->scale)))
+        return "its scores are not a product of queries and keys with one positive constant as the "
+               "scale, and then only a softcap and masks";
+    if (!has_sizes_of_attention(c, out))
+        return "its queries, keys and values are not proved to be [batch, heads, tokens, size] "
+               "with the same sizes; inputs must name their free axes alike for that";
+    return NULL;
+}

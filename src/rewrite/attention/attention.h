@@ -1,0 +1,55 @@
+/* Attention as exporters spell it out, recognized once for whichever rewrite lowers it:
+ *
+ *     Softmax(mask(softcap(scale * queries * Transpose(keys)))) * values
+ */
+#ifndef OSC_REWRITE_ATTENTION_ATTENTION_H
+#define OSC_REWRITE_ATTENTION_ATTENTION_H
+
+#include "rewrite/match/pattern.h"
+
+/* What a rewrite of attention matches, and hands to `osc_attention_recognize`. */
+extern const char *const osc_attention_patterns[];
+
+/* How far below the others a score must be pushed to count as hidden. Old exports use -10000. */
+#define OSC_HIDDEN_BY 9000
+
+typedef enum {
+    OSC_MASK_ADDS,       /* scores + tensor */
+    OSC_MASK_KEEPS_TRUE, /* Where(tensor, scores, floor) */
+    OSC_MASK_HIDES_TRUE, /* Where(tensor, floor, scores) */
+} osc_mask_kind;
+
+typedef struct {
+    osc_mask_kind kind;
+    uint32_t tensor;
+    double floor;
+} osc_attention_mask;
+
+/* Keys or values. Each tensor is [batch, kv_heads, tokens, head_size]. */
+typedef struct {
+    uint32_t all;
+    uint32_t past, new_tokens; /* if `all` is the two joined, else OSC_NONE */
+} osc_attention_operand;
+
+typedef struct {
+    uint32_t queries, output; /* [batch, heads, new_tokens, head_size] */
+    osc_attention_operand keys, values;
+    osc_size batch, new_tokens, all_tokens;
+    int64_t heads, kv_heads, head_size;
+    double scale, softcap;               /* the latter is 0 if there is none */
+    OSC_ARRAY(osc_attention_mask) masks; /* in the order in which they are applied */
+    double clamp;                        /* the least that the masked scores may be, or -INFINITY */
+} osc_attention;
+
+/* Whether the values of a match continue a cache. This looks only at the structure. */
+bool osc_attention_has_cache(osc_rewrite_context *c, const osc_match *match);
+
+/* Gives why a match is not attention of this form in float32, or NULL. */
+const char *osc_attention_recognize(osc_rewrite_context *c, const osc_match *match,
+                                    osc_attention *out);
+
+/* Whether `repeated` is `*source`, of four axes, with each head repeated `*group` times in a row.
+ */
+bool osc_repeats_heads(osc_rewrite_context *c, uint32_t repeated, uint32_t *source, int64_t *group);
+
+#endif

@@ -1,0 +1,253 @@
+/* Spelled-out attention over a KV cache becomes GroupQueryAttention, in an If that keeps the
+ * original nodes for the inputs on which that operator would differ. See docs/decoder-attention.md.
+ *
+ * The model goes on making its own mask, cosines and sines. So no table of ours can run out or miss
+ * a kind of scaling. */
+#include "rewrite/attention/attention.h"
+#include "rewrite/attention/causal_guard.h"
+#include "rewrite/attention/rotary.h"
+#include "rewrite/match/emit.h"
+#include "rewrite/match/guard.h"
+#include "rewrite/match/query.h"
+
+#define FUSED "com.microsoft:GroupQueryAttention"
+
+static const int64_t SWAP_HEADS_AND_TOKENS[] = {0, 2, 1, 3};
+static const char SWAPPED[] = "Transpose[perm=0 2 1 3](x)";
+
+/* Queries, or the new keys or values. */
+typedef struct {
+    uint32_t heads; /* [batch, count, new tokens, head size], before any rotary embedding */
+    int64_t count;
+    bool is_turned;
+    osc_rotary rotary;
+    uint32_t cosines, sines; /* as RotaryEmbedding takes them */
+} operand;
+
+enum { QUERIES, KEYS, VALUES, OPERANDS };
+
+/* The last form in which the model has the attention's output. */
+typedef enum { BY_HEAD, BY_TOKEN, HEADS_MERGED } output_form;
+
+/* Whether the graph at hand holds the original nodes of a layer that was fused before. */
+static bool is_beside_fused_layer(const osc_rewrite_context *c)
+{
+    const osc_model *model = c->model;
+    uint32_t owner = model->graphs.at[c->graph].owner;
+    const osc_attribute *other =
+        owner == OSC_NONE ? NULL : osc_node_attribute(&model->nodes.at[owner], "then_branch");
+    if (!other || other->graph == OSC_NONE || other->graph == c->graph)
+        return false;
+    const osc_ids *outputs = &model->graphs.at[other->graph].outputs;
+    return outputs->len &&
+           osc_node_is(osc_value_producer(model, outputs->at[outputs->len - 1]), FUSED);
+}
+
+static const char *why_unfit(const osc_rewrite_context *c, const osc_attention *a)
+{
+    if (a->keys.past == OSC_NONE)
+        return "its keys do not continue a cache, as its values do";
+    osc_size heads = osc_fixed(c, a->kv_heads), size = osc_fixed(c, a->head_size);
+    osc_size past_tokens = osc_dim_of(c, a->keys.past, 2);
+    if (a->keys.all == a->values.all ||
+        !OSC_HAS_DIMS(c, a->keys.past, a->batch, heads, past_tokens, size) ||
+        !OSC_HAS_DIMS(c, a->values.past, a->batch, heads, past_tokens, size) ||
+        !OSC_HAS_DIMS(c, a->keys.new_tokens, a->batch, heads, a->new_tokens, size) ||
+        !OSC_HAS_DIMS(c, a->values.new_tokens, a->batch, heads, a->new_tokens, size))
+        return "its two caches are not proved to get one new token for each query";
+    if (a->head_size % 8)
+        return "GroupQueryAttention needs a head size that is a multiple of 8";
+    return NULL;
+}
+
+static operand operand_of(osc_rewrite_context *c, uint32_t heads, int64_t count, bool may_turn)
+{
+    operand result = {.heads = heads, .count = count};
+    result.is_turned = may_turn && osc_rotary_recognize(c, heads, &result.rotary);
+    if (result.is_turned)
+        result.heads = result.rotary.source;
+    return result;
+}
+
+static output_form find_output(osc_rewrite_context *c, const osc_attention *a, uint32_t *output)
+{
+    osc_match match;
+    const osc_node *transpose = osc_only_reader(c, *output = a->output);
+    if (!transpose || !osc_matches(c, transpose->outputs[0], SWAPPED, &match))
+        return BY_HEAD;
+    const osc_node *merge = osc_only_reader(c, *output = transpose->outputs[0]);
+    if (!osc_node_is(merge, "Reshape") ||
+        !OSC_HAS_DIMS(c, merge->outputs[0], a->batch, a->new_tokens,
+                      osc_fixed(c, a->heads * a->head_size)))
+        return BY_TOKEN;
+    *output = merge->outputs[0];
+    return HEADS_MERGED;
+}
+
+/* ---- What layers have in common, which lies outside the If ---- */
+
+static uint32_t as_list(osc_rewrite_context *c, uint32_t scalar)
+{
+    return osc_emit_on_axis(c, "Unsqueeze", scalar, 0);
+}
+
+static uint32_t emit_comparison(osc_rewrite_context *c, const char *op, uint32_t size, int64_t with)
+{
+    return OSC_EMIT(c, op, size, osc_emit_scalar(c, OSC_INT64, (double)with));
+}
+
+/* GroupQueryAttention refuses an empty step, and several new tokens on the caches of a batch. */
+static uint32_t emit_takes_sizes(osc_rewrite_context *c, const osc_step_values *step)
+{
+    uint32_t tokens = OSC_EMIT(c, "Mul", step->batch, step->new_tokens);
+    uint32_t is_single = OSC_EMIT(c, "Or", emit_comparison(c, "Equal", step->batch, 1),
+                                  emit_comparison(c, "Equal", step->new_tokens, 1));
+    uint32_t fits = OSC_EMIT(c, "Or", is_single, emit_comparison(c, "Equal", step->past_tokens, 0));
+    return OSC_EMIT(c, "And", fits, emit_comparison(c, "Greater", tokens, 0));
+}
+
+/* One row for each token of the step, which holds the first half of the model's row. */
+static uint32_t emit_table(osc_rewrite_context *c, const osc_step_values *step, uint32_t table,
+                           int64_t size)
+{
+    uint32_t sizes = OSC_CONCAT(c, 0, as_list(c, step->batch), OSC_INTS(c, 1),
+                                as_list(c, step->new_tokens), OSC_INTS(c, 1));
+    uint32_t half = OSC_EMIT(c, "Slice", OSC_EMIT(c, "Expand", table, sizes), OSC_INTS(c, 0),
+                             OSC_INTS(c, size / 2), OSC_INTS(c, 3));
+    half = OSC_EMIT(c, "Flatten", half);
+    osc_set_int(c, "axis", 3);
+    return half;
+}
+
+/* For each token of the step, the number of its row in such a table. */
+static uint32_t emit_row_numbers(osc_rewrite_context *c, const osc_step_values *step)
+{
+    uint32_t zero = osc_emit_scalar(c, OSC_INT64, 0), one = osc_emit_scalar(c, OSC_INT64, 1);
+    uint32_t firsts =
+        OSC_EMIT(c, "Mul", OSC_EMIT(c, "Range", zero, step->batch, one), step->new_tokens);
+    return OSC_EMIT(c, "Add", osc_emit_on_axis(c, "Unsqueeze", firsts, 1),
+                    OSC_EMIT(c, "Range", zero, step->new_tokens, one));
+}
+
+/* ---- The fast path ---- */
+
+/* As [batch, tokens, heads * size]. GroupQueryAttention's own rotary embedding is not used: it
+ * wants a table as long as the context, and in a prompt it counts on from the first position. */
+static uint32_t emit_operand(osc_rewrite_context *c, const osc_guard *guard, const osc_attention *a,
+                             const operand *o, uint32_t row_numbers)
+{
+    osc_match swapped, split;
+    int64_t width = o->count * a->head_size;
+    c->graph = guard->graph;
+    uint32_t by_token =
+        osc_matches(c, o->heads, SWAPPED, &swapped) ? osc_captured(&swapped, "x") : OSC_NONE;
+    bool was_merged = osc_matches(c, by_token, "Reshape(merged, _)", &split) &&
+                      OSC_HAS_DIMS(c, osc_captured(&split, "merged"), a->batch, a->new_tokens,
+                                   osc_fixed(c, width));
+    c->graph = guard->fast_graph;
+    if (by_token == OSC_NONE)
+        by_token = osc_emit_transpose(c, o->heads, SWAP_HEADS_AND_TOKENS, 4);
+    uint32_t merged = was_merged ? osc_captured(&split, "merged")
+                                 : OSC_EMIT(c, "Reshape", by_token, OSC_INTS(c, 0, 0, width));
+    if (!o->is_turned)
+        return merged;
+    merged =
+        OSC_EMIT(c, "com.microsoft:RotaryEmbedding", merged, row_numbers, o->cosines, o->sines);
+    osc_set_int(c, "num_heads", o->count);
+    osc_set_int(c, "rotary_embedding_dim", o->rotary.size);
+    return merged;
+}
+
+static void emit_layer(osc_rewrite_context *c, osc_guard *guard, const osc_attention *a,
+                       operand operands[OPERANDS], output_form form)
+{
+    osc_step_values step = {.batch = osc_emit_dim(c, operands[VALUES].heads, 0)};
+    step.new_tokens = osc_emit_dim(c, operands[VALUES].heads, 2);
+    step.past_tokens = osc_emit_dim(c, a->keys.past, 2);
+    step.all_tokens = OSC_EMIT(c, "Add", step.past_tokens, step.new_tokens);
+    osc_causal_guard causal = osc_emit_causal_guard(c, a, &step);
+    uint32_t condition = OSC_EMIT(c, "And", causal.is_causal, emit_takes_sizes(c, &step));
+    uint32_t row_numbers = emit_row_numbers(c, &step);
+    for (operand *o = operands; o < operands + OPERANDS; o++) {
+        o->cosines =
+            o->is_turned ? emit_table(c, &step, o->rotary.cosines, o->rotary.size) : OSC_NONE;
+        o->sines = o->is_turned ? emit_table(c, &step, o->rotary.sines, o->rotary.size) : OSC_NONE;
+    }
+    /* Padding is in the bias, so every row has the full length. */
+    uint32_t length = osc_emit_cast(c, step.all_tokens, OSC_INT32);
+    uint32_t last_index = OSC_EMIT(c, "Sub", length, osc_emit_scalar(c, OSC_INT32, 1));
+    uint32_t last_indices = OSC_EMIT(c, "Expand", last_index, as_list(c, step.batch));
+
+    osc_guard_begin(c, guard);
+    uint32_t inputs[OPERANDS];
+    for (size_t i = 0; i < OPERANDS; i++)
+        inputs[i] = emit_operand(c, guard, a, &operands[i], row_numbers);
+    uint32_t output =
+        OSC_EMIT(c, FUSED, inputs[QUERIES], inputs[KEYS], inputs[VALUES], a->keys.past,
+                 a->values.past, last_indices, length, OSC_NONE, OSC_NONE, OSC_NONE, causal.bias);
+    uint32_t all_keys = osc_emit_output(c);
+    uint32_t all_values = osc_emit_output(c);
+    osc_set_int(c, "num_heads", a->heads);
+    osc_set_int(c, "kv_num_heads", a->kv_heads);
+    osc_set_float(c, "scale", a->scale);
+    if (a->softcap > 0)
+        osc_set_float(c, "softcap", a->softcap);
+    if (form != HEADS_MERGED)
+        output = OSC_EMIT(c, "Reshape", output, OSC_INTS(c, 0, 0, a->heads, a->head_size));
+    if (form == BY_HEAD)
+        output = osc_emit_transpose(c, output, SWAP_HEADS_AND_TOKENS, 4);
+    osc_guard_end(c, guard, condition, (uint32_t[]){output, all_keys, all_values});
+}
+
+static osc_ids values_to_read(osc_rewrite_context *c, const osc_attention *a,
+                              const operand operands[OPERANDS])
+{
+    osc_ids values = {0};
+    OSC_PUSH(c->arena, values, a->keys.past);
+    OSC_PUSH(c->arena, values, a->values.past);
+    for (size_t i = 0; i < a->masks.len; i++)
+        OSC_PUSH(c->arena, values, a->masks.at[i].tensor);
+    for (const operand *o = operands; o < operands + OPERANDS; o++) {
+        OSC_PUSH(c->arena, values, o->heads);
+        OSC_PUSH(c->arena, values, o->is_turned ? o->rotary.cosines : OSC_NONE);
+        OSC_PUSH(c->arena, values, o->is_turned ? o->rotary.sines : OSC_NONE);
+    }
+    return values;
+}
+
+static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
+{
+    if (!osc_attention_has_cache(c, match) || is_beside_fused_layer(c))
+        return;
+    osc_attention a;
+    const char *obstacle = osc_attention_recognize(c, match, &a);
+    if (obstacle || (obstacle = why_unfit(c, &a))) {
+        osc_decline(c, "%s", obstacle);
+        return;
+    }
+    operand operands[OPERANDS] = {
+        [QUERIES] = operand_of(c, a.queries, a.heads, true),
+        [KEYS] = operand_of(c, a.keys.new_tokens, a.kv_heads, true),
+        [VALUES] = operand_of(c, a.values.new_tokens, a.kv_heads, false),
+    };
+    uint32_t results[] = {OSC_NONE, a.keys.all, a.values.all};
+    output_form form = find_output(c, &a, &results[0]);
+    osc_guard guard;
+    obstacle = osc_guard_plan(c, &guard, (osc_ids){.at = results, .len = OSC_COUNT_OF(results)},
+                              values_to_read(c, &a, operands));
+    if (obstacle)
+        osc_decline(c, "%s", obstacle);
+    else
+        emit_layer(c, &guard, &a, operands, form);
+}
+
+const osc_rewrite osc_rewrite_decoder_attention = {
+    .name = "decoder-attention",
+    .summary = "Fuses a decoder's rotary embedding, KV cache and attention as GroupQueryAttention.",
+    .note = "The model now needs ONNX Runtime 1.26 or later, for GroupQueryAttention with a mask.",
+    .least_opset = 12,
+    .least_release = "1.22", /* the first whose GroupQueryAttention takes a bias */
+    .assumption = OSC_ASSUME_DECLARED_SIZES,
+    .patterns = osc_attention_patterns,
+    .rewrite_match = rewrite_match,
+};

@@ -1,0 +1,225 @@
+/* The driver: it keeps inference up to date, takes each rewrite through every graph, and normalizes
+ * what the rewrite leaves. */
+#include "rewrite/bundle.h"
+
+#include "base/version.h"
+#include "model/graph/edit.h"
+#include "model/onnx/model.h"
+#include "rewrite/match/guard.h"
+#include "rewrite/match/pattern.h"
+#include "rewrite/normalize/normalize.h"
+#include "runtime/protocol/protocol.h"
+
+extern const osc_rewrite osc_rewrite_listed_weights;
+extern const osc_rewrite osc_rewrite_fp16_to_fp32;
+extern const osc_rewrite osc_rewrite_constant_work;
+extern const osc_rewrite osc_rewrite_decoder_attention;
+extern const osc_rewrite osc_rewrite_kv_repeat;
+extern const osc_rewrite osc_rewrite_deformable_attention;
+extern const osc_rewrite osc_rewrite_gated_activation;
+extern const osc_rewrite osc_rewrite_prelu;
+extern const osc_rewrite osc_rewrite_nbits_accuracy;
+extern const osc_rewrite osc_rewrite_last_token_logits;
+
+/* Those that make constants or types plain come first, for the others' sake. */
+const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
+    &osc_rewrite_listed_weights,    &osc_rewrite_fp16_to_fp32, &osc_rewrite_constant_work,
+    &osc_rewrite_decoder_attention, &osc_rewrite_kv_repeat,    &osc_rewrite_deformable_attention,
+    &osc_rewrite_gated_activation,  &osc_rewrite_prelu,        &osc_rewrite_nbits_accuracy,
+    &osc_rewrite_last_token_logits,
+};
+
+uint32_t osc_rewrite_find(osc_str name)
+{
+    for (uint32_t i = 0; i < OSC_REWRITE_COUNT; i++)
+        if (osc_str_equal(name, osc_str_of(osc_rewrites[i]->name)))
+            return i;
+    return OSC_NONE;
+}
+
+typedef struct {
+    osc_model *model;
+    const osc_bundle_request *request;
+    osc_arena *arena; /* of the result */
+    osc_inference inference;
+    osc_assumption assumption; /* of `inference` */
+    bool is_current;           /* the model has not changed since */
+} driver;
+
+static osc_status infer(driver *d, osc_assumption assumption, osc_error *err)
+{
+    OSC_TRY(osc_task_check(d->request->task, err));
+    if (d->is_current && d->assumption == assumption)
+        return OSC_OK;
+    /* A trial leaves nodes behind that nothing needs. */
+    if (d->model->added.len)
+        OSC_TRY(osc_model_settle(d->model, err));
+    d->assumption = assumption;
+    d->is_current = true;
+    return osc_infer(d->model, assumption, &d->inference, err);
+}
+
+static osc_status normalize(driver *d, osc_assumption assumption, osc_error *err)
+{
+    OSC_TRY(infer(d, assumption, err));
+    d->is_current = false;
+    return osc_normalize(d->model, &d->inference, err);
+}
+
+static void match_everywhere(osc_rewrite_context *c)
+{
+    const osc_model *model = c->model;
+    for (size_t n = 0; n < model->nodes.len; n++) {
+        const osc_node *node = &model->nodes.at[n];
+        uint32_t output = osc_node_output(node, 0);
+        osc_match match;
+        osc_begin_match(c, node->graph, node);
+        if (!osc_is_replaced(c, output) && osc_matches_any(c, output, c->rewrite->patterns, &match))
+            c->rewrite->rewrite_match(c, &match);
+    }
+}
+
+/* Names the nodes that only the replaced values needed. */
+static void list_replaced_nodes(const osc_rewrite_context *c, size_t first_added, osc_arena *arena,
+                                osc_texts *names)
+{
+    const osc_model *model = c->model;
+    int64_t *uses = OSC_NEW(c->arena, int64_t, model->values.len);
+    if (!uses || model->arena.failed)
+        return;
+    for (size_t v = 0; v < model->values.len; v++)
+        uses[v] = (int64_t)model->values.at[v].consumer_count + model->values.at[v].is_output;
+    for (size_t n = first_added; n < model->added.len; n++) {
+        const osc_node *node = model->added.at[n];
+        for (uint32_t i = 0; !model->graphs.at[node->graph].is_fallback && i < node->input_count;
+             i++)
+            if (node->inputs[i] != OSC_NONE)
+                uses[node->inputs[i]]++;
+    }
+    for (size_t i = 0; i < c->replaced.len; i++)
+        uses[c->replaced.at[i]] = 0;
+    for (size_t n = model->order.len; n-- > 0;) {
+        const osc_node *node = &model->nodes.at[model->order.at[n]];
+        bool is_needed = false;
+        for (uint32_t o = 0; o < node->output_count; o++)
+            is_needed |= node->outputs[o] != OSC_NONE && uses[node->outputs[o]] > 0;
+        for (uint32_t i = 0; !is_needed && i < node->input_count; i++)
+            if (node->inputs[i] != OSC_NONE)
+                uses[node->inputs[i]]--;
+        if (!is_needed && *node->name)
+            OSC_PUSH(arena, *names, osc_str_copy(arena, osc_str_of(node->name)));
+    }
+}
+
+static osc_status run_rewrite(driver *d, const osc_rewrite *rewrite, bool is_trial,
+                              osc_rewrite_result *out, osc_error *err)
+{
+    OSC_TRY(infer(d, rewrite->assumption, err));
+    size_t first_added = d->model->added.len;
+    osc_arena scratch = {0};
+    osc_rewrite_context c = {.arena = &scratch,
+                             .model = d->model,
+                             .inference = &d->inference,
+                             .rewrite = rewrite,
+                             .use = &d->request->use,
+                             .is_trial = is_trial};
+    if (rewrite->patterns)
+        match_everywhere(&c);
+    else
+        rewrite->rewrite_model(&c);
+    *out = (osc_rewrite_result){.matches = c.matches, .near_misses = c.near_misses};
+    if (c.first_near_miss)
+        out->first_near_miss = osc_str_copy(d->arena, osc_str_of(c.first_near_miss));
+    if (c.matches && rewrite->note)
+        OSC_PUSH(d->arena, out->notes, rewrite->note);
+    for (size_t i = 0; i < c.notes.len; i++)
+        OSC_PUSH(d->arena, out->notes, osc_str_copy(d->arena, osc_str_of(c.notes.at[i])));
+    if (c.matches)
+        list_replaced_nodes(&c, first_added, d->arena, &out->replaced_nodes);
+    osc_arena_finish(&scratch, d->arena);
+    OSC_TRY(osc_arena_status(&d->inference.arena, err));
+    OSC_TRY(osc_arena_status(&d->model->arena, err));
+    return osc_arena_status(d->arena, err);
+}
+
+/* What becomes of a rewrite that has matches. */
+static osc_rewrite_outcome outcome_of_matches(const driver *d, size_t index)
+{
+    const osc_rewrite *rewrite = osc_rewrites[index];
+    const osc_bundle_request *request = d->request;
+    const char *least_release = osc_rewrite_least_release(rewrite);
+    if (d->model->opset < rewrite->least_opset)
+        return OSC_REWRITE_NEEDS_OPSET;
+    if (request->on_device && (rewrite->cpu_only || rewrite->uses_kernels))
+        return OSC_REWRITE_NEEDS_CPU;
+    if (request->without_kernels && rewrite->uses_kernels)
+        return OSC_REWRITE_NEEDS_KERNELS;
+    if (request->version && least_release && !osc_version_at_least(request->version, least_release))
+        return OSC_REWRITE_NEEDS_RELEASE;
+    if (rewrite->changes && !request->allowed[index])
+        return OSC_REWRITE_NEEDS_ALLOWING;
+    return OSC_REWRITE_APPLIED;
+}
+
+const char *osc_rewrite_least_release(const osc_rewrite *rewrite)
+{
+    return rewrite->least_release  ? rewrite->least_release
+           : rewrite->uses_kernels ? OSC_OPS_SINCE
+                                   : NULL;
+}
+
+static osc_status apply_rewrite(driver *d, size_t index, osc_rewrite_result *out, osc_error *err)
+{
+    const osc_rewrite *rewrite = osc_rewrites[index];
+    osc_rewrite_outcome outcome = outcome_of_matches(d, index);
+    /* Normalization builds an assumption into the model, so only a rewrite with matches gets it. */
+    bool assumes = rewrite->assumption != OSC_ASSUME_NOTHING;
+    bool applies = outcome == OSC_REWRITE_APPLIED;
+    OSC_TRY(run_rewrite(d, rewrite, assumes || !applies, out, err));
+    if (applies && assumes && out->matches) {
+        OSC_TRY(normalize(d, rewrite->assumption, err));
+        OSC_TRY(run_rewrite(d, rewrite, false, out, err));
+    }
+    out->outcome = out->matches       ? outcome
+                   : out->near_misses ? OSC_REWRITE_DECLINED
+                                      : OSC_REWRITE_NO_MATCH;
+    if (out->outcome != OSC_REWRITE_APPLIED)
+        return OSC_OK;
+    d->is_current = false;
+    OSC_TRY(osc_model_settle(d->model, err));
+    OSC_TRY(normalize(d, rewrite->assumption, err));
+    return osc_guards_tighten(d->model, err);
+}
+
+static osc_status apply_all(driver *d, osc_bundle_result *out, osc_error *err)
+{
+    out->nodes_before = d->model->nodes.len;
+    OSC_TRY(normalize(d, OSC_ASSUME_NOTHING, err));
+    for (size_t i = 0; i < OSC_REWRITE_COUNT; i++)
+        if (d->request->chosen[i])
+            OSC_TRY(apply_rewrite(d, i, &out->rewrites[i], err));
+    OSC_TRY(osc_model_settle(d->model, err));
+    out->nodes_after = d->model->nodes.len;
+    return OSC_OK;
+}
+
+osc_status osc_bundle_prepare(osc_model *model, const osc_bundle_request *request, osc_error *err)
+{
+    if (model->hides_graphs)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: a node holds a list of graphs, as no standard operator does, so the "
+                        "model cannot be rewritten; try `ortscope tune` instead",
+                        model->path);
+    return request->keeps_functions ? osc_model_settle(model, err)
+                                    : osc_model_inline_functions(model, err);
+}
+
+osc_status osc_bundle_apply(osc_model *model, const osc_bundle_request *request, osc_arena *arena,
+                            osc_bundle_result *out, osc_error *err)
+{
+    *out = (osc_bundle_result){0};
+    driver d = {.model = model, .request = request, .arena = arena};
+    osc_status status = apply_all(&d, out, err);
+    osc_inference_close(&d.inference);
+    return status;
+}

@@ -1,0 +1,28 @@
+/* Writes the standard-ONNX body of one of our operators, which runs where our library is absent. */
+#ifndef OSC_REWRITE_MATCH_FUNCTION_H
+#define OSC_REWRITE_MATCH_FUNCTION_H
+
+#include "rewrite/match/rewrite.h"
+
+typedef struct {
+    const char *name;
+    uint32_t outer_graph;
+    size_t first_node;
+    osc_ids inputs;
+    osc_texts attributes;
+} osc_function_body;
+
+/* False if the model has the function already. Otherwise new nodes go into the body until its end.
+ */
+bool osc_function_begin(osc_rewrite_context *c, osc_function_body *body, const char *name);
+
+/* Adds an input to the function. */
+uint32_t osc_function_input(osc_rewrite_context *c, osc_function_body *body, const char *name);
+
+/* Gives the latest node, as its `attribute`, the caller's float attribute `callers`. */
+void osc_function_refer(osc_rewrite_context *c, osc_function_body *body, const char *attribute,
+                        const char *callers);
+
+void osc_function_end(osc_rewrite_context *c, osc_function_body *body, uint32_t output);
+
+#endif

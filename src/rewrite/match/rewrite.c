@@ -1,0 +1,44 @@
+/* The account that is kept of a rewrite's matches. */
+#include "rewrite/match/rewrite.h"
+
+#include "model/graph/edit.h"
+
+void osc_begin_match(osc_rewrite_context *c, uint32_t graph, const osc_node *anchor)
+{
+    c->graph = graph;
+    c->anchor = anchor;
+    c->latest = NULL;
+    c->has_replaced = false;
+}
+
+void osc_decline(osc_rewrite_context *c, const char *format, ...)
+{
+    if (c->near_misses++)
+        return;
+    va_list args;
+    va_start(args, format);
+    const char *reason = osc_arena_vprintf(c->arena, format, args);
+    va_end(args);
+    c->first_near_miss =
+        c->anchor ? osc_arena_printf(c->arena, "at %s, %s",
+                                     osc_node_label(c->arena, c->model, c->anchor), reason)
+                  : reason;
+}
+
+void osc_replace(osc_rewrite_context *c, uint32_t old, uint32_t replacement)
+{
+    if (old == OSC_NONE)
+        return;
+    c->matches += !c->has_replaced;
+    c->has_replaced = true;
+    c->claimed.arena = c->arena;
+    if (osc_intern_add(&c->claimed, OSC_KEY(old)) == c->replaced.len)
+        OSC_PUSH(c->arena, c->replaced, old);
+    if (!c->is_trial)
+        osc_model_replace(c->model, old, replacement);
+}
+
+bool osc_is_replaced(const osc_rewrite_context *c, uint32_t value)
+{
+    return osc_intern_find(&c->claimed, OSC_KEY(value)) != OSC_NONE;
+}

@@ -1,0 +1,175 @@
+/* One pass over the nodes of every graph, in the order in which they run. */
+#include "rewrite/normalize/normalize.h"
+
+#include "model/graph/edit.h"
+#include "rewrite/match/emit.h"
+#include "rewrite/match/query.h"
+#include "rewrite/normalize/normalizer.h"
+
+static bool keeps_axis_order(const osc_node *transpose)
+{
+    const osc_attribute *order = osc_node_attribute(transpose, "perm");
+    for (size_t i = 0; order && i < order->ints.len; i++)
+        if (order->ints.at[i] != (int64_t)i)
+            return false;
+    return order && order->ints.len;
+}
+
+/* The input that the node's first output always equals, or OSC_NONE. */
+static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
+{
+    enum { DROPOUT_TRAINING_MODE = 2, FIRST_OPSET_WITHOUT_IS_TEST = 7 };
+    uint32_t input = osc_node_input(node, 0), output = node->outputs[0];
+    osc_dtype type = osc_known(c, input)->type;
+    bool keeps_shape = osc_have_same_shape(c, input, output), is_copy = false;
+    osc_part part;
+    if (osc_node_is(node, "Identity")) {
+        is_copy = true;
+    } else if (osc_node_is(node, "Concat Sum Max Min")) {
+        is_copy = node->input_count == 1;
+    } else if (osc_node_is(node, "Cast CastLike")) {
+        is_copy = osc_dtype_is_plain(type) && type == osc_known(c, output)->type;
+    } else if (osc_node_is(node, "Reshape Expand Flatten Squeeze")) {
+        is_copy = keeps_shape;
+    } else if (osc_node_is(node, "Slice")) {
+        is_copy = keeps_shape && osc_is_part(c, output, &part);
+    } else if (osc_node_is(node, "Transpose")) {
+        is_copy = keeps_axis_order(node);
+    } else if (osc_node_is(node, "Mul Div")) {
+        is_copy = keeps_shape && osc_scalar(c, osc_node_input(node, 1)) == 1;
+    } else if (osc_node_is(node, "Dropout")) {
+        uint32_t trains = osc_node_input(node, DROPOUT_TRAINING_MODE);
+        is_copy = c->model->opset >= FIRST_OPSET_WITHOUT_IS_TEST &&
+                  (trains == OSC_NONE || osc_scalar(c, trains) == 0);
+    }
+    return is_copy ? input : OSC_NONE;
+}
+
+/* Replaces the node's outputs with those of an earlier node that computes the same. ONNX Runtime's
+ * integer kernels need each quantized node to have its own QuantizeLinear and DequantizeLinear. */
+static void merge_node(osc_normalizer *n, const osc_node *node)
+{
+    osc_model *model = n->c.model;
+    if (osc_among(node->op, "QuantizeLinear DequantizeLinear"))
+        return;
+    osc_key_begin(n, OSC_KEY_OF_NODE);
+    osc_buf_printf(&n->key, "%s:%s %u %u ", node->domain, node->op, node->input_count,
+                   node->output_count);
+    bool swaps =
+        node->input_count == 2 && osc_node_has_trait(node, OSC_OP_COMMUTES) &&
+        osc_model_resolve(model, node->inputs[0]) > osc_model_resolve(model, node->inputs[1]);
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        uint32_t input = osc_model_resolve(model, node->inputs[i ^ swaps]);
+        osc_buf_add(&n->key, &input, sizeof input);
+    }
+    for (uint32_t o = 0; o < node->output_count; o++)
+        osc_buf_text(&n->key, node->outputs[o] == OSC_NONE ? "-" : "+");
+    for (uint32_t i = 0; i < node->attribute_count; i++) {
+        const osc_attribute *attribute = &node->attributes[i];
+        osc_buf_printf(&n->key, "%s %zu ", attribute->name, attribute->bytes.len);
+        osc_buf_add(&n->key, attribute->bytes.at, attribute->bytes.len);
+    }
+    const osc_node *first = osc_value_producer(model, osc_key_first(n, node->outputs[0]));
+    for (uint32_t o = 0; first && first != node && o < node->output_count; o++)
+        osc_model_replace(model, node->outputs[o], first->outputs[o]);
+}
+
+/* A value that is simpler than one of the node's outputs and always equals it, or OSC_NONE. */
+static uint32_t simpler_value(osc_normalizer *n, const osc_node *node, uint32_t position)
+{
+    osc_rewrite_context *c = &n->c;
+    uint32_t output = node->outputs[position];
+    uint32_t simpler = position == 0 ? copied_input(c, node) : OSC_NONE;
+    if (simpler != OSC_NONE || !osc_node_has_trait(node, OSC_OP_IS_PURE))
+        return simpler;
+    if ((simpler = osc_fold_small_constant(n, output)) != OSC_NONE ||
+        (simpler = osc_rebuild_sizes(n, output)) != OSC_NONE ||
+        (simpler = osc_fold_transposed_weight(n, output)) != OSC_NONE)
+        return simpler;
+    osc_dtype type = osc_known(c, output)->type;
+    if (osc_node_is(node, "CastLike") && osc_dtype_is_plain(type))
+        return osc_emit_cast(c, osc_node_input(node, 0), type);
+    return OSC_NONE;
+}
+
+/* An output needs a node of its own, so an Identity in front of one would only be put back. */
+static bool is_needed_identity(const osc_model *model, const osc_node *node)
+{
+    const osc_node *producer = osc_value_producer(model, osc_node_input(node, 0));
+    return osc_node_is(node, "Identity") && model->values.at[node->outputs[0]].is_output &&
+           !model->values.at[node->outputs[0]].consumer_count &&
+           (!producer || producer->graph != node->graph);
+}
+
+static void normalize_node(osc_normalizer *n, osc_node *node)
+{
+    osc_model *model = n->c.model;
+    if (osc_node_output(node, 0) == OSC_NONE || is_needed_identity(model, node))
+        return;
+    if (osc_node_is(node, "Constant")) {
+        osc_merge_weight(n, node->outputs[0]);
+        return;
+    }
+    bool stays = false;
+    for (uint32_t o = 0; o < node->output_count; o++) {
+        uint32_t simpler = node->outputs[o] == OSC_NONE ? OSC_NONE : simpler_value(n, node, o);
+        osc_model_replace(model, node->outputs[o], simpler);
+        stays |= simpler == OSC_NONE;
+    }
+    if (stays && osc_node_is(node, "Reshape"))
+        osc_fix_reshape_target(n, node);
+    if (stays && model->values.at[node->outputs[0]].replacement == OSC_NONE &&
+        osc_node_has_trait(node, OSC_OP_IS_PURE))
+        merge_node(n, node);
+}
+
+/* A new value has no facts of its own yet, so a node goes on reading the old one where only that
+ * has them. Settling the model replaces it later. */
+static uint32_t latest_known(const osc_rewrite_context *c, uint32_t value)
+{
+    uint32_t latest = osc_model_resolve(c->model, value);
+    return latest < c->inference->value_count ? latest : value;
+}
+
+static void normalize_graph(osc_normalizer *n, uint32_t id)
+{
+    osc_model *model = n->c.model;
+    osc_graph graph = model->graphs.at[id];
+    osc_begin_match(&n->c, id, NULL);
+    for (size_t i = 0; i < graph.inputs.len; i++)
+        osc_note_sizes(n, graph.inputs.at[i]);
+    for (uint32_t i = 0; i < graph.node_count; i++) {
+        osc_node *node = &model->nodes.at[graph.first_node + i];
+        for (uint32_t input = 0; input < node->input_count; input++)
+            node->inputs[input] = latest_known(&n->c, node->inputs[input]);
+        for (uint32_t a = 0; a < node->attribute_count; a++)
+            if (node->attributes[a].graph != OSC_NONE)
+                normalize_graph(n, node->attributes[a].graph);
+        osc_begin_match(&n->c, id, node);
+        normalize_node(n, node);
+        for (uint32_t o = 0; o < node->output_count; o++)
+            if (osc_model_resolve(model, node->outputs[o]) == node->outputs[o])
+                osc_note_sizes(n, node->outputs[o]);
+    }
+}
+
+osc_status osc_normalize(osc_model *model, const osc_inference *inference, osc_error *err)
+{
+    static const osc_rewrite normalization = {.name = "normalize"};
+    osc_arena arena = {0};
+    osc_normalizer n = {
+        .c = {.arena = &arena, .model = model, .inference = inference, .rewrite = &normalization},
+        .key.arena = &arena,
+        .keys.arena = &arena,
+        .sourced_sizes.arena = &arena,
+    };
+    for (uint32_t v = 0; v < inference->value_count; v++) {
+        const osc_value *value = &model->values.at[v];
+        n.c.graph = value->graph;
+        if (!value->is_dead && value->producer == OSC_NONE)
+            osc_merge_weight(&n, v);
+    }
+    normalize_graph(&n, OSC_MAIN_GRAPH);
+    osc_arena_finish(&arena, &model->arena);
+    return osc_model_settle(model, err);
+}

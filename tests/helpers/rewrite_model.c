@@ -1,0 +1,57 @@
+/* Reads lines "IN<TAB>OUT", normalizes each model and applies every exact rewrite to it, and
+ * answers with a line of JSON: the matches of each rewrite. Nothing is run, so it is quick enough
+ * for many random graphs. With an argument, OUT gets external data of that name. */
+#include "io/json/write.h"
+#include "model/onnx/model.h"
+#include "model/onnx/save.h"
+#include "rewrite/bundle.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static osc_status rewrite(osc_model *model, const char *path, const char *data_name,
+                          osc_buf *answer, osc_error *err)
+{
+    osc_bundle_request request = {0};
+    osc_bundle_result result;
+    for (size_t i = 0; i < OSC_REWRITE_COUNT; i++)
+        request.chosen[i] = true;
+    if (!model)
+        return OSC_FAIL(err, OSC_BAD_INPUT, "it is in ONNX Runtime's own format");
+    OSC_TRY(osc_bundle_prepare(model, &request, err));
+    OSC_TRY(osc_bundle_apply(model, &request, answer->arena, &result, err));
+    OSC_TRY(osc_model_save(model, path, data_name, NULL, err));
+    for (size_t i = 0; i < OSC_REWRITE_COUNT; i++) {
+        const osc_rewrite_result *r = &result.rewrites[i];
+        osc_buf_printf(answer, "%s\"%s\": %zu", i ? ", " : "", osc_rewrites[i]->name,
+                       r->outcome == OSC_REWRITE_APPLIED ? r->matches : 0);
+        if (r->first_near_miss && getenv("SHOW_NEAR_MISSES"))
+            fprintf(stderr, "%s: %s\n", osc_rewrites[i]->name, r->first_near_miss);
+    }
+    return OSC_OK;
+}
+
+int main(int argc, char **argv)
+{
+    for (char line[8192]; fgets(line, sizeof line, stdin);) {
+        line[strcspn(line, "\n")] = 0;
+        char *out = strchr(line, '\t');
+        if (!out)
+            return 2;
+        *out++ = 0;
+        osc_arena arena = {0};
+        osc_buf answer = {.arena = &arena};
+        osc_model *model;
+        osc_error err;
+        if (osc_model_open(line, &model, &err) != OSC_OK ||
+            rewrite(model, out, argc > 1 ? argv[1] : NULL, &answer, &err) != OSC_OK) {
+            osc_buf_text(&answer, "\"error\": ");
+            osc_json_write_string(&answer, err.message);
+        }
+        printf("{%s}\n", osc_buf_string(&answer));
+        fflush(stdout);
+        osc_model_close(model);
+        osc_arena_free(&arena);
+    }
+    return 0;
+}
