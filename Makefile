@@ -60,7 +60,8 @@ fuzz:
 	@CC=clang cmake -S . -B build/fuzz -DORTSCOPE_TESTS=ON --log-level=WARNING \
 		-DORTSCOPE_SANITIZE=fuzzer-no-link,address,undefined,float-cast-overflow >/dev/null
 	@MAKEFLAGS=--no-print-directory cmake --build build/fuzz -j $(JOBS) --target fuzz
-	$(PYTHON) tests/fuzzing.py $(ONLY)
+	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
+	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) tests/fuzzing.py $(ONLY)
 
 clean:
 	rm -rf build

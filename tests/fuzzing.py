@@ -1,6 +1,7 @@
-"""usage: fuzzing.py [READER...]
+"""usage: fuzzing.py [READER...] [graphs]
 
 Seeds for each reader, and the search from them: FUZZ_SECONDS (600) of CPU time for each.
+`graphs` compares rewritten random graphs with their originals, for FUZZ_SEEDS (0-99999).
 """
 
 import gzip
@@ -19,12 +20,15 @@ import onnx
 
 import captures
 import device_traces
+import graph_fuzzing
 import nsight
 import traces
 from harness import ROOT, report
 from models import slow_models, small_models
+from models.random_graphs import random_graph
 
 FOUND = ROOT / "tests/fuzz/found"
+LARGEST_INPUT = 32768
 
 
 def trace_seeds(folder):
@@ -94,6 +98,13 @@ def model_seeds(folder):
     )
 
 
+def rewrite_seeds(folder):
+    for seed in range(300):
+        model = random_graph(seed).model
+        if model.ByteSize() <= LARGEST_INPUT:
+            onnx.save(model, folder / f"{seed}.onnx")
+
+
 def tensor_seeds(folder):
     arrays = {"a": np.ones((2, 3), ">f4").T, "b": np.array(["x", "yz"]), "c": np.arange(3)}
     np.savez(folder / "plain", **arrays)
@@ -128,6 +139,7 @@ SEEDS = {
     "log": log_seeds,
     "nsight": nsight_seeds,
     "model": model_seeds,
+    "rewrite": rewrite_seeds,
     "tensors": tensor_seeds,
     "saved": saved_seeds,
 }
@@ -143,10 +155,12 @@ def write_corpus(reader, folder):
 
 
 def search(reader):
+    if reader == "graphs":
+        return graph_fuzzing.search(os.environ.get("FUZZ_SEEDS", "0-99999"))
     work, seconds = ROOT / "build/fuzz", int(os.environ.get("FUZZ_SECONDS", "600"))
     write_corpus(reader, work / reader)
     flags = [
-        "-max_len=32768",
+        f"-max_len={LARGEST_INPUT}",
         "-entropic=0",  # its bookkeeping takes a quarter of the time
         "-timeout=60",
         "-malloc_limit_mb=16000",
@@ -173,5 +187,5 @@ def search(reader):
 
 
 if __name__ == "__main__":
-    failed = [reader for reader in sys.argv[1:] or SEEDS if not search(reader)]
+    failed = [reader for reader in sys.argv[1:] or [*SEEDS, "graphs"] if not search(reader)]
     sys.exit(bool(failed))
