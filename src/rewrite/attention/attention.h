@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
     uint32_t queries, output; /* [batch, heads, new_tokens, head_size] */
     osc_attention_operand keys, values;
-    osc_size batch, new_tokens, all_tokens;
+    osc_size batch, new_tokens;
     int64_t heads, kv_heads, head_size;
     double scale, softcap;               /* the latter is 0 if there is none */
     OSC_ARRAY(osc_attention_mask) masks; /* in the order in which they are applied */

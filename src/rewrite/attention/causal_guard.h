@@ -5,18 +5,14 @@
 
 #include "rewrite/attention/attention.h"
 
-/* The sizes of one step of a decoder, each an int64 scalar. */
 typedef struct {
-    uint32_t batch, past_tokens, new_tokens, all_tokens;
-} osc_step_values;
-
-typedef struct {
-    uint32_t bias;      /* all masks as one to add: [batch or 1, heads or 1, new, all tokens] */
+    uint32_t bias;      /* all masks as one to add: [batch or 1, heads or 1, new tokens, columns] */
+    uint32_t columns;   /* an int64 scalar, which should turn out to be the number of all tokens */
     uint32_t is_causal; /* a truth value: each query sees an earlier token, and no later one */
 } osc_causal_guard;
 
-/* The new nodes run wherever the original ones do. */
+/* The numbers of tokens are int64 scalars. The new nodes run wherever the original ones do. */
 osc_causal_guard osc_emit_causal_guard(osc_rewrite_context *c, const osc_attention *attention,
-                                       const osc_step_values *step);
+                                       uint32_t new_tokens, uint32_t all_tokens);
 
 #endif

@@ -24,6 +24,11 @@ typedef struct {
     uint32_t cosines, sines; /* as RotaryEmbedding takes them */
 } operand;
 
+/* The sizes of one step of a decoder, each an int64 scalar. */
+typedef struct {
+    uint32_t batch, past_tokens, new_tokens;
+} step_sizes;
+
 enum { QUERIES, KEYS, VALUES, OPERANDS };
 
 /* The last form in which the model has the attention's output. */
@@ -48,10 +53,9 @@ static const char *why_unfit(const osc_rewrite_context *c, const osc_attention *
     if (a->keys.past == OSC_NONE)
         return "its keys do not continue a cache, as its values do";
     osc_size heads = osc_fixed(c, a->kv_heads), size = osc_fixed(c, a->head_size);
-    osc_size past_tokens = osc_dim_of(c, a->keys.past, 2);
     if (a->keys.all == a->values.all ||
-        !OSC_HAS_DIMS(c, a->keys.past, a->batch, heads, past_tokens, size) ||
-        !OSC_HAS_DIMS(c, a->values.past, a->batch, heads, past_tokens, size) ||
+        !OSC_HAS_DIMS(c, a->keys.past, a->batch, heads, osc_dim_of(c, a->keys.past, 2), size) ||
+        !OSC_HAS_DIMS(c, a->values.past, a->batch, heads, osc_dim_of(c, a->values.past, 2), size) ||
         !OSC_HAS_DIMS(c, a->keys.new_tokens, a->batch, heads, a->new_tokens, size) ||
         !OSC_HAS_DIMS(c, a->values.new_tokens, a->batch, heads, a->new_tokens, size))
         return "its two caches are not proved to get one new token for each query";
@@ -97,17 +101,19 @@ static uint32_t emit_comparison(osc_rewrite_context *c, const char *op, uint32_t
 }
 
 /* GroupQueryAttention refuses an empty step, and several new tokens on the caches of a batch. */
-static uint32_t emit_takes_sizes(osc_rewrite_context *c, const osc_step_values *step)
+static uint32_t emit_takes_sizes(osc_rewrite_context *c, const step_sizes *step,
+                                 uint32_t all_tokens)
 {
     uint32_t tokens = OSC_EMIT(c, "Mul", step->batch, step->new_tokens);
     uint32_t is_single = OSC_EMIT(c, "Or", emit_comparison(c, "Equal", step->batch, 1),
                                   emit_comparison(c, "Equal", step->new_tokens, 1));
-    uint32_t fits = OSC_EMIT(c, "Or", is_single, emit_comparison(c, "Equal", step->past_tokens, 0));
+    uint32_t fits =
+        OSC_EMIT(c, "Or", is_single, OSC_EMIT(c, "Equal", step->new_tokens, all_tokens));
     return OSC_EMIT(c, "And", fits, emit_comparison(c, "Greater", tokens, 0));
 }
 
 /* One row for each token of the step, which holds the first half of the model's row. */
-static uint32_t emit_table(osc_rewrite_context *c, const osc_step_values *step, uint32_t table,
+static uint32_t emit_table(osc_rewrite_context *c, const step_sizes *step, uint32_t table,
                            int64_t size)
 {
     uint32_t sizes = OSC_CONCAT(c, 0, as_list(c, step->batch), OSC_INTS(c, 1),
@@ -120,7 +126,7 @@ static uint32_t emit_table(osc_rewrite_context *c, const osc_step_values *step, 
 }
 
 /* For each token of the step, the number of its row in such a table. */
-static uint32_t emit_row_numbers(osc_rewrite_context *c, const osc_step_values *step)
+static uint32_t emit_row_numbers(osc_rewrite_context *c, const step_sizes *step)
 {
     uint32_t zero = osc_emit_scalar(c, OSC_INT64, 0), one = osc_emit_scalar(c, OSC_INT64, 1);
     uint32_t firsts =
@@ -161,12 +167,17 @@ static uint32_t emit_operand(osc_rewrite_context *c, const osc_guard *guard, con
 static void emit_layer(osc_rewrite_context *c, osc_guard *guard, const osc_attention *a,
                        operand operands[OPERANDS], output_form form)
 {
-    osc_step_values step = {.batch = osc_emit_dim(c, operands[VALUES].heads, 0)};
+    step_sizes step = {.batch = osc_emit_dim(c, operands[VALUES].heads, 0)};
     step.new_tokens = osc_emit_dim(c, operands[VALUES].heads, 2);
     step.past_tokens = osc_emit_dim(c, a->keys.past, 2);
-    step.all_tokens = OSC_EMIT(c, "Add", step.past_tokens, step.new_tokens);
-    osc_causal_guard causal = osc_emit_causal_guard(c, a, &step);
-    uint32_t condition = OSC_EMIT(c, "And", causal.is_causal, emit_takes_sizes(c, &step));
+    uint32_t all_tokens = OSC_EMIT(c, "Add", step.past_tokens, step.new_tokens);
+    osc_causal_guard causal = osc_emit_causal_guard(c, a, step.new_tokens, all_tokens);
+    uint32_t lengths_agree =
+        OSC_EMIT(c, "And", OSC_EMIT(c, "Equal", causal.columns, all_tokens),
+                 OSC_EMIT(c, "Equal", osc_emit_dim(c, a->values.past, 2), step.past_tokens));
+    uint32_t condition =
+        OSC_EMIT(c, "And", causal.is_causal, emit_takes_sizes(c, &step, causal.columns));
+    condition = OSC_EMIT(c, "And", condition, lengths_agree);
     uint32_t row_numbers = emit_row_numbers(c, &step);
     for (operand *o = operands; o < operands + OPERANDS; o++) {
         o->cosines =
@@ -174,7 +185,7 @@ static void emit_layer(osc_rewrite_context *c, osc_guard *guard, const osc_atten
         o->sines = o->is_turned ? emit_table(c, &step, o->rotary.sines, o->rotary.size) : OSC_NONE;
     }
     /* Padding is in the bias, so every row has the full length. */
-    uint32_t length = osc_emit_cast(c, step.all_tokens, OSC_INT32);
+    uint32_t length = osc_emit_cast(c, causal.columns, OSC_INT32);
     uint32_t last_index = OSC_EMIT(c, "Sub", length, osc_emit_scalar(c, OSC_INT32, 1));
     uint32_t last_indices = OSC_EMIT(c, "Expand", last_index, as_list(c, step.batch));
 

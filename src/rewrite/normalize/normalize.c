@@ -35,7 +35,7 @@ static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
         is_copy = keeps_shape && osc_is_part(c, output, &part);
     } else if (osc_node_is(node, "Transpose")) {
         is_copy = keeps_axis_order(node);
-    } else if (osc_node_is(node, "Mul Div")) {
+    } else if (osc_node_is(node, "Mul Div And")) {
         is_copy = keeps_shape && osc_scalar(c, osc_node_input(node, 1)) == 1;
     } else if (osc_node_is(node, "Dropout")) {
         uint32_t trains = osc_node_input(node, DROPOUT_TRAINING_MODE);

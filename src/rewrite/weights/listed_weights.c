@@ -70,18 +70,41 @@ static bool has_fixed_sizes(const osc_rewrite_context *c, uint32_t value)
     return true;
 }
 
+static bool is_matrix_of_layer(const osc_rewrite_context *c, uint32_t value)
+{
+    return osc_value_weight(c->model, value) && osc_rank_of(c, value) > 1 &&
+           has_fixed_sizes(c, value) && is_only_parameter(c, value, 0);
+}
+
+/* An exporter lists all weights or none. Beside weights that are not listed, or with no weight at
+ * all, a listed vector is more likely a setting. */
+static bool lists_all_weights(const osc_rewrite_context *c)
+{
+    bool lists_some = false;
+    for (uint32_t v = 0; v < c->model->values.len; v++) {
+        const osc_value *value = &c->model->values.at[v];
+        if (value->is_dead || value->producer != OSC_NONE || !is_matrix_of_layer(c, v))
+            continue;
+        if (!value->is_input)
+            return false;
+        lists_some = true;
+    }
+    return lists_some;
+}
+
 static void rewrite_model(osc_rewrite_context *c)
 {
     osc_intern fed = {.arena = c->arena};
     for (size_t i = 0; i < c->use->fed_inputs.len; i++)
         osc_intern_add(&fed, osc_str_of(c->use->fed_inputs.at[i]));
+    int64_t least_rank = lists_all_weights(c) ? 1 : 2;
     osc_ids inputs = c->model->graphs.at[OSC_MAIN_GRAPH].inputs;
     for (size_t i = 0; i < inputs.len; i++) {
         uint32_t value = inputs.at[i];
-        bool is_fed =
-            osc_intern_find(&fed, osc_str_of(c->model->values.at[value].name)) != OSC_NONE;
-        if (is_fed || !osc_value_weight(c->model, value) || !has_fixed_sizes(c, value) ||
-            !is_only_parameter(c, value, 0))
+        const osc_weight *weight = osc_value_weight(c->model, value);
+        if (!weight || weight->shape.rank < least_rank || !has_fixed_sizes(c, value) ||
+            !is_only_parameter(c, value, 0) ||
+            osc_intern_find(&fed, osc_str_of(c->model->values.at[value].name)) != OSC_NONE)
             continue;
         c->matches++;
         if (!c->is_trial)
