@@ -73,6 +73,9 @@ static void match_everywhere(osc_rewrite_context *c)
         const osc_node *node = &model->nodes.at[n];
         uint32_t output = osc_node_output(node, 0);
         osc_match match;
+        /* What a guard falls back on stays the original: no race would time a change to it. */
+        if (model->graphs.at[node->graph].is_fallback)
+            continue;
         osc_begin_match(c, node->graph, node);
         if (!osc_is_replaced(c, output) && osc_matches_any(c, output, c->rewrite->patterns, &match))
             c->rewrite->rewrite_match(c, &match);
