@@ -106,7 +106,9 @@ static uint32_t emit_gelu(osc_rewrite_context *c, osc_dtype type, uint32_t x, bo
         y = emit_with(c, type, "Div", x, sqrt(2));
     }
     y = emit_with(c, type, "Add", OSC_EMIT(c, is_tanh ? "Tanh" : "Erf", y), 1);
-    return OSC_EMIT(c, "Mul", emit_with(c, type, "Mul", x, 0.5), y);
+    /* If both forms halved one gate, ORT would merge those nodes and then fuse the one away. */
+    return is_tanh ? OSC_EMIT(c, "Mul", emit_with(c, type, "Mul", x, 0.5), y)
+                   : emit_with(c, type, "Mul", OSC_EMIT(c, "Mul", x, y), 0.5);
 }
 
 static void define_function(osc_rewrite_context *c, const char *op, osc_activation activation,

@@ -22,12 +22,17 @@ static uint32_t emit_step(osc_rewrite_context *c, uint32_t step, uint32_t factor
     return output;
 }
 
-/* Reshapes [batch, *, *, *] to [batch, heads, rows, columns]. Before opset 14 a size of 0 can only
- * be copied from the same axis of the input, which is then empty along that axis too. */
+static uint32_t emit_dim_list(osc_rewrite_context *c, uint32_t input, int64_t axis)
+{
+    return osc_emit_on_axis(c, "Unsqueeze", osc_emit_dim(c, input, axis), 0);
+}
+
+/* Changes the two middle axes of four. Every size is spelled out, since ORT turns a lone computed
+ * one into -1, which fails on an empty batch. A size of 0 copies an axis that is empty too. */
 static uint32_t emit_regrouped(osc_rewrite_context *c, uint32_t input, int64_t heads, uint32_t rows)
 {
-    uint32_t sizes = OSC_CONCAT(c, 0, OSC_INTS(c, 0, heads),
-                                osc_emit_on_axis(c, "Unsqueeze", rows, 0), OSC_INTS(c, 0));
+    uint32_t sizes = OSC_CONCAT(c, 0, emit_dim_list(c, input, 0), OSC_INTS(c, heads), rows,
+                                emit_dim_list(c, input, 3));
     return OSC_EMIT(c, "Reshape", input, sizes);
 }
 
@@ -62,8 +67,8 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
         emit_step(c, osc_captured(match, "inner"), osc_captured(match, "inner_factor"), source);
     right = emit_step(c, osc_captured(match, "swapped"), OSC_NONE, right);
     right = emit_step(c, osc_captured(match, "outer"), osc_captured(match, "outer_factor"), right);
-    uint32_t rows = osc_emit_dim(c, left, 2);
-    uint32_t group_rows = OSC_EMIT(c, "Mul", rows, osc_emit_scalar(c, OSC_INT64, (double)group));
+    uint32_t rows = emit_dim_list(c, left, 2);
+    uint32_t group_rows = OSC_EMIT(c, "Mul", rows, OSC_INTS(c, group));
     uint32_t grouped = OSC_EMIT(c, "MatMul", emit_regrouped(c, left, heads, group_rows), right);
     osc_replace(c, product, emit_regrouped(c, grouped, heads * group, rows));
 }

@@ -74,13 +74,27 @@ static void merge_node(osc_normalizer *n, const osc_node *node)
         osc_model_replace(model, node->outputs[o], first->outputs[o]);
 }
 
+/* Sizes of a tensor that is always empty are left to be computed. ONNX Runtime's own optimizer
+ * would put a -1 beside a constant 0 in a Reshape, and then refuse the model. */
+static bool tells_of_empty(osc_normalizer *n, const osc_node *node, uint32_t output)
+{
+    const osc_rewrite_context *c = &n->c;
+    uint32_t input = osc_node_input(node, 0);
+    bool tells = osc_node_is(node, "Shape Size") &&
+                 osc_volume_of(c, input, 0, osc_rank_of(c, input)) == osc_fixed(c, 0);
+    for (uint32_t i = 0; osc_known(c, output)->integers && i < node->input_count; i++)
+        tells |= node->inputs[i] != OSC_NONE && n->tells_of_empty[node->inputs[i]];
+    return n->tells_of_empty[output] = tells;
+}
+
 /* A value that is simpler than one of the node's outputs and always equals it, or OSC_NONE. */
 static uint32_t simpler_value(osc_normalizer *n, const osc_node *node, uint32_t position)
 {
     osc_rewrite_context *c = &n->c;
     uint32_t output = node->outputs[position];
     uint32_t simpler = position == 0 ? copied_input(c, node) : OSC_NONE;
-    if (simpler != OSC_NONE || !osc_node_has_trait(node, OSC_OP_IS_PURE))
+    if (simpler != OSC_NONE || !osc_node_has_trait(node, OSC_OP_IS_PURE) ||
+        tells_of_empty(n, node, output))
         return simpler;
     if ((simpler = osc_fold_small_constant(n, output)) != OSC_NONE ||
         (simpler = osc_rebuild_sizes(n, output)) != OSC_NONE ||
@@ -116,7 +130,8 @@ static void normalize_node(osc_normalizer *n, osc_node *node)
         osc_model_replace(model, node->outputs[o], simpler);
         stays |= simpler == OSC_NONE;
     }
-    if (stays && osc_node_is(node, "Reshape"))
+    uint32_t target = osc_node_is(node, "Reshape") ? osc_node_input(node, 1) : OSC_NONE;
+    if (stays && target != OSC_NONE && !n->tells_of_empty[target])
         osc_fix_reshape_target(n, node);
     if (stays && model->values.at[node->outputs[0]].replacement == OSC_NONE &&
         osc_node_has_trait(node, OSC_OP_IS_PURE))
@@ -163,6 +178,8 @@ osc_status osc_normalize(osc_model *model, const osc_inference *inference, osc_e
         .keys.arena = &arena,
         .sourced_sizes.arena = &arena,
     };
+    if (!(n.tells_of_empty = OSC_NEW(&arena, bool, model->values.len)))
+        return OSC_FAIL_MEMORY(err);
     for (uint32_t v = 0; v < inference->value_count; v++) {
         const osc_value *value = &model->values.at[v];
         n.c.graph = value->graph;
