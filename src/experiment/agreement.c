@@ -1,15 +1,9 @@
 /* Compares tensors element by element. */
 #include "experiment/agreement.h"
 
-#define HALF_TOLERANCE 0.01
+#include "base/intern.h"
 
-static const osc_feed *named(const osc_feeds *feeds, const char *name)
-{
-    for (size_t i = 0; i < feeds->len; i++)
-        if (osc_same(feeds->at[i].name, name))
-            return &feeds->at[i];
-    return NULL;
-}
+#define HALF_TOLERANCE 0.01
 
 static bool same_sizes(const osc_shape *a, const osc_shape *b)
 {
@@ -17,9 +11,8 @@ static bool same_sizes(const osc_shape *a, const osc_shape *b)
            (!a->rank || memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0);
 }
 
-/* Gives why they differ, or NULL. */
-static const char *compare(osc_arena *arena, const osc_feed *a, const osc_feed *b, double tolerance,
-                           osc_agreement *out)
+const char *osc_tensor_compare(osc_arena *arena, const osc_feed *a, const osc_feed *b,
+                               double tolerance, osc_agreement *out)
 {
     osc_dtype type = a->shape.type, other = b->shape.type;
     bool numbers = osc_dtype_is_plain(type) && osc_dtype_is_plain(other);
@@ -56,20 +49,40 @@ static const char *compare(osc_arena *arena, const osc_feed *a, const osc_feed *
                             scale);
 }
 
+/* For each expected output, the position of its namesake or OSC_NONE. NULL if none has one. */
+static const uint32_t *find_namesakes(osc_arena *arena, const osc_feeds *expected,
+                                      const osc_feeds *got)
+{
+    osc_intern names = {.arena = arena};
+    osc_ids first = {0};
+    for (uint32_t i = 0; i < got->len; i++)
+        if (osc_intern_add(&names, osc_str_of(got->at[i].name)) == first.len)
+            OSC_PUSH(arena, first, i);
+    uint32_t *namesakes = osc_arena_links(arena, expected->len);
+    bool has_any = false;
+    for (size_t i = 0; namesakes && i < expected->len; i++) {
+        uint32_t id = osc_intern_find(&names, osc_str_of(expected->at[i].name));
+        namesakes[i] = id < first.len ? first.at[id] : OSC_NONE;
+        has_any |= id < first.len;
+    }
+    return has_any ? namesakes : NULL;
+}
+
 osc_agreement osc_outputs_compare(osc_arena *arena, const osc_feeds *expected, const osc_feeds *got,
                                   double tolerance)
 {
-    bool by_name = false;
-    for (size_t i = 0; i < expected->len; i++)
-        by_name |= named(got, expected->at[i].name) != NULL;
-    if (!expected->len || (!by_name && expected->len != got->len))
+    const uint32_t *namesakes = find_namesakes(arena, expected, got);
+    if (!expected->len || (!namesakes && expected->len != got->len))
         return OSC_NO_AGREEMENT;
     osc_agreement result = {.verdict = OSC_OUTPUTS_MATCH};
-    for (size_t i = 0; i < expected->len; i++) {
-        const osc_feed *a = &expected->at[i], *b = by_name ? named(got, a->name) : &got->at[i];
+    for (uint32_t i = 0; i < expected->len; i++) {
+        const osc_feed *a = &expected->at[i];
+        uint32_t other = namesakes ? namesakes[i] : i;
         double before = result.max_relative_error;
-        const char *why = b ? compare(arena, a, b, tolerance, &result) : "is missing";
-        result.broken |= !b;
+        const char *why = other == OSC_NONE
+                              ? "is missing"
+                              : osc_tensor_compare(arena, a, &got->at[other], tolerance, &result);
+        result.broken |= other == OSC_NONE;
         if (why && (!result.difference || result.max_relative_error > before))
             result.difference = osc_arena_printf(arena, "\"%s\" %s", a->name, why);
     }

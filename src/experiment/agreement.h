@@ -23,4 +23,9 @@ typedef struct {
 osc_agreement osc_outputs_compare(osc_arena *arena, const osc_feeds *expected, const osc_feeds *got,
                                   double tolerance);
 
+/* The same for one tensor `a` that is expected. Gives how `b` differs, such as "has other
+ * contents", or NULL. It raises the errors and `broken` in `out`, and leaves the rest. */
+const char *osc_tensor_compare(osc_arena *arena, const osc_feed *a, const osc_feed *b,
+                               double tolerance, osc_agreement *out);
+
 #endif
