@@ -13,16 +13,11 @@
 #define WARMUP_NS (40 * OSC_MS)
 /* A turn's first run finds the caches taken. Below this, that shows, so a turn has three runs. */
 #define CACHE_BOUND_NS (10 * OSC_MS)
-enum {
-    LEAST_ROUNDS = 3,
-    ROUNDS_FOR_RUNS = 5,
-    PLANNED_ROUNDS = 8,
-    MOST_ROUNDS = 200,
-    MOST_ALIVE = 16
-};
+enum { ROUNDS_FOR_RUNS = 5, PLANNED_ROUNDS = 8, MOST_ROUNDS = 200, MOST_ALIVE = 16 };
 
 typedef struct {
     osc_variant *variant;
+    osc_setup setup; /* the variant's, perhaps with the profiler on */
     osc_client client;
     bool settled;
     int64_t run_ns, round_runs;
@@ -118,7 +113,8 @@ static osc_status warm_up(race *r, variant_state *state, osc_error *err)
     if (e->generation) {
         osc_generation plan = *e->generation;
         OSC_TRY(osc_generator_start(&state->client, &plan, &e->feeds, err));
-        return osc_generator_advance(&state->client, OSC_MIN(plan.new_tokens, 3), NULL, err);
+        return osc_generator_advance(&state->client, OSC_MIN(plan.new_tokens, OSC_WARMUP_TOKENS),
+                                     NULL, err);
     }
     /* The second run of a shape also allocates: it builds ORT's memory pattern. */
     osc_timings timings = {0};
@@ -131,12 +127,19 @@ static osc_status warm_up(race *r, variant_state *state, osc_error *err)
     return OSC_OK;
 }
 
-static osc_status start_worker(race *r, variant_state *state, const osc_setup *setup,
-                               osc_error *err)
+static osc_status start_loading(race *r, variant_state *state, osc_error *err)
+{
+    OSC_TRY(osc_client_start(&state->client, r->workspace, state->variant->runtime, err));
+    return osc_client_start_opening(&state->client, &state->setup, err);
+}
+
+static osc_status make_ready(race *r, variant_state *state, osc_error *err)
 {
     const osc_variant *e = state->variant;
-    OSC_TRY(osc_client_begin(&state->client, r->workspace, e->runtime, setup,
-                             e->generation ? &(osc_feeds){0} : &e->feeds, err));
+    if (!e->loads_alongside)
+        OSC_TRY(start_loading(r, state, err));
+    OSC_TRY(osc_client_finish_opening(&state->client, &state->setup, err));
+    OSC_TRY(osc_client_feed(&state->client, e->generation ? &(osc_feeds){0} : &e->feeds, err));
     OSC_TRY(warm_up(r, state, err));
     osc_process_freeze(&state->client.process, true);
     state->round_runs = 0;
@@ -149,6 +152,25 @@ static osc_status start_worker(race *r, variant_state *state, const osc_setup *s
 static variant_state *in_order(const race *r, size_t i, int64_t turn)
 {
     return r->round.at[turn % 2 ? r->round.len - 1 - i : i];
+}
+
+/* `doing` is a verb for the line of progress. */
+static osc_status start_workers(race *r, const char *doing, osc_error *err)
+{
+    for (size_t i = 0; i < r->round.len; i++) {
+        variant_state *state = in_order(r, i, r->rounds);
+        if (state->variant->loads_alongside)
+            OSC_TRY(record_failure(r, state, start_loading(r, state, err), err));
+    }
+    for (size_t i = 0; i < r->round.len; i++) {
+        variant_state *state = in_order(r, i, r->rounds);
+        if (state->variant->failure)
+            continue;
+        osc_task_progress(r->workspace->task, "%s %s, process %zu", doing, state->variant->label,
+                          state->variant->processes + 1);
+        OSC_TRY(record_failure(r, state, make_ready(r, state, err), err));
+    }
+    return OSC_OK;
 }
 
 static osc_status take_turns(race *r, int64_t span_ns, osc_error *err)
@@ -208,12 +230,7 @@ static void score(race *r)
 static osc_status run_round(race *r, osc_error *err)
 {
     int64_t start_ns = osc_now_ns();
-    for (size_t i = 0; i < r->round.len; i++) {
-        variant_state *state = in_order(r, i, r->rounds);
-        osc_task_progress(r->workspace->task, "timing %s, process %zu", state->variant->label,
-                          state->variant->processes + 1);
-        OSC_TRY(record_failure(r, state, start_worker(r, state, &state->variant->setup, err), err));
-    }
+    OSC_TRY(start_workers(r, "timing", err));
     /* Where loading is slow, a process is used for longer. */
     int64_t span_ns = OSC_MAX(ROUND_NS * (int64_t)r->round.len, osc_now_ns() - start_ns);
     OSC_TRY(take_turns(r, OSC_MIN(span_ns, r->budget_ns / PLANNED_ROUNDS), err));
@@ -240,7 +257,7 @@ static bool is_promising(const race *r, const variant_state *state)
  * Once the time is spent, only those that have too few for an interval. */
 static bool choose_round(race *r, bool time_is_spent)
 {
-    size_t least = OSC_MAX(r->rules->least_rounds, r->rules->screening ? 1U : LEAST_ROUNDS);
+    size_t least = OSC_MAX(r->rules->least_rounds, r->rules->screening ? 1U : OSC_LEAST_ROUNDS);
     if (r->rules->extends_if_promising && !r->rules->schedule.time_ns && r->count == 2 &&
         is_promising(r, r->states + 1))
         least = PLANNED_ROUNDS;
@@ -286,7 +303,8 @@ static bool make_states(race *r, osc_variants variants)
 {
     r->states = OSC_NEW(&r->arena, variant_state, variants.len);
     for (; r->states && r->count < variants.len; r->count++)
-        r->states[r->count].variant = variants.at[r->count];
+        r->states[r->count] = (variant_state){.variant = variants.at[r->count],
+                                              .setup = variants.at[r->count]->setup};
     return r->states != NULL;
 }
 
@@ -331,15 +349,13 @@ osc_status osc_race(osc_workspace *workspace, osc_variants variants, const osc_r
 static osc_status profile_round(race *r, const char **paths, osc_error *err)
 {
     for (variant_state *state = r->states; state < r->states + r->count; state++) {
-        osc_setup setup = state->variant->setup;
         if (state->variant->failure)
             continue;
         if (!OSC_PUSH(&r->arena, r->round, state))
             return OSC_FAIL_MEMORY(err);
-        osc_task_progress(r->workspace->task, "profiling %s", state->variant->label);
-        OSC_TRY(osc_workspace_path(r->workspace, "", &setup.profile_prefix, err));
-        OSC_TRY(record_failure(r, state, start_worker(r, state, &setup, err), err));
+        OSC_TRY(osc_workspace_path(r->workspace, "", &state->setup.profile_prefix, err));
     }
+    OSC_TRY(start_workers(r, "profiling", err));
     for (int64_t turn = 0; turn < r->rules->schedule.runs; turn += 3) {
         for (size_t i = 0; i < r->round.len; i++) {
             variant_state *state = in_order(r, i, turn);
@@ -368,6 +384,7 @@ osc_status osc_race_profiled(osc_workspace *workspace, osc_variants variants, in
     osc_status status = copies && make_states(&r, variants) ? OSC_OK : OSC_FAIL_MEMORY(err);
     for (size_t i = 0; status == OSC_OK && i < variants.len; i++) {
         copies[i] = *variants.at[i];
+        copies[i].processes = 0;
         r.states[i].variant = &copies[i];
     }
     if (status == OSC_OK)

@@ -7,7 +7,12 @@
 #include "runtime/client.h"
 #include "runtime/protocol/latency.h"
 
-/* Set the members up to `peak_bytes`. One that has a `failure` already takes no part. */
+enum {
+    OSC_LEAST_ROUNDS = 3,  /* that a verdict needs */
+    OSC_WARMUP_TOKENS = 3, /* that each process generates before its first turn */
+};
+
+/* Set the members before `failure`. One that has a `failure` already takes no part. */
 typedef struct {
     const char *label;
     osc_runtime runtime;
@@ -15,6 +20,7 @@ typedef struct {
     osc_feeds feeds;
     const osc_generation *generation; /* if set, a turn is one generation */
     double peak_bytes;                /* of its process, or 0; bounds how many are alive at once */
+    bool loads_alongside;             /* it may load while others do, since nothing is timed then */
 
     const char *failure; /* why it dropped out, or NULL */
     size_t processes, samples;

@@ -42,13 +42,12 @@ static osc_status lost(osc_client *client, osc_channel_result how, const char *d
                     lead, words);
 }
 
-osc_status osc_client_ask(osc_client *client, osc_request *request, const char *doing,
-                          osc_arena *arena, osc_reply *reply, osc_error *err)
+static osc_status send_request(osc_client *client, osc_request *request, const char *doing,
+                               osc_error *err)
 {
-    *reply = (osc_reply){0};
     OSC_TRY(osc_protect_worker_inputs(request, err));
     const osc_workspace *workspace = client->workspace;
-    int64_t deadline_ns = osc_now_ns() + workspace->timeout_ns + request->batch.budget_ns;
+    int64_t deadline_ns = osc_now_ns() + workspace->timeout_ns;
     osc_arena scratch = {0};
     osc_buf message = {.arena = &scratch};
     osc_code_request(&(osc_codec){.out = &message}, request);
@@ -57,9 +56,21 @@ osc_status osc_client_ask(osc_client *client, osc_request *request, const char *
             ? OSC_CHANNEL_NO_MEMORY
             : osc_channel_send(client->process.channel, (osc_str){message.at, message.len},
                                deadline_ns, workspace->task);
-    if (result == OSC_CHANNEL_OK)
-        result =
-            osc_channel_receive(client->process.channel, &message, deadline_ns, workspace->task);
+    osc_arena_free(&scratch);
+    return result == OSC_CHANNEL_OK ? OSC_OK : lost(client, result, doing, err);
+}
+
+/* The worker has `budget_ns` on top of the timeout. */
+static osc_status receive_reply(osc_client *client, int64_t budget_ns, const char *doing,
+                                osc_arena *arena, osc_reply *reply, osc_error *err)
+{
+    const osc_workspace *workspace = client->workspace;
+    int64_t deadline_ns = osc_now_ns() + workspace->timeout_ns + budget_ns;
+    osc_arena scratch = {0};
+    osc_buf message = {.arena = &scratch};
+    osc_channel_result result =
+        osc_channel_receive(client->process.channel, &message, deadline_ns, workspace->task);
+    *reply = (osc_reply){0};
     osc_codec codec = {.in = {message.at, message.len}, .arena = arena};
     if (result == OSC_CHANNEL_OK)
         osc_code_reply(&codec, reply);
@@ -73,6 +84,14 @@ osc_status osc_client_ask(osc_client *client, osc_request *request, const char *
                   reply->status == OSC_REFUSED ? osc_refusal_gist(arena, reply->message)
                                                : reply->message);
     return reply->status;
+}
+
+osc_status osc_client_ask(osc_client *client, osc_request *request, const char *doing,
+                          osc_arena *arena, osc_reply *reply, osc_error *err)
+{
+    *reply = (osc_reply){0};
+    OSC_TRY(send_request(client, request, doing, err));
+    return receive_reply(client, request->batch.budget_ns, doing, arena, reply, err);
 }
 
 osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_runtime runtime,
@@ -131,10 +150,21 @@ void osc_client_stop(osc_client *client)
 
 osc_status osc_client_open(osc_client *client, const osc_setup *setup, osc_error *err)
 {
-    osc_reply reply;
+    OSC_TRY(osc_client_start_opening(client, setup, err));
+    return osc_client_finish_opening(client, setup, err);
+}
+
+osc_status osc_client_start_opening(osc_client *client, const osc_setup *setup, osc_error *err)
+{
     client->model = setup->model;
-    osc_status status = osc_client_ask(client, &(osc_request){.ask = OSC_ASK_OPEN, .setup = *setup},
-                                       "loading", &client->workspace->arena, &reply, err);
+    return send_request(client, &(osc_request){.ask = OSC_ASK_OPEN, .setup = *setup}, "loading",
+                        err);
+}
+
+osc_status osc_client_finish_opening(osc_client *client, const osc_setup *setup, osc_error *err)
+{
+    osc_reply reply;
+    osc_status status = receive_reply(client, 0, "loading", &client->workspace->arena, &reply, err);
     client->opened = reply.opened;
     if (status != OSC_REFUSED)
         return status;
@@ -166,6 +196,39 @@ osc_status osc_client_outputs(osc_client *client, osc_arena *arena, osc_feeds *o
                                        arena, &reply, err);
     *out = reply.outputs;
     return status;
+}
+
+osc_status osc_client_save_outputs(osc_client *client, const osc_feeds *feeds, osc_arena *arena,
+                                   osc_saved_outputs *out, osc_error *err)
+{
+    *out = (osc_saved_outputs){0};
+    osc_request request = {.ask = OSC_ASK_OUTPUTS};
+    osc_reply reply;
+    OSC_TRY(osc_workspace_path(client->workspace, ".outputs", &request.outputs_path, err));
+    OSC_TRY(osc_client_feed(client, feeds, err));
+    OSC_TRY(osc_client_ask(client, &request, "running", arena, &reply, err));
+    OSC_TRY(osc_file_map(request.outputs_path, SIZE_MAX, &out->mapping, err));
+    osc_file_remove(request.outputs_path);
+    osc_str rest = out->mapping;
+    for (size_t i = 0; i < reply.outputs.len; i++) {
+        size_t bytes = i < reply.output_bytes.len ? (size_t)reply.output_bytes.at[i] : SIZE_MAX;
+        if (bytes > rest.len) {
+            osc_saved_outputs_close(out);
+            return OSC_FAIL(err, OSC_BAD_INPUT,
+                            "%s: is cut short; set TMPDIR to a folder with free space",
+                            request.outputs_path);
+        }
+        reply.outputs.at[i].data = (osc_str){rest.at, bytes};
+        rest = bytes ? (osc_str){rest.at + bytes, rest.len - bytes} : rest;
+    }
+    out->tensors = reply.outputs;
+    return OSC_OK;
+}
+
+void osc_saved_outputs_close(osc_saved_outputs *outputs)
+{
+    osc_file_unmap(outputs->mapping);
+    *outputs = (osc_saved_outputs){0};
 }
 
 osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err)

@@ -40,6 +40,10 @@ osc_status osc_client_ask(osc_client *client, osc_request *request, const char *
 /* Creates the worker's one session. */
 osc_status osc_client_open(osc_client *client, const osc_setup *setup, osc_error *err);
 
+/* The same in two halves, between which the worker loads and takes no other request. */
+osc_status osc_client_start_opening(osc_client *client, const osc_setup *setup, osc_error *err);
+osc_status osc_client_finish_opening(osc_client *client, const osc_setup *setup, osc_error *err);
+
 /* Both fail with OSC_REFUSED and ORT's own reason if it rejects the inputs. */
 osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error *err);
 osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena *arena,
@@ -47,6 +51,18 @@ osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena 
 
 /* Runs once, and gives the outputs that are tensors, in `arena`. */
 osc_status osc_client_outputs(osc_client *client, osc_arena *arena, osc_feeds *out, osc_error *err);
+
+/* The tensors that one run gave. Their elements lie in a mapped file, so they take no memory of
+ * ours however large they are. All zeros is empty. */
+typedef struct {
+    osc_feeds tensors;
+    osc_str mapping;
+} osc_saved_outputs;
+
+/* Feeds the session and runs it once. The list lives in `arena`; close `out` if this succeeds. */
+osc_status osc_client_save_outputs(osc_client *client, const osc_feeds *feeds, osc_arena *arena,
+                                   osc_saved_outputs *out, osc_error *err);
+void osc_saved_outputs_close(osc_saved_outputs *outputs);
 
 /* Has ORT write its profile, and gives the file's path. */
 osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err);

@@ -77,6 +77,7 @@ void osc_code_request(osc_codec *codec, osc_request *request)
     code_feeds(codec, &request->feeds);
     OSC_CODE(codec, request->batch);
     code_generation(codec, &request->generation);
+    osc_codec_text(codec, &request->outputs_path);
 }
 
 void osc_code_reply(osc_codec *codec, osc_reply *reply)
@@ -99,6 +100,7 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     OSC_CODE_PLAIN(codec, reply->steps);
     osc_codec_ints(codec, &reply->tokens);
     OSC_CODE(codec, reply->prompt_tokens);
+    osc_codec_ints(codec, &reply->output_bytes);
     code_feeds(codec, &reply->outputs);
     /* A reply outlives its message. */
     for (size_t i = 0; !codec->out && i < reply->outputs.len; i++) {

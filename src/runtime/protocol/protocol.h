@@ -65,7 +65,7 @@ typedef enum {
     OSC_ASK_PROMPT,        /* generation, feeds -> prompt_tokens; runs nothing */
     OSC_ASK_STEPS,    /* batch, setup.profile_prefix -> steps, tokens; the first is the prefill */
     OSC_ASK_SEQUENCE, /* runs once -> tokens: the first row of the first output */
-    OSC_ASK_OUTPUTS,  /* runs once -> outputs: those that are tensors */
+    OSC_ASK_OUTPUTS,  /* runs once -> outputs: those that are tensors; see `outputs_path` */
 } osc_ask;
 
 /* One token of a generation. A time that cannot be told apart is -1. */
@@ -80,6 +80,7 @@ typedef struct {
     osc_feeds feeds;
     osc_batch batch;
     osc_generation generation;
+    const char *outputs_path; /* if set, the outputs' elements go into this file, back to back */
 } osc_request;
 
 typedef struct {
@@ -95,6 +96,7 @@ typedef struct {
     osc_ints tokens; /* the first sequence's new ids so far */
     int64_t prompt_tokens;
     osc_feeds outputs;
+    osc_ints output_bytes; /* for each output in a file */
 } osc_reply;
 
 void osc_code_request(osc_codec *codec, osc_request *request);

@@ -1,6 +1,8 @@
 /* Runs once, and copies the outputs for the parent to compare. */
 #include "runtime/worker/state.h"
 
+#include "io/writer.h"
+
 static osc_status read_shape(osc_state *state, const OrtTensorTypeAndShapeInfo *info,
                              osc_arena *arena, osc_shape *out, osc_error *err)
 {
@@ -26,7 +28,8 @@ static osc_status copy_strings(osc_state *state, const OrtValue *value, osc_aren
                    : OSC_FAIL_MEMORY(err);
 }
 
-static osc_status copy_tensor(osc_state *state, OrtValue *value, osc_arena *arena, osc_feed *out,
+/* The elements of a tensor of numbers are only borrowed. */
+static osc_status read_tensor(osc_state *state, OrtValue *value, osc_arena *arena, osc_feed *out,
                               osc_error *err)
 {
     OrtTensorTypeAndShapeInfo *info;
@@ -41,11 +44,12 @@ static osc_status copy_tensor(osc_state *state, OrtValue *value, osc_arena *aren
     if (!(bytes > 0))
         return OSC_OK;
     OSC_CALL(state, GetTensorMutableData, value, &data);
-    out->data = (osc_str){osc_arena_copy(arena, data, (size_t)bytes), (size_t)bytes};
-    return osc_arena_status(arena, err);
+    out->data = (osc_str){data, (size_t)bytes};
+    return OSC_OK;
 }
 
-osc_status osc_state_outputs(osc_state *state, osc_arena *arena, osc_feeds *out, osc_error *err)
+static osc_status run_and_copy(osc_state *state, osc_writer *file, osc_arena *arena,
+                               osc_reply *reply, osc_error *err)
 {
     const osc_texts *names = &state->output_names;
     OrtValue **values = osc_arena_alloc(arena, names->len, sizeof(void *));
@@ -57,9 +61,28 @@ osc_status osc_state_outputs(osc_state *state, osc_arena *arena, osc_feeds *out,
     for (size_t i = 0; i < names->len; i++) {
         /* A sequence, a map or an empty optional is refused, and left out. */
         osc_feed feed = {.name = names->at[i]};
-        if (values[i] && copy_tensor(state, values[i], arena, &feed, err) == OSC_OK)
-            OSC_PUSH(arena, *out, feed);
+        if (values[i] && read_tensor(state, values[i], arena, &feed, err) == OSC_OK) {
+            if (file) {
+                osc_writer_add(file, feed.data);
+                OSC_PUSH(arena, reply->output_bytes, (int64_t)feed.data.len);
+                feed.data.len = 0;
+            }
+            feed.data.at = osc_arena_copy(arena, feed.data.at, feed.data.len);
+            OSC_PUSH(arena, reply->outputs, feed);
+        }
         state->ort.ReleaseValue(values[i]);
     }
+    if (arena->failed)
+        reply->outputs.len = 0;
     return osc_arena_status(arena, err);
+}
+
+osc_status osc_state_outputs(osc_state *state, const char *path, osc_arena *arena, osc_reply *reply,
+                             osc_error *err)
+{
+    if (!path)
+        return run_and_copy(state, NULL, arena, reply, err);
+    osc_writer file;
+    OSC_TRY(osc_writer_open(&file, path, err));
+    return osc_writer_finish(&file, run_and_copy(state, &file, arena, reply, err), err);
 }

@@ -49,8 +49,9 @@ osc_status osc_state_run(osc_state *state, const osc_batch *batch, osc_arena *ar
 /* Runs once, and gives the first row of the first output. */
 osc_status osc_state_sequence(osc_state *state, osc_arena *arena, osc_ints *out, osc_error *err);
 
-/* Runs once, and copies each output that is a tensor. */
-osc_status osc_state_outputs(osc_state *state, osc_arena *arena, osc_feeds *out, osc_error *err);
+/* Runs once, and copies each output that is a tensor: into the file `path`, unless that is NULL. */
+osc_status osc_state_outputs(osc_state *state, const char *path, osc_arena *arena, osc_reply *reply,
+                             osc_error *err);
 
 void osc_state_close(osc_state *state);
 

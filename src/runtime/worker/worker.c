@@ -73,7 +73,7 @@ static osc_status answer(osc_state *state, const osc_request *request, osc_arena
     case OSC_ASK_SEQUENCE:
         return osc_state_sequence(state, arena, &reply->tokens, err);
     case OSC_ASK_OUTPUTS:
-        return osc_state_outputs(state, arena, &reply->outputs, err);
+        return osc_state_outputs(state, request->outputs_path, arena, reply, err);
     }
     return OSC_FAIL(err, OSC_RUNTIME, "unknown request");
 }
