@@ -26,6 +26,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "correction": latency.correction,
     "trace": reading.large_trace,
     "nodes": scale.long_graph,
+    "growth": scale.optimize_growth,
     "heavy": scale.heavy_model,
     "page": scale.large_page,
     "graph": reading.large_graph,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,9 +25,14 @@ def save(
     nodes: list[onnx.NodeProto],
     inputs: list[onnx.ValueInfoProto],
     weights: list[TensorProto],
+    output_count: int = 1,
 ) -> Path:
-    output = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
-    graph = helper.make_graph(nodes, name, inputs, [output], weights)
+    """The last nodes make the outputs."""
+    outputs = [
+        helper.make_tensor_value_info(node.output[0], TensorProto.FLOAT, None)
+        for node in nodes[-output_count:]
+    ]
+    graph = helper.make_graph(nodes, name, inputs, outputs, weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     onnx.save(model, WORK / f"{name}.onnx")
     return WORK / f"{name}.onnx"
@@ -53,6 +60,48 @@ def long_graph() -> Iterator[Result]:
     figure = f"{used[1].cpu_s:.2f} s and {used[1].peak_mib:.0f} MiB, "
     figure += f"{growth:.1f} times 5,000; profiled in {whole_s:.0f} s"
     yield Result("a report on 50,000 nodes", figure, "15 times", growth <= 15)
+
+
+def own_cpu_s(*command: object) -> float:
+    """The CPU time of a command's own process, without that of its workers."""
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen([*map(str, command)], stdout=quiet, stderr=quiet) as process:
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        used_ns = int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0])
+    if process.returncode:
+        raise RuntimeError(f"{command} failed")
+    return used_ns / 1e9
+
+
+def activations(count: int, side_by_side: bool) -> Path:
+    """A chain of nodes, or nodes that each make an output. `optimize` rewrites every tenth."""
+    ops = ["PRelu", *["Add", "Mul", "Sub"] * 3]
+    nodes = [
+        helper.make_node(
+            ops[i % 10], ["x0" if side_by_side else f"x{i}", f"w{i}"], [f"x{i + 1}"], f"n{i}"
+        )
+        for i in range(count)
+    ]
+    weights = [
+        numpy_helper.from_array(np.full(4, 0.5 + i / count / 2, np.float32), f"w{i}")
+        for i in range(count)
+    ]
+    data = helper.make_tensor_value_info("x0", TensorProto.FLOAT, ["rows", 4])
+    return save("activations", nodes, [data], weights, count if side_by_side else 1)
+
+
+def optimize_growth() -> Iterator[Result]:
+    """The workers are left out, since ONNX Runtime's own loading is not linear."""
+    flags = ["--ort", "1.31.1", "--threads", 1, "--runs", 1, "--keep-all"]
+    for noun in ("nodes", "outputs"):
+        times = []
+        for count in (1_000, 10_000):
+            path = activations(count, side_by_side=noun == "outputs")
+            command = [BINARY, "optimize", path, WORK / "activations_out.onnx", *flags]
+            times.append(min(own_cpu_s(*command) for _ in range(3)))
+        growth = times[1] / times[0]
+        figure = f"{times[1]:.2f} s of CPU, {growth:.1f} times 1,000"
+        yield Result(f"optimize with 10,000 {noun}", figure, "12 times", growth <= 12)
 
 
 def heavy_model() -> Iterator[Result]:

@@ -34,7 +34,8 @@ class GateError(Error):
 def _failure(done: subprocess.CompletedProcess[str], otherwise: str) -> Error:
     if done.returncode < 0:
         otherwise = f"ortscope was ended by signal {-done.returncode}"
-    error = Error(done.stderr.strip().removeprefix("ortscope: ") or otherwise)
+    # Lines of progress come before the message.
+    error = Error(f"\n{done.stderr}".rpartition("\nortscope: ")[2].strip() or otherwise)
     error.status = done.returncode
     return error
 
@@ -106,7 +107,7 @@ def tune(model: StrPath, **flags: object) -> Result:
 
 
 def optimize(model: StrPath, out: StrPath, **flags: object) -> Result:
-    """Rewrites the graph, and keeps what is equal and faster."""
+    """Rewrites the graph, and keeps what is equal and faster. `deadline` is in seconds."""
     return run("optimize", model, out, **flags)
 
 

@@ -6,7 +6,10 @@
 
 bool osc_task_is_cancelled(const osc_task *task)
 {
-    return task && task->cancelled && *task->cancelled;
+    if (!task)
+        return false;
+    return (task->cancelled && *task->cancelled) ||
+           (task->clock && task->clock() >= task->deadline_ns);
 }
 
 osc_status osc_task_check(const osc_task *task, osc_error *err)

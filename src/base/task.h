@@ -5,12 +5,15 @@
 #include "base/error.h"
 
 #include <signal.h>
+#include <stdint.h>
 
 /* The members are optional, and so is the task itself. */
 typedef struct {
     const volatile sig_atomic_t *cancelled;
     void (*progress)(const char *text);
     void (*tell)(const char *text); /* a line that stays, on a terminal or not */
+    int64_t (*clock)(void); /* if set, the task is cancelled once this reads `deadline_ns` */
+    int64_t deadline_ns;
 } osc_task;
 
 bool osc_task_is_cancelled(const osc_task *task);

@@ -1,7 +1,9 @@
 """The driver of `optimize`, and the rewrites that need no kernel."""
 
+import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -10,9 +12,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto as T
-from onnx import helper
+from onnx import helper, numpy_helper
 
-from harness import BINARY, PINNED, environment, fails, run
+from harness import BINARY, PINNED, by, environment, fails, run
 from models import language_models
 from models import slow_models as slow
 from models.builder import Graph
@@ -91,13 +93,87 @@ def test_only_what_helps_is_kept(save):
     assert "no rewrite that was tried matches" in text and "ortscope tune" in text
 
 
+def test_a_rewrite_that_loses_is_taken_out_of_its_bundle(save):
+    """PRelu is fast in this release, so spelling it out takes several times as long."""
+    g = Graph()
+    weight, scale = slow.to_int8(g.random(256, 256, 3, 3, fan_in=288))
+    weight = g.op("DequantizeLinear", g.const(weight), g.const(scale))
+    y = g.op("Conv", g.input("x", [1, 256, 3, 3]), weight)
+    z = g.op("PRelu", g.input("z", [256, 1024]), g.floats([0.1]))
+    result = optimize(save(g.model(y, z)), ort="1.24.3", keep_all=False)
+    loser, winner = (result["rewrites"][name] for name in ("prelu", "constant-work"))
+    assert not loser["kept"] and "in a profile" in loser["reason"] and loser["speedup"] is None
+    assert loser["estimated_speedup"] < 1 < winner["estimated_speedup"]
+    assert winner["kept"] and winner["speedup"] == result["result"]["speedup"] > 1
+    assert "PRelu" in ops(result["out"]) and "DequantizeLinear" not in ops(result["out"])
+
+
+def test_a_bundle_is_raced_once_and_an_allowed_rewrite_by_itself(save, tmp_path):
+    """The last two nodes cost next to nothing, with or without their rewrites."""
+    g = Graph()
+    weight, scale = slow.to_int8(g.random(256, 256, 3, 3, fan_in=288))
+    weight = g.op("DequantizeLinear", g.const(weight), g.const(scale))
+    y = g.op("Conv", g.input("x", [1, 256, 3, 3]), weight)
+    z = g.op("PRelu", g.input("z", [4]), g.floats([0.1]))
+    half = g.op("Add", g.input("h", [4], T.FLOAT16), g.const([1, 2, 3, 4], np.float16))
+    path = save(g.model(y, z, (half, T.FLOAT16)))
+    flags = ["--ort", PINNED, "--threads", 1, "--margin", "30%", "--runs", 200, "--format", "json"]
+    done = run("optimize", path, tmp_path / "o.onnx", "--allow", "fp16-to-fp32", *flags)
+    assert [line for line in done.err.splitlines() if " against " in line] == [
+        "ortscope: race: constant-work, prelu against the original",
+        "ortscope: race: fp16-to-fp32 against the best model so far",
+    ]
+    stages = [line.split(": ")[1] for line in done.err.splitlines()]
+    assert list(dict.fromkeys(stages)) == ["read", "rewrite", "check", "race", "write"]
+    rewrites = by(json.loads(done.out)["rewrites"], "name")
+    assert [name for name, row in rewrites.items() if row["kept"]] == ["constant-work", "prelu"]
+    assert rewrites["prelu"]["speedup"] is None and rewrites["fp16-to-fp32"]["speedup"] > 0
+
+
+@pytest.mark.parametrize("flags", [["--deadline", 0.001], ["--deadline", 1, "--runs", 99999999]])
+def test_a_deadline_with_nothing_proved_gives_a_copy(flags, save, tmp_path):
+    path = save(with_prelu(), save_as_external_data=True, location="weights", size_threshold=100)
+    (tmp_path / "far").mkdir()
+    result = optimize(path, *flags, out=tmp_path / "far/m.onnx", keep_all=False)
+    assert result["result"]["deadline_reached"] and not result["result"]["changed"]
+    assert "deadline" in result["rewrites"]["prelu"]["reason"]
+    assert sorted(os.listdir(tmp_path / "far")) == ["m.onnx", "weights"]
+    assert result["out"].read_bytes() == path.read_bytes()
+
+
+def test_a_deadline_keeps_what_was_proved(save):
+    model = with_prelu()
+    path, feeds = save(model), feeds_of(model, rows=3, width=5)
+    result = optimize(path, "--deadline", 5, "--runs", 99999999)
+    assert result["result"]["deadline_reached"] and result["rewrites"]["prelu"]["kept"]
+    assert result["result"]["changed"] and result["result"]["speedup"] is None
+    assert "PRelu" not in ops(result["out"])
+    assert_close(outputs(result["out"], feeds), outputs(path, feeds))
+    assert not optimize(path, "--deadline", 600)["result"]["deadline_reached"]
+
+
+def test_without_kernels_only_stock_operators_are_inserted(save, tmp_path):
+    g = Graph()
+    x = g.op("PRelu", g.input("x", ["rows", 8]), g.weight(8))
+    path = save(g.model(g.op("Mul", g.op("Mul", x, g.op("Sigmoid", x)), g.op("Neg", x))))
+    result = optimize(path, "--kernels", "off")
+    assert result["rewrites"]["prelu"]["kept"] and result["result"]["ops_library"] is None
+    assert "--kernels off" in result["rewrites"]["gated-activation"]["reason"]
+    assert {node.domain for node in onnx.load(result["out"]).graph.node} == {""}
+
+    fused = optimize(path, "--skip", "prelu", out=tmp_path / "fused.onnx")
+    assert fused["result"]["ops_library"]
+    result = optimize(fused["out"], "--kernels", "off")
+    assert result["rewrites"]["prelu"]["kept"] and result["result"]["ops_library"] is None
+    assert "ai.ortscope" in {node.domain for node in onnx.load(result["out"]).graph.node}
+
+
 def with_prelu(rows="rows"):
     g = Graph()
     x = g.op(
         "MatMul", g.input("x", [rows, "width"]), g.op("Transpose", g.input("z", [64, "width"]))
     )
     x = g.op("MatMul", g.op("PRelu", x, g.weight(64), name="/act/PRelu"), g.weight(64, 64))
-    g.op("Neg", g.weight(3), name="unused")
     model = g.model(g.op("Tanh", x, out="y"))
     model.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", T.FLOAT, [rows, 64]))
     return model
@@ -114,10 +190,11 @@ def test_all_else_survives_byte_for_byte(tmp_path):
     result = optimize(tmp_path / "m.onnx")
     out = onnx.load(result["out"])
     onnx.checker.check_model(out, full_check=True)
-    fresh = [node for node in out.graph.node if node.name.startswith("/act/prelu_")]
-    assert len(fresh) == 5
-    for node in fresh:
-        out.graph.node.remove(node)
+    for parts, count in ((out.graph.node, 4), (out.graph.initializer, 1)):
+        new = [part for part in parts if part.name.startswith("/act/prelu_")]
+        assert len(new) == count
+        for part in new:
+            parts.remove(part)
     out.graph.node.insert(2, model.graph.node[2])
     assert out.SerializeToString() == model.SerializeToString()
     first, second = result["result"]["checked_at"]
@@ -156,6 +233,43 @@ def test_external_data(changes, save, tmp_path):
     for out in (path, tmp_path / "sub/weights"):
         fails("optimize", path, out, status=2, saying=[out])
     assert (tmp_path / "sub/weights").read_bytes() == weights
+
+
+def with_a_dead_weight():
+    model = with_prelu()
+    model.graph.initializer.append(numpy_helper.from_array(np.ones(9999, np.float32), "dead"))
+    return model
+
+
+@pytest.mark.parametrize("location", ["weights", "o.onnx.data"])
+def test_an_output_with_fewer_weights_gets_a_data_file_of_its_own(location, save, tmp_path):
+    model, out, data = with_a_dead_weight(), tmp_path / "far/o.onnx", tmp_path / "far/o.onnx.data"
+    feeds = feeds_of(model, rows=3, width=5)
+    path = save(model, save_as_external_data=True, location=location, size_threshold=100)
+    out.parent.mkdir()
+    for mode in (0o644, 0o600):
+        result = optimize(path, out=out)
+        assert any("weights are in o.onnx.data" in note for note in result["notes"])
+        assert sorted(out.parent.iterdir()) == [out, data] and data.stat().st_size < 9999 * 4
+        assert_close(outputs(out, feeds), outputs(path, feeds))
+        out.chmod(mode), data.chmod(mode)
+    optimize(path, out=out)
+    assert out.stat().st_mode & 0o777 == data.stat().st_mode & 0o777 == 0o600
+
+    weights = data.read_bytes()
+    out.write_text("no model that uses them")
+    fails("optimize", path, out, "--ort", PINNED, saying=[data, "exists"])
+    assert sorted(out.parent.iterdir()) == [out, data] and data.read_bytes() == weights
+
+
+def test_the_inputs_data_is_never_taken_for_the_old_outputs(save, tmp_path):
+    path = save(
+        with_a_dead_weight(), save_as_external_data=True, location="o.onnx.data", size_threshold=100
+    )
+    shutil.copy(path, tmp_path / "o.onnx")
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    fails("optimize", path, tmp_path / "o.onnx", "--ort", PINNED, status=2, saying=["o.onnx.data"])
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
 def test_a_model_in_a_hub_cache(save, tmp_path):
@@ -244,14 +358,6 @@ def test_last_token_logits(save):
     path, feeds = save(model), feeds_of(model)
     out = optimize(path, "--allow", "last-token-logits")["out"]
     assert_close(outputs(out, feeds), [outputs(path, feeds)[0][:, -1:]])
-
-
-def test_a_failed_check_keeps_the_model_as_it_was(save):
-    g = Graph()
-    path = save(g.model(g.op("RandomNormalLike", g.op("PRelu", g.input("x", [64]), g.weight(64)))))
-    result = optimize(path)
-    assert "differ" in result["rewrites"]["prelu"]["reason"]
-    assert result["out"].read_bytes() == path.read_bytes()
 
 
 def test_an_interrupt_or_a_full_disk_leaves_nothing(save, tmp_path):

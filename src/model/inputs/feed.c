@@ -37,6 +37,31 @@ void osc_feed_fill(const osc_feed *feed, void *out)
     }
 }
 
+bool osc_feed_resize(osc_arena *arena, osc_feed *feed, const osc_shape *sizes)
+{
+    const osc_shape old = feed->shape;
+    if (old.rank != sizes->rank)
+        return false;
+    if (!old.rank || memcmp(old.dims, sizes->dims, old.rank * sizeof *old.dims) == 0)
+        return true;
+    size_t item_bytes = osc_dtype_bits(old.type) / 8, count = (size_t)osc_shape_elements(sizes);
+    char *data = item_bytes && feed->data.len ? osc_arena_alloc(arena, count, item_bytes) : NULL;
+    if (!data)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        size_t from = 0, stride = 1, rest = i;
+        for (uint32_t axis = old.rank; axis-- > 0;) {
+            from += rest % (size_t)sizes->dims[axis] % (size_t)old.dims[axis] * stride;
+            rest /= (size_t)sizes->dims[axis];
+            stride *= (size_t)old.dims[axis];
+        }
+        memcpy(data + i * item_bytes, feed->data.at + from * item_bytes, item_bytes);
+    }
+    feed->shape.dims = osc_arena_copy(arena, sizes->dims, old.rank * sizeof *old.dims);
+    feed->data = (osc_str){data, count * item_bytes};
+    return feed->shape.dims != NULL;
+}
+
 const char **osc_feed_strings(osc_arena *arena, const osc_feed *feed)
 {
     static const char *const samples[] = {"the quick brown fox", "jumps over", "a lazy dog"};

@@ -39,6 +39,10 @@ typedef OSC_ARRAY(osc_feed) osc_feeds;
 /* Writes the elements of a feed that holds no strings to `out`. */
 void osc_feed_fill(const osc_feed *feed, void *out);
 
+/* Gives a feed of real data other sizes, by cropping or repeating it along each axis. False if that
+ * cannot be done: for another rank, an empty tensor, strings, or elements smaller than a byte. */
+bool osc_feed_resize(osc_arena *arena, osc_feed *feed, const osc_shape *sizes);
+
 /* The elements of a feed of strings, or NULL. */
 const char **osc_feed_strings(osc_arena *arena, const osc_feed *feed);
 

@@ -197,8 +197,10 @@ static osc_status choose(osc_chooser *c, osc_input_plan *out, osc_error *err)
 osc_status osc_inputs_choose(osc_arena *arena, const osc_input_request *request, int attempt,
                              osc_input_plan *out, osc_error *err)
 {
-    return choose(&(osc_chooser){.arena = arena, .request = request, .preset = presets[attempt]},
-                  out, err);
+    osc_chooser chooser = {.arena = arena, .request = request, .preset = presets[attempt]};
+    osc_status status = choose(&chooser, out, err);
+    out->attempt = attempt;
+    return status;
 }
 
 osc_status osc_inputs_choose_for_prompt(osc_arena *arena, const osc_input_request *request,

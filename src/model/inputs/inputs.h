@@ -27,6 +27,7 @@ typedef struct {
     osc_feeds feeds;
     osc_dims dims; /* every free dimension, with the size it got */
     osc_texts notes;
+    int attempt; /* that gave it */
 } osc_input_plan;
 
 /* Attempt 0 is the best guess; later ones are for a model that rejects it. */

@@ -1,8 +1,7 @@
 /* The inputs of one decoder step. */
 #include "model/inputs/sample.h"
 
-/* A prompt's cache is empty along its time axis. */
-static uint32_t time_axis(const osc_shape *cache)
+uint32_t osc_cache_time_axis(const osc_shape *cache)
 {
     uint32_t axis = 0;
     while (axis + 1 < cache->rank && cache->dims[axis])
@@ -40,11 +39,12 @@ static void fill_by_position(osc_arena *arena, osc_feed *feed, osc_drive_kind ki
 static void resize(osc_shape *shape, osc_drive_kind kind, osc_step_sizes step)
 {
     if (kind >= OSC_DRIVE_CACHE && kind != OSC_DRIVE_CROSS_CACHE)
-        shape->dims[time_axis(shape)] = step.past;
+        shape->dims[osc_cache_time_axis(shape)] = step.past;
     else if (kind != OSC_DRIVE_FIXED && kind <= OSC_DRIVE_POSITIONS)
-        shape->dims[shape->rank - 1] = kind == OSC_DRIVE_MASK ? step.past + step.fresh : step.fresh;
+        shape->dims[shape->rank - 1] =
+            kind == OSC_DRIVE_MASK ? step.past + step.new_tokens : step.new_tokens;
     if (kind == OSC_DRIVE_MASK && shape->rank > 2 && shape->dims[shape->rank - 2] > 1)
-        shape->dims[shape->rank - 2] = step.fresh;
+        shape->dims[shape->rank - 2] = step.new_tokens;
     if (shape->rank > 1 || (shape->rank && kind == OSC_DRIVE_LAST_INDEX))
         shape->dims[batch_axis(shape)] *= step.batch;
 }
@@ -52,15 +52,15 @@ static void resize(osc_shape *shape, osc_drive_kind kind, osc_step_sizes step)
 osc_sample osc_decoder_sample(osc_arena *arena, const osc_decoder_ports *decoder,
                               osc_step_sizes step, uint64_t seed)
 {
-    osc_sample sample = {
-        osc_arena_printf(arena, "batch %lld, %lld cached and %lld new tokens%s",
-                         (long long)step.batch, (long long)step.past, (long long)step.fresh,
-                         step.padding[0] || step.padding[1] ? ", padded on the left" : ""),
-        .step = step};
+    osc_sample sample = {.label = osc_arena_printf(
+                             arena, "batch %lld, %lld cached and %lld new tokens%s",
+                             (long long)step.batch, (long long)step.past,
+                             (long long)step.new_tokens,
+                             step.padding[0] || step.padding[1] ? ", padded on the left" : "")};
     for (size_t i = 0; i < decoder->feeds.len; i++) {
         osc_feed feed = decoder->feeds.at[i];
         osc_drive_kind kind = decoder->plan.drives.at[i].kind;
-        int64_t total = step.past + step.fresh;
+        int64_t total = step.past + step.new_tokens;
         feed.shape.dims = osc_arena_copy(arena, feed.shape.dims, feed.shape.rank * sizeof(int64_t));
         feed.seed = seed * decoder->feeds.len + i;
         if (!feed.shape.dims)
@@ -84,40 +84,4 @@ osc_sample osc_decoder_sample(osc_arena *arena, const osc_decoder_ports *decoder
         OSC_PUSH(arena, sample.feeds, feed);
     }
     return sample;
-}
-
-static void blank_along(osc_feed *output, size_t stacked, uint32_t axis, osc_step_sizes step)
-{
-    const osc_shape *shape = &output->shape;
-    size_t inner = osc_dtype_bits(shape->type) / 8, length = (size_t)shape->dims[axis];
-    for (uint32_t a = axis + 1; a < shape->rank; a++)
-        inner *= (size_t)shape->dims[a];
-    size_t lines = inner && length ? output->data.len / inner / length : 0;
-    for (size_t line = 0; line < lines; line++) {
-        int64_t padded =
-            step.padding[line * stacked * (size_t)step.batch / lines % (size_t)step.batch % 2] -
-            (step.past + step.fresh - (int64_t)length);
-        if (padded > 0)
-            memset((char *)output->data.at + line * length * inner, 0,
-                   OSC_MIN((size_t)padded, length) * inner);
-    }
-}
-
-void osc_sample_blank(const osc_decoder_ports *decoder, const osc_sample *sample,
-                      osc_feeds *outputs)
-{
-    osc_step_sizes step = sample->step;
-    for (osc_feed *output = outputs->at; output && output < outputs->at + outputs->len; output++) {
-        uint32_t axis = osc_shape_dim(&output->shape, 1) == step.fresh ? 1 : 0;
-        for (size_t i = 0; i < decoder->feeds.len; i++) {
-            osc_drive drive = decoder->plan.drives.at[i];
-            if (drive.output != OSC_NONE &&
-                osc_same(decoder->outputs.at[drive.output].name, output->name))
-                axis = drive.kind == OSC_DRIVE_CROSS_CACHE ? 0
-                                                           : time_axis(&decoder->feeds.at[i].shape);
-        }
-        if (axis && axis < output->shape.rank && (step.padding[0] || step.padding[1]))
-            blank_along(output, output->shape.rank > 4 ? (size_t)output->shape.dims[0] : 1, axis,
-                        step);
-    }
 }

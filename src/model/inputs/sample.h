@@ -7,33 +7,30 @@
 
 /* A decoder's step. `padding` is the number of masked positions at the start of each row. */
 typedef struct {
-    int64_t batch, past, fresh;
+    int64_t batch, past, new_tokens;
     int64_t padding[2];
 } osc_step_sizes;
 
 typedef struct {
     const char *label; /* such as "batch=2, sequence=19" */
     osc_feeds feeds;
-    osc_step_sizes step; /* all zeros unless the model is a decoder */
 } osc_sample;
 
 typedef OSC_ARRAY(osc_sample) osc_samples;
 
-/* How a decoder is fed: its inputs for a prompt, and for each of them a drive that says what it is,
- * and of a cache which of `outputs` continues it. */
+/* How a decoder is fed: its inputs for a prompt, and for each of them a drive that says what it is.
+ */
 typedef struct {
     osc_feeds feeds;
     osc_generation plan;
-    osc_ports outputs;
-    int64_t context, vocabulary; /* -1 if unknown */
+    int64_t vocabulary; /* -1 if unknown */
 } osc_decoder_ports;
 
 /* Random tokens and caches, with the mask and the positions that generation would give. */
 osc_sample osc_decoder_sample(osc_arena *arena, const osc_decoder_ports *decoder,
                               osc_step_sizes step, uint64_t seed);
 
-/* Zeroes what `outputs` hold at the sample's padded positions, where a model may give anything. */
-void osc_sample_blank(const osc_decoder_ports *decoder, const osc_sample *sample,
-                      osc_feeds *outputs);
+/* Of the shape that a cache has for a prompt, which is empty along that axis. */
+uint32_t osc_cache_time_axis(const osc_shape *cache);
 
 #endif

@@ -1,4 +1,4 @@
-/* What was tried, what was kept, and what it gained. */
+/* What `optimize` tried, what it kept, and what that gained. */
 #include "report/views/optimize.h"
 
 #include "base/units.h"
@@ -11,140 +11,284 @@ static osc_interval speedup(const osc_race_result *results, osc_metric metric)
 
 static osc_metric main_metric(const osc_optimize_result *r)
 {
-    return r->context ? OSC_DECODE_STEP : OSC_WHOLE;
+    return r->prompt_tokens ? OSC_DECODE_STEP : OSC_WHOLE;
 }
 
-static void add_attempts(osc_report *report, const osc_optimize_result *r)
+static const char *why_not_applied(osc_arena *arena, const osc_optimize_result *r,
+                                   const osc_attempt *attempt)
 {
-    osc_arena *arena = &report->arena;
-    osc_table *data =
-        osc_report_data(report, "rewrites",
-                        "name,matches,kept,reason,declined,speedup,speedup_low,speedup_high,"
-                        "prefill_speedup,max_abs_error",
-                        true);
-    osc_table *screen = osc_report_screen(
-        report, r->context ? "Rewrite,Matches,Kept,Decode speed-up,Prefill speed-up"
-                           : "Rewrite,Matches,Kept,Speed-up");
-    for (const osc_attempt *a = r->attempts.at; a < r->attempts.at + r->attempts.len; a++) {
-        osc_interval gain = speedup(a->results, main_metric(r)),
-                     first = speedup(a->results, OSC_FIRST_TOKEN);
-        OSC_CELLS(data, osc_text(a->name), osc_count(a->matches), osc_flag(a->kept),
-                  osc_text(a->reason), osc_count(a->declined), osc_number(gain.value),
-                  osc_number(gain.low), osc_number(gain.high), osc_number(first.value),
-                  osc_number(a->agreement.max_abs_error));
-        if (!a->matches && !a->declined)
-            continue;
-        OSC_CELLS(screen, osc_text(a->name), osc_count(a->matches), osc_flag(a->kept));
-        if (!isnan(gain.value))
-            OSC_CELLS(screen, osc_text(osc_ratio_text(arena, gain)));
-        if (!isnan(gain.value) && r->context)
-            OSC_CELLS(screen, osc_text(osc_ratio_text(arena, first)));
-        osc_table_end_row(screen);
-        if (!a->kept)
-            osc_report_line(report, "Not kept", "%s: %s", a->name, a->reason);
+    const osc_rewrite *rewrite = attempt->rewrite;
+    switch (attempt->matching.outcome) {
+    case OSC_REWRITE_NOT_CHOSEN:
+        return "not chosen";
+    case OSC_REWRITE_DECLINED:
+        return attempt->matching.first_near_miss;
+    case OSC_REWRITE_NEEDS_OPSET:
+        return osc_arena_printf(arena, "it needs opset %lld, and the model has %lld",
+                                (long long)rewrite->least_opset, (long long)r->opset);
+    case OSC_REWRITE_NEEDS_RELEASE:
+        return osc_arena_printf(arena, "%s ONNX Runtime %s or later",
+                                rewrite->uses_kernels ? "our kernels need" : "it needs",
+                                osc_rewrite_least_release(rewrite));
+    case OSC_REWRITE_NEEDS_CPU:
+        return rewrite->uses_kernels
+                   ? "our kernels run on the CPU, so they would pull this work off the device"
+                   : "it helps only on the CPU";
+    case OSC_REWRITE_NEEDS_KERNELS:
+        return "it needs our kernels, which --kernels off rules out";
+    case OSC_REWRITE_NEEDS_ALLOWING:
+        return osc_arena_printf(arena, "needs --allow %s, since %s", rewrite->name,
+                                rewrite->changes);
+    case OSC_REWRITE_NO_MATCH:
+    case OSC_REWRITE_APPLIED:
+        break;
+    }
+    return "no match";
+}
+
+static const char *reason(osc_arena *arena, const osc_optimize_result *r,
+                          const osc_attempt *attempt)
+{
+    static const char *const words[] = {
+        [OSC_ATTEMPT_OUT_OF_TIME] = "the deadline came first",
+        [OSC_ATTEMPT_CANNOT_BE_CHECKED] = "the outputs cannot be checked",
+        [OSC_ATTEMPT_DOES_NOT_RUN] = "the result does not run",
+        [OSC_ATTEMPT_DOES_NOT_RUN_WITHOUT_KERNELS] = "the result does not run without our kernels",
+        [OSC_ATTEMPT_CHANGES_OUTPUTS] = "the outputs differ",
+        [OSC_ATTEMPT_FAILS_WHEN_TIMED] = "the result failed while it was timed",
+        [OSC_ATTEMPT_LOSES_IN_PROFILE] =
+            "it is slower here: in a profile, its nodes take longer than those that they replace",
+        [OSC_ATTEMPT_IS_SLOWER] = "it is slower here",
+        [OSC_ATTEMPT_HELPS_AND_HURTS] = "it helps one phase and hurts the other",
+        [OSC_ATTEMPT_MAKES_NO_DIFFERENCE] = "it makes no difference here",
+        [OSC_ATTEMPT_HAS_NO_CLEAR_GAIN] = "no clear gain; more --time may show one",
+        [OSC_ATTEMPT_IS_FASTER] = "it is faster",
+        [OSC_ATTEMPT_KEPT_UNTIMED] = "--keep-all",
+    };
+    osc_attempt_outcome outcome = attempt->outcome;
+    if (outcome == OSC_ATTEMPT_NOT_APPLIED)
+        return why_not_applied(arena, r, attempt);
+    if (attempt->detail)
+        return osc_arena_printf(arena, "%s: %s", words[outcome], attempt->detail);
+    bool is_shared = attempt->raced_with_others && outcome >= OSC_ATTEMPT_IS_SLOWER;
+    return osc_arena_printf(arena, "%s%s", is_shared ? "together with other rewrites, " : "",
+                            words[outcome]);
+}
+
+static bool has_found_something(const osc_attempt *attempt)
+{
+    return attempt->matching.matches || attempt->matching.near_misses;
+}
+
+static void add_rewrites_data(osc_report *report, const osc_optimize_result *r)
+{
+    osc_table *data = osc_report_data(
+        report, "rewrites",
+        "name,matches,kept,reason,declined,speedup,speedup_low,speedup_high,prefill_speedup,"
+        "max_abs_error,estimated_speedup,estimated_prefill_speedup",
+        true);
+    for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++) {
+        osc_interval gain = speedup(a->results, main_metric(r));
+        OSC_CELLS(data, osc_text(a->rewrite->name),
+                  osc_count(a->was_matched ? (double)a->matching.matches : NAN),
+                  osc_flag(osc_attempt_is_kept(a)), osc_text(reason(&report->arena, r, a)),
+                  osc_count(a->was_matched ? (double)a->matching.near_misses : NAN),
+                  osc_number(gain.value), osc_number(gain.low), osc_number(gain.high),
+                  osc_number(speedup(a->results, OSC_FIRST_TOKEN).value),
+                  osc_number(a->max_abs_error), osc_number(a->estimated_speedups[main_metric(r)]),
+                  osc_number(a->estimated_speedups[OSC_FIRST_TOKEN]));
     }
 }
 
-static void add_interval(osc_table *record, const char *key, osc_interval value)
+static osc_cell speedup_cell(osc_arena *arena, const osc_attempt *attempt, osc_metric metric)
 {
-    osc_record_add(record, key, osc_number(value.value));
-    osc_record_add(record, osc_arena_printf(record->arena, "%s_low", key), osc_number(value.low));
-    osc_record_add(record, osc_arena_printf(record->arena, "%s_high", key), osc_number(value.high));
+    osc_interval measured = speedup(attempt->results, metric);
+    double estimated = attempt->estimated_speedups[metric];
+    if (!isnan(measured.value))
+        return osc_text(osc_ratio_text(arena, measured));
+    return isnan(estimated) ? osc_blank()
+                            : osc_text(osc_arena_printf(arena, "%.2fx, estimated", estimated));
+}
+
+static void add_rewrite_notes(osc_report *report, const osc_attempt *attempt)
+{
+    const osc_rewrite_result *matching = &attempt->matching;
+    if (matching->first_near_miss)
+        osc_report_note(report, "%s left %s as they are; for one, %s.", attempt->rewrite->name,
+                        osc_show_many(matching->near_misses, "likely place").text,
+                        matching->first_near_miss);
+    osc_report_notes(report, &matching->notes);
+}
+
+static void add_rewrites_screen(osc_report *report, const osc_optimize_result *r)
+{
+    osc_arena *arena = &report->arena;
+    osc_table *screen = osc_report_screen(
+        report, r->prompt_tokens ? "Rewrite,Matches,Kept,Decode speed-up,Prefill speed-up"
+                                 : "Rewrite,Matches,Kept,Speed-up");
+    for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++) {
+        if (!has_found_something(a))
+            continue;
+        OSC_CELLS(screen, osc_text(a->rewrite->name), osc_count(a->matching.matches),
+                  osc_flag(osc_attempt_is_kept(a)), speedup_cell(arena, a, main_metric(r)));
+        if (r->prompt_tokens)
+            OSC_CELLS(screen, speedup_cell(arena, a, OSC_FIRST_TOKEN));
+        if (osc_attempt_is_kept(a))
+            add_rewrite_notes(report, a);
+        else
+            osc_report_line(report, "Not kept", "%s: %s", a->rewrite->name, reason(arena, r, a));
+    }
+}
+
+static void add_speedup(osc_table *record, const char *key, const osc_optimize_result *r,
+                        osc_metric metric)
+{
+    osc_interval gain = {.value = 1, .low = 1, .high = 1};
+    if (r->is_changed || (metric == OSC_FIRST_TOKEN && !r->prompt_tokens))
+        gain = r->is_timed ? speedup(r->rows[1].variant.results, metric) : OSC_NO_INTERVAL;
+    osc_record_add(record, key, osc_number(gain.value));
+    osc_record_add(record, osc_arena_printf(record->arena, "%s_low", key), osc_number(gain.low));
+    osc_record_add(record, osc_arena_printf(record->arena, "%s_high", key), osc_number(gain.high));
 }
 
 static void add_result(osc_report *report, const osc_optimize_result *r)
 {
-    const osc_comparison_row *after = &r->rows[1];
+    const osc_agreement *agreement = &r->rows[1].agreement;
     osc_table *record = osc_report_record(report, "result");
-    osc_texts labels = {0};
-    for (size_t i = 0; i < r->samples.len; i++)
-        OSC_PUSH(&report->arena, labels, r->samples.at[i].label);
     if (!record)
         return;
-    osc_interval one = {1, 1, 1};
-    add_interval(record, "speedup",
-                 r->is_timed ? speedup(after->variant.results, main_metric(r)) : one);
-    add_interval(record, "prefill_speedup",
-                 !r->context   ? OSC_NO_INTERVAL
-                 : r->is_timed ? speedup(after->variant.results, OSC_FIRST_TOKEN)
-                               : one);
-    osc_record_add(record, "max_abs_error", osc_number(after->agreement.max_abs_error));
-    osc_record_add(record, "max_relative_error", osc_number(after->agreement.max_relative_error));
+    add_speedup(record, "speedup", r, main_metric(r));
+    add_speedup(record, "prefill_speedup", r, OSC_FIRST_TOKEN);
+    osc_record_add(record, "max_abs_error", osc_number(agreement->max_abs_error));
+    osc_record_add(record, "max_relative_error", osc_number(agreement->max_relative_error));
     osc_record_add(record, "ops_library", osc_text(r->ops_library));
-    osc_record_add(record, "path", osc_text(r->out));
-    osc_record_add(record, "changed", osc_flag(r->is_timed));
+    osc_record_add(record, "path", osc_text(r->output_path));
+    osc_record_add(record, "changed", osc_flag(r->is_changed));
     osc_record_add(record, "version", osc_text(r->version));
-    osc_record_add(record, "checked_at", osc_list(&labels));
+    osc_record_add(record, "checked_at", osc_list(&r->checked_inputs));
+    osc_record_add(record, "own_relative_error",
+                   osc_number(r->own_relative_error > 0 ? r->own_relative_error : NAN));
+    osc_record_add(record, "deadline_reached", osc_flag(r->missed_deadline_ns != 0));
 }
 
-static const char *gain_text(osc_arena *arena, const osc_race_result *s)
+static const char *gain_text(osc_arena *arena, const osc_race_result *result)
 {
-    return s->verdict == OSC_FASTER || s->verdict == OSC_SLOWER
-               ? osc_difference_text(arena, s->ratio.value)
+    return result->verdict == OSC_FASTER || result->verdict == OSC_SLOWER
+               ? osc_difference_text(arena, result->ratio.value)
                : "not clearly faster";
 }
 
-static void add_words(osc_report *report, const osc_optimize_result *r)
+static void add_headline(osc_report *report, const osc_optimize_result *r)
 {
     osc_arena *arena = &report->arena;
-    const osc_comparison_row *after = &r->rows[1];
-    const osc_race_result *s = after->variant.results;
-    const char *in = osc_basename(r->in);
-    if (!r->is_timed)
-        osc_report_headline(report, "Nothing to gain: %s is an unchanged copy of %s", r->out, in);
-    else if (r->context)
-        osc_report_headline(report, "%s against %s: decoding is %s, and the prefill is %s", r->out,
-                            in, gain_text(arena, &s[OSC_DECODE_STEP]),
-                            gain_text(arena, &s[OSC_FIRST_TOKEN]));
+    const osc_race_result *results = r->rows[1].variant.results;
+    const char *in = osc_basename(r->input_path), *out = r->output_path;
+    if (!r->is_changed)
+        osc_report_headline(report, "%s: %s is an unchanged copy of %s",
+                            r->missed_deadline_ns ? "Out of time" : "Nothing to gain", out, in);
+    else if (!r->is_timed)
+        osc_report_headline(report, "Out of time: %s is checked, but not timed against %s", out,
+                            in);
+    else if (r->prompt_tokens)
+        osc_report_headline(report, "%s against %s: decoding is %s, and the prefill is %s", out, in,
+                            gain_text(arena, &results[OSC_DECODE_STEP]),
+                            gain_text(arena, &results[OSC_FIRST_TOKEN]));
     else
-        osc_report_headline(report, "%s is %s than %s", r->out, gain_text(arena, s), in);
-    bool raced = r->is_timed, matched = false;
-    for (size_t i = 0; i < r->attempts.len; i++) {
-        raced |= !isnan(speedup(r->attempts.at[i].results, main_metric(r)).value);
-        matched |= r->attempts.at[i].matches || r->attempts.at[i].declined;
+        osc_report_headline(report, "%s is %s than %s", out, gain_text(arena, results), in);
+}
+
+static void add_next_step(osc_report *report, const osc_optimize_result *r)
+{
+    if (r->missed_deadline_ns) {
+        osc_report_line(report, "Deadline",
+                        "%s was not enough, so this is the best model proved by then; a longer "
+                        "--deadline may give a better one",
+                        osc_show_time((double)r->missed_deadline_ns).text);
+        return;
     }
-    if (!matched)
+    bool has_matched = false;
+    for (size_t i = 0; i < OSC_REWRITE_COUNT; i++)
+        has_matched |= has_found_something(&r->attempts[i]);
+    if (!has_matched)
         osc_report_line(report, "Why", "no rewrite that was tried matches anything in this graph");
-    osc_buf flags = {.arena = arena};
+    osc_buf flags = {.arena = &report->arena};
     for (size_t i = 0; i < r->conditions.len; i++)
         osc_buf_text(&flags, r->conditions.at[i]);
-    if (!r->is_timed)
+    if (!r->is_changed)
         osc_report_line(report, "Next", "the session's options may still help: ortscope tune %s%s",
-                        osc_shell_word(arena, r->in), osc_buf_string(&flags));
-    if (raced)
-        osc_report_line(
-            report, "Timed", "in ONNX Runtime %s, on %s", r->version,
-            r->context ? osc_arena_printf(arena, "a prefill of %lld tokens and the steps after it",
-                                          (long long)r->context)
-                       : r->samples.at[0].label);
-    if (r->is_timed && after->agreement.max_abs_error == 0 && !after->agreement.difference)
-        osc_report_line(report, "Outputs", "equal, over %s",
-                        osc_show_many(r->samples.len, "different input").text);
-    else if (r->is_timed)
+                        osc_shell_word(&report->arena, r->input_path), osc_buf_string(&flags));
+}
+
+static void add_what_was_timed(osc_report *report, const osc_optimize_result *r)
+{
+    bool has_raced = r->is_timed;
+    for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++)
+        has_raced |= a->outcome >= OSC_ATTEMPT_LOSES_IN_PROFILE && !osc_attempt_is_kept(a);
+    if (has_raced && r->prompt_tokens)
+        osc_report_line(report, "Timed",
+                        "in ONNX Runtime %s, on a prefill of %lld tokens and the steps after it",
+                        r->version, (long long)r->prompt_tokens);
+    else if (has_raced)
+        osc_report_line(report, "Timed", "in ONNX Runtime %s, on %s", r->version, r->timed_inputs);
+}
+
+static void add_errors(osc_report *report, const osc_optimize_result *r)
+{
+    const osc_agreement *agreement = &r->rows[1].agreement;
+    osc_shown inputs = osc_show_many(r->checked_inputs.len, "different input");
+    if (agreement->max_abs_error == 0 && !agreement->difference)
+        osc_report_line(report, "Outputs", "equal, over %s", inputs.text);
+    else
         osc_report_line(report, "Outputs",
-                        "off by at most %.2g (%.2g of their largest size), over %s",
-                        after->agreement.max_abs_error, after->agreement.max_relative_error,
-                        osc_show_many(r->samples.len, "different input").text);
-    osc_buf library = {.arena = arena};
-    if (!r->ops_library)
-        return;
-    osc_json_write_string(&library, r->ops_library);
+                        "largest error %.2g, or %.2g of the largest value, over %s",
+                        agreement->max_abs_error, agreement->max_relative_error, inputs.text);
+    if (r->own_relative_error > 0)
+        osc_report_note(report,
+                        "This model amplifies rounding: at another optimization level, the "
+                        "original differs from itself by %.2g of the largest value. Errors up to "
+                        "%d times that are accepted.",
+                        r->own_relative_error, OSC_OWN_ERROR_FACTOR);
+}
+
+static void add_library(osc_report *report, const char *ops_library)
+{
+    osc_buf path = {.arena = &report->arena};
+    osc_json_write_string(&path, ops_library);
     osc_report_callout(
         report,
         (osc_callout){
             "The gain needs ortscope's operators",
             "Without their library the model still runs, on standard operators.",
             osc_arena_printf(
-                arena,
+                &report->arena,
                 "Register the library, whose path Python's ortscope.ops_library() also gives:\n"
                 "options.register_custom_ops_library(%s)",
-                osc_buf_string(&library))});
+                osc_buf_string(&path))});
+}
+
+static void add_data_note(osc_report *report, const osc_optimize_result *r)
+{
+    if (r->data_place == OSC_DATA_OWN)
+        osc_report_note(report, "The output's weights are in %s: keep it beside the output.",
+                        r->data_name);
+    else if (r->data_place != OSC_DATA_NONE)
+        osc_report_note(report, "The output's external data, such as %s, is %s.", r->data_name,
+                        r->data_place == OSC_DATA_SHARED
+                            ? "the input's own: keep it beside the output"
+                            : "a copy beside it");
 }
 
 void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_optimize_result *r)
 {
-    add_words(report, r);
-    add_attempts(report, r);
+    add_headline(report, r);
+    add_next_step(report, r);
+    add_what_was_timed(report, r);
+    if (r->is_changed)
+        add_errors(report, r);
+    if (r->ops_library)
+        add_library(report, r->ops_library);
+    add_rewrites_data(report, r);
+    add_rewrites_screen(report, r);
     add_result(report, r);
     osc_comparison comparison = {.margin = r->margin, .other_cores = r->other_cores};
     for (int i = 0; r->is_timed && i < 2; i++)
@@ -154,5 +298,6 @@ void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_o
                             &comparison);
     else
         osc_report_data(report, "variants", "label", false);
+    add_data_note(report, r);
     osc_report_notes(report, &r->notes);
 }

@@ -1,369 +1,191 @@
-/* ortscope optimize: tries each rewrite on the best model so far, and keeps it if it gives the same
- * outputs and is faster. */
-#include "workflows/optimize/optimizing.h"
+/* The stages of `optimize`: read, then rewrite, check and race until the deadline, then write. */
+#include "workflows/optimize/optimizer.h"
 
-#include "base/provider.h"
+#include "experiment/first_run.h"
 #include "model/onnx/model.h"
+#include "os/clock.h"
 #include "runtime/our_ops.h"
+#include "runtime/worker_inputs.h"
 
-#include <unistd.h>
+/* What is set aside from a deadline: time to stop the workers, and to copy the input. */
+#define WINDING_UP_NS (300 * OSC_MS)
+#define COPY_NS_PER_BYTE 3
 
-#define TOLERANCE 1e-4
-
-typedef struct {
-    osc_optimizing o;
-    osc_draft_model original, best;
-    bool changed;   /* so that `best` is a draft of our own */
-    bool only_last; /* some outputs hold only their last position */
-    osc_optimize_result result;
-} job;
-
-static void close_draft(osc_draft_model *draft)
+void osc_optimizer_tell(const osc_optimizer *o, const char *format, ...)
 {
-    if (draft->setup.model)
-        unlink(draft->setup.model);
-    osc_model_close(draft->model);
-    osc_arena_free(&draft->arena);
-    *draft = (osc_draft_model){0};
+    va_list args;
+    va_start(args, format);
+    const char *text = osc_arena_vprintf(&o->workspace->arena, format, args);
+    va_end(args);
+    osc_task_progress(o->workspace->task, "%s", "");
+    osc_task_tell(o->workspace->task, "%s", text);
 }
 
-static osc_draft_model *best_of(job *j)
-{
-    return j->changed ? &j->best : &j->original;
-}
-
-static bool is_listed(const osc_texts *lists, const char *name)
-{
-    for (size_t i = 0; i < lists->len; i++)
-        for (const char *at = lists->at[i]; *at; at += strcspn(at, ","), at += *at == ',')
-            if (osc_str_among((osc_str){at, strcspn(at, ",")}, name))
-                return true;
-    return false;
-}
-
-static osc_status check_names(const osc_texts *lists, osc_arena *arena, osc_error *err)
+const char *osc_rewrite_set_text(osc_arena *arena, osc_rewrite_set set)
 {
     osc_buf names = {.arena = arena};
-    for (size_t r = 0; r < osc_rewrite_count; r++)
-        osc_buf_join(&names, " ", osc_rewrites[r]->name);
-    for (size_t i = 0; i < lists->len; i++)
-        for (const char *at = lists->at[i]; *at; at += strcspn(at, ","), at += *at == ',')
-            if (!osc_str_among((osc_str){at, strcspn(at, ",")}, osc_buf_string(&names)))
+    OSC_EACH_REWRITE (r, set)
+        osc_buf_join(&names, ", ", osc_rewrites[r]->name);
+    return osc_buf_string(&names);
+}
+
+static osc_status parse_names(osc_arena *arena, const osc_texts *lists, osc_rewrite_set *out,
+                              osc_error *err)
+{
+    *out = 0;
+    for (size_t i = 0; i < lists->len; i++) {
+        for (const char *at = lists->at[i]; *at; at += *at == ',') {
+            osc_str name = {at, strcspn(at, ",")};
+            uint32_t r = osc_rewrite_find(name);
+            if (r == OSC_NONE)
                 return OSC_FAIL(err, OSC_USAGE, "there is no rewrite \"%.*s\"; they are: %s",
-                                (int)strcspn(at, ","), at, osc_buf_string(&names));
+                                (int)name.len, name.at, osc_rewrite_set_text(arena, ~0U));
+            *out |= 1U << r;
+            at += name.len;
+        }
+    }
     return OSC_OK;
 }
 
-static osc_feed last_position(osc_arena *arena, osc_feed whole)
+static osc_status choose_rewrites(osc_optimizer *o, osc_rewrite_set *chosen,
+                                  osc_rewrite_set *allowed, osc_error *err)
 {
-    osc_buf data = {.arena = arena};
-    size_t rows = (size_t)whole.shape.dims[0], row_bytes = whole.data.len / OSC_MAX(rows, 1);
-    size_t bytes = row_bytes / (size_t)whole.shape.dims[1];
-    for (size_t row = 1; row <= rows; row++)
-        osc_buf_add(&data, whole.data.at + row * row_bytes - bytes, bytes);
-    int64_t *dims = osc_arena_copy(arena, whole.shape.dims, whole.shape.rank * sizeof *dims);
-    if (dims && !arena->failed) {
-        dims[1] = 1;
-        whole.shape.dims = dims;
-        whole.data = (osc_str){data.at, data.len};
-    }
-    return whole;
-}
-
-/* A mask of -inf makes a padded row NaN in some exports, and then any answer there will do. */
-static void excuse_nans(const osc_feed *wanted, osc_feed *got)
-{
-    osc_dtype type = wanted->shape.type;
-    if (!osc_dtype_is_float(type) || !osc_dtype_is_plain(type) || got->shape.type != type ||
-        got->data.len != wanted->data.len)
-        return;
-    for (size_t i = 0; i < wanted->data.len / (osc_dtype_bits(type) / 8); i++)
-        if (isnan(osc_element_get(type, wanted->data.at, i)))
-            osc_element_set(type, (char *)got->data.at, i, NAN);
-}
-
-/* The worst over all samples. */
-static osc_agreement agree(job *j, osc_feeds *expected, osc_feeds *got, bool only_last)
-{
-    osc_optimizing *o = &j->o;
     osc_arena *arena = &o->workspace->arena;
-    osc_agreement worst = {.verdict = OSC_OUTPUTS_MATCH};
-    for (size_t i = 0; i < o->samples.len; i++) {
-        osc_feeds wanted = {0};
-        const int64_t *padding = o->samples.at[i].step.padding;
-        if (o->decoder) {
-            osc_sample_blank(o->decoder, &o->samples.at[i], &expected[i]);
-            osc_sample_blank(o->decoder, &o->samples.at[i], &got[i]);
-        }
-        for (size_t k = 0; k < expected[i].len; k++) {
-            osc_feed feed = expected[i].at[k];
-            bool shortened = only_last && k < got[i].len && osc_shape_dim(&feed.shape, 1) > 1 &&
-                             osc_shape_dim(&got[i].at[k].shape, 1) == 1;
-            feed = shortened ? last_position(arena, feed) : feed;
-            if (k < got[i].len && (padding[0] || padding[1]))
-                excuse_nans(&feed, &got[i].at[k]);
-            OSC_PUSH(arena, wanted, feed);
-        }
-        osc_agreement one = osc_outputs_compare(arena, &wanted, &got[i], TOLERANCE);
-        worst.broken |= one.broken || one.verdict == OSC_NOT_COMPARED;
-        worst.max_abs_error = fmax(worst.max_abs_error, one.max_abs_error);
-        worst.max_relative_error = fmax(worst.max_relative_error, one.max_relative_error);
-        if (one.verdict != OSC_OUTPUTS_MATCH && !worst.difference) {
-            worst.verdict = one.verdict;
-            worst.difference =
-                one.difference
-                    ? osc_arena_printf(arena, "at %s, %s", o->samples.at[i].label, one.difference)
-                    : "none is a tensor that could be compared";
-        }
-    }
-    return worst;
-}
-
-static osc_status race(job *j, const osc_draft_model *before, const osc_draft_model *after,
-                       const char *label, osc_comparison_row rows[2], osc_error *err)
-{
-    osc_optimizing *o = &j->o;
-    for (int i = 0; i < 2; i++)
-        rows[i] = (osc_comparison_row){
-            .variant = {i ? label : "original", o->runtime, (i ? after : before)->setup,
-                        o->decoder ? o->decoder->feeds : o->samples.at[0].feeds,
-                        o->decoder ? &o->decoder->plan : NULL, o->peak_bytes},
-            .source = OSC_FROM_MODEL,
-            .path = i ? o->options->output_path : o->options->run.setup.model,
-            .version = o->version,
-            .batch = o->decoder != NULL,
-            .agreement = OSC_NO_AGREEMENT};
-    osc_race_rules rules = {o->options->run.schedule, o->options->margin,
-                            .extends_if_promising = true};
-    return osc_race(o->workspace,
-                    (osc_variants){(osc_variant *[]){&rows[0].variant, &rows[1].variant}, 2, 2},
-                    &rules, &j->result.other_cores, err);
-}
-
-/* Why a rewrite that has matches is not even tried, or NULL. */
-static const char *obstacle(const job *j, const osc_scene *s)
-{
-    const osc_rewrite *rewrite = s->rewrite;
-    if (rewrite->uses_kernels && !s->on_cpu)
-        return "our kernels run on the CPU, so they would pull this work off the device";
-    if (rewrite->cpu_only && !s->on_cpu)
-        return "it helps only on the CPU";
-    if (rewrite->uses_kernels && strverscmp(s->version, OSC_OPS_SINCE) < 0)
-        return "our kernels need ONNX Runtime " OSC_OPS_SINCE " or later";
-    if (rewrite->changes && !is_listed(&j->o.options->allow, rewrite->name))
-        return osc_arena_printf(s->arena, "needs --allow %s, since %s", rewrite->name,
-                                rewrite->changes);
-    return NULL;
-}
-
-static void find_matches(osc_scene *s, osc_attempt *attempt)
-{
-    s->rewrite->find(s);
-    if (s->model->opset < s->rewrite->least_opset &&
-        (s->edit.patches.len > s->extra_patches || s->declined.len)) {
-        s->declined.len = 0;
-        osc_decline(s, "it needs opset %lld, and the model has %lld",
-                    (long long)s->rewrite->least_opset, (long long)s->model->opset);
-        return;
-    }
-    if (s->edit.patches.len > s->extra_patches && !osc_edit_settle(&s->edit)) {
-        osc_decline(s, "its matches would make a cycle");
-        return;
-    }
-    for (size_t i = 0; i < s->edit.patches.len; i++) {
-        attempt->matches += !s->edit.patches.at[i]->dropped;
-        if (s->edit.patches.at[i]->dropped)
-            osc_decline(s, "%s", s->edit.patches.at[i]->dropped);
-    }
-    attempt->matches -= OSC_MIN(s->extra_patches, attempt->matches);
-}
-
-/* Fails with OSC_REFUSED and the reason if the draft is not to be kept. A model with our operators
- * must be right without them too. */
-static osc_status check(job *j, const osc_scene *s, osc_draft_model *draft, osc_attempt *attempt,
-                        osc_error *err)
-{
-    osc_optimizing *o = &j->o;
-    const osc_rewrite *rewrite = s->rewrite;
-    draft->setup = o->options->run.setup;
-    OSC_TRY(osc_stage_draft(o, &draft->setup.model, err));
-    osc_task_progress(o->workspace->task, "%s: checking the outputs", rewrite->name);
-    OSC_TRY(osc_edit_save(&s->edit, draft->setup.model, err));
-    OSC_TRY(osc_model_open(draft->setup.model, &draft->model, err));
-    if (!(draft->outputs = OSC_NEW(&draft->arena, osc_feeds, o->samples.len)))
-        return OSC_FAIL_MEMORY(err);
-    for (int with_ours = !rewrite->uses_kernels; with_ours < 2; with_ours++) {
-        if (with_ours)
-            OSC_TRY(osc_setup_our_ops(o->workspace, draft->model, &draft->setup, err));
-        osc_status status =
-            osc_optimizing_run(o, &draft->setup, &o->samples, &draft->arena, draft->outputs, err);
-        if (status == OSC_REFUSED)
-            return OSC_FAIL(err, status, "the result does not run%s: %s",
-                            with_ours ? "" : " without our kernels", err->message);
-        OSC_TRY(status);
-        attempt->agreement =
-            agree(j, best_of(j)->outputs, draft->outputs, rewrite->keeps_last_position);
-        /* What was allowed to change the numbers must still give numbers, and of the same shapes.
-         */
-        bool may_differ =
-            rewrite->changes && !rewrite->keeps_last_position && !attempt->agreement.broken;
-        if (attempt->agreement.difference && !may_differ)
-            return OSC_FAIL(err, OSC_REFUSED, "the outputs differ: %s",
-                            attempt->agreement.difference);
+    osc_rewrite_set only, skipped;
+    OSC_TRY(parse_names(arena, &o->request->only, &only, err));
+    OSC_TRY(parse_names(arena, &o->request->skip, &skipped, err));
+    OSC_TRY(parse_names(arena, &o->request->allow, allowed, err));
+    *chosen = (o->request->only.len ? only : (1U << OSC_REWRITE_COUNT) - 1) & ~skipped;
+    for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
+        bool is_chosen = osc_set_has(*chosen, r);
+        o->result->attempts[r] =
+            (osc_attempt){.rewrite = osc_rewrites[r],
+                          .outcome = is_chosen ? OSC_ATTEMPT_OUT_OF_TIME : OSC_ATTEMPT_NOT_APPLIED,
+                          .was_matched = !is_chosen,
+                          .matching.outcome = OSC_REWRITE_NOT_CHOSEN,
+                          .max_abs_error = NAN,
+                          .results = {OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT},
+                          .estimated_speedups = {NAN, NAN, NAN}};
     }
     return OSC_OK;
 }
 
-static osc_status prove(job *j, const osc_scene *s, osc_draft_model *draft, osc_attempt *attempt,
-                        osc_error *err)
+static osc_status read_files(osc_optimizer *o, osc_error *err)
 {
-    OSC_TRY(check(j, s, draft, attempt, err));
-    if (j->o.options->keep_all) {
-        attempt->reason = "--keep-all";
-        return OSC_OK;
-    }
-    osc_comparison_row rows[2];
-    OSC_TRY(race(j, best_of(j), draft, s->rewrite->name, rows, err));
-    const osc_variant *e = &rows[1].variant;
-    if (e->failure)
-        return OSC_FAIL(err, OSC_REFUSED, "the result failed while it was timed: %s", e->failure);
-    bool helps = false, hurts = false, same = true;
-    for (int m = j->o.decoder != NULL; m < (j->o.decoder ? OSC_METRICS : 1); m++) {
-        helps |= e->results[m].verdict == OSC_FASTER;
-        hurts |= e->results[m].verdict == OSC_SLOWER;
-        same &= e->results[m].verdict == OSC_SAME;
-    }
-    memcpy(attempt->results, e->results, sizeof e->results);
-    if (hurts || !helps)
-        return OSC_FAIL(
-            err, OSC_REFUSED, "%s",
-            hurts  ? (helps ? "it helps one phase and hurts the other" : "it is slower here")
-            : same ? "it makes no difference here"
-                   : "no clear gain; more --time may show one");
-    attempt->reason = "it is faster";
-    j->result.is_timed = !j->changed;
-    memcpy(j->result.rows, rows, sizeof rows);
-    return OSC_OK;
-}
-
-static osc_status try_rewrite(job *j, osc_scene *s, osc_attempt *attempt, osc_error *err)
-{
-    osc_optimizing *o = &j->o;
-    osc_arena *arena = &o->workspace->arena;
-    find_matches(s, attempt);
-    OSC_TRY(o->trouble);
-    OSC_TRY(osc_arena_status(s->arena, err));
-    const char *why = attempt->matches  ? obstacle(j, s)
-                      : s->declined.len ? s->declined.at[0]
-                                        : "no match";
-    attempt->declined = s->declined.len;
-    if (why)
-        return OSC_FAIL(err, OSC_REFUSED, "%s", why);
-    if (s->declined.len)
-        OSC_PUSH(arena, o->notes,
-                 osc_arena_printf(arena, "%s left %s as they are; for one, %s.", s->rewrite->name,
-                                  osc_show_many(s->declined.len, "likely place").text,
-                                  s->declined.at[0]));
-    osc_draft_model draft = {0};
-    osc_status status = prove(j, s, &draft, attempt, err);
-    close_draft(status == OSC_OK ? &j->best : &draft);
-    OSC_TRY(status);
-    j->best = draft;
-    j->changed = attempt->kept = true;
-    j->only_last |= s->rewrite->keeps_last_position;
-    for (size_t i = 0; i < s->notes.len; i++)
-        OSC_PUSH(arena, o->notes, osc_str_copy(arena, osc_str_of(s->notes.at[i])));
-    return OSC_OK;
-}
-
-static osc_status try_all(job *j, osc_error *err)
-{
-    osc_optimizing *o = &j->o;
-    const osc_optimize_request *options = o->options;
-    for (size_t r = 0; r < osc_rewrite_count; r++) {
-        const osc_rewrite *rewrite = osc_rewrites[r];
-        osc_attempt attempt = {
-            rewrite->name, .agreement = OSC_NO_AGREEMENT,
-            .results = {OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT}};
-        osc_arena arena = {0};
-        const osc_model *model = best_of(j)->model;
-        osc_scene scene = {&arena,
-                           model,
-                           rewrite,
-                           o->version,
-                           osc_setup_is_on_cpu(&options->run.setup),
-                           &o->samples,
-                           o->decoder,
-                           osc_optimizing_watch,
-                           o,
-                           .edit = {&arena, model}};
-        bool chosen = !is_listed(&options->skip, rewrite->name) &&
-                      (!options->only.len || is_listed(&options->only, rewrite->name));
-        osc_status status = chosen ? try_rewrite(j, &scene, &attempt, err)
-                                   : OSC_FAIL(err, OSC_REFUSED, "not chosen");
-        osc_arena_free(&arena);
-        if (status == OSC_REFUSED)
-            attempt.reason = osc_str_copy(&o->workspace->arena, osc_str_of(err->message));
-        else
-            OSC_TRY(status);
-        OSC_PUSH(&o->workspace->arena, j->result.attempts, attempt);
-    }
-    return osc_arena_status(&o->workspace->arena, err);
-}
-
-static osc_status run(job *j, osc_error *err)
-{
-    osc_optimizing *o = &j->o;
-    const osc_optimize_request *options = o->options;
-    const char *in = options->run.setup.model;
-    osc_optimize_result *result = &j->result;
-    result->conditions = options->run.conditions;
-    OSC_TRY(check_names(&options->only, &o->workspace->arena, err));
-    OSC_TRY(check_names(&options->skip, &o->workspace->arena, err));
-    OSC_TRY(check_names(&options->allow, &o->workspace->arena, err));
-    OSC_TRY(osc_analysis_open_model(&o->analysis, o->workspace, in, true, err));
-    if (!o->analysis.source)
+    const osc_run_request *run = &o->request->run;
+    const char *path = run->setup.model;
+    OSC_TRY(osc_model_open(path, &o->input, err));
+    if (!o->input)
         return OSC_FAIL(
             err, OSC_BAD_INPUT,
             "%s: is in ONNX Runtime's own format, which cannot be rewritten; pass the .onnx file",
-            in);
-    OSC_TRY(osc_stage_check(o, err));
-    j->original = (osc_draft_model){.model = o->analysis.source, .setup = options->run.setup};
-    j->original.setup.model = in;
-    OSC_TRY(osc_setup_our_ops(o->workspace, j->original.model, &j->original.setup, err));
-    OSC_TRY(osc_optimizing_sample(o, &j->original, err));
-    OSC_TRY(try_all(j, err));
-    /* The race of a lone rewrite was already against the original. */
-    if (j->changed && !result->is_timed)
-        OSC_TRY(race(j, &j->original, &j->best, "optimized", result->rows, err));
-    if (j->changed && result->rows[1].variant.failure)
-        return OSC_FAIL(err, OSC_RUNTIME, "the optimized model failed, so nothing was written: %s",
-                        result->rows[1].variant.failure);
-    result->is_timed = j->changed;
-    result->rows[1].variant.label = "optimized";
-    result->rows[1].agreement = agree(j, j->original.outputs, best_of(j)->outputs, j->only_last);
-    OSC_TRY(osc_stage_publish(o, best_of(j)->setup.model, err));
-    result->ops_library = best_of(j)->setup.our_ops;
-    result->in = in;
-    result->out = options->output_path;
-    result->version = o->version;
-    result->samples = o->samples;
-    result->margin = options->margin;
-    result->context = o->decoder ? o->decoder->plan.prompt_tokens : 0;
-    result->notes = o->notes;
+            path);
+    OSC_TRY(osc_output_files_open(&o->files, o->workspace, o->input, o->request->output_path, err));
+    OSC_TRY(osc_model_check_external_data(o->input, err));
+    o->original = (osc_draft){.file.path = o->files.input_path,
+                              .setup = run->setup,
+                              .check.agreement.verdict = OSC_OUTPUTS_MATCH};
+    OSC_TRY(osc_setup_our_ops(o->workspace, o->input, &o->original.setup, err));
+    /* The deadline may come before any worker is told of the session's files. */
+    osc_request opening = {.ask = OSC_ASK_OPEN, .setup = o->original.setup};
+    OSC_TRY(osc_protect_worker_inputs(&opening, err));
+    o->sampler = (osc_sampler){.client = &o->client, .notes = &o->result->notes};
+    return osc_input_request_prepare(&o->workspace->arena, &run->inputs, path, o->input,
+                                     &o->sampler.request, err);
+}
+
+/* Only a session can tell which inputs the model accepts, and whether it is a decoder. */
+static osc_status run_original(osc_optimizer *o, osc_error *err)
+{
+    osc_sampler *sampler = &o->sampler;
+    OSC_TRY(osc_client_start_chosen(&o->client, o->workspace, o->request->run.ort,
+                                    &o->result->notes, err));
+    osc_optimizer_tell(o, "read: %s, with %s, in ONNX Runtime %s", o->files.input_path,
+                       osc_show_many(o->input->nodes.len, "node").text, o->client.version);
+    OSC_TRY(osc_client_open(&o->client, &o->original.setup, err));
+    sampler->request.inputs = &o->client.opened.inputs;
+    sampler->request.outputs = &o->client.opened.outputs;
+    for (size_t i = 0; i < sampler->request.given.len; i++)
+        OSC_PUSH(&o->workspace->arena, o->use.fed_inputs, sampler->request.given.at[i].name);
+    OSC_TRY(osc_sampler_start(sampler, err));
+    if (sampler->generation) {
+        o->use.logits = o->client.opened.outputs.at[sampler->generation->logits].name;
+        o->result->prompt_tokens = sampler->generation->prompt_tokens;
+    }
+    o->result->timed_inputs = sampler->samples.at[0].label;
     return OSC_OK;
+}
+
+static osc_status find_best(osc_optimizer *o, osc_rewrite_set chosen, osc_rewrite_set allowed,
+                            int64_t start_ns, osc_draft *best, osc_error *err)
+{
+    const osc_task *task = o->workspace->task;
+    osc_task limited = task ? *task : (osc_task){0};
+    int64_t limit_ns = o->request->deadline_ns;
+    if (limit_ns) {
+        int64_t spare_ns =
+            WINDING_UP_NS + COPY_NS_PER_BYTE * osc_output_files_copy_bytes(&o->files);
+        limited.clock = osc_now_ns;
+        limited.deadline_ns = start_ns + limit_ns - OSC_MIN(spare_ns, limit_ns / 2);
+    }
+    o->workspace->task = &limited;
+    osc_status status = run_original(o, err);
+    if (status == OSC_OK)
+        status = osc_optimizer_select(o, chosen, allowed, best, err);
+    o->workspace->task = task;
+    if (o->client.workspace)
+        osc_process_stop(&o->client.process, 0, NULL);
+    if (status != OSC_CANCELLED)
+        return status;
+    o->result->missed_deadline_ns = limit_ns;
+    return osc_task_check(task, err);
+}
+
+static void describe_output(const osc_optimizer *o, const osc_draft *best)
+{
+    osc_optimize_result *result = o->result;
+    result->version = o->client.version;
+    result->opset = o->input->opset;
+    result->ops_library = best->setup.our_ops;
+    result->is_changed = best->applied != 0;
+    result->own_relative_error = best->check.own_relative_error;
+    for (int i = 0; i < 2; i++) {
+        osc_comparison_row *row = &result->rows[i];
+        row->source = OSC_FROM_MODEL;
+        row->path = i ? result->output_path : result->input_path;
+        row->version = result->version;
+        row->batch = o->sampler.generation ? o->sampler.generation->batch : 0;
+        row->agreement = i ? best->check.agreement : OSC_NO_AGREEMENT;
+    }
+}
+
+static osc_status run_stages(osc_optimizer *o, osc_error *err)
+{
+    int64_t start_ns = osc_now_ns();
+    osc_rewrite_set chosen, allowed;
+    OSC_TRY(choose_rewrites(o, &chosen, &allowed, err));
+    OSC_TRY(read_files(o, err));
+    osc_draft best = o->original;
+    OSC_TRY(find_best(o, chosen, allowed, start_ns, &best, err));
+    describe_output(o, &best);
+    OSC_TRY(osc_arena_status(&o->workspace->arena, err));
+    osc_optimizer_tell(o, "write: %s, %s", o->request->output_path,
+                       best.applied ? "with the rewrites that were kept" : "a copy of the input");
+    return osc_output_files_publish(&o->files, best.file, o->result, err);
 }
 
 osc_status osc_optimize(osc_workspace *workspace, const osc_optimize_request *request,
                         osc_optimize_result *result, osc_error *err)
 {
-    job j = {.o = {.options = request, .workspace = workspace, .err = err},
-             .result.other_cores = NAN};
-    osc_status status = run(&j, err);
-    *result = j.result;
-    close_draft(&j.best);
-    osc_arena_free(&j.original.arena);
-    osc_stage_close(&j.o);
-    osc_analysis_close(&j.o.analysis);
+    *result = (osc_optimize_result){.input_path = request->run.setup.model,
+                                    .output_path = request->output_path,
+                                    .conditions = request->run.conditions,
+                                    .margin = request->margin,
+                                    .other_cores = NAN};
+    osc_optimizer o = {.workspace = workspace, .request = request, .result = result};
+    osc_status status = run_stages(&o, err);
+    osc_sampler_close(&o.sampler);
+    osc_output_files_close(&o.files);
+    osc_model_close(o.input);
     return status;
 }

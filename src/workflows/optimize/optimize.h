@@ -4,33 +4,90 @@
 
 #include "experiment/comparison.h"
 #include "experiment/request.h"
-#include "model/inputs/sample.h"
+#include "rewrite/bundle.h"
 
 typedef struct {
     osc_run_request run; /* its model is the input */
     const char *output_path;
     osc_texts only, skip, allow; /* each holds names of rewrites, with commas between them */
-    bool keep_all;               /* keep every legal rewrite, whatever its timing */
+    bool keep_all;               /* keep every rewrite that passes the check, whatever its timing */
     double margin;               /* the fraction within which a difference does not matter */
+    int64_t deadline_ns;         /* how long the whole command may take, or 0 */
 } osc_optimize_request;
 
-/* One rewrite, against the model as those before it left it. */
+typedef enum {
+    OSC_ATTEMPT_OUT_OF_TIME,
+    OSC_ATTEMPT_NOT_APPLIED, /* `matching.outcome` says why */
+
+    /* Dropped by the check. Each has a `detail`. */
+    OSC_ATTEMPT_CANNOT_BE_CHECKED,
+    OSC_ATTEMPT_DOES_NOT_RUN,
+    OSC_ATTEMPT_DOES_NOT_RUN_WITHOUT_KERNELS,
+    OSC_ATTEMPT_CHANGES_OUTPUTS,
+
+    /* Dropped for its speed. */
+    OSC_ATTEMPT_FAILS_WHEN_TIMED, /* it has a `detail` */
+    OSC_ATTEMPT_LOSES_IN_PROFILE,
+    OSC_ATTEMPT_IS_SLOWER,
+    OSC_ATTEMPT_HELPS_AND_HURTS,
+    OSC_ATTEMPT_MAKES_NO_DIFFERENCE,
+    OSC_ATTEMPT_HAS_NO_CLEAR_GAIN,
+
+    /* Kept. */
+    OSC_ATTEMPT_IS_FASTER,
+    OSC_ATTEMPT_KEPT_UNTIMED,
+} osc_attempt_outcome;
+
+/* What became of one rewrite. Numbers that are not known are NaN. */
 typedef struct {
-    const char *name, *reason;
-    size_t matches, declined;
-    bool kept;
-    osc_agreement agreement;
-    osc_race_result results[OSC_METRICS];
+    const osc_rewrite *rewrite;
+    osc_attempt_outcome outcome;
+    const char *detail; /* ONNX Runtime's words, or the output that differs */
+    bool was_matched;   /* so that `matching` is filled */
+    osc_rewrite_result matching;
+    double max_abs_error; /* of the last model with it that was checked */
+
+    bool raced_with_others;                 /* then the race says nothing of it alone */
+    osc_race_result results[OSC_METRICS];   /* of its race against the model before it */
+    double estimated_speedups[OSC_METRICS]; /* from the profiled pass of its bundle */
 } osc_attempt;
 
+static inline bool osc_attempt_is_kept(const osc_attempt *attempt)
+{
+    return attempt->outcome >= OSC_ATTEMPT_IS_FASTER;
+}
+
+/* A model that amplifies rounding may differ from the original this many times more than the
+ * original does from itself. Each of the two errors is one random draw. */
+enum { OSC_OWN_ERROR_FACTOR = 4 };
+
+/* Where the output's external data is. */
+typedef enum {
+    OSC_DATA_NONE,
+    OSC_DATA_SHARED, /* in the input's own files, which lie beside the output too */
+    OSC_DATA_COPIED, /* in copies of those, under the same names */
+    OSC_DATA_OWN,    /* in one new file */
+} osc_data_place;
+
 typedef struct {
-    const char *in, *out, *version;
+    const char *input_path, *output_path;
+    const char *version;     /* of ONNX Runtime; NULL if the deadline came first */
+    int64_t opset;           /* of the input */
     osc_texts conditions;    /* the user's flags for how it runs, each as " --flag value" */
     const char *ops_library; /* NULL if the output needs none */
-    OSC_ARRAY(osc_attempt) attempts;
-    osc_samples samples;
-    int64_t context; /* of a decoder's timing, or 0 */
-    bool is_timed;
+    osc_data_place data_place;
+    const char *data_name; /* of the first data file, if there is one */
+    osc_attempt attempts[OSC_REWRITE_COUNT];
+    bool is_changed, is_timed;
+    int64_t missed_deadline_ns; /* the deadline, if it ended the work; otherwise 0 */
+
+    osc_texts checked_inputs; /* a label for each */
+    /* If the outputs were accepted only because the model amplifies rounding: how far the original
+     * differs from itself at another optimization level, against an output's largest value. */
+    double own_relative_error;
+
+    const char *timed_inputs;
+    int64_t prompt_tokens;      /* that a decoder is timed on, or 0 */
     osc_comparison_row rows[2]; /* the original and the output */
     double margin, other_cores;
     osc_texts notes;

@@ -1,0 +1,188 @@
+/* Shares the difference between two profiles out among the rewrites of a bundle. A rewrite answers
+ * for the nodes that it took out and put in, and for whatever ONNX Runtime fused those with. */
+#include "workflows/optimize/optimizer.h"
+
+#include "experiment/analysis.h"
+#include "experiment/measurement.h"
+#include "model/onnx/model.h"
+
+enum { BEFORE, AFTER, SIDES };
+enum { EVENT_BUDGET = 60000, LEAST_RUNS = 3, MOST_RUNS = 30, PROFILED_TOKENS = 7 };
+
+/* A change below the sum of these is not trusted: a share of the run, a share of the time that the
+ * rewrite answers for, and a share of what the profiler costs for the calls that it adds or saves.
+ */
+#define RUN_DOUBT 0.01
+#define PART_DOUBT 0.1
+#define PROFILER_DOUBT 0.3
+
+/* A node that ran on one side or on both, or a sum of such. */
+typedef struct {
+    double ns[SIDES], calls[SIDES]; /* of one run, without the profiler's cost */
+    uint32_t rewrite;               /* that answers for it, or OSC_NONE */
+} part;
+
+typedef struct {
+    osc_arena arena;
+    const osc_draft *draft;
+    osc_analysis analyses[SIDES];
+    osc_intern replaced; /* the names of the nodes that were taken out */
+    osc_ids replaced_by; /* for each, the rewrite */
+
+    /* Of the phase at hand. */
+    osc_intern names;
+    OSC_ARRAY(part) parts; /* for each name */
+    double profiler_ns;    /* for one call */
+
+    osc_rewrite_set losing, gaining; /* in some phase */
+} attribution;
+
+static uint32_t rewrite_of(const attribution *a, const char *node)
+{
+    uint32_t id = osc_intern_find(&a->replaced, osc_str_of(node));
+    if (id < a->replaced_by.len)
+        return a->replaced_by.at[id];
+    OSC_EACH_REWRITE (r, a->draft->applied) {
+        const char *name = osc_rewrites[r]->name, *found = strstr(node, name);
+        for (; found; found = strstr(found + 1, name))
+            if (found[strlen(name)] == '_' && (found == node || found[-1] == '/'))
+                return r;
+    }
+    return OSC_NONE;
+}
+
+static void add_node(attribution *a, int side, const osc_node_time *node)
+{
+    uint32_t id = osc_intern_add(&a->names, osc_str_of(node->name));
+    if (id == a->parts.len)
+        OSC_PUSH(&a->arena, a->parts, (part){.rewrite = OSC_NONE});
+    if (id >= a->parts.len)
+        return;
+    part *p = &a->parts.at[id];
+    p->ns[side] += node->ns;
+    p->calls[side] += node->calls;
+    for (size_t i = 0; p->rewrite == OSC_NONE && i <= node->sources.len; i++)
+        p->rewrite = rewrite_of(a, i < node->sources.len ? node->sources.at[i] : node->name);
+}
+
+static osc_status add_side(attribution *a, int side, const osc_selection *runs, osc_error *err)
+{
+    osc_analysis *analysis = &a->analyses[side];
+    osc_timeline_close(analysis->timeline);
+    analysis->timeline = NULL;
+    analysis->facts = (osc_facts){0};
+    OSC_TRY(osc_analysis_gather(analysis, runs, NULL, err));
+    const osc_scope *scope = analysis->facts.scopes.at;
+    osc_measurement measurement = osc_measurement_of_scope(&a->arena, &analysis->facts, scope);
+    for (size_t i = 0; i < measurement.nodes.len; i++)
+        add_node(a, side, &measurement.nodes.at[i]);
+    a->profiler_ns = fmax(a->profiler_ns, scope->steps.tally.floor_ns + scope->steps.tally.gap_ns);
+    return osc_arena_status(&a->arena, err);
+}
+
+static void judge_phase(attribution *a, osc_metric metric, osc_attempt *attempts)
+{
+    part sums[OSC_REWRITE_COUNT] = {0};
+    double run_ns = 0, unclaimed_gain_ns = 0;
+    for (size_t i = 0; i < a->parts.len; i++) {
+        const part *p = &a->parts.at[i];
+        run_ns += p->ns[BEFORE];
+        for (int side = 0; p->rewrite != OSC_NONE && side < SIDES; side++) {
+            sums[p->rewrite].ns[side] += p->ns[side];
+            sums[p->rewrite].calls[side] += p->calls[side];
+        }
+        /* Nodes that ORT has added or renamed may belong to any of the rewrites. */
+        if (p->rewrite == OSC_NONE && !(p->calls[BEFORE] > 0 && p->calls[AFTER] > 0))
+            unclaimed_gain_ns += p->ns[BEFORE] - p->ns[AFTER];
+    }
+    OSC_EACH_REWRITE (r, a->draft->applied) {
+        const part *sum = &sums[r];
+        double loss_ns = sum->ns[AFTER] - sum->ns[BEFORE];
+        double doubt_ns =
+            RUN_DOUBT * run_ns + PART_DOUBT * sum->ns[BEFORE] +
+            PROFILER_DOUBT * a->profiler_ns * fabs(sum->calls[AFTER] - sum->calls[BEFORE]);
+        if (sum->calls[BEFORE] > 0)
+            attempts[r].estimated_speedups[metric] = run_ns / (run_ns + loss_ns);
+        if (loss_ns - fmax(unclaimed_gain_ns, 0) > doubt_ns)
+            a->losing |= 1U << r;
+        if (-loss_ns > RUN_DOUBT * run_ns)
+            a->gaining |= 1U << r;
+    }
+}
+
+/* `first` and `last` are the phase's runs in the profiles, counted from 1. */
+static osc_status attribute_phase(osc_optimizer *o, attribution *a, osc_metric metric, size_t first,
+                                  size_t last, osc_error *err)
+{
+    osc_selection runs = {
+        .kind = OSC_SELECT_RANGE, .first = first, .last = last, .same_inputs = true};
+    a->names = (osc_intern){.arena = &a->arena};
+    a->parts.len = 0;
+    a->profiler_ns = 0;
+    for (int side = 0; side < SIDES; side++)
+        OSC_TRY(add_side(a, side, &runs, err));
+    judge_phase(a, metric, o->result->attempts);
+    return OSC_OK;
+}
+
+static osc_status read_profiles(osc_optimizer *o, attribution *a, osc_error *err)
+{
+    const osc_draft *drafts[SIDES] = {&o->original, a->draft};
+    osc_variant variants[SIDES];
+    osc_generation generation;
+    for (int side = 0; side < SIDES; side++)
+        variants[side] = osc_draft_variant(o, drafts[side], side ? "optimized" : "original");
+    double runs = fmin(EVENT_BUDGET / (double)a->draft->bundle.nodes_before,
+                       (double)OSC_SECOND / o->sampler.run_ns);
+    runs = fmax(fmin(runs, MOST_RUNS), LEAST_RUNS);
+    if (o->sampler.generation) {
+        generation = *o->sampler.generation;
+        generation.new_tokens = PROFILED_TOKENS;
+        variants[BEFORE].generation = variants[AFTER].generation = &generation;
+        runs = 1;
+    }
+    const char *paths[SIDES] = {0};
+    osc_variants both = {.at = (osc_variant *[]){&variants[BEFORE], &variants[AFTER]}, .len = 2};
+    OSC_TRY(osc_race_profiled(o->workspace, both, (int64_t)runs, paths, err));
+    for (int side = 0; side < SIDES; side++) {
+        if (!paths[side])
+            return OSC_REFUSED;
+        OSC_TRY(osc_model_open(drafts[side]->file.path, &a->analyses[side].source, err));
+        OSC_TRY(osc_analysis_read(&a->analyses[side], o->workspace, paths[side], err));
+    }
+    return OSC_OK;
+}
+
+static osc_status attribute(osc_optimizer *o, attribution *a, osc_error *err)
+{
+    OSC_EACH_REWRITE (r, a->draft->applied) {
+        const osc_texts *nodes = &a->draft->bundle.rewrites[r].replaced_nodes;
+        for (size_t i = 0; i < nodes->len; i++)
+            if (*nodes->at[i] &&
+                osc_intern_add(&a->replaced, osc_str_of(nodes->at[i])) == a->replaced_by.len)
+                OSC_PUSH(&a->arena, a->replaced_by, r);
+    }
+    OSC_TRY(read_profiles(o, a, err));
+    if (!o->sampler.generation)
+        return attribute_phase(o, a, OSC_WHOLE, 2, SIZE_MAX, err);
+    size_t prefill = OSC_WARMUP_TOKENS + 1;
+    OSC_TRY(attribute_phase(o, a, OSC_FIRST_TOKEN, prefill, prefill, err));
+    return attribute_phase(o, a, OSC_DECODE_STEP, prefill + 1, SIZE_MAX, err);
+}
+
+osc_status osc_draft_find_losers(osc_optimizer *o, const osc_draft *draft, osc_rewrite_set *losers,
+                                 osc_error *err)
+{
+    osc_optimizer_tell(o, "race: a profile of what each rewrite gains");
+    attribution a = {.draft = draft, .replaced.arena = &a.arena};
+    osc_status status = attribute(o, &a, err);
+    *losers = status == OSC_OK ? a.losing & ~a.gaining : 0;
+    for (int side = 0; side < SIDES; side++)
+        osc_analysis_close(&a.analyses[side]);
+    osc_arena_free(&a.arena);
+    if (status == OSC_OK || osc_is_fatal(status))
+        return status;
+    OSC_PUSH(&o->workspace->arena, o->result->notes,
+             "The models could not be profiled, so their rewrites are judged only together.");
+    return OSC_OK;
+}

@@ -1,0 +1,234 @@
+/* The generation that a decoder is timed on, and the steps that it is checked on. */
+#include "workflows/optimize/samples.h"
+
+#include "model/inputs/decoder.h"
+
+enum { PROMPT_TOKENS = 256, NEW_TOKENS = 17 }; /* the prefill makes the first new token */
+
+/* A model that runs on both of these is taken for a decoder. */
+static const osc_step_sizes first_steps[] = {
+    {.batch = 1, .new_tokens = 7},
+    {.batch = 1, .past = 19, .new_tokens = 1},
+};
+
+static const osc_step_sizes other_steps[] = {
+    {.batch = 1, .new_tokens = 1},
+    {.batch = 1, .past = 4, .new_tokens = 3},
+    {.batch = 2, .past = 5, .new_tokens = 3},
+    {.batch = 2, .new_tokens = 9, .padding = {3, 0}},
+    {.batch = 2, .past = 11, .new_tokens = 1, .padding = {0, 5}},
+};
+
+static osc_arena *arena_of(const osc_sampler *s)
+{
+    return &s->client->workspace->arena;
+}
+
+static const osc_feed *feed_named(const osc_feeds *feeds, const char *name)
+{
+    for (size_t i = 0; i < feeds->len; i++)
+        if (osc_same(feeds->at[i].name, name))
+            return &feeds->at[i];
+    return NULL;
+}
+
+/* The first of the decoder's inputs that is driven in this way, or NULL. */
+static const osc_feed *first_of_kind(const osc_decoder_ports *decoder, osc_drive_kind kind)
+{
+    for (size_t i = 0; i < decoder->feeds.len; i++)
+        if (decoder->plan.drives.at[i].kind == kind)
+            return &decoder->feeds.at[i];
+    return NULL;
+}
+
+/* Every draft is driven alike, and not all can share one buffer between a cache's two ends. */
+static void unshare_caches(osc_decoder_ports *decoder)
+{
+    int64_t length = decoder->plan.prompt_tokens + decoder->plan.new_tokens;
+    for (size_t i = 0; i < decoder->feeds.len; i++) {
+        osc_drive *drive = &decoder->plan.drives.at[i];
+        osc_shape *shape = &decoder->feeds.at[i].shape;
+        for (uint32_t axis = shape->rank; drive->kind == OSC_DRIVE_SHARED_CACHE && axis-- > 0;) {
+            if (shape->dims[axis] == length) {
+                shape->dims[axis] = 0;
+                drive->kind = OSC_DRIVE_CACHE;
+            }
+        }
+    }
+}
+
+/* `fixed` are the user's values for inputs that stay the same at every step. False if the model
+ * cannot be driven as a decoder. */
+static bool lay_out(const osc_sampler *s, const osc_model_card *card, osc_feeds fixed,
+                    int64_t batch, int64_t prompt_tokens, osc_decoder_ports *out)
+{
+    osc_arena *arena = arena_of(s);
+    osc_input_request request = s->request;
+    request.given = fixed;
+    *out = (osc_decoder_ports){.plan = {.batch = batch,
+                                        .prompt_tokens = prompt_tokens,
+                                        .new_tokens = NEW_TOKENS,
+                                        .beams = 1},
+                               .vocabulary = card->vocabulary};
+    osc_input_plan inputs;
+    osc_error ignored;
+    if (osc_decoder_lay_out(arena, &request, card, &out->plan, &inputs, &ignored) != OSC_OK)
+        return false;
+    out->feeds = inputs.feeds;
+    for (size_t i = 0; i < s->overrides.len; i++)
+        if (OSC_PUSH(arena, out->plan.drives,
+                     (osc_drive){.kind = OSC_DRIVE_FIXED, .output = OSC_NONE}))
+            OSC_PUSH(arena, out->feeds, s->overrides.at[i]);
+    unshare_caches(out);
+    return !arena->failed;
+}
+
+static osc_feeds fixed_inputs(const osc_sampler *s, const osc_feeds *own)
+{
+    osc_feeds fixed = {0};
+    for (size_t i = 0; i < s->decoder.feeds.len; i++) {
+        osc_drive_kind kind = s->decoder.plan.drives.at[i].kind;
+        const osc_feed *feed = feed_named(own, s->decoder.feeds.at[i].name);
+        if (feed && feed->source && (kind == OSC_DRIVE_FIXED || kind == OSC_DRIVE_CROSS_CACHE))
+            OSC_PUSH(arena_of(s), fixed, *feed);
+    }
+    return fixed;
+}
+
+/* The step that the user's inputs stand for, once `profile`'s rules have completed them. */
+static osc_step_sizes own_step(const osc_decoder_ports *decoder, const osc_feeds *own)
+{
+    const osc_feed *empty_cache = first_of_kind(decoder, OSC_DRIVE_CACHE);
+    const osc_shape *ids = &feed_named(own, first_of_kind(decoder, OSC_DRIVE_TOKENS)->name)->shape;
+    return (osc_step_sizes){.batch = osc_shape_dim(ids, 0),
+                            .past = osc_shape_dim(&feed_named(own, empty_cache->name)->shape,
+                                                  osc_cache_time_axis(&empty_cache->shape)),
+                            .new_tokens = osc_shape_dim(ids, 1)};
+}
+
+/* The user's ids, cropped or repeated, or else random ones. */
+static void fill_prompt(const osc_sampler *s, const osc_feed *own_ids, osc_generation *plan)
+{
+    int64_t vocabulary = s->decoder.vocabulary > 0 ? s->decoder.vocabulary : OSC_UNKNOWN_VOCABULARY;
+    int64_t dims[] = {plan->batch, plan->prompt_tokens};
+    osc_feed ids = own_ids ? *own_ids : (osc_feed){0};
+    bool has_ids =
+        own_ids && osc_feed_resize(arena_of(s), &ids, &(osc_shape){.rank = 2, .dims = dims});
+    for (size_t i = 0; i < (size_t)(dims[0] * dims[1]); i++)
+        OSC_PUSH(arena_of(s), plan->prompt,
+                 has_ids ? (int64_t)osc_element_get(ids.shape.type, ids.data.at, i)
+                         : (int64_t)(osc_mix(s->request.seed + i + 1) >> 1) % vocabulary);
+}
+
+/* Its tokens are those of the timed prompt. */
+static osc_sample sample_of_step(const osc_sampler *s, const osc_ints *prompt, osc_step_sizes step)
+{
+    osc_arena *arena = arena_of(s);
+    osc_sample sample =
+        osc_decoder_sample(arena, &s->decoder, step, s->request.seed + s->samples.len);
+    for (size_t i = 0; prompt->len && i < sample.feeds.len; i++) {
+        osc_feed *feed = &sample.feeds.at[i];
+        if (s->decoder.plan.drives.at[i].kind != OSC_DRIVE_TOKENS)
+            continue;
+        size_t bytes = (size_t)osc_shape_bytes(&feed->shape);
+        char *data = osc_arena_alloc(arena, bytes, 1);
+        for (size_t k = 0; data && k < (size_t)osc_shape_elements(&feed->shape); k++)
+            osc_element_set(feed->shape.type, data, k,
+                            (double)prompt->at[((size_t)step.past + k) % prompt->len]);
+        feed->fill = OSC_FILL_DATA;
+        feed->data = (osc_str){data, data ? bytes : 0};
+    }
+    return sample;
+}
+
+static osc_status offer_step(osc_sampler *s, const osc_ints *prompt, osc_step_sizes step,
+                             bool *taken, osc_error *err)
+{
+    if (!first_of_kind(&s->decoder, OSC_DRIVE_MASK))
+        step.padding[0] = step.padding[1] = 0;
+    return osc_sampler_offer(s, sample_of_step(s, prompt, step), taken, err);
+}
+
+static osc_status offer_own_step(osc_sampler *s, const osc_ints *prompt, const osc_feeds *own,
+                                 bool *taken, osc_error *err)
+{
+    osc_sample sample = sample_of_step(s, prompt, own_step(&s->decoder, own));
+    for (size_t i = 0; i < sample.feeds.len; i++) {
+        const osc_feed *feed = feed_named(own, sample.feeds.at[i].name);
+        if (feed && feed->source)
+            sample.feeds.at[i] = *feed;
+    }
+    sample.label =
+        osc_arena_printf(arena_of(s), "%s, from %s", sample.label, s->request.given.at[0].source);
+    return osc_sampler_offer(s, sample, taken, err);
+}
+
+/* Fills `s->decoder`, which has a batch of one, and `timed`. `own` gets the user's inputs. */
+static bool plan_generation(osc_sampler *s, osc_input_plan *own, osc_decoder_ports *timed)
+{
+    osc_arena *arena = arena_of(s);
+    osc_error ignored;
+    osc_model_card card = {.heads = -1, .head_size = -1, .context = -1, .vocabulary = -1};
+    if (osc_model_card_read(arena, s->request.model_path, &card, &ignored) != OSC_OK)
+        return false;
+    osc_card_complete(&s->request, &card);
+    int64_t longest = card.context > 0 ? OSC_MAX(card.context - NEW_TOKENS, 2) : INT64_MAX;
+    int64_t usual = OSC_MIN(PROMPT_TOKENS, longest);
+    if (!lay_out(s, &card, (osc_feeds){0}, 1, usual, &s->decoder) ||
+        !first_of_kind(&s->decoder, OSC_DRIVE_TOKENS))
+        return false;
+    if (s->request.given.len && osc_inputs_choose(arena, &s->request, 0, own, &ignored) != OSC_OK)
+        return false;
+
+    const osc_feed *ids =
+        feed_named(&own->feeds, first_of_kind(&s->decoder, OSC_DRIVE_TOKENS)->name);
+    ids = ids && ids->source ? ids : NULL;
+    osc_step_sizes step = ids ? own_step(&s->decoder, &own->feeds) : (osc_step_sizes){0};
+    /* The ids of a step on a full cache are too few to stand for a prompt. */
+    bool is_prompt = step.batch > 0 && step.new_tokens > 1 && !step.past;
+    osc_feeds fixed = fixed_inputs(s, &own->feeds);
+    if (!lay_out(s, &card, fixed, 1, usual, &s->decoder) ||
+        !lay_out(s, &card, fixed, is_prompt ? step.batch : 1,
+                 is_prompt ? OSC_MIN(step.new_tokens, longest) : usual, timed))
+        return false;
+    fill_prompt(s, ids, &timed->plan);
+    return !arena->failed;
+}
+
+osc_status osc_sampler_start_decoder(osc_sampler *s, osc_error *err)
+{
+    osc_input_plan own = {0};
+    osc_decoder_ports *timed = OSC_NEW(arena_of(s), osc_decoder_ports, 1);
+    bool is_decoder = timed && plan_generation(s, &own, timed);
+    for (size_t i = 0; is_decoder && i < OSC_COUNT_OF(first_steps); i++) {
+        osc_step_sizes step = first_steps[i];
+        step.past = OSC_MIN(step.past, s->decoder.plan.prompt_tokens);
+        OSC_TRY(offer_step(s, &timed->plan.prompt, step, &is_decoder, err));
+    }
+    if (is_decoder && own.feeds.len)
+        OSC_TRY(offer_own_step(s, &timed->plan.prompt, &own.feeds, &is_decoder, err));
+    if (is_decoder) {
+        s->generation = &timed->plan;
+        s->timed = (osc_input_plan){.feeds = timed->feeds, .notes = own.notes};
+        s->peak_bytes = 2 * (double)s->request.model->file.len;
+    } else {
+        osc_sampler_close(s);
+        s->samples.len = 0;
+    }
+    return osc_arena_status(arena_of(s), err);
+}
+
+osc_status osc_sampler_finish_decoder(osc_sampler *s, osc_error *err)
+{
+    const osc_generation *plan = s->generation;
+    const osc_step_sizes timed_steps[] = {
+        {.batch = plan->batch, .new_tokens = plan->prompt_tokens},
+        {.batch = plan->batch, .past = plan->prompt_tokens, .new_tokens = 1},
+    };
+    bool taken;
+    for (size_t i = 0; i < OSC_COUNT_OF(other_steps); i++)
+        OSC_TRY(offer_step(s, &plan->prompt, other_steps[i], &taken, err));
+    for (size_t i = 0; i < OSC_COUNT_OF(timed_steps); i++)
+        OSC_TRY(offer_step(s, &plan->prompt, timed_steps[i], &taken, err));
+    return osc_arena_status(arena_of(s), err);
+}

@@ -1,0 +1,90 @@
+/* Makes the drafts: each is the input, opened afresh, with a bundle of rewrites applied. */
+#include "workflows/optimize/optimizer.h"
+
+#include "model/onnx/model.h"
+#include "runtime/our_ops.h"
+
+static osc_bundle_request bundle_request(const osc_optimizer *o, const osc_draft *draft)
+{
+    const osc_setup *setup = &o->request->run.setup;
+    osc_bundle_request request = {.version = o->client.version,
+                                  .on_device = !osc_setup_is_on_cpu(setup),
+                                  .without_kernels = setup->no_kernels,
+                                  .keeps_functions = setup->custom_ops.len > 0,
+                                  .use = o->use,
+                                  .task = o->workspace->task};
+    for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
+        request.chosen[r] = osc_set_has(draft->chosen, r);
+        request.allowed[r] = osc_set_has(draft->allowed, r);
+    }
+    return request;
+}
+
+osc_status osc_optimizer_open_input(const osc_optimizer *o, osc_model **out, osc_error *err)
+{
+    *out = NULL;
+    OSC_TRY(osc_task_check(o->workspace->task, err));
+    OSC_TRY(osc_model_open(o->files.input_path, out, err));
+    if (!*out || (*out)->file.len != o->input->file.len)
+        return OSC_FAIL(err, OSC_BAD_INPUT, "%s: changed while it was being optimized; try again",
+                        o->files.input_path);
+    osc_bundle_request request = bundle_request(o, &o->original);
+    return osc_bundle_prepare(*out, &request, err);
+}
+
+static osc_status apply(osc_optimizer *o, osc_model *model, osc_draft *draft, osc_error *err)
+{
+    osc_bundle_request request = bundle_request(o, draft);
+    OSC_TRY(osc_bundle_apply(model, &request, &o->workspace->arena, &draft->bundle, err));
+    for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++)
+        if (draft->bundle.rewrites[r].outcome == OSC_REWRITE_APPLIED)
+            draft->applied |= 1U << r;
+    return OSC_OK;
+}
+
+static osc_status save(osc_optimizer *o, osc_model *model, bool may_be_published, osc_draft *draft,
+                       osc_error *err)
+{
+    OSC_TRY(osc_output_files_save(&o->files, model, may_be_published, &draft->file, err));
+    draft->setup = o->request->run.setup;
+    draft->setup.model = draft->file.path;
+    return osc_setup_our_ops(o->workspace, model, &draft->setup, err);
+}
+
+osc_status osc_draft_make(osc_optimizer *o, osc_draft *draft, osc_rewrite_set wanted,
+                          osc_error *err)
+{
+    osc_model *model;
+    osc_status status = osc_optimizer_open_input(o, &model, err);
+    if (status == OSC_OK)
+        status = apply(o, model, draft, err);
+    if (status == OSC_OK && draft->applied & wanted)
+        status = save(o, model, true, draft, err);
+    osc_model_close(model);
+    return status;
+}
+
+osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, osc_draft *out,
+                                    osc_error *err)
+{
+    *out = (osc_draft){.chosen = draft->applied, .allowed = draft->applied};
+    osc_model *model;
+    osc_status status = osc_optimizer_open_input(o, &model, err);
+    /* Seeds come first, so that a rewrite which copies a node copies its seed. Probes come last,
+     * so that they are in no rewrite's way. */
+    if (status == OSC_OK)
+        osc_probes_seed(model);
+    if (status == OSC_OK && draft->applied)
+        status = apply(o, model, out, err);
+    if (status == OSC_OK)
+        status = osc_probes_expose(&o->reference.probes, model, err);
+    if (status == OSC_OK)
+        status = save(o, model, false, out, err);
+    osc_model_close(model);
+    return status;
+}
+
+void osc_draft_discard(const osc_optimizer *o, osc_draft *draft)
+{
+    osc_output_files_discard(&o->files, &draft->file);
+}

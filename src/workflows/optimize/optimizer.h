@@ -1,0 +1,126 @@
+/* What the stages of one `optimize` share. */
+#ifndef OSC_WORKFLOWS_OPTIMIZE_OPTIMIZER_H
+#define OSC_WORKFLOWS_OPTIMIZE_OPTIMIZER_H
+
+#include "workflows/optimize/files.h"
+#include "workflows/optimize/probes.h"
+#include "workflows/optimize/samples.h"
+
+/* One bit for each of `osc_rewrites`. */
+typedef uint32_t osc_rewrite_set;
+
+static inline bool osc_set_has(osc_rewrite_set set, uint32_t rewrite)
+{
+    return set >> rewrite & 1;
+}
+
+static inline bool osc_set_has_several(osc_rewrite_set set)
+{
+    return (set & (set - 1)) != 0;
+}
+
+#define OSC_EACH_REWRITE(r, set)                     \
+    for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) \
+        if (osc_set_has(set, r))
+
+/* Others that need allowing change only the interface. */
+static inline bool osc_rewrite_changes_numbers(const osc_rewrite *rewrite)
+{
+    return rewrite->changes && !rewrite->keeps_last_position;
+}
+
+typedef struct {
+    bool has_passed;
+    osc_attempt_outcome failure; /* if it has not */
+    const char *detail;
+    osc_agreement agreement;   /* with the original's outputs, at its worst */
+    double own_relative_error; /* as in osc_optimize_result */
+} osc_check_result;
+
+/* The input with some rewrites, or with none. */
+typedef struct {
+    osc_rewrite_set chosen, allowed; /* what was asked for */
+    osc_rewrite_set applied;         /* which alone decides what the model is */
+    osc_bundle_result bundle;
+    osc_model_file file; /* all zeros if it was not saved */
+    osc_setup setup;     /* that runs the file */
+    osc_check_result check;
+} osc_draft;
+
+/* What drafts are compared with. It is made for the first of them. */
+typedef struct {
+    bool is_made;
+    const char *obstacle; /* why nothing can be checked, or NULL */
+    osc_probes probes;
+    osc_draft copy;   /* of the original, if it needs probes or seeds */
+    osc_intern names; /* of the model's outputs, then of the probes */
+    size_t output_count;
+    osc_saved_outputs *outputs; /* for each sample; the sampler holds them */
+    double *own_errors;         /* for each name, once they were needed: see `own_relative_error` */
+} osc_reference;
+
+typedef struct {
+    osc_workspace *workspace;
+    const osc_optimize_request *request;
+    osc_optimize_result *result;
+    osc_model *input;
+    osc_output_files files;
+    osc_client client; /* holds the original's session until the samples are complete */
+    osc_sampler sampler;
+    osc_model_use use;
+    osc_draft original;
+    osc_reference reference;
+} osc_optimizer;
+
+/* optimize.c: a line of progress that stays, on a terminal or not. */
+void osc_optimizer_tell(const osc_optimizer *o, const char *format, ...) OSC_PRINTF(2);
+
+/* The names of some rewrites, with commas between them. */
+const char *osc_rewrite_set_text(osc_arena *arena, osc_rewrite_set set);
+
+/* draft.c */
+
+/* Opens the input afresh and prepares it. Close `*out` whether or not this succeeds. */
+osc_status osc_optimizer_open_input(const osc_optimizer *o, osc_model **out, osc_error *err);
+
+/* Fills a draft that has its `chosen` and `allowed`. It is saved only if some of the rewrites in
+ * `wanted` apply. */
+osc_status osc_draft_make(osc_optimizer *o, osc_draft *draft, osc_rewrite_set wanted,
+                          osc_error *err);
+
+/* The same model with the reference's seeds and probes. */
+osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, osc_draft *out,
+                                    osc_error *err);
+
+void osc_draft_discard(const osc_optimizer *o, osc_draft *draft);
+
+/* check.c: fills `draft->check`. A draft that does not pass is no failure. */
+osc_status osc_draft_check(osc_optimizer *o, osc_draft *draft, osc_error *err);
+
+/* timing.c */
+
+/* The metrics that decide: a run's time, or a decoder's prefill and its step. */
+#define OSC_EACH_DECIDING_METRIC(m, o)                                  \
+    for (int m = (o)->sampler.generation ? OSC_FIRST_TOKEN : OSC_WHOLE; \
+         m <= ((o)->sampler.generation ? OSC_DECODE_STEP : OSC_WHOLE); m++)
+
+osc_variant osc_draft_variant(const osc_optimizer *o, const osc_draft *draft, const char *label);
+
+/* Even after a failure, `variants` have the results of the rounds that were finished. */
+osc_status osc_drafts_race(osc_optimizer *o, const osc_draft *before, const osc_draft *after,
+                           osc_variant variants[2], osc_error *err);
+
+/* What a race says of its second variant. */
+osc_attempt_outcome osc_race_outcome(const osc_optimizer *o, const osc_variant *variant);
+
+/* attribution.c: profiles the original and the draft, and fills the `estimated_speedups` of the
+ * draft's rewrites. `*losers` gets those that clearly cost time and nowhere save any. */
+osc_status osc_draft_find_losers(osc_optimizer *o, const osc_draft *draft, osc_rewrite_set *losers,
+                                 osc_error *err);
+
+/* selection.c: finds the rewrites to keep, and fills the result's attempts and rows. Whether or not
+ * this succeeds, `*best` is the best model that has been proved. */
+osc_status osc_optimizer_select(osc_optimizer *o, osc_rewrite_set chosen, osc_rewrite_set allowed,
+                                osc_draft *best, osc_error *err);
+
+#endif

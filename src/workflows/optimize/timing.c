@@ -1,0 +1,48 @@
+/* Races one draft against another, on what the sampler chose to time. */
+#include "workflows/optimize/optimizer.h"
+
+#include "runtime/our_ops.h"
+
+osc_variant osc_draft_variant(const osc_optimizer *o, const osc_draft *draft, const char *label)
+{
+    return (osc_variant){.label = label,
+                         .runtime = o->client.runtime,
+                         .setup = draft->setup,
+                         .feeds = o->sampler.timed.feeds,
+                         .generation = o->sampler.generation,
+                         .peak_bytes = o->sampler.peak_bytes,
+                         .loads_alongside = osc_setup_is_on_cpu(&draft->setup)};
+}
+
+osc_status osc_drafts_race(osc_optimizer *o, const osc_draft *before, const osc_draft *after,
+                           osc_variant variants[2], osc_error *err)
+{
+    osc_optimizer_tell(
+        o, "race: %s against %s",
+        osc_rewrite_set_text(&o->workspace->arena, after->applied & ~before->applied),
+        before->applied ? "the best model so far" : "the original");
+    variants[0] = osc_draft_variant(o, before, "original");
+    variants[1] = osc_draft_variant(o, after, "optimized");
+    osc_race_rules rules = {.schedule = o->request->run.schedule,
+                            .margin = o->request->margin,
+                            .extends_if_promising = true};
+    osc_variants both = {.at = (osc_variant *[]){&variants[0], &variants[1]}, .len = 2};
+    return osc_race(o->workspace, both, &rules, &o->result->other_cores, err);
+}
+
+osc_attempt_outcome osc_race_outcome(const osc_optimizer *o, const osc_variant *variant)
+{
+    if (variant->failure)
+        return OSC_ATTEMPT_FAILS_WHEN_TIMED;
+    bool helps = false, hurts = false, is_same = true;
+    OSC_EACH_DECIDING_METRIC (m, o) {
+        helps |= variant->results[m].verdict == OSC_FASTER;
+        hurts |= variant->results[m].verdict == OSC_SLOWER;
+        is_same &= variant->results[m].verdict == OSC_SAME;
+    }
+    if (hurts)
+        return helps ? OSC_ATTEMPT_HELPS_AND_HURTS : OSC_ATTEMPT_IS_SLOWER;
+    return helps     ? OSC_ATTEMPT_IS_FASTER
+           : is_same ? OSC_ATTEMPT_MAKES_NO_DIFFERENCE
+                     : OSC_ATTEMPT_HAS_NO_CLEAR_GAIN;
+}
