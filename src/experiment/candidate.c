@@ -168,6 +168,20 @@ static osc_feeds tokens_as_outputs(osc_candidate *candidate)
     return outputs;
 }
 
+/* The distance between two token ids means nothing, so only the first difference is named. */
+static osc_agreement differing_tokens(osc_arena *arena, const osc_ints *expected,
+                                      const osc_ints *got)
+{
+    size_t same = 0;
+    while (same < OSC_MIN(expected->len, got->len) && expected->at[same] == got->at[same])
+        same++;
+    osc_agreement agreement = OSC_NO_AGREEMENT;
+    agreement.verdict = OSC_OUTPUTS_DIFFER;
+    agreement.difference =
+        osc_arena_printf(arena, "the generated tokens differ from token %zu on", same + 1);
+    return agreement;
+}
+
 static osc_status prepare_generation(osc_workspace *workspace, osc_candidate *candidate,
                                      const osc_candidate *baseline, osc_error *err)
 {
@@ -191,9 +205,9 @@ static osc_status prepare_generation(osc_workspace *workspace, osc_candidate *ca
     if (!baseline || osc_same(baseline->row.inputs, candidate->row.inputs))
         candidate->row.agreement = osc_outputs_compare(
             &candidate->arena, &(baseline ? baseline : candidate)->outputs, &candidate->outputs, 0);
-    if (candidate->row.agreement.difference)
-        candidate->row.agreement =
-            (osc_agreement){OSC_OUTPUTS_DIFFER, NAN, NAN, "the tokens are others", false};
+    if (baseline && candidate->row.agreement.difference)
+        candidate->row.agreement = differing_tokens(&candidate->arena, &baseline->generated.tokens,
+                                                    &candidate->generated.tokens);
     return OSC_OK;
 }
 

@@ -6,6 +6,7 @@ import os
 import onnxruntime as ort
 import pytest
 from onnx import TensorProto as T
+from onnx import numpy_helper
 
 from harness import BUILD, PINNED, SWIFTSHADER, by, data, fails, library, profile, run
 from models import language_models, slow_models
@@ -186,6 +187,25 @@ def test_generations(kind, save, tmp_path):
     lone = {**row, "generations": 1, "ttft_us": 2 * row["ttft_us"]}
     once.write_text(json.dumps({"schema": 1, "command": "generate", "generation": [lone]}))
     assert compare(tmp_path / "saved.json", once)["variants"][1]["ttft_verdict"] == "unsure"
+
+
+def test_the_first_differing_token_is_named(save):
+    prompt = [3, 1, 4]
+    model, changed = language_models.gpt2(), language_models.gpt2()
+    expected = language_models.greedy_ids(model, prompt, 8)
+    # The prefill reads only the prompt's positions, so the first token stays as it is.
+    (table,) = (w for w in changed.graph.initializer if w.name == changed.graph.node[1].input[0])
+    positions = numpy_helper.to_array(table).copy()
+    positions[len(prompt) + 1 :] *= -10
+    table.CopyFrom(numpy_helper.from_array(positions, table.name))
+    got = language_models.greedy_ids(changed, prompt, 8)
+    first = [a == b for a, b in zip(expected, got)].index(False) + 1
+    assert first > 1
+
+    sizes = ["--prompt-ids", ",".join(map(str, prompt)), "--new-tokens", 8, "--runs", 1]
+    result = compare(save(model), save(changed, "changed.onnx"), *sizes)
+    assert result["variants"][1]["outputs_match"] is False
+    assert any(f"tokens differ from token {first} on" in note for note in result["notes"])
 
 
 def test_wrong_usage(mlp, nested_trace):
