@@ -8,6 +8,7 @@ from __future__ import annotations
 import subprocess
 import sys
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 # For each file, the files that it uses, each with one of the symbols that it takes from there.
@@ -43,7 +44,8 @@ def read_uses(objects: dict[str, list[Path]]) -> Uses:
 
 def shortest_circle(uses: Uses, start: str) -> list[str]:
     """The files from `start` back to itself, or none."""
-    paths, seen = [[start]], set()
+    paths = [[start]]
+    seen: set[str] = set()
     for path in paths:
         for other in uses[path[-1]].keys() - seen - {path[-1]}:
             if other == start:
@@ -57,7 +59,7 @@ def circles(uses: Uses) -> list[str]:
     found: dict[frozenset[str], str] = {}
     for source in uses:
         if circle := shortest_circle(uses, source):
-            steps = (f"  {a} uses {uses[a][b]} of {b}" for a, b in zip(circle, circle[1:]))
+            steps = (f"  {a} uses {uses[a][b]} of {b}" for a, b in pairwise(circle))
             found.setdefault(frozenset(circle), "\n".join(["A circle:", *steps]))
     return list(found.values())
 

@@ -199,7 +199,7 @@ def test_the_first_differing_token_is_named(save):
     positions[len(prompt) + 1 :] *= -10
     table.CopyFrom(numpy_helper.from_array(positions, table.name))
     got = language_models.greedy_ids(changed, prompt, 8)
-    first = [a == b for a, b in zip(expected, got)].index(False) + 1
+    first = [a == b for a, b in zip(expected, got, strict=True)].index(False) + 1
     assert first > 1
 
     sizes = ["--prompt-ids", ",".join(map(str, prompt)), "--new-tokens", 8, "--runs", 1]
