@@ -3,7 +3,7 @@
 
 enum { LEAST_PASSES = 4 };
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     const osc_search *search = c->search;
     const osc_search_pass *passes = search->passes.at;

@@ -3,7 +3,7 @@
 
 enum { LEAST_SHAPES = 5, LEAST_PAIRS = 3 };
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     const osc_timeline *t = c->timeline;
     size_t shapes = 0, runs = 0;

@@ -16,7 +16,7 @@ static const char cache_engines[] =
     "providers=[(\"TensorrtExecutionProvider\", {\"trt_engine_cache_enable\": True, "
     "\"trt_engine_cache_path\": \"cache\"})]";
 
-static const char *likely_cause(const osc_rule_context *c, const osc_step *step, const char **fix)
+static const char *likely_cause(const osc_diagnosis *c, const osc_step *step, const char **fix)
 {
     *fix = warm_up;
     if (osc_same_provider(step->provider, "TensorRT")) {
@@ -39,7 +39,7 @@ static const char *likely_cause(const osc_rule_context *c, const osc_step *step,
 }
 
 /* The step with the most time in the first run that it does not have later, or on the device. */
-static const osc_step *largest_spike(const osc_rule_context *c, double *spike_ns)
+static const osc_step *largest_spike(const osc_diagnosis *c, double *spike_ns)
 {
     const osc_timeline *t = c->timeline;
     const osc_step *largest = NULL;
@@ -59,7 +59,7 @@ static const osc_step *largest_spike(const osc_rule_context *c, double *spike_ns
     return largest;
 }
 
-static void check_engine_build(osc_rule_context *c)
+static void check_engine_build(osc_diagnosis *c)
 {
     double init_ns =
         c->live ? (double)c->live->latency->load_ns : c->timeline->trace->sessions.at[0].init_ns;
@@ -79,7 +79,7 @@ static void check_engine_build(osc_rule_context *c)
     }
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     const osc_timeline *t = c->timeline;
     if (!t->runs.len || !t->trace->sessions.at[0].starts_cold)

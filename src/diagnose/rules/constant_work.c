@@ -20,7 +20,7 @@ static bool is_listed_weight(const osc_model *model, uint32_t value)
 
 /* Whether an input is a weight that ORT must treat as variable. Without the model, the sign is a
  * matrix or a filter that no node makes and that the trace does not count as a parameter. */
-static bool takes_loose_weight(const osc_rule_context *c, const osc_step *step, uint32_t input)
+static bool takes_loose_weight(const osc_diagnosis *c, const osc_step *step, uint32_t input)
 {
     const osc_shape *shape = osc_step_input(step, input);
     const osc_model *model;
@@ -37,7 +37,7 @@ static bool takes_loose_weight(const osc_rule_context *c, const osc_step *step, 
            (input || (user->in.len > 1 && user->from[1] == step));
 }
 
-static void check_loose_weights(osc_rule_context *c)
+static void check_loose_weights(osc_diagnosis *c)
 {
     osc_suspects loose = {0};
     OSC_EACH_STEP (c->steps, step) {
@@ -73,7 +73,7 @@ static void check_loose_weights(osc_rule_context *c)
     osc_raise(c, &draft);
 }
 
-static void check_unfolded(osc_rule_context *c)
+static void check_unfolded(osc_diagnosis *c)
 {
     osc_suspects fixed = {0};
     OSC_EACH_STEP (c->steps, step)
@@ -99,7 +99,7 @@ static void check_unfolded(osc_rule_context *c)
     }
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     check_unfolded(c);
     check_loose_weights(c);

@@ -7,7 +7,7 @@
 #define MEDIUM_SHARE 0.05
 #define LEAST_SHARE 0.01
 
-void osc_suspect(osc_rule_context *c, osc_suspects *suspects, const osc_step *step, double part)
+void osc_suspect(osc_diagnosis *c, osc_suspects *suspects, const osc_step *step, double part)
 {
     if (!step || osc_is_explained(c, step))
         return;
@@ -21,12 +21,12 @@ void osc_suspect(osc_rule_context *c, osc_suspects *suspects, const osc_step *st
     suspects->calls += step->cost.calls;
 }
 
-bool osc_matters(const osc_rule_context *c, const osc_suspects *suspects)
+bool osc_matters(const osc_diagnosis *c, const osc_suspects *suspects)
 {
     return suspects->steps.len && suspects->ns >= LEAST_SHARE * c->steps->run_ns;
 }
 
-void osc_name_once(osc_rule_context *c, osc_texts *words, const char *word)
+void osc_name_once(osc_diagnosis *c, osc_texts *words, const char *word)
 {
     for (size_t i = 0; i < words->len; i++)
         if (osc_same(words->at[i], word))
@@ -42,7 +42,7 @@ static bool is_larger(const void *context, uint32_t a, uint32_t b)
 }
 
 /* The suspects' operators or names, with the most time first. */
-static osc_texts ranked_names(osc_rule_context *c, const osc_suspects *suspects, bool of_ops)
+static osc_texts ranked_names(osc_diagnosis *c, const osc_suspects *suspects, bool of_ops)
 {
     osc_intern ids = {.arena = c->arena};
     double *sizes = OSC_NEW(c->arena, double, suspects->steps.len);
@@ -63,7 +63,7 @@ static osc_texts ranked_names(osc_rule_context *c, const osc_suspects *suspects,
     return names;
 }
 
-const char *osc_say_list(osc_rule_context *c, const osc_texts *words)
+const char *osc_say_list(osc_diagnosis *c, const osc_texts *words)
 {
     enum { MOST_WORDS = 3 };
     osc_buf text = {.arena = c->arena};
@@ -75,13 +75,13 @@ const char *osc_say_list(osc_rule_context *c, const osc_texts *words)
     return osc_buf_string(&text);
 }
 
-const char *osc_say_ops(osc_rule_context *c, const osc_suspects *suspects)
+const char *osc_say_ops(osc_diagnosis *c, const osc_suspects *suspects)
 {
     osc_texts ops = ranked_names(c, suspects, true);
     return osc_say_list(c, &ops);
 }
 
-const char *osc_say_quoted(osc_rule_context *c, const char *raw)
+const char *osc_say_quoted(osc_diagnosis *c, const char *raw)
 {
     osc_buf text = {.arena = c->arena};
     osc_buf_text(&text, "\"");
@@ -96,7 +96,7 @@ const char *osc_say_quoted(osc_rule_context *c, const char *raw)
 }
 
 /* A capture knows its sessions' files. Where they differ, or nothing tells, a placeholder. */
-static const char *model_path(const osc_rule_context *c)
+static const char *model_path(const osc_diagnosis *c)
 {
     if (c->facts->source)
         return c->facts->source->path;
@@ -112,17 +112,17 @@ static const char *model_path(const osc_rule_context *c)
     return path ? path : "model.onnx";
 }
 
-const char *osc_say_model(osc_rule_context *c)
+const char *osc_say_model(osc_diagnosis *c)
 {
     return osc_say_quoted(c, model_path(c));
 }
 
-const char *osc_say_operand(osc_rule_context *c)
+const char *osc_say_operand(osc_diagnosis *c)
 {
     return osc_shell_word(c->arena, model_path(c));
 }
 
-const char *osc_say_conditions(osc_rule_context *c, const char *varied)
+const char *osc_say_conditions(osc_diagnosis *c, const char *varied)
 {
     osc_buf text = {.arena = c->arena};
     const char *left_out = varied ? osc_say(c, " %s ", varied) : NULL;
@@ -132,7 +132,7 @@ const char *osc_say_conditions(osc_rule_context *c, const char *varied)
     return osc_buf_string(&text);
 }
 
-const char *osc_say_optimize(osc_rule_context *c, const char *allowed)
+const char *osc_say_optimize(osc_diagnosis *c, const char *allowed)
 {
     bool taken =
         c->facts->source && osc_same(osc_basename(c->facts->source->path), "optimized.onnx");
@@ -141,7 +141,7 @@ const char *osc_say_optimize(osc_rule_context *c, const char *allowed)
                    allowed ? allowed : "", osc_say_conditions(c, NULL));
 }
 
-void osc_raise(osc_rule_context *c, const osc_finding_draft *draft)
+void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
 {
     static const osc_suspects nobody;
     const osc_suspects *suspects = draft->suspects ? draft->suspects : &nobody;
@@ -178,7 +178,7 @@ void osc_raise(osc_rule_context *c, const osc_finding_draft *draft)
     OSC_PUSH(c->arena, *c->findings, finding);
 }
 
-bool osc_was_raised(const osc_rule_context *c, const char *id, osc_severity least)
+bool osc_was_raised(const osc_diagnosis *c, const char *id, osc_severity least)
 {
     for (size_t i = 0; i < c->findings->len; i++)
         if (osc_same(c->findings->at[i].rule->id, id) && c->findings->at[i].severity >= least)

@@ -9,7 +9,7 @@
 #define OSC_FIX_GROUPED_ATTENTION \
     "Turn it into GroupQueryAttention, which fuses the block and reads the cache in place:\n%s"
 
-struct osc_rule_context {
+struct osc_diagnosis {
     osc_arena *arena;
     const osc_facts *facts;
     const osc_live *live; /* NULL unless the model ran here */
@@ -33,10 +33,10 @@ typedef struct {
 } osc_suspects;
 
 /* Adds a step with `part` of its time, unless it is NULL, already listed or already explained. */
-void osc_suspect(osc_rule_context *c, osc_suspects *suspects, const osc_step *step, double part);
+void osc_suspect(osc_diagnosis *c, osc_suspects *suspects, const osc_step *step, double part);
 
 /* Whether the suspects' time is enough of a run to mention. */
-bool osc_matters(const osc_rule_context *c, const osc_suspects *suspects);
+bool osc_matters(const osc_diagnosis *c, const osc_suspects *suspects);
 
 typedef struct {
     const osc_suspects *suspects; /* optional; it closes them to later rules */
@@ -50,34 +50,34 @@ typedef struct {
     const char *message, *fix;
 } osc_finding_draft;
 
-void osc_raise(osc_rule_context *c, const osc_finding_draft *draft);
+void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft);
 
 /* Whether an earlier rule has raised a finding of at least this severity. */
-bool osc_was_raised(const osc_rule_context *c, const char *id, osc_severity least);
+bool osc_was_raised(const osc_diagnosis *c, const char *id, osc_severity least);
 
 #define osc_say(c, ...) osc_arena_printf((c)->arena, __VA_ARGS__)
 
 /* "Conv", "Erf and Round", "Erf, Round, Sign and 2 more". */
-const char *osc_say_list(osc_rule_context *c, const osc_texts *words);
-const char *osc_say_ops(osc_rule_context *c, const osc_suspects *suspects);
+const char *osc_say_list(osc_diagnosis *c, const osc_texts *words);
+const char *osc_say_ops(osc_diagnosis *c, const osc_suspects *suspects);
 
 /* Adds `word` unless it is there. */
-void osc_name_once(osc_rule_context *c, osc_texts *words, const char *word);
+void osc_name_once(osc_diagnosis *c, osc_texts *words, const char *word);
 
 /* Text, and the model's path, as Python strings. */
-const char *osc_say_quoted(osc_rule_context *c, const char *raw);
-const char *osc_say_model(osc_rule_context *c);
+const char *osc_say_quoted(osc_diagnosis *c, const char *raw);
+const char *osc_say_model(osc_diagnosis *c);
 
 /* The model's path as a word of a shell command. */
-const char *osc_say_operand(osc_rule_context *c);
+const char *osc_say_operand(osc_diagnosis *c);
 
 /* The flags that repeat the conditions of this measurement, but for `varied`, which may be NULL. */
-const char *osc_say_conditions(osc_rule_context *c, const char *varied);
+const char *osc_say_conditions(osc_diagnosis *c, const char *varied);
 
 /* The command that rewrites the model. `allowed` is a rewrite that needs --allow, or NULL. */
-const char *osc_say_optimize(osc_rule_context *c, const char *allowed);
+const char *osc_say_optimize(osc_diagnosis *c, const char *allowed);
 
-static inline bool osc_is_explained(const osc_rule_context *c, const osc_step *step)
+static inline bool osc_is_explained(const osc_diagnosis *c, const osc_step *step)
 {
     return c->explained[step - c->steps->steps];
 }

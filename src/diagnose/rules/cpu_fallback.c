@@ -10,7 +10,7 @@ static const char fix[] = "Export it with another opset or type, or replace it w
                           "the provider has. A newer ONNX Runtime may have the kernel:\n"
                           "ortscope profile MODEL --ep PROVIDER --ort NEWER_RELEASE";
 
-static const char *logged_reason(osc_rule_context *c, const char *node, const char *op)
+static const char *logged_reason(osc_diagnosis *c, const char *node, const char *op)
 {
     for (size_t i = 0; i < c->log->refusals.len; i++) {
         const osc_log_entry *refusal = &c->log->refusals.at[i];
@@ -27,13 +27,13 @@ static bool is_cpu_work(const osc_step *step)
 }
 
 /* A compiled partition copies its results back by itself, with no node to show for it. */
-static bool brings_back(const osc_rule_context *c, const osc_step *step)
+static bool brings_back(const osc_diagnosis *c, const osc_step *step)
 {
     return osc_same(step->op, "MemcpyToHost") ||
            (!step->on_cpu && osc_is_partition(c->timeline, step->place));
 }
 
-static void check_trace(osc_rule_context *c)
+static void check_trace(osc_diagnosis *c)
 {
     const osc_step *last_on_device = NULL;
     OSC_EACH_STEP (c->steps, step)
@@ -94,7 +94,7 @@ static void check_trace(osc_rule_context *c)
 }
 
 /* A log has no shapes, so shape arithmetic is told by its operators. */
-static void check_log(osc_rule_context *c)
+static void check_log(osc_diagnosis *c)
 {
     const osc_log *log = c->log;
     size_t partitions = osc_logged_partitions(log);
@@ -123,7 +123,7 @@ static void check_log(osc_rule_context *c)
     osc_raise(c, &draft);
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     if (c->steps->has_device)
         check_trace(c);

@@ -5,7 +5,7 @@
 #define LEAST_MEASURED_GAIN 0.4
 #define LEAST_MEASURED_NS (50 * OSC_US)
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     const osc_model *model = c->facts->source;
     const double *shares = c->facts->subnormal_shares;

@@ -1,7 +1,7 @@
 /* A float16 model on a CPU that computes in float32. */
 #include "diagnose/rules/context.h"
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     osc_suspects all = {0};
     size_t casts = 0;

@@ -31,7 +31,7 @@ static const osc_step *sigmoid_of_silu(const osc_step *mul)
     return NULL;
 }
 
-static void add_gate(osc_rule_context *c, osc_suspects *saved, const osc_step *mul)
+static void add_gate(osc_diagnosis *c, osc_suspects *saved, const osc_step *mul)
 {
     for (uint32_t i = 0; i < 2 && !sigmoid_of_silu(mul); i++) {
         const osc_step *last = osc_step_before(mul, i, "Cast"), *sigmoid = sigmoid_of_silu(last);
@@ -60,7 +60,7 @@ static bool sums_points(const osc_step *sum)
                osc_shape_elements(&sum->in.at[0]);
 }
 
-static void add_sampling(osc_rule_context *c, osc_suspects *saved, const osc_step *sample)
+static void add_sampling(osc_diagnosis *c, osc_suspects *saved, const osc_step *sample)
 {
     const osc_step *stack = osc_step_after(sample, RESHAPES);
     const osc_step *weighted =
@@ -71,7 +71,7 @@ static void add_sampling(osc_rule_context *c, osc_suspects *saved, const osc_ste
         osc_suspect(c, saved, parts[i], SAMPLING_PART_SAVED);
 }
 
-static void raise_for(osc_rule_context *c, const osc_suspects *saved, const char *what)
+static void raise_for(osc_diagnosis *c, const osc_suspects *saved, const char *what)
 {
     if (!osc_matters(c, saved))
         return;
@@ -87,7 +87,7 @@ static void raise_for(osc_rule_context *c, const osc_suspects *saved, const char
     osc_raise(c, &draft);
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     osc_suspects gates = {0}, sampling = {0};
     OSC_EACH_STEP (c->steps, step) {

@@ -4,7 +4,7 @@
 #include "base/provider.h"
 #include "diagnose/groups.h"
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     osc_finding_draft draft = {0};
     size_t count = 0;

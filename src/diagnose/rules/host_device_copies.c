@@ -4,7 +4,7 @@
 #define LEAST_NODE_SHARE 0.05
 #define LEAST_DEVICE_SHARE 0.2
 
-static void check_nodes(osc_rule_context *c)
+static void check_nodes(osc_diagnosis *c)
 {
     osc_suspects copies = {0};
     double to_host = 0, bytes = 0;
@@ -43,7 +43,7 @@ static void check_nodes(osc_rule_context *c)
     osc_raise(c, &draft);
 }
 
-static void check_ends(osc_rule_context *c)
+static void check_ends(osc_diagnosis *c)
 {
     const osc_trace *trace = c->timeline->trace;
     const osc_tally *tally = &c->steps->tally;
@@ -69,7 +69,7 @@ static void check_ends(osc_rule_context *c)
     osc_raise(c, &draft);
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     check_nodes(c);
     check_ends(c);

@@ -10,7 +10,7 @@ static bool repeats_heads(const osc_step *step)
            osc_dtype_is_float(in->type);
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     int64_t keys = 0;
     /* The first two blocks cover a layer's self-attention and its cross-attention. */

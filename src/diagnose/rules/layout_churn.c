@@ -21,7 +21,7 @@ static bool moves_channels(const osc_step *step)
             memcmp(out->dims + 2, in->dims + 1, middle) == 0);
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     osc_suspects churn = {0};
     OSC_EACH_STEP (c->steps, step)

@@ -6,7 +6,7 @@ enum { LEAST_TURNS = 8 };
 #define SMALL_BYTES 8192.0
 #define SMALL_FLOPS 32768.0
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     osc_suspects all = {0};
     osc_texts loops = {0};

@@ -8,7 +8,7 @@
 /* Each weight is used for at most this many rows. */
 #define MOST_ROWS 4.0
 
-static const char *how_to_quantize(osc_rule_context *c)
+static const char *how_to_quantize(osc_diagnosis *c)
 {
     if (c->live && c->live->in_genai)
         return "Build the folder with 4-bit weights, then check the outputs:\n"
@@ -25,7 +25,7 @@ static const char *how_to_quantize(osc_rule_context *c)
                    searches ? "\"decoder.onnx\"" : osc_say_model(c));
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     osc_suspects readers = {0};
     double bytes = 0, ns = 0, float_bytes = 0;

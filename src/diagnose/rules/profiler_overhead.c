@@ -3,7 +3,7 @@
 
 #define LEAST_FACTOR 1.25
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     const osc_tally *tally = &c->steps->tally;
     if (!tally->runs || c->steps->has_device || !c->steps->count)

@@ -3,7 +3,7 @@
 
 #include "base/provider.h"
 
-static bool ran_on(const osc_rule_context *c, const char *provider)
+static bool ran_on(const osc_diagnosis *c, const char *provider)
 {
     OSC_EACH_STEP (c->steps, step)
         if (osc_same_provider(step->provider, provider))
@@ -14,7 +14,7 @@ static bool ran_on(const osc_rule_context *c, const char *provider)
     return false;
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     osc_texts missing = {0}, used = {0};
     for (size_t i = 0; i < c->log->missing_providers.len; i++)

@@ -3,7 +3,7 @@
 
 #define FLOAT_GLUE "Transpose ReorderInput ReorderOutput Reshape"
 
-static void check_conv_integer(osc_rule_context *c)
+static void check_conv_integer(osc_diagnosis *c)
 {
     osc_suspects convs = {0};
     OSC_EACH_STEP (c->steps, step)
@@ -25,7 +25,7 @@ static void check_conv_integer(osc_rule_context *c)
 }
 
 /* A float operator between DequantizeLinear and QuantizeLinear, which ORT could not fuse. */
-static void check_open_groups(osc_rule_context *c)
+static void check_open_groups(osc_diagnosis *c)
 {
     osc_suspects work = {0}, all = {0};
     osc_texts blockers = {0};
@@ -69,7 +69,7 @@ static void check_open_groups(osc_rule_context *c)
     osc_raise(c, &draft);
 }
 
-static void check_accuracy_level(osc_rule_context *c)
+static void check_accuracy_level(osc_diagnosis *c)
 {
     osc_suspects nodes = {0};
     OSC_EACH_STEP (c->steps, step) {
@@ -96,7 +96,7 @@ static void check_accuracy_level(osc_rule_context *c)
     }
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     check_conv_integer(c);
     check_open_groups(c);

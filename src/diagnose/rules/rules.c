@@ -45,17 +45,17 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
         return found;
     for (size_t s = 0; s < facts->scopes.len; s++) {
         const osc_scope *scope = &facts->scopes.at[s];
-        osc_rule_context c = {.arena = arena,
-                              .facts = facts,
-                              .live = facts->live,
-                              .timeline = facts->timeline,
-                              .log = &facts->timeline->trace->log,
-                              .label = scope->label,
-                              .steps = &scope->steps,
-                              .attention = &scope->attention,
-                              .search = &scope->search,
-                              .explained = OSC_NEW(arena, bool, scope->steps.count),
-                              .findings = &found};
+        osc_diagnosis c = {.arena = arena,
+                           .facts = facts,
+                           .live = facts->live,
+                           .timeline = facts->timeline,
+                           .log = &facts->timeline->trace->log,
+                           .label = scope->label,
+                           .steps = &scope->steps,
+                           .attention = &scope->attention,
+                           .search = &scope->search,
+                           .explained = OSC_NEW(arena, bool, scope->steps.count),
+                           .findings = &found};
         bool new_model = scope->label != NULL;
         for (size_t i = 0; i < s; i++)
             new_model &= facts->scopes.at[i].label != scope->label;

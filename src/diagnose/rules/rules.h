@@ -8,7 +8,7 @@
 
 typedef enum { OSC_NO_FINDING, OSC_INFO, OSC_MEDIUM, OSC_HIGH } osc_severity;
 
-typedef struct osc_rule_context osc_rule_context;
+typedef struct osc_diagnosis osc_diagnosis;
 
 /* The texts are those of `ortscope explain` and of docs/rules.md. */
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
     bool each_phase;  /* checked for every phase that is judged; otherwise for the first only */
     bool each_model;  /* checked for the first phase of each label */
     bool even_warmup; /* its evidence is in shapes, so a prefill that is only warm-up will do */
-    void (*check)(osc_rule_context *c);
+    void (*check)(osc_diagnosis *c);
 } osc_rule;
 
 typedef struct {

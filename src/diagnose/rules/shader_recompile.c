@@ -24,7 +24,7 @@ typedef struct {
     OSC_ARRAY(history) at;
 } histories;
 
-static history *history_of(osc_rule_context *c, histories *all, osc_str name)
+static history *history_of(osc_diagnosis *c, histories *all, osc_str name)
 {
     uint32_t id = osc_intern_add(&all->names, name);
     if (id == all->at.len)
@@ -49,7 +49,7 @@ static osc_str field_of(const char *key, size_t n)
 
 /* Such as "DFT[<7, then 9>|1|2|0|0]": the field with the most values in the last keys of one
  * program. A vector width changes as often as the length does, but has only three. */
-static const char *changing_part(osc_rule_context *c, const osc_texts *keys)
+static const char *changing_part(osc_diagnosis *c, const osc_texts *keys)
 {
     enum { MOST_KEYS = 16, MOST_FIELDS = 256 };
     const char *last = keys->at[keys->len - 1];
@@ -74,7 +74,7 @@ static const char *changing_part(osc_rule_context *c, const osc_texts *keys)
                    before.at, (int)now.len, now.at, now.at + now.len);
 }
 
-static void report(osc_rule_context *c, const history *h, const char *how_often, bool in_jsep)
+static void report(osc_diagnosis *c, const history *h, const char *how_often, bool in_jsep)
 {
     osc_finding_draft draft = {.least = OSC_MEDIUM};
     osc_texts programs = {0};
@@ -99,7 +99,7 @@ static void report(osc_rule_context *c, const history *h, const char *how_often,
     osc_raise(c, &draft);
 }
 
-static bool check_trace(osc_rule_context *c)
+static bool check_trace(osc_diagnosis *c)
 {
     const osc_timeline *t = c->timeline;
     const osc_trace *trace = t->trace;
@@ -142,7 +142,7 @@ static bool keeps_compiling(const osc_program *program)
            program->last_run * 4 > program->runs * 3;
 }
 
-static void check_capture(osc_rule_context *c)
+static void check_capture(osc_diagnosis *c)
 {
     const osc_trace *trace = c->timeline->trace;
     const osc_programs *programs = &c->facts->programs;
@@ -170,7 +170,7 @@ static void check_capture(osc_rule_context *c)
 }
 
 /* Adds a key to the history of its program. */
-static history *add_logged_key(osc_rule_context *c, histories *all, uint32_t id)
+static history *add_logged_key(osc_diagnosis *c, histories *all, uint32_t id)
 {
     const char *key = osc_intern_text(&c->log->shader_keys, id);
     history *h = history_of(c, all, program_of(key));
@@ -190,7 +190,7 @@ static unsigned long last_number(const char *key)
 }
 
 /* Compilations alone could all be those of one first run, unless a length in them counts up. */
-static void check_compilations(osc_rule_context *c)
+static void check_compilations(osc_diagnosis *c)
 {
     histories all = {.names.arena = c->arena};
     for (uint32_t id = 0; id < c->log->key_owners.len; id++)
@@ -209,7 +209,7 @@ static void check_compilations(osc_rule_context *c)
 }
 
 /* A log marks no runs. Its last program is taken to end one, and its second half to be steady. */
-static void check_log(osc_rule_context *c)
+static void check_log(osc_diagnosis *c)
 {
     const osc_ids *dispatches = &c->log->dispatches;
     const osc_intern *keys = &c->log->shader_keys;
@@ -240,7 +240,7 @@ static void check_log(osc_rule_context *c)
                c->log->of_jsep);
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     check_capture(c);
     if (osc_was_raised(c, c->rule->id, OSC_INFO) || check_trace(c))

@@ -5,7 +5,7 @@ static const char unexplained[] =
     "Its shapes allow a faster kernel. Check that the GPU is SM 8.0 or later, and that neither the "
     "sdpa_kernel option nor an ORT_DISABLE_*_ATTENTION variable turns it off.";
 
-static void check_trace(osc_rule_context *c, bool observed)
+static void check_trace(osc_diagnosis *c, bool observed)
 {
     osc_suspects slow = {0};
     const osc_attention_block *worst = NULL;
@@ -39,7 +39,7 @@ static void check_trace(osc_rule_context *c, bool observed)
     osc_raise(c, &draft);
 }
 
-static void check_log(osc_rule_context *c)
+static void check_log(osc_diagnosis *c)
 {
     osc_finding_draft draft = {
         .fix = "Pass the profile too: its shapes and types show what rules out a faster kernel."};
@@ -62,7 +62,7 @@ static void check_log(osc_rule_context *c)
         osc_raise(c, &draft);
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     check_trace(c, true);
     check_trace(c, false);

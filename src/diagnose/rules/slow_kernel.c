@@ -15,7 +15,7 @@
 #define LEAST_YARDSTICK_BYTES 131072.0
 
 /* What the trace's own machine was seen to do, from operators other than the one being judged. */
-static osc_rates rates_seen(const osc_rule_context *c, const char *except)
+static osc_rates rates_seen(const osc_diagnosis *c, const char *except)
 {
     double bytes = 0, bytes_ns = 0, flops = 0, flops_ns = 0;
     OSC_EACH_STEP (c->steps, step) {
@@ -50,7 +50,7 @@ static double least_ns(const osc_step *step, osc_rates rates)
 
 /* A node that uses the pool has at least two cores. Few kernels scale to many, so more do not
  * count. */
-static double cores_of(const osc_rule_context *c, const osc_step *step)
+static double cores_of(const osc_diagnosis *c, const osc_step *step)
 {
     return c->live && step->site->used_pool && c->live->limits.threads > 1 &&
                    !c->live->fitting_threads
@@ -58,7 +58,7 @@ static double cores_of(const osc_rule_context *c, const osc_step *step)
                : 1;
 }
 
-static void judge(osc_rule_context *c, const char *op, bool by_machine)
+static void judge(osc_diagnosis *c, const char *op, bool by_machine)
 {
     osc_rates rates = by_machine ? c->live->limits.one_core : rates_seen(c, op);
     double factor = by_machine                       ? SLOWER_THAN_MACHINE
@@ -107,7 +107,7 @@ static void judge(osc_rule_context *c, const char *op, bool by_machine)
     osc_raise(c, &draft);
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     /* A cold node's time is page faults, and a pre-empted one's is other threads'. */
     bool crowded =

@@ -16,7 +16,7 @@ static const char share_pools[] =
     "options.intra_op_num_threads = %d\n"                                              \
     "options.add_session_config_entry(\"session.intra_op.allow_spinning\", \"0\")"
 
-static void check_live(osc_rule_context *c)
+static void check_live(osc_diagnosis *c)
 {
     const osc_live *live = c->live;
     const osc_machine *machine = &live->machine;
@@ -58,7 +58,7 @@ static double lost_share(const osc_session *session)
     return lost > LEAST_LOST_CORES ? fmin(lost / fmin(threads, cores), 1) : 0;
 }
 
-static bool check_spinning(osc_rule_context *c)
+static bool check_spinning(osc_diagnosis *c)
 {
     const osc_trace *trace = c->timeline->trace;
     const osc_session_runs *runs = osc_runs_by_session(c->arena, c->timeline);
@@ -93,7 +93,7 @@ static bool check_spinning(osc_rule_context *c)
     return true;
 }
 
-static bool check_overlap(osc_rule_context *c)
+static bool check_overlap(osc_diagnosis *c)
 {
     osc_crowding crowding = osc_find_crowding(c->arena, c->timeline);
     if (crowding.share <= 0.5)
@@ -114,7 +114,7 @@ static bool check_overlap(osc_rule_context *c)
     return true;
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     if (c->live) {
         if (c->live->fitting_threads)

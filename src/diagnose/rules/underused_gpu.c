@@ -6,7 +6,7 @@
 #define SMALL_KERNEL_NS (30 * OSC_US)
 enum { LEAST_KERNELS = 20 };
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     const osc_tally *tally = &c->steps->tally;
     double runs = (double)tally->runs, kernels = 0;

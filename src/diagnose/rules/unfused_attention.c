@@ -11,7 +11,7 @@ static osc_str module_of(const osc_step *step)
     return (osc_str){step->name, slash ? (size_t)(slash - step->name) : 0};
 }
 
-static void add_block(osc_rule_context *c, osc_suspects *saved, const osc_attention_block *block)
+static void add_block(osc_diagnosis *c, osc_suspects *saved, const osc_attention_block *block)
 {
     osc_suspect(c, saved, block->anchor, SOFTMAX_PART_SAVED);
     for (const osc_step *step = block->scores->next; step && step < block->mixing;
@@ -26,7 +26,7 @@ static void add_block(osc_rule_context *c, osc_suspects *saved, const osc_attent
             osc_suspect(c, saved, heads[i], 1);
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     osc_suspects saved = {0};
     osc_intern modules = {.arena = c->arena};

@@ -3,7 +3,7 @@
 
 enum { LEAST_VOCABULARY = 2048, WIDTHS_ALONE = 8, WIDTHS_WITH_CACHE = 2 };
 
-static bool keeps_a_cache(const osc_rule_context *c)
+static bool keeps_a_cache(const osc_diagnosis *c)
 {
     const osc_model *model = c->facts->source;
     for (size_t i = 0; model && i < model->graphs.at[OSC_MAIN_GRAPH].outputs.len; i++)
@@ -21,7 +21,7 @@ static bool keeps_a_cache(const osc_rule_context *c)
 
 /* With no cache, these are a masked, speech or text-recognition model's, which uses every position.
  */
-static bool may_read_all(const osc_rule_context *c, const osc_step *head)
+static bool may_read_all(const osc_diagnosis *c, const osc_step *head)
 {
     OSC_EACH_STEP (c->steps, step)
         if (step->kind == OSC_OP_CONV || osc_mentions(step->op, "LSTM GRU") ||
@@ -31,7 +31,7 @@ static bool may_read_all(const osc_rule_context *c, const osc_step *head)
 }
 
 /* One position still reads all the weights, which only a decode step can put a time to. */
-static double needed_part(const osc_rule_context *c, const osc_step *head, int64_t positions)
+static double needed_part(const osc_diagnosis *c, const osc_step *head, int64_t positions)
 {
     double part = 1 / (double)positions;
     for (size_t i = 0; i < c->facts->scopes.len; i++) {
@@ -45,7 +45,7 @@ static double needed_part(const osc_rule_context *c, const osc_step *head, int64
     return fmin(part, 1);
 }
 
-static void check(osc_rule_context *c)
+static void check(osc_diagnosis *c)
 {
     const osc_step *head = NULL;
     OSC_EACH_STEP (c->steps, step)
