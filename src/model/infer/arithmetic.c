@@ -51,11 +51,11 @@ static bool make_exact_fraction(const osc_rule_context *c, osc_element *element)
 {
     if (!is_number(*element))
         return (element->denominator & (element->denominator - 1)) == 0;
-    for (uint16_t denominator = 1; denominator <= LARGEST_EXACT_DENOMINATOR; denominator *= 2) {
+    for (int denominator = 1; denominator <= LARGEST_EXACT_DENOMINATOR; denominator *= 2) {
         double scaled = element->number * denominator;
         if (fabs(scaled) < 0x1p31 && scaled == floor(scaled)) {
             *element = (osc_element){.size = osc_size_of(c->sizes, (int64_t)scaled),
-                                     .denominator = denominator};
+                                     .denominator = (uint16_t)denominator};
             return true;
         }
     }

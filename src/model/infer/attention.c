@@ -95,6 +95,12 @@ void osc_infer_packed_attention(const osc_rule_context *c)
     osc_give_dims(c, 0, token_dims(c, width));
 }
 
+void osc_infer_linear_attention(const osc_rule_context *c)
+{
+    for (uint32_t state = 1; state <= 2; state++)
+        osc_give_type(c, state, osc_input(c, osc_has_input(c, 3) ? 3 : 0)->type);
+}
+
 void osc_infer_deformable_attention(const osc_rule_context *c)
 {
     const osc_inferred *value = osc_input(c, 0), *offsets = osc_input(c, 2);

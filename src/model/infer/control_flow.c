@@ -37,19 +37,6 @@ static void set_input(const osc_rule_context *c, const osc_graph *graph, size_t 
         *input = facts;
 }
 
-static osc_inferred type_alone(const osc_rule_context *c, const osc_inferred *facts)
-{
-    return facts->sequence ? osc_unknown_sequence(c, facts->sequence->type)
-                           : (osc_inferred){.type = facts->type};
-}
-
-static osc_inferred tensor_of(const osc_rule_context *c, osc_dtype type, osc_dims dims)
-{
-    osc_inferred tensor = {.type = type};
-    osc_set_dims(c, &tensor, dims);
-    return tensor;
-}
-
 static void declare_input_types(const osc_rule_context *c, const osc_graph *graph)
 {
     for (size_t i = 0; i < graph->inputs.len; i++)
@@ -63,7 +50,7 @@ void osc_infer_subgraphs_by_type(const osc_rule_context *c)
         const osc_graph *graph = own_graph(c, &c->node->attributes[i]);
         if (graph) {
             declare_input_types(c, graph);
-            osc_infer_graph(c, index_of(c, graph));
+            c->infer_graph(c, index_of(c, graph));
         }
     }
 }
@@ -74,36 +61,9 @@ void osc_infer_search(const osc_rule_context *c)
         const osc_graph *graph = own_graph(c, &c->node->attributes[i]);
         if (graph) {
             osc_declare_inputs(c, index_of(c, graph));
-            osc_infer_graph(c, index_of(c, graph));
+            c->infer_graph(c, index_of(c, graph));
         }
     }
-}
-
-osc_inferred osc_common_facts(const osc_rule_context *c, const osc_inferred *a,
-                              const osc_inferred *b)
-{
-    if (a->sequence || b->sequence)
-        return a->sequence == b->sequence
-                   ? *a
-                   : type_alone(c, a->sequence && b->sequence ? a : &(osc_inferred){0});
-    osc_dims dims = osc_has_rank(b, a->rank) ? osc_dims_of(a) : (osc_dims){0};
-    for (uint32_t i = 0; i < dims.rank; i++)
-        if (dims.at[i] != b->dims[i])
-            dims.at[i] = osc_unknown_size(c);
-    osc_inferred common = tensor_of(c, a->type == b->type ? a->type : OSC_UNDEFINED, dims);
-    osc_elements list = {.is_known = a->elements && b->elements && a->count == b->count};
-    for (uint32_t i = 0; list.is_known && i < a->count; i++) {
-        osc_element x = a->elements[i], y = b->elements[i];
-        bool are_same = x.denominator == y.denominator && x.size == y.size &&
-                        osc_str_equal(OSC_KEY(x.number), OSC_KEY(y.number));
-        if (!are_same && !a->integers)
-            return common;
-        x.size = are_same ? x.size : osc_size_new_integer(c->sizes, OSC_ATOM_UNKNOWN);
-        x.is_length = osc_is_never_negative(c, a->elements[i]) && osc_is_never_negative(c, y);
-        osc_elements_push(&list, x);
-    }
-    osc_set_elements(c, &common, &list);
-    return common;
 }
 
 /* Whether a tensor holds just this truth value. */
@@ -173,8 +133,8 @@ static void infer_to_fixed_point(const osc_rule_context *c, const loop *l)
     for (int pass = c->loop_depth < DEEPEST_WIDENED_LOOP ? 1 : MOST_PASSES; has_changed; pass++) {
         for (uint32_t i = 0; pass >= MOST_PASSES && i < l->carried_count; i++)
             if (carried(c, l, i))
-                *carried(c, l, i) = type_alone(c, carried(c, l, i));
-        osc_infer_graph(&inner, index_of(c, l->body));
+                *carried(c, l, i) = osc_type_alone(c, carried(c, l, i));
+        c->infer_graph(&inner, index_of(c, l->body));
         has_changed = false;
         for (uint32_t i = 0; pass < MOST_PASSES && i < l->carried_count; i++)
             if (carried(c, l, i))
@@ -185,7 +145,8 @@ static void infer_to_fixed_point(const osc_rule_context *c, const loop *l)
 /* A value's facts without its elements, which change from one iteration to the next. */
 static osc_inferred shape_alone(const osc_rule_context *c, const osc_inferred *facts)
 {
-    return facts->sequence ? type_alone(c, facts) : tensor_of(c, facts->type, osc_dims_of(facts));
+    return facts->sequence ? osc_type_alone(c, facts)
+                           : osc_facts_of_tensor(c, facts->type, osc_dims_of(facts));
 }
 
 static osc_dims seen_from_outside(const osc_rule_context *c, const loop *l,
@@ -204,8 +165,8 @@ static osc_inferred final_value(const osc_rule_context *c, const loop *l, uint32
     const osc_inferred *facts = carried(c, l, position);
     if (!facts)
         return (osc_inferred){0};
-    return facts->sequence ? type_alone(c, facts)
-                           : tensor_of(c, facts->type, seen_from_outside(c, l, facts));
+    return facts->sequence ? osc_type_alone(c, facts)
+                           : osc_facts_of_tensor(c, facts->type, seen_from_outside(c, l, facts));
 }
 
 /* The outputs of all iterations, stacked. If there are none, ONNX Runtime makes up a shape from
@@ -223,7 +184,7 @@ static osc_inferred stacked_value(const osc_rule_context *c, const loop *l, uint
             if (dims.at[i] != declared.at[i])
                 dims.at[i] = osc_unknown_size(c);
     }
-    return tensor_of(c, facts->type, osc_dims_insert(dims, axis, iterations));
+    return osc_facts_of_tensor(c, facts->type, osc_dims_insert(dims, axis, iterations));
 }
 
 /* ONNX Runtime makes the iteration number and the first condition scalars, unless the body declares
@@ -232,7 +193,7 @@ static osc_inferred loop_control(const osc_rule_context *c, const osc_graph *bod
                                  osc_dtype type)
 {
     osc_dims declared = osc_declared_dims(c, id_at(&body->inputs, position), OSC_AS_INPUT);
-    return tensor_of(c, type, declared.rank ? OSC_DIMS(OSC_SIZE_ONE) : declared);
+    return osc_facts_of_tensor(c, type, declared.rank ? OSC_DIMS(OSC_SIZE_ONE) : declared);
 }
 
 static void set_only_element(const osc_rule_context *c, osc_inferred *tensor, osc_size size)
@@ -302,7 +263,7 @@ void osc_infer_scan(const osc_rule_context *c)
             iterations = osc_equal_sizes(c, iterations, osc_dim(c, input, axis));
             dims = osc_dims_remove(dims, axis);
         }
-        set_input(c, body, i, tensor_of(c, input->type, dims));
+        set_input(c, body, i, osc_facts_of_tensor(c, input->type, dims));
     }
     l.first_inner_atom = (osc_size)c->sizes->entries.len;
     infer_to_fixed_point(c, &l);

@@ -2,7 +2,7 @@
 #include "model/infer/declared.h"
 
 #include "io/wire/protobuf.h"
-#include "model/infer/operators.h"
+#include "model/infer/facts.h"
 
 /* The fields of ValueInfoProto and of the messages in it. */
 enum {

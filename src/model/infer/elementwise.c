@@ -63,6 +63,16 @@ void osc_infer_dequantize(const osc_rule_context *c)
     osc_infer_same_shape(c);
 }
 
+void osc_infer_pack(const osc_rule_context *c)
+{
+    osc_give_type(c, 0, osc_type_attribute(c, "output_type", OSC_UINT8));
+}
+
+void osc_infer_dequantize_packed(const osc_rule_context *c)
+{
+    osc_give_type(c, 0, osc_type_attribute(c, "output_dtype", OSC_FLOAT32));
+}
+
 void osc_infer_dynamic_quantize(const osc_rule_context *c)
 {
     osc_infer_same_shape(c);

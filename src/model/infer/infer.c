@@ -38,7 +38,7 @@ static void infer_node(const osc_rule_context *c)
         row->evaluate(c);
 }
 
-void osc_infer_graph(const osc_rule_context *outer, uint32_t graph)
+static void infer_graph(const osc_rule_context *outer, uint32_t graph)
 {
     const osc_graph *nodes = &outer->model->graphs.at[graph];
     osc_rule_context c = *outer;
@@ -60,6 +60,7 @@ osc_status osc_infer(osc_model *model, osc_assumption assumption, osc_inference 
         osc_rule_context c = {.model = model,
                               .inference = out,
                               .sizes = out->sizes,
+                              .infer_graph = infer_graph,
                               .assumes_declared = assumption == OSC_ASSUME_DECLARED_SIZES};
         osc_declare_inputs(&c, OSC_MAIN_GRAPH);
         for (uint32_t v = 0; v < model->values.len; v++) {
@@ -67,7 +68,7 @@ osc_status osc_infer(osc_model *model, osc_assumption assumption, osc_inference 
             if (weight && !model->values.at[v].is_dead && model->values.at[v].producer == OSC_NONE)
                 out->values[v] = osc_facts_of_weight(&c, weight);
         }
-        osc_infer_graph(&c, OSC_MAIN_GRAPH);
+        infer_graph(&c, OSC_MAIN_GRAPH);
     }
     if (!out->arena.failed && !model->arena.failed)
         return OSC_OK;

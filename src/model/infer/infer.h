@@ -17,12 +17,12 @@ typedef struct {
     osc_dtype type; /* OSC_UNDEFINED if it is unknown, or the value is no tensor */
     bool has_rank;
     uint32_t rank;
+    uint32_t count; /* of the elements below */
     const osc_size *dims;
 
     /* At most one of these is set, and then every size is fixed and there are `count` elements. */
     const osc_size *integers; /* of integers and truth values; they need not be fixed */
     const double *numbers;    /* of floats, rounded to their type */
-    uint32_t count;
 
     /* For inference's own use. */
     const struct osc_element *elements;

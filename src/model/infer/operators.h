@@ -2,7 +2,7 @@
 #ifndef OSC_MODEL_INFER_OPERATORS_H
 #define OSC_MODEL_INFER_OPERATORS_H
 
-#include "model/infer/elements.h"
+#include "model/infer/facts.h"
 
 /* Computes one element. One that takes a single operand ignores `b`. False if it cannot. */
 typedef bool osc_element_function(const osc_rule_context *c, osc_element a, osc_element b,
@@ -41,21 +41,18 @@ bool osc_common_denominator(const osc_rule_context *c, osc_element *a, osc_eleme
 
 /* attention.c */
 osc_inference_rule osc_infer_attention, osc_infer_deformable_attention,
-    osc_infer_group_query_attention, osc_infer_multi_head_attention, osc_infer_packed_attention;
+    osc_infer_group_query_attention, osc_infer_linear_attention, osc_infer_multi_head_attention,
+    osc_infer_packed_attention;
 
 /* control_flow.c */
 osc_inference_rule osc_infer_if, osc_infer_loop, osc_infer_scan, osc_infer_search,
     osc_infer_subgraphs_by_type;
 
-/* What holds of a tensor that is one of two. A size on which they differ becomes a new atom. */
-osc_inferred osc_common_facts(const osc_rule_context *c, const osc_inferred *a,
-                              const osc_inferred *b);
-
 /* elementwise.c */
 osc_inference_rule osc_evaluate_binary, osc_evaluate_clip, osc_evaluate_unary, osc_evaluate_where,
-    osc_infer_broadcast, osc_infer_cast, osc_infer_dequantize, osc_infer_dynamic_quantize,
-    osc_infer_halved, osc_infer_identity, osc_infer_quantize, osc_infer_quantized_broadcast,
-    osc_infer_same_shape, osc_infer_dropout;
+    osc_infer_broadcast, osc_infer_cast, osc_infer_dequantize, osc_infer_dequantize_packed,
+    osc_infer_dynamic_quantize, osc_infer_halved, osc_infer_identity, osc_infer_pack,
+    osc_infer_quantize, osc_infer_quantized_broadcast, osc_infer_same_shape, osc_infer_dropout;
 
 /* generators.c */
 osc_inference_rule osc_evaluate_constant_of_shape, osc_evaluate_range, osc_evaluate_shape,
@@ -94,18 +91,6 @@ osc_inference_rule osc_evaluate_repeated, osc_evaluate_same_order, osc_evaluate_
 osc_inference_rule osc_evaluate_sequence_length, osc_infer_concat_from_sequence,
     osc_infer_sequence_at, osc_infer_sequence_construct, osc_infer_sequence_empty,
     osc_infer_sequence_erase, osc_infer_sequence_insert, osc_infer_split_to_sequence;
-
-/* The facts of a sequence of tensors of this type, about which nothing else is known. */
-osc_inferred osc_unknown_sequence(const osc_rule_context *c, osc_dtype type);
-
-/* What is known of a sequence. Its items are either listed, or all alike. */
-typedef struct osc_sequence {
-    osc_dtype type;
-    osc_size length;
-    const osc_inferred *items; /* `item_count` of them, which is then the length, or NULL */
-    uint32_t item_count;
-    osc_inferred each; /* what holds of all items, if they are not listed */
-} osc_sequence;
 
 /* signals.c */
 osc_inference_rule osc_infer_dft, osc_infer_mel_weights, osc_infer_stft, osc_infer_window_function;

@@ -5,7 +5,7 @@ void osc_evaluate_same_order(const osc_rule_context *c)
 {
     const osc_inferred *input = osc_input(c, 0);
     osc_elements list = {.is_known = input->elements != NULL};
-    for (uint32_t i = 0; i < input->count; i++)
+    for (uint32_t i = 0; input->elements && i < input->count; i++)
         osc_elements_push(&list, input->elements[i]);
     osc_give_elements(c, 0, &list);
 }

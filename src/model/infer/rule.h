@@ -9,7 +9,7 @@
 #include "model/infer/infer.h"
 #include "model/infer/size_table.h"
 
-typedef struct {
+typedef struct osc_rule_context {
     osc_model *model;
     osc_inference *inference;
     osc_sizes *sizes;
@@ -17,12 +17,12 @@ typedef struct {
     uint32_t loop_depth;
     const osc_node *node;
     const struct osc_operator *row;
+
+    /* Infers each node of a subgraph, whose inputs have been given their facts. */
+    void (*infer_graph)(const struct osc_rule_context *outer, uint32_t graph);
 } osc_rule_context;
 
 typedef void osc_inference_rule(const osc_rule_context *c);
-
-/* Infers each node of a graph. The caller has given its inputs their facts. */
-void osc_infer_graph(const osc_rule_context *c, uint32_t graph);
 
 /* The facts of a value, to be changed, or NULL. */
 osc_inferred *osc_facts_to_set(const osc_rule_context *c, uint32_t value);

@@ -3,18 +3,6 @@
 
 enum { MOST_LISTED_ITEMS = OSC_MOST_INFERRED_ELEMENTS };
 
-static osc_inferred facts_of_sequence(const osc_rule_context *c, osc_sequence sequence)
-{
-    sequence.each.type = sequence.type;
-    return (osc_inferred){.sequence =
-                              osc_arena_copy(&c->inference->arena, &sequence, sizeof sequence)};
-}
-
-osc_inferred osc_unknown_sequence(const osc_rule_context *c, osc_dtype type)
-{
-    return facts_of_sequence(c, (osc_sequence){.type = type, .length = osc_unknown_size(c)});
-}
-
 static void give_items(const osc_rule_context *c, osc_dtype type, const osc_inferred *items,
                        uint32_t count)
 {
@@ -23,7 +11,7 @@ static void give_items(const osc_rule_context *c, osc_dtype type, const osc_infe
                              .items =
                                  osc_arena_copy(&c->inference->arena, items, count * sizeof *items),
                              .item_count = count};
-    osc_give_facts(c, 0, facts_of_sequence(c, sequence));
+    osc_give_facts(c, 0, osc_facts_of_sequence(c, sequence));
 }
 
 static osc_sequence input_sequence(const osc_rule_context *c)
@@ -76,7 +64,7 @@ void osc_infer_sequence_insert(const osc_rule_context *c)
         (osc_has_input(c, 2) && !read_position(c, 2, old.item_count, &at))) {
         osc_sequence longer = {.type = osc_input(c, 1)->type,
                                .length = osc_size_add(c->sizes, old.length, OSC_SIZE_ONE)};
-        osc_give_facts(c, 0, facts_of_sequence(c, longer));
+        osc_give_facts(c, 0, osc_facts_of_sequence(c, longer));
         return;
     }
     for (uint32_t i = 0; i <= old.item_count; i++)
@@ -90,7 +78,7 @@ void osc_infer_sequence_erase(const osc_rule_context *c)
     osc_sequence shorter = {.type = old.type,
                             .length = osc_size_subtract(c->sizes, old.length, OSC_SIZE_ONE),
                             .each = old.each};
-    osc_give_facts(c, 0, facts_of_sequence(c, shorter));
+    osc_give_facts(c, 0, osc_facts_of_sequence(c, shorter));
 }
 
 void osc_infer_sequence_at(const osc_rule_context *c)
@@ -133,7 +121,7 @@ void osc_infer_split_to_sequence(const osc_rule_context *c)
         osc_set_dims(c, &slices.each,
                      keeps_axis ? osc_dims_with(osc_dims_of(input), axis, OSC_SIZE_ONE)
                                 : osc_dims_remove(osc_dims_of(input), axis));
-        osc_give_facts(c, 0, facts_of_sequence(c, slices));
+        osc_give_facts(c, 0, osc_facts_of_sequence(c, slices));
         return;
     }
     /* ONNX says that `keepdims` is then ignored, but ONNX Runtime heeds it for a scalar. */

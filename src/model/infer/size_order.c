@@ -126,31 +126,28 @@ bool osc_size_zero_implies_zero(osc_sizes *sizes, osc_size a, osc_size b)
     return false;
 }
 
-static osc_atom unordered_pair(osc_atom_kind kind, osc_size a, osc_size b)
+static osc_size extreme(osc_sizes *sizes, osc_atom_kind kind, osc_size a, osc_size b)
 {
-    return (osc_atom){.kind = kind, .operand_count = 2, .operands = {OSC_MIN(a, b), OSC_MAX(a, b)}};
+    bool is_min = kind == OSC_ATOM_MIN;
+    if (osc_size_at_most(sizes, a, b))
+        return is_min ? a : b;
+    if (osc_size_at_most(sizes, b, a))
+        return is_min ? b : a;
+    double (*pick)(double, double) = is_min ? fmin : fmax;
+    osc_bounds x = osc_size_bounds(sizes, a), y = osc_size_bounds(sizes, b);
+    osc_atom atom = {.kind = kind, .operand_count = 2, .operands = {OSC_MIN(a, b), OSC_MAX(a, b)}};
+    return osc_size_of_atom(sizes, atom,
+                            (osc_bounds){.low = pick(x.low, y.low), .high = pick(x.high, y.high)});
 }
 
 osc_size osc_size_min(osc_sizes *sizes, osc_size a, osc_size b)
 {
-    if (osc_size_at_most(sizes, a, b))
-        return a;
-    if (osc_size_at_most(sizes, b, a))
-        return b;
-    osc_bounds x = osc_size_bounds(sizes, a), y = osc_size_bounds(sizes, b);
-    return osc_size_of_atom(sizes, unordered_pair(OSC_ATOM_MIN, a, b),
-                            (osc_bounds){.low = fmin(x.low, y.low), .high = fmin(x.high, y.high)});
+    return extreme(sizes, OSC_ATOM_MIN, a, b);
 }
 
 osc_size osc_size_max(osc_sizes *sizes, osc_size a, osc_size b)
 {
-    if (osc_size_at_most(sizes, a, b))
-        return b;
-    if (osc_size_at_most(sizes, b, a))
-        return a;
-    osc_bounds x = osc_size_bounds(sizes, a), y = osc_size_bounds(sizes, b);
-    return osc_size_of_atom(sizes, unordered_pair(OSC_ATOM_MAX, a, b),
-                            (osc_bounds){.low = fmax(x.low, y.low), .high = fmax(x.high, y.high)});
+    return extreme(sizes, OSC_ATOM_MAX, a, b);
 }
 
 osc_size osc_size_unless_zero(osc_sizes *sizes, osc_size a, osc_size otherwise)
