@@ -26,11 +26,17 @@ test:
 	@scripts/setup.sh test
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	$(BUILD)/tests/unit_tests
-	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_FLAGS) $(TESTS)
+	ORTSCOPE_BUILD=$(BUILD) $(PYTEST_ENV) \
+		$(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_FLAGS) $(TESTS)
+
+# The tests load our sanitized operators into Python, so the sanitizer's runtime must be there first.
+# It needs libstdc++ from the start, to see ONNX Runtime's exceptions.
+SANITIZER_RUNTIME = $(foreach name,libasan.so libstdc++.so.6,$(shell $(CC) -print-file-name=$(name)))
 
 sanitize:
 	@$(MAKE) --no-print-directory test BUILD=build/sanitize \
 		CMAKE_FLAGS=-DORTSCOPE_SANITIZE=address,undefined,float-cast-overflow \
+		PYTEST_ENV='LD_PRELOAD="$(SANITIZER_RUNTIME)" ASAN_OPTIONS=detect_leaks=0' \
 		PYTEST_FLAGS='-m "not unsanitized"'
 	@cmake -S . -B build/tsan -DORTSCOPE_TESTS=ON -DORTSCOPE_SANITIZE=thread --log-level=WARNING >/dev/null
 	@MAKEFLAGS=--no-print-directory cmake --build build/tsan -j $(JOBS) --target ortscope api_windows

@@ -1,12 +1,13 @@
 # Our operators, as a library that ONNX Runtime loads.
 
-# It goes into programs that are not sanitized, and its speed is its purpose in any build type.
+# Its speed is its purpose in any build type. A sanitized build of it loads only into a process that
+# has the sanitizer's runtime, which `make sanitize` therefore preloads into Python.
 function(ops_options target)
   set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden
                         POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE src)
   target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
-  target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast -fno-sanitize=all ${ARGN})
+  target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast ${ARGN})
   set(OPS_TARGETS ${OPS_TARGETS} ${target} PARENT_SCOPE)
 endfunction()
 
@@ -38,5 +39,8 @@ file(GLOB OPS_SOURCES CONFIGURE_DEPENDS src/ops/*.c)
 add_library(ortscope_ops MODULE ${OPS_SOURCES} src/os/linux/lock.c)
 ops_options(ortscope_ops)
 set_target_properties(ortscope_ops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PRIVATE_DIR})
-target_link_options(ortscope_ops PRIVATE -fno-sanitize=all LINKER:-z,defs,-z,nodelete)
+target_link_options(ortscope_ops PRIVATE LINKER:-z,nodelete)
+if(NOT ORTSCOPE_SANITIZE)
+  target_link_options(ortscope_ops PRIVATE LINKER:-z,defs)
+endif()
 target_link_libraries(ortscope_ops PRIVATE ortscope_kernels Threads::Threads)

@@ -1,4 +1,5 @@
-"""Check that each folder of src/ includes only the folders listed before it.
+"""Check that each folder of src/ includes only the folders listed before it, and that only the
+folders of one operating system include that system's headers.
 
 docs/architecture.md describes the folders.
 """
@@ -32,11 +33,33 @@ FOLDERS = """
 
 # ONNX Runtime is called only in a worker or for an application, and only main() becomes a worker.
 ONLY_FOR = {
+    "os/posix": {"os/linux"},
+    "os/linux": set(),
     "ort": {"runtime/worker", "capture", "capture/preload", "ops"},
     "runtime/worker": {"cli"},
     "ops": set(),
     "ops/kernels": {"ops"},
 }
+
+SYSTEM_FOLDERS = {"os/posix", "os/linux"}
+
+# The headers that every other folder may include: our public one, and those of ISO C11.
+PORTABLE_HEADERS = """
+    ortscope assert ctype errno fenv float inttypes limits locale math setjmp signal stdalign stdarg
+    stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string time uchar wchar wctype
+""".split()  # noqa: SIM905
+
+# These come with a compiler or with a portable library, and not with an operating system.
+OTHER_HEADERS = {
+    "io": {"zlib", "zstd"},
+    "io/json": {"emmintrin"},
+    "ops/kernels": {"arm_neon", "cpuid", "immintrin"},
+}
+
+
+def may_include_header(folder: str, header: str) -> bool:
+    is_portable = header in PORTABLE_HEADERS or header in OTHER_HEADERS.get(folder, ())
+    return is_portable or folder in SYSTEM_FOLDERS
 
 
 def may_include(folder: str, other: str) -> bool:
@@ -56,6 +79,9 @@ def violations(source: Path) -> list[str]:
         for other in re.findall(r'^#\s*include "(.+)/', path.read_text(), re.MULTILINE):
             if not may_include(folder, other):
                 found.append(f"{path}: {folder} may not include {other}")
+        for header in re.findall(r"^#\s*include <(.+)\.h>", path.read_text(), re.MULTILINE):
+            if not may_include_header(folder, header):
+                found.append(f"{path}: <{header}.h> is not ISO C; make the call through src/os")
     return found
 
 

@@ -97,7 +97,11 @@ elif [ "$target" != build ]; then
     want chromium-common has_swiftshader
     want chromium has_program chromium
 fi
-[ "$target" != test ] || want ccache has_program ccache
+if [ "$target" = test ]; then
+    want ccache has_program ccache
+    want zsh has_program zsh
+    want fish has_program fish
+fi
 if [ "$target" = test ] && [ "$(uname -m)" = x86_64 ]; then
     want gcc-aarch64-linux-gnu has_program aarch64-linux-gnu-gcc
     want libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/lib/libc.a

@@ -1,8 +1,38 @@
+import os
+
 import onnx
 import pytest
 
 from harness import profile
 from models import small_models
+
+
+def refuse_skip(report, node):
+    """In CI a test that does not run would go unnoticed, so it needs a marker that excuses it."""
+    is_excused = any(node.get_closest_marker(name) for name in ("gpu", "corpus"))
+    if report.skipped and os.environ.get("ORTSCOPE_NO_SKIPS") and not is_excused:
+        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr
+        report.outcome, report.longrepr = "failed", f"CI allows no skipped test. {reason}"
+        vars(report).pop("wasxfail", None)
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return refuse_skip((yield), item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return refuse_skip((yield), collector)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def keep_the_sanitizer_to_this_process():
+    """`make sanitize` preloads it into Python. Our programs link it, and do check for leaks."""
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        del os.environ["LD_PRELOAD"]
+        os.environ.pop("ASAN_OPTIONS", None)
 
 
 @pytest.fixture

@@ -60,6 +60,13 @@ static inline bool osc_ends(const char *text, const char *suffix)
     return osc_str_ends(osc_str_of(text), osc_str_of(suffix));
 }
 
+/* Like strlen, but reads no more than `most` bytes. */
+static inline size_t osc_length_at_most(const char *text, size_t most)
+{
+    const char *end = memchr(text, '\0', most);
+    return end ? (size_t)(end - text) : most;
+}
+
 /* These two ignore the case of ASCII letters. */
 bool osc_starts_ignoring_case(const char *text, osc_str prefix);
 bool osc_same_ignoring_case(const char *a, const char *b);

@@ -6,7 +6,8 @@
  * In any mode:
  *   FAULTY_VERSION      the release that it claims to be
  *   FAULTY_DEFAULT      KEY=VALUE, a config entry that all session options start with
- *   FAULTY_SLOW_UNLESS  KEY=VALUE; without that config entry or provider option, each run sleeps
+ *   FAULTY_SLOW_UNLESS  KEY=VALUE; each run sleeps without that config entry, provider option or
+ *                       number of `threads`
  * A file of a variable's name beside the library takes its place, so that copies can differ. */
 #include "ort/abi.h"
 
@@ -55,6 +56,7 @@ static void notice(const char *key, const char *value)
 }
 
 typedef OrtStatus *config_call(OrtSessionOptions *, const char *, const char *);
+typedef OrtStatus *threads_call(OrtSessionOptions *, int);
 typedef OrtStatus *create_call(OrtSessionOptions **);
 typedef OrtStatus *run_call(void *, void *, void *, void *, size_t, void *, size_t, void *);
 typedef OrtStatus *bound_call(void *, void *, void *);
@@ -72,6 +74,14 @@ static OrtStatus *create_options(OrtSessionOptions **out)
     return !status && sscanf(own_default, "%255[^=]=%255s", key, value) == 2
                ? add_config(*out, key, value)
                : status;
+}
+
+static OrtStatus *set_threads(OrtSessionOptions *options, int count)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", count);
+    notice("threads", text);
+    return ((threads_call *)real[SLOT_SetIntraOpNumThreads])(options, count);
 }
 
 static void dawdle(void)
@@ -181,6 +191,7 @@ const api_base *OrtGetApiBase(void)
     memcpy(table, real, sizeof table);
     table[SLOT_CreateSessionOptions] = (any_call)create_options;
     table[SLOT_AddSessionConfigEntry] = (any_call)add_config;
+    table[SLOT_SetIntraOpNumThreads] = (any_call)set_threads;
     table[SLOT_Run] = (any_call)run;
     table[SLOT_RunWithBinding] = (any_call)run_bound;
     if (!*mode || *version || strcmp(mode, "ancient") == 0)

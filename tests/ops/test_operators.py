@@ -35,6 +35,7 @@ SUFFIXES = {"": np.float32, "Fp16": np.float16}
 def session(model, threads=1):
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.enable_cpu_mem_arena = False  # so that AddressSanitizer knows where a tensor ends
     options.register_custom_ops_library(str(OPS_LIBRARY))
     return ort.InferenceSession(model.SerializeToString(), options)
 

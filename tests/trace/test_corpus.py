@@ -12,7 +12,10 @@ CORPUS = ROOT.parent / "shared" / "traces"
 PROFILES = sorted(
     p for p in CORPUS.rglob("*.json*") if ".capture." not in p.name and "nsys" not in p.name
 )
-pytestmark = pytest.mark.skipif(not PROFILES, reason="the corpus of real traces is absent")
+pytestmark = [
+    pytest.mark.corpus,
+    pytest.mark.skipif(not PROFILES, reason="the corpus of real traces is absent"),
+]
 
 
 @pytest.mark.parametrize("path", PROFILES, ids=lambda p: p.name)

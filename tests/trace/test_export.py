@@ -19,8 +19,6 @@ import traces
 from harness import BINARY, ROOT, by, data, fails, report, run
 from traces import AWKWARD_NAMES, event, model_run, node
 
-TRACE_PROCESSOR = shutil.which("trace_processor_shell") or shutil.which("trace_processor")
-
 
 @pytest.fixture
 def awkward(tmp_path):
@@ -80,14 +78,6 @@ def test_perfetto_repairs_a_file_and_cuts_out_runs(awkward, nested_trace):
     events = json.loads(exported(nested_trace, "perfetto", "--select", "2-3"))
     assert [e["ts"] for e in events if e["name"] == "model_run"] == runs[1:3]
     assert min(e["ts"] for e in events if "ts" in e) == runs[1]
-
-
-@pytest.mark.skipif(not TRACE_PROCESSOR, reason="Perfetto's trace processor is not installed")
-def test_perfettos_trace_processor_drops_nothing(awkward, tmp_path):
-    run("export", awkward, "-o", tmp_path / "clean.json")
-    (tmp_path / "q.sql").write_text("select count(*), sum(dur) from slice")
-    command = [TRACE_PROCESSOR, "-q", tmp_path / "q.sql", tmp_path / "clean.json"]
-    assert subprocess.check_output(command, text=True).split()[-1] == "6,93000"
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 """`compare` and `tune` on live models. Each true difference is a factor, far above any noise."""
 
 import json
-import os
 
 import onnxruntime as ort
 import pytest
@@ -228,13 +227,17 @@ def test_wrong_usage(mlp, nested_trace):
 
 
 @pytest.mark.unsanitized
-def test_tuning_cures_too_many_threads_and_its_code_runs(save):
-    model = save(slow_models.conv_stack())
-    threads = 8 * len(os.sched_getaffinity(0))
-    result = data("tune", model, "--ort", PINNED, "--threads", threads, "--time", 8)
+def test_tuning_cures_too_many_threads_and_its_code_runs(mlp):
+    # Unless it has one thread, this runtime sleeps for a thousand times as long as a run takes.
+    env = {
+        "FAULTY_MODE": "plain",
+        "FAULTY_REAL": library(PINNED),
+        "FAULTY_SLOW_UNLESS": "threads=1",
+    }
+    flags = ["--ort", BUILD / "tests/libfaulty_ort.so", "--threads", 3, "--time", 8]
+    result = data("tune", mlp, *flags, env=env)
     tune, (start, best) = result["tune"], result["variants"]
-    if tune["outcome"] == "unsure" and (result["comparison"]["other_cores"] or 0) >= 0.5:
-        pytest.skip("the machine is too busy to tune on")
+    assert "threads=1" in tune["settings"]
     assert tune["outcome"] == "faster" and best["outputs_match"] and start["verdict"] == "baseline"
     assert tune["speedup"] == pytest.approx(1 / best["ratio"], rel=1e-5) and tune["speedup_low"] > 1
     assert best["label"].split() == tune["settings"] and len(result["trials"]) > 2

@@ -1,22 +1,22 @@
-/* Samples with pread, so that the weights never count as this process's memory. */
+/* Reads samples from the files, and not from their mappings, so that the weights never count as
+ * this process's memory. */
 #include "model/onnx/subnormal.h"
 
 #include "io/file.h"
-
-#include <fcntl.h>
-#include <unistd.h>
+#include "os/stream.h"
 
 enum { PIECES = 4, PIECE_ELEMENTS = 1024 };
 
-static double sampled_share(int fd, double offset, double count)
+static double sampled_share(FILE *stream, double offset, double count)
 {
     uint32_t piece[PIECE_ELEMENTS];
     double seen = 0, subnormal = 0;
     for (int i = 0; i < PIECES && i * PIECE_ELEMENTS < count; i++) {
-        off_t first = (off_t)OSC_MAX(count * i / PIECES, i * PIECE_ELEMENTS);
+        int64_t first = (int64_t)OSC_MAX(count * i / PIECES, i * PIECE_ELEMENTS);
         size_t wanted = (size_t)OSC_MIN(count - (double)first, PIECE_ELEMENTS);
-        ssize_t got = pread(fd, piece, wanted * sizeof *piece, (off_t)offset + first * 4);
-        for (ssize_t k = 0; k < got / 4; k++) {
+        int64_t got =
+            osc_stream_read_at(stream, piece, wanted * sizeof *piece, (int64_t)offset + first * 4);
+        for (int64_t k = 0; k < got / 4; k++) {
             seen++;
             subnormal += (piece[k] & 0x7f800000) == 0 && (piece[k] & 0x007fffff) != 0;
         }
@@ -28,7 +28,7 @@ const double *osc_model_subnormal_shares(osc_arena *arena, const osc_model *mode
 {
     double *shares = OSC_NEW(arena, double, model->weights.len);
     const char *open_file = NULL;
-    int fd = -1;
+    FILE *stream = NULL;
     for (size_t i = 0; shares && i < model->weights.len; i++) {
         const osc_weight *weight = &model->weights.at[i];
         double count = osc_shape_elements(&weight->shape);
@@ -39,16 +39,16 @@ const double *osc_model_subnormal_shares(osc_arena *arena, const osc_model *mode
             continue;
         const char *file = weight->raw.at ? osc_basename(model->path) : weight->file;
         if (!open_file || !osc_same(open_file, file)) {
-            if (fd >= 0)
-                close(fd);
+            if (stream)
+                fclose(stream);
             const char *path =
                 osc_arena_printf(arena, "%s/%s", osc_folder_of(arena, model->path), file);
-            fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+            stream = osc_stream_open(path, OSC_STREAM_READ_NO_WAIT);
             open_file = file;
         }
-        shares[i] = sampled_share(fd, offset, count);
+        shares[i] = stream ? sampled_share(stream, offset, count) : 0;
     }
-    if (fd >= 0)
-        close(fd);
+    if (stream)
+        fclose(stream);
     return shares;
 }

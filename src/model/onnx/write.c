@@ -10,7 +10,7 @@ static void put_tensor_head(osc_buf *out, const char *name, const osc_shape *sha
     if (shape->type != OSC_STRING)
         osc_pb_put_header(out, OSC_ONNX_TENSOR_RAW, data.len);
     for (size_t at = 0, len; shape->type == OSC_STRING && at < data.len; at += len + 1) {
-        len = strnlen(data.at + at, data.len - at);
+        len = osc_length_at_most(data.at + at, data.len - at);
         osc_pb_put_bytes(out, OSC_ONNX_TENSOR_STRING, (osc_str){data.at + at, len});
     }
 }

@@ -19,7 +19,7 @@ static void add_text(osc_buf *out, const char *text, bool keep_lines)
     }
     osc_arena scratch = {0};
     osc_buf quoted = {.arena = &scratch};
-    size_t len = strnlen(text, TEXT_BYTES);
+    size_t len = osc_length_at_most(text, TEXT_BYTES);
     while (len && (text[len] & 0xc0) == 0x80)
         len--;
     const char *shown =
