@@ -42,7 +42,7 @@ add_library(ortscope_core STATIC ${CORE_SOURCES})
 set_target_properties(ortscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON
                       C_VISIBILITY_PRESET hidden)
 target_include_directories(ortscope_core PUBLIC src include)
-target_compile_definitions(ortscope_core PUBLIC _GNU_SOURCE OSC_VERSION="${PROJECT_VERSION}"
+target_compile_definitions(ortscope_core PUBLIC OSC_VERSION="${PROJECT_VERSION}"
                            OSC_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 set(CORE_LIBRARIES ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
 if(ZSTD_INCLUDE_DIR AND ZSTD_LIBRARY)
@@ -54,6 +54,9 @@ else()
 endif()
 target_link_libraries(ortscope_core PUBLIC ${CORE_LIBRARIES})
 
+# Everywhere else the C library's headers declare only ISO C, so the compiler refuses the rest.
+file(GLOB SYSTEM_SOURCES CONFIGURE_DEPENDS src/os/posix/*.c src/os/linux/*.c)
+set_source_files_properties(${SYSTEM_SOURCES} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 set_source_files_properties(src/os/limits.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 add_executable(ortscope ${CLI_SOURCES})

@@ -9,7 +9,6 @@ add_library(ortscope_capture MODULE ${CAPTURE_SOURCES} src/io/file.c
 set_target_properties(ortscope_capture PROPERTIES C_VISIBILITY_PRESET hidden
                       LIBRARY_OUTPUT_DIRECTORY ${PRIVATE_DIR})
 target_include_directories(ortscope_capture PRIVATE src include)
-target_compile_definitions(ortscope_capture PRIVATE _GNU_SOURCE)
 target_compile_options(ortscope_capture PRIVATE -fno-sanitize=all -ffunction-sections)
 target_link_options(ortscope_capture PRIVATE -fno-sanitize=all LINKER:-Bsymbolic,-z,defs,--gc-sections)
 target_link_libraries(ortscope_capture PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)

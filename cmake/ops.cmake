@@ -6,7 +6,6 @@ function(ops_options target)
   set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden
                         POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE src)
-  target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
   target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast ${ARGN})
   set(OPS_TARGETS ${OPS_TARGETS} ${target} PARENT_SCOPE)
 endfunction()

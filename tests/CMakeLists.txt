@@ -1,4 +1,5 @@
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+add_compile_definitions(_GNU_SOURCE)
 
 file(GLOB UNIT_SOURCES CONFIGURE_DEPENDS unit/*.c)
 add_executable(unit_tests ${UNIT_SOURCES})
@@ -9,14 +10,12 @@ target_link_libraries(api_windows PRIVATE ortscope_core)
 
 add_executable(plain_app helpers/plain_app.c)
 target_include_directories(plain_app PRIVATE ../src)
-target_compile_definitions(plain_app PRIVATE _GNU_SOURCE)
 target_compile_options(plain_app PRIVATE -fno-sanitize=all)
 target_link_options(plain_app PRIVATE -fno-sanitize=all)
 target_link_libraries(plain_app PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(faulty_ort MODULE helpers/faulty_ort.c)
 target_include_directories(faulty_ort PRIVATE ../src)
-target_compile_definitions(faulty_ort PRIVATE _GNU_SOURCE)
 target_link_libraries(faulty_ort PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(fake_nvml MODULE helpers/fake_nvml.c)
@@ -47,7 +46,6 @@ target_link_libraries(intervals PRIVATE ortscope_core)
 foreach(check gated_kernels deformable_kernels)
   add_executable(${check} helpers/${check}.c)
   target_include_directories(${check} PRIVATE ../src)
-  target_compile_definitions(${check} PRIVATE _GNU_SOURCE)
   target_link_libraries(${check} PRIVATE ortscope_kernels)
 endforeach()
 

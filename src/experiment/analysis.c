@@ -8,13 +8,12 @@
 #include "trace/import/profile.h"
 #include "trace/import/spool.h"
 
-osc_status osc_analysis_open_model(osc_analysis *analysis, const osc_workspace *workspace,
-                                   const char *path, bool to_run, osc_error *err)
+osc_status osc_analysis_open_model(osc_analysis *analysis, const char *path, bool to_run,
+                                   osc_error *err)
 {
     OSC_TRY(osc_model_open(path, &analysis->source, err));
     if (!analysis->source)
         return OSC_OK;
-    (void)workspace;
     OSC_TRY(osc_protection_check_outputs(err));
     osc_status status = osc_model_check_external_data(analysis->source, err);
     if (status == OSC_OK)

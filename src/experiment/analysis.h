@@ -17,8 +17,8 @@ typedef struct {
 
 /* Opens the user's model and samples its weights. If it is to be run, its external data must be
  * whole. */
-osc_status osc_analysis_open_model(osc_analysis *analysis, const osc_workspace *workspace,
-                                   const char *path, bool to_run, osc_error *err);
+osc_status osc_analysis_open_model(osc_analysis *analysis, const char *path, bool to_run,
+                                   osc_error *err);
 
 /* Whether any of the model's weights is notably subnormal. */
 bool osc_analysis_has_subnormals(const osc_analysis *analysis);

@@ -125,7 +125,7 @@ static osc_status prepare_runs(osc_workspace *workspace, osc_client *client,
                                osc_texts *notes, osc_error *err)
 {
     osc_setup *setup = &candidate->run.setup;
-    OSC_TRY(osc_analysis_open_model(&candidate->analysis, workspace, setup->model, true, err));
+    OSC_TRY(osc_analysis_open_model(&candidate->analysis, setup->model, true, err));
     OSC_TRY(osc_setup_our_ops(workspace, candidate->analysis.source, setup, err));
     bool same_runtime = baseline && baseline->run.ort == candidate->run.ort;
     OSC_TRY(same_runtime

@@ -29,9 +29,8 @@ static osc_status open_genai(osc_generation_state *g, const char *folder, const 
     g->card.vocabulary = osc_config_number(config, "model.vocab_size");
     const char *decoder = osc_config_text(arena, config, "model.decoder.filename");
     if (decoder)
-        OSC_TRY(osc_analysis_open_model(&g->analysis, g->workspace,
-                                        osc_arena_printf(arena, "%s/%s", folder, decoder), true,
-                                        err));
+        OSC_TRY(osc_analysis_open_model(
+            &g->analysis, osc_arena_printf(arena, "%s/%s", folder, decoder), true, err));
     OSC_TRY(osc_genai_choose(g->workspace, options->genai, &g->genai, err));
     g->setup.genai = g->genai.path;
     return OSC_OK;
@@ -62,7 +61,7 @@ static osc_status open_files(osc_generation_state *g, osc_error *err)
                         "for %s pass --prompt-ids "
                         "or --prompt-tokens",
                         path);
-    OSC_TRY(osc_analysis_open_model(&g->analysis, g->workspace, g->setup.model, true, err));
+    OSC_TRY(osc_analysis_open_model(&g->analysis, g->setup.model, true, err));
     g->kind = osc_search_node(g->analysis.source) ? OSC_SEARCH_NODE : OSC_BARE_DECODER;
     if (g->kind == OSC_BARE_DECODER && options->beams > 1)
         return OSC_FAIL(err, OSC_USAGE,

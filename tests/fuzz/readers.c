@@ -51,8 +51,8 @@ static void read_trace(const char *path, size_t size, osc_arena *arena, osc_erro
 static void read_model(const char *path, osc_error *err)
 {
     osc_analysis analysis = {0};
-    if (osc_analysis_open_model(&analysis, &(osc_workspace){0}, path, true, err) == OSC_OK &&
-        analysis.source && osc_model_settle(analysis.source, err) == OSC_OK)
+    if (osc_analysis_open_model(&analysis, path, true, err) == OSC_OK && analysis.source &&
+        osc_model_settle(analysis.source, err) == OSC_OK)
         osc_model_save(analysis.source, "/dev/null", NULL, NULL, err);
     osc_analysis_close(&analysis);
 }

@@ -135,6 +135,16 @@ def test_modes_and_links_survive(exists, model, tmp_path):
         assert not exists or stat.S_IMODE(target.stat().st_mode) == 0o600
 
 
+def test_an_optimized_model_keeps_its_mode_and_its_link(save, tmp_path):
+    target = tmp_path / "private.onnx"
+    target.touch(0o600)
+    os.symlink(target.name, "out.onnx")
+    for _ in range(2):
+        run("optimize", save(small_models.mlp()), "out.onnx", *QUICK, "--keep-all")
+        assert os.path.islink("out.onnx") and stat.S_IMODE(target.stat().st_mode) == 0o600
+        assert onnx.load(target).graph.node
+
+
 def test_a_loop_of_links_is_left_alone(nested_trace):
     os.symlink("loop.json", "loop.json")
     fails("report", nested_trace, "-o", "loop.json", saying=["cannot write"])

@@ -32,6 +32,9 @@ int main(void)
         cmocka_unit_test(test_every_half_survives),
         cmocka_unit_test(test_cgroup_limits),
         cmocka_unit_test(test_module_roles),
+        cmocka_unit_test(test_versions_order_as_in_glibc),
+        cmocka_unit_test(test_text_is_found_as_by_memmem),
+        cmocka_unit_test(test_only_one_file_wins_a_name),
     };
     osc_error err;
     if (osc_folder_make_temporary(&arena, NULL, &folder, &err) != OSC_OK)

@@ -20,5 +20,8 @@ void test_json_containers_at_every_alignment(void **state);
 void test_every_half_survives(void **state);
 void test_cgroup_limits(void **state);
 void test_module_roles(void **state);
+void test_versions_order_as_in_glibc(void **state);
+void test_text_is_found_as_by_memmem(void **state);
+void test_only_one_file_wins_a_name(void **state);
 
 #endif

@@ -3,6 +3,7 @@
  * product. */
 #include "rewrite/activation/gate.h"
 
+#include "base/constants.h"
 #include "rewrite/match/query.h"
 
 #include <math.h>
@@ -149,7 +150,7 @@ static bool match_spelled_out(const osc_rewrite_context *c, const osc_node *core
     }
     m->activation = osc_node_is(core, "Erf") ? OSC_GELU : OSC_GELU_TANH;
     return (m->activation == OSC_GELU
-                ? is_odd_cubic(m, &p, M_SQRT1_2, 0)
+                ? is_odd_cubic(m, &p, OSC_SQRT2 / 2, 0)
                 : is_odd_cubic(m, &p, OSC_GELU_SCALE, OSC_GELU_SCALE * OSC_GELU_CUBIC)) &&
            follow(c, m, core, 0.5, 0.5, true);
 }

@@ -178,8 +178,7 @@ static osc_status check_request(osc_bisect_result *b, osc_error *err)
     OSC_TRY(osc_bisect_name_builds(b, err));
     OSC_TRY(osc_bisect_check_folder(b, err));
     osc_analysis analysis = {0};
-    osc_status status =
-        osc_analysis_open_model(&analysis, b->workspace, b->request->run.setup.model, true, err);
+    osc_status status = osc_analysis_open_model(&analysis, b->request->run.setup.model, true, err);
     osc_analysis_close(&analysis);
     return status;
 }

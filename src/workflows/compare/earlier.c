@@ -30,7 +30,7 @@ static osc_status read_trace(osc_workspace *workspace, const osc_compare_request
     osc_analysis *analysis = &candidate->analysis;
     const char *label = candidate->row.variant.label;
     if (request->traced_model)
-        OSC_TRY(osc_analysis_open_model(analysis, workspace, request->traced_model, false, err));
+        OSC_TRY(osc_analysis_open_model(analysis, request->traced_model, false, err));
     OSC_TRY(osc_analysis_read(analysis, workspace, candidate->row.path, err));
     OSC_TRY(osc_analysis_gather(analysis, &request->selection, NULL, err));
     const char *phase = baseline->measurement.phase;

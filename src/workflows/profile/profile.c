@@ -136,7 +136,7 @@ static osc_status run(job *j, osc_error *err)
 {
     if (j->request->save_trace)
         OSC_TRY(osc_file_check_writable(j->request->save_trace, err));
-    OSC_TRY(osc_analysis_open_model(&j->result->analysis, j->workspace, j->setup.model, true, err));
+    OSC_TRY(osc_analysis_open_model(&j->result->analysis, j->setup.model, true, err));
     OSC_TRY(osc_setup_our_ops(j->workspace, j->result->analysis.source, &j->setup, err));
     OSC_TRY(osc_input_request_prepare(&j->workspace->arena, &j->request->run.inputs, j->setup.model,
                                       j->result->analysis.source, &j->input_request, err));

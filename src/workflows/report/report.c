@@ -17,7 +17,7 @@ osc_status osc_report_traces(osc_workspace *workspace, const osc_report_request 
                                   .model = request->model};
     osc_analysis *analysis = &result->analysis;
     if (request->model)
-        OSC_TRY(osc_analysis_open_model(analysis, workspace, request->model, false, err));
+        OSC_TRY(osc_analysis_open_model(analysis, request->model, false, err));
     OSC_TRY(osc_analysis_read_all(analysis, workspace, &request->paths, err));
     OSC_TRY(osc_analysis_diagnose(analysis, &request->selection, NULL, err));
     result->model_match = request->model ? match_of(analysis) : OSC_MODEL_NOT_GIVEN;
