@@ -114,18 +114,35 @@ static void list_replaced_nodes(const osc_rewrite_context *c, size_t first_added
     }
 }
 
+static osc_rewrite_context context_for(driver *d, const osc_rewrite *rewrite, osc_arena *scratch)
+{
+    return (osc_rewrite_context){.arena = scratch,
+                                 .model = d->model,
+                                 .inference = &d->inference,
+                                 .rewrite = rewrite,
+                                 .use = &d->request->use};
+}
+
+/* Keeps the context's notes, and frees the rest. */
+static osc_status close_context(driver *d, osc_rewrite_context *c, osc_rewrite_result *out,
+                                osc_error *err)
+{
+    for (size_t i = 0; i < c->notes.len; i++)
+        OSC_PUSH(d->arena, out->notes, osc_str_copy(d->arena, osc_str_of(c->notes.at[i])));
+    osc_arena_finish(c->arena, d->arena);
+    OSC_TRY(osc_arena_status(&d->inference.arena, err));
+    OSC_TRY(osc_arena_status(&d->model->arena, err));
+    return osc_arena_status(d->arena, err);
+}
+
 static osc_status run_rewrite(driver *d, const osc_rewrite *rewrite, bool is_trial,
                               osc_rewrite_result *out, osc_error *err)
 {
     OSC_TRY(infer(d, rewrite->assumption, err));
     size_t first_added = d->model->added.len;
     osc_arena scratch = {0};
-    osc_rewrite_context c = {.arena = &scratch,
-                             .model = d->model,
-                             .inference = &d->inference,
-                             .rewrite = rewrite,
-                             .use = &d->request->use,
-                             .is_trial = is_trial};
+    osc_rewrite_context c = context_for(d, rewrite, &scratch);
+    c.is_trial = is_trial;
     if (rewrite->patterns)
         match_everywhere(&c);
     else
@@ -135,14 +152,29 @@ static osc_status run_rewrite(driver *d, const osc_rewrite *rewrite, bool is_tri
         out->first_near_miss = osc_str_copy(d->arena, osc_str_of(c.first_near_miss));
     if (c.matches && rewrite->note)
         OSC_PUSH(d->arena, out->notes, rewrite->note);
-    for (size_t i = 0; i < c.notes.len; i++)
-        OSC_PUSH(d->arena, out->notes, osc_str_copy(d->arena, osc_str_of(c.notes.at[i])));
     if (c.matches)
         list_replaced_nodes(&c, first_added, d->arena, &out->replaced_nodes);
-    osc_arena_finish(&scratch, d->arena);
-    OSC_TRY(osc_arena_status(&d->inference.arena, err));
-    OSC_TRY(osc_arena_status(&d->model->arena, err));
-    return osc_arena_status(d->arena, err);
+    return close_context(d, &c, out, err);
+}
+
+/* Takes in what a rewrite has done. */
+static osc_status tidy_up(driver *d, const osc_rewrite *rewrite, osc_error *err)
+{
+    d->is_current = false;
+    OSC_TRY(osc_model_settle(d->model, err));
+    OSC_TRY(normalize(d, rewrite->assumption, err));
+    return osc_guards_tighten(d->model, err);
+}
+
+static osc_status finish_rewrite(driver *d, const osc_rewrite *rewrite, osc_rewrite_result *out,
+                                 osc_error *err)
+{
+    OSC_TRY(infer(d, rewrite->assumption, err));
+    osc_arena scratch = {0};
+    osc_rewrite_context c = context_for(d, rewrite, &scratch);
+    rewrite->finish(&c);
+    OSC_TRY(close_context(d, &c, out, err));
+    return d->model->added.len ? tidy_up(d, rewrite, err) : OSC_OK;
 }
 
 /* What becomes of a rewrite that has matches. */
@@ -188,10 +220,8 @@ static osc_status apply_rewrite(driver *d, size_t index, osc_rewrite_result *out
                                       : OSC_REWRITE_NO_MATCH;
     if (out->outcome != OSC_REWRITE_APPLIED)
         return OSC_OK;
-    d->is_current = false;
-    OSC_TRY(osc_model_settle(d->model, err));
-    OSC_TRY(normalize(d, rewrite->assumption, err));
-    return osc_guards_tighten(d->model, err);
+    OSC_TRY(tidy_up(d, rewrite, err));
+    return rewrite->finish ? finish_rewrite(d, rewrite, out, err) : OSC_OK;
 }
 
 static osc_status apply_all(driver *d, osc_bundle_result *out, osc_error *err)

@@ -6,10 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
+from decoding import generation
 from rewriting import assert_close, assert_same_outputs, operator_counts, optimize, session
 
 EXPORTS = Path(__file__).parent.parent / "models/exports"
-VOCABULARY, WIDTH, HEAD_SIZE, PIXELS = 128, 16, 8, 42
+WIDTH, HEAD_SIZE, PIXELS = 16, 8, 42
 
 # How many layers have their attention fused, how many their gated activation, and how many
 # RotaryEmbedding nodes result.
@@ -67,29 +68,6 @@ def test_every_export_is_tested():
     assert {path.stem for path in EXPORTS.glob("*.onnx")} == tested
 
 
-def generation(model, padding, chunks):
-    """The logits and caches after each chunk of tokens, at the unpadded positions."""
-    ports = {port.name: port.shape for port in model.get_inputs()}
-    caches = {
-        name: np.zeros((len(padding), shape[1], 0, shape[3]), np.float32)
-        for name, shape in ports.items()
-        if name.startswith("past")
-    }
-    names = ["logits", *(name.replace("past_key_values", "present") for name in caches)]
-    rng, results = np.random.default_rng(0), []
-    for new_tokens, total in zip(chunks, np.cumsum(chunks), strict=True):
-        kept = np.arange(total) >= np.array(padding)[:, None]
-        feeds = {
-            "input_ids": rng.integers(0, VOCABULARY, (len(padding), new_tokens)),
-            "attention_mask": kept.astype(np.int64),
-            "position_ids": np.maximum(kept.cumsum(1) - 1, 0)[:, -new_tokens:],
-        }
-        logits, *presents = model.run(names, {k: feeds[k] for k in feeds if k in ports} | caches)
-        caches = dict(zip(caches, presents, strict=True))
-        results += [logits[kept[:, -new_tokens:]], *(p.swapaxes(1, 2)[kept] for p in presents)]
-    return results
-
-
 @pytest.mark.parametrize("name", DECODERS)
 def test_a_decoder(name, rewrite):
     path, out, kept = rewrite(name)
@@ -108,6 +86,8 @@ def test_a_decoder(name, rewrite):
         expected = generation(original, padding, chunks)
         for model in optimized:
             assert_close(generation(model, padding, chunks), expected)
+        if chunks[0] > 1:
+            assert_close(generation(optimized[1], padding, chunks, shares_cache=True), expected)
 
 
 def test_both_branches_of_a_merged_decoder(rewrite):

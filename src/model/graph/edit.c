@@ -143,6 +143,18 @@ void osc_graph_add_output(osc_model *model, uint32_t graph, uint32_t value)
         model->values.at[value].is_output = true;
 }
 
+void osc_graph_move_output(osc_model *model, uint32_t graph, uint32_t old, uint32_t value)
+{
+    if (value == OSC_NONE)
+        return;
+    osc_ids *outputs = &model->graphs.at[graph].outputs;
+    for (size_t i = 0; i < outputs->len; i++)
+        outputs->at[i] = outputs->at[i] == old ? value : outputs->at[i];
+    model->values.at[value].declared[OSC_AS_OUTPUT] = model->values.at[old].declared[OSC_AS_OUTPUT];
+    model->values.at[value].is_output = true;
+    model->values.at[old].is_output = false;
+}
+
 void osc_model_unlist_weight(osc_model *model, uint32_t value)
 {
     if (osc_value_weight(model, value))

@@ -42,6 +42,9 @@ void osc_node_set_attribute(osc_model *model, osc_node *node, osc_attribute attr
 uint32_t osc_model_add_graph(osc_model *model);
 void osc_graph_add_output(osc_model *model, uint32_t graph, uint32_t value);
 
+/* Makes a new value the graph's output in place of `old`, whose other uses stay as they are. */
+void osc_graph_move_output(osc_model *model, uint32_t graph, uint32_t old, uint32_t value);
+
 /* Makes a weight that is also an input of its graph an ordinary weight. */
 void osc_model_unlist_weight(osc_model *model, uint32_t value);
 

@@ -75,13 +75,37 @@ static bool is_fused(const osc_model *model, uint32_t cache)
     return fused == 1;
 }
 
-/* All caches share their buffers or none does, since one may give the length of the others. */
-static bool shares_buffers(const osc_chooser *c)
+/* Whether a cache is read as `optimize` leaves one that may be shared: by GroupQueryAttention in
+ * one branch of an If, and cut to the part in use in the other. */
+static bool is_fused_behind_guard(const osc_model *model, uint32_t cache)
 {
-    for (size_t i = 0; i < c->slots.len; i++)
-        if (c->slots.at[i].role == OSC_ROLE_CACHE &&
-            !is_fused(c->request->model, c->slots.at[i].value))
+    const osc_value *value = model && cache != OSC_NONE ? &model->values.at[cache] : NULL;
+    uint32_t fused = 0, cuts = 0;
+    for (uint32_t c = 0; value && c < value->consumer_count; c++) {
+        const osc_node *user = &model->nodes.at[value->consumers[c]];
+        bool is_in_branch = user->graph != OSC_MAIN_GRAPH;
+        if (is_in_branch && osc_node_is(user, "com.microsoft:GroupQueryAttention"))
+            fused++;
+        else if (is_in_branch && osc_node_is(user, "Slice"))
+            cuts++;
+        else if (!osc_node_is(user, "Shape"))
             return false;
+    }
+    return fused == 1 && cuts == 2;
+}
+
+/* All caches share their buffers or none does, since one may give the length of the others. */
+static bool shares_buffers(const osc_chooser *c, const osc_generation *plan)
+{
+    for (size_t i = 0; i < c->slots.len; i++) {
+        const osc_slot *slot = &c->slots.at[i];
+        /* Behind a guard, a mask of one column may be taken for one that is broadcast. */
+        bool can_share =
+            is_fused(c->request->model, slot->value) ||
+            (plan->prompt_tokens > 1 && is_fused_behind_guard(c->request->model, slot->value));
+        if (slot->role == OSC_ROLE_CACHE && !can_share)
+            return false;
+    }
     return true;
 }
 
@@ -171,7 +195,7 @@ static osc_status drive_cache(const osc_chooser *c, osc_slot *slot, const osc_ge
                         "folder, which describes its cache, or time "
                         "one step with `ortscope profile`",
                         request->model_path, slot->port->name, problem);
-    drive->kind = shares_buffers(c) ? OSC_DRIVE_SHARED_CACHE : OSC_DRIVE_CACHE;
+    drive->kind = shares_buffers(c, plan) ? OSC_DRIVE_SHARED_CACHE : OSC_DRIVE_CACHE;
     if (drive->kind == OSC_DRIVE_SHARED_CACHE)
         slot->feed.shape.dims[slot->time_axis] = plan->prompt_tokens + plan->new_tokens;
     slot->feed.fill = OSC_FILL_CONSTANT;

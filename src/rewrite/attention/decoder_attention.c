@@ -6,6 +6,7 @@
 #include "rewrite/attention/attention.h"
 #include "rewrite/attention/causal_guard.h"
 #include "rewrite/attention/rotary.h"
+#include "rewrite/attention/shared_cache.h"
 #include "rewrite/match/emit.h"
 #include "rewrite/match/guard.h"
 #include "rewrite/match/query.h"
@@ -261,4 +262,5 @@ const osc_rewrite osc_rewrite_decoder_attention = {
     .assumption = OSC_ASSUME_DECLARED_SIZES,
     .patterns = osc_attention_patterns,
     .rewrite_match = rewrite_match,
+    .finish = osc_allow_shared_cache,
 };

@@ -27,6 +27,8 @@ typedef struct {
     void (*rewrite_match)(osc_rewrite_context *c, const osc_match *match);
     /* or, for a change that has no pattern, what to do with the whole model. */
     void (*rewrite_model)(osc_rewrite_context *c);
+    /* Optional: a last change, to the normalized model in which the matches have been made. */
+    void (*finish)(osc_rewrite_context *c);
 } osc_rewrite;
 
 /* How the model is used, as far as that is known. All zeros is fine. */

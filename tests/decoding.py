@@ -1,0 +1,48 @@
+"""Drives a decoder through a prompt and some steps."""
+
+import numpy as np
+import onnxruntime as ort
+
+VOCABULARY = 128
+
+
+def run_in_place(model, feeds, caches):
+    """Gives the logits. Each present is written into its past."""
+    binding = model.io_binding()
+    binding.bind_output("logits")
+    for name, array in feeds.items():
+        binding.bind_cpu_input(name, array)
+    for name, array in caches.items():
+        buffer = ort.OrtValue.ortvalue_from_numpy(array)
+        binding.bind_ortvalue_input(name, buffer)
+        binding.bind_ortvalue_output(name.replace("past_key_values", "present"), buffer)
+    model.run_with_iobinding(binding)
+    return binding.get_outputs()[0].numpy()
+
+
+def generation(model, padding, chunks, shares_cache=False):
+    """The logits and caches after each chunk of tokens. `padding` has a length for each row."""
+    ports = {port.name: port.shape for port in model.get_inputs()}
+    length = sum(chunks) + 3 if shares_cache else 0
+    caches = {
+        name: np.zeros((len(padding), shape[1], length, shape[3]), np.float32)
+        for name, shape in ports.items()
+        if name.startswith("past")
+    }
+    names = ["logits", *(name.replace("past_key_values", "present") for name in caches)]
+    rng, results = np.random.default_rng(0), []
+    for new_tokens, total in zip(chunks, np.cumsum(chunks), strict=True):
+        kept = np.arange(total) >= np.array(padding)[:, None]
+        feeds = {
+            "input_ids": rng.integers(0, VOCABULARY, (len(padding), new_tokens)),
+            "attention_mask": kept.astype(np.int64),
+            "position_ids": np.maximum(kept.cumsum(1) - 1, 0)[:, -new_tokens:].copy(),
+        }
+        feeds = {name: array for name, array in feeds.items() if name in ports}
+        if shares_cache:
+            logits = run_in_place(model, feeds, caches)
+        else:
+            logits, *presents = model.run(names, feeds | caches)
+            caches = dict(zip(caches, presents, strict=True))
+        results += [logits, *(cache[:, :, :total].copy() for cache in caches.values())]
+    return results
