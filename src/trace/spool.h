@@ -48,8 +48,8 @@ typedef struct {
         bool waited_for_options; /* it waited for another run with the same options */
         bool cold;               /* the first run of its session, or of a profiling session */
         uint64_t number, session;
-        uint64_t profile; /* of a whole session; 0 if the run has a file of its own */
-        uint64_t ordinal; /* among its session's runs; 0 if earlier ones were not seen */
+        uint64_t profile;            /* of a whole session; 0 if the run has a file of its own */
+        uint64_t ordinal;            /* among its session's runs; 0 if earlier ones were not seen */
         int64_t start_ns, origin_ns; /* of the call and of its profile, since the Unix epoch */
         int64_t wall_ns;
         int64_t other_pools_ns; /* the CPU time of idle sessions' pools meanwhile, or -1 */

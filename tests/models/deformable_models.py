@@ -129,7 +129,7 @@ class Export(Graph):
             parts = self.cut(self.reshape(value, maps, spec.depth, -1), areas, -1)
         else:
             parts = [self.reshape(x, n, self.size(x, 1), -1) for x in self.cut(value, areas, 1)]
-            parts = [self.swap(x, [0, 2, 1], "value order", [0, 1, 2]) for x in parts]
+            parts = [self.swap(x, [0, 2, 1], "value order", [2, 0, 1]) for x in parts]
         return [self.reshape(x, maps, spec.depth, *s) for x, s in zip(parts, sides, strict=True)]
 
     def grids(self, locations, maps, q):

@@ -1,17 +1,20 @@
 """The rewrites `decoder-attention` and `kv-repeat`, against the models as they were."""
 
+import json
 import random
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
 
+from decoding import generation
 from harness import PINNED, data
 from models import language_models, slow_models
-from models.spelled_decoders import VOCABULARY, Decoder
-from rewriting import assert_close, ops, optimize, outputs
+from models.spelled_decoders import Decoder
+from rewriting import assert_close, operator_counts, ops, optimize, outputs, session
 
 NAME = "decoder-attention"
 
@@ -22,34 +25,33 @@ def fuse(save, name=NAME, ort=PINNED, **choices):
     return path, result["out"], result["rewrites"][name], result["notes"]
 
 
-def generation(path, padding, prompt):
-    """The logits and caches of a prompt and three steps, each at its unpadded positions."""
+def assert_same_generation(out, path, *runs, shares_cache=False):
+    """Each run is the padding of each row, and the number of tokens in each step."""
+    for run in runs or [((2, 0, 5), (13, 1, 1)), ((0, 0), (6, 1, 3, 1)), ((0,), (4, 3, 1))]:
+        assert_close(generation(session(out), *run, shares_cache), generation(session(path), *run))
+
+
+def fused_runs(out, feeds, tmp_path):
+    """How many GroupQueryAttention nodes run for these inputs."""
     options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
-    session, rng = ort.InferenceSession(path, options), np.random.default_rng(1)
-    ports = {port.name: port.shape for port in session.get_inputs()}
-    caches = {
-        name: np.zeros((len(padding), shape[1], 0, shape[3]), np.float32)
-        for name, shape in ports.items()
-        if name.startswith("past")
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    model = ort.InferenceSession(out, options)
+    model.run(None, feeds)
+    events = json.loads(Path(model.end_profiling()).read_text())
+    return sum(event.get("args", {}).get("op_name") == "GroupQueryAttention" for event in events)
+
+
+def step(mask, new_tokens):
+    """The inputs of a one-layer decoder."""
+    batch, total = np.shape(mask)
+    cache = np.random.default_rng(0).standard_normal((batch, 2, total - new_tokens, 16), np.float32)
+    return {
+        "input_ids": np.full((batch, new_tokens), 7),
+        "attention_mask": np.array(mask),
+        "position_ids": np.tile(np.arange(total - new_tokens, total), (batch, 1)),
+        "past_key_values.0.key": cache,
+        "past_key_values.0.value": -cache,
     }
-    names = ["logits", *(name.replace("past_key_values", "present") for name in caches)]
-    results = []
-    for step, fresh in enumerate([prompt, 1, 1, 1]):
-        kept = np.arange(prompt + step) >= np.array(padding)[:, None]
-        feeds = {
-            "input_ids": rng.integers(0, VOCABULARY, (len(padding), fresh)),
-            "attention_mask": kept.astype(np.int64),
-            "position_ids": np.maximum(kept.cumsum(1) - 1, 0)[:, -fresh:],
-        }
-        logits, *presents = session.run(names, {k: feeds[k] for k in feeds if k in ports} | caches)
-        caches = dict(zip(caches, presents, strict=True))
-        results += [logits[kept[:, -fresh:]], *(p.swapaxes(1, 2)[kept] for p in presents)]
-    return results
-
-
-def assert_same_generation(out, path, padding=(2, 0, 5), prompt=13):
-    assert_close(generation(out, padding, prompt), generation(path, padding, prompt))
 
 
 def seeded(seed):
@@ -84,13 +86,66 @@ def seeded(seed):
 def test_each_spelling_is_fused_and_keeps_its_results(choices, save):
     path, out, rewrite, notes = fuse(save, **choices)
     assert rewrite["kept"] and rewrite["matches"] == 2, rewrite["reason"]
-    counts = Counter(ops(out))
-    assert counts["GroupQueryAttention"] == 2 and not counts["Softmax"] and not counts["Neg"]
+    counts = operator_counts(out)
+    assert counts["GroupQueryAttention"] == 2 and not {"Softmax", "Neg"} & set(ops(out))
     assert counts["RotaryEmbedding"] == (0 if choices.get("rotary") == "none" else 4)
-    assert any("1.26" in note and "batch above 1" in note for note in notes)
+    assert any("1.26" in note for note in notes)
     before, after = onnx.load(path).graph, onnx.load(out).graph
     assert (before.input, before.output) == (after.input, after.output)
     assert_same_generation(out, path)
+    assert_same_generation(out, path, shares_cache=True)
+
+
+@pytest.mark.parametrize(
+    ("mask", "new_tokens", "is_fused"),
+    [
+        ([[1] * 5], 5, True),
+        ([[1] * 5], 3, True),
+        ([[1] * 5] * 2, 5, True),
+        ([[0, 0, 1, 1], [1] * 4], 1, True),
+        ([[1, 1, 0, 0], [1] * 4], 4, True),
+        ([[0, 0, 1, 1], [1] * 4], 4, False),
+        ([[1] * 5] * 2, 3, False),
+    ],
+)
+def test_the_guard_takes_the_fused_operator_where_it_can(
+    mask, new_tokens, is_fused, save, tmp_path
+):
+    path, out, _, _ = fuse(save, layers=1)
+    feeds = step(mask, new_tokens)
+    assert fused_runs(out, feeds, tmp_path) == is_fused
+    assert_close(outputs(out, feeds), outputs(path, feeds))
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        {"mask": "none"},
+        {"mask": "padding"},
+        {"mask": "by token"},
+        {"hidden": -3},
+        {"cut_cache": True},
+    ],
+    ids=str,
+)
+def test_what_is_not_causal_keeps_its_results(choices, save):
+    path, out, rewrite, _ = fuse(save, **choices)
+    assert rewrite["kept"] and rewrite["matches"] == 2
+    assert_same_generation(out, path)
+
+
+def test_a_cache_is_shared_only_if_a_short_mask_fails(save):
+    assert not any("one buffer" in note for note in fuse(save, mask="none")[3])
+    path, out, _, notes = fuse(save, layers=1)
+    assert any("one buffer" in note for note in notes)
+    feeds = step([[1] * 9], 1) | {"attention_mask": np.array([[1]])}
+    assert_close(outputs(out, feeds), outputs(path, feeds))
+
+
+def test_a_fused_model_is_not_fused_again(save):
+    out = fuse(save)[1]
+    again = optimize(out, "--only", NAME, out=out.with_name("again.onnx"))
+    assert not again["rewrites"][NAME]["matches"]
 
 
 @pytest.mark.parametrize("choices", [{}, {"scale": "roots", "norm": True}, {"mask": "table"}])
@@ -101,39 +156,32 @@ def test_a_layer_keeps_no_arithmetic_on_shapes(choices, save):
 
 def test_what_shows_only_beyond_the_samples_is_kept(save):
     path, out, rewrite, _ = fuse(save, window=300, rotary="long")
-    assert rewrite["matches"] == 2 and "RotaryEmbedding" in ops(out)
-    assert_same_generation(out, path, (0, 7), 399)
+    assert rewrite["matches"] == 2 and operator_counts(out)["RotaryEmbedding"]
+    assert_same_generation(out, path, ((0, 7), (399, 1, 1, 1)), ((0,), (399, 1, 1, 1)))
 
 
-def test_a_padded_row_of_infinities_spreads_no_nan(save):
+def test_a_padded_row_of_infinities_gives_what_it_gave(save):
     path, out, rewrite, _ = fuse(save, hidden=-np.inf)
-    assert rewrite["kept"] and np.isnan(generation(path, (2, 0), 6)[0]).any()
-    guarded = save(Decoder(hidden=-np.inf, nan_guard=True).built())
-    assert_same_generation(out, guarded)
+    assert rewrite["kept"] and np.isnan(generation(session(path), (2, 0), [6])[0]).any()
+    assert_same_generation(out, path)
 
 
 @pytest.mark.parametrize("rotary", ["uneven", "swapped"])
 def test_another_rotary_embedding_stays_outside(rotary, save):
     path, out, rewrite, _ = fuse(save, rotary=rotary)
-    assert rewrite["kept"] and rewrite["matches"] == 2 and "RotaryEmbedding" not in ops(out)
+    assert rewrite["kept"] and rewrite["matches"] == 2
+    assert not operator_counts(out)["RotaryEmbedding"]
     assert_same_generation(out, path)
 
 
 @pytest.mark.parametrize(
     ("choices", "reason"),
     [
-        ({"mask": "none"}, "see later ones"),
-        ({"mask": "padding"}, "see later ones"),
-        ({"hidden": -30}, "see later ones"),
-        ({"mask": "given"}, "need not be causal"),
-        ({"mask": "by token"}, "need not be causal"),
         ({"scale": "length"}, "one positive constant"),
-        ({"cut_cache": True}, "cache is cut"),
         ({"size": 12}, "multiple of 8"),
         ({"half_softmax": True}, "float32"),
         ({"interleaved_heads": True}, "no match"),
         ({"shows_scores": True, "layers": 1}, "needed elsewhere"),
-        ({"ort": "1.17.3"}, "pass --ort"),
     ],
     ids=str,
 )
@@ -141,6 +189,11 @@ def test_near_misses_are_declined_with_the_reason(choices, reason, save):
     path, out, rewrite, _ = fuse(save, **choices)
     assert not rewrite["matches"] and reason in rewrite["reason"]
     assert out.read_bytes() == path.read_bytes()
+
+
+def test_an_old_release_declines(save):
+    rewrite = fuse(save, ort="1.17.3")[2]
+    assert not rewrite["kept"] and "1.22" in rewrite["reason"]
 
 
 @pytest.mark.parametrize(
@@ -157,8 +210,12 @@ def test_generate_gives_the_same_tokens(choices, fused, release, save):
     assert rewrite["kept"] and rewrite["matches"] == fused
     prompt = [3, 14, 15, 92, 65]
     flags = ["--prompt-ids", ",".join(map(str, prompt)), "--new-tokens", 12, "--runs", 1]
-    made = data("generate", out, "--ort", release, "--threads", 1, *flags)["generation"][0]
+    made_report = data("generate", out, "--ort", release, "--threads", 1, *flags)
+    made = made_report["generation"][0]
     assert made["tokens"] == language_models.greedy_ids(onnx.load(path), prompt, 12)
+    assert made_report["generator"]["shared_cache"] == (
+        fused == 2 and "mask_input" not in choices
+    )
 
 
 def test_a_mask_may_still_be_longer_than_the_cache(save):

@@ -133,10 +133,29 @@ osc_dims osc_dims_remove(osc_dims dims, int64_t axis)
     return osc_dims_join(osc_dims_part(dims, 0, at), osc_dims_part(dims, at + 1, dims.rank));
 }
 
+/* If a last size of min(n, limit) broadcasts against n, and the limit is above 1, then n is within
+ * the limit. That settles the other sizes of a mask that is cut from a table, as GPT-2's is. */
+static osc_dims within_limit(const osc_rule_context *c, osc_dims cut, osc_dims other)
+{
+    const osc_atom *last =
+        cut.rank && other.rank ? osc_size_atom(c->sizes, cut.at[cut.rank - 1]) : NULL;
+    if (!last || last->kind != OSC_ATOM_MIN)
+        return cut;
+    osc_size length = other.at[other.rank - 1], limit = last->operands[last->operands[0] == length];
+    if ((last->operands[0] != length && last->operands[1] != length) ||
+        !osc_size_at_least(c->sizes, limit, 2))
+        return cut;
+    for (uint32_t i = 0; i < cut.rank; i++)
+        cut.at[i] = osc_size_given_bound(c->sizes, cut.at[i], length, limit);
+    return cut;
+}
+
 osc_dims osc_dims_broadcast(const osc_rule_context *c, osc_dims a, osc_dims b)
 {
     if (!a.is_known || !b.is_known)
         return (osc_dims){0};
+    a = within_limit(c, a, b);
+    b = within_limit(c, b, a);
     osc_dims result = a.rank >= b.rank ? a : b;
     for (uint32_t back = 1; back <= OSC_MIN(a.rank, b.rank); back++)
         result.at[result.rank - back] =

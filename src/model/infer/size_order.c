@@ -230,3 +230,36 @@ osc_size osc_size_broadcast(osc_sizes *sizes, osc_size a, osc_size b)
     }
     return osc_size_of_atom(sizes, set, bounds);
 }
+
+static osc_size given_bound(osc_sizes *sizes, osc_size size, osc_size bounded, osc_size limit,
+                            int depth)
+{
+    const osc_atom *atom = osc_size_atom(sizes, size);
+    if (!depth || (atom && atom->kind != OSC_ATOM_MIN && atom->kind != OSC_ATOM_MAX))
+        return size;
+    if (atom) {
+        osc_size a = given_bound(sizes, atom->operands[0], bounded, limit, depth - 1);
+        osc_size b = given_bound(sizes, atom->operands[1], bounded, limit, depth - 1);
+        osc_size other = a == limit ? b : a;
+        if (atom->kind == OSC_ATOM_MAX)
+            return osc_size_max(sizes, a, b);
+        bool is_below = (a == limit || b == limit) && osc_size_at_most(sizes, other, bounded);
+        return is_below ? other : osc_size_min(sizes, a, b);
+    }
+    osc_size sum = OSC_SIZE_ZERO;
+    for (size_t i = 0; i < osc_size_term_count(sizes, size); i++) {
+        osc_size_term term = osc_size_term_at(sizes, size, i);
+        osc_size product = osc_size_of(sizes, term.coefficient);
+        for (uint32_t k = 0; k < term.atom_count; k++)
+            product = osc_size_multiply(
+                sizes, product, given_bound(sizes, term.atoms[k], bounded, limit, depth - 1));
+        sum = osc_size_add(sizes, sum, product);
+    }
+    return sum;
+}
+
+osc_size osc_size_given_bound(osc_sizes *sizes, osc_size size, osc_size bounded, osc_size limit)
+{
+    enum { MOST_DEPTH = 4 };
+    return given_bound(sizes, size, bounded, limit, MOST_DEPTH);
+}

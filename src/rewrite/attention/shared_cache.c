@@ -138,17 +138,18 @@ static mask_length lengths_that_run(const osc_rewrite_context *c, const cache *l
     osc_sizes *sizes = c->inference->sizes;
     osc_size total = osc_sum(c, osc_dim_of(c, layer->past, TOKEN_AXIS),
                              osc_dim_of(c, layer->join->inputs[1], TOKEN_AXIS));
-    if (total == OSC_NO_SIZE || mask == total)
+    if (total == OSC_NO_SIZE || mask == total || !osc_size_atom(sizes, mask))
         return MAY_BE_SHORT;
-    const osc_graph *graph = &c->model->graphs.at[OSC_MAIN_GRAPH];
-    for (uint32_t n = graph->first_node; n < graph->first_node + graph->node_count; n++)
-        if (indexes_past_short_mask(c, &c->model->nodes.at[n], mask, total))
-            return NEVER_SHORT;
-    osc_size columns = osc_dim_of(c, osc_node_input(layer->fused, BIAS), -1);
     osc_size cut = osc_size_min(sizes, mask, total), both = osc_size_broadcast(sizes, mask, total);
-    bool is_broadcast = columns == mask || columns == cut || columns == both ||
-                        columns == osc_size_min(sizes, both, total) ||
-                        columns == osc_size_broadcast(sizes, cut, total);
+    osc_size columns = osc_dim_of(c, osc_node_input(layer->fused, BIAS), -1);
+    bool is_broadcast = columns == mask || (columns == cut && cut != total);
+    const osc_graph *graph = &c->model->graphs.at[OSC_MAIN_GRAPH];
+    for (uint32_t n = graph->first_node; n < graph->first_node + graph->node_count; n++) {
+        const osc_node *node = &c->model->nodes.at[n];
+        if (indexes_past_short_mask(c, node, mask, total))
+            return NEVER_SHORT;
+        is_broadcast |= both != total && both != mask && osc_dim_of(c, osc_node_output(node, 0), -1) == both;
+    }
     return is_broadcast ? SHORT_ONLY_IF_ONE : MAY_BE_SHORT;
 }
 

@@ -55,9 +55,15 @@ static bool trace_route(tracer *t, uint32_t value, bool may_be_cut, osc_route *r
 static bool trace_level(tracer *t, uint32_t value)
 {
     osc_level level = {.sample = reshaped_from(t, value, "GridSample")};
-    return level.sample && trace_route(t, osc_node_input(level.sample, 0), true, &level.image) &&
-           trace_route(t, osc_node_input(level.sample, 1), true, &level.grid) &&
-           OSC_PUSH(t->c->arena, t->d->levels, level);
+    if (!level.sample || !trace_route(t, osc_node_input(level.sample, 0), true, &level.image) ||
+        !trace_route(t, osc_node_input(level.sample, 1), true, &level.grid))
+        return false;
+    /* A lone level is not cut out, so nothing marks where its reshapes begin. */
+    for (const osc_node *reshape; level.image.piece == OSC_NONE &&
+                                  osc_rank_of(t->c, level.image.source) != 4 &&
+                                  (reshape = osc_made_by(t->c, level.image.source, "Reshape"));)
+        level.image.source = osc_node_input(reshape, 0);
+    return OSC_PUSH(t->c->arena, t->d->levels, level);
 }
 
 static bool trace_factors(tracer *t, uint32_t samples, uint32_t factors)
