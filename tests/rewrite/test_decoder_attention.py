@@ -150,8 +150,8 @@ def test_a_fused_model_is_not_fused_again(save):
 
 @pytest.mark.parametrize("choices", [{}, {"scale": "roots", "norm": True}, {"mask": "table"}])
 def test_a_layer_keeps_no_arithmetic_on_shapes(choices, save):
-    one, three = (Counter(ops(fuse(save, layers=n, **choices)[1])) for n in (1, 3))
-    assert not {"Shape", "Gather", "Concat", "Slice", "Expand", "Transpose"} & set(three - one)
+    two, four = (Counter(ops(fuse(save, layers=n, **choices)[1])) for n in (2, 4))
+    assert not {"Shape", "Gather", "Concat", "Slice", "Expand", "Transpose"} & set(four - two)
 
 
 def test_what_shows_only_beyond_the_samples_is_kept(save):
@@ -213,9 +213,7 @@ def test_generate_gives_the_same_tokens(choices, fused, release, save):
     made_report = data("generate", out, "--ort", release, "--threads", 1, *flags)
     made = made_report["generation"][0]
     assert made["tokens"] == language_models.greedy_ids(onnx.load(path), prompt, 12)
-    assert made_report["generator"]["shared_cache"] == (
-        fused == 2 and "mask_input" not in choices
-    )
+    assert made_report["model"]["shared_cache"] == (fused == 2 and "mask_input" not in choices)
 
 
 def test_a_mask_may_still_be_longer_than_the_cache(save):

@@ -148,7 +148,8 @@ static mask_length lengths_that_run(const osc_rewrite_context *c, const cache *l
         const osc_node *node = &c->model->nodes.at[n];
         if (indexes_past_short_mask(c, node, mask, total))
             return NEVER_SHORT;
-        is_broadcast |= both != total && both != mask && osc_dim_of(c, osc_node_output(node, 0), -1) == both;
+        is_broadcast |=
+            both != total && both != mask && osc_dim_of(c, osc_node_output(node, 0), -1) == both;
     }
     return is_broadcast ? SHORT_ONLY_IF_ONE : MAY_BE_SHORT;
 }
