@@ -2,16 +2,16 @@
 #include "model/infer/operators.h"
 
 /* The first two axes of the first input, and then `width`. */
-static osc_dims token_dims(const osc_rule_context *c, osc_size width)
+static osc_dim_list token_dims(const osc_rule_context *c, osc_size width)
 {
     osc_size batch = osc_dim(c, osc_input(c, 0), 0), length = osc_dim(c, osc_input(c, 0), 1);
     return OSC_DIMS(batch, length, width);
 }
 
 /* As [batch, heads, length, head size], from that or from [batch, length, heads * head size]. */
-static osc_dims split_heads(const osc_rule_context *c, uint32_t position, const char *attribute)
+static osc_dim_list split_heads(const osc_rule_context *c, uint32_t position, const char *attribute)
 {
-    osc_dims dims = osc_input_dims(c, position);
+    osc_dim_list dims = osc_input_dims(c, position);
     if (dims.rank != 3)
         return dims.rank == 4 ? dims : osc_unknown_dims(c, 4);
     osc_size heads = osc_attribute_size(c, attribute);
@@ -20,7 +20,7 @@ static osc_dims split_heads(const osc_rule_context *c, uint32_t position, const 
 }
 
 /* The cache at an input, if there is one, followed by the new tokens. */
-static osc_dims extend_cache(const osc_rule_context *c, osc_dims tokens, uint32_t past)
+static osc_dim_list extend_cache(const osc_rule_context *c, osc_dim_list tokens, uint32_t past)
 {
     if (osc_has_input(c, past))
         tokens.at[2] = osc_size_add(c->sizes, tokens.at[2], osc_dim(c, osc_input(c, past), 2));
@@ -29,9 +29,9 @@ static osc_dims extend_cache(const osc_rule_context *c, osc_dims tokens, uint32_
 
 void osc_infer_attention(const osc_rule_context *c)
 {
-    osc_dims queries = split_heads(c, 0, "q_num_heads");
-    osc_dims keys = extend_cache(c, split_heads(c, 1, "kv_num_heads"), 4);
-    osc_dims values = extend_cache(c, split_heads(c, 2, "kv_num_heads"), 5);
+    osc_dim_list queries = split_heads(c, 0, "q_num_heads");
+    osc_dim_list keys = extend_cache(c, split_heads(c, 1, "kv_num_heads"), 4);
+    osc_dim_list values = extend_cache(c, split_heads(c, 2, "kv_num_heads"), 5);
     if (osc_has_rank(osc_input(c, 0), 3))
         osc_give_dims(c, 0,
                       token_dims(c, osc_size_multiply(c->sizes, queries.at[1], values.at[3])));

@@ -111,7 +111,7 @@ static bool widen(const osc_rule_context *c, const loop *l, osc_inferred *input,
 {
     if (!input->has_rank)
         return false;
-    osc_dims dims = osc_has_rank(output, input->rank) ? osc_dims_of(input) : (osc_dims){0};
+    osc_dim_list dims = osc_has_rank(output, input->rank) ? osc_dims_of(input) : (osc_dim_list){0};
     bool has_changed = !dims.is_known;
     for (uint32_t i = 0; i < dims.rank; i++) {
         if (dims.at[i] != output->dims[i] && !varies(c, l, dims.at[i])) {
@@ -149,10 +149,10 @@ static osc_inferred shape_alone(const osc_rule_context *c, const osc_inferred *f
                            : osc_facts_of_tensor(c, facts->type, osc_dims_of(facts));
 }
 
-static osc_dims seen_from_outside(const osc_rule_context *c, const loop *l,
-                                  const osc_inferred *facts)
+static osc_dim_list seen_from_outside(const osc_rule_context *c, const loop *l,
+                                      const osc_inferred *facts)
 {
-    osc_dims dims = osc_dims_of(facts);
+    osc_dim_list dims = osc_dims_of(facts);
     for (uint32_t i = 0; i < dims.rank; i++)
         if (varies(c, l, dims.at[i]))
             dims.at[i] = osc_unknown_size(c);
@@ -175,11 +175,12 @@ static osc_inferred stacked_value(const osc_rule_context *c, const loop *l, uint
                                   osc_size iterations, int64_t axis)
 {
     const osc_inferred *facts = graph_output(c, l->body, position);
-    osc_dims dims = seen_from_outside(c, l, facts);
+    osc_dim_list dims = seen_from_outside(c, l, facts);
     if (!osc_size_at_least(c->sizes, iterations, 1)) {
-        osc_dims declared = osc_declared_dims(c, id_at(&l->body->outputs, position), OSC_AS_OUTPUT);
+        osc_dim_list declared =
+            osc_declared_dims(c, id_at(&l->body->outputs, position), OSC_AS_OUTPUT);
         if (!declared.is_known || declared.rank != dims.rank)
-            dims = (osc_dims){0};
+            dims = (osc_dim_list){0};
         for (uint32_t i = 0; i < dims.rank; i++)
             if (dims.at[i] != declared.at[i])
                 dims.at[i] = osc_unknown_size(c);
@@ -192,7 +193,7 @@ static osc_inferred stacked_value(const osc_rule_context *c, const loop *l, uint
 static osc_inferred loop_control(const osc_rule_context *c, const osc_graph *body, size_t position,
                                  osc_dtype type)
 {
-    osc_dims declared = osc_declared_dims(c, id_at(&body->inputs, position), OSC_AS_INPUT);
+    osc_dim_list declared = osc_declared_dims(c, id_at(&body->inputs, position), OSC_AS_INPUT);
     return osc_facts_of_tensor(c, type, declared.rank ? OSC_DIMS(OSC_SIZE_ONE) : declared);
 }
 
@@ -257,7 +258,7 @@ void osc_infer_scan(const osc_rule_context *c)
     osc_size iterations = osc_unknown_size(c);
     for (uint32_t i = 0; i < c->node->input_count; i++) {
         const osc_inferred *input = osc_input(c, i);
-        osc_dims dims = osc_dims_of(input);
+        osc_dim_list dims = osc_dims_of(input);
         if (i >= l.carried_count) {
             int64_t axis = osc_node_int_at(c->node, "scan_input_axes", i - l.carried_count, 0);
             iterations = osc_equal_sizes(c, iterations, osc_dim(c, input, axis));

@@ -75,12 +75,12 @@ static osc_size input_axis(const osc_rule_context *c, uint32_t value, uint32_t a
 }
 
 /* Without `named`, the free axes are unknown atoms. */
-static osc_dims read_dims(const osc_rule_context *c, uint32_t value, osc_declaration list,
-                          named_axes *named)
+static osc_dim_list read_dims(const osc_rule_context *c, uint32_t value, osc_declaration list,
+                              named_axes *named)
 {
     osc_str tensor = osc_pb_member(type_message(c, value, list), TYPE_TENSOR);
     osc_pb shape = {.rest = osc_pb_member(tensor, TENSOR_SHAPE)};
-    osc_dims dims = {.is_known = shape.rest.at != NULL};
+    osc_dim_list dims = {.is_known = shape.rest.at != NULL};
     for (osc_pb_field dim; dims.is_known && osc_pb_next(&shape, &dim);) {
         if (dim.number != SHAPE_DIM)
             continue;
@@ -93,9 +93,9 @@ static osc_dims read_dims(const osc_rule_context *c, uint32_t value, osc_declara
     return dims;
 }
 
-osc_dims osc_declared_dims(const osc_rule_context *c, uint32_t value, osc_declaration list)
+osc_dim_list osc_declared_dims(const osc_rule_context *c, uint32_t value, osc_declaration list)
 {
-    return value == OSC_NONE ? (osc_dims){0} : read_dims(c, value, list, NULL);
+    return value == OSC_NONE ? (osc_dim_list){0} : read_dims(c, value, list, NULL);
 }
 
 void osc_declare_inputs(const osc_rule_context *c, uint32_t graph)
@@ -108,7 +108,8 @@ void osc_declare_inputs(const osc_rule_context *c, uint32_t graph)
         if (!facts || osc_value_constant(c->model, value))
             continue;
         *facts = osc_declared_type(c, value);
-        osc_dims dims = read_dims(c, value, OSC_AS_INPUT, graph == OSC_MAIN_GRAPH ? &named : NULL);
+        osc_dim_list dims =
+            read_dims(c, value, OSC_AS_INPUT, graph == OSC_MAIN_GRAPH ? &named : NULL);
         /* ONNX Runtime takes a tensor of any shape for an input that is declared as a scalar. */
         if (dims.is_known && (dims.rank || c->assumes_declared))
             osc_set_dims(c, facts, dims);

@@ -190,7 +190,7 @@ static osc_element read_element(const osc_rule_context *c, osc_dtype type, osc_s
 osc_inferred osc_facts_of_weight(const osc_rule_context *c, const osc_weight *weight)
 {
     osc_inferred tensor = {.type = weight->shape.type};
-    osc_dims dims = {.is_known = weight->shape.rank <= OSC_MOST_INFERRED_RANK};
+    osc_dim_list dims = {.is_known = weight->shape.rank <= OSC_MOST_INFERRED_RANK};
     for (uint32_t i = 0; dims.is_known && i < weight->shape.rank; i++)
         osc_dims_push(&dims, osc_size_of(c->sizes, weight->shape.dims[i]));
     osc_set_dims(c, &tensor, dims);
@@ -253,9 +253,9 @@ osc_element osc_scalar_input(const osc_rule_context *c, uint32_t position)
                : osc_integer_element(osc_size_new_integer(c->sizes, OSC_ATOM_UNKNOWN));
 }
 
-osc_dims osc_dims_of_elements(const osc_elements *list)
+osc_dim_list osc_dims_of_elements(const osc_elements *list)
 {
-    osc_dims dims = {.is_known = list->is_known};
+    osc_dim_list dims = {.is_known = list->is_known};
     for (uint32_t i = 0; i < list->count; i++)
         osc_dims_push(&dims, list->at[i].size);
     return dims;

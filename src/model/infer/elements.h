@@ -78,7 +78,7 @@ bool osc_fixed_at(const osc_rule_context *c, const osc_elements *list, uint32_t 
 osc_element osc_scalar_input(const osc_rule_context *c, uint32_t position);
 
 /* The shape that a list of sizes spells. */
-osc_dims osc_dims_of_elements(const osc_elements *list);
+osc_dim_list osc_dims_of_elements(const osc_elements *list);
 
 /* A bit for each axis that the list names. False if one is not fixed, or is out of range. */
 bool osc_axis_mask(const osc_rule_context *c, const osc_elements *axes, uint32_t rank,

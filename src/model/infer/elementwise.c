@@ -23,7 +23,7 @@ void osc_infer_dropout(const osc_rule_context *c)
 
 void osc_infer_broadcast(const osc_rule_context *c)
 {
-    osc_dims dims = osc_input_dims(c, 0);
+    osc_dim_list dims = osc_input_dims(c, 0);
     /* Before opset 7, an attribute asked for another way to broadcast. */
     if (c->model->opset >= 7 || !osc_is_onnx_domain(c->node->domain))
         for (uint32_t i = 1; i < c->node->input_count; i++)

@@ -1,7 +1,7 @@
 /* The facts of tensors and of sequences, and what two values have in common. */
 #include "model/infer/facts.h"
 
-osc_inferred osc_facts_of_tensor(const osc_rule_context *c, osc_dtype type, osc_dims dims)
+osc_inferred osc_facts_of_tensor(const osc_rule_context *c, osc_dtype type, osc_dim_list dims)
 {
     osc_inferred tensor = {.type = type};
     osc_set_dims(c, &tensor, dims);
@@ -31,7 +31,7 @@ osc_inferred osc_common_facts(const osc_rule_context *c, const osc_inferred *a,
 {
     if (a->sequence && b->sequence)
         return a->sequence == b->sequence ? *a : osc_type_alone(c, a);
-    osc_dims dims = osc_has_rank(b, a->rank) ? osc_dims_of(a) : (osc_dims){0};
+    osc_dim_list dims = osc_has_rank(b, a->rank) ? osc_dims_of(a) : (osc_dim_list){0};
     for (uint32_t i = 0; i < dims.rank; i++)
         if (dims.at[i] != b->dims[i])
             dims.at[i] = osc_unknown_size(c);

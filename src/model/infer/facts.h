@@ -13,7 +13,7 @@ typedef struct osc_sequence {
     osc_inferred each; /* what holds of all items, if they are not listed */
 } osc_sequence;
 
-osc_inferred osc_facts_of_tensor(const osc_rule_context *c, osc_dtype type, osc_dims dims);
+osc_inferred osc_facts_of_tensor(const osc_rule_context *c, osc_dtype type, osc_dim_list dims);
 osc_inferred osc_facts_of_sequence(const osc_rule_context *c, osc_sequence sequence);
 
 /* The facts of a sequence of tensors of this type, about which nothing else is known. */

@@ -32,9 +32,9 @@ static int64_t clamp_to_rank(int64_t axis, int64_t rank)
 }
 
 /* The sizes that a Shape node gives. */
-static osc_dims chosen_dims(const osc_rule_context *c)
+static osc_dim_list chosen_dims(const osc_rule_context *c)
 {
-    osc_dims dims = osc_input_dims(c, 0);
+    osc_dim_list dims = osc_input_dims(c, 0);
     const osc_attribute *start = osc_node_attribute(c->node, "start");
     const osc_attribute *end = osc_node_attribute(c->node, "end");
     /* Either may be too large for osc_node_int, and then its sign decides. */
@@ -46,14 +46,14 @@ static osc_dims chosen_dims(const osc_rule_context *c)
 
 void osc_infer_shape(const osc_rule_context *c)
 {
-    osc_dims dims = chosen_dims(c);
+    osc_dim_list dims = chosen_dims(c);
     osc_size length = dims.is_known ? osc_size_of(c->sizes, dims.rank) : osc_unknown_size(c);
     osc_give_dims(c, 0, OSC_DIMS(length));
 }
 
 void osc_evaluate_shape(const osc_rule_context *c)
 {
-    osc_dims dims = chosen_dims(c);
+    osc_dim_list dims = chosen_dims(c);
     osc_elements list = {.is_known = dims.is_known};
     for (uint32_t i = 0; i < dims.rank; i++)
         osc_elements_push(&list, osc_length_element(dims.at[i]));

@@ -54,7 +54,7 @@ static osc_size resized(const osc_rule_context *c, osc_size dim, uint32_t index)
 
 void osc_infer_resize(const osc_rule_context *c)
 {
-    osc_dims dims = osc_input_dims(c, 0);
+    osc_dim_list dims = osc_input_dims(c, 0);
     const osc_attribute *axes = osc_node_attribute(c->node, "axes");
     size_t count = axes && axes->ints.len ? OSC_MIN(axes->ints.len, dims.rank) : dims.rank;
     for (uint32_t i = 0; i < count; i++) {
@@ -66,7 +66,7 @@ void osc_infer_resize(const osc_rule_context *c)
 
 static void move_blocks(const osc_rule_context *c, bool into_space)
 {
-    osc_dims dims = osc_input_dims(c, 0);
+    osc_dim_list dims = osc_input_dims(c, 0);
     osc_size side = osc_attribute_size(c, "blocksize");
     if (dims.rank != 4)
         return;
@@ -93,14 +93,14 @@ void osc_infer_grid_sample(const osc_rule_context *c)
 {
     const osc_inferred *input = osc_input(c, 0), *grid = osc_input(c, 1);
     osc_size batch = osc_equal_sizes(c, osc_dim(c, input, 0), osc_dim(c, grid, 0));
-    osc_dims dims = osc_dims_with(osc_dims_remove(osc_dims_of(grid), -1), 0, batch);
+    osc_dim_list dims = osc_dims_with(osc_dims_remove(osc_dims_of(grid), -1), 0, batch);
     osc_give_dims(c, 0, osc_dims_insert(dims, 1, osc_dim(c, input, 1)));
 }
 
 void osc_infer_affine_grid(const osc_rule_context *c)
 {
     osc_elements size = osc_integer_operand(c, NULL, 1);
-    osc_dims dims = osc_dims_remove(osc_dims_of_elements(&size), 1);
+    osc_dim_list dims = osc_dims_remove(osc_dims_of_elements(&size), 1);
     osc_dims_push(&dims, osc_size_of(c->sizes, (int64_t)size.count - 2));
     osc_give_dims(c, 0, dims);
 }

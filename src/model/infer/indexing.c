@@ -1,11 +1,11 @@
 /* Operators that pick elements by index or by value. */
 #include "model/infer/operators.h"
 
-static osc_dims gathered_dims(const osc_rule_context *c, osc_dims data, int64_t given_axis)
+static osc_dim_list gathered_dims(const osc_rule_context *c, osc_dim_list data, int64_t given_axis)
 {
     uint32_t axis;
     if (!osc_resolve_axis(given_axis, data.rank, &axis))
-        return (osc_dims){0};
+        return (osc_dim_list){0};
     return osc_dims_join(osc_dims_join(osc_dims_part(data, 0, axis), osc_input_dims(c, 1)),
                          osc_dims_part(data, axis + 1, data.rank));
 }
@@ -17,7 +17,7 @@ void osc_infer_gather(const osc_rule_context *c)
 
 void osc_infer_gather_quantized(const osc_rule_context *c)
 {
-    osc_dims data = osc_input_dims(c, 0);
+    osc_dim_list data = osc_input_dims(c, 0);
     int64_t bits = osc_node_int(c->node, "bits", 4);
     osc_dtype type = osc_input(c, 0)->type;
     if (type == OSC_UNDEFINED || bits <= 0)
@@ -60,7 +60,7 @@ void osc_infer_gather_elements(const osc_rule_context *c)
 
 void osc_infer_gather_nd(const osc_rule_context *c)
 {
-    osc_dims data = osc_input_dims(c, 0), indices = osc_input_dims(c, 1);
+    osc_dim_list data = osc_input_dims(c, 0), indices = osc_input_dims(c, 1);
     int64_t depth, batch_axes = osc_node_int(c->node, "batch_dims", 0);
     if (osc_size_is_fixed(c->sizes, osc_dim(c, osc_input(c, 1), -1), &depth) && depth <= data.rank)
         osc_give_dims(c, 0,
@@ -71,7 +71,8 @@ void osc_infer_gather_nd(const osc_rule_context *c)
 void osc_infer_top_k(const osc_rule_context *c)
 {
     osc_size count = osc_has_input(c, 1) ? osc_scalar_input(c, 1).size : osc_attribute_size(c, "k");
-    osc_dims dims = osc_dims_with(osc_input_dims(c, 0), osc_node_int(c->node, "axis", -1), count);
+    osc_dim_list dims =
+        osc_dims_with(osc_input_dims(c, 0), osc_node_int(c->node, "axis", -1), count);
     osc_give_dims(c, 0, dims);
     osc_give_dims(c, 1, dims);
 }
@@ -92,7 +93,7 @@ void osc_infer_non_max_suppression(const osc_rule_context *c)
 }
 
 /* With an axis, `count` slices of the input along it. Without, `count` of its elements. */
-static osc_dims selected_dims(const osc_rule_context *c, osc_size count)
+static osc_dim_list selected_dims(const osc_rule_context *c, osc_size count)
 {
     return osc_node_attribute(c->node, "axis")
                ? osc_dims_with(osc_input_dims(c, 0), osc_node_int(c->node, "axis", 0), count)

@@ -69,8 +69,8 @@ static inline const osc_inferred *osc_inferred_of(const osc_inference *inference
 /* What the table of operators says of a node, as bits. An unknown operator has none of them. */
 typedef enum {
     OSC_OP_IS_PURE = 1, /* its outputs follow from its inputs and attributes alone */
-    OSC_OP_IS_RANDOM =
-        2, /* it may draw random numbers; its `seed` is a float, but Dropout's an int */
+    /* It may draw random numbers. Its `seed` is a float, but Dropout's is an integer. */
+    OSC_OP_IS_RANDOM = 2,
     OSC_OP_COMMUTES = 4, /* two inputs can be swapped */
 } osc_operator_trait;
 

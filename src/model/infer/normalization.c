@@ -3,10 +3,10 @@
 
 void osc_infer_layer_normalization(const osc_rule_context *c)
 {
-    osc_dims statistics = osc_input_dims(c, 0);
+    osc_dim_list statistics = osc_input_dims(c, 0);
     uint32_t first = 0;
     if (!osc_resolve_axis(osc_node_int(c->node, "axis", -1), statistics.rank, &first))
-        statistics = (osc_dims){0};
+        statistics = (osc_dim_list){0};
     for (uint32_t axis = first; axis < statistics.rank; axis++)
         statistics.at[axis] = OSC_SIZE_ONE;
     osc_infer_same_shape(c);

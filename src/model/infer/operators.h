@@ -100,8 +100,8 @@ osc_inference_rule osc_evaluate_concat, osc_evaluate_slice, osc_evaluate_split, 
     osc_infer_pad, osc_infer_slice, osc_infer_split;
 
 /* The shape of `count` tensors joined along an axis. */
-osc_dims osc_concatenated_dims(const osc_rule_context *c, const osc_inferred *tensors, size_t count,
-                               int64_t axis);
+osc_dim_list osc_concatenated_dims(const osc_rule_context *c, const osc_inferred *tensors,
+                                   size_t count, int64_t axis);
 
 /* windows.c */
 osc_inference_rule osc_infer_conv, osc_infer_conv_transpose, osc_infer_global_pool, osc_infer_pool,

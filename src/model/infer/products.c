@@ -1,12 +1,12 @@
 /* Matrix products, and the operators that are built around them. */
 #include "model/infer/operators.h"
 
-static osc_dims product_dims(const osc_rule_context *c, osc_dims a, osc_dims b)
+static osc_dim_list product_dims(const osc_rule_context *c, osc_dim_list a, osc_dim_list b)
 {
     if (!a.rank || !b.rank)
-        return (osc_dims){0};
-    osc_dims dims = osc_dims_broadcast(c, osc_dims_part(a, 0, OSC_MAX(a.rank, 2) - 2),
-                                       osc_dims_part(b, 0, OSC_MAX(b.rank, 2) - 2));
+        return (osc_dim_list){0};
+    osc_dim_list dims = osc_dims_broadcast(c, osc_dims_part(a, 0, OSC_MAX(a.rank, 2) - 2),
+                                           osc_dims_part(b, 0, OSC_MAX(b.rank, 2) - 2));
     if (a.rank > 1)
         osc_dims_push(&dims, a.at[a.rank - 2]);
     if (b.rank > 1)
@@ -25,9 +25,10 @@ void osc_infer_quantized_matmul(const osc_rule_context *c)
 }
 
 /* An input's shape, with its last two axes swapped if the attribute says so. */
-static osc_dims transposed_if(const osc_rule_context *c, uint32_t position, const char *attribute)
+static osc_dim_list transposed_if(const osc_rule_context *c, uint32_t position,
+                                  const char *attribute)
 {
-    osc_dims dims = osc_input_dims(c, position);
+    osc_dim_list dims = osc_input_dims(c, position);
     if (dims.rank < 2 || !osc_node_int(c->node, attribute, 0))
         return dims;
     return osc_dims_insert(osc_dims_remove(dims, -1), -2, dims.at[dims.rank - 1]);
@@ -86,7 +87,7 @@ void osc_infer_recurrent(const osc_rule_context *c)
     osc_size hidden = osc_attribute_size(c, "hidden_size");
     osc_size directions = osc_size_of(
         c->sizes, 1 + osc_text_attribute_is(c, "direction", "forward", "bidirectional"));
-    osc_dims state =
+    osc_dim_list state =
         is_batch_first ? OSC_DIMS(batch, directions, hidden) : OSC_DIMS(directions, batch, hidden);
     osc_give_dims(c, 0, osc_dims_insert(state, is_batch_first, steps));
     osc_give_dims(c, 1, state);
@@ -98,7 +99,7 @@ enum { LABELS = 128 };
 typedef struct {
     osc_size sizes[LABELS];
     uint32_t uses[LABELS];
-    osc_dims ellipsis;
+    osc_dim_list ellipsis;
 } einsum_labels;
 
 static bool is_label(char letter)
@@ -106,7 +107,7 @@ static bool is_label(char letter)
     return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
 }
 
-static bool read_einsum_operand(const osc_rule_context *c, osc_str term, osc_dims dims,
+static bool read_einsum_operand(const osc_rule_context *c, osc_str term, osc_dim_list dims,
                                 einsum_labels *labels)
 {
     int64_t unlabeled = dims.rank;
@@ -127,9 +128,9 @@ static bool read_einsum_operand(const osc_rule_context *c, osc_str term, osc_dim
     return dims.is_known && unlabeled >= 0 && axis == dims.rank;
 }
 
-static osc_dims einsum_result(osc_str term, const einsum_labels *labels)
+static osc_dim_list einsum_result(osc_str term, const einsum_labels *labels)
 {
-    osc_dims dims = OSC_SCALAR_DIMS;
+    osc_dim_list dims = OSC_SCALAR_DIMS;
     for (size_t i = 0, dots = 0; i < term.len; i++) {
         if (is_label(term.at[i]))
             osc_dims_push(&dims, labels->sizes[(size_t)term.at[i]]);
@@ -141,12 +142,12 @@ static osc_dims einsum_result(osc_str term, const einsum_labels *labels)
 
 /* Without an arrow, the result has the labels that occur once, in order. Runtimes may order
  * capitals and small letters differently. */
-static osc_dims implicit_einsum_result(const einsum_labels *labels)
+static osc_dim_list implicit_einsum_result(const einsum_labels *labels)
 {
-    osc_dims dims = labels->ellipsis;
+    osc_dim_list dims = labels->ellipsis;
     for (size_t label = 0; label < LABELS; label++) {
         if (labels->uses[label] == 1 && label < 'a')
-            return (osc_dims){0};
+            return (osc_dim_list){0};
         if (labels->uses[label] == 1)
             osc_dims_push(&dims, labels->sizes[label]);
     }

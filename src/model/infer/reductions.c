@@ -22,7 +22,7 @@ static void reduce(const osc_rule_context *c, const osc_elements *axes)
             osc_resolve_axis(given, input->rank, &axis))
             from_end |= 1U << axis;
     }
-    osc_dims dims = {.is_known = keeps_axes || !from_end};
+    osc_dim_list dims = {.is_known = keeps_axes || !from_end};
     for (axis = 0; axis < input->rank; axis++) {
         osc_size dim = input->dims[axis];
         bool is_doubtful = (from_end >> axis & 1 && dim != OSC_SIZE_ONE) ||

@@ -10,7 +10,7 @@ void osc_evaluate_same_order(const osc_rule_context *c)
     osc_give_elements(c, 0, &list);
 }
 
-static bool is_among(osc_size size, const osc_dims *dims, uint32_t *axis)
+static bool is_among(osc_size size, const osc_dim_list *dims, uint32_t *axis)
 {
     for (*axis = 0; *axis < dims->rank; ++*axis)
         if (dims->at[*axis] == size)
@@ -18,14 +18,14 @@ static bool is_among(osc_size size, const osc_dims *dims, uint32_t *axis)
     return false;
 }
 
-static bool has_no_zero(const osc_rule_context *c, const osc_dims *dims)
+static bool has_no_zero(const osc_rule_context *c, const osc_dim_list *dims)
 {
     return osc_is_never_empty(
         c, &(osc_inferred){.has_rank = dims->is_known, .rank = dims->rank, .dims = dims->at});
 }
 
 /* The size that makes `others` hold as many elements as `input`. */
-static osc_size remaining_size(const osc_rule_context *c, osc_dims input, osc_dims others,
+static osc_size remaining_size(const osc_rule_context *c, osc_dim_list input, osc_dim_list others,
                                bool allows_zero)
 {
     bool may_be_zero = allows_zero && !c->assumes_declared && !has_no_zero(c, &others);
@@ -46,7 +46,7 @@ static osc_size size_of_entry(const osc_rule_context *c, osc_element entry, uint
                               bool allows_zero)
 {
     const osc_inferred *input = osc_input(c, 0);
-    osc_dims dims = osc_dims_of(input);
+    osc_dim_list dims = osc_dims_of(input);
     uint32_t found;
     if (!osc_is_never_negative(c, entry) && !is_among(entry.size, &dims, &found))
         return OSC_NONE;
@@ -57,10 +57,10 @@ static osc_size size_of_entry(const osc_rule_context *c, osc_element entry, uint
 }
 
 /* If one size alone is not simply its entry, the number of elements may still settle it. */
-static osc_size settle_by_count(const osc_rule_context *c, osc_dims dims, uint32_t axis,
+static osc_size settle_by_count(const osc_rule_context *c, osc_dim_list dims, uint32_t axis,
                                 osc_size entry)
 {
-    osc_dims input = osc_input_dims(c, 0), others = osc_dims_remove(dims, axis);
+    osc_dim_list input = osc_input_dims(c, 0), others = osc_dims_remove(dims, axis);
     if (!input.is_known)
         return dims.at[axis];
     if (has_no_zero(c, &others))
@@ -72,7 +72,7 @@ static osc_size settle_by_count(const osc_rule_context *c, osc_dims dims, uint32
 void osc_infer_reshape(const osc_rule_context *c)
 {
     osc_elements entries = osc_integer_operand(c, "shape", 1);
-    osc_dims dims = osc_dims_of_elements(&entries);
+    osc_dim_list dims = osc_dims_of_elements(&entries);
     bool allows_zero = osc_node_int(c->node, "allowzero", 0) == 1;
     uint32_t open_axis, doubtful_axis = 0, doubtful_count = 0;
     bool has_open_axis = is_among(osc_size_of(c->sizes, -1), &dims, &open_axis);
@@ -100,7 +100,7 @@ void osc_infer_reshape(const osc_rule_context *c)
 
 void osc_infer_flatten(const osc_rule_context *c)
 {
-    osc_dims dims = osc_input_dims(c, 0);
+    osc_dim_list dims = osc_input_dims(c, 0);
     int64_t axis = osc_node_int(c->node, "axis", 1);
     axis += axis < 0 ? dims.rank : 0;
     osc_size rows = osc_dims_product(c, osc_dims_part(dims, 0, axis));
@@ -110,7 +110,7 @@ void osc_infer_flatten(const osc_rule_context *c)
 
 void osc_infer_squeeze(const osc_rule_context *c)
 {
-    osc_dims input = osc_input_dims(c, 0), dims = {.is_known = input.is_known};
+    osc_dim_list input = osc_input_dims(c, 0), dims = {.is_known = input.is_known};
     osc_elements axes = osc_integer_operand(c, "axes", 1);
     uint32_t mask;
     if (!osc_axis_mask(c, &axes, input.rank, &mask))
@@ -127,7 +127,7 @@ void osc_infer_squeeze(const osc_rule_context *c)
 
 void osc_infer_unsqueeze(const osc_rule_context *c)
 {
-    osc_dims dims = osc_input_dims(c, 0);
+    osc_dim_list dims = osc_input_dims(c, 0);
     osc_elements axes = osc_integer_operand(c, "axes", 1);
     uint32_t mask, rank = dims.rank + axes.count;
     if (!dims.is_known || !axes.is_known)
@@ -151,7 +151,7 @@ void osc_infer_transpose(const osc_rule_context *c)
     const osc_inferred *input = osc_input(c, 0);
     const osc_attribute *order = osc_node_attribute(c->node, "perm");
     size_t rank = order && order->ints.len ? order->ints.len : input->rank;
-    osc_dims dims = {.is_known = input->has_rank ? rank == input->rank : rank > 0};
+    osc_dim_list dims = {.is_known = input->has_rank ? rank == input->rank : rank > 0};
     for (uint32_t i = 0; dims.is_known && i < rank; i++)
         osc_dims_push(&dims, osc_dim(c, input, source_axis(c, i, input->rank)));
     osc_give_dims(c, 0, dims);
@@ -181,7 +181,7 @@ void osc_infer_tile(const osc_rule_context *c)
 {
     const osc_inferred *input = osc_input(c, 0);
     osc_elements repeats = osc_integer_operand(c, NULL, 1);
-    osc_dims dims = osc_dims_of_elements(&repeats);
+    osc_dim_list dims = osc_dims_of_elements(&repeats);
     if (input->has_rank && (!dims.is_known || dims.rank != input->rank || osc_has_input(c, 2)))
         dims = osc_unknown_dims(c, input->rank);
     else

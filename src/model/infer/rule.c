@@ -62,80 +62,81 @@ bool osc_is_never_empty(const osc_rule_context *c, const osc_inferred *tensor)
     return tensor->has_rank;
 }
 
-osc_dims osc_dims_of(const osc_inferred *tensor)
+osc_dim_list osc_dims_of(const osc_inferred *tensor)
 {
-    osc_dims dims = {.is_known = tensor->has_rank};
+    osc_dim_list dims = {.is_known = tensor->has_rank};
     for (uint32_t i = 0; i < tensor->rank; i++)
         osc_dims_push(&dims, tensor->dims[i]);
     return dims;
 }
 
-osc_dims osc_input_dims(const osc_rule_context *c, uint32_t position)
+osc_dim_list osc_input_dims(const osc_rule_context *c, uint32_t position)
 {
     return osc_dims_of(osc_input(c, position));
 }
 
-osc_dims osc_unknown_dims(const osc_rule_context *c, int64_t rank)
+osc_dim_list osc_unknown_dims(const osc_rule_context *c, int64_t rank)
 {
-    osc_dims dims = {.is_known = rank >= 0 && rank <= OSC_MOST_INFERRED_RANK};
+    osc_dim_list dims = {.is_known = rank >= 0 && rank <= OSC_MOST_INFERRED_RANK};
     while (dims.is_known && dims.rank < rank)
         osc_dims_push(&dims, osc_unknown_size(c));
     return dims;
 }
 
-void osc_dims_push(osc_dims *dims, osc_size size)
+void osc_dims_push(osc_dim_list *dims, osc_size size)
 {
     if (dims->is_known && dims->rank < OSC_MOST_INFERRED_RANK)
         dims->at[dims->rank++] = size;
     else
-        *dims = (osc_dims){0};
+        *dims = (osc_dim_list){0};
 }
 
-osc_dims osc_dims_part(osc_dims dims, int64_t first, int64_t end)
+osc_dim_list osc_dims_part(osc_dim_list dims, int64_t first, int64_t end)
 {
-    osc_dims part = {.is_known = dims.is_known && first >= 0 && first <= end && end <= dims.rank};
+    osc_dim_list part = {.is_known =
+                             dims.is_known && first >= 0 && first <= end && end <= dims.rank};
     for (int64_t i = first; part.is_known && i < end; i++)
         osc_dims_push(&part, dims.at[i]);
     return part;
 }
 
-osc_dims osc_dims_join(osc_dims first, osc_dims second)
+osc_dim_list osc_dims_join(osc_dim_list first, osc_dim_list second)
 {
     for (uint32_t i = 0; i < second.rank; i++)
         osc_dims_push(&first, second.at[i]);
     return second.is_known ? first : second;
 }
 
-osc_dims osc_dims_with(osc_dims dims, int64_t axis, osc_size size)
+osc_dim_list osc_dims_with(osc_dim_list dims, int64_t axis, osc_size size)
 {
     uint32_t at;
     if (!osc_resolve_axis(axis, dims.rank, &at))
-        return (osc_dims){0};
+        return (osc_dim_list){0};
     dims.at[at] = size;
     return dims;
 }
 
-osc_dims osc_dims_insert(osc_dims dims, int64_t axis, osc_size size)
+osc_dim_list osc_dims_insert(osc_dim_list dims, int64_t axis, osc_size size)
 {
     uint32_t at;
     if (!osc_resolve_axis(axis, dims.rank + 1, &at))
-        return (osc_dims){0};
-    osc_dims start = osc_dims_part(dims, 0, at);
+        return (osc_dim_list){0};
+    osc_dim_list start = osc_dims_part(dims, 0, at);
     osc_dims_push(&start, size);
     return osc_dims_join(start, osc_dims_part(dims, at, dims.rank));
 }
 
-osc_dims osc_dims_remove(osc_dims dims, int64_t axis)
+osc_dim_list osc_dims_remove(osc_dim_list dims, int64_t axis)
 {
     uint32_t at;
     if (!osc_resolve_axis(axis, dims.rank, &at))
-        return (osc_dims){0};
+        return (osc_dim_list){0};
     return osc_dims_join(osc_dims_part(dims, 0, at), osc_dims_part(dims, at + 1, dims.rank));
 }
 
 /* If a last size of min(n, limit) broadcasts against n, and the limit is above 1, then n is within
  * the limit. That settles the other sizes of a mask that is cut from a table, as GPT-2's is. */
-static osc_dims within_limit(const osc_rule_context *c, osc_dims cut, osc_dims other)
+static osc_dim_list within_limit(const osc_rule_context *c, osc_dim_list cut, osc_dim_list other)
 {
     const osc_atom *last =
         cut.rank && other.rank ? osc_size_atom(c->sizes, cut.at[cut.rank - 1]) : NULL;
@@ -150,20 +151,20 @@ static osc_dims within_limit(const osc_rule_context *c, osc_dims cut, osc_dims o
     return cut;
 }
 
-osc_dims osc_dims_broadcast(const osc_rule_context *c, osc_dims a, osc_dims b)
+osc_dim_list osc_dims_broadcast(const osc_rule_context *c, osc_dim_list a, osc_dim_list b)
 {
     if (!a.is_known || !b.is_known)
-        return (osc_dims){0};
+        return (osc_dim_list){0};
     a = within_limit(c, a, b);
     b = within_limit(c, b, a);
-    osc_dims result = a.rank >= b.rank ? a : b;
+    osc_dim_list result = a.rank >= b.rank ? a : b;
     for (uint32_t back = 1; back <= OSC_MIN(a.rank, b.rank); back++)
         result.at[result.rank - back] =
             osc_size_broadcast(c->sizes, a.at[a.rank - back], b.at[b.rank - back]);
     return result;
 }
 
-osc_size osc_dims_product(const osc_rule_context *c, osc_dims dims)
+osc_size osc_dims_product(const osc_rule_context *c, osc_dim_list dims)
 {
     osc_size product = dims.is_known ? OSC_SIZE_ONE : osc_unknown_size(c);
     for (uint32_t i = 0; i < dims.rank; i++)
@@ -172,7 +173,7 @@ osc_size osc_dims_product(const osc_rule_context *c, osc_dims dims)
 }
 
 /* Most nodes keep the shape of their first input, whose list can then be shared. */
-static const osc_size *store_dims(const osc_rule_context *c, const osc_dims *dims)
+static const osc_size *store_dims(const osc_rule_context *c, const osc_dim_list *dims)
 {
     size_t bytes = dims->rank * sizeof *dims->at;
     const osc_inferred *first = c->node ? osc_input(c, 0) : NULL;
@@ -182,7 +183,7 @@ static const osc_size *store_dims(const osc_rule_context *c, const osc_dims *dim
     return stored ? memcpy(stored, dims->at, bytes) : NULL;
 }
 
-void osc_set_dims(const osc_rule_context *c, osc_inferred *tensor, osc_dims dims)
+void osc_set_dims(const osc_rule_context *c, osc_inferred *tensor, osc_dim_list dims)
 {
     /* No run gets past a node with a negative size, and later rules need not expect one. */
     for (uint32_t i = 0; i < dims.rank; i++) {
@@ -197,7 +198,7 @@ void osc_set_dims(const osc_rule_context *c, osc_inferred *tensor, osc_dims dims
                              .dims = stored};
 }
 
-void osc_give_dims(const osc_rule_context *c, uint32_t output, osc_dims dims)
+void osc_give_dims(const osc_rule_context *c, uint32_t output, osc_dim_list dims)
 {
     osc_inferred *tensor = osc_facts_to_set(c, osc_node_output(c->node, output));
     if (tensor)

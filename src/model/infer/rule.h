@@ -74,32 +74,32 @@ typedef struct {
     bool is_known;
     uint32_t rank;
     osc_size at[OSC_MOST_INFERRED_RANK];
-} osc_dims;
+} osc_dim_list;
 
-#define OSC_SCALAR_DIMS ((osc_dims){.is_known = true})
+#define OSC_SCALAR_DIMS ((osc_dim_list){.is_known = true})
 #define OSC_DIMS(...) \
-    ((osc_dims){      \
+    ((osc_dim_list){  \
         .is_known = true, .rank = OSC_COUNT_OF(((osc_size[]){__VA_ARGS__})), .at = {__VA_ARGS__}})
 
-osc_dims osc_dims_of(const osc_inferred *tensor);
-osc_dims osc_input_dims(const osc_rule_context *c, uint32_t position);
-osc_dims osc_unknown_dims(const osc_rule_context *c, int64_t rank);
+osc_dim_list osc_dims_of(const osc_inferred *tensor);
+osc_dim_list osc_input_dims(const osc_rule_context *c, uint32_t position);
+osc_dim_list osc_unknown_dims(const osc_rule_context *c, int64_t rank);
 
 /* The axes from `first` up to `end`. Unknown unless the shape has them. */
-osc_dims osc_dims_part(osc_dims dims, int64_t first, int64_t end);
+osc_dim_list osc_dims_part(osc_dim_list dims, int64_t first, int64_t end);
 
 /* A negative axis counts from the end of the longer of the old shape and the new one. */
-osc_dims osc_dims_with(osc_dims dims, int64_t axis, osc_size size);
-osc_dims osc_dims_insert(osc_dims dims, int64_t axis, osc_size size);
-osc_dims osc_dims_remove(osc_dims dims, int64_t axis);
+osc_dim_list osc_dims_with(osc_dim_list dims, int64_t axis, osc_size size);
+osc_dim_list osc_dims_insert(osc_dim_list dims, int64_t axis, osc_size size);
+osc_dim_list osc_dims_remove(osc_dim_list dims, int64_t axis);
 
-osc_dims osc_dims_join(osc_dims first, osc_dims second);
-void osc_dims_push(osc_dims *dims, osc_size size);
-osc_dims osc_dims_broadcast(const osc_rule_context *c, osc_dims a, osc_dims b);
-osc_size osc_dims_product(const osc_rule_context *c, osc_dims dims);
+osc_dim_list osc_dims_join(osc_dim_list first, osc_dim_list second);
+void osc_dims_push(osc_dim_list *dims, osc_size size);
+osc_dim_list osc_dims_broadcast(const osc_rule_context *c, osc_dim_list a, osc_dim_list b);
+osc_size osc_dims_product(const osc_rule_context *c, osc_dim_list dims);
 
-void osc_set_dims(const osc_rule_context *c, osc_inferred *tensor, osc_dims dims);
-void osc_give_dims(const osc_rule_context *c, uint32_t output, osc_dims dims);
+void osc_set_dims(const osc_rule_context *c, osc_inferred *tensor, osc_dim_list dims);
+void osc_give_dims(const osc_rule_context *c, uint32_t output, osc_dim_list dims);
 void osc_give_type(const osc_rule_context *c, uint32_t output, osc_dtype type);
 void osc_give_facts(const osc_rule_context *c, uint32_t output, osc_inferred facts);
 

@@ -142,7 +142,7 @@ void osc_infer_concat_from_sequence(const osc_rule_context *c)
 {
     osc_sequence sequence = input_sequence(c);
     int64_t axis = osc_node_int(c->node, "axis", 0);
-    osc_dims dims = osc_dims_of(&sequence.each);
+    osc_dim_list dims = osc_dims_of(&sequence.each);
     if (osc_node_int(c->node, "new_axis", 0)) {
         osc_inferred item = any_item(c, &sequence);
         dims = osc_dims_insert(osc_dims_of(&item), axis, sequence.length);

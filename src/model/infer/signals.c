@@ -15,7 +15,7 @@ void osc_infer_dft(const osc_rule_context *c)
     int64_t axis = osc_node_int(c->node, "axis", c->model->opset < 20 ? 1 : -2);
     bool has_axis =
         !osc_has_input(c, 2) || osc_size_is_fixed(c->sizes, osc_scalar_input(c, 2).size, &axis);
-    osc_dims dims = osc_input_dims(c, 0);
+    osc_dim_list dims = osc_input_dims(c, 0);
     if (dims.rank < 3)
         return;
     if (!has_axis || (is_one_sided && osc_node_int(c->node, "inverse", 0))) {

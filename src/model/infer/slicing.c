@@ -7,7 +7,7 @@
 static const int64_t FAR_INDEX = INT64_C(1) << 61;
 
 typedef struct {
-    osc_dims dims;
+    osc_dim_list dims;
     osc_size starts[OSC_MOST_INFERRED_RANK];
     int64_t steps[OSC_MOST_INFERRED_RANK]; /* 0 where the axis is kept whole */
 } slice;
@@ -175,10 +175,10 @@ void osc_evaluate_split(const osc_rule_context *c)
 
 /* ONNX Runtime checks only the inputs that are not empty, and takes the other sizes from the first
  * of those, or from the first input if all are empty. */
-osc_dims osc_concatenated_dims(const osc_rule_context *c, const osc_inferred *tensors, size_t count,
-                               int64_t axis)
+osc_dim_list osc_concatenated_dims(const osc_rule_context *c, const osc_inferred *tensors,
+                                   size_t count, int64_t axis)
 {
-    osc_dims agreed = count ? osc_dims_of(&tensors[0]) : (osc_dims){0}, certain = {0};
+    osc_dim_list agreed = count ? osc_dims_of(&tensors[0]) : (osc_dim_list){0}, certain = {0};
     uint32_t disputed = 0;
     osc_size total = OSC_SIZE_ZERO;
     for (size_t t = 0; t < count; t++) {
@@ -198,7 +198,7 @@ osc_dims osc_concatenated_dims(const osc_rule_context *c, const osc_inferred *te
         return osc_dims_with(certain, axis, agreed.is_known ? total : osc_unknown_size(c));
     uint32_t along;
     if (!agreed.is_known || !osc_resolve_axis(axis, agreed.rank, &along))
-        return (osc_dims){0};
+        return (osc_dim_list){0};
     for (uint32_t i = 0; i < agreed.rank; i++)
         if (i == along || disputed >> i & 1)
             agreed.at[i] = i == along ? total : osc_unknown_size(c);
@@ -250,7 +250,7 @@ void osc_evaluate_concat(const osc_rule_context *c)
 
 void osc_infer_pad(const osc_rule_context *c)
 {
-    osc_dims dims = osc_input_dims(c, 0);
+    osc_dim_list dims = osc_input_dims(c, 0);
     osc_elements pads = osc_integer_operand(c, "pads", 1), axes = osc_integer_operand(c, NULL, 3);
     for (uint32_t i = 0; !osc_has_input(c, 3) && i < dims.rank; i++)
         osc_elements_push(&axes, osc_integer_element(osc_size_of(c->sizes, i)));

@@ -50,15 +50,15 @@ static osc_size positions(const osc_rule_context *c, osc_size distance, int64_t 
 
 typedef osc_size axis_rule(const osc_rule_context *c, osc_size dim, const window *w, uint32_t axis);
 
-static osc_dims slide(const osc_rule_context *c, const osc_inferred *weights, osc_size channels,
-                      axis_rule *rule)
+static osc_dim_list slide(const osc_rule_context *c, const osc_inferred *weights, osc_size channels,
+                          axis_rule *rule)
 {
     const osc_inferred *input = osc_input(c, 0);
     uint32_t rank = input->has_rank || !weights ? input->rank : weights->rank;
     if (rank < 3 || osc_node_int(c->node, "channels_last", 0))
-        return (osc_dims){0};
+        return (osc_dim_list){0};
     osc_size batch = osc_dim(c, input, 0);
-    osc_dims dims = OSC_DIMS(batch, channels);
+    osc_dim_list dims = OSC_DIMS(batch, channels);
     for (uint32_t axis = 0; axis + 2 < rank; axis++) {
         window w;
         osc_dims_push(&dims, read_window(c, weights, axis, rank - 2, &w)
@@ -134,14 +134,14 @@ static osc_size pooled(const osc_rule_context *c, osc_size dim, const window *w,
 
 void osc_infer_pool(const osc_rule_context *c)
 {
-    osc_dims dims = slide(c, NULL, osc_dim(c, osc_input(c, 0), 1), pooled);
+    osc_dim_list dims = slide(c, NULL, osc_dim(c, osc_input(c, 0), 1), pooled);
     osc_give_dims(c, 0, dims);
     osc_give_dims(c, 1, dims);
 }
 
 void osc_infer_global_pool(const osc_rule_context *c)
 {
-    osc_dims dims = osc_input_dims(c, 0);
+    osc_dim_list dims = osc_input_dims(c, 0);
     uint32_t shift = osc_node_int(c->node, "channels_last", 0) != 0;
     for (uint32_t axis = 2; axis < dims.rank; axis++)
         dims.at[axis - shift] = OSC_SIZE_ONE;

@@ -40,7 +40,7 @@ static bool is_only_for(const osc_rewrite_context *c, const osc_gate_match *g, u
 }
 
 /* Which half of its tensor's last axis a part is. TWO_INPUTS if it is neither. */
-static layout half_of(const osc_rewrite_context *c, const osc_part *part)
+static layout half_of(const osc_rewrite_context *c, const osc_tensor_part *part)
 {
     if (part->axis != osc_axis_of(c, part->whole, -1) ||
         osc_dim_of(c, part->whole, -1) != osc_sum(c, part->count, part->count))
@@ -53,7 +53,7 @@ static layout half_of(const osc_rewrite_context *c, const osc_part *part)
 /* The cut is taken in only if nothing else needs the halves. */
 static layout layout_of(const osc_rewrite_context *c, const osc_gate_match *g, uint32_t *whole)
 {
-    osc_part gate, up;
+    osc_tensor_part gate, up;
     if (!osc_is_part(c, g->gate, &gate) || !osc_is_part(c, g->up, &up) || gate.whole != up.whole ||
         osc_rank_of(c, g->gate) != osc_rank_of(c, gate.whole) ||
         osc_rank_of(c, g->up) != osc_rank_of(c, up.whole) || !is_only_for(c, g, g->gate) ||

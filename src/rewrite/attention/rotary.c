@@ -14,7 +14,7 @@ static const char TURN[] = "Add(Mul(Concat[axis=-1](Neg(second=Slice|Split(x, ..
 static bool is_run_of(const osc_rewrite_context *c, uint32_t value, uint32_t whole, int64_t first,
                       int64_t count)
 {
-    osc_part part;
+    osc_tensor_part part;
     return osc_is_part(c, value, &part) && part.whole == whole &&
            part.axis == osc_axis_of(c, whole, -1) && part.first == osc_fixed(c, first) &&
            part.count == osc_fixed(c, count);
@@ -36,7 +36,7 @@ static bool weight_has_equal_halves(osc_rewrite_context *c, const osc_weight *we
 static uint32_t before_row_step(osc_rewrite_context *c, uint32_t value)
 {
     osc_match match;
-    osc_part part;
+    osc_tensor_part part;
     if (osc_matches(c, value, "Cos|Sin|Cast|Unsqueeze|Squeeze|Reshape|Expand(x, ...)", &match) ||
         osc_matches(c, value, "Mul|Div(x, #factor)", &match))
         return osc_captured(&match, "x");

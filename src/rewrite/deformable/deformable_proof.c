@@ -43,7 +43,7 @@ static bool swaps(const proof *p, const osc_node *node, osc_size a, osc_size b, 
 static bool cuts(const osc_rewrite_context *c, const osc_route *r, osc_size span, osc_size start,
                  osc_size count)
 {
-    osc_part part;
+    osc_tensor_part part;
     if (r->piece == OSC_NONE)
         return are_equal(count, span);
     if (!osc_is_part(c, r->piece, &part))

@@ -137,7 +137,8 @@ static osc_size from_start(const osc_rewrite_context *c, osc_size index, osc_siz
                                                   : OSC_NO_SIZE;
 }
 
-static bool is_part_by_slice(const osc_rewrite_context *c, const osc_node *slice, osc_part *out)
+static bool is_part_by_slice(const osc_rewrite_context *c, const osc_node *slice,
+                             osc_tensor_part *out)
 {
     enum { STARTS = 1, AXES = 3, STEPS = 4 };
     osc_size_list starts, axes, steps;
@@ -165,13 +166,14 @@ static bool is_part_by_slice(const osc_rewrite_context *c, const osc_node *slice
     return axes_cut <= 1;
 }
 
-bool osc_is_part(const osc_rewrite_context *c, uint32_t value, osc_part *out)
+bool osc_is_part(const osc_rewrite_context *c, uint32_t value, osc_tensor_part *out)
 {
     const osc_node *cut = osc_made_by(c, value, "Slice Split Gather");
     if (!cut)
         return false;
     uint32_t whole = osc_node_input(cut, 0);
-    *out = (osc_part){.whole = whole, .axis = -1, .first = OSC_NO_SIZE, .count = OSC_NO_SIZE};
+    *out =
+        (osc_tensor_part){.whole = whole, .axis = -1, .first = OSC_NO_SIZE, .count = OSC_NO_SIZE};
     if (osc_node_is(cut, "Slice")) {
         if (!is_part_by_slice(c, cut, out))
             return false;

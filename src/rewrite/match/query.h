@@ -73,9 +73,9 @@ typedef struct {
     uint32_t whole;
     int64_t axis; /* counted from the start */
     osc_size first, count;
-} osc_part;
+} osc_tensor_part;
 
 /* Whether a value is such a run, cut out by a Slice, a Split or a Gather of one index. */
-bool osc_is_part(const osc_rewrite_context *c, uint32_t value, osc_part *out);
+bool osc_is_part(const osc_rewrite_context *c, uint32_t value, osc_tensor_part *out);
 
 #endif

@@ -22,7 +22,7 @@ static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
     uint32_t input = osc_node_input(node, 0), output = node->outputs[0];
     osc_dtype type = osc_known(c, input)->type;
     bool keeps_shape = osc_have_same_shape(c, input, output), is_copy = false;
-    osc_part part;
+    osc_tensor_part part;
     if (osc_node_is(node, "Identity")) {
         is_copy = true;
     } else if (osc_node_is(node, "Concat Sum Max Min")) {
