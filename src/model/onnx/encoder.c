@@ -218,11 +218,10 @@ static void put_copy(encoder *e, osc_onnx_message outer, const osc_pb_field *fie
     osc_onnx_message kind = osc_onnx_message_in(outer, field);
     tensor t = {0};
     osc_str name;
-    if (kind == OSC_MESSAGE_WITHOUT_TENSORS || (!e->has_external && !e->target.data_name))
-        put_field(e, field);
-    else if (kind != OSC_MESSAGE_TENSOR)
+    bool may_move = kind != OSC_MESSAGE_WITHOUT_TENSORS && (e->has_external || e->target.data_name);
+    if (may_move && kind != OSC_MESSAGE_TENSOR)
         put_message(e, field->number, encode_copy, &(copied_message){kind, field->bytes});
-    else if (osc_onnx_read_weight(&e->arena, field->bytes, &name, &t.weight))
+    else if (may_move && osc_onnx_read_weight(&e->arena, field->bytes, &name, &t.weight))
         put_message(e, field->number, encode_tensor, &t);
     else
         put_field(e, field);

@@ -7,6 +7,8 @@
 #include "rewrite/match/emit.h"
 #include "rewrite/match/query.h"
 
+#include <assert.h>
+
 enum { TOKEN_AXIS = 2, BIAS = 10, MOST_INDEX_DEPTH = 10 };
 
 /* An input that a guarded layer continues. */
@@ -23,6 +25,8 @@ typedef OSC_ARRAY(cache) caches;
 /* Whether a Shape's result is used only to pick out single sizes. */
 static bool is_only_gathered(const osc_rewrite_context *c, const osc_node *shape)
 {
+    if (osc_node_output(shape, 0) == OSC_NONE)
+        return false;
     const osc_value *value = &c->model->values.at[shape->outputs[0]];
     for (uint32_t i = 0; i < value->consumer_count; i++) {
         const osc_node *gather = &c->model->nodes.at[value->consumers[i]];
@@ -52,6 +56,7 @@ static bool is_cache(const osc_rewrite_context *c, uint32_t input, cache *out)
     *out = (cache){.past = input};
     for (uint32_t i = 0; i < value->consumer_count; i++) {
         osc_node *node = &c->model->nodes.at[value->consumers[i]];
+        assert(node);
         if (!out->fused && osc_node_is(node, "com.microsoft:GroupQueryAttention"))
             out->fused = node;
         else if (!out->join && osc_node_is(node, "Concat") && node->inputs[0] == input &&
