@@ -85,9 +85,10 @@ want libzstd-dev has_header zstd.h
 if [ "$target" = demo ]; then
     need curl has_program curl
     need python3 has_program python3
-    has_program npm || need python3-pip has_python pip
+    need python3-pip has_python pip
 elif [ "$target" != build ]; then
     need python3-venv has_python ensurepip
+    need python3-pip has_python pip
     need npm has_program npm
     need libcmocka-dev has_header cmocka.h
     need git has_program git

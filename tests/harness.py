@@ -16,6 +16,7 @@ BUILD = ROOT / os.environ.get("ORTSCOPE_BUILD", "build")
 BINARY = BUILD / "ortscope"
 PINNED = "1.32.0"
 NEWEST_ON_NPM = "1.31.1"  # onnxruntime-web and onnxruntime-node are published later than the wheel
+WEBGPU = ["--ort", NEWEST_ON_NPM, "--ep", "webgpu"]  # Only the builds on npm have it built in.
 RELEASES = ["1.13.1", "1.17.3", "1.24.3", PINNED]
 SWIFTSHADER = next(iter(glob.glob("/usr/lib*/chromium*/vk_swiftshader_icd.json")), None)
 

@@ -1,6 +1,7 @@
 /* Recognises ORT's common errors by their wording, which has held from 1.13 to 1.32. */
 #include "runtime/refusal.h"
 
+#include "base/provider.h"
 #include "runtime/runtimes.h"
 
 /* ORT_ENFORCE writes "/path/file.cc:12 Result Class::Function(Arguments) const " before its text.
@@ -43,8 +44,17 @@ const char *osc_refusal_gist(osc_arena *arena, const char *message)
     return osc_buf_string(&gist);
 }
 
+#define NEWEST_RELEASE_ON_NPM "1.31.1"
+
 osc_status osc_refusal_of_provider(const char *version, const osc_setup *setup, osc_error *err)
 {
+    if (setup->ep && osc_same_provider(setup->ep, "webgpu") && strstr(err->message, "this build"))
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "provider %s cannot load in ONNX Runtime %s, since only the builds on npm "
+                        "have it; use --ort " NEWEST_RELEASE_ON_NPM
+                        " with npm installed, or name the "
+                        "onnxruntime-ep-webgpu plugin with --ep-library",
+                        setup->ep, version);
     return OSC_FAIL(
         err, OSC_RUNTIME,
         "provider %s cannot load in ONNX Runtime %s, so nothing was measured; `ortscope "

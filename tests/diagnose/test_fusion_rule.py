@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from harness import PINNED, SWIFTSHADER, data, finding, profile
+from harness import PINNED, SWIFTSHADER, WEBGPU, data, finding, profile
 from models.builder import Graph
 from models.deformable_models import Spec, attention
 from rewriting import optimize
@@ -92,7 +92,7 @@ def test_near_misses(make, level, save):
 @pytest.mark.parametrize("make", [swiglu, deformable])
 def test_not_on_a_device(make, save):
     path = save(make())
-    assert not finding(profile(path, "--ep", "webgpu"), RULE)
-    result = optimize(path, "--ep", "webgpu")
+    assert not finding(profile(path, *WEBGPU), RULE)
+    result = optimize(path, *WEBGPU)
     (row,) = [row for row in result["rewrites"].values() if row["matches"]]
     assert "run on the CPU" in row["reason"] and result["out"].read_bytes() == path.read_bytes()

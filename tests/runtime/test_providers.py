@@ -1,9 +1,24 @@
 """Execution providers. WebGPU runs for real on SwiftShader; CUDA's calls go to a stand-in."""
 
+from pathlib import Path
+
+import onnxruntime
 import onnxruntime_ep_webgpu
 import pytest
 
-from harness import BUILD, PINNED, SWIFTSHADER, by, data, fails, finding, library, profile
+from harness import (
+    BUILD,
+    NEWEST_ON_NPM,
+    PINNED,
+    SWIFTSHADER,
+    WEBGPU,
+    by,
+    data,
+    fails,
+    finding,
+    library,
+    profile,
+)
 from models import small_models
 
 needs_device = pytest.mark.skipif(not SWIFTSHADER, reason="Chromium's SwiftShader is not installed")
@@ -19,12 +34,24 @@ def test_a_provider_that_cannot_load_is_an_error(provider, mlp):
 def test_webgpu_without_a_driver_is_an_error(mlp):
     env = {"VK_ICD_FILENAMES": "/nonexistent.json"}
     fails(
-        "profile", mlp, "--ort", PINNED, "--ep", "webgpu", env=env, saying=["webgpu", "cannot load"]
+        "profile",
+        mlp,
+        "--ort",
+        NEWEST_ON_NPM,
+        "--ep",
+        "webgpu",
+        env=env,
+        saying=["webgpu", "cannot load"],
     )
 
 
+def test_a_wheel_lacks_webgpu_and_the_error_names_a_build_that_has_it(mlp):
+    wheel = Path(onnxruntime.__file__).parent
+    fails("profile", mlp, "--ort", wheel, "--ep", "webgpu", saying=[f"--ort {NEWEST_ON_NPM}"])
+
+
 @needs_device
-@pytest.mark.parametrize("release", ["1.24.3", PINNED])
+@pytest.mark.parametrize("release", ["1.24.3", NEWEST_ON_NPM])
 def test_webgpu(release, save):
     result = profile(save(small_models.device_chain("Softmax")), "--ep", "webgpu", ort=release)
     assert result["trace"]["providers"] == ["WebGpuExecutionProvider"]
@@ -38,7 +65,7 @@ def test_webgpu(release, save):
 
 @needs_device
 def test_a_device_run_includes_the_devices_work(save):
-    result = profile(save(small_models.mlp(rows=128, width=256)), "--ep", "webgpu")
+    result = profile(save(small_models.mlp(rows=128, width=256)), *WEBGPU)
     for row in result["runs"]:
         assert row["dur_us"] > 0.3 * result["trace"]["device_us"] / result["trace"]["selected_runs"]
 
@@ -47,7 +74,12 @@ def test_a_device_run_includes_the_devices_work(save):
 def test_provider_options(save):
     model = save(small_models.device_chain("Softmax"))
     result = profile(
-        model, "--ep", "WebGpuExecutionProvider", "--ep-option", "forceCpuNodeNames=middle"
+        model,
+        "--ep",
+        "WebGpuExecutionProvider",
+        "--ep-option",
+        "forceCpuNodeNames=middle",
+        ort=NEWEST_ON_NPM,
     )
     assert by(result["nodes"], "name")["middle"]["provider"] == "CPUExecutionProvider"
 
@@ -83,8 +115,6 @@ def test_cuda_and_tensorrt_get_their_options(mlp, tmp_path):
 @needs_device
 @pytest.mark.parametrize("middle", ["Hardmax", "Softmax"])
 def test_a_live_fallback_is_named_with_its_reason(middle, save):
-    found = finding(
-        profile(save(small_models.device_chain(middle)), "--ep", "webgpu"), "cpu-fallback"
-    )
+    found = finding(profile(save(small_models.device_chain(middle)), *WEBGPU), "cpu-fallback")
     assert bool(found) == (middle == "Hardmax")
     assert not found or (found["ops"] == ["Hardmax"] and "no kernel" in found["message"])

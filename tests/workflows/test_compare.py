@@ -7,7 +7,18 @@ import pytest
 from onnx import TensorProto as T
 from onnx import numpy_helper
 
-from harness import BUILD, PINNED, SWIFTSHADER, by, data, fails, library, profile, run
+from harness import (
+    BUILD,
+    NEWEST_ON_NPM,
+    PINNED,
+    SWIFTSHADER,
+    by,
+    data,
+    fails,
+    library,
+    profile,
+    run,
+)
 from models import language_models, slow_models
 from models.builder import Graph
 
@@ -121,7 +132,7 @@ def test_a_fused_node_is_paired_with_its_parts(save):
 @pytest.mark.unsanitized
 @pytest.mark.skipif(not SWIFTSHADER, reason="needs SwiftShader")
 def test_a_change_of_placement(mlp):
-    result = compare(mlp, "--vary", "ep=cpu,webgpu", "--runs", 1)
+    result = compare(mlp, "--vary", "ep=cpu,webgpu", "--ort", NEWEST_ON_NPM, "--runs", 1)
     assert result["variants"][1]["outputs_match"]
     assert {n["changed"] for n in result["node_changes"]} == {"placement"}
 

@@ -8,7 +8,7 @@ import onnxruntime as ort
 import onnxruntime_genai as og
 import pytest
 
-from harness import BUILD, PINNED, SWIFTSHADER, by, data, fails, finding, report, run
+from harness import BUILD, PINNED, SWIFTSHADER, WEBGPU, by, data, fails, finding, report, run
 from models import language_models as lm
 from models import small_models
 
@@ -207,7 +207,7 @@ def test_a_search_node(refeeds, save):
     "make", [lambda: small_models.decoder(layers=1), lm.grouped], ids=["concat", "grouped"]
 )
 def test_webgpu(make, save):
-    result = generate(save(make()), *IDS, "--ep", "webgpu", new=26)
+    result = generate(save(make()), *IDS, *WEBGPU, new=26)
     assert result["generation"][0]["tokens"] == lm.greedy_ids(make(), PROMPT, 26)
     assert "WebGpuExecutionProvider" in result["trace"]["providers"]
     assert not finding(result, "shader-recompile")
