@@ -102,7 +102,8 @@ ORTSCOPE_API ortscope_status ortscope_report_create(const ortscope_trace *trace,
 
 /* Tables and columns have the names of the JSON (docs/json.md), such as "ops" and "self_us", or
  * "findings" and "rule". A section that is one object has one row, and "notes" has the column
- * "note". Texts live as long as the report. An unknown table has no rows and no columns. */
+ * "note". A member of a nested object is a column such as "remedy.kind". Texts live as long as the
+ * report. An unknown table has no rows and no columns. */
 ORTSCOPE_API size_t ortscope_report_rows(const ortscope_report *report, const char *table);
 
 /* The name of a column, counted from 0, or NULL past the last. */

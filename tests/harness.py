@@ -43,7 +43,10 @@ def run(*args, status=0, env=None, stdin=b"", **popen):
 
 
 def data(*args, **options):
-    return schema.check(json.loads(run(*args, "--format", "json", **options).out))
+    result = schema.check(json.loads(run(*args, "--format", "json", **options).out))
+    for found in result.get("findings", []):
+        schema.check_remedy(found)
+    return result
 
 
 def report(*args, **options):

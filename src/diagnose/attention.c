@@ -113,32 +113,44 @@ static void expect(osc_arena *arena, osc_attention_block *b)
         b->obstacle =
             osc_arena_printf(arena, "its head size of %lld is not a multiple of 8 up to 1,024",
                              (long long)b->head_size);
-        b->remedy = "Pad the heads to a multiple of 8 when exporting.";
+        b->remedy = osc_manual_remedy("change-head-size");
+        b->fix = "Pad the heads to a multiple of 8 when exporting.";
     } else if (b->has_mask && !grouped) {
         b->expected = OSC_SDPA_UNFUSED;
         b->obstacle = "it has a mask over the keys";
-        b->remedy = "Export without the 2-D mask, or with 1-D sequence lengths in its place.";
+        b->remedy = osc_manual_remedy("export-without-mask");
+        b->fix = "Export without the 2-D mask, or with 1-D sequence lengths in its place.";
     } else if (b->type == OSC_FLOAT32) {
         b->obstacle = "it is in fp32, and the faster kernels need fp16 or bf16";
-        b->remedy = "Convert the model to fp16:\n"
-                    "from onnxruntime.transformers.float16 import convert_float_to_float16\n"
-                    "onnx.save(convert_float_to_float16(onnx.load(\"model.onnx\"), "
-                    "keep_io_types=True), \"fp16.onnx\")";
+        b->remedy = osc_manual_remedy("convert-to-fp16");
+        b->fix = "Convert the model to fp16:\n"
+                 "from onnxruntime.transformers.float16 import convert_float_to_float16\n"
+                 "onnx.save(convert_float_to_float16(onnx.load(\"model.onnx\"), "
+                 "keep_io_types=True), \"fp16.onnx\")";
     } else if (b->head_size > 256) {
         b->obstacle =
             osc_arena_printf(arena, "its head size of %lld is over 256", (long long)b->head_size);
-        b->remedy = "Flash, cuDNN and XQA stop at 256, so only a model with more and smaller heads "
-                    "can use them.";
+        b->remedy = osc_manual_remedy("change-head-size");
+        b->fix = "Flash, cuDNN and XQA stop at 256, so only a model with more and smaller heads "
+                 "can use them.";
     } else if (b->has_bias) {
         b->expected = grouped ? OSC_SDPA_UNFUSED : OSC_SDPA_EFFICIENT;
         b->obstacle = "it has an attention bias";
-        b->remedy = "If the bias is only a causal or padding mask, export with the causal "
-                    "attribute and sequence lengths instead.";
+        b->remedy = osc_manual_remedy("export-without-mask");
+        b->fix = "If the bias is only a causal or padding mask, export with the causal "
+                 "attribute and sequence lengths instead.";
+    } else if (grouped && stepping && b->copies_cache && osc_step_is(b->anchor->parent, "If")) {
+        b->expected = OSC_SDPA_FLASH;
+        b->obstacle = "it lies inside an If, so the cache is copied on every step";
+        b->remedy = osc_manual_remedy("export-fused-attention");
+        b->fix = "Export the decoder with GroupQueryAttention in its main graph, as the model "
+                 "builder of onnxruntime-genai does.";
     } else if (grouped && stepping && b->copies_cache) {
         b->expected = OSC_SDPA_FLASH;
         b->obstacle = "past and present are not one buffer, so the cache is copied on every step";
-        b->remedy = "Bind past and present to the same buffer; in genai_config.json:\n"
-                    "\"search\": {\"past_present_share_buffer\": true}";
+        b->remedy = osc_setting_remedy("past_present_share_buffer");
+        b->fix = "Bind past and present to the same buffer; in genai_config.json:\n"
+                 "\"search\": {\"past_present_share_buffer\": true}";
     } else {
         b->expected = grouped && stepping ? OSC_SDPA_XQA : OSC_SDPA_FLASH;
     }

@@ -2,6 +2,7 @@
 #ifndef OSC_DIAGNOSE_ATTENTION_H
 #define OSC_DIAGNOSE_ATTENTION_H
 
+#include "diagnose/remedy.h"
 #include "diagnose/steps.h"
 
 /* Fastest first. */
@@ -26,7 +27,8 @@ typedef struct {
     osc_sdpa observed;    /* from kernel names or a debug line */
     osc_sdpa expected;    /* the best that its shapes allow on CUDA */
     const char *obstacle; /* what rules out a faster kernel, or NULL */
-    const char *remedy;
+    const char *fix;      /* for the obstacle */
+    osc_remedy remedy;
 } osc_attention_block;
 
 typedef OSC_ARRAY(osc_attention_block) osc_attention_blocks;

@@ -2,6 +2,7 @@
 #ifndef OSC_DIAGNOSE_FACTS_H
 #define OSC_DIAGNOSE_FACTS_H
 
+#include "base/task.h"
 #include "diagnose/attention.h"
 #include "diagnose/search.h"
 #include "os/machine.h"
@@ -13,7 +14,10 @@ typedef struct {
     const osc_latency *latency;
     const char *provider; /* the one that was asked for */
     int threads;          /* intra-op */
+    bool on_device, without_kernels, has_custom_ops;
     osc_texts conditions; /* the user's flags for how it ran, each as " --flag value" */
+    const char *release;  /* of ONNX Runtime */
+    osc_texts fed_inputs;
     osc_machine machine;
     osc_limits limits;
 
@@ -41,6 +45,7 @@ typedef struct {
     const osc_timeline *timeline;
     const osc_model *source, *optimized;
     const double *subnormal_shares; /* for each weight of the source */
+    const osc_task *task;
     const osc_live *live;
 
     osc_join join;

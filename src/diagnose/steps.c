@@ -205,6 +205,14 @@ static bool all_small(osc_shapes shapes)
     return true;
 }
 
+bool osc_steps_append_to_cache(const osc_steps *steps)
+{
+    OSC_EACH_STEP (steps, step)
+        if (osc_step_cache_length(step, true) > 0)
+            return true;
+    return false;
+}
+
 bool osc_step_is_bookkeeping(const osc_step *step)
 {
     return osc_step_is(step, "Shape Size") ||

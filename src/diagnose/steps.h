@@ -58,6 +58,9 @@ static inline bool osc_step_is(const osc_step *step, const char *ops)
 /* If it appends a few tokens to a longer tensor, or to an empty one too: the new length. Else 0. */
 int64_t osc_step_cache_length(const osc_step *step, bool even_if_empty);
 
+/* Whether any step appends to a cache, even an empty one. */
+bool osc_steps_append_to_cache(const osc_steps *steps);
+
 /* Whether it only computes with shapes, indices or a few scalars. */
 bool osc_step_is_bookkeeping(const osc_step *step);
 

@@ -50,6 +50,7 @@ osc_status osc_analysis_read(osc_analysis *analysis, const osc_workspace *worksp
     if (!analysis->trace && !(analysis->trace = osc_trace_create()))
         return OSC_FAIL_MEMORY(err);
 
+    analysis->facts.task = workspace->task;
     bool is_spool = osc_is_spool(path);
     osc_import_options how = {.max_events = workspace->max_events,
                               .task = workspace->task,
@@ -85,6 +86,7 @@ osc_status osc_analysis_diagnose(osc_analysis *analysis, const osc_selection *se
 {
     OSC_TRY(osc_analysis_gather(analysis, selection, live, err));
     analysis->findings = osc_diagnose(&analysis->arena, &analysis->facts);
+    OSC_TRY(osc_task_check(analysis->facts.task, err));
     return osc_arena_status(&analysis->arena, err);
 }
 

@@ -3,6 +3,7 @@
 
 #include "model/onnx/model.h"
 #include "os/file.h"
+#include "runtime/our_ops.h"
 #include "runtime/stopwatch.h"
 
 #define TRIAL_NS (500 * OSC_MS)
@@ -106,6 +107,11 @@ osc_status osc_inspect_machine(const osc_live_model *model, const osc_analysis *
 {
     osc_task_progress(model->workspace->task, "measuring this machine");
     live->conditions = model->run->conditions;
+    live->on_device = !osc_setup_is_on_cpu(model->setup);
+    live->without_kernels = model->setup->no_kernels;
+    live->has_custom_ops = model->run->setup.custom_ops.len > 0;
+    for (size_t i = 0; model->feeds && i < model->feeds->len; i++)
+        OSC_PUSH(&model->workspace->arena, live->fed_inputs, model->feeds->at[i].name);
     live->machine = osc_machine_detect("");
     live->limits = osc_limits_measure(
         (int)fmin(fmin(live->threads, live->machine.allowed_cpus), ceil(live->machine.quota_cpus)));

@@ -43,6 +43,7 @@ def cells_of(result):
     del result["schema"], result["command"]
     for table, rows in result.items():
         for index, row in enumerate(rows if isinstance(rows, list) else [rows]):
+            row |= {f"remedy.{key}": value for key, value in row.pop("remedy", {}).items()}
             yield from (((table, str(index), column), value) for column, value in row.items())
 
 

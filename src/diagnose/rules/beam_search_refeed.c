@@ -27,6 +27,7 @@ static void check(osc_diagnosis *c)
                            search->node->op, (long long)passes[count - 1].tokens_fed,
                            osc_show_time(passes[1].nodes_ns).text,
                            osc_show_time(passes[count - 1].nodes_ns).text),
+        .remedy = osc_manual_remedy("export-one-token-decoder"),
         .fix = "ONNX Runtime does this unless axis 1 of the decoder's input_ids is the constant 1. "
                "Export a decoder that takes one token:\n"
                "dynamic_axes[\"input_ids\"] = {0: \"batch_size\"}",

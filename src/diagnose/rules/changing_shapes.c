@@ -32,6 +32,7 @@ static void check(osc_diagnosis *c)
                       c, "Here the first run of a shape took %.0f%% of the time of its later ones.",
                       osc_median(percents.at, percents.len))
                 : "Too few shapes repeat to measure it here."),
+        .remedy = osc_manual_remedy("pad-inputs"),
         .fix = "If first runs are slow, pad the inputs to a few fixed sizes:\n"
                "tokenizer(text, padding=True, pad_to_multiple_of=32)",
     };

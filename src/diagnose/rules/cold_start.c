@@ -16,15 +16,20 @@ static const char cache_engines[] =
     "providers=[(\"TensorrtExecutionProvider\", {\"trt_engine_cache_enable\": True, "
     "\"trt_engine_cache_path\": \"cache\"})]";
 
-static const char *likely_cause(const osc_diagnosis *c, const osc_step *step, const char **fix)
+#define ENGINE_CACHE "ep-option.trt_engine_cache_enable"
+
+/* Where the cause has a better cure than warming up, this also puts that into the draft. */
+static const char *likely_cause(const osc_diagnosis *c, const osc_step *step,
+                                osc_finding_draft *draft)
 {
-    *fix = warm_up;
     if (osc_same_provider(step->provider, "TensorRT")) {
-        *fix = cache_engines;
+        draft->remedy = osc_setting_remedy(ENGINE_CACHE);
+        draft->fix = cache_engines;
         return "building an engine";
     }
     if (osc_same_provider(step->provider, "CUDA") && step->kind == OSC_OP_CONV) {
-        *fix =
+        draft->remedy = osc_setting_remedy("ep-option.cudnn_conv_algo_search");
+        draft->fix =
             "Warm each shape up before serving, or skip cuDNN's search at some risk of a slower "
             "algorithm:\n"
             "providers=[(\"CUDAExecutionProvider\", {\"cudnn_conv_algo_search\": \"HEURISTIC\"})]";
@@ -72,6 +77,7 @@ static void check_engine_build(osc_diagnosis *c)
                 c,
                 "Creating the session took %s, for a run of %s: TensorRT builds its engines then.",
                 osc_show_time(init_ns).text, osc_show_time(c->steps->run_ns).text),
+            .remedy = osc_setting_remedy(ENGINE_CACHE),
             .fix = cache_engines,
         };
         osc_raise(c, &draft);
@@ -92,8 +98,10 @@ static void check(osc_diagnosis *c)
     if (!c->steps->cold &&
         !(first_ns > LEAST_FACTOR * later_ns && first_ns > later_ns + LEAST_EXCESS_NS))
         return;
-    osc_finding_draft draft = {
-        .inherent = true, .session = osc_run_label(t, &t->runs.at[0]), .fix = warm_up};
+    osc_finding_draft draft = {.inherent = true,
+                               .session = osc_run_label(t, &t->runs.at[0]),
+                               .remedy = osc_manual_remedy("warm-up"),
+                               .fix = warm_up};
     osc_buf message = {.arena = c->arena};
     double spike_ns,
         device_ns = c->steps->tally.total.device_ns / (double)OSC_MAX(c->steps->tally.runs, 1);
@@ -112,7 +120,7 @@ static void check(osc_diagnosis *c)
         osc_buf_printf(&message, " The largest spike is %s in %s, probably from %s.",
                        osc_show_time(spike_ns).text,
                        osc_is_partition(t, step->place) ? "a partition" : step->name,
-                       likely_cause(c, step, &draft.fix));
+                       likely_cause(c, step, &draft));
         osc_name_once(c, &draft.ops, step->op);
         osc_name_once(c, &draft.nodes, step->name);
     }

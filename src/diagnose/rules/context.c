@@ -132,13 +132,37 @@ const char *osc_say_conditions(osc_diagnosis *c, const char *varied)
     return osc_buf_string(&text);
 }
 
-const char *osc_say_optimize(osc_diagnosis *c, const char *allowed)
+const char *osc_say_optimize(osc_diagnosis *c, const osc_remedy *remedy)
 {
+    bool needs_allowing = osc_rewrites[osc_rewrite_find(osc_str_of(remedy->name))]->changes;
     bool taken =
         c->facts->source && osc_same(osc_basename(c->facts->source->path), "optimized.onnx");
     return osc_say(c, "ortscope optimize %s %s%s%s%s", osc_say_operand(c),
-                   taken ? "optimized2.onnx" : "optimized.onnx", allowed ? " --allow " : "",
-                   allowed ? allowed : "", osc_say_conditions(c, NULL));
+                   taken ? "optimized2.onnx" : "optimized.onnx", needs_allowing ? " --allow " : "",
+                   needs_allowing ? remedy->name : "", osc_say_conditions(c, NULL));
+}
+
+const char *osc_say_obstacle(osc_diagnosis *c, const osc_remedy *remedy)
+{
+    return osc_say(c, "The %s rewrite does not apply: %s.", remedy->name, remedy->obstacle);
+}
+
+const char *osc_say_rewrite_fix(osc_diagnosis *c, const osc_remedy *remedy, const char *lead,
+                                const char *by_hand)
+{
+    if (remedy->applies == OSC_DOES_NOT_APPLY)
+        return osc_say(c, "%s %s", by_hand, osc_say_obstacle(c, remedy));
+    return osc_say(c, "%s:\n%s", lead, osc_say_optimize(c, remedy));
+}
+
+osc_remedy osc_rewrite_remedy(osc_diagnosis *c, const char *rewrite, const osc_suspects *suspects,
+                              const char *ops)
+{
+    osc_rewrite_targets targets = {0};
+    for (size_t i = 0; i < suspects->steps.len; i++)
+        if (!ops || osc_step_is(suspects->steps.at[i], ops))
+            OSC_PUSH(c->arena, targets.places, suspects->steps.at[i]->place);
+    return osc_matcher_judge(c->matcher, rewrite, &targets);
 }
 
 void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
@@ -159,6 +183,7 @@ void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
                                   : NULL,
         .message = draft->message,
         .fix = draft->fix,
+        .remedy = draft->remedy,
         .ops = draft->ops,
         .nodes = draft->nodes,
         .at_stake_ns = at_stake_ns > run_ns ? run_ns : at_stake_ns,

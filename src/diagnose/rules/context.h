@@ -5,9 +5,15 @@
 #include "diagnose/rules/rules.h"
 
 #include "base/units.h"
+#include "diagnose/matcher.h"
 
-#define OSC_FIX_GROUPED_ATTENTION \
-    "Turn it into GroupQueryAttention, which fuses the block and reads the cache in place:\n%s"
+/* What the decoder-attention rewrite does, and how to get that without it. */
+#define OSC_FIX_GROUPED_ATTENTION                                                             \
+    "Turn it into GroupQueryAttention, which fuses the block and copies the cache only once " \
+    "in a step"
+#define OSC_FIX_GROUPED_EXPORT                                                                \
+    "Export the decoder with GroupQueryAttention, as the model builder of onnxruntime-genai " \
+    "does."
 
 struct osc_diagnosis {
     osc_arena *arena;
@@ -21,6 +27,7 @@ struct osc_diagnosis {
     const osc_search *search;
     const osc_rule *rule;
     bool *explained; /* for each step */
+    osc_matcher *matcher;
     osc_findings *findings;
 };
 
@@ -38,6 +45,11 @@ void osc_suspect(osc_diagnosis *c, osc_suspects *suspects, const osc_step *step,
 /* Whether the suspects' time is enough of a run to mention. */
 bool osc_matters(const osc_diagnosis *c, const osc_suspects *suspects);
 
+/* Judges whether a rewrite changes one of the suspects whose operator is among `ops`, or any of
+ * them if that is NULL. This may read the whole model, so ask only for a finding that matters. */
+osc_remedy osc_rewrite_remedy(osc_diagnosis *c, const char *rewrite, const osc_suspects *suspects,
+                              const char *ops);
+
 typedef struct {
     const osc_suspects *suspects; /* optional; it closes them to later rules */
     bool unmeasured;              /* their time is not what is at stake */
@@ -48,6 +60,7 @@ typedef struct {
     bool inherent;        /* in the model or the measurement, so never above info */
     osc_texts ops, nodes; /* named besides the suspects' */
     const char *message, *fix;
+    osc_remedy remedy;
 } osc_finding_draft;
 
 void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft);
@@ -74,8 +87,14 @@ const char *osc_say_operand(osc_diagnosis *c);
 /* The flags that repeat the conditions of this measurement, but for `varied`, which may be NULL. */
 const char *osc_say_conditions(osc_diagnosis *c, const char *varied);
 
-/* The command that rewrites the model. `allowed` is a rewrite that needs --allow, or NULL. */
-const char *osc_say_optimize(osc_diagnosis *c, const char *allowed);
+/* For a rewrite's remedy: the command that applies it, and a sentence on why it does not apply. */
+const char *osc_say_optimize(osc_diagnosis *c, const osc_remedy *remedy);
+const char *osc_say_obstacle(osc_diagnosis *c, const osc_remedy *remedy);
+
+/* The fix of a rewrite's remedy: `lead`, a colon and the command. If the rewrite does not apply,
+ * the sentence `by_hand` and the obstacle. */
+const char *osc_say_rewrite_fix(osc_diagnosis *c, const osc_remedy *remedy, const char *lead,
+                                const char *by_hand);
 
 static inline bool osc_is_explained(const osc_diagnosis *c, const osc_step *step)
 {

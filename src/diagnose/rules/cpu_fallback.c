@@ -76,6 +76,7 @@ static void check_trace(osc_diagnosis *c)
                         osc_say_ops(c, &between), osc_show_many(between.steps.len, "node").text,
                         first->name, osc_show_many(OSC_MAX(trips, 1), "round trip").text,
                         logged_reason(c, first->name, first->op)),
+            .remedy = osc_manual_remedy("replace-operators"),
             .fix = fix,
         };
         osc_raise(c, &draft);
@@ -87,6 +88,7 @@ static void check_trace(osc_diagnosis *c)
                 osc_say(c, "The CPU runs %s (%s), before or after the device's part.%s",
                         osc_say_ops(c, &at_edges), osc_show_many(at_edges.steps.len, "node").text,
                         logged_reason(c, first->name, first->op)),
+            .remedy = osc_manual_remedy("replace-operators"),
             .fix = fix,
         };
         osc_raise(c, &draft);
@@ -100,7 +102,8 @@ static void check_log(osc_diagnosis *c)
     size_t partitions = osc_logged_partitions(log);
     if (!(log->copies_to_host && log->copies_from_host) && partitions < 2)
         return;
-    osc_finding_draft draft = {.least = OSC_MEDIUM, .fix = fix};
+    osc_finding_draft draft = {
+        .least = OSC_MEDIUM, .remedy = osc_manual_remedy("replace-operators"), .fix = fix};
     const osc_log_entries *on_cpu = log->placements.len ? &log->placements : &log->refusals;
     for (size_t i = 0; i < on_cpu->len; i++) {
         const osc_log_entry *node = &on_cpu->at[i];

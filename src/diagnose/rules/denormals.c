@@ -40,6 +40,7 @@ static void check(osc_diagnosis *c)
         : isnan(gain)
             ? "What they cost depends on the processor, and was not measured."
             : "Flushing them gained nothing clear on this processor; on others they are slow.");
+    draft.remedy = osc_setting_remedy("config.session.set_denormal_as_zero");
     draft.fix = "Treat them as zero, which changes results very slightly:\n"
                 "options.add_session_config_entry(\"session.set_denormal_as_zero\", \"1\")";
     osc_raise(c, &draft);

@@ -1,6 +1,8 @@
 /* A float16 model on a CPU that computes in float32. */
 #include "diagnose/rules/context.h"
 
+#define OTHER_EXPORT "Ship the float32 export to CPUs, or an int8 one if size matters"
+
 static void check(osc_diagnosis *c)
 {
     osc_suspects all = {0};
@@ -18,16 +20,16 @@ static void check(osc_diagnosis *c)
     }
     /* A processor with real float16 kernels needs no casts but those at the model's two ends. */
     if (casts > 2 && osc_matters(c, &all)) {
+        osc_remedy remedy = osc_rewrite_remedy(c, "fp16-to-fp32", &all, NULL);
         osc_finding_draft draft = {
             .suspects = &all,
             .message = osc_say(c,
                                "The CPU computes in float32, so each run converts to or from "
                                "float16 %zu times, and what stays in float16 has slow kernels: %s.",
                                casts, osc_say_ops(c, &all)),
-            .fix = osc_say(c,
-                           "Ship the float32 export to CPUs, or an int8 one if size matters, or "
-                           "convert this one:\n%s",
-                           osc_say_optimize(c, "fp16-to-fp32")),
+            .remedy = remedy,
+            .fix = osc_say_rewrite_fix(c, &remedy, OTHER_EXPORT ", or convert this one",
+                                       OTHER_EXPORT "."),
         };
         osc_raise(c, &draft);
     }

@@ -12,7 +12,7 @@ static bool is_gated(const osc_step *mul)
 {
     double elements = osc_shape_elements(osc_step_output(mul, 0));
     osc_dtype type = osc_step_output(mul, 0)->type;
-    return osc_step_is(mul, "Mul") && mul->on_cpu && !mul->parent && mul->in.len == 2 &&
+    return osc_step_is(mul, "Mul") && mul->on_cpu && mul->in.len == 2 &&
            !(mul->site->parameter_bytes > 0) && (type == OSC_FLOAT32 || type == OSC_FLOAT16) &&
            osc_shape_elements(&mul->in.at[0]) == elements &&
            osc_shape_elements(&mul->in.at[1]) == elements;
@@ -71,18 +71,33 @@ static void add_sampling(osc_diagnosis *c, osc_suspects *saved, const osc_step *
         osc_suspect(c, saved, parts[i], SAMPLING_PART_SAVED);
 }
 
-static void raise_for(osc_diagnosis *c, const osc_suspects *saved, const char *what)
+typedef struct {
+    const char *rewrite, *what;
+    const char *op; /* that every match has */
+} fusion;
+
+static const fusion SAMPLING = {.rewrite = "deformable-attention",
+                                .what = "multi-scale deformable attention",
+                                .op = "GridSample"};
+static const fusion GATE = {
+    .rewrite = "gated-activation", .what = "a gated activation", .op = "Mul"};
+
+static void raise_for(osc_diagnosis *c, const osc_suspects *saved, const fusion *kind)
 {
     if (!osc_matters(c, saved))
         return;
+    osc_remedy remedy = osc_rewrite_remedy(c, kind->rewrite, saved, kind->op);
     osc_finding_draft draft = {
         .suspects = saved,
-        .message =
-            osc_say(c,
-                    "%s (%s) spell out %s, which one fused operator computes in a single pass. "
-                    "The time at stake is an estimate.",
-                    osc_say_ops(c, saved), osc_show_many(saved->steps.len, "node").text, what),
-        .fix = osc_say(c, "Fuse them, and measure the gain:\n%s", osc_say_optimize(c, NULL)),
+        .inherent = remedy.applies == OSC_DOES_NOT_APPLY,
+        .message = osc_say(
+            c,
+            "%s (%s) spell out %s, which one fused operator computes in a single pass. "
+            "The time at stake is an estimate.",
+            osc_say_ops(c, saved), osc_show_many(saved->steps.len, "node").text, kind->what),
+        .remedy = remedy,
+        .fix = osc_say_rewrite_fix(c, &remedy, "Fuse them, and measure the gain",
+                                   "They can be fused only by hand, with a custom operator."),
     };
     osc_raise(c, &draft);
 }
@@ -93,18 +108,19 @@ static void check(osc_diagnosis *c)
     OSC_EACH_STEP (c->steps, step) {
         if (is_gated(step))
             add_gate(c, &gates, step);
-        else if (osc_step_is(step, "GridSample") && step->on_cpu && !step->parent)
+        else if (osc_step_is(step, "GridSample") && step->on_cpu)
             add_sampling(c, &sampling, step);
     }
-    raise_for(c, &sampling, "multi-scale deformable attention");
-    raise_for(c, &gates, "a gated activation");
+    raise_for(c, &sampling, &SAMPLING);
+    raise_for(c, &gates, &GATE);
 }
 
 const osc_rule osc_rule_fusion_available = {
     .id = "fusion-available",
     .summary = "Several nodes do what one of ortscope's fused operators does faster.",
     .evidence = "On the CPU, an activation is multiplied by another tensor of its size; or the "
-                "results of GridSample are weighted and summed.",
+                "results of GridSample are weighted and summed. It is only info if the rewrite "
+                "does not apply to the model.",
     .stake = "The part of those nodes that the fused kernel saves in our benchmarks.",
     .advice = "Run `ortscope optimize`, which keeps the fusion only if it is faster here.",
     .each_phase = true,

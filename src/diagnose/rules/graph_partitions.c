@@ -40,6 +40,7 @@ static void check(osc_diagnosis *c)
         provider, count,
         draft.ops.len ? osc_say(c, ", cut apart by %s on the CPU", osc_say_list(c, &draft.ops))
                       : "");
+    draft.remedy = osc_manual_remedy("replace-operators");
     draft.fix = "Replace the operators between them with ones that the provider supports, and fix "
                 "the free dimensions:\n"
                 "options.add_free_dimension_override_by_name(\"batch_size\", 1)";

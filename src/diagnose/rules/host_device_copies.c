@@ -36,6 +36,7 @@ static void check_nodes(osc_diagnosis *c)
                     in_loop       ? ", stalling the device in every turn of a loop"
                     : to_host > 0 ? "; each copy back stalls the device"
                                   : ""),
+        .remedy = osc_manual_remedy("replace-operators"),
         .fix = "Each copy marks a node or a loop state that is on the CPU. The log names their "
                "tensors:\n"
                "options.log_severity_level = 1",
@@ -60,6 +61,7 @@ static void check_ends(osc_diagnosis *c)
         .at_stake_ns = copy_ns / (double)tally->runs,
         .message = osc_say(c, "Copying the model's inputs and outputs is %s of the device's time.",
                            osc_show_share(copy_ns / tally->total.device_ns).text),
+        .remedy = osc_manual_remedy("io-binding"),
         .fix = "Keep them on the device with IO binding:\n"
                "binding = session.io_binding()\n"
                "binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array, "

@@ -10,6 +10,16 @@ static bool repeats_heads(const osc_step *step)
            osc_dtype_is_float(in->type);
 }
 
+/* Fusing the whole block saves more than grouping its queries, but needs a cache that grows. */
+static osc_remedy choose_remedy(osc_diagnosis *c, const osc_suspects *copies, bool repeats)
+{
+    osc_remedy fused = osc_rewrite_remedy(c, "decoder-attention", copies, "Concat Expand Tile");
+    if (fused.applies == OSC_APPLIES || !repeats)
+        return fused;
+    osc_remedy grouped = osc_rewrite_remedy(c, "kv-repeat", copies, "Expand Tile");
+    return grouped.applies != OSC_APPLIES && osc_steps_append_to_cache(c->steps) ? fused : grouped;
+}
+
 static void check(osc_diagnosis *c)
 {
     int64_t keys = 0;
@@ -39,6 +49,11 @@ static void check(osc_diagnosis *c)
         bytes += step->cost.bytes * written / (written + read);
     }
     if (osc_matters(c, &copies)) {
+        osc_remedy remedy = choose_remedy(c, &copies, repeats);
+        const char *lead =
+            osc_same(remedy.name, "kv-repeat")
+                ? "Group the queries by KV head, so that keys and values are not repeated"
+                : OSC_FIX_GROUPED_ATTENTION;
         osc_finding_draft draft = {
             .suspects = &copies,
             .message = osc_say(
@@ -47,7 +62,8 @@ static void check(osc_diagnosis *c)
                 "context.",
                 osc_say_ops(c, &copies), osc_show_many(copies.steps.len, "node").text,
                 osc_show_bytes(bytes).text, repeats ? ", repeating them for each query head" : ""),
-            .fix = osc_say(c, OSC_FIX_GROUPED_ATTENTION, osc_say_optimize(c, NULL)),
+            .remedy = remedy,
+            .fix = osc_say_rewrite_fix(c, &remedy, lead, OSC_FIX_GROUPED_EXPORT),
         };
         osc_raise(c, &draft);
     }
@@ -59,7 +75,9 @@ const osc_rule osc_rule_kv_cache_copies = {
     .evidence = "In a model with attention: a Concat that appends to a longer cache, an Expand "
                 "that repeats its heads, or a Transpose of the result.",
     .stake = "The time of those nodes.",
-    .advice = "Use GroupQueryAttention, with past and present bound to one buffer.",
+    .advice = "Use GroupQueryAttention. The decoder-attention rewrite leaves one copy in each "
+              "step. To avoid that one too, build the model with onnxruntime-genai, which keeps "
+              "past and present in one buffer.",
     .each_phase = true,
     .check = check,
 };

@@ -49,6 +49,7 @@ static void check(osc_diagnosis *c)
             osc_show_many(churn.steps.len, "node").text,
             causes.len ? osc_say(c, ", for %s between the convolutions", osc_say_list(c, &causes))
                        : ""),
+        .remedy = osc_manual_remedy("replace-operators"),
         .fix = osc_say(
             c,
             "Replace the operators between the convolutions with ones that keep the layout. "

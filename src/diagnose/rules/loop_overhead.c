@@ -43,6 +43,7 @@ static void check(osc_diagnosis *c)
                                "that makes %s calls that cost more to dispatch than to compute.",
                                busiest->op, busiest->name, osc_show_count(most_turns).text,
                                osc_show_count(all.calls).text),
+            .remedy = osc_manual_remedy("vectorize-loop"),
             .fix = "Apply the body to the whole tensor at once, in place of a Python loop over its "
                    "rows; for a recurrence, export an LSTM or GRU operator.",
         };

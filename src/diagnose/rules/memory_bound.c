@@ -61,6 +61,7 @@ static void check(osc_diagnosis *c)
             isnan(limit)
                 ? ""
                 : osc_say(c, ", where this machine reads %s", osc_show_number(limit).text)),
+        .remedy = osc_manual_remedy("quantize-weights"),
         .fix = float_bytes > bytes / 2
                    ? how_to_quantize(c)
                    : "They are quantized already. Batch requests, so that one reading serves "

@@ -32,6 +32,7 @@ static void check(osc_diagnosis *c)
                                  "would be roughly %s. Small nodes are overstated most.",
                                  osc_show_count(nodes).text, osc_show_time(profiled_ns).text,
                                  osc_show_time(bare_ns).text),
+        .remedy = osc_setting_remedy("enable_profiling"),
         .fix = c->live
                    ? "Take latency only from runs with profiling "
                      "off:\noptions.enable_profiling = False"

@@ -36,6 +36,8 @@ static void check(osc_diagnosis *c)
                                   c->live->provider, instead)
                         : osc_say(c, "%s was asked for but is not available%s.",
                                   osc_say_list(c, &missing), instead),
+        .remedy =
+            idle ? osc_manual_remedy("replace-operators") : osc_manual_remedy("install-provider"),
         .fix = idle ? "Check its list of supported operators and types; many providers also need "
                       "fixed shapes:\n"
                       "python -m onnxruntime.tools.make_dynamic_shape_fixed --help"

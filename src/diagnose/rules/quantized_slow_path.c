@@ -16,6 +16,7 @@ static void check_conv_integer(osc_diagnosis *c)
                                "Dynamic quantization made %s. That operator is often slower than "
                                "the float Conv that it replaced.",
                                osc_show_many(convs.steps.len, "ConvInteger node").text),
+            .remedy = osc_manual_remedy("quantize-again"),
             .fix = "Quantize the float model again and leave Conv out, or quantize it statically:\n"
                    "quantize_dynamic(\"float.onnx\", \"int8.onnx\", "
                    "op_types_to_quantize=[\"MatMul\"])",
@@ -60,6 +61,7 @@ static void check_open_groups(osc_diagnosis *c)
                     blockers.len ? osc_say(c, ": %s after it keeps the group from being fused",
                                            osc_say_list(c, &blockers))
                                  : ""),
+        .remedy = osc_manual_remedy("quantize-again"),
         .fix = "Leave operators that have no integer kernel unquantized, and have a QuantizeLinear "
                "directly follow each Conv or MatMul. With uint8 activations the quantizer folds "
                "Relu and Clip away:\n"
@@ -82,6 +84,7 @@ static void check_accuracy_level(osc_diagnosis *c)
             osc_suspect(c, &nodes, step, 1);
     }
     if (osc_matters(c, &nodes)) {
+        osc_remedy remedy = osc_rewrite_remedy(c, "accuracy-level", &nodes, NULL);
         osc_finding_draft draft = {
             .suspects = &nodes,
             .message =
@@ -89,8 +92,10 @@ static void check_accuracy_level(osc_diagnosis *c)
                         "Without accuracy_level 4, the weights of %s are unpacked and multiplied "
                         "in float. With int8 activations one row is about three times as fast.",
                         osc_show_many(nodes.steps.len, "MatMulNBits node").text),
-            .fix = osc_say(c, "Set the attribute, and judge the error that this reports:\n%s",
-                           osc_say_optimize(c, "accuracy-level")),
+            .remedy = remedy,
+            .fix = osc_say_rewrite_fix(
+                c, &remedy, "Set the attribute, and judge the error that this reports",
+                "Quantize the float model again with accuracy_level 4, and check the outputs."),
         };
         osc_raise(c, &draft);
     }

@@ -43,6 +43,7 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
     /* Without nodes, nothing tells the model's work from the rest of the program's. */
     if (osc_trace_is_of_nsight(facts->timeline->trace))
         return found;
+    osc_matcher matcher = {.arena = arena, .facts = facts};
     for (size_t s = 0; s < facts->scopes.len; s++) {
         const osc_scope *scope = &facts->scopes.at[s];
         osc_diagnosis c = {.arena = arena,
@@ -55,6 +56,7 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
                            .attention = &scope->attention,
                            .search = &scope->search,
                            .explained = OSC_NEW(arena, bool, scope->steps.count),
+                           .matcher = &matcher,
                            .findings = &found};
         bool new_model = scope->label != NULL;
         for (size_t i = 0; i < s; i++)

@@ -3,6 +3,7 @@
 #define OSC_DIAGNOSE_RULES_RULES_H
 
 #include "diagnose/facts.h"
+#include "diagnose/remedy.h"
 
 #include <math.h>
 
@@ -28,7 +29,8 @@ typedef struct {
     osc_severity severity;
     const char *phase, *session; /* or NULL */
     const char *message;
-    const char *fix;           /* a sentence, then any lines of code */
+    const char *fix; /* a sentence, then any lines of code */
+    osc_remedy remedy;
     osc_texts ops, nodes;      /* largest first */
     double at_stake_ns, share; /* of one run; NaN where it was not measured */
 } osc_finding;

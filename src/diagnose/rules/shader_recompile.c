@@ -87,6 +87,7 @@ static void report(osc_diagnosis *c, const history *h, const char *how_often, bo
                 *h->node ? osc_say(c, "Node %s ", h->node) : "A node",
                 *h->op ? osc_say(c, "(%s)", h->op) : "", how_often, osc_say_list(c, &programs),
                 changing_part(c, &h->keys));
+    draft.remedy = osc_manual_remedy("pad-inputs");
     draft.fix = osc_say(c,
                         "That part is a size which should be a uniform: try a newer ONNX Runtime, "
                         "pad the growing axis to a few fixed sizes, or keep the node on the CPU:\n"
@@ -155,6 +156,7 @@ static void check_capture(osc_diagnosis *c)
         osc_finding_draft draft = {
             .least = OSC_MEDIUM,
             .session = osc_trace_label(trace, trace->sessions.at[worst->session].label),
+            .remedy = osc_manual_remedy("pad-inputs"),
             .fix = update_web};
         for (const osc_program *each = worst; each < programs->all.at + programs->all.len; each++)
             if (each->session == worst->session && keeps_compiling(each))

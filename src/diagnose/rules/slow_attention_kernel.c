@@ -34,7 +34,8 @@ static void check_trace(osc_diagnosis *c, bool observed)
                                "one%s. To see which ran, set "
                                "ORT_ENABLE_ATTENTION_KERNEL_DEBUG_INFO=1 and pass the output too.",
                                who, osc_sdpa_name(worst->expected), why),
-        .fix = worst->remedy ? worst->remedy : unexplained,
+        .remedy = worst->fix ? worst->remedy : osc_setting_remedy("ep-option.sdpa_kernel"),
+        .fix = worst->fix ? worst->fix : unexplained,
     };
     osc_raise(c, &draft);
 }
@@ -42,6 +43,7 @@ static void check_trace(osc_diagnosis *c, bool observed)
 static void check_log(osc_diagnosis *c)
 {
     osc_finding_draft draft = {
+        .remedy = osc_manual_remedy("pass-profile"),
         .fix = "Pass the profile too: its shapes and types show what rules out a faster kernel."};
     osc_texts kernels = {0};
     for (size_t i = 0; i < c->log->attention.len; i++) {

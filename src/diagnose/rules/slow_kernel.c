@@ -58,6 +58,21 @@ static double cores_of(const osc_diagnosis *c, const osc_step *step)
                : 1;
 }
 
+static const char *say_fix(osc_diagnosis *c, const osc_remedy *remedy)
+{
+    const char *compare =
+        osc_say(c,
+                "Kernels change between releases, so measure an older and a newer one; else spell "
+                "the operator with others:\n"
+                "ortscope compare %s --vary ort=1.24.3,1.32.0%s",
+                osc_say_operand(c), osc_say_conditions(c, "--ort"));
+    if (remedy->kind != OSC_REMEDY_REWRITE)
+        return compare;
+    if (remedy->applies == OSC_DOES_NOT_APPLY)
+        return osc_say(c, "%s %s", osc_say_obstacle(c, remedy), compare);
+    return osc_say(c, "%s\n%s", compare, osc_say_optimize(c, remedy));
+}
+
 static void judge(osc_diagnosis *c, const char *op, bool by_machine)
 {
     osc_rates rates = by_machine ? c->live->limits.one_core : rates_seen(c, op);
@@ -84,6 +99,8 @@ static void judge(osc_diagnosis *c, const char *op, bool by_machine)
         slowest = slow.steps.at[i]->ns > slowest->ns ? slow.steps.at[i] : slowest;
     bool computes = work.flops / rates.flops_per_ns > work.bytes / rates.bytes_per_ns;
     const char *unit = computes ? "GFLOP/s" : "GB/s";
+    osc_remedy remedy = osc_same(op, "PRelu") ? osc_rewrite_remedy(c, "prelu", &slow, NULL)
+                                              : osc_setting_remedy("ort");
     osc_finding_draft draft = {
         .suspects = &slow,
         .message = osc_say(
@@ -96,13 +113,8 @@ static void judge(osc_diagnosis *c, const char *op, bool by_machine)
             c->log->slow_convolutions
                 ? " The log says that cuDNN ran a convolution in its fallback mode."
                 : ""),
-        .fix = osc_say(
-            c,
-            "Kernels change between releases, so measure an older and a newer one; else spell "
-            "the operator with others:\n"
-            "ortscope compare %s --vary ort=1.24.3,1.32.0%s%s%s",
-            osc_say_operand(c), osc_say_conditions(c, "--ort"), osc_same(op, "PRelu") ? "\n" : "",
-            osc_same(op, "PRelu") ? osc_say_optimize(c, NULL) : ""),
+        .remedy = remedy,
+        .fix = say_fix(c, &remedy),
     };
     osc_raise(c, &draft);
 }

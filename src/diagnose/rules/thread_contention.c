@@ -42,6 +42,7 @@ static void check_live(osc_diagnosis *c)
                 ? ""
                 : osc_say(c, " With %d, a run took %s in place of %s.", live->fitting_threads,
                           osc_show_time(live->fitting_run_ns).text, osc_show_time(run_ns).text)),
+        .remedy = osc_setting_remedy("threads"),
         .fix = osc_say(c, FIX, live->fitting_threads, live->fitting_threads),
     };
     osc_raise(c, &draft);
@@ -87,6 +88,7 @@ static bool check_spinning(osc_diagnosis *c)
             victims > 1 ? osc_say(c, " The same holds for %s.",
                                   osc_show_many(victims - 1, "more session").text)
                         : ""),
+        .remedy = osc_setting_remedy("config.session.intra_op.allow_spinning"),
         .fix = share_pools,
     };
     osc_raise(c, &draft);
@@ -105,6 +107,7 @@ static bool check_overlap(osc_diagnosis *c)
                     "threads than cores: up to %s threads of %zu sessions on %s.",
                     osc_show_share(crowding.share).text, osc_show_count(crowding.threads).text,
                     crowding.sessions, osc_show_count(crowding.cores).text),
+        .remedy = osc_setting_remedy("threads"),
         .fix = osc_say(c,
                        "Divide the cores among the sessions, or give all of them one global pool:\n"
                        "options.intra_op_num_threads = %.0f",
@@ -135,6 +138,7 @@ static void check(osc_diagnosis *c)
         osc_finding_draft draft = {
             .message = osc_say(c, "The pool's statistics show %d threads on only %d cores.",
                                session->busy_threads, cores),
+            .remedy = osc_setting_remedy("threads"),
             .fix = osc_say(c, FIX, cores, cores),
         };
         osc_raise(c, &draft);

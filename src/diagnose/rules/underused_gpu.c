@@ -33,6 +33,7 @@ static void check(osc_diagnosis *c)
                                  "The device is busy for %s of a run, in %s, and waits for the "
                                  "host between them.",
                                  osc_show_share(busy_ns / run_ns).text, kernel_text),
+        .remedy = osc_manual_remedy("batch-requests"),
         .fix =
             "Batch the requests, or with fixed shapes and IO binding replay the run as one graph:\n"
             "providers=[(\"CUDAExecutionProvider\", {\"enable_cuda_graph\": \"1\"})]  # WebGPU: "

@@ -47,9 +47,6 @@ static void check(osc_diagnosis *c)
             osc_suspect(c, &saved, step, 1);
     if (!blocks || !saved.steps.len)
         return;
-    bool decodes = false;
-    OSC_EACH_STEP (c->steps, step)
-        decodes |= osc_step_cache_length(step, true) > 0;
     osc_finding_draft draft = {
         .suspects = &saved,
         .message = osc_say(c,
@@ -57,16 +54,21 @@ static void check(osc_diagnosis *c)
                            "operator would save the %s around them, not the products.",
                            osc_show_many(blocks, "block").text,
                            osc_show_many(saved.steps.len, "smaller node").text),
-        .fix = decodes
-                   ? osc_say(c, OSC_FIX_GROUPED_ATTENTION, osc_say_optimize(c, NULL))
-                   : osc_say(c,
-                             "Fuse it with ONNX Runtime's optimizer, which needs torch, and "
-                             "measure the result:\n"
-                             "python -m onnxruntime.transformers.optimizer --input %s --output "
-                             "fused.onnx\n"
-                             "ortscope compare %s fused.onnx%s",
-                             osc_say_operand(c), osc_say_operand(c), osc_say_conditions(c, NULL)),
     };
+    if (osc_steps_append_to_cache(c->steps)) {
+        draft.remedy = osc_rewrite_remedy(c, "decoder-attention", &saved, "Softmax");
+        draft.fix = osc_say_rewrite_fix(c, &draft.remedy, OSC_FIX_GROUPED_ATTENTION,
+                                        OSC_FIX_GROUPED_EXPORT);
+    } else {
+        draft.remedy = osc_manual_remedy("export-fused-attention");
+        draft.fix = osc_say(c,
+                            "Fuse it with ONNX Runtime's optimizer, which needs torch, and "
+                            "measure the result:\n"
+                            "python -m onnxruntime.transformers.optimizer --input %s --output "
+                            "fused.onnx\n"
+                            "ortscope compare %s fused.onnx%s",
+                            osc_say_operand(c), osc_say_operand(c), osc_say_conditions(c, NULL));
+    }
     osc_name_once(c, &draft.ops, "Softmax");
     osc_raise(c, &draft);
 }

@@ -3,6 +3,10 @@
 
 enum { LEAST_VOCABULARY = 2048, WIDTHS_ALONE = 8, WIDTHS_WITH_CACHE = 2 };
 
+#define SLICE_IN_EXPORT                                                                         \
+    "Unless you score every position, slice before the head, when exporting (in transformers, " \
+    "logits_to_keep=1)"
+
 static bool keeps_a_cache(const osc_diagnosis *c)
 {
     const osc_model *model = c->facts->source;
@@ -13,19 +17,25 @@ static bool keeps_a_cache(const osc_diagnosis *c)
     for (size_t i = 0; i < c->attention->len; i++)
         if (c->attention->at[i].has_cache)
             return true;
+    return c->attention->len && osc_steps_append_to_cache(c->steps);
+}
+
+/* Whether the model itself goes on to use the logits of every position. */
+static bool reads_all(const osc_diagnosis *c, const osc_step *head, const osc_shape *logits)
+{
     OSC_EACH_STEP (c->steps, step)
-        if (c->attention->len && osc_step_cache_length(step, true) > 0)
+        if (step > head && osc_mentions(step->op, "ArgMax Softmax TopK") &&
+            osc_shape_elements(osc_step_input(step, 0)) >= osc_shape_elements(logits))
             return true;
     return false;
 }
 
 /* With no cache, these are a masked, speech or text-recognition model's, which uses every position.
  */
-static bool may_read_all(const osc_diagnosis *c, const osc_step *head)
+static bool may_read_all(const osc_diagnosis *c)
 {
     OSC_EACH_STEP (c->steps, step)
-        if (step->kind == OSC_OP_CONV || osc_mentions(step->op, "LSTM GRU") ||
-            (step > head && osc_mentions(step->op, "ArgMax Softmax TopK")))
+        if (step->kind == OSC_OP_CONV || osc_mentions(step->op, "LSTM GRU"))
             return true;
     return c->attention->len > 0;
 }
@@ -67,20 +77,18 @@ static void check(osc_diagnosis *c)
         return;
     osc_suspects suspects = {0};
     osc_suspect(c, &suspects, head, 1 - needed_part(c, head, positions));
-    if (osc_matters(c, &suspects)) {
+    if (osc_matters(c, &suspects) && (cached || !reads_all(c, head, logits))) {
+        osc_remedy remedy = osc_rewrite_remedy(c, "last-token-logits", &suspects, NULL);
         osc_finding_draft draft = {
             .suspects = &suspects,
-            .inherent = !cached && may_read_all(c, head),
+            .inherent = !cached && may_read_all(c),
             .message = osc_say(c,
                                "%s computes %s logits for each of %s positions. Generation reads "
                                "only the last position's.",
                                head->name, osc_show_count((double)vocabulary).text,
                                osc_show_count((double)positions).text),
-            .fix = osc_say(
-                c,
-                "Unless you score every position, slice before the head, when exporting (in "
-                "transformers, logits_to_keep=1) or with:\n%s",
-                osc_say_optimize(c, "last-token-logits")),
+            .remedy = remedy,
+            .fix = osc_say_rewrite_fix(c, &remedy, SLICE_IN_EXPORT " or with", SLICE_IN_EXPORT "."),
         };
         osc_raise(c, &draft);
     }
@@ -89,9 +97,10 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_unused_logits = {
     .id = "unused-logits",
     .summary = "A prefill computes logits for every position, though only the last is used.",
-    .evidence = "The last MatMul widens several positions to a vocabulary. With no KV cache it is "
-                "only info if the model has attention, convolutions or recurrences, or reads the "
-                "logits itself, since it may need them all.",
+    .evidence =
+        "The last MatMul widens several positions to a vocabulary. With no KV cache it is "
+        "only info if the model has attention, convolutions or recurrences, since it may need "
+        "every position; and it is not raised if the model itself reads all the logits.",
     .stake = "That MatMul, less its time in a decode step, or else less one position of it.",
     .advice = "Slice the last position before the language-model head.",
     .each_phase = true,

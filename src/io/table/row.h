@@ -9,7 +9,8 @@ typedef struct {
     const osc_cell *cells; /* one for each column */
 } osc_row;
 
-/* Neither adds a line break. */
+/* Neither adds a line break. In JSON, neighbouring columns such as "remedy.kind" and "remedy.name"
+ * become the members of one object. */
 void osc_json_add_row(osc_buf *out, osc_row row);
 void osc_csv_add_row(osc_buf *out, osc_row row);
 

@@ -6,6 +6,9 @@
 enum { USUAL_CALLOUTS = 2 };
 
 static const char *const severities[] = {"", "info", "medium", "high"};
+static const char *const remedy_kinds[] = {[OSC_REMEDY_MANUAL] = "manual",
+                                           [OSC_REMEDY_SETTING] = "setting",
+                                           [OSC_REMEDY_REWRITE] = "rewrite"};
 
 static void add_callout(const osc_view *view, const osc_finding *finding)
 {
@@ -44,15 +47,20 @@ static bool is_shown(const osc_report *report, const osc_finding *finding)
 void osc_view_findings(const osc_view *view, const osc_findings *findings)
 {
     osc_report *report = view->report;
-    osc_table *data = osc_report_data(
-        report, "findings", "rule,severity,message,ops,nodes,at_stake_us,share,phase,fix,session",
-        osc_screen_in_csv(view->screen, OSC_BY_FINDING));
+    osc_table *data =
+        osc_report_data(report, "findings",
+                        "rule,severity,message,ops,nodes,at_stake_us,share,phase,fix,session,"
+                        "remedy.kind,remedy.name,remedy.applies",
+                        osc_screen_in_csv(view->screen, OSC_BY_FINDING));
     for (size_t i = 0; i < findings->len; i++) {
         const osc_finding *f = &findings->at[i];
         OSC_CELLS(data, osc_text(f->rule->id), osc_text(severities[f->severity]),
                   osc_text(f->message), osc_list(&f->ops), osc_list(&f->nodes),
                   osc_time(f->at_stake_ns), osc_share(f->share), osc_text(f->phase),
                   osc_text(f->fix), osc_text(f->session));
+        OSC_CELLS(data, osc_text(remedy_kinds[f->remedy.kind]), osc_text(f->remedy.name),
+                  f->remedy.applies == OSC_NOT_JUDGED ? osc_blank()
+                                                      : osc_flag(f->remedy.applies == OSC_APPLIES));
     }
 
     size_t room = osc_screen_rows(view->screen, OSC_BY_FINDING, USUAL_CALLOUTS);

@@ -124,6 +124,7 @@ static osc_status diagnose(job *j, osc_error *err)
     OSC_TRY(osc_inspect_graph(&model, analysis, &j->result->notes, err));
     j->result->live = (osc_live){
         .latency = &j->result->latency,
+        .release = j->client.version,
         .provider = osc_provider_label(&analysis->arena, j->client.opened.provider),
         .threads = j->setup.threads ? j->setup.threads : analysis->trace->sessions.at[0].threads};
     OSC_TRY(osc_inspect_machine(&model, analysis, &j->result->live, err));
