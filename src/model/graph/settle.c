@@ -186,15 +186,26 @@ static void reverse_from(osc_ids *ids, size_t first)
     }
 }
 
+static void push_producers(settler *s, const uint32_t *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (osc_value_producer(s->model, values[i]))
+            OSC_PUSH(&s->arena, s->stack, s->model->values.at[values[i]].producer);
+}
+
+/* A subgraph's output may be a value of an outer graph. */
 static void push_sources(settler *s, const osc_node *node)
 {
     size_t first = s->stack.len;
-    for (uint32_t i = 0; i < node->input_count; i++)
-        if (osc_value_producer(s->model, node->inputs[i]))
-            OSC_PUSH(&s->arena, s->stack, s->model->values.at[node->inputs[i]].producer);
-    for (uint32_t i = 0; i < node->attribute_count; i++)
-        if (node->attributes[i].graph != OSC_NONE)
-            push_graph(s, node->attributes[i].graph);
+    push_producers(s, node->inputs, node->input_count);
+    for (uint32_t i = 0; i < node->attribute_count; i++) {
+        uint32_t graph = node->attributes[i].graph;
+        if (graph == OSC_NONE)
+            continue;
+        push_graph(s, graph);
+        push_producers(s, s->model->graphs.at[graph].outputs.at,
+                       s->model->graphs.at[graph].outputs.len);
+    }
     reverse_from(&s->stack, first);
 }
 
