@@ -9,6 +9,7 @@
 #include "model/onnx/tensor_fields.h"
 #include "model/onnx/weights.h"
 #include "model/onnx/write.h"
+#include "os/mapping.h"
 
 #include <inttypes.h>
 
@@ -20,6 +21,7 @@ enum {
     MAPPED_ALIGNMENT = 1 << 16,
     ALIGNMENT = 64,
     CHUNK_BYTES = 1 << 22,
+    MOST_RESIDENT_BYTES = 1 << 25,
 };
 
 typedef struct {
@@ -37,15 +39,33 @@ typedef struct {
     osc_intern used_domains;
     bool *is_called; /* for each function */
     char *chunk;
+    size_t resident_bytes; /* written since the mapped files were last evicted */
 } encoder;
 
 /* ---- Fields ---- */
+
+/* What has been copied need not stay in memory. */
+static void write_bytes(encoder *e, osc_writer *writer, osc_str bytes)
+{
+    for (size_t at = 0; e->status == OSC_OK && at < bytes.len; at += CHUNK_BYTES) {
+        size_t length = OSC_MIN(bytes.len - at, CHUNK_BYTES);
+        osc_writer_add(writer, (osc_str){bytes.at + at, length});
+        e->resident_bytes += length;
+        if (e->resident_bytes < MOST_RESIDENT_BYTES)
+            continue;
+        e->resident_bytes = 0;
+        osc_mapping_evict(e->model->file);
+        for (size_t i = 0; i < e->model->data_files.len; i++)
+            osc_mapping_evict(e->model->data_files.at[i]);
+        e->status = osc_task_check(e->target.task, e->err);
+    }
+}
 
 static void put_raw(encoder *e, osc_str bytes)
 {
     e->bytes += bytes.len;
     if (e->target.file)
-        osc_writer_add(e->target.file, bytes);
+        write_bytes(e, e->target.file, bytes);
 }
 
 static void flush_field(encoder *e)
@@ -102,8 +122,7 @@ static void stream(encoder *e, osc_writer *writer, const osc_weight *weight, osc
         size_t length = OSC_MIN(bytes.len - at, CHUNK_BYTES);
         if (weight->compute)
             weight->compute(weight->recipe, at / item_bytes, length / item_bytes, e->chunk);
-        osc_writer_add(writer, (osc_str){weight->compute ? e->chunk : bytes.at + at, length});
-        e->status = osc_task_check(e->target.task, e->err);
+        write_bytes(e, writer, (osc_str){weight->compute ? e->chunk : bytes.at + at, length});
     }
 }
 
