@@ -109,8 +109,9 @@ static void list_replaced_nodes(const osc_rewrite_context *c, size_t first_added
         for (uint32_t i = 0; !is_needed && i < node->input_count; i++)
             if (node->inputs[i] != OSC_NONE)
                 uses[node->inputs[i]]--;
-        if (!is_needed && *node->name)
-            OSC_PUSH(arena, *names, osc_str_copy(arena, osc_str_of(node->name)));
+        if (!is_needed)
+            OSC_PUSH(arena, *names,
+                     osc_str_copy(arena, osc_str_of(osc_node_label(c->arena, model, node))));
     }
 }
 

@@ -45,8 +45,8 @@ typedef struct {
     size_t near_misses;
     const char *first_near_miss; /* where it is and why it was left, or NULL */
     osc_texts notes;             /* for the report, if the rewrite is kept */
-    /* The names of the nodes that it took out, or would. Each new node has the rewrite's name in
-     * its own, as "/layer.0/prelu_Relu_7". */
+    /* The `osc_node_label` of each node that it took out, or would. Each new node has the rewrite's
+     * name in its own, as "/layer.0/prelu_Relu_7". */
     osc_texts replaced_nodes;
 } osc_rewrite_result;
 
