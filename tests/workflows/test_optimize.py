@@ -93,15 +93,16 @@ def test_only_what_helps_is_kept(save):
     assert "no rewrite that was tried matches" in text and "ortscope tune" in text
 
 
-def test_a_rewrite_that_loses_is_taken_out_of_its_bundle(save):
+@pytest.mark.parametrize("name", [None, ""])
+def test_a_rewrite_that_loses_is_taken_out_of_its_bundle(name, save):
     """PRelu is fast in this release, so spelling it out takes several times as long."""
     g = Graph()
     weight, scale = slow.to_int8(g.random(256, 256, 3, 3, fan_in=288))
-    weight = g.op("DequantizeLinear", g.const(weight), g.const(scale))
+    weight = g.op("DequantizeLinear", g.const(weight), g.const(scale), name=name)
     y = g.op("Conv", g.input("x", [1, 256, 3, 3]), weight)
-    z = g.op("PRelu", g.input("z", [256, 1024]), g.floats([0.1]))
-    result = optimize(save(g.model(y, z)), ort="1.24.3", keep_all=False)
-    loser, winner = (result["rewrites"][name] for name in ("prelu", "constant-work"))
+    z = g.op("PRelu", g.input("z", [256, 1024]), g.floats([0.1]), name=name)
+    result = optimize(save(g.model(y, z)), "--runs", 100, ort="1.24.3", keep_all=False)
+    loser, winner = (result["rewrites"][key] for key in ("prelu", "constant-work"))
     assert not loser["kept"] and "in a profile" in loser["reason"] and loser["speedup"] is None
     assert loser["estimated_speedup"] < 1 < winner["estimated_speedup"]
     assert winner["kept"] and winner["speedup"] == result["result"]["speedup"] > 1
@@ -128,6 +129,14 @@ def test_a_bundle_is_raced_once_and_an_allowed_rewrite_by_itself(save, tmp_path)
     rewrites = by(json.loads(done.out)["rewrites"], "name")
     assert [name for name, row in rewrites.items() if row["kept"]] == ["constant-work", "prelu"]
     assert rewrites["prelu"]["speedup"] is None and rewrites["fp16-to-fp32"]["speedup"] > 0
+
+
+def test_an_input_is_safe_from_a_deadline_that_comes_before_any_worker(save, tmp_path):
+    library = tmp_path / "own.so"
+    library.write_text("the user's")
+    flags = ["--ort", PINNED, "--custom-ops", library, "--deadline", 0.001]
+    fails("optimize", save(with_prelu()), library, *flags, status=2, saying=["is an input"])
+    assert library.read_text() == "the user's"
 
 
 @pytest.mark.parametrize("flags", [["--deadline", 0.001], ["--deadline", 1, "--runs", 99999999]])

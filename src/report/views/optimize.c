@@ -246,8 +246,11 @@ static void add_errors(osc_report *report, const osc_optimize_result *r)
         osc_report_note(report,
                         "This model amplifies rounding: at another optimization level, the "
                         "original differs from itself by %.2g of the largest value. Errors up to "
-                        "%d times that are accepted.",
-                        r->own_relative_error, OSC_OWN_ERROR_FACTOR);
+                        "%d times that are accepted%s.",
+                        r->own_relative_error, OSC_OWN_ERROR_FACTOR,
+                        OSC_OWN_ERROR_FACTOR * r->own_relative_error < 1
+                            ? ""
+                            : ", so the check says little here; real --inputs may say more");
 }
 
 static void add_library(osc_report *report, const char *ops_library)

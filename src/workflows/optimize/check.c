@@ -159,8 +159,8 @@ static osc_status make_reference(osc_optimizer *o, osc_error *err)
 typedef struct {
     bool has_last_position_only; /* in some outputs */
     bool skips_probes;
-    const double *own_errors; /* for each name, to widen its tolerance; optional */
-    double *errors;           /* for each name, gets its largest relative error; optional */
+    const osc_relative_errors *own_errors; /* for each name, to widen its tolerance; optional */
+    osc_relative_errors *errors;           /* for each name, gets its worst; optional */
 
     osc_agreement agreement;
     double worst_error;    /* of the tensor that `agreement.difference` speaks of */
@@ -196,6 +196,22 @@ static const char *describe(osc_optimizer *o, size_t sample, uint32_t id, const 
                             probe->value_name, probe->output_name, difference);
 }
 
+/* Where a few elements move by the whole range, as samples of a waveform do, this still tells noise
+ * from nonsense. The tensors have one shape, and are finite in the same places. */
+static double relative_rms(const osc_feed *expected, const osc_feed *got)
+{
+    double squared_errors = 0, squares = 0;
+    for (size_t i = 0, count = (size_t)osc_shape_elements(&expected->shape); i < count; i++) {
+        double x = osc_element_get(expected->shape.type, expected->data.at, i);
+        double y = osc_element_get(got->shape.type, got->data.at, i);
+        if (isfinite(x)) {
+            squared_errors += (x - y) * (x - y);
+            squares += x * x;
+        }
+    }
+    return squares > 0 ? sqrt(squared_errors / squares) : 0;
+}
+
 /* `got` is NULL if the tensor is missing. */
 static void compare_tensor(osc_optimizer *o, osc_arena *scratch, comparison *c, size_t sample,
                            uint32_t id, osc_feed expected, const osc_feed *got)
@@ -210,13 +226,17 @@ static void compare_tensor(osc_optimizer *o, osc_arena *scratch, comparison *c, 
     osc_agreement one = {.broken = !got};
     const char *difference =
         got ? osc_tensor_compare(scratch, &expected, got, TOLERANCE, &one) : "is missing";
-    bool is_rounding =
-        !one.broken && osc_dtype_is_float(expected.shape.type) && isfinite(one.max_relative_error);
-    if (is_rounding && c->errors)
-        c->errors[id] = fmax(c->errors[id], one.max_relative_error);
-    if (difference && is_rounding && c->own_errors && c->own_errors[id] > 0 &&
-        one.max_relative_error <= OSC_OWN_ERROR_FACTOR * c->own_errors[id]) {
-        c->own_error_used = fmax(c->own_error_used, c->own_errors[id]);
+    bool may_be_rounding = got && !one.broken && osc_dtype_is_float(expected.shape.type) &&
+                           one.max_relative_error > 0 && isfinite(one.max_relative_error);
+    if (may_be_rounding && c->errors) {
+        c->errors[id].largest = fmax(c->errors[id].largest, one.max_relative_error);
+        c->errors[id].rms = fmax(c->errors[id].rms, relative_rms(&expected, got));
+    }
+    const osc_relative_errors *own = c->own_errors ? &c->own_errors[id] : NULL;
+    if (difference && may_be_rounding && own &&
+        one.max_relative_error <= OSC_OWN_ERROR_FACTOR * own->largest &&
+        relative_rms(&expected, got) <= OSC_OWN_ERROR_FACTOR * own->rms) {
+        c->own_error_used = fmax(c->own_error_used, own->largest);
         difference = NULL;
     }
 
@@ -286,7 +306,8 @@ static osc_status measure_own_errors(osc_optimizer *o, osc_error *err)
     if (reference->own_errors)
         return OSC_OK;
     osc_optimizer_tell(o, "check: how far the original differs from itself");
-    if (!(reference->own_errors = OSC_NEW(&o->workspace->arena, double, reference->names.keys.len)))
+    if (!(reference->own_errors =
+              OSC_NEW(&o->workspace->arena, osc_relative_errors, reference->names.keys.len)))
         return OSC_FAIL_MEMORY(err);
     int level = o->original.setup.opt_level;
     comparison same_level = {0}, other_level = {.errors = reference->own_errors};

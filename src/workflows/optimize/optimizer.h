@@ -47,6 +47,12 @@ typedef struct {
     osc_check_result check;
 } osc_draft;
 
+/* How far two tensors of floats lie apart, in two measures. */
+typedef struct {
+    double largest; /* against the largest value */
+    double rms;     /* against the root mean square of the values */
+} osc_relative_errors;
+
 /* What drafts are compared with. It is made for the first of them. */
 typedef struct {
     bool is_made;
@@ -56,7 +62,8 @@ typedef struct {
     osc_intern names; /* of the model's outputs, then of the probes */
     size_t output_count;
     osc_saved_outputs *outputs; /* for each sample; the sampler holds them */
-    double *own_errors;         /* for each name, once they were needed: see `own_relative_error` */
+    osc_relative_errors
+        *own_errors; /* for each name, once they were needed: see `own_relative_error` */
 } osc_reference;
 
 typedef struct {
