@@ -11,24 +11,6 @@
 #define WINDING_UP_NS (300 * OSC_MS)
 #define COPY_NS_PER_BYTE 3
 
-void osc_optimizer_tell(const osc_optimizer *o, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    const char *text = osc_arena_vprintf(&o->workspace->arena, format, args);
-    va_end(args);
-    osc_task_progress(o->workspace->task, "%s", "");
-    osc_task_tell(o->workspace->task, "%s", text);
-}
-
-const char *osc_rewrite_set_text(osc_arena *arena, osc_rewrite_set set)
-{
-    osc_buf names = {.arena = arena};
-    OSC_EACH_REWRITE (r, set)
-        osc_buf_join(&names, ", ", osc_rewrites[r]->name);
-    return osc_buf_string(&names);
-}
-
 static osc_status parse_names(osc_arena *arena, const osc_texts *lists, osc_rewrite_set *out,
                               osc_error *err)
 {

@@ -79,7 +79,7 @@ typedef struct {
     osc_reference reference;
 } osc_optimizer;
 
-/* optimize.c: a line of progress that stays, on a terminal or not. */
+/* progress.c: a line of progress that stays, on a terminal or not. */
 void osc_optimizer_tell(const osc_optimizer *o, const char *format, ...) OSC_PRINTF(2);
 
 /* The names of some rewrites, with commas between them. */

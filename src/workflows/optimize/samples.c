@@ -11,21 +11,6 @@ static osc_arena *arena_of(const osc_sampler *s)
     return &s->client->workspace->arena;
 }
 
-osc_status osc_sampler_offer(osc_sampler *s, osc_sample sample, bool *taken, osc_error *err)
-{
-    *taken = false;
-    if (!OSC_RESERVE(arena_of(s), s->outputs, 1) || !OSC_RESERVE(arena_of(s), s->samples, 1))
-        return OSC_FAIL_MEMORY(err);
-    osc_status status = osc_client_save_outputs(s->client, &sample.feeds, arena_of(s),
-                                                &s->outputs.at[s->outputs.len], err);
-    if (status != OSC_OK)
-        return status == OSC_REFUSED ? OSC_OK : status;
-    s->outputs.len++;
-    s->samples.at[s->samples.len++] = sample;
-    *taken = true;
-    return OSC_OK;
-}
-
 /* A session does not list the inputs that have a default, so nothing else would feed them. */
 static void set_overrides_apart(osc_sampler *s)
 {
@@ -213,10 +198,4 @@ osc_status osc_sampler_finish(osc_sampler *s, osc_error *err)
     if (s->samples.len < 2 && has_random_input(&s->timed.feeds))
         OSC_TRY(offer_sizes(s, dims, &taken, err));
     return osc_arena_status(arena, err);
-}
-
-void osc_sampler_close(osc_sampler *s)
-{
-    while (s->outputs.len)
-        osc_saved_outputs_close(&s->outputs.at[--s->outputs.len]);
 }
