@@ -1,12 +1,14 @@
 """Runs `optimize`, and the models that it writes."""
 
+import json
+import subprocess
 from collections import Counter
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 
-from harness import BUILD, PINNED, by, data
+from harness import BUILD, PINNED, by, data, environment
 
 OPS_LIBRARY = BUILD / "lib/ortscope/libortscope_ops.so"
 OUR_DOMAIN = "ai.ortscope"
@@ -18,6 +20,20 @@ def optimize(path, *flags, out=None, keep_all=True, ort=PINNED, **options):
     quick = ["--ort", ort, "--threads", 1, "--warmup", 1, *["--keep-all", "--runs", 1] * keep_all]
     result = data("optimize", path, out, *quick, *flags, **options)
     return result | {"rewrites": by(result["rewrites"], "name"), "out": out}
+
+
+def rewrite_unchecked(path, out=None, data_name=None):
+    """Applies every exact rewrite with no check to fall back on. Gives the file and the matches."""
+    out = out or path.with_name("rewritten.onnx")
+    answer = subprocess.check_output(
+        [BUILD / "tests/rewrite_model", *([data_name] if data_name else [])],
+        input=f"{path}\t{out}\n",
+        env=environment(),
+        text=True,
+    )
+    matches = json.loads(answer)
+    assert "error" not in matches, matches["error"]
+    return out, matches
 
 
 def session(path, library=False):

@@ -187,7 +187,11 @@ static void encode_tensor(encoder *e, const void *subject)
         osc_intern_add(e->external, osc_onnx_external_key(&e->field, weight));
         e->field.len = 0;
     }
-    bool is_moved = e->target.data_name && (weight->file || elements.len >= LEAST_EXTERNAL_BYTES);
+    /* Shape inference also reads long lists, such as the sizes of a Split into hundreds of parts.
+     */
+    bool may_hold_sizes = weight->shape.type == OSC_INT64 && weight->shape.rank == 1;
+    bool is_worth_moving = elements.len >= LEAST_EXTERNAL_BYTES && !may_hold_sizes;
+    bool is_moved = e->target.data_name && (weight->file || is_worth_moving);
     if (is_moved && weight->file && !osc_weight_external_data(e->model, weight, &elements))
         e->status = OSC_FAIL(e->err, OSC_BAD_INPUT,
                              "%s: its external data \"%s\" is missing or too short; copy it again",
