@@ -66,6 +66,19 @@ static osc_status normalize(driver *d, osc_assumption assumption, osc_error *err
     return osc_normalize(d->model, &d->inference, err);
 }
 
+/* ONNX Runtime expands SequenceMap, and any function that takes a graph, with only the operator
+ * domains of that function. What else a node may do with a subgraph is unknown. */
+static bool takes_any_operator(const osc_model *model, uint32_t graph)
+{
+    for (uint32_t id; (id = model->graphs.at[graph].owner) != OSC_NONE;) {
+        const osc_node *owner = &model->nodes.at[id];
+        if (!osc_node_is(owner, "If Loop Scan") && !osc_same(owner->domain, "com.microsoft"))
+            return false;
+        graph = owner->graph;
+    }
+    return true;
+}
+
 static void match_everywhere(osc_rewrite_context *c)
 {
     const osc_model *model = c->model;
@@ -74,7 +87,7 @@ static void match_everywhere(osc_rewrite_context *c)
         uint32_t output = osc_node_output(node, 0);
         osc_match match;
         /* What a guard falls back on stays the original: no race would time a change to it. */
-        if (model->graphs.at[node->graph].is_fallback)
+        if (model->graphs.at[node->graph].is_fallback || !takes_any_operator(model, node->graph))
             continue;
         osc_begin_match(c, node->graph, node);
         if (!osc_is_replaced(c, output) && osc_matches_any(c, output, c->rewrite->patterns, &match))
