@@ -12,10 +12,12 @@ static bool meets_quantized_input(const osc_model *model, uint32_t result)
     const osc_value *value = &model->values.at[result];
     for (uint32_t i = 0; i < value->consumer_count; i++) {
         const osc_node *reader = &model->nodes.at[value->consumers[i]];
-        const osc_node *other = osc_value_producer(model, osc_node_input(reader, 0));
-        if (osc_node_is(other, "DequantizeLinear") &&
-            !osc_value_constant(model, osc_node_input(other, 0)))
-            return true;
+        for (uint32_t position = 0; position < 2; position++) {
+            const osc_node *other = osc_value_producer(model, osc_node_input(reader, position));
+            if (osc_node_is(other, "DequantizeLinear") &&
+                !osc_value_constant(model, osc_node_input(other, 0)))
+                return true;
+        }
     }
     return false;
 }
