@@ -169,7 +169,9 @@ static bool is_part_by_slice(const osc_rewrite_context *c, const osc_node *slice
 bool osc_is_part(const osc_rewrite_context *c, uint32_t value, osc_tensor_part *out)
 {
     const osc_node *cut = osc_made_by(c, value, "Slice Split Gather");
-    if (!cut)
+    /* Finding where a part starts takes a step for each part before it. */
+    enum { MOST_PARTS = 64 };
+    if (!cut || cut->output_count > MOST_PARTS)
         return false;
     uint32_t whole = osc_node_input(cut, 0);
     *out =
