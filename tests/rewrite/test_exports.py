@@ -115,10 +115,8 @@ def test_gated_activations_of_chunks(name, rewrite):
     assert kept.get("gated-activation") == 3
     counts = operator_counts(out)
     for layout, activation in [("First", "Silu"), ("Second", "Gelu"), ("First", "GeluTanh")]:
-        fused = f"Gated{activation}{suffix}"
-        # Before its optimizer, torch.export spells chunk() with a sequence, which may stay.
-        assert counts[fused if counts["SplitToSequence"] else f"{layout}Half{fused}"] == 1
-    assert not counts["Slice"] and not counts["Split"]
+        assert counts[f"{layout}HalfGated{activation}{suffix}"] == 1
+    assert not counts["Slice"] and not counts["Split"] and not counts["SplitToSequence"]
     for batch, tokens in [(1, 1), (5, 37)]:
         assert_same_outputs(out, path, {"x": normal(batch, tokens, WIDTH, dtype=dtype)}, tolerance)
 

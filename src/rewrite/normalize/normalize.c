@@ -1,7 +1,9 @@
 /* One pass over the nodes of every graph, in the order in which they run. */
 #include "rewrite/normalize/normalize.h"
 
+#include "io/wire/protobuf.h"
 #include "model/graph/edit.h"
+#include "model/onnx/proto.h"
 #include "rewrite/match/emit.h"
 #include "rewrite/match/query.h"
 #include "rewrite/normalize/normalizer.h"
@@ -15,6 +17,26 @@ static bool keeps_axis_order(const osc_node *transpose)
     return order && order->ints.len;
 }
 
+/* Adds to `key` the fixed sizes that the file declares for a value but that are not proved, and
+ * gives whether there are any. They are often wrong, as when only a model's inputs were given a
+ * free batch size. ONNX Runtime plans its buffers by them, so they must not reach other nodes. */
+static bool add_unproved_sizes(const osc_rewrite_context *c, uint32_t value, osc_buf *key)
+{
+    size_t start = key->len;
+    for (osc_declaration list = 0; value != OSC_NONE && list < OSC_DECLARATIONS; list++) {
+        osc_str type = osc_pb_member(c->model->values.at[value].declared[list], OSC_ONNX_INFO_TYPE);
+        osc_str tensor = osc_pb_member(type, OSC_ONNX_TYPE_TENSOR);
+        osc_pb shape = {.rest = osc_pb_member(tensor, OSC_ONNX_TYPE_SHAPE)};
+        int64_t axis = 0;
+        for (osc_pb_field dim; osc_pb_next(&shape, &dim); axis++) {
+            int64_t size = osc_pb_int_member(dim.bytes, OSC_ONNX_DIM_VALUE, -1);
+            if (size >= 0 && size != osc_fixed_dim_of(c, value, axis))
+                osc_buf_add(key, (int64_t[]){axis, size}, 2 * sizeof(int64_t));
+        }
+    }
+    return key->len > start;
+}
+
 /* The input that the node's first output always equals, or OSC_NONE. */
 static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
 {
@@ -23,6 +45,10 @@ static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
     osc_dtype type = osc_known(c, input)->type;
     bool keeps_shape = osc_have_same_shape(c, input, output), is_copy = false;
     osc_tensor_part part;
+    /* The input would take over the output's name, and with it what is declared for that. */
+    if (c->model->values.at[output].is_output &&
+        add_unproved_sizes(c, output, &(osc_buf){.arena = c->arena}))
+        return OSC_NONE;
     if (osc_node_is(node, "Identity")) {
         is_copy = true;
     } else if (osc_node_is(node, "Concat Sum Max Min")) {
@@ -45,12 +71,21 @@ static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
     return is_copy ? input : OSC_NONE;
 }
 
+/* A graph's output that is merged with another becomes an Identity, which takes sequences and
+ * optional values only in later opsets. */
+static bool gives_output_without_identity(const osc_rewrite_context *c, const osc_node *node)
+{
+    uint32_t output = node->outputs[0];
+    return c->model->values.at[output].is_output && !osc_dtype_is_plain(osc_known(c, output)->type);
+}
+
 /* Replaces the node's outputs with those of an earlier node that computes the same. ONNX Runtime's
  * integer kernels need each quantized node to have its own QuantizeLinear and DequantizeLinear. */
 static void merge_node(osc_normalizer *n, const osc_node *node)
 {
     osc_model *model = n->c.model;
-    if (osc_among(node->op, "QuantizeLinear DequantizeLinear"))
+    if (osc_among(node->op, "QuantizeLinear DequantizeLinear") ||
+        gives_output_without_identity(&n->c, node))
         return;
     osc_key_begin(n, OSC_KEY_OF_NODE);
     osc_buf_printf(&n->key, "%s:%s %u %u ", node->domain, node->op, node->input_count,
@@ -62,8 +97,10 @@ static void merge_node(osc_normalizer *n, const osc_node *node)
         uint32_t input = osc_model_resolve(model, node->inputs[i ^ swaps]);
         osc_buf_add(&n->key, &input, sizeof input);
     }
-    for (uint32_t o = 0; o < node->output_count; o++)
+    for (uint32_t o = 0; o < node->output_count; o++) {
         osc_buf_text(&n->key, node->outputs[o] == OSC_NONE ? "-" : "+");
+        add_unproved_sizes(&n->c, node->outputs[o], &n->key);
+    }
     for (uint32_t i = 0; i < node->attribute_count; i++) {
         const osc_attribute *attribute = &node->attributes[i];
         osc_buf_printf(&n->key, "%s %zu ", attribute->name, attribute->bytes.len);
@@ -87,6 +124,32 @@ static bool tells_of_empty(osc_normalizer *n, const osc_node *node, uint32_t out
     return n->tells_of_empty[output] = tells;
 }
 
+/* torch.export spells chunk() and split() as a SplitToSequence, with a SequenceAt for each part.
+ * Gives the part as a Slice, or OSC_NONE. */
+static uint32_t slice_for_sequence_item(osc_rewrite_context *c, const osc_node *node)
+{
+    const osc_node *split = osc_node_is(node, "SequenceAt")
+                                ? osc_made_by(c, osc_node_input(node, 0), "SplitToSequence")
+                                : NULL;
+    if (!split || !osc_node_int(split, "keepdims", 1))
+        return OSC_NONE;
+    /* The lengths are a list, or one number for all parts. */
+    const osc_inferred *lengths = osc_known(c, osc_node_input(split, 1));
+    double position = osc_scalar(c, osc_node_input(node, 1));
+    if (!lengths->integers ||
+        !(position >= 0 && position < (lengths->rank ? lengths->count : INT32_MAX)))
+        return OSC_NONE;
+    int64_t end = 0, length = 0;
+    for (uint32_t i = 0; i < lengths->count && i <= position; i++) {
+        length = osc_number_of(c, lengths->integers[i], -1);
+        if (length < 0 || length > INT32_MAX)
+            return OSC_NONE;
+        end += lengths->rank ? length : length * ((int64_t)position + 1);
+    }
+    return OSC_EMIT(c, "Slice", osc_node_input(split, 0), OSC_INTS(c, end - length),
+                    OSC_INTS(c, end), OSC_INTS(c, osc_node_int(split, "axis", 0)));
+}
+
 /* A value that is simpler than one of the node's outputs and always equals it, or OSC_NONE. */
 static uint32_t simpler_value(osc_normalizer *n, const osc_node *node, uint32_t position)
 {
@@ -98,7 +161,8 @@ static uint32_t simpler_value(osc_normalizer *n, const osc_node *node, uint32_t 
         return simpler;
     if ((simpler = osc_fold_small_constant(n, output)) != OSC_NONE ||
         (simpler = osc_rebuild_sizes(n, output)) != OSC_NONE ||
-        (simpler = osc_fold_transposed_weight(n, output)) != OSC_NONE)
+        (simpler = osc_fold_transposed_weight(n, output)) != OSC_NONE ||
+        (simpler = slice_for_sequence_item(c, node)) != OSC_NONE)
         return simpler;
     osc_dtype type = osc_known(c, output)->type;
     if (osc_node_is(node, "CastLike") && osc_dtype_is_plain(type))
