@@ -252,7 +252,7 @@ static osc_status apply_all(driver *d, osc_bundle_result *out, osc_error *err)
 
 osc_status osc_bundle_prepare(osc_model *model, const osc_bundle_request *request, osc_error *err)
 {
-    if (model->hides_graphs)
+    if (model->has_graph_lists)
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: a node holds a list of graphs, as no standard operator does, so the "
                         "model cannot be rewritten; try `ortscope tune` instead",

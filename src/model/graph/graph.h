@@ -99,7 +99,7 @@ typedef struct {
     int64_t ir_version, opset;
     OSC_ARRAY(osc_opset) opsets; /* of every domain, and `opset` is that of ONNX's own */
     OSC_ARRAY(osc_function) functions;
-    bool hides_graphs; /* an attribute holds a list of graphs, which we do not read */
+    bool has_graph_lists; /* an attribute holds a list of graphs, which we do not read */
     OSC_ARRAY(osc_graph) graphs;
     OSC_ARRAY(osc_node) nodes;
     OSC_ARRAY(osc_value) values;

@@ -29,42 +29,42 @@ static void take_in_added_nodes(osc_model *model)
 /* ---- Replacements ---- */
 
 /* The two swap names, since the old value stays if another output of its node is needed. */
-static void take_over_name(osc_value *heir, osc_value *old)
+static void take_over_name(osc_value *successor, osc_value *old)
 {
-    const char *name = heir->name;
-    heir->name = old->name;
+    const char *name = successor->name;
+    successor->name = old->name;
     old->name = name;
-    heir->is_new = old->is_new;
-    heir->declared[OSC_AS_OUTPUT] = old->declared[OSC_AS_OUTPUT];
-    if (!heir->declared[OSC_AS_INNER].len)
-        heir->declared[OSC_AS_INNER] = old->declared[OSC_AS_INNER];
+    successor->is_new = old->is_new;
+    successor->declared[OSC_AS_OUTPUT] = old->declared[OSC_AS_OUTPUT];
+    if (!successor->declared[OSC_AS_INNER].len)
+        successor->declared[OSC_AS_INNER] = old->declared[OSC_AS_INNER];
 }
 
 /* An output needs a node of its own in its own graph, so some replacements need an Identity. */
-static uint32_t heir_of_output(osc_model *model, uint32_t graph, uint32_t old)
+static uint32_t replacement_of_output(osc_model *model, uint32_t graph, uint32_t old)
 {
-    uint32_t heir = osc_model_resolve(model, old);
-    const osc_value *value = &model->values.at[heir];
+    uint32_t successor = osc_model_resolve(model, old);
+    const osc_value *value = &model->values.at[successor];
     if (value->graph != graph || value->producer == OSC_NONE || value->is_output) {
         osc_node *copy = osc_model_add_node(model, graph, "Identity",
-                                            osc_model_new_name(model, "Identity"), &heir, 1);
-        heir = osc_model_add_value(model, graph, osc_model_new_name(model, "Identity"));
-        osc_node_add_output(model, copy, heir);
+                                            osc_model_new_name(model, "Identity"), &successor, 1);
+        successor = osc_model_add_value(model, graph, osc_model_new_name(model, "Identity"));
+        osc_node_add_output(model, copy, successor);
     }
     if (model->arena.failed)
         return old;
-    take_over_name(&model->values.at[heir], &model->values.at[old]);
-    model->values.at[heir].is_output = true;
-    model->values.at[heir].is_new = model->values.at[old].is_output = false;
-    return heir;
+    take_over_name(&model->values.at[successor], &model->values.at[old]);
+    model->values.at[successor].is_output = true;
+    model->values.at[successor].is_new = model->values.at[old].is_output = false;
+    return successor;
 }
 
 static void replace_outputs(settler *s)
 {
     osc_model *model = s->model;
     /* A graph may list one value twice. */
-    uint32_t *heirs = osc_arena_links(&s->arena, model->values.len);
-    for (uint32_t g = 0; heirs && g < model->graphs.len; g++) {
+    uint32_t *successors = osc_arena_links(&s->arena, model->values.len);
+    for (uint32_t g = 0; successors && g < model->graphs.len; g++) {
         osc_ids outputs = model->graphs.at[g].outputs;
         for (size_t i = 0; i < outputs.len; i++) {
             uint32_t old = outputs.at[i];
@@ -74,9 +74,9 @@ static void replace_outputs(settler *s)
                 outputs.at[i] = osc_model_resolve(model, old);
                 continue;
             }
-            if (heirs[old] == OSC_NONE)
-                heirs[old] = heir_of_output(model, g, old);
-            outputs.at[i] = heirs[old];
+            if (successors[old] == OSC_NONE)
+                successors[old] = replacement_of_output(model, g, old);
+            outputs.at[i] = successors[old];
         }
     }
 }
@@ -88,9 +88,9 @@ static void replace_uses(osc_model *model)
         if (old->replacement == OSC_NONE || old->is_dead)
             continue;
         old->replacement = osc_model_resolve(model, v);
-        osc_value *heir = &model->values.at[old->replacement];
-        if (heir->is_new && heir->graph == old->graph && !old->is_input)
-            take_over_name(heir, old);
+        osc_value *successor = &model->values.at[old->replacement];
+        if (successor->is_new && successor->graph == old->graph && !old->is_input)
+            take_over_name(successor, old);
     }
     for (size_t n = 0; n < model->nodes.len; n++)
         for (uint32_t i = 0; i < model->nodes.at[n].input_count; i++)

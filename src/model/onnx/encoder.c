@@ -370,7 +370,7 @@ static void find_called_functions(encoder *e)
         osc_intern_add(&operators, (osc_str){key.at, key.len});
         osc_intern_add(&e->used_domains, osc_str_of(node->domain));
     }
-    bool keeps_all = model->hides_graphs;
+    bool keeps_all = model->has_graph_lists;
     for (size_t i = 0; i < model->functions.len; i++) {
         const osc_function *function = &model->functions.at[i];
         key.len = 0;

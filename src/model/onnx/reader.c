@@ -299,7 +299,7 @@ static osc_status read_attribute(osc_onnx_reader *r, const osc_onnx_scope *scope
             out->graph = (uint32_t)model->graphs.len;
             OSC_TRY(osc_onnx_read_graph(r, scope, field.bytes, id));
         } else {
-            model->hides_graphs |= field.number == OSC_ONNX_ATTR_GRAPHS;
+            model->has_graph_lists |= field.number == OSC_ONNX_ATTR_GRAPHS;
             OSC_TRY(osc_onnx_list_external(r, OSC_MESSAGE_ATTRIBUTE, &field));
         }
     }

@@ -17,18 +17,19 @@ const char *const osc_attention_patterns[] = {
 bool osc_repeats_heads(osc_rewrite_context *c, uint32_t repeated, uint32_t *source, int64_t *group)
 {
     osc_match match;
-    if (!osc_matches(c, repeated, "Reshape(spread=Expand(lifted=Unsqueeze|Reshape(x, ...), _), _)",
+    if (!osc_matches(c, repeated,
+                     "Reshape(expanded=Expand(unsqueezed=Unsqueeze|Reshape(x, ...), _), _)",
                      &match))
         return false;
-    uint32_t x = osc_captured(&match, "x"), spread = osc_captured(&match, "spread");
+    uint32_t x = osc_captured(&match, "x"), expanded = osc_captured(&match, "expanded");
     osc_size batch = osc_dim_of(c, x, 0), heads = osc_dim_of(c, x, 1), tokens = osc_dim_of(c, x, 2);
-    osc_size size = osc_dim_of(c, x, 3), copies = osc_dim_of(c, spread, 2);
+    osc_size size = osc_dim_of(c, x, 3), copies = osc_dim_of(c, expanded, 2);
     *source = x;
     *group = osc_number_of(c, copies, 0);
     return osc_rank_of(c, x) == 4 && *group > 0 &&
-           OSC_HAS_DIMS(c, osc_captured(&match, "lifted"), batch, heads, osc_fixed(c, 1), tokens,
-                        size) &&
-           OSC_HAS_DIMS(c, spread, batch, heads, copies, tokens, size) &&
+           OSC_HAS_DIMS(c, osc_captured(&match, "unsqueezed"), batch, heads, osc_fixed(c, 1),
+                        tokens, size) &&
+           OSC_HAS_DIMS(c, expanded, batch, heads, copies, tokens, size) &&
            OSC_HAS_DIMS(c, repeated, batch, osc_product(c, heads, copies), tokens, size);
 }
 

@@ -20,7 +20,7 @@ static const char SWAPPED[] = "Transpose[perm=0 2 1 3](x)";
 typedef struct {
     uint32_t heads; /* [batch, count, new tokens, head size], before any rotary embedding */
     int64_t count;
-    bool is_turned;
+    bool is_rotated;
     osc_rotary rotary;
     uint32_t cosines, sines; /* as RotaryEmbedding takes them */
 } operand;
@@ -65,11 +65,11 @@ static const char *why_unfit(const osc_rewrite_context *c, const osc_attention *
     return NULL;
 }
 
-static operand operand_of(osc_rewrite_context *c, uint32_t heads, int64_t count, bool may_turn)
+static operand operand_of(osc_rewrite_context *c, uint32_t heads, int64_t count, bool may_rotate)
 {
     operand result = {.heads = heads, .count = count};
-    result.is_turned = may_turn && osc_rotary_recognize(c, heads, &result.rotary);
-    if (result.is_turned)
+    result.is_rotated = may_rotate && osc_rotary_recognize(c, heads, &result.rotary);
+    if (result.is_rotated)
         result.heads = result.rotary.source;
     return result;
 }
@@ -156,7 +156,7 @@ static uint32_t emit_operand(osc_rewrite_context *c, const osc_guard *guard, con
         by_token = osc_emit_transpose(c, o->heads, SWAP_HEADS_AND_TOKENS, 4);
     uint32_t merged = was_merged ? osc_captured(&split, "merged")
                                  : OSC_EMIT(c, "Reshape", by_token, OSC_INTS(c, 0, 0, width));
-    if (!o->is_turned)
+    if (!o->is_rotated)
         return merged;
     merged =
         OSC_EMIT(c, "com.microsoft:RotaryEmbedding", merged, row_numbers, o->cosines, o->sines);
@@ -182,8 +182,8 @@ static void emit_layer(osc_rewrite_context *c, osc_guard *guard, const osc_atten
     uint32_t row_numbers = emit_row_numbers(c, &step);
     for (operand *o = operands; o < operands + OPERANDS; o++) {
         o->cosines =
-            o->is_turned ? emit_table(c, &step, o->rotary.cosines, o->rotary.size) : OSC_NONE;
-        o->sines = o->is_turned ? emit_table(c, &step, o->rotary.sines, o->rotary.size) : OSC_NONE;
+            o->is_rotated ? emit_table(c, &step, o->rotary.cosines, o->rotary.size) : OSC_NONE;
+        o->sines = o->is_rotated ? emit_table(c, &step, o->rotary.sines, o->rotary.size) : OSC_NONE;
     }
     /* Padding is in the bias, so every row has the full length. */
     uint32_t length = osc_emit_cast(c, causal.columns, OSC_INT32);
@@ -221,8 +221,8 @@ static osc_ids values_to_read(osc_rewrite_context *c, const osc_attention *a,
         OSC_PUSH(c->arena, values, a->masks.at[i].tensor);
     for (const operand *o = operands; o < operands + OPERANDS; o++) {
         OSC_PUSH(c->arena, values, o->heads);
-        OSC_PUSH(c->arena, values, o->is_turned ? o->rotary.cosines : OSC_NONE);
-        OSC_PUSH(c->arena, values, o->is_turned ? o->rotary.sines : OSC_NONE);
+        OSC_PUSH(c->arena, values, o->is_rotated ? o->rotary.cosines : OSC_NONE);
+        OSC_PUSH(c->arena, values, o->is_rotated ? o->rotary.sines : OSC_NONE);
     }
     return values;
 }

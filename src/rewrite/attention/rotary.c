@@ -7,9 +7,9 @@
 
 enum { HEAD_AXIS = -3, MOST_TABLE_STEPS = 16 };
 
-static const char TURN[] = "Add(Mul(Concat[axis=-1](Neg(second=Slice|Split(x, ...)),"
-                           "                        first=Slice|Split(x, ...)), sines),"
-                           "    Mul(x, cosines))";
+static const char ROTATION[] = "Add(Mul(Concat[axis=-1](Neg(second=Slice|Split(x, ...)),"
+                               "                        first=Slice|Split(x, ...)), sines),"
+                               "    Mul(x, cosines))";
 
 static bool is_run_of(const osc_rewrite_context *c, uint32_t value, uint32_t whole, int64_t first,
                       int64_t count)
@@ -71,25 +71,25 @@ static bool is_table(osc_rewrite_context *c, uint32_t table, int64_t size)
 
 bool osc_rotary_recognize(osc_rewrite_context *c, uint32_t heads, osc_rotary *out)
 {
-    osc_match partial, turn;
+    osc_match partial, rotation;
     bool is_partial =
-        osc_matches(c, heads, "Concat[axis=-1](turned, rest=Slice|Split(source, ...))", &partial);
-    uint32_t turned = is_partial ? osc_captured(&partial, "turned") : heads;
-    if (!osc_matches(c, turned, TURN, &turn))
+        osc_matches(c, heads, "Concat[axis=-1](rotated, rest=Slice|Split(source, ...))", &partial);
+    uint32_t rotated = is_partial ? osc_captured(&partial, "rotated") : heads;
+    if (!osc_matches(c, rotated, ROTATION, &rotation))
         return false;
-    uint32_t x = osc_captured(&turn, "x");
+    uint32_t x = osc_captured(&rotation, "x");
     int64_t size = osc_fixed_dim_of(c, x, -1), head_size = osc_fixed_dim_of(c, heads, -1);
     *out = (osc_rotary){.source = is_partial ? osc_captured(&partial, "source") : x,
-                        .cosines = osc_captured(&turn, "cosines"),
-                        .sines = osc_captured(&turn, "sines"),
+                        .cosines = osc_captured(&rotation, "cosines"),
+                        .sines = osc_captured(&rotation, "sines"),
                         .size = size};
     if (is_partial &&
         (!is_run_of(c, x, out->source, 0, size) ||
          !is_run_of(c, osc_captured(&partial, "rest"), out->source, size, head_size - size)))
         return false;
     return size > 0 && size % 2 == 0 && osc_have_same_shape(c, heads, out->source) &&
-           osc_have_same_shape(c, turned, x) &&
-           is_run_of(c, osc_captured(&turn, "first"), x, 0, size / 2) &&
-           is_run_of(c, osc_captured(&turn, "second"), x, size / 2, size / 2) &&
+           osc_have_same_shape(c, rotated, x) &&
+           is_run_of(c, osc_captured(&rotation, "first"), x, 0, size / 2) &&
+           is_run_of(c, osc_captured(&rotation, "second"), x, size / 2, size / 2) &&
            is_table(c, out->cosines, size) && is_table(c, out->sines, size);
 }

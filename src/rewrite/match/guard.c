@@ -51,8 +51,8 @@ typedef struct {
     bool by_guard, elsewhere;
 } node_need;
 
-static node_need who_needs(const osc_rewrite_context *c, const osc_guard *guard,
-                           const osc_node *node)
+static node_need need_for(const osc_rewrite_context *c, const osc_guard *guard,
+                          const osc_node *node)
 {
     node_need need = {0};
     for (uint32_t o = 0; o < node->output_count; o++) {
@@ -106,7 +106,7 @@ const char *osc_guard_plan(osc_rewrite_context *c, osc_guard *guard, osc_ids res
                                     model->values.at[needed.at[i]].name);
     for (uint32_t i = guard->node_count; i-- > 0;) {
         const osc_node *node = &model->nodes.at[first + i];
-        node_need need = guard->is_inside[i] ? who_needs(c, guard, node) : (node_need){0};
+        node_need need = guard->is_inside[i] ? need_for(c, guard, node) : (node_need){0};
         guard->is_inside[i] = need.by_guard;
         if (need.by_guard && (need.elsewhere || !osc_node_has_trait(node, OSC_OP_IS_PURE)))
             return osc_arena_printf(c->arena, "what %s computes is needed elsewhere",

@@ -73,7 +73,7 @@ static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
 
 /* A graph's output that is merged with another becomes an Identity, which takes sequences and
  * optional values only in later opsets. */
-static bool gives_output_without_identity(const osc_rewrite_context *c, const osc_node *node)
+static bool gives_uncopyable_output(const osc_rewrite_context *c, const osc_node *node)
 {
     uint32_t output = node->outputs[0];
     return c->model->values.at[output].is_output && !osc_dtype_is_plain(osc_known(c, output)->type);
@@ -85,7 +85,7 @@ static void merge_node(osc_normalizer *n, const osc_node *node)
 {
     osc_model *model = n->c.model;
     if (osc_among(node->op, "QuantizeLinear DequantizeLinear") ||
-        gives_output_without_identity(&n->c, node))
+        gives_uncopyable_output(&n->c, node))
         return;
     osc_key_begin(n, OSC_KEY_OF_NODE);
     osc_buf_printf(&n->key, "%s:%s %u %u ", node->domain, node->op, node->input_count,
@@ -113,15 +113,15 @@ static void merge_node(osc_normalizer *n, const osc_node *node)
 
 /* Sizes of a tensor that is always empty are left to be computed. ONNX Runtime's own optimizer
  * would put a -1 beside a constant 0 in a Reshape, and then refuse the model. */
-static bool tells_of_empty(osc_normalizer *n, const osc_node *node, uint32_t output)
+static bool is_from_empty_shape(osc_normalizer *n, const osc_node *node, uint32_t output)
 {
     const osc_rewrite_context *c = &n->c;
     uint32_t input = osc_node_input(node, 0);
-    bool tells = osc_node_is(node, "Shape Size") &&
-                 osc_volume_of(c, input, 0, osc_rank_of(c, input)) == osc_fixed(c, 0);
+    bool follows = osc_node_is(node, "Shape Size") &&
+                   osc_volume_of(c, input, 0, osc_rank_of(c, input)) == osc_fixed(c, 0);
     for (uint32_t i = 0; osc_known(c, output)->integers && i < node->input_count; i++)
-        tells |= node->inputs[i] != OSC_NONE && n->tells_of_empty[node->inputs[i]];
-    return n->tells_of_empty[output] = tells;
+        follows |= node->inputs[i] != OSC_NONE && n->is_from_empty_shape[node->inputs[i]];
+    return n->is_from_empty_shape[output] = follows;
 }
 
 /* torch.export spells chunk() and split() as a SplitToSequence, with a SequenceAt for each part.
@@ -157,7 +157,7 @@ static uint32_t simpler_value(osc_normalizer *n, const osc_node *node, uint32_t 
     uint32_t output = node->outputs[position];
     uint32_t simpler = position == 0 ? copied_input(c, node) : OSC_NONE;
     if (simpler != OSC_NONE || !osc_node_has_trait(node, OSC_OP_IS_PURE) ||
-        tells_of_empty(n, node, output))
+        is_from_empty_shape(n, node, output))
         return simpler;
     if ((simpler = osc_fold_small_constant(n, output)) != OSC_NONE ||
         (simpler = osc_rebuild_sizes(n, output)) != OSC_NONE ||
@@ -195,7 +195,7 @@ static void normalize_node(osc_normalizer *n, osc_node *node)
         stays |= simpler == OSC_NONE;
     }
     uint32_t target = osc_node_is(node, "Reshape") ? osc_node_input(node, 1) : OSC_NONE;
-    if (stays && target != OSC_NONE && !n->tells_of_empty[target])
+    if (stays && target != OSC_NONE && !n->is_from_empty_shape[target])
         osc_fix_reshape_target(n, node);
     if (stays && model->values.at[node->outputs[0]].replacement == OSC_NONE &&
         osc_node_has_trait(node, OSC_OP_IS_PURE))
@@ -242,7 +242,7 @@ osc_status osc_normalize(osc_model *model, const osc_inference *inference, osc_e
         .keys.arena = &arena,
         .sourced_sizes.arena = &arena,
     };
-    if (!(n.tells_of_empty = OSC_NEW(&arena, bool, model->values.len)))
+    if (!(n.is_from_empty_shape = OSC_NEW(&arena, bool, model->values.len)))
         return OSC_FAIL_MEMORY(err);
     for (uint32_t v = 0; v < inference->value_count; v++) {
         const osc_value *value = &model->values.at[v];

@@ -19,7 +19,8 @@ typedef struct {
     /* The first tensor of each graph that has a size. */
     osc_intern sourced_sizes;
     OSC_ARRAY(osc_size_source) sources;
-    bool *tells_of_empty; /* for each old value: it follows from the shape of an empty tensor */
+    /* For each old value, whether it follows from the shape of an empty tensor. */
+    bool *is_from_empty_shape;
 } osc_normalizer;
 
 /* ---- normalizer.c: finding an earlier value that is the same ---- */
