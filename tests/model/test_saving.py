@@ -1,4 +1,4 @@
-"""What a rewritten model's files hold: folded weights, no dead ones, and all that was not edited."""
+"""What a rewritten model's files hold: folded weights, no dead ones, and all unedited parts."""
 
 import shutil
 

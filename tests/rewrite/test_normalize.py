@@ -139,6 +139,18 @@ def test_a_weight_beside_a_quantized_input_stays_quantized(position, save):
     assert rewrite_unchecked(save(g.model(g.op("MatMul", *factors))))[1]["constant-work"] == 0
 
 
+def test_two_quantizations_do_not_come_to_touch(save):
+    g = Graph()
+
+    def quantized(value, scale):
+        parameters = g.floats(scale), g.const(128, np.uint8)
+        return g.op("DequantizeLinear", g.op("QuantizeLinear", value, *parameters), *parameters)
+
+    same = g.op("Reshape", quantized(g.input("x", [3, 4]), 0.1), g.ints([3, 4]))
+    path = save(g.model(quantized(same, 0.13)))
+    assert_same_outputs(rewrite_unchecked(path)[0], path, {"x": X}, tolerance=0)
+
+
 def test_a_near_miss_of_a_pattern_says_where_it_differs(save):
     g = Graph()
     queries, keys = g.input("queries", ["batch", 4, 3, 8]), g.input("keys", ["batch", 2, 8, 5])

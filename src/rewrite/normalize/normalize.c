@@ -37,6 +37,14 @@ static bool add_unproved_sizes(const osc_rewrite_context *c, uint32_t value, osc
     return key->len > start;
 }
 
+/* Whether a value comes from a pair of QuantizeLinear and DequantizeLinear. */
+static bool is_quantized_activation(const osc_model *model, uint32_t value)
+{
+    const osc_node *last = osc_value_producer(model, value);
+    const osc_node *first = last ? osc_value_producer(model, osc_node_input(last, 0)) : NULL;
+    return first && osc_same(first->op, "QuantizeLinear") && osc_same(last->op, "DequantizeLinear");
+}
+
 /* The input that the node's first output always equals, or OSC_NONE. */
 static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
 {
@@ -51,6 +59,9 @@ static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
         return OSC_NONE;
     if (osc_node_is(node, "Identity")) {
         is_copy = true;
+    } else if (is_quantized_activation(c->model, input)) {
+        /* ONNX Runtime would merge two pairs that came to touch, and round with another scale. */
+        is_copy = false;
     } else if (osc_node_is(node, "Concat Sum Max Min")) {
         is_copy = node->input_count == 1;
     } else if (osc_node_is(node, "Cast CastLike")) {
