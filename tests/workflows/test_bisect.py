@@ -194,7 +194,7 @@ def test_the_minimal_model_is_the_node_with_its_real_values(save, tmp_path):
 def test_indices_stay_valid_in_the_minimal_model(save, tmp_path):
     g = Graph()
     x = g.input("x", [3, 512])
-    indices = g.op("Tile", g.op("ArgMax", x, axis=0, keepdims=0), g.ints([1]))
+    indices = g.op("Tile", g.op("ArgMax", x, axis=0, keepdims=0), g.ints([32]))
     table = g.op("Slice", x, g.ints([0]), g.ints([512]), g.ints([1]))
     model = save(g.model((g.op("Gather", table, indices), T.FLOAT)))
     build(tmp_path / "a")
@@ -205,7 +205,7 @@ def test_indices_stay_valid_in_the_minimal_model(save, tmp_path):
     session = onnxruntime.InferenceSession(path)
     [port] = session.get_inputs()
     [rows] = session.run(None, {port.name: np.indices(port.shape, np.float32)[0]})
-    assert rows.shape == (512, 512) and set(rows[:, 0]) == {0, 1, 2}
+    assert rows.shape == (32 * 512, 512) and set(rows[:, 0]) == {0, 1, 2}
 
 
 def test_wrong_requests(mlp, tmp_path):
