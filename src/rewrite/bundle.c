@@ -42,19 +42,17 @@ typedef struct {
     const osc_bundle_request *request;
     osc_arena *arena; /* of the result */
     osc_inference inference;
-    osc_assumption assumption; /* of `inference` */
-    bool is_current;           /* the model has not changed since */
+    bool is_current;           /* the model has not changed since `inference` was made */
 } driver;
 
 static osc_status infer(driver *d, osc_assumption assumption, osc_error *err)
 {
     OSC_TRY(osc_task_check(d->request->task, err));
-    if (d->is_current && d->assumption == assumption)
+    if (d->is_current && d->inference.assumption == assumption)
         return OSC_OK;
     /* A trial leaves nodes behind that nothing needs. */
     if (d->model->added.len)
         OSC_TRY(osc_model_settle(d->model, err));
-    d->assumption = assumption;
     d->is_current = true;
     return osc_infer(d->model, assumption, &d->inference, err);
 }

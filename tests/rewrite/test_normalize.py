@@ -119,6 +119,14 @@ def test_a_wrongly_declared_batch_size_does_not_spread(nodes, save):
     assert_same_outputs(rewrite_unchecked(path)[0], path, {"x": X, "row": X[:1]})
 
 
+def test_a_wrongly_named_batch_size_does_not_spread(save):
+    graph = """g (float[n, 4] x, float[m, 4] row) => (float[m, 4] o, float[?, ?] z)
+               { p = Sin(row) q = Cos(p) s = Add(q, x) y = Relu(s) o = Identity(y)
+                 u = Neg(y) v = Exp(u) z = Tanh(v) }"""
+    path = save(parse(graph))
+    assert_same_outputs(rewrite_unchecked(path)[0], path, {"x": X, "row": X[:1]})
+
+
 def test_the_body_of_a_sequence_map_gets_no_operator_of_ours(save):
     graph = """g (float[n, 4] x) => (float[?, 4] y) {
         rows = SplitToSequence(x)

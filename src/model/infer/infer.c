@@ -53,6 +53,7 @@ osc_status osc_infer(osc_model *model, osc_assumption assumption, osc_inference 
                      osc_error *err)
 {
     osc_inference_close(out);
+    out->assumption = assumption;
     out->sizes = osc_sizes_new(&out->arena);
     out->values = OSC_NEW(&out->arena, osc_inferred, model->values.len);
     if (out->sizes && out->values) {
@@ -73,6 +74,7 @@ osc_status osc_infer(osc_model *model, osc_assumption assumption, osc_inference 
     if (!out->arena.failed && !model->arena.failed)
         return OSC_OK;
     osc_inference_close(out);
+    out->assumption = assumption;
     return OSC_FAIL_MEMORY(err);
 }
 

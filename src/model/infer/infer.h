@@ -47,6 +47,7 @@ typedef enum {
 /* All zeros is empty. It must not be moved once it is filled. */
 typedef struct {
     osc_arena arena;
+    osc_assumption assumption;
     osc_sizes *sizes;
     osc_inferred *values;
     size_t value_count;

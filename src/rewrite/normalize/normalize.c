@@ -45,6 +45,18 @@ static bool is_quantized_activation(const osc_model *model, uint32_t value)
     return first && osc_same(first->op, "QuantizeLinear") && osc_same(last->op, "DequantizeLinear");
 }
 
+/* If a copy in front of an output goes, its input takes over what is declared for the output. That
+ * must not mislead the input's other readers: not by a fixed size, and not by a wrong name for a
+ * free one, unless the names are taken on trust anyway. */
+static bool would_spread_declaration(const osc_rewrite_context *c, uint32_t input, uint32_t output)
+{
+    if (input == OSC_NONE || !c->model->values.at[output].is_output)
+        return false;
+    bool has_other_readers = c->model->values.at[input].consumer_count > 1;
+    return (has_other_readers && c->inference->assumption == OSC_ASSUME_NOTHING) ||
+           add_unproved_sizes(c, output, &(osc_buf){.arena = c->arena});
+}
+
 /* The input that the node's first output always equals, or OSC_NONE. */
 static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
 {
@@ -53,9 +65,7 @@ static uint32_t copied_input(const osc_rewrite_context *c, const osc_node *node)
     osc_dtype type = osc_known(c, input)->type;
     bool keeps_shape = osc_have_same_shape(c, input, output), is_copy = false;
     osc_tensor_part part;
-    /* The input would take over the output's name, and with it what is declared for that. */
-    if (c->model->values.at[output].is_output &&
-        add_unproved_sizes(c, output, &(osc_buf){.arena = c->arena}))
+    if (would_spread_declaration(c, input, output))
         return OSC_NONE;
     if (osc_node_is(node, "Identity")) {
         is_copy = true;
