@@ -39,6 +39,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "tune": comparing.too_many_threads,
     "bisect": bisecting.real_regressions,
     "decoder": decoder.fused_attention,
+    "optimize": decoder.whole_command,
     "gated": gated.against_stock,
     "deformable": deformable.speed_ups,
     "inference": inference.zoo_shapes,

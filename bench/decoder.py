@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+import re
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 
-from bench.common import WORK, Result, model, ortscope
+from bench.common import BINARY, WORK, Result, model, ortscope
 
 PROMPT = np.random.default_rng(0).integers(100, 40000, 256).tolist()
 STEPS = 32
@@ -56,3 +59,26 @@ def fused_attention() -> Iterator[Result]:
     yield Result(
         "its tokens, with two buffers and one", "equal" if same else "differ", "equal", same
     )
+
+
+def private_mib(pid: int) -> float:
+    """Resident memory, less mapped files."""
+    found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
+def whole_command() -> Iterator[Result]:
+    """`optimize` with its defaults, on a trained model."""
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        report = Path(folder) / "report.json"
+        command = [BINARY, "optimize", model("smollm2"), Path(folder) / "fast.onnx", "-o", report]
+        start, peak_mib = time.monotonic(), 0.0
+        with subprocess.Popen([*map(str, command), "--ort", "1.32.0", "--threads", "1"]) as process:
+            while process.poll() is None:
+                peak_mib = max(peak_mib, private_mib(process.pid))
+                time.sleep(0.02)
+        seconds = time.monotonic() - start
+        result = json.loads(report.read_text())["result"]
+    figure = f"{result['speedup']:.2f}x, proved in {seconds:.0f} s"
+    yield Result("optimize on SmolLM2", figure, "120 s", result["changed"] and seconds < 120)
+    yield Result("its own memory", f"{peak_mib:.0f} MiB", "200 MiB", peak_mib < 200)

@@ -92,7 +92,7 @@ def activations(count: int, side_by_side: bool) -> Path:
 
 def optimize_growth() -> Iterator[Result]:
     """The workers are left out, since ONNX Runtime's own loading is not linear."""
-    flags = ["--ort", "1.31.1", "--threads", 1, "--runs", 1, "--keep-all", "--opt-level", "disable"]
+    flags = ["--ort", "1.32.0", "--threads", 1, "--runs", 1, "--keep-all", "--opt-level", "disable"]
     for noun in ("nodes", "outputs"):
         times = []
         for count in (1_000, 10_000):

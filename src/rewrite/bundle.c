@@ -42,7 +42,7 @@ typedef struct {
     const osc_bundle_request *request;
     osc_arena *arena; /* of the result */
     osc_inference inference;
-    bool is_current;           /* the model has not changed since `inference` was made */
+    bool is_current; /* the model has not changed since `inference` was made */
 } driver;
 
 static osc_status infer(driver *d, osc_assumption assumption, osc_error *err)

@@ -26,6 +26,7 @@ class Spelling:
     mask_input: bool = True
     dynamo: bool = False
     long_mask: bool = False
+    rows_from_mask: bool = False  # the queries' positions are the last ones of a long mask
     nan_guard: bool = False
     norm: bool = False
     alibi: bool = False
@@ -57,6 +58,9 @@ class Decoder(Graph):
         length = self.dim("attention_mask", 1) if c.long_mask else total
         self.keys = self.op("Range", self.ints(0), length, self.ints(1))
         self.queries = self.lift(self.op("Range", past, total, self.ints(1)), 1)
+        if c.rows_from_mask:
+            first = self.op("Sub", length, self.dim(x, 1))
+            self.queries = self.lift(self.cut(self.keys, first, END, axis=0), 1)
         self.tables = self.rotary_tables(positions)
         masks = [self.mask(0), self.mask(c.window)] if c.window else [self.mask(0)] * 2
         self.results = []
@@ -202,5 +206,5 @@ class Decoder(Graph):
         if c.nan_guard:
             weights = self.op("Where", self.op("IsNaN", weights), self.floats(0), weights)
         y = self.op("Transpose", self.op("MatMul", weights, v), perm=[0, 2, 1, 3])
-        y = self.op("Reshape", y, self.sizes(self.dim(y, 0), self.dim(y, 1), -1))
+        y = self.op("Reshape", y, self.sizes(self.dim(y, 0), self.dim(x, 1), -1))
         return self.op("MatMul", y, self.weight(c.heads * c.size, WIDTH))

@@ -78,6 +78,7 @@ def seeded(seed):
         {"scale": "roots", "hidden": -np.inf, "nan_guard": True, "norm": True},
         {"kv_heads": 4, "rotary": "none", "mask": "table", "scale": "divided", "hidden": -1e4},
         {"rotary": "partial", "softcap": 1.5, "alibi": True},
+        {"long_mask": True, "rows_from_mask": True},
         {"dynamo": True, "scale": "roots", "opset": 18},
         *map(seeded, range(6)),
     ],

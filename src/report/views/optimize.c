@@ -260,8 +260,8 @@ static void add_library(osc_report *report, const char *ops_library)
     osc_report_callout(
         report,
         (osc_callout){
-            "The gain needs ortscope's operators",
-            "Without their library the model still runs, on standard operators.",
+            "The whole gain needs ortscope's operators",
+            "Without their library the model still runs, with standard operators in their place.",
             osc_arena_printf(
                 &report->arena,
                 "Register the library, whose path Python's ortscope.ops_library() also gives:\n"

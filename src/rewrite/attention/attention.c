@@ -155,7 +155,7 @@ static bool has_sizes_of_attention(const osc_rewrite_context *c, osc_attention *
     a->kv_heads = osc_fixed_dim_of(c, a->keys.all, 1);
     return a->heads > 0 && a->kv_heads > 0 && a->head_size > 0 && a->heads % a->kv_heads == 0 &&
            has_heads(c, a, a->queries, a->heads, a->new_tokens) &&
-           has_heads(c, a, a->output, a->heads, a->new_tokens) &&
+           has_heads(c, a, a->output, a->heads, osc_dim_of(c, a->output, 2)) &&
            has_heads(c, a, a->keys.all, a->kv_heads, osc_dim_of(c, a->keys.all, 2)) &&
            has_heads(c, a, a->values.all, a->kv_heads, osc_dim_of(c, a->values.all, 2));
 }

@@ -32,7 +32,8 @@ typedef struct {
 } osc_attention_operand;
 
 typedef struct {
-    uint32_t queries, output; /* [batch, heads, new_tokens, head_size] */
+    uint32_t queries; /* [batch, heads, new_tokens, head_size] */
+    uint32_t output;  /* the same, unless a mask broadcasts the scores to more rows */
     osc_attention_operand keys, values;
     osc_size batch, new_tokens;
     int64_t heads, kv_heads, head_size;

@@ -81,11 +81,13 @@ static output_form find_output(osc_rewrite_context *c, const osc_attention *a, u
     if (!transpose || !osc_matches(c, transpose->outputs[0], SWAPPED, &match))
         return BY_HEAD;
     const osc_node *merge = osc_only_reader(c, *output = transpose->outputs[0]);
-    if (!osc_node_is(merge, "Reshape") ||
-        !OSC_HAS_DIMS(c, merge->outputs[0], a->batch, a->new_tokens,
-                      osc_fixed(c, a->heads * a->head_size)))
+    uint32_t merged = osc_node_is(merge, "Reshape") ? merge->outputs[0] : OSC_NONE;
+    osc_size rows = osc_dim_of(c, merged, 1);
+    /* The guard sees to it that the output has a row for each new token. */
+    if (osc_rank_of(c, merged) != 3 || osc_dim_of(c, merged, 0) != a->batch ||
+        (rows != a->new_tokens && rows != osc_dim_of(c, a->output, 2)))
         return BY_TOKEN;
-    *output = merge->outputs[0];
+    *output = merged;
     return HEADS_MERGED;
 }
 
@@ -178,6 +180,8 @@ static void emit_layer(osc_rewrite_context *c, osc_guard *guard, const osc_atten
                  OSC_EMIT(c, "Equal", osc_emit_dim(c, a->values.past, 2), step.past_tokens));
     uint32_t condition =
         OSC_EMIT(c, "And", causal.is_causal, emit_takes_sizes(c, &step, causal.columns));
+    uint32_t rows_agree = OSC_EMIT(c, "Equal", osc_emit_dim(c, causal.bias, 2), step.new_tokens);
+    condition = OSC_EMIT(c, "And", condition, rows_agree);
     condition = OSC_EMIT(c, "And", condition, lengths_agree);
     uint32_t row_numbers = emit_row_numbers(c, &step);
     for (operand *o = operands; o < operands + OPERANDS; o++) {
