@@ -7,8 +7,6 @@
 #include "rewrite/match/emit.h"
 #include "rewrite/match/query.h"
 
-#include <assert.h>
-
 enum { TOKEN_AXIS = 2, BIAS = 10, MOST_INDEX_DEPTH = 10 };
 
 /* An input that a guarded layer continues. */
@@ -54,18 +52,18 @@ static bool is_cache(const osc_rewrite_context *c, uint32_t input, cache *out)
 {
     const osc_value *value = &c->model->values.at[input];
     *out = (cache){.past = input};
+    size_t readers = 0;
     for (uint32_t i = 0; i < value->consumer_count; i++) {
         osc_node *node = &c->model->nodes.at[value->consumers[i]];
-        assert(node);
-        if (!out->fused && osc_node_is(node, "com.microsoft:GroupQueryAttention"))
+        if (osc_node_is(node, "com.microsoft:GroupQueryAttention"))
             out->fused = node;
-        else if (!out->join && osc_node_is(node, "Concat") && node->inputs[0] == input &&
+        else if (osc_node_is(node, "Concat") && node->inputs[0] == input &&
                  c->model->graphs.at[node->graph].is_fallback)
             out->join = node;
-        else if (!osc_node_is(node, "Shape") || !is_only_gathered(c, node))
-            return false;
+        readers += !osc_node_is(node, "Shape") || !is_only_gathered(c, node);
     }
-    return out->fused && out->join && !value->is_output && is_only_returned(c->model, out->join);
+    return readers == 2 && out->fused && out->join && !value->is_output &&
+           is_only_returned(c->model, out->join);
 }
 
 /* Empty unless every fused layer has two of them, and no other input has a cache's length. */
