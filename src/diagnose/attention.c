@@ -3,6 +3,11 @@
 #include "diagnose/attention.h"
 
 #include "base/provider.h"
+#include "diagnose/attention_sizes.h"
+
+#include <math.h>
+
+enum { MOST_STEPS_FROM_CACHE = 10 };
 
 /* In the order in which names must be tested: cuDNN's and TensorRT's contain "flash". */
 static const struct {
@@ -69,6 +74,54 @@ static bool find_spelled_out(const osc_step *mixing, osc_attention_block *block)
     return true;
 }
 
+int64_t osc_step_head_repeats(const osc_step *step)
+{
+    const osc_shape *in = osc_step_input(step, 0), *out = osc_step_output(step, 0);
+    bool repeats = osc_step_is(step, "Expand Tile") && in->rank == 5 && out->rank == 5 &&
+                   in->dims[2] == 1 && out->dims[2] > 1 && in->dims[3] == out->dims[3] &&
+                   osc_dtype_is_float(in->type);
+    return repeats ? out->dims[2] : 0;
+}
+
+/* Adds the steps between the cache and a product's second operand. Returns that operand's bytes,
+ * with each repeated head counted once. */
+static double add_cache_path(osc_arena *arena, const osc_step *product, osc_attention_block *block)
+{
+    double bytes = osc_shape_bytes(osc_step_input(product, 1));
+    const osc_step *step = product->from[1];
+    for (int i = 0; i < MOST_STEPS_FROM_CACHE && step && step->in.len; i++, step = step->from[0]) {
+        bool appends = osc_step_cache_length(step, true) > 0;
+        if (!appends && !osc_step_is(step, "Transpose Reshape Unsqueeze Expand Tile Mul Div Cast"))
+            break;
+        OSC_PUSH(arena, block->parts, step);
+        bytes /= (double)OSC_MAX(osc_step_head_repeats(step), 1);
+        if (appends)
+            break;
+    }
+    return bytes;
+}
+
+static void describe_spelled_out(osc_arena *arena, osc_attention_block *block)
+{
+    const osc_step *scores = block->scores;
+    for (const osc_step *step = scores; step && step < block->mixing; step = step->next)
+        if (step == scores || step == block->anchor || osc_step_is(step, OSC_ATTENTION_GLUE))
+            OSC_PUSH(arena, block->parts, step);
+    OSC_PUSH(arena, block->parts, block->mixing);
+    double bytes = add_cache_path(arena, scores, block);
+    bytes += add_cache_path(arena, block->mixing, block);
+    block->mean_keys = scores->cost.flops / scores->cost.calls /
+                       (2 * osc_shape_elements(osc_step_input(scores, 0)));
+    block->cache_bytes = block->keys > 0 ? bytes * block->mean_keys / (double)block->keys : NAN;
+}
+
+/* Only GroupQueryAttention and Attention have namesakes, and a trace does not hold the domain. */
+static bool is_ours(const osc_step *step, const osc_node *node)
+{
+    return node ? osc_same(node->domain, "ai.ortscope")
+                : strstr(step->name, "fused-attention_") != NULL;
+}
+
 static void describe_fused(const osc_join *join, osc_attention_block *block)
 {
     const osc_step *step = block->anchor;
@@ -78,7 +131,12 @@ static void describe_fused(const osc_join *join, osc_attention_block *block)
     const osc_node *node = osc_join_node(join, step->place, &model);
     int64_t heads =
         node ? osc_node_int(node, "num_heads", osc_node_int(node, "q_num_heads", 0)) : 0;
+    block->is_ours = is_ours(step, node);
     block->has_cache = present->rank >= 4;
+    block->mean_keys = step->cost.flops / step->cost.calls / (4 * osc_shape_elements(result));
+    block->cache_bytes = block->mean_keys * osc_attention_sizes_of(step->op, step->in, step->out,
+                                                                   osc_shape_dim(present, -2))
+                                                .bytes_per_key;
     block->queries = osc_shape_dim(result, result->rank == 4 ? 2 : 1);
     block->head_size = block->has_cache   ? osc_shape_dim(present, -1)
                        : query->rank >= 4 ? osc_shape_dim(query, -1)
@@ -193,6 +251,8 @@ osc_attention_blocks osc_find_attention(osc_arena *arena, const osc_timeline *t,
         } else if (!find_spelled_out(step, &block) ||
                    (blocks.len && blocks.at[blocks.len - 1].anchor == block.anchor)) {
             continue;
+        } else {
+            describe_spelled_out(arena, &block);
         }
         OSC_PUSH(arena, blocks, block);
     }

@@ -21,8 +21,14 @@ typedef enum {
 typedef struct {
     const osc_step *anchor;          /* the fused node, or the Softmax */
     const osc_step *scores, *mixing; /* the two MatMuls, if it is spelled out */
+    /* If it is spelled out: those three, what lies between them, and what brings it the keys and
+     * values from the cache. */
+    OSC_ARRAY(const osc_step *) parts;
     osc_dtype type;
     int64_t head_size, queries, keys; /* -1 if unknown */
+    /* Over all runs of the phase, as times are; NaN if unknown. Repeated heads count once. */
+    double mean_keys, cache_bytes;
+    bool is_ours; /* one of ortscope's operators */
     bool has_mask, has_bias, has_cache, copies_cache;
     osc_sdpa observed;    /* from kernel names or a debug line */
     osc_sdpa expected;    /* the best that its shapes allow on CUDA */
@@ -38,6 +44,10 @@ typedef OSC_ARRAY(osc_attention_block) osc_attention_blocks;
 
 osc_attention_blocks osc_find_attention(osc_arena *arena, const osc_timeline *timeline,
                                         const osc_join *join, const osc_steps *steps);
+
+/* How often the step repeats each head of [batch, heads, 1, keys, size] along its third axis, once
+ * for each query head; 0 for any other step. */
+int64_t osc_step_head_repeats(const osc_step *step);
 
 /* NULL for OSC_SDPA_UNKNOWN. */
 const char *osc_sdpa_name(osc_sdpa kernel);

@@ -3,6 +3,7 @@
 #include "diagnose/work.h"
 
 #include "base/units.h"
+#include "diagnose/attention_sizes.h"
 
 #include <math.h>
 
@@ -44,6 +45,29 @@ static const struct {
     {{OSC_OP_COPY, 0}, "MemcpyToHost MemcpyFromHost"},
 };
 
+/* The names of our own operators spell out their variants, so a family goes by how they begin. */
+static const struct {
+    osc_op_class class;
+    const char *beginning;
+} families[] = {
+    {{OSC_OP_MATMUL, 0}, "NarrowMatMul"},
+    {{OSC_OP_SELECT, 0}, "NarrowGather"},
+    {{OSC_OP_ATTENTION, 0}, "Attention"},
+    {{OSC_OP_ATTENTION, 0}, "CachedAttention"},
+    {{OSC_OP_ATTENTION, 0}, "RotaryCachedAttention"},
+};
+
+static osc_op_class class_of(const char *op)
+{
+    for (size_t i = 0; i < OSC_COUNT_OF(known); i++)
+        if (osc_among(op, known[i].ops))
+            return known[i].class;
+    for (size_t i = 0; i < OSC_COUNT_OF(families); i++)
+        if (osc_starts(op, families[i].beginning))
+            return families[i].class;
+    return (osc_op_class){OSC_OP_UNKNOWN, 0};
+}
+
 const osc_op_class *osc_classify_places(osc_arena *arena, const osc_timeline *t)
 {
     osc_op_class *classes = OSC_NEW(arena, osc_op_class, t->places.len);
@@ -52,11 +76,8 @@ const osc_op_class *osc_classify_places(osc_arena *arena, const osc_timeline *t)
         uint32_t op = osc_place_subject(t, p)->op;
         if (op == OSC_NONE)
             continue;
-        for (size_t i = 0; example[op] == OSC_NONE && i < OSC_COUNT_OF(known); i++)
-            if (osc_among(osc_place_op(t, p), known[i].ops))
-                classes[p] = known[i].class;
         if (example[op] == OSC_NONE)
-            example[op] = p;
+            classes[example[op] = p] = class_of(osc_place_op(t, p));
         classes[p] = classes[example[op]];
     }
     return example ? classes : NULL;
@@ -71,6 +92,7 @@ typedef struct {
     uint32_t place;
     const char *op;
     osc_shapes in, out;
+    int64_t mask_length; /* see `note_mask_length` */
 } call;
 
 static double bytes_of(osc_shapes shapes)
@@ -100,7 +122,8 @@ static void add_matmul(const call *c, work *w)
     double k = inner_size(&c->in.at[0], &c->out.at[0]),
            n = (double)osc_shape_dim(&c->out.at[0], -1);
     w->flops = k < 0 ? NAN : 2 * osc_shape_elements(&c->out.at[0]) * k;
-    bool plain = osc_same(c->op, "MatMul") || osc_same(c->op, "FusedMatMul");
+    bool plain = osc_same(c->op, "MatMul") || osc_same(c->op, "FusedMatMul") ||
+                 osc_starts(c->op, "NarrowMatMul");
     bool packed = osc_same(c->op, "MatMulNBits");
     for (uint32_t i = 1; i < c->in.len; i++)
         if (plain || (c->in.at[i].rank >= (packed ? 3U : 2U) &&
@@ -108,7 +131,8 @@ static void add_matmul(const call *c, work *w)
             return;
     const osc_model *model;
     const osc_node *node = packed ? osc_join_node(c->join, c->place, &model) : NULL;
-    double bits = packed ? (double)(node ? osc_node_int(node, "bits", 4) : 4)
+    int64_t stored_bits = w->weight_bytes >= k * n ? 8 : 4;
+    double bits = packed ? (double)(node ? osc_node_int(node, "bits", 4) : stored_bits)
                   : plain || osc_among(c->op, "Gemm FusedGemm") ? osc_dtype_bits(c->in.at[0].type)
                                                                 : 8;
     /* MatMulNBits reports its packed weight in parameter_size all the same. */
@@ -172,6 +196,19 @@ static double reduced_elements(const call *c)
     return count;
 }
 
+/* The query's width stands for all its heads. A causal mask may let a prefill skip up to half of
+ * the products. Each key and value is read once, and written once more if the cache is copied. */
+static work attention_work(const call *c)
+{
+    osc_attention_sizes sizes = osc_attention_sizes_of(c->op, c->in, c->out, c->mask_length);
+    if (sizes.keys < 0)
+        return (work){NAN, NAN, NAN};
+    const osc_shape *result = &c->out.at[0];
+    double cache_bytes = (double)sizes.keys * sizes.bytes_per_key;
+    return (work){4 * osc_shape_elements(result) * (double)sizes.keys,
+                  2 * osc_shape_bytes(result) + (sizes.copies_cache ? 2 : 1) * cache_bytes, 0};
+}
+
 static work work_of(const call *c, const osc_site *site, osc_op_class class)
 {
     if (class.kind == OSC_OP_VIEW || class.kind == OSC_OP_CONTROL)
@@ -185,8 +222,10 @@ static work work_of(const call *c, const osc_site *site, osc_op_class class)
         w.flops = class.flops_per_element * osc_shape_elements(&c->out.at[0]);
     else if (class.kind == OSC_OP_MOVE || class.kind == OSC_OP_COPY)
         return w;
-    else if (!c->in.len || class.kind == OSC_OP_ATTENTION)
+    else if (!c->in.len)
         w = (work){NAN, NAN, NAN};
+    else if (class.kind == OSC_OP_ATTENTION)
+        w = attention_work(c);
     else if (class.kind == OSC_OP_REDUCE)
         w.flops = reduced_elements(c);
     else
@@ -199,24 +238,44 @@ typedef struct {
     work work;
 } latest;
 
+/* A cache that past and present share is as long as it may ever get. The tokens that it holds show
+ * only in the attention mask, whose length the model takes with a Shape or a ReduceSum. */
+static void note_mask_length(const osc_timeline *t, uint32_t place, const osc_site *site,
+                             int64_t *length)
+{
+    osc_shapes in = osc_trace_shapes(t->trace, site->inputs);
+    if (in.len && in.at[0].rank == 2 && !osc_dtype_is_float(in.at[0].type) &&
+        in.at[0].dims[1] > *length && osc_among(osc_place_op(t, place), "Shape ReduceSum"))
+        *length = in.at[0].dims[1];
+}
+
 void osc_tally_work(osc_arena *arena, const osc_timeline *t, const osc_join *join,
                     const osc_op_class *classes, uint32_t phase, osc_tally *tally)
 {
     const osc_trace *trace = t->trace;
     latest *cache = OSC_NEW(arena, latest, t->places.len);
-    for (size_t p = 0; cache && p < t->places.len; p++)
+    bool has_attention = false;
+    for (size_t p = 0; cache && p < t->places.len; p++) {
         cache[p].site = OSC_NONE;
+        has_attention |= classes[p].kind == OSC_OP_ATTENTION;
+    }
     for (size_t r = 0; cache && r <= t->runs.len; r++) {
         const osc_run *run = r < t->runs.len ? &t->runs.at[r] : &t->strays;
         if (!osc_run_counts(t, run, phase))
             continue;
+        int64_t mask_length = 0;
         for (osc_walk walk = osc_walk_nodes(t, run); walk.at < walk.end; walk.at++) {
             uint32_t place = t->calls[*walk.at].place, id = trace->events.at[*walk.at].site;
-            if (cache[place].site != id) {
-                const osc_site *site = &trace->sites.at[id];
-                call c = {join, place, osc_place_op(t, place),
-                          osc_trace_shapes(trace, site->inputs),
-                          osc_trace_shapes(trace, site->outputs)};
+            const osc_site *site = &trace->sites.at[id];
+            if (has_attention)
+                note_mask_length(t, place, site, &mask_length);
+            if (cache[place].site != id || classes[place].kind == OSC_OP_ATTENTION) {
+                call c = {.join = join,
+                          .place = place,
+                          .op = osc_place_op(t, place),
+                          .in = osc_trace_shapes(trace, site->inputs),
+                          .out = osc_trace_shapes(trace, site->outputs),
+                          .mask_length = mask_length};
                 cache[place] = (latest){id, work_of(&c, site, classes[place])};
             }
             osc_cost *cost = &tally->places[place];

@@ -41,6 +41,11 @@ static void add_to(sums *s, const char *name, int side, const osc_node_time *ent
     osc_change *change = &s->list.at[id];
     *(side ? &change->after_ns : &change->before_ns) += entry->ns;
     *(side ? &change->after_calls : &change->before_calls) += entry->calls;
+    bool is_listed = side == AFTER;
+    for (size_t i = 0; i < change->before_ops.len; i++)
+        is_listed |= osc_same(change->before_ops.at[i], entry->op);
+    if (!is_listed)
+        OSC_PUSH(s->ids.arena, change->before_ops, entry->op);
 }
 
 static bool is_larger(const void *context, uint32_t a, uint32_t b)
@@ -95,6 +100,18 @@ static osc_change_kind kind_of(const half *a, const half *b)
                : OSC_CHANGE_KERNEL;
 }
 
+/* Whether the variant does the work of this node of the baseline under another operator. Such a
+ * node counts in that operator's row, or there would seem to be one large gain and one large loss.
+ */
+static bool is_replaced(const osc_node_time *entry, const half *a, const half *b)
+{
+    if (a->op_sum == b->op_sum)
+        return false;
+    bool same_work = entry->to_softmax ? osc_same(b->main->family, "attention")
+                                       : *entry->family && osc_same(entry->family, b->main->family);
+    return entry == a->main || same_work;
+}
+
 static void compare_nodes(osc_arena *arena, const osc_node_times *const sides[2], osc_changes *out)
 {
     size_t first = sides[BEFORE]->len, count = first + sides[AFTER]->len, pairs = 0, resized = 0;
@@ -107,10 +124,8 @@ static void compare_nodes(osc_arena *arena, const osc_node_times *const sides[2]
     for (size_t i = 0; leaders && groups && i < count; i++) {
         const osc_node_time *entry = &sides[i >= first]->at[i >= first ? i - first : i];
         half *a = &groups[leaders[i]].halves[BEFORE], *b = &groups[leaders[i]].halves[AFTER];
-        /* A node that fusion renamed counts under its new operator, or it would look like one
-         * large loss and one large gain. */
-        bool renamed = entry == a->main && b->main && a->op_sum != b->op_sum;
-        add_to(&ops, renamed ? b->main->op : entry->op, i >= first, entry);
+        bool replaced = i < first && b->main && is_replaced(entry, a, b);
+        add_to(&ops, replaced ? b->main->op : entry->op, i >= first, entry);
         if (leaders[i] != i)
             continue;
         const osc_node_time *any = b->main ? b->main : a->main ? a->main : entry;

@@ -16,6 +16,7 @@ typedef enum {
 typedef struct {
     const char *name, *op;
     const char *before, *after; /* of nodes: their operators, such as "Conv + Relu" */
+    osc_texts before_ops;       /* of an operator: those whose time is its `before_ns` */
     double before_ns, after_ns, before_calls, after_calls;
     osc_change_kind kind;
     const osc_node_time *main; /* of nodes: the variant's largest, or NULL */

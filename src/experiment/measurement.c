@@ -49,21 +49,35 @@ static void take_last_sizes(osc_arena *arena, const osc_timeline *t, const osc_s
 
 static osc_node_time entry_of_step(osc_arena *arena, const osc_join *join, const osc_step *step)
 {
-    osc_node_time entry = {.name = step->name,
-                           .op = step->op,
-                           .provider = step->provider,
-                           .sizes = sizes_text(arena, step->out),
-                           .family = step->kind == OSC_OP_MATMUL      ? "matmul"
-                                     : step->kind == OSC_OP_CONV      ? "conv"
-                                     : step->kind == OSC_OP_ATTENTION ? "attention"
-                                                                      : "",
-                           .calls = step->cost.calls,
-                           .ns = step->ns};
+    osc_node_time entry = {
+        .name = step->name,
+        .op = step->op,
+        .provider = step->provider,
+        .sizes = sizes_text(arena, step->out),
+        .family = step->kind == OSC_OP_MATMUL      ? "matmul"
+                  : step->kind == OSC_OP_CONV      ? "conv"
+                  : step->kind == OSC_OP_ATTENTION ? "attention"
+                                                   : "",
+        .weight_flops =
+            step->kind == OSC_OP_MATMUL && step->cost.weight_bytes > 0 ? step->cost.flops : 0,
+        .calls = step->cost.calls,
+        .ns = step->ns};
     const osc_ids *sources = &join->links[step->place].sources;
     for (size_t i = 0; i < sources->len; i++)
         OSC_PUSH(arena, entry.sources,
                  osc_node_label(arena, join->source, &join->source->nodes.at[sources->at[i]]));
     return entry;
+}
+
+static void mark_spelled_out_attention(const osc_scope *scope, osc_node_times nodes)
+{
+    for (size_t b = 0; nodes.len == scope->steps.count && b < scope->attention.len; b++) {
+        const osc_attention_block *block = &scope->attention.at[b];
+        nodes.at[block->anchor - scope->steps.steps].family = "attention";
+        for (size_t i = 0; i < block->parts.len; i++)
+            nodes.at[block->parts.at[i] - scope->steps.steps].to_softmax =
+                (int32_t)(block->anchor - block->parts.at[i]);
+    }
 }
 
 osc_measurement osc_measurement_of_scope(osc_arena *arena, const osc_facts *facts,
@@ -85,6 +99,7 @@ osc_measurement osc_measurement_of_scope(osc_arena *arena, const osc_facts *fact
         entry.step = (uint32_t)(step - steps->steps);
         OSC_PUSH(arena, measurement.nodes, entry);
     }
+    mark_spelled_out_attention(scope, measurement.nodes);
     take_last_sizes(arena, facts->timeline, steps, measurement.nodes);
     for (size_t s = 0; s < trace->subjects.len; s++)
         if (tally->kernels[s].calls > 0)

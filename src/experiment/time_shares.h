@@ -8,11 +8,15 @@
 /* A node or a device kernel. Texts are empty where they are unknown. */
 typedef struct {
     const char *name, *op, *provider;
-    const char *sizes;  /* of its outputs */
-    const char *family; /* "matmul", "conv" or "attention": work that survives any fusion */
-    osc_texts sources;  /* the model's nodes behind it */
-    double calls, ns;   /* of one run */
-    uint32_t step;      /* in the steps that it was made from, or OSC_NONE */
+    const char *sizes;   /* of its outputs */
+    const char *family;  /* "matmul", "conv" or "attention": work that survives any fusion */
+    osc_texts sources;   /* the model's nodes behind it */
+    double calls, ns;    /* of one run */
+    double weight_flops; /* of a product with a weight; else 0 */
+    /* In spelled-out attention, how many entries after this one its Softmax comes, or before it if
+     * negative. The Softmax itself stands for the block, and is of the attention family. */
+    int32_t to_softmax;
+    uint32_t step; /* in the steps that it was made from, or OSC_NONE */
 } osc_node_time;
 
 typedef OSC_ARRAY(osc_node_time) osc_node_times;

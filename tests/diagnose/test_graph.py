@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx import TensorProto as T
 
+import traces
 from harness import PINNED, RELEASES, by, fails, profile, report, run
 from models import slow_models as slow
 from models import small_models
@@ -180,3 +181,24 @@ def test_a_corrupt_or_cyclic_model(nested_trace, mlp, save, tmp_path):
     g = Graph()
     model = save(g.model(g.op("Add", g.input("x", [1], T.FLOAT), "y", out="y")))
     fails("report", nested_trace, "--model", model, saying=["cycle"])
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_work_of_fused_attention(shared, tmp_path):
+    """8 query heads and 2 KV heads of size 16 meet 100 keys, which a longer cache may hold."""
+    query, new = {"float": [3, 1, 128]}, {"float": [3, 1, 32]}
+    past, present = ({"float": [3, 2, 512 if shared else keys, 16]} for keys in (99, 100))
+    inputs = [query, new, new, past, past, {"int32": [3]}, {"int32": []}]
+    events = [
+        traces.node("length", "Shape", 1, 5, inputs=[{"int64": [3, 100]}]),
+        traces.node(
+            "a", "GroupQueryAttention", 9, 50, inputs=inputs, outputs=[query, present, present]
+        ),
+        traces.model_run(0, 60),
+    ]
+    row = report(traces.write(tmp_path / "t.json", events))["ops"][0]
+    cache = 2 * 3 * 2 * 100 * 16 * 4
+    assert row["flops"] == 2 * 2 * 3 * 8 * 100 * 16
+    assert row["bytes"] == 2 * 3 * 128 * 4 + (1 if shared else 2) * cache
+    blind = report(traces.write(tmp_path / "t.json", events[1:]))["ops"][0]
+    assert (blind["bytes"] is None) == shared

@@ -85,7 +85,8 @@ static void judge(osc_diagnosis *c, const char *op, bool by_machine)
         double allowed_ns = least_ns(step, rates) / (by_machine ? cores_of(c, step) : 1);
         if (!step->on_cpu || !osc_same(step->op, op) || osc_is_explained(c, step) ||
             step->kind == OSC_OP_VIEW || step->kind == OSC_OP_CONTROL ||
-            step->ns < LEAST_CALL_NS * step->cost.calls || !(step->ns > factor * allowed_ns))
+            step->kind == OSC_OP_ATTENTION || step->ns < LEAST_CALL_NS * step->cost.calls ||
+            !(step->ns > factor * allowed_ns))
             continue;
         osc_suspect(c, &slow, step, 1 - allowed_ns / step->ns);
         osc_cost_add(
@@ -154,8 +155,8 @@ const osc_rule osc_rule_slow_kernel = {
         "long as one core of this machine needs for their work, or two cores if they use the "
         "thread pool. A trace is judged only against its own other nodes, at 14 times; for PRelu, "
         "LeakyRelu and Clip, live or not, 5 times the plain arithmetic beside them is enough. "
-        "Operators "
-        "with unknown costs, and nodes that another rule has explained, are not judged.",
+        "Fused attention, operators with unknown costs, and nodes that another rule has explained, "
+        "are not judged.",
     .stake = "Their time beyond what the work needs.",
     .advice = "Measure other releases, since this is how a regression looks. Otherwise change the "
               "type or layout, or spell the operator with others.",

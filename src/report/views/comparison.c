@@ -30,28 +30,35 @@ static const char *clause(osc_arena *arena, const osc_race_result *s, double mar
                : "not clearly different";
 }
 
+static bool outputs_differ(const osc_comparison_row *row)
+{
+    return !row->variant.failure && row->agreement.verdict == OSC_OUTPUTS_DIFFER;
+}
+
 static void headline_of_two(osc_report *report, const osc_comparison *c)
 {
     osc_arena *arena = &report->arena;
     const osc_variant *a = &c->rows.at[0]->variant, *b = &c->rows.at[1]->variant;
     const osc_race_result *whole = &b->results[OSC_WHOLE];
+    const char *outputs = outputs_differ(c->rows.at[1]) ? "; the outputs differ" : "";
     if (b->failure)
         osc_report_headline(report, "%s failed, so there is nothing to compare with %s", b->label,
                             a->label);
     else if (b->results[OSC_DECODE_STEP].ratio.value > 0)
-        osc_report_headline(report, "%s against %s: the first token is %s, and decoding is %s",
+        osc_report_headline(report, "%s against %s: the first token is %s, and decoding is %s%s",
                             b->label, a->label,
                             clause(arena, &b->results[OSC_FIRST_TOKEN], c->margin),
-                            clause(arena, &b->results[OSC_DECODE_STEP], c->margin));
+                            clause(arena, &b->results[OSC_DECODE_STEP], c->margin), outputs);
     else if (whole->verdict == OSC_UNSURE)
-        osc_report_headline(report, "Cannot tell whether %s differs from %s: it takes %s the time",
-                            b->label, a->label, osc_ratio_text(arena, whole->ratio));
+        osc_report_headline(report,
+                            "Cannot tell whether %s differs from %s: it takes %s the time%s",
+                            b->label, a->label, osc_ratio_text(arena, whole->ratio), outputs);
     else if (whole->verdict == OSC_SAME)
-        osc_report_headline(report, "%s is as fast as %s, within %s", b->label, a->label,
-                            osc_show_share(c->margin).text);
+        osc_report_headline(report, "%s is as fast as %s, within %s%s", b->label, a->label,
+                            osc_show_share(c->margin).text, outputs);
     else
-        osc_report_headline(report, "%s is %s than %s", b->label, clause(arena, whole, c->margin),
-                            a->label);
+        osc_report_headline(report, "%s is %s than %s%s", b->label, clause(arena, whole, c->margin),
+                            a->label, outputs);
 }
 
 void osc_view_comparison_headline(osc_report *report, const osc_comparison *c)
@@ -60,11 +67,12 @@ void osc_view_comparison_headline(osc_report *report, const osc_comparison *c)
         headline_of_two(report, c);
         return;
     }
-    size_t counts[OSC_FAILED + 1] = {0};
+    size_t counts[OSC_FAILED + 1] = {0}, differing = 0;
     const osc_variant *best = NULL;
     for (size_t i = 1; i < c->rows.len; i++) {
         const osc_variant *variant = &c->rows.at[i]->variant;
         counts[variant->results->verdict]++;
+        differing += outputs_differ(c->rows.at[i]);
         if (variant->results->verdict == OSC_FASTER &&
             (!best || variant->results->ratio.value < best->results->ratio.value))
             best = variant;
@@ -77,6 +85,9 @@ void osc_view_comparison_headline(osc_report *report, const osc_comparison *c)
     if (best)
         osc_buf_printf(&text, "; %s is %s", best->label,
                        osc_difference_text(&report->arena, best->results->ratio.value));
+    if (differing)
+        osc_buf_printf(&text, "; the outputs of %s differ",
+                       osc_show_many(differing, "variant").text);
     osc_report_headline(report, "Against %s: %s", c->rows.at[0]->variant.label,
                         osc_buf_string(&text));
 }
