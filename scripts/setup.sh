@@ -133,5 +133,6 @@ bench)
     make_venv
     conda_environment build/torch python=3.11 pytorch-cpu=2.8.0 transformers=4.57.6 torchvision onnx
     make_genai_builder
+    scripts/build_llama_cpp.sh
     ;;
 esac
