@@ -43,15 +43,28 @@ static void claim(pairing *p, uint32_t i, const char *key)
         unite(p, i, p->owners.at[id]);
 }
 
-/* The entries whose groups lie on one side only, in order. */
-static osc_ids unpaired(pairing *p)
+static bool is_any(const osc_node_time *e)
 {
+    (void)e;
+    return true;
+}
+
+static bool is_product(const osc_node_time *e)
+{
+    return e->weight_flops > 0;
+}
+
+/* The entries of a kind whose groups hold that kind on one side only, in order. */
+static osc_ids unpaired(pairing *p, bool (*is_of_kind)(const osc_node_time *))
+{
+    enum { IN_A = 1, IN_B = 2 };
     osc_ids ids = {0};
-    bool *paired = OSC_NEW(&p->scratch, bool, p->count);
-    for (uint32_t i = (uint32_t)p->a->len; paired && i < p->count; i++)
-        paired[leader(p, i)] |= leader(p, i) < p->a->len;
-    for (uint32_t i = 0; paired && i < p->count; i++)
-        if (!paired[leader(p, i)])
+    uint8_t *sides = OSC_NEW(&p->scratch, uint8_t, p->count);
+    for (uint32_t i = 0; sides && i < p->count; i++)
+        if (is_of_kind(entry(p, i)))
+            sides[leader(p, i)] |= i < p->a->len ? IN_A : IN_B;
+    for (uint32_t i = 0; sides && i < p->count; i++)
+        if (is_of_kind(entry(p, i)) && sides[leader(p, i)] != (IN_A | IN_B))
             OSC_PUSH(&p->scratch, ids, i);
     return ids;
 }
@@ -59,7 +72,7 @@ static osc_ids unpaired(pairing *p)
 /* `families` may be NULL, to go by operators. */
 static void pair_in_order(pairing *p, const char *families, bool by_sizes)
 {
-    osc_ids rest = unpaired(p);
+    osc_ids rest = unpaired(p, is_any);
     uint32_t *seen = OSC_NEW(&p->scratch, uint32_t, 2 * (size_t)p->count);
     osc_intern kinds = {.arena = &p->scratch};
     for (size_t r = 0; seen && r < rest.len; r++) {
@@ -85,7 +98,7 @@ static void gather_attention(pairing *p)
     for (uint32_t i = 0; is_fused && i < p->count; i++)
         is_fused[leader(p, i)] |=
             osc_same(entry(p, i)->family, "attention") && !osc_same(entry(p, i)->op, "Softmax");
-    osc_ids rest = unpaired(p);
+    osc_ids rest = unpaired(p, is_any);
     for (size_t r = 0; is_fused && r < rest.len; r++) {
         uint32_t i = rest.at[r], softmax = (uint32_t)((int64_t)i + entry(p, i)->to_softmax);
         if (is_fused[leader(p, softmax)]) {
@@ -109,10 +122,9 @@ static size_t count_parts(const pairing *p, uint32_t whole, const osc_ids *produ
  * merged into one, as those of the queries, keys and values often are. */
 static void pair_products(pairing *p)
 {
-    osc_ids rest = unpaired(p), sides[2] = {{0}};
+    osc_ids rest = unpaired(p, is_product), sides[2] = {{0}};
     for (size_t r = 0; r < rest.len; r++)
-        if (entry(p, rest.at[r])->weight_flops > 0)
-            OSC_PUSH(&p->scratch, sides[rest.at[r] >= p->a->len], rest.at[r]);
+        OSC_PUSH(&p->scratch, sides[rest.at[r] >= p->a->len], rest.at[r]);
     for (size_t at[2] = {0, 0}; at[0] < sides[0].len && at[1] < sides[1].len;) {
         int larger =
             entry(p, sides[1].at[at[1]])->weight_flops > entry(p, sides[0].at[at[0]])->weight_flops;

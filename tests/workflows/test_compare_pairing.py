@@ -8,35 +8,39 @@ from models.builder import Graph
 from rewriting import optimize
 
 WIDTH, NARROW, LAYERS = 64, 32, 3
+QUICK = ["--ort", PINNED, "--threads", 1, "--runs", 3]
 ONE_STEP = ["--dim", "batch_size=1", "--dim", "sequence_length=1"]
 ONE_STEP += ["--dim", "past_sequence_length=63"]
+
+
+def product(g, x, columns, quantized):
+    if not quantized:
+        return g.op("MatMul", x, g.weight(WIDTH, columns))
+    packed = g.const(g.rng.randint(0, 256, (columns, WIDTH // 32, 16)), np.uint8)
+    scales = g.floats(np.full(columns * WIDTH // 32, 0.01))
+    sizes = {"K": WIDTH, "N": columns, "bits": 4, "block_size": 32, "accuracy_level": 4}
+    return g.op("MatMulNBits", x, packed, scales, domain="com.microsoft", **sizes)
 
 
 def layers(quantized):
     """In the quantized form one product stands for those of the queries, keys and values."""
     g = Graph("q" if quantized else "f")
 
-    def product(x, columns):
-        if not quantized:
-            return g.op("MatMul", x, g.weight(WIDTH, columns))
-        packed = g.const(g.rng.randint(0, 256, (columns, WIDTH // 32, 16)), np.uint8)
-        scales = g.floats(np.full(columns * WIDTH // 32, 0.01))
-        sizes = {"K": WIDTH, "N": columns, "bits": 4, "block_size": 32, "accuracy_level": 4}
-        return g.op("MatMulNBits", x, packed, scales, domain="com.microsoft", **sizes)
-
     x, sizes = g.input("x", [1, WIDTH]), [WIDTH, NARROW, NARROW]
     for _ in range(LAYERS):
         if quantized:
-            q, k, v = g.op("Split", product(x, sum(sizes)), g.ints(sizes), axis=1, outputs=3)
+            q, k, v = g.op(
+                "Split", product(g, x, sum(sizes), True), g.ints(sizes), axis=1, outputs=3
+            )
         else:
-            q, k, v = (product(x, size) for size in sizes)
-        x = product(g.op("Max", q, g.op("Concat", k, v, axis=1)), WIDTH)
+            q, k, v = (product(g, x, size, False) for size in sizes)
+        x = product(g, g.op("Max", q, g.op("Concat", k, v, axis=1)), WIDTH, quantized)
     return g.model(g.op("Tanh", x, out="y"))
 
 
 def test_a_quantized_build(save):
     models = save(layers(False), "float.onnx"), save(layers(True), "int4.onnx")
-    command = ["compare", *models, "--ort", PINNED, "--threads", 1, "--runs", 3]
+    command = ["compare", *models, *QUICK]
     result = data(*command)
     products = [(n["before"], n["after"]) for n in result["node_changes"] if "MatMul" in n["op"]]
     expected = [("MatMul", "MatMulNBits"), ("MatMul + MatMul + MatMul", "MatMulNBits")]
@@ -47,6 +51,20 @@ def test_a_quantized_build(save):
     screen = run(*command, "--by", "op").out
     assert "\nMatMul to MatMulNBits " in screen
     assert " ".join(screen.split("\n\n")[0].split()).endswith("; the outputs differ")
+
+
+def test_a_product_that_had_absorbed_a_scale(save):
+    """ORT fuses the Mul into the float product only, which therefore shares a source with it."""
+
+    def scaled(quantized):
+        g = Graph()
+        x = g.op("Mul", g.input("x", [1, WIDTH]), g.floats(0.5), name="scale")
+        return g.model(product(g, x, WIDTH, quantized))
+
+    models = save(scaled(False), "float.onnx"), save(scaled(True), "int4.onnx")
+    ops = by(data("compare", *models, *QUICK)["changes"], "op")
+    assert ops["MatMulNBits"]["baseline_ops"] == ["FusedMatMul"]
+    assert ops["Mul"]["baseline_us"] == 0
 
 
 def test_spelled_out_attention_pairs_with_a_fused_node(tmp_path):
