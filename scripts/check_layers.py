@@ -53,7 +53,8 @@ PORTABLE_HEADERS = """
 OTHER_HEADERS = {
     "io": {"zlib", "zstd"},
     "io/json": {"emmintrin"},
-    "ops/kernels": {"arm_neon", "cpuid", "immintrin"},
+    "ops/kernels": {"arm_neon", "immintrin"},
+    "os": {"cpuid"},
 }
 
 
@@ -63,8 +64,8 @@ def may_include_header(folder: str, header: str) -> bool:
 
 
 def may_include(folder: str, other: str) -> bool:
-    if folder == "ops/kernels":  # They know nothing of ONNX Runtime, or of the rest of ortscope.
-        return other == folder
+    if folder == "ops/kernels":  # They know nothing of ONNX Runtime, and of ortscope only the CPU.
+        return other in (folder, "os")
     is_earlier = other in FOLDERS[: FOLDERS.index(folder)]
     return other == folder or (is_earlier and folder in ONLY_FOR.get(other, FOLDERS))
 

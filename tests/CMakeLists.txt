@@ -43,11 +43,11 @@ target_link_libraries(inferred_facts PRIVATE ortscope_core)
 add_executable(intervals helpers/intervals.c)
 target_link_libraries(intervals PRIVATE ortscope_core)
 
-foreach(check gated_kernels deformable_kernels)
-  add_executable(${check} helpers/${check}.c)
-  target_include_directories(${check} PRIVATE ../src)
-  target_link_libraries(${check} PRIVATE ortscope_kernels)
-endforeach()
+file(GLOB KERNEL_CHECKS CONFIGURE_DEPENDS helpers/kernels/*.c)
+add_executable(kernel_checks ${KERNEL_CHECKS})
+target_include_directories(kernel_checks PRIVATE ../src)
+target_compile_options(kernel_checks PRIVATE -O1)
+target_link_libraries(kernel_checks PRIVATE ortscope_kernels)
 
 # With libFuzzer, `make fuzz` searches. Without it, the program replays files.
 add_executable(fuzz fuzz/readers.c)

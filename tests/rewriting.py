@@ -44,6 +44,15 @@ def session(path, library=False):
     return ort.InferenceSession(path, options)
 
 
+def kernel_session(model, threads=1):
+    """For a model in memory whose operators have no bodies, so that only the kernels can run it."""
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.enable_cpu_mem_arena = False  # so that AddressSanitizer knows where a tensor ends
+    options.register_custom_ops_library(str(OPS_LIBRARY))
+    return ort.InferenceSession(model.SerializeToString(), options)
+
+
 def outputs(path, feeds, library=False):
     return session(path, library).run(None, feeds)
 

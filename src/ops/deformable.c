@@ -1,6 +1,5 @@
 /* Multi-scale deformable attention. Each number of levels has a name, as it has a body of its own.
  */
-#include "ops/kernels/deformable.h"
 #include "ops/op.h"
 
 #include <inttypes.h>
@@ -120,8 +119,9 @@ typedef struct {
     osc_deformable_kernel *kernel;
 } work;
 
-static void run_queries(const void *context, size_t begin, size_t end)
+static void run_queries(const void *context, size_t begin, size_t end, void *scratch)
 {
+    (void)scratch;
     const work *w = context;
     w->kernel(&w->job, begin, end);
 }
@@ -133,7 +133,7 @@ static OrtStatus *compute(osc_op_call *call)
                .value = in[VALUE].data,
                .offsets = in[OFFSETS].data,
                .weights = in[WEIGHTS].data},
-              OSC_KERNEL_FOR(call->node->isa, osc_deformable)};
+              call->node->kernels->deformable};
     osc_deformable_job *job = &w.job;
     OSC_OP_TRY(check_shapes(call, job));
     int64_t dims[] = {in[VALUE].dims[0], in[OFFSETS].dims[1], 0};
@@ -145,15 +145,19 @@ static OrtStatus *compute(osc_op_call *call)
     OSC_OP_TRY(read_levels(call, job));
     OSC_OP_TRY(read_operand(call, SCALE, job->points, &job->scale));
     OSC_OP_TRY(read_operand(call, SHIFT, job->points, &job->shift));
-    OSC_OP_TRY(osc_op_output(call, dims, OSC_COUNT_OF(dims), &job->out));
+    OSC_OP_TRY(osc_op_output(call, 0, dims, OSC_COUNT_OF(dims), &job->out));
     if (!dims[2])
         return NULL;
-    return osc_op_parallel(call, (size_t)dims[0] * job->queries,
-                           GRAIN / (size_t)dims[2] / (job->points + !job->points), run_queries, &w);
+    return osc_op_parallel(
+        call, (osc_op_work){.task = run_queries,
+                            .job = &w,
+                            .count = (size_t)dims[0] * job->queries,
+                            .grain = GRAIN / (size_t)dims[2] / (job->points + !job->points)});
 }
 
-static void shape(const osc_op_shape *inputs, osc_op_shape *out)
+static void shape(const osc_op_node *node, const osc_op_shape *inputs, osc_op_shape *out)
 {
+    (void)node;
     const osc_op_dim *value = inputs[VALUE].dims, unknown = {-1, NULL};
     if (inputs[VALUE].rank != 4)
         return;
@@ -166,25 +170,16 @@ static void shape(const osc_op_shape *inputs, osc_op_shape *out)
         out->dims[2] = unknown;
 }
 
-#define DEFORMABLE(count)                      \
-    const osc_op osc_op_deformable_##count = { \
-        .name = "DeformableAttention" #count,  \
-        .inputs = {{.name = "value"},          \
-                   {"levels", OSC_INT64},      \
-                   {.name = "offsets"},        \
-                   {.name = "scale"},          \
-                   {.name = "shift"},          \
-                   {.name = "weights"}},       \
-        .variant = (count),                    \
-        .compute = compute,                    \
-        .shape = shape,                        \
+static const osc_op_port INPUTS[] = {{.name = "value"}, {"levels", OSC_INT64}, {.name = "offsets"},
+                                     {.name = "scale"}, {.name = "shift"},     {.name = "weights"},
+                                     {.name = NULL}};
+
+#define OP(levels)                                                                          \
+    {                                                                                       \
+        .name = "DeformableAttention" #levels, .half_name = "DeformableAttention" #levels,  \
+        .inputs = INPUTS, .outputs = OSC_OP_PORTS({.name = "output"}), .variant = (levels), \
+        .compute = compute, .shape = shape                                                  \
     }
 
-DEFORMABLE(1);
-DEFORMABLE(2);
-DEFORMABLE(3);
-DEFORMABLE(4);
-DEFORMABLE(5);
-DEFORMABLE(6);
-DEFORMABLE(7);
-DEFORMABLE(8);
+const osc_op osc_ops_deformable[] = {OP(1), OP(2), OP(3), OP(4),         OP(5),
+                                     OP(6), OP(7), OP(8), {.name = NULL}};

@@ -1,5 +1,4 @@
 /* activation(gate) * up, from two inputs or from the halves of one. */
-#include "ops/kernels/gated.h"
 #include "ops/op.h"
 
 #include <string.h>
@@ -23,12 +22,13 @@ static work work_of(const osc_op_node *node)
     return (work){.job = {.activation = (osc_gate)node->op->variant,
                           .alpha = node->op->attributes[0].name ? node->attributes[0].number : 1,
                           .half = half},
-                  .kernel = OSC_KERNEL_FOR(node->isa, osc_gated),
+                  .kernel = node->kernels->gated,
                   .bytes = half ? sizeof(uint16_t) : sizeof(float)};
 }
 
-static void run_rows(const void *context, size_t begin, size_t end)
+static void run_rows(const void *context, size_t begin, size_t end, void *scratch)
 {
+    (void)scratch;
     const work *w = context;
     w->kernel(&w->job, begin, end);
 }
@@ -52,8 +52,9 @@ static const void *stretch(const work *w, size_t input, size_t at, size_t count,
     return spare;
 }
 
-static void run_broadcast(const void *context, size_t begin, size_t end)
+static void run_broadcast(const void *context, size_t begin, size_t end, void *scratch)
 {
+    (void)scratch;
     const work *w = context;
     _Alignas(float) char spare[2][BLOCK * sizeof(float)];
     osc_gated_job job = w->job;
@@ -96,7 +97,7 @@ static OrtStatus *compute_pair(osc_op_call *call)
         up_step *= (size_t)b;
         count *= (size_t)dims[axis];
     }
-    OSC_OP_TRY(osc_op_output(call, dims, rank, &w.job.out));
+    OSC_OP_TRY(osc_op_output(call, 0, dims, rank, &w.job.out));
     w.job.gate = gate->data;
     w.job.up = up->data;
     w.job.width = w.job.stride = count;
@@ -105,7 +106,10 @@ static OrtStatus *compute_pair(osc_op_call *call)
     w.steps[0] = steps;
     w.steps[1] = steps + rank;
     bool is_plain = gate->count == count && up->count == count;
-    return osc_op_parallel(call, count, GRAIN, is_plain ? run_rows : run_broadcast, &w);
+    return osc_op_parallel(call, (osc_op_work){.task = is_plain ? run_rows : run_broadcast,
+                                               .job = &w,
+                                               .count = count,
+                                               .grain = GRAIN});
 }
 
 static osc_op_dim dim_from_end(const osc_op_shape *shape, size_t back)
@@ -113,19 +117,15 @@ static osc_op_dim dim_from_end(const osc_op_shape *shape, size_t back)
     return back < shape->rank ? shape->dims[shape->rank - 1 - back] : (osc_op_dim){1, NULL};
 }
 
-static void shape_pair(const osc_op_shape *inputs, osc_op_shape *out)
+static void shape_pair(const osc_op_node *node, const osc_op_shape *inputs, osc_op_shape *out)
 {
+    (void)node;
     if (!inputs[0].rank || !inputs[1].rank)
         return;
     out->rank = inputs[0].rank > inputs[1].rank ? inputs[0].rank : inputs[1].rank;
-    for (size_t back = 0; back < out->rank; back++) {
-        osc_op_dim a = dim_from_end(&inputs[0], back), b = dim_from_end(&inputs[1], back);
-        bool same_name = a.name && b.name && strcmp(a.name, b.name) == 0;
-        out->dims[out->rank - 1 - back] = a.size == 1 || (b.size >= 0 && b.size != 1) ? b
-                                          : a.size >= 0 || b.size == 1 || same_name
-                                              ? a
-                                              : (osc_op_dim){-1, NULL};
-    }
+    for (size_t back = 0; back < out->rank; back++)
+        out->dims[out->rank - 1 - back] =
+            osc_op_broadcast_dims(dim_from_end(&inputs[0], back), dim_from_end(&inputs[1], back));
 }
 
 /* ---- The halves of one input ---- */
@@ -141,7 +141,7 @@ static OrtStatus *compute_halves(osc_op_call *call, bool gate_is_second)
     OSC_OP_TRY(osc_op_scratch(call, x->rank, sizeof *x->dims, &memory));
     int64_t *dims = memcpy(memory, x->dims, x->rank * sizeof *dims);
     dims[x->rank - 1] /= 2;
-    OSC_OP_TRY(osc_op_output(call, dims, x->rank, &w.job.out));
+    OSC_OP_TRY(osc_op_output(call, 0, dims, x->rank, &w.job.out));
     if (!x->count)
         return NULL;
     w.job.width = (size_t)dims[x->rank - 1];
@@ -149,7 +149,8 @@ static OrtStatus *compute_halves(osc_op_call *call, bool gate_is_second)
     const char *halves[] = {x->data, (const char *)x->data + w.job.width * w.bytes};
     w.job.gate = halves[gate_is_second];
     w.job.up = halves[!gate_is_second];
-    return osc_op_parallel(call, x->count / 2, GRAIN, run_rows, &w);
+    return osc_op_parallel(
+        call, (osc_op_work){.task = run_rows, .job = &w, .count = x->count / 2, .grain = GRAIN});
 }
 
 static OrtStatus *compute_first(osc_op_call *call)
@@ -162,8 +163,9 @@ static OrtStatus *compute_second(osc_op_call *call)
     return compute_halves(call, true);
 }
 
-static void shape_halves(const osc_op_shape *inputs, osc_op_shape *out)
+static void shape_halves(const osc_op_node *node, const osc_op_shape *inputs, osc_op_shape *out)
 {
+    (void)node;
     out->rank = inputs[0].rank;
     for (size_t axis = 0; axis < out->rank; axis++) {
         osc_op_dim dim = inputs[0].dims[axis];
@@ -173,11 +175,12 @@ static void shape_halves(const osc_op_shape *inputs, osc_op_shape *out)
 }
 
 /* A model holds one body for each name, so whatever changes the body is in the name. */
-#define OP(Name, activation, alpha, run, infer, ...)                                      \
-    {                                                                                     \
-        .name = (Name), .half_name = Name "Fp16", .inputs = {__VA_ARGS__},                \
-        .attributes = {{alpha, OSC_OP_FLOAT}}, .variant = (activation), .compute = (run), \
-        .shape = (infer)                                                                  \
+#define OP(Name, activation, alpha, run, infer, ...)                                     \
+    {                                                                                    \
+        .name = (Name), .half_name = Name "Fp16", .inputs = OSC_OP_PORTS(__VA_ARGS__),   \
+        .outputs = OSC_OP_PORTS({.name = "y"}),                                          \
+        .attributes = OSC_OP_ATTRIBUTES({alpha, OSC_OP_FLOAT}), .variant = (activation), \
+        .compute = (run), .shape = (infer)                                               \
     }
 #define LAYOUTS(Name, activation, alpha)                                                          \
     OP("Gated" Name, activation, alpha, compute_pair, shape_pair, {.name = "gate"},               \
@@ -185,8 +188,12 @@ static void shape_halves(const osc_op_shape *inputs, osc_op_shape *out)
         OP("FirstHalfGated" Name, activation, alpha, compute_first, shape_halves, {.name = "x"}), \
         OP("SecondHalfGated" Name, activation, alpha, compute_second, shape_halves, {.name = "x"})
 
-const osc_op osc_op_gated[][3] = {
-    {LAYOUTS("Silu", OSC_GATE_SWISH, NULL)},      {LAYOUTS("QuickGelu", OSC_GATE_SWISH, "alpha")},
-    {LAYOUTS("Gelu", OSC_GATE_GELU, NULL)},       {LAYOUTS("GeluTanh", OSC_GATE_GELU_TANH, NULL)},
-    {LAYOUTS("Sigmoid", OSC_GATE_SIGMOID, NULL)}, {LAYOUTS("Relu", OSC_GATE_RELU, NULL)},
+const osc_op osc_ops_gated[] = {
+    LAYOUTS("Silu", OSC_GATE_SWISH, NULL),
+    LAYOUTS("QuickGelu", OSC_GATE_SWISH, "alpha"),
+    LAYOUTS("Gelu", OSC_GATE_GELU, NULL),
+    LAYOUTS("GeluTanh", OSC_GATE_GELU_TANH, NULL),
+    LAYOUTS("Sigmoid", OSC_GATE_SIGMOID, NULL),
+    LAYOUTS("Relu", OSC_GATE_RELU, NULL),
+    {.name = NULL},
 };

@@ -1,35 +1,18 @@
 /* The list of our operators, and the entry point that ONNX Runtime calls. */
 #include "ort/library.h"
-#include "ops/op.h"
+#include "ops/entry.h"
 #include "os/lock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-extern const osc_op osc_op_gated[][3]; /* by activation, then by layout */
-#define GATED(i) &osc_op_gated[i][0], &osc_op_gated[i][1], &osc_op_gated[i][2]
-extern const osc_op osc_op_deformable_1, osc_op_deformable_2, osc_op_deformable_3,
-    osc_op_deformable_4;
-extern const osc_op osc_op_deformable_5, osc_op_deformable_6, osc_op_deformable_7,
-    osc_op_deformable_8;
+/* Each family is a list that ends with an operator without a name. */
+extern const osc_op osc_ops_gated[], osc_ops_deformable[], osc_ops_narrow[], osc_ops_attention[],
+    osc_ops_group_query[];
 
-static const osc_op *const OPS[] = {
-    GATED(0),
-    GATED(1),
-    GATED(2),
-    GATED(3),
-    GATED(4),
-    GATED(5),
-    &osc_op_deformable_1,
-    &osc_op_deformable_2,
-    &osc_op_deformable_3,
-    &osc_op_deformable_4,
-    &osc_op_deformable_5,
-    &osc_op_deformable_6,
-    &osc_op_deformable_7,
-    &osc_op_deformable_8,
-};
+static const osc_op *const FAMILIES[] = {osc_ops_gated, osc_ops_deformable, osc_ops_narrow,
+                                         osc_ops_attention, osc_ops_group_query};
 
 /* It must outlive every session, so one is kept for each ONNX Runtime in the process. */
 typedef struct registry {
@@ -37,7 +20,8 @@ typedef struct registry {
     const osc_ort_call *table;
     osc_ort_ops ort;
     OrtCustomOpDomain *domain;
-    osc_op_entry entries[2 * OSC_COUNT_OF(OPS)];
+    size_t entry_count;
+    osc_op_entry entries[];
 } registry;
 
 static osc_mutex lock;
@@ -50,6 +34,22 @@ static OrtStatus *refuse(const osc_ort_base *base, const char *message)
     return ort.CreateStatus(OSC_ORT_FAIL, message);
 }
 
+static size_t count_entries(void)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < OSC_COUNT_OF(FAMILIES); i++)
+        for (const osc_op *op = FAMILIES[i]; op->name; op++)
+            count += op->half_name ? 2 : 1;
+    return count;
+}
+
+static OrtStatus *add_entry(registry *r, const osc_op *op, osc_dtype type)
+{
+    osc_op_entry *entry = &r->entries[r->entry_count++];
+    *entry = osc_op_entry_of(op, &r->ort, type);
+    return r->ort.CustomOpDomain_Add(r->domain, (const OrtCustomOp *)entry);
+}
+
 static OrtStatus *fill(registry *r)
 {
 #define FILL(slot, since, result, name, ...) \
@@ -57,9 +57,12 @@ static OrtStatus *fill(registry *r)
     OSC_ORT_OPS_CALLS(FILL)
 #undef FILL
     OSC_OP_TRY(r->ort.CreateCustomOpDomain(OSC_OP_DOMAIN, &r->domain));
-    for (size_t i = 0; i < OSC_COUNT_OF(r->entries); i++) {
-        r->entries[i] = osc_op_entry_of(OPS[i / 2], &r->ort, i % 2 ? OSC_FLOAT16 : OSC_FLOAT32);
-        OSC_OP_TRY(r->ort.CustomOpDomain_Add(r->domain, (const OrtCustomOp *)&r->entries[i]));
+    for (size_t i = 0; i < OSC_COUNT_OF(FAMILIES); i++) {
+        for (const osc_op *op = FAMILIES[i]; op->name; op++) {
+            OSC_OP_TRY(add_entry(r, op, OSC_FLOAT32));
+            if (op->half_name)
+                OSC_OP_TRY(add_entry(r, op, OSC_FLOAT16));
+        }
     }
     return NULL;
 }
@@ -70,7 +73,7 @@ static OrtStatus *add_domain(OrtSessionOptions *options, const osc_ort_base *bas
     for (registry *r = registries; r; r = r->next)
         if (r->table == table)
             return r->ort.AddCustomOpDomain(options, r->domain);
-    registry *r = calloc(1, sizeof *r);
+    registry *r = calloc(1, sizeof *r + count_entries() * sizeof *r->entries);
     if (!r)
         return refuse(base, "ortscope's operators: out of memory");
     r->table = table;

@@ -1,14 +1,13 @@
-/* What one of our operators is. Each has one output, runs on the CPU, and is registered for float32
- * and for float16. Names, inputs and attributes are a stored format: see docs/operators.md. */
+/* What one of our operators is, and what it may ask for. Each runs on the CPU. Names, inputs and
+ * attributes are a stored format: see docs/operators.md. */
 #ifndef OSC_OPS_OP_H
 #define OSC_OPS_OP_H
 
 #include "base/shape.h"
-#include "ops/kernels/isa.h"
+#include "ops/kernels/table.h"
 #include "ort/ops_abi.h"
 
 #define OSC_OP_DOMAIN "ai.ortscope"
-enum { OSC_OP_MAX_INPUTS = 8, OSC_OP_MAX_ATTRIBUTES = 4 };
 
 typedef struct {
     osc_dtype type;
@@ -30,14 +29,26 @@ typedef struct {
     osc_op_dim *dims;
 } osc_op_shape;
 
-typedef enum { OSC_OP_FLOAT, OSC_OP_INT, OSC_OP_INTS } osc_op_attribute_type;
+/* An input or an output. All are required: ORT crashes on an absent one if it asks us for shapes.
+ */
+typedef struct {
+    const char *name;
+    osc_dtype type; /* left out: the node's own, as the first input's is */
+} osc_op_port;
+
+typedef struct {
+    const char *name;
+    enum { OSC_OP_FLOAT, OSC_OP_INT } type;
+} osc_op_attribute;
 
 typedef struct {
     float number;
     int64_t integer;
-    int64_t *ints;
-    size_t count;
 } osc_op_value;
+
+/* Lists of any length, for an `osc_op`. */
+#define OSC_OP_PORTS(...) ((const osc_op_port[]){__VA_ARGS__, {.name = NULL}})
+#define OSC_OP_ATTRIBUTES(...) ((const osc_op_attribute[]){__VA_ARGS__, {.name = NULL}})
 
 typedef struct osc_op osc_op;
 
@@ -46,42 +57,39 @@ typedef struct {
     const osc_op *op;
     const osc_ort_ops *ort;
     osc_dtype type;
-    osc_isa isa;
-    osc_op_value attributes[OSC_OP_MAX_ATTRIBUTES]; /* in the operator's order */
+    const osc_kernels *kernels;
+    osc_op_value *attributes; /* in the operator's order */
+    void *state;              /* what `create` has prepared; runs only read it */
 } osc_op_node;
 
-/* One run of a node. */
+/* One call of an operator's function. */
 typedef struct {
     const osc_op_node *node;
-    osc_op_tensor inputs[OSC_OP_MAX_INPUTS];
+    /* In a run, all of them. In `create`, those that are constant; the others have no type. */
+    osc_op_tensor *inputs;
     OrtKernelContext *context;
     union osc_op_block *blocks;
     size_t used;
-    int64_t room[64];
+    int64_t room[192];
 } osc_op_call;
 
 struct osc_op {
     const char *name;
-    const char *half_name; /* optional: its name for float16, where the body differs by type */
-    struct {
-        const char *name;
-        osc_dtype type; /* left out: the node's own, as the first input's and the output's are */
-    } inputs[OSC_OP_MAX_INPUTS];
-    struct {
-        const char *name;
-        osc_op_attribute_type type;
-    } attributes[OSC_OP_MAX_ATTRIBUTES]; /* all are required */
-    int variant;                         /* for operators that share their functions */
+    const char *half_name; /* its name for float16, if it takes that type besides float32 */
+    const osc_op_port *inputs, *outputs;
+    const osc_op_attribute *attributes; /* optional; those that are listed are required */
+    int variant;                        /* for operators that share their functions */
 
-    /* Optional: checks the attributes, when the model is loaded. */
-    OrtStatus *(*create)(const osc_op_node *node);
+    /* Optional: checks the attributes and the constant inputs when the model is loaded, and may
+     * prepare the node's state from them, with `osc_op_state`. */
+    OrtStatus *(*create)(osc_op_call *call, osc_op_node *node);
 
-    /* Checks the inputs, whose types alone ORT has checked, and fills the output. */
+    /* Checks the inputs, whose types alone ORT has checked, and fills the outputs. */
     OrtStatus *(*compute)(osc_op_call *call);
 
-    /* Gives what is certain of the output's shape, or leaves its rank 0. `out->dims` has room for
-     * the inputs' ranks together. */
-    void (*shape)(const osc_op_shape *inputs, osc_op_shape *out);
+    /* Gives what is certain of each output's shape, or leaves its rank 0. Each has room for four
+     * axes more than the inputs have together. The node's attributes have not been checked. */
+    void (*shape)(const osc_op_node *node, const osc_op_shape *inputs, osc_op_shape *outputs);
 };
 
 #define OSC_OP_TRY(call)                \
@@ -90,6 +98,9 @@ struct osc_op {
         if (try_status)                 \
             return try_status;          \
     } while (0)
+
+/* What is certain at load of two sizes that are broadcast against each other. */
+osc_op_dim osc_op_broadcast_dims(osc_op_dim a, osc_op_dim b);
 
 /* An error, which begins with the operator's name. */
 OrtStatus *osc_op_fail(const osc_op_node *node, const char *format, ...)
@@ -101,24 +112,21 @@ const char *osc_op_dims_text(osc_op_call *call, const osc_op_tensor *tensor);
 /* Memory that is not cleared and lasts as long as the call. Not for use inside a task. */
 OrtStatus *osc_op_scratch(osc_op_call *call, size_t count, size_t size, void **out);
 
-OrtStatus *osc_op_output(osc_op_call *call, const int64_t *dims, size_t rank, void **data);
+/* Gives the node its state, which is cleared and lasts as long as the node. */
+OrtStatus *osc_op_state(osc_op_node *node, size_t bytes);
 
-/* Covers 0 to `count` with calls of `task` on ORT's threads. Ranges begin at multiples of `grain`,
- * which should be some ten microseconds of work. */
-typedef void osc_op_task(const void *job, size_t begin, size_t end);
-OrtStatus *osc_op_parallel(osc_op_call *call, size_t count, size_t grain, osc_op_task *task,
-                           const void *job);
+OrtStatus *osc_op_output(osc_op_call *call, size_t index, const int64_t *dims, size_t rank,
+                         void **data);
 
-/* ---- Between library.c and node.c ---- */
-
-/* An operator for one element type, as ORT sees it. */
+/* Work that ORT's threads share. Calls of `task` cover 0 to `count`. */
 typedef struct {
-    osc_ort_custom_op table;
-    const osc_op *op;
-    const osc_ort_ops *ort;
-    osc_dtype type;
-} osc_op_entry;
+    void (*task)(const void *job, size_t begin, size_t end, void *scratch);
+    const void *job;
+    size_t count;
+    size_t grain; /* Ranges begin at its multiples. It should be some ten microseconds of work. */
+    size_t scratch_bytes; /* that each thread has to itself, aligned to a cache line */
+} osc_op_work;
 
-osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype type);
+OrtStatus *osc_op_parallel(osc_op_call *call, osc_op_work work);
 
 #endif

@@ -9,11 +9,13 @@ typedef struct OrtCustomOp OrtCustomOp;
 typedef struct OrtCustomOpDomain OrtCustomOpDomain;
 typedef struct OrtKernelContext OrtKernelContext;
 typedef struct OrtKernelInfo OrtKernelInfo;
+typedef struct OrtOpAttr OrtOpAttr;
 typedef struct OrtShapeInferContext OrtShapeInferContext;
 
 /* The first with KernelContext_ParallelFor. Releases refuse operators that claim a later version
  * than their own. */
 enum { OSC_ORT_OPS_API = 17, OSC_ORT_FAIL = 1, OSC_ORT_INVALID_ARGUMENT = 2 };
+enum { OSC_ORT_ATTRIBUTE_INT = 1 };
 
 typedef void (*osc_ort_task)(void *, size_t);
 
@@ -39,10 +41,12 @@ typedef void (*osc_ort_task)(void *, size_t);
     X(93, 13, void, ReleaseStatus, OrtStatus *) \
     X(99, 13, void, ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo *) \
     X(101, 13, void, ReleaseCustomOpDomain, OrtCustomOpDomain *) \
-    X(163, 13, OrtStatus *, KernelInfoGetAttributeArray_int64, const OrtKernelInfo *, const char *, int64_t *, size_t *) \
+    X(249, 15, OrtStatus *, KernelInfoGetConstantInput_tensor, const OrtKernelInfo *, size_t, int *, const OrtValue **) \
     X(268, 17, OrtStatus *, ShapeInferContext_GetInputTypeShape, const OrtShapeInferContext *, size_t, OrtTensorTypeAndShapeInfo **) \
+    X(269, 17, OrtStatus *, ShapeInferContext_GetAttribute, const OrtShapeInferContext *, const char *, const OrtOpAttr **) \
     X(270, 17, OrtStatus *, ShapeInferContext_SetOutputTypeShape, const OrtShapeInferContext *, size_t, const OrtTensorTypeAndShapeInfo *) \
     X(271, 17, OrtStatus *, SetSymbolicDimensions, OrtTensorTypeAndShapeInfo *, const char **, size_t) \
+    X(272, 17, OrtStatus *, ReadOpAttr, const OrtOpAttr *, unsigned, void *, size_t, size_t *) \
     X(274, 17, OrtStatus *, KernelContext_ParallelFor, const OrtKernelContext *, osc_ort_task, size_t, size_t, void *)
 
 /* The members of OrtCustomOp after its version, up to API 17. */

@@ -1,23 +1,17 @@
 """The library of our operators, and its gated activations."""
 
-import shutil
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
 from onnx import helper
 
-from harness import BUILD, PINNED, ROOT, data, fails
+from harness import PINNED, data, fails
 from models.builder import Graph
 from models.gated_models import ANSWERS
-from rewriting import OPS_LIBRARY, assert_close
+from rewriting import OPS_LIBRARY, assert_close, kernel_session
 
 RNG = np.random.default_rng(0)
-CROSS, QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
-KERNELS = ["gated", "deformable"]
 
 # Version 1 of the domain. Stored models depend on each of these, so add to it and change nothing.
 LAYOUTS = {"Gated": ["gate", "up"], "FirstHalfGated": ["x"], "SecondHalfGated": ["x"]}
@@ -30,14 +24,6 @@ ACTIVATIONS = {
     "Relu": {},
 }
 SUFFIXES = {"": np.float32, "Fp16": np.float16}
-
-
-def session(model, threads=1):
-    options = ort.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
-    options.enable_cpu_mem_arena = False  # so that AddressSanitizer knows where a tensor ends
-    options.register_custom_ops_library(str(OPS_LIBRARY))
-    return ort.InferenceSession(model.SerializeToString(), options)
 
 
 def one_node(op, dtype=np.float32, shapes=None, **attributes):
@@ -56,29 +42,6 @@ def answer(activation, gate, up):
     return np.asarray(ANSWERS[activation](gate.astype(float)) * up, gate.dtype)
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_kernels_match_the_reference(kernel):
-    flags = Path("/proc/cpuinfo").read_text().split()
-    needs = {"neon": "asimd", "avx2": "avx2", "avx512": "avx512vl"}
-    done = subprocess.run([BUILD / f"tests/{kernel}_kernels"], capture_output=True, text=True)
-    assert done.stdout.split() == ["scalar", *(isa for isa in needs if needs[isa] in flags)]
-    assert done.returncode == 0
-
-
-@pytest.mark.unsanitized
-@pytest.mark.skipif(not (shutil.which(CROSS) and shutil.which(QEMU)), reason="needs qemu and gcc")
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_neon_matches_the_reference(kernel, tmp_path):
-    kernels = ROOT / "src/ops/kernels"
-    build = [CROSS, "-std=c11", "-O2", "-ffp-contract=fast", "-D_GNU_SOURCE", f"-I{ROOT}/src"]
-    build += ["-Wall", "-Wextra", "-Werror", kernels / f"{kernel}_simd.c"]
-    rest = [kernels / "isa.c", ROOT / f"tests/helpers/{kernel}_kernels.c", "neon.o", "-lm"]
-    subprocess.run([*build, "-DOSC_SIMD_NEON", "-c", "-o", "neon.o"], cwd=tmp_path, check=True)
-    subprocess.run([*build, *rest, "-static", "-o", "check"], cwd=tmp_path, check=True)
-    done = subprocess.run([QEMU, tmp_path / "check"], capture_output=True, text=True)
-    assert (done.stdout.split(), done.returncode) == (["scalar", "neon"], 0)
-
-
 @pytest.mark.parametrize("isa", ["scalar", "avx2", "avx512"])
 def test_the_stored_format_of_version_1(isa, monkeypatch):
     monkeypatch.setenv("ORTSCOPE_ISA", isa)
@@ -92,21 +55,23 @@ def test_the_stored_format_of_version_1(isa, monkeypatch):
             ]
             for (layout, names), values in zip(LAYOUTS.items(), inputs, strict=True):
                 model = one_node(layout + activation + suffix, dtype, **attributes)
-                got = session(model).run(None, dict(zip(names, values, strict=True)))
+                got = kernel_session(model).run(None, dict(zip(names, values, strict=True)))
                 assert_close(got, [answer(activation, gate, up)], 1e-3 if suffix else 1e-6)
 
 
 def test_scalar_float16_rounds_as_numpy_does(monkeypatch):
     monkeypatch.setenv("ORTSCOPE_ISA", "scalar")
     gate, up = (RNG.integers(0, 0x7C00, 200_000, np.uint16).view(np.float16) for _ in range(2))
-    (got,) = session(one_node("GatedReluFp16", np.float16)).run(None, {"gate": gate, "up": -up})
+    (got,) = kernel_session(one_node("GatedReluFp16", np.float16)).run(
+        None, {"gate": gate, "up": -up}
+    )
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(got, (gate.astype(np.float32) * -up).astype(np.float16))
 
 
 @pytest.mark.parametrize(("suffix", "dtype"), SUFFIXES.items())
 def test_broadcasting(suffix, dtype):
-    runner = session(one_node("GatedSilu" + suffix, dtype), threads=2)
+    runner = kernel_session(one_node("GatedSilu" + suffix, dtype), threads=2)
     pairs = [((), ()), ((), (5,)), ((0, 3), (1,)), ((300, 1), (1, 700)), ((70_001,), (70_001,))]
     for _ in range(100):
         full = RNG.choice([1, 2, 3, 17], RNG.integers(1, 5))
@@ -121,7 +86,7 @@ def test_broadcasting(suffix, dtype):
 @pytest.mark.parametrize("shape", [(2,), (0, 4), (4, 0), (301, 666), (2, 140_002), (40_000, 6)])
 def test_halves_shared_among_threads(shape):
     x = normal(shape)
-    got = session(one_node("SecondHalfGatedGelu"), threads=3).run(None, {"x": x})
+    got = kernel_session(one_node("SecondHalfGatedGelu"), threads=3).run(None, {"x": x})
     assert_close(got, [answer("Gelu", *np.split(x, 2, -1)[::-1])], 1e-6)
 
 
@@ -136,7 +101,7 @@ def test_halves_shared_among_threads(shape):
     ],
 )
 def test_shapes_at_load(op, shapes, expected):
-    shape = session(one_node(op, shapes=shapes)).get_outputs()[0].shape
+    shape = kernel_session(one_node(op, shapes=shapes)).get_outputs()[0].shape
     assert ["?" if str(size).startswith("ortscope_") else size for size in shape] == expected
 
 
@@ -152,13 +117,15 @@ def test_shapes_at_load(op, shapes, expected):
 )
 def test_bad_inputs(op, shapes, saying):
     with pytest.raises(Exception, match=saying):
-        session(one_node(op)).run(None, {name: normal(shape) for name, shape in shapes.items()})
+        kernel_session(one_node(op)).run(
+            None, {name: normal(shape) for name, shape in shapes.items()}
+        )
 
 
 def test_an_unknown_instruction_set(monkeypatch):
     monkeypatch.setenv("ORTSCOPE_ISA", "sse")
     with pytest.raises(Exception, match="set it to scalar, avx2"):
-        session(one_node("GatedSilu"))
+        kernel_session(one_node("GatedSilu"))
 
 
 @pytest.mark.parametrize("release", ["1.17.3", "1.24.3", PINNED])

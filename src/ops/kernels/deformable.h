@@ -2,8 +2,7 @@
 #ifndef OSC_OPS_KERNELS_DEFORMABLE_H
 #define OSC_OPS_KERNELS_DEFORMABLE_H
 
-#include "ops/kernels/isa.h"
-
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -37,6 +36,5 @@ typedef struct {
 /* Writes the queries from `begin` up to `end`, counted over the whole batch. Outside a level all is
  * zero; a location that is not finite gives NaN. */
 typedef void osc_deformable_kernel(const osc_deformable_job *job, size_t begin, size_t end);
-OSC_KERNEL_DECLARE(osc_deformable_kernel, osc_deformable);
 
 #endif

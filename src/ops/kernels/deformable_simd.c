@@ -3,6 +3,8 @@
 #include "ops/kernels/deformable.h"
 #include "ops/kernels/simd.h"
 
+osc_deformable_kernel OSC_KERNEL(deformable);
+
 enum { BLOCK = 32, CORNERS = 4 };              /* points that are located together */
 enum { VECTORS = LANES > 4 ? 32 / LANES : 8 }; /* of sums, held in registers */
 enum { STRIP = VECTORS * LANES, LINE_BYTES = 64 };
@@ -193,7 +195,7 @@ INLINE void run(bool half, const osc_deformable_job *job, size_t begin, size_t e
     }
 }
 
-void OSC_KERNEL(osc_deformable)(const osc_deformable_job *job, size_t begin, size_t end)
+void OSC_KERNEL(deformable)(const osc_deformable_job *job, size_t begin, size_t end)
 {
     osc_deformable_job own = *job; /* which no store can alias */
     if (begin >= end || !own.heads || !own.depth)

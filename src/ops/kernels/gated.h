@@ -2,8 +2,7 @@
 #ifndef OSC_OPS_KERNELS_GATED_H
 #define OSC_OPS_KERNELS_GATED_H
 
-#include "ops/kernels/isa.h"
-
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum {
@@ -26,6 +25,5 @@ typedef struct {
 
 /* Writes the output's elements from `begin` up to `end`. */
 typedef void osc_gated_kernel(const osc_gated_job *job, size_t begin, size_t end);
-OSC_KERNEL_DECLARE(osc_gated_kernel, osc_gated);
 
 #endif

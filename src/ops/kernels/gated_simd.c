@@ -1,8 +1,8 @@
 /* The gated activations. With one lane they are the reference, and use the C library. */
+#include "ops/kernels/exp.h"
 #include "ops/kernels/gated.h"
-#include "ops/kernels/simd.h"
 
-#define LOG2_E 1.44269504F
+osc_gated_kernel OSC_KERNEL(gated);
 
 #if LANES == 1
 INLINE vf over_one_plus_exp2(vf x, vf t)
@@ -15,17 +15,6 @@ INLINE vf gelu(vf x)
     return x * (0.5F * erfcf(x[0] * -0.70710678F));
 }
 #else
-/* 2^t for t from -126 to 128, within 2e-7 of itself: a minimax polynomial for the fraction. */
-INLINE vf power_of_two(vf t)
-{
-    /* The sum's lowest bits are the rounded t, with the bias of an exponent. */
-    const float shift = 0x1.8p23F + 127;
-    vf sum = t + shift, f = t - (sum - shift);
-    vf p = f * 0.00132647F + 0.00967152F;
-    p = (((p * f + 0.05550734F) * f + 0.24022242F) * f + 0.69314698F) * f + 1;
-    return p * (vf)((vu)sum << 23);
-}
-
 /* x / (1 + 2^t) */
 INLINE vf over_one_plus_exp2(vf x, vf t)
 {
@@ -65,7 +54,7 @@ INLINE vf activate(osc_gate activation, float alpha, vf x)
 
 INLINE void prefetch(bool half, const void *data, size_t at)
 {
-    __builtin_prefetch((const char *)data + at * element_bytes(half));
+    prefetch_at(data, at * element_bytes(half));
 }
 
 INLINE vf gated(osc_gate activation, bool half, const osc_gated_job *job, size_t from)
@@ -109,7 +98,7 @@ INLINE void run(osc_gate activation, bool half, osc_gated_job job, size_t begin,
     }
 }
 
-void OSC_KERNEL(osc_gated)(const osc_gated_job *job, size_t begin, size_t end)
+void OSC_KERNEL(gated)(const osc_gated_job *job, size_t begin, size_t end)
 {
 #define CASE(activation)                              \
     case activation:                                  \

@@ -12,27 +12,55 @@
 
 #if defined(OSC_SIMD_AVX512)
 #include <immintrin.h>
-#define OSC_KERNEL(name) name##_avx512
+#define OSC_KERNEL(name) osc_##name##_avx512
 #define LANES 16
 #elif defined(OSC_SIMD_AVX2)
 #include <immintrin.h>
-#define OSC_KERNEL(name) name##_avx2
+#define OSC_KERNEL(name) osc_##name##_avx2
 #define LANES 8
 #elif defined(OSC_SIMD_NEON)
 #include <arm_neon.h>
-#define OSC_KERNEL(name) name##_neon
+#define OSC_KERNEL(name) osc_##name##_neon
 #define LANES 4
 #else
-#define OSC_KERNEL(name) name##_scalar
+#define OSC_KERNEL(name) osc_##name##_scalar
 #define LANES 1
 #endif
 
 /* So that a flag which is constant in the caller costs nothing in the loop. */
 #define INLINE static inline __attribute__((always_inline))
 
+/* A loop whose count is a constant once it is inlined, so that its arrays can live in registers. */
+#define UNROLLED(index, count) \
+    _Pragma("GCC unroll 16") for (size_t index = 0; index != (count); index++)
+
+enum { PAIR = 2 * LANES, LOG2_LANES = (LANES > 8) + (LANES > 4) + (LANES > 2) + (LANES > 1) };
+
 typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
+
+INLINE size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+INLINE size_t larger(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+/* These ask for the cache line at a distance in bytes, which may lie outside the object. The first
+ * is for a line that is needed at once, and the second leaves it in the second-level cache. */
+INLINE void prefetch_at(const void *data, size_t bytes)
+{
+    __builtin_prefetch((const char *)data + bytes);
+}
+
+INLINE void prefetch_far_at(const void *data, size_t bytes)
+{
+    __builtin_prefetch((const char *)data + bytes, 0, 2);
+}
 
 INLINE vf v_splat(float x)
 {
@@ -114,6 +142,67 @@ INLINE vf v_unzip(vf a, vf b, bool odd)
 #endif
 }
 
+/* The reverse: the lanes of `a` and `b` in turns, from their first halves or from their second. */
+INLINE vf v_zip(vf a, vf b, bool second)
+{
+#if defined(OSC_SIMD_AVX512)
+    vi firsts = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    return _mm512_permutex2var_ps(a, (__m512i)(firsts + (second ? 8 : 0)), b);
+#elif defined(OSC_SIMD_AVX2)
+    vf low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+    return second ? _mm256_permute2f128_ps(low, high, 0x31)
+                  : _mm256_permute2f128_ps(low, high, 0x20);
+#elif defined(OSC_SIMD_NEON)
+    return second ? vzip2q_f32(a, b) : vzip1q_f32(a, b);
+#else
+    return second ? b : a;
+#endif
+}
+
+INLINE vi v_lane_numbers(void)
+{
+    vi numbers = {0};
+    UNROLLED (lane, LANES)
+        numbers[lane] = (int32_t)lane;
+    return numbers;
+}
+
+/* The higher one in each lane. Where `x` is NaN, the result is either of them. */
+INLINE vf v_highest(vf so_far, vf x)
+{
+    return V_AT_LEAST(so_far, x);
+}
+
+INLINE float v_highest_lane(vf x)
+{
+    UNROLLED (step, LOG2_LANES)
+        x = v_highest(v_unzip(x, x, false), v_unzip(x, x, true));
+    return x[0];
+}
+
+INLINE float v_sum_of_lanes(vf x)
+{
+    UNROLLED (step, LOG2_LANES)
+        x = v_unzip(x, x, false) + v_unzip(x, x, true);
+    return x[0];
+}
+
+/* Lane i gets the sum of the lanes of vector i. The vectors are overwritten. */
+INLINE vf v_sum_each(vf x[LANES])
+{
+#if defined(OSC_SIMD_AVX2)
+    /* Moves across the two halves of a register are slow, so they come last. */
+    vf low = _mm256_hadd_ps(_mm256_hadd_ps(x[0], x[1]), _mm256_hadd_ps(x[2], x[3]));
+    vf high = _mm256_hadd_ps(_mm256_hadd_ps(x[4], x[5]), _mm256_hadd_ps(x[6], x[7]));
+    return _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31);
+#else
+    UNROLLED (step, LOG2_LANES)
+        UNROLLED (i, (size_t)LANES >> (step + 1))
+            x[i] = v_unzip(x[2 * i], x[2 * i + 1], false) + v_unzip(x[2 * i], x[2 * i + 1], true);
+    return x[0];
+#endif
+}
+
 /* Memory holds float16 if `half`, else float32. `at` counts elements. Nothing need be aligned. */
 INLINE size_t element_bytes(bool half)
 {
@@ -187,6 +276,20 @@ INLINE void v_store_part(bool half, void *data, size_t at, size_t count, vf x)
     v_store(half, &part, 0, x);
     memcpy(to, &part, count * element_bytes(half));
 #endif
+}
+
+/* The same for float32, where `count` is usually LANES. */
+INLINE vf v_load_some(const float *at, size_t count)
+{
+    return count == LANES ? v_load(false, at, 0) : v_load_part(false, at, 0, count);
+}
+
+INLINE void v_store_some(float *at, size_t count, vf x)
+{
+    if (count == LANES)
+        v_store(false, at, 0, x);
+    else
+        v_store_part(false, at, 0, count, x);
 }
 
 #endif

@@ -1,8 +1,5 @@
-/* Holds each gated kernel that this processor can run against the scalar one, and that against the
- * formulas in double precision. Prints the instruction sets that it checked. It needs only
- * src/ops/kernels, so that it can be cross-compiled. */
-#include "kernel_check.h"
-#include "ops/kernels/gated.h"
+/* Holds the gated activations against the scalar reference, and that against the formulas. */
+#include "check.h"
 
 #include <float.h>
 #include <stdio.h>
@@ -65,36 +62,38 @@ static osc_gated_job job_of(osc_gated_job job, size_t rows, size_t width, size_t
     return job;
 }
 
-static void check(osc_isa isa, osc_gated_job job, size_t count, size_t begin, size_t end)
+static void check(const osc_kernels *kernels, osc_gated_job job, size_t count, size_t begin,
+                  size_t end)
 {
     osc_gated_job reference = job;
     size_t size = bytes(job.half, count);
     job.out = memset(outs - size, UNTOUCHED, size);
     reference.out = references - size;
-    osc_gated_scalar(&reference, begin, end);
-    OSC_KERNEL_FOR(isa, osc_gated)(&job, begin, end);
+    osc_kernel_table[0].gated(&reference, begin, end);
+    kernels->gated(&job, begin, end);
     for (size_t at = begin; at < end; at++) {
         size_t from = at / job.width * job.stride + at % job.width;
-        expect(&job, osc_isa_names[isa], at, get(job.half, job.out, at),
-               isa != OSC_ISA_SCALAR
+        expect(&job, kernels->name, at, get(job.half, job.out, at),
+               kernels != osc_kernel_table
                    ? get(job.half, reference.out, at)
                    : formula(&job, get(job.half, job.gate, from)) * get(job.half, job.up, from));
     }
     for (size_t at = 0; at < size; at++)
         if ((at < bytes(job.half, begin) || at >= bytes(job.half, end)) &&
             ((const char *)job.out)[at] != UNTOUCHED) {
-            printf("%s wrote outside %zu to %zu\n", osc_isa_names[isa], begin, end);
+            printf("%s wrote outside %zu to %zu\n", kernels->name, begin, end);
             exit(1);
         }
 }
 
-static void check_variant(osc_isa isa, osc_gated_job variant)
+static void check_variant(const osc_kernels *kernels, osc_gated_job variant)
 {
     for (size_t width = 1; width <= WIDEST; width++) {
         size_t count = ROWS * width;
-        check(isa, job_of(variant, 1, width, width), width, 0, width);
-        check(isa, job_of(variant, ROWS, width, 2 * width), count, 0, count);
-        check(isa, job_of(variant, ROWS, width, 2 * width), count, width / 2, count - width / 3);
+        check(kernels, job_of(variant, 1, width, width), width, 0, width);
+        check(kernels, job_of(variant, ROWS, width, 2 * width), count, 0, count);
+        check(kernels, job_of(variant, ROWS, width, 2 * width), count, width / 2,
+              count - width / 3);
     }
     size_t count = SPECIALS * SPECIALS;
     osc_gated_job job = job_of(variant, 1, count, count);
@@ -102,13 +101,13 @@ static void check_variant(osc_isa isa, osc_gated_job variant)
         set(job.half, job.gate, i, SPECIAL[i / SPECIALS]);
         set(job.half, job.up, i, SPECIAL[i % SPECIALS]);
     }
-    check(isa, job, count, 0, count);
+    check(kernels, job, count, 0, count);
     job = job_of(variant, ROWS, 2501, 5002);
-    check(isa, job, ROWS * job.width, 0, ROWS * job.width);
+    check(kernels, job, ROWS * job.width, 0, ROWS * job.width);
 }
 
 /* Relu(1) * up is up, so every float16 must come back as it was. */
-static void check_every_half(osc_isa isa)
+static void check_every_half(const osc_kernels *kernels)
 {
     osc_gated_job job = {.activation = OSC_GATE_RELU, .half = true};
     job = job_of(job, 1, HALVES, HALVES);
@@ -117,29 +116,23 @@ static void check_every_half(osc_isa isa)
         set(true, job.gate, i, 1);
         ((uint16_t *)job.up)[i] = (uint16_t)i;
     }
-    OSC_KERNEL_FOR(isa, osc_gated)(&job, 0, HALVES);
+    kernels->gated(&job, 0, HALVES);
     for (size_t i = 0; i < HALVES; i++)
         if (out[i] != i && !(isnan(get(true, out, i)) && isnan(get(true, job.up, i)))) {
-            printf("%s turns the float16 %#zx into %#x\n", osc_isa_names[isa], i, out[i]);
+            printf("%s turns the float16 %#zx into %#x\n", kernels->name, i, out[i]);
             exit(1);
         }
 }
 
-int main(void)
+void check_gated(const osc_kernels *kernels)
 {
     gates = guarded_end();
     ups = guarded_end();
     outs = guarded_end();
     references = guarded_end();
-    for (osc_isa isa = 0, chosen; isa < OSC_ISA_COUNT; isa++) {
-        if (!osc_isa_choose(osc_isa_names[isa], &chosen) || chosen != isa)
-            continue;
-        for (int i = 0; i < 2 * OSC_GATE_COUNT; i++)
-            check_variant(isa,
-                          (osc_gated_job){.activation = i / 2, .alpha = 1.702F, .half = i % 2});
-        check_variant(isa, (osc_gated_job){.activation = OSC_GATE_SWISH, .alpha = -0.5F});
-        check_every_half(isa);
-        puts(osc_isa_names[isa]);
-    }
-    return 0;
+    for (int i = 0; i < 2 * OSC_GATE_COUNT; i++)
+        check_variant(kernels,
+                      (osc_gated_job){.activation = i / 2, .alpha = 1.702F, .half = i % 2});
+    check_variant(kernels, (osc_gated_job){.activation = OSC_GATE_SWISH, .alpha = -0.5F});
+    check_every_half(kernels);
 }

@@ -3,6 +3,7 @@
 #define KERNEL_CHECK_H
 
 #include "ops/kernels/half.h"
+#include "ops/kernels/table.h"
 
 #include <stdbool.h>
 #include <stdlib.h>
@@ -45,5 +46,25 @@ static inline float uniform(float limit)
     state = state * 1664525 + 1013904223;
     return limit * ((float)(state >> 8) * 0x1p-23F - 1);
 }
+
+/* They end at `end`. */
+static inline float *random_floats(char *end, size_t count)
+{
+    float *floats = (float *)end - count;
+    for (size_t i = 0; i < count; i++)
+        floats[i] = uniform(1);
+    return floats;
+}
+
+static inline bool is_close(float got, double wanted, double tolerance)
+{
+    return got == wanted || (isnan(got) && isnan(wanted)) || fabs(got - wanted) <= tolerance;
+}
+
+/* Each says what is wrong and exits, or returns. */
+void check_gated(const osc_kernels *kernels);
+void check_deformable(const osc_kernels *kernels);
+void check_narrow(const osc_kernels *kernels);
+void check_attention(const osc_kernels *kernels);
 
 #endif

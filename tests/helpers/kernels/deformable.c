@@ -1,7 +1,5 @@
-/* Holds each deformable-attention kernel that this processor can run against the scalar one, with
- * every tensor at the edge of its memory. Prints the instruction sets that it checked. */
-#include "kernel_check.h"
-#include "ops/kernels/deformable.h"
+/* Holds deformable attention against the scalar reference. */
+#include "check.h"
 
 #include <stdio.h>
 
@@ -20,7 +18,7 @@ static void *filled(bool half, int tensor, size_t count, size_t wild_every)
     return data;
 }
 
-static void check(osc_isa isa, bool half, size_t depth, size_t points, bool is_wild)
+static void check(const osc_kernels *kernels, bool half, size_t depth, size_t points, bool is_wild)
 {
     float widths[MOST], heights[MOST];
     int32_t firsts[MOST];
@@ -54,33 +52,27 @@ static void check(osc_isa isa, bool half, size_t depth, size_t points, bool is_w
     size_t size = bytes(half, rows * depth), begin = depth % 2, end = rows / HEADS - points % 2;
     const void *reference = memset(job.out, UNTOUCHED, size);
     for (size_t query = begin; query < end; query++)
-        osc_deformable_scalar(&job, query, query + 1);
+        osc_kernel_table[0].deformable(&job, query, query + 1);
     job.out = memset(ends[OUT] - size, UNTOUCHED, size);
-    OSC_KERNEL_FOR(isa, osc_deformable)(&job, begin, end);
+    kernels->deformable(&job, begin, end);
     for (size_t at = 0; at < rows * depth; at++) {
         float got = get(half, job.out, at), wanted = get(half, reference, at);
         if (got == wanted || (isnan(got) && isnan(wanted)) ||
             fabsf(got - wanted) <= (half ? 4e-3F : 1e-5F))
             continue;
-        printf("%s, half %d, depth %zu, %zu points, at %zu: %.9g, not %.9g\n", osc_isa_names[isa],
-               half, depth, points, at, got, wanted);
+        printf("%s, half %d, depth %zu, %zu points, at %zu: %.9g, not %.9g\n", kernels->name, half,
+               depth, points, at, got, wanted);
         exit(1);
     }
 }
 
-int main(void)
+void check_deformable(const osc_kernels *kernels)
 {
     for (int i = 0; i < TENSORS; i++)
         ends[i] = guarded_end();
-    for (osc_isa isa = 0, chosen; isa < OSC_ISA_COUNT; isa++) {
-        if (!osc_isa_choose(osc_isa_names[isa], &chosen) || chosen != isa)
-            continue;
-        for (size_t i = 0; i < 4 * (size_t)MOST; i++) {
-            size_t size = i / 4 + 1;
-            check(isa, i & 1, size, 1 + size * 11 % 37, i & 2);
-            check(isa, i & 1, 1 + size * 11 % 37, size, i & 2);
-        }
-        puts(osc_isa_names[isa]);
+    for (size_t i = 0; i < 4 * (size_t)MOST; i++) {
+        size_t size = i / 4 + 1;
+        check(kernels, i & 1, size, 1 + size * 11 % 37, i & 2);
+        check(kernels, i & 1, 1 + size * 11 % 37, size, i & 2);
     }
-    return 0;
 }

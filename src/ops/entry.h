@@ -1,0 +1,64 @@
+/* Between the files that present an `osc_op` to ONNX Runtime. Operators do not include this. */
+#ifndef OSC_OPS_ENTRY_H
+#define OSC_OPS_ENTRY_H
+
+#include "ops/op.h"
+
+/* An operator for one element type, as ORT sees it. */
+typedef struct {
+    osc_ort_custom_op table;
+    const osc_op *op;
+    const osc_ort_ops *ort;
+    osc_dtype type;
+} osc_op_entry;
+
+/* ---- schema.c ---- */
+
+osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype type);
+
+/* ---- node.c ---- */
+
+OrtStatus *osc_op_create(const OrtCustomOp *self, const OrtApi *api, const OrtKernelInfo *info,
+                         void **out);
+OrtStatus *osc_op_compute(void *kernel, OrtKernelContext *context);
+void osc_op_destroy(void *kernel);
+
+/* ---- call.c ---- */
+
+/* Starts a call, without clearing its room. */
+void osc_op_begin(osc_op_call *call, const osc_op_node *node, OrtKernelContext *context);
+
+/* As `osc_op_scratch`, but NULL if there is no memory. */
+void *osc_op_take(osc_op_call *call, size_t count, size_t size);
+
+/* Frees what was taken. */
+void osc_op_end(osc_op_call *call);
+
+/* ---- parallel.c ---- */
+
+/* Threads' scratch memory is kept from run to run, until the last node is gone. */
+void osc_op_hold_thread_scratch(void);
+void osc_op_release_thread_scratch(void);
+
+static inline const char *osc_op_name(const osc_op *op, osc_dtype type)
+{
+    return type == OSC_FLOAT16 ? op->half_name : op->name;
+}
+
+static inline size_t osc_op_count_ports(const osc_op_port *ports)
+{
+    size_t count = 0;
+    while (ports[count].name)
+        count++;
+    return count;
+}
+
+static inline size_t osc_op_count_attributes(const osc_op *op)
+{
+    size_t count = 0;
+    while (op->attributes && op->attributes[count].name)
+        count++;
+    return count;
+}
+
+#endif

@@ -1,0 +1,184 @@
+/* With few rows the time goes into reading the weights, so they are widened in registers as they
+ * stream past. With many rows a block of them is widened once, for all the rows. */
+#include "ops/kernels/narrow.h"
+#include "ops/kernels/product.h"
+
+osc_narrow_matmul_kernel OSC_KERNEL(narrow_matmul);
+
+_Static_assert((int)OSC_NARROW_TILE_ROWS == (int)TILE_ROWS, "callers cut rows into whole tiles");
+
+enum { MOST_STREAMED_ROWS = 2 * TILE_ROWS };
+
+/* Two vectors of neighbouring weights. A bfloat16 is the upper half of a float32, so a shift and a
+ * mask give the even and the odd columns, which `put_in_order` sorts later. */
+INLINE void load_pair(bool half, const uint16_t *at, vf pair[2])
+{
+    vu both;
+    memcpy(&both, at, sizeof both);
+    pair[0] = half ? v_load(true, at, 0) : (vf)(both << 16);
+    pair[1] = half ? v_load(true, at, LANES) : (vf)(both & 0xffff0000U);
+}
+
+INLINE void put_in_order(bool half, vf pair[2])
+{
+    vf first = pair[0], second = pair[1];
+    pair[0] = half ? first : v_zip(first, second, false);
+    pair[1] = half ? second : v_zip(first, second, true);
+}
+
+INLINE const uint16_t *weights_at(const osc_narrow_job *job, size_t k, size_t column)
+{
+    return job->panels + (column / OSC_PANEL * job->depth + k) * OSC_PANEL + column % OSC_PANEL;
+}
+
+/* ---- Few rows ---- */
+
+/* One core keeps more reads in flight if it follows several panels at once, and asks for each a
+ * number of cache lines ahead. */
+enum { STREAMS = 3, LINES_AHEAD = 16, PAIRS_IN_PANEL = OSC_PANEL / PAIR };
+enum { MOST_PAIRS = TILE_ROWS * TILE_VECTORS / 2 };
+
+/* As many pairs as the registers hold, in whole panels or an even part of one. */
+INLINE size_t pairs_in_tile(size_t rows)
+{
+    size_t fitting = MOST_PAIRS / rows;
+    if (fitting >= PAIRS_IN_PANEL)
+        return smaller(fitting / PAIRS_IN_PANEL, STREAMS) * PAIRS_IN_PANEL;
+    return fitting >= 4 ? 4 : fitting >= 2 ? 2 : 1;
+}
+
+INLINE void stream_tile(bool half, size_t rows, const osc_narrow_job *job, size_t row,
+                        size_t column, size_t end)
+{
+    const size_t pairs = pairs_in_tile(rows), depth = job->depth;
+    const size_t panels = (pairs + PAIRS_IN_PANEL - 1) / PAIRS_IN_PANEL;
+    const float *x = job->x + row * depth;
+    const uint16_t *streams[STREAMS];
+    vf sums[MOST_PAIRS][2] = {0};
+    /* A panel past the end repeats the first, and is not stored. */
+    UNROLLED (p, panels)
+        streams[p] =
+            weights_at(job, 0, column + p * OSC_PANEL < end ? column + p * OSC_PANEL : column);
+    for (size_t k = 0; k < depth; k++) {
+        /* Near its end, a stream asks for the panel that it will follow next. */
+        size_t ahead = k + LINES_AHEAD + (k + LINES_AHEAD < depth ? 0 : (panels - 1) * depth);
+        UNROLLED (p, panels)
+            prefetch_at(streams[p], ahead * OSC_PANEL * sizeof(uint16_t));
+        UNROLLED (p, pairs) {
+            vf weights[2];
+            load_pair(half, streams[p / PAIRS_IN_PANEL] + k * OSC_PANEL + p % PAIRS_IN_PANEL * PAIR,
+                      weights);
+            UNROLLED (r, rows) {
+                sums[r * pairs + p][0] += x[r * depth + k] * weights[0];
+                sums[r * pairs + p][1] += x[r * depth + k] * weights[1];
+            }
+        }
+    }
+    float ordered[MOST_PAIRS * PAIR];
+    UNROLLED (i, rows * pairs) {
+        put_in_order(half, sums[i]);
+        v_store(false, ordered, i * PAIR, sums[i][0]);
+        v_store(false, ordered, i * PAIR + LANES, sums[i][1]);
+    }
+    for (size_t r = 0; r < rows; r++)
+        memcpy(job->out + (row + r) * job->columns + column, ordered + r * pairs * PAIR,
+               smaller(end - column, pairs * PAIR) * sizeof(float));
+}
+
+INLINE void stream_rows(bool half, size_t rows, const osc_narrow_job *job, size_t row, size_t begin,
+                        size_t end)
+{
+    for (size_t column = begin; column < end; column += pairs_in_tile(rows) * PAIR)
+        stream_tile(half, rows, job, row, column, end);
+}
+
+INLINE void stream(bool half, const osc_narrow_job *job, size_t begin, size_t end)
+{
+#define CASE(rows)                                     \
+    case rows:                                         \
+        stream_rows(half, rows, job, row, begin, end); \
+        break;
+    for (size_t row = 0; row < job->rows; row += TILE_ROWS) {
+        switch (smaller(job->rows - row, TILE_ROWS)) {
+            EACH_TILE_HEIGHT(CASE)
+        default:
+            break;
+        }
+    }
+}
+
+/* ---- Many rows ---- */
+
+enum { BLOCK_PANELS = (TILE_COLUMNS + OSC_PANEL - 1) / OSC_PANEL };
+enum { BLOCK_COLUMNS = BLOCK_PANELS * OSC_PANEL, BLOCK_DEPTH = OSC_NARROW_SCRATCH / BLOCK_COLUMNS };
+
+INLINE void widen_block(bool half, const osc_narrow_job *job, size_t first, size_t column,
+                        const osc_product *product, float *block)
+{
+    for (size_t panel = 0; panel < product->columns; panel += OSC_PANEL) {
+        const uint16_t *from = weights_at(job, first, column + panel);
+        float *to = block + panel;
+        for (size_t k = product->depth; k-- > 0; from += OSC_PANEL, to += BLOCK_COLUMNS) {
+            UNROLLED (p, PAIRS_IN_PANEL) {
+                vf pair[2];
+                load_pair(half, from + p * PAIR, pair);
+                put_in_order(half, pair);
+                v_store(false, to, p * PAIR, pair[0]);
+                v_store(false, to, p * PAIR + LANES, pair[1]);
+            }
+        }
+    }
+}
+
+/* Each tile of rows asks for its share of the next block's weights, which start at `next`. */
+static void multiply_block(const osc_narrow_job *job, osc_product product, const uint16_t *next)
+{
+    size_t lines_each = BLOCK_DEPTH * (size_t)TILE_ROWS / job->rows + 1;
+    for (size_t row = 0, line = 0; row < job->rows; row += TILE_ROWS) {
+        for (size_t stop = smaller(line + lines_each, BLOCK_DEPTH); line < stop; line++)
+            UNROLLED (p, BLOCK_PANELS)
+                prefetch_far_at(next, (p * job->depth + line) * OSC_PANEL * sizeof(uint16_t));
+        osc_product tile = product;
+        tile.rows = smaller(job->rows - row, TILE_ROWS);
+        tile.left += row * product.left_stride;
+        tile.out += row * product.out_stride;
+        OSC_KERNEL(product)(&tile);
+    }
+}
+
+INLINE void multiply_in_blocks(bool half, const osc_narrow_job *job, size_t begin, size_t end,
+                               float *block)
+{
+    for (size_t column = begin; column < end; column += BLOCK_COLUMNS) {
+        for (size_t k = 0; k < job->depth; k += BLOCK_DEPTH) {
+            osc_product product = {.depth = smaller(job->depth - k, BLOCK_DEPTH),
+                                   .columns = smaller(end - column, BLOCK_COLUMNS),
+                                   .left = job->x + k,
+                                   .right = block,
+                                   .out = job->out + column,
+                                   .left_stride = job->depth,
+                                   .right_stride = BLOCK_COLUMNS,
+                                   .out_stride = job->columns,
+                                   .adds = k > 0};
+            widen_block(half, job, k, column, &product, block);
+            bool starts_over = k + product.depth == job->depth;
+            size_t next = column + BLOCK_COLUMNS < job->columns ? column + BLOCK_COLUMNS : column;
+            multiply_block(job, product,
+                           starts_over ? weights_at(job, 0, next)
+                                       : weights_at(job, k + product.depth, column));
+        }
+    }
+}
+
+void OSC_KERNEL(narrow_matmul)(const osc_narrow_job *job, size_t begin, size_t end, float *scratch)
+{
+    bool is_streamed = job->rows <= MOST_STREAMED_ROWS;
+    if (is_streamed && job->half)
+        stream(true, job, begin, end);
+    else if (is_streamed)
+        stream(false, job, begin, end);
+    else if (job->half)
+        multiply_in_blocks(true, job, begin, end, scratch);
+    else
+        multiply_in_blocks(false, job, begin, end, scratch);
+}

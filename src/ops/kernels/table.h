@@ -1,0 +1,44 @@
+/* The one table of kernels. Operators choose a row of it, and tests and benchmarks go through all.
+ */
+#ifndef OSC_OPS_KERNELS_TABLE_H
+#define OSC_OPS_KERNELS_TABLE_H
+
+#include "ops/kernels/attention.h"
+#include "ops/kernels/deformable.h"
+#include "ops/kernels/gated.h"
+#include "ops/kernels/narrow.h"
+
+/* A kernel `name` has the type osc_name_kernel, and a *_simd.c file defines it as OSC_KERNEL(name).
+ */
+#define OSC_KERNELS(X, isa) \
+    X(gated, isa)           \
+    X(deformable, isa)      \
+    X(narrow_matmul, isa)   \
+    X(attend_in_parts, isa) \
+    X(prepare_keys, isa)    \
+    X(attend_in_tiles, isa)
+
+#define OSC_KERNEL_MEMBER(name, isa) osc_##name##_kernel *name;
+#define OSC_KERNEL_DECLARE(name, isa) osc_##name##_kernel osc_##name##_##isa;
+
+/* The kernels of one instruction set. They are NULL if it belongs to another kind of processor. */
+typedef struct {
+    const char *name;
+    unsigned needs; /* bits of os/cpu.h */
+    OSC_KERNELS(OSC_KERNEL_MEMBER, )
+} osc_kernels;
+
+/* From the scalar reference to the widest. */
+enum { OSC_KERNEL_SETS = 4 };
+extern const osc_kernels osc_kernel_table[OSC_KERNEL_SETS];
+
+static inline bool osc_kernels_can_run(const osc_kernels *kernels, unsigned features)
+{
+    return (kernels->needs & features) == kernels->needs;
+}
+
+/* The widest set that can run, up to the one named `cap`, which may be NULL or empty. NULL if no
+ * set has that name. */
+const osc_kernels *osc_kernels_choose(unsigned features, const char *cap);
+
+#endif

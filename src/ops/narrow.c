@@ -1,0 +1,186 @@
+/* MatMul and Gather with a matrix of weights that is stored in panels of 16-bit floats. */
+#include "ops/kernels/half.h"
+#include "ops/op.h"
+
+#include <inttypes.h>
+
+enum { X, PANELS };
+enum { COLUMNS };
+
+/* With few rows a task reads a multiple of 6 panels, which suits every kernel's streams. With many,
+ * its rows stay in the second-level cache. */
+enum { TASK_COLUMNS = 6 * OSC_PANEL, TASK_ROWS = 192, LEAST_TASK_PRODUCTS = 1 << 16 };
+
+static OrtStatus *check_panels(osc_op_call *call)
+{
+    const osc_op_tensor *panels = &call->inputs[PANELS];
+    int64_t columns = call->node->attributes[COLUMNS].integer;
+    if (columns > 0 && panels->rank == 3 && panels->dims[0] == (columns - 1) / OSC_PANEL + 1 &&
+        panels->dims[1] > 0 && panels->dims[2] == OSC_PANEL)
+        return NULL;
+    return osc_op_fail(call->node,
+                       "panels is %s, and must be [ceil(columns / %d), depth, %d] with %" PRId64
+                       " columns; neither may be 0",
+                       osc_op_dims_text(call, panels), OSC_PANEL, OSC_PANEL, columns);
+}
+
+/* The file holds the weights as the kernels read them, so a node keeps no second copy. */
+static OrtStatus *create(osc_op_call *call, osc_op_node *node)
+{
+    (void)node;
+    return call->inputs[PANELS].type ? check_panels(call) : NULL;
+}
+
+/* The output has the first `kept` axes of x, and then one of `size`. */
+static OrtStatus *make_output(osc_op_call *call, size_t kept, size_t size, float **out)
+{
+    void *memory;
+    OSC_OP_TRY(osc_op_scratch(call, kept + 1, sizeof(int64_t), &memory));
+    int64_t *dims = memory;
+    for (size_t axis = 0; axis < kept; axis++)
+        dims[axis] = call->inputs[X].dims[axis];
+    dims[kept] = (int64_t)size;
+    OSC_OP_TRY(osc_op_output(call, 0, dims, kept + 1, &memory));
+    *out = memory;
+    return NULL;
+}
+
+static osc_narrow_job job_of(const osc_op_call *call)
+{
+    const osc_op_tensor *panels = &call->inputs[PANELS];
+    return (osc_narrow_job){.half = panels->type == OSC_FLOAT16,
+                            .depth = (size_t)panels->dims[1],
+                            .columns = (size_t)call->node->attributes[COLUMNS].integer,
+                            .panels = panels->data};
+}
+
+/* ---- MatMul ---- */
+
+typedef struct {
+    osc_narrow_job job;
+    osc_narrow_matmul_kernel *kernel;
+    size_t task_rows, column_tasks;
+} product;
+
+static void run_blocks(const void *context, size_t begin, size_t end, void *scratch)
+{
+    const product *p = context;
+    for (size_t task = begin; task < end; task++) {
+        osc_narrow_job job = p->job;
+        size_t row = task / p->column_tasks * p->task_rows;
+        size_t column = task % p->column_tasks * TASK_COLUMNS;
+        job.rows = OSC_MIN(job.rows - row, p->task_rows);
+        job.x += row * job.depth;
+        job.out += row * job.columns;
+        p->kernel(&job, column, OSC_MIN(column + TASK_COLUMNS, job.columns), scratch);
+    }
+}
+
+static OrtStatus *compute_matmul(osc_op_call *call)
+{
+    OSC_OP_TRY(check_panels(call));
+    const osc_op_tensor *x = &call->inputs[X];
+    product p = {.job = job_of(call), .kernel = call->node->kernels->narrow_matmul};
+    if (!x->rank || x->dims[x->rank - 1] != (int64_t)p.job.depth)
+        return osc_op_fail(call->node, "x is %s, and its last axis must have the size %zu",
+                           osc_op_dims_text(call, x), p.job.depth);
+    OSC_OP_TRY(make_output(call, x->rank - 1, p.job.columns, &p.job.out));
+    if (!x->count)
+        return NULL;
+    p.job.x = x->data;
+    p.job.rows = x->count / p.job.depth;
+    size_t row_tasks = (p.job.rows - 1) / TASK_ROWS + 1;
+    p.task_rows = ((p.job.rows - 1) / row_tasks / OSC_NARROW_TILE_ROWS + 1) * OSC_NARROW_TILE_ROWS;
+    p.column_tasks = (p.job.columns - 1) / TASK_COLUMNS + 1;
+    return osc_op_parallel(
+        call, (osc_op_work){.task = run_blocks,
+                            .job = &p,
+                            .count = ((p.job.rows - 1) / p.task_rows + 1) * p.column_tasks,
+                            .grain = LEAST_TASK_PRODUCTS / TASK_COLUMNS / x->count,
+                            .scratch_bytes = OSC_NARROW_SCRATCH * sizeof(float)});
+}
+
+static void shape_matmul(const osc_op_node *node, const osc_op_shape *inputs, osc_op_shape *out)
+{
+    out->rank = node->attributes[COLUMNS].integer > 0 ? inputs[X].rank : 0;
+    for (size_t axis = 0; axis < out->rank; axis++)
+        out->dims[axis] = axis + 1 < out->rank
+                              ? inputs[X].dims[axis]
+                              : (osc_op_dim){.size = node->attributes[COLUMNS].integer};
+}
+
+/* ---- Gather: each index picks a column, which is a row of the embedding ---- */
+
+typedef struct {
+    osc_narrow_job job;
+    const int64_t *indices;
+} lookup;
+
+static float widen_bfloat16(uint16_t narrow)
+{
+    uint32_t bits = (uint32_t)narrow << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* It waits for one cache line for each element, so vectors would gain nothing. */
+static void run_lookups(const void *context, size_t begin, size_t end, void *scratch)
+{
+    (void)scratch;
+    const lookup *l = context;
+    size_t depth = l->job.depth;
+    for (size_t i = begin; i < end; i++) {
+        size_t column = (size_t)l->indices[i] + (l->indices[i] < 0 ? l->job.columns : 0);
+        const uint16_t *from =
+            l->job.panels + column / OSC_PANEL * depth * OSC_PANEL + column % OSC_PANEL;
+        for (size_t k = 0; k < depth; k++, from += OSC_PANEL)
+            l->job.out[i * depth + k] =
+                l->job.half ? osc_half_to_float(*from) : widen_bfloat16(*from);
+    }
+}
+
+static OrtStatus *compute_gather(osc_op_call *call)
+{
+    OSC_OP_TRY(check_panels(call));
+    const osc_op_tensor *indices = &call->inputs[X];
+    lookup l = {.job = job_of(call), .indices = indices->data};
+    int64_t columns = (int64_t)l.job.columns;
+    for (size_t i = 0; i < indices->count; i++)
+        if (l.indices[i] < -columns || l.indices[i] >= columns)
+            return osc_op_fail(call->node,
+                               "the index %" PRId64 " is out of bounds: it must be within the "
+                               "inclusive range [%" PRId64 ",%" PRId64 "]",
+                               l.indices[i], -columns, columns - 1);
+    OSC_OP_TRY(make_output(call, indices->rank, l.job.depth, &l.job.out));
+    return osc_op_parallel(call, (osc_op_work){.task = run_lookups,
+                                               .job = &l,
+                                               .count = indices->count,
+                                               .grain = 4096 / l.job.depth});
+}
+
+static void shape_gather(const osc_op_node *node, const osc_op_shape *inputs, osc_op_shape *out)
+{
+    (void)node;
+    if (!inputs[X].rank || inputs[PANELS].rank != 3)
+        return;
+    out->rank = inputs[X].rank + 1;
+    for (size_t axis = 0; axis < out->rank; axis++)
+        out->dims[axis] = axis + 1 < out->rank ? inputs[X].dims[axis] : inputs[PANELS].dims[1];
+}
+
+#define OP(Name, first, first_type, stored_type, run, infer)                                  \
+    {                                                                                         \
+        .name = (Name), .inputs = OSC_OP_PORTS({first, first_type}, {"panels", stored_type}), \
+        .outputs = OSC_OP_PORTS({"y", OSC_FLOAT32}),                                          \
+        .attributes = OSC_OP_ATTRIBUTES({"columns", OSC_OP_INT}), .create = create,           \
+        .compute = (run), .shape = (infer)                                                    \
+    }
+
+const osc_op osc_ops_narrow[] = {
+    OP("NarrowMatMulBf16", "x", OSC_FLOAT32, OSC_BFLOAT16, compute_matmul, shape_matmul),
+    OP("NarrowMatMulFp16", "x", OSC_FLOAT32, OSC_FLOAT16, compute_matmul, shape_matmul),
+    OP("NarrowGatherBf16", "indices", OSC_INT64, OSC_BFLOAT16, compute_gather, shape_gather),
+    OP("NarrowGatherFp16", "indices", OSC_INT64, OSC_FLOAT16, compute_gather, shape_gather),
+    {.name = NULL},
+};

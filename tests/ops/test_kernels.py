@@ -1,0 +1,34 @@
+"""Every row of the table of kernels, by the program in helpers/kernels."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT
+
+CROSS, QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
+
+
+def test_kernels_match_the_reference():
+    flags = Path("/proc/cpuinfo").read_text().split()
+    needs = {"neon": "asimd", "avx2": "avx2", "avx512": "avx512vl"}
+    done = subprocess.run([BUILD / "tests/kernel_checks"], capture_output=True, text=True)
+    assert done.stdout.split() == ["scalar", *(isa for isa in needs if needs[isa] in flags)]
+    assert done.returncode == 0
+
+
+@pytest.mark.unsanitized
+@pytest.mark.skipif(not (shutil.which(CROSS) and shutil.which(QEMU)), reason="needs qemu and gcc")
+def test_neon_matches_the_reference(tmp_path):
+    kernels = ROOT / "src/ops/kernels"
+    build = [CROSS, "-std=c11", "-O2", "-ffp-contract=fast", "-D_GNU_SOURCE", f"-I{ROOT}/src"]
+    build += ["-Wall", "-Wextra", "-Werror"]
+    neon = ["-DOSC_SIMD_NEON", "-c", *kernels.glob("*_simd.c")]
+    subprocess.run([*build, *neon], cwd=tmp_path, check=True)
+    rest = [*kernels.glob("*.c"), ROOT / "src/os/cpu.c", *ROOT.glob("tests/helpers/kernels/*.c")]
+    rest += [*tmp_path.glob("*.o"), "-lm", "-static", "-o", "check"]
+    subprocess.run([*build, *rest], cwd=tmp_path, check=True)
+    done = subprocess.run([QEMU, tmp_path / "check"], capture_output=True, text=True)
+    assert (done.stdout.split(), done.returncode) == (["scalar", "neon"], 0)
