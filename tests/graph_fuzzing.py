@@ -14,7 +14,7 @@ from models.random_graphs import random_graph
 from rewriting import OPS_LIBRARY, OUR_DOMAIN
 
 # These may rely on it that two dimensions with one name have one size.
-ATTENTION_REWRITES = ["decoder-attention", "kv-repeat"]
+ATTENTION_REWRITES = ["fused-attention", "decoder-attention", "kv-repeat"]
 TOLERANCE = 1e-4
 
 
@@ -28,7 +28,7 @@ class Rewriter:
     def __init__(self):
         self.process = None
 
-    def rewrite(self, original, rewritten):
+    def rewrite(self, original, rewritten, without_kernels=False):
         """Gives the number of matches of each rewrite."""
         self.process = self.process or subprocess.Popen(
             [BUILD / "tests/rewrite_model"],
@@ -37,7 +37,13 @@ class Rewriter:
             env=environment(),
             text=True,
         )
-        print(original, rewritten, sep="\t", file=self.process.stdin, flush=True)
+        print(
+            "!" * without_kernels + str(original),
+            rewritten,
+            sep="\t",
+            file=self.process.stdin,
+            flush=True,
+        )
         answer = self.process.stdout.readline()
         if not answer:
             raise Mismatch(f"rewrite_model ended with status {self.close()}")
@@ -151,7 +157,7 @@ class Comparison:
         reference, refused = attempt(self.load, original, self.stock)
         if not refused:
             self.counts["valid graphs"] += 1
-            matches = self.rewriter.rewrite(*paths)
+            matches = self.rewriter.rewrite(*paths, without_kernels=seed % 3 == 0)
             self.counts.update(name for name, count in matches.items() if count)
             rewritten = paths[1].read_bytes()
             sessions = self.load_rewritten(rewritten)

@@ -13,6 +13,7 @@
 extern const osc_rewrite osc_rewrite_listed_weights;
 extern const osc_rewrite osc_rewrite_fp16_to_fp32;
 extern const osc_rewrite osc_rewrite_constant_work;
+extern const osc_rewrite osc_rewrite_fused_attention;
 extern const osc_rewrite osc_rewrite_decoder_attention;
 extern const osc_rewrite osc_rewrite_kv_repeat;
 extern const osc_rewrite osc_rewrite_deformable_attention;
@@ -20,13 +21,15 @@ extern const osc_rewrite osc_rewrite_gated_activation;
 extern const osc_rewrite osc_rewrite_prelu;
 extern const osc_rewrite osc_rewrite_nbits_accuracy;
 extern const osc_rewrite osc_rewrite_last_token_logits;
+extern const osc_rewrite osc_rewrite_narrow_weights;
 
-/* Those that make constants or types plain come first, for the others' sake. */
+/* Those that make constants or types plain come first, for the others' sake. Narrowing comes last,
+ * since it hides the products that others look for. */
 const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
-    &osc_rewrite_listed_weights,    &osc_rewrite_fp16_to_fp32, &osc_rewrite_constant_work,
-    &osc_rewrite_decoder_attention, &osc_rewrite_kv_repeat,    &osc_rewrite_deformable_attention,
-    &osc_rewrite_gated_activation,  &osc_rewrite_prelu,        &osc_rewrite_nbits_accuracy,
-    &osc_rewrite_last_token_logits,
+    &osc_rewrite_listed_weights,       &osc_rewrite_fp16_to_fp32,      &osc_rewrite_constant_work,
+    &osc_rewrite_fused_attention,      &osc_rewrite_decoder_attention, &osc_rewrite_kv_repeat,
+    &osc_rewrite_deformable_attention, &osc_rewrite_gated_activation,  &osc_rewrite_prelu,
+    &osc_rewrite_nbits_accuracy,       &osc_rewrite_last_token_logits, &osc_rewrite_narrow_weights,
 };
 
 uint32_t osc_rewrite_find(osc_str name)
@@ -64,19 +67,6 @@ static osc_status normalize(driver *d, osc_assumption assumption, osc_error *err
     return osc_normalize(d->model, &d->inference, err);
 }
 
-/* ONNX Runtime expands SequenceMap, and any function that takes a graph, with only the operator
- * domains of that function. What else a node may do with a subgraph is unknown. */
-static bool takes_any_operator(const osc_model *model, uint32_t graph)
-{
-    for (uint32_t id; (id = model->graphs.at[graph].owner) != OSC_NONE;) {
-        const osc_node *owner = &model->nodes.at[id];
-        if (!osc_node_is(owner, "If Loop Scan") && !osc_same(owner->domain, "com.microsoft"))
-            return false;
-        graph = owner->graph;
-    }
-    return true;
-}
-
 static void match_everywhere(osc_rewrite_context *c)
 {
     const osc_model *model = c->model;
@@ -84,8 +74,7 @@ static void match_everywhere(osc_rewrite_context *c)
         const osc_node *node = &model->nodes.at[n];
         uint32_t output = osc_node_output(node, 0);
         osc_match match;
-        /* What a guard falls back on stays the original: no race would time a change to it. */
-        if (model->graphs.at[node->graph].is_fallback || !takes_any_operator(model, node->graph))
+        if (!osc_can_rewrite_graph(model, node->graph))
             continue;
         osc_begin_match(c, node->graph, node);
         if (!osc_is_replaced(c, output) && osc_matches_any(c, output, c->rewrite->patterns, &match))

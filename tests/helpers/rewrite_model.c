@@ -1,6 +1,7 @@
 /* Reads lines "IN<TAB>OUT", normalizes each model and applies every exact rewrite to it, and
  * answers with a line of JSON: the matches of each rewrite. Nothing is run, so it is quick enough
- * for many random graphs. With an argument, OUT gets external data of that name. */
+ * for many random graphs. With an argument, OUT gets external data of that name. A line that starts
+ * with "!" gets only stock operators. */
 #include "io/json/write.h"
 #include "model/onnx/model.h"
 #include "model/onnx/save.h"
@@ -10,9 +11,9 @@
 #include <stdlib.h>
 
 static osc_status rewrite(osc_model *model, const char *path, const char *data_name,
-                          osc_buf *answer, osc_error *err)
+                          bool without_kernels, osc_buf *answer, osc_error *err)
 {
-    osc_bundle_request request = {0};
+    osc_bundle_request request = {.without_kernels = without_kernels};
     osc_bundle_result result;
     for (size_t i = 0; i < OSC_REWRITE_COUNT; i++)
         request.chosen[i] = true;
@@ -43,8 +44,10 @@ int main(int argc, char **argv)
         osc_buf answer = {.arena = &arena};
         osc_model *model;
         osc_error err;
-        if (osc_model_open(line, &model, &err) != OSC_OK ||
-            rewrite(model, out, argc > 1 ? argv[1] : NULL, &answer, &err) != OSC_OK) {
+        bool without_kernels = *line == '!';
+        if (osc_model_open(line + without_kernels, &model, &err) != OSC_OK ||
+            rewrite(model, out, argc > 1 ? argv[1] : NULL, without_kernels, &answer, &err) !=
+                OSC_OK) {
             osc_buf_text(&answer, "\"error\": ");
             osc_json_write_string(&answer, err.message);
         }

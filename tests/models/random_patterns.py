@@ -101,6 +101,33 @@ def quantized_weight(g, x):
     return [Value(product, (*x.dims[:-1], shape[1]), 2 * x.scale)]
 
 
+def narrow_weight(g, x):
+    """A matrix that fits into 16 bits, but for one element perhaps, in any of its spellings."""
+    if not isinstance(x.dims[-1], int) or not 0 < x.dims[-1] <= 16:
+        x = g.project(x, 4)
+    depth, columns = x.dims[-1], g.pick(17, 32, 37)
+    matrix = np.round(g.rng.numbers(depth, columns) * (steps := g.pick(64, 1024))) / steps
+    matrix[-1, -1] = g.pick(0, 0, 0, 0.1)
+    way = g.pick("plain", "plain", "transposed", "cast", "gemm")
+    if way == "gemm" and x.rank == 2:
+        is_transposed, addend = g.pick(0, 1), [g.const(g.rng.numbers(columns))][: g.pick(0, 1)]
+        weight = g.const(matrix.T if is_transposed else matrix)
+        factors = g.pick({}, {}, {"alpha": 0.5}, {"beta": 0.5})
+        wide = g.op("Gemm", x.name, weight, *addend, transB=is_transposed, **factors)
+    elif way == "transposed":
+        wide = g.op("MatMul", x.name, g.op("Transpose", g.const(matrix.T)))
+    else:
+        weight = g.cast(g.const(matrix, np.float16), T.FLOAT) if way == "cast" else g.const(matrix)
+        wide = g.op("MatMul", x.name, weight)
+    # A row of an embedding that is tied to the matrix, or of one that is not.
+    table = g.pick(matrix.T, matrix.T, matrix.T[::-1], np.tile(matrix.T, 17))
+    zero = g.op("Min", g.op("Size", x.name), g.ints(0))
+    index = g.op("Add", zero, g.ints(g.pick(0, -1, 16)))
+    row = g.op("Gather", g.const(table), g.pick(index, g.cast(index, T.INT32)))
+    back = g.op("MatMul", wide, g.const(g.rng.numbers(columns, depth) / columns))
+    return [Value(g.op("Add", back, g.slice(row, [0], [depth])), x.dims, 2 * x.scale + 1)]
+
+
 def repeat_heads(g, x, group, interleaved):
     """PyTorch's repeat_kv. Interleaved, the copies of a head do not lie side by side."""
     if group == 1:
@@ -199,4 +226,4 @@ def cached_attention(g):
     return inputs, step
 
 
-PATTERNS = {gated_activation: 7, prelu: 1.5, quantized_weight: 1.5}
+PATTERNS = {gated_activation: 7, prelu: 1.5, quantized_weight: 1.5, narrow_weight: 1.5}

@@ -233,7 +233,7 @@ def test_a_mask_may_still_be_longer_than_the_cache(save):
 
 def test_repeated_heads_without_a_decoder(save):
     path, rng = save(slow_models.kv_repeat(False)), np.random.default_rng(0)
-    result = optimize(path)
+    result = optimize(path, "--kernels", "off")
     assert result["rewrites"]["kv-repeat"]["matches"] == 2 and "Expand" not in ops(result["out"])
     shapes = {"q": (1, 8, 1, 64), "k": (1, 2, 2048, 64), "v": (1, 2, 2048, 64)}
     feeds = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}

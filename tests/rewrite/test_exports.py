@@ -69,12 +69,19 @@ def test_every_export_is_tested():
 
 
 @pytest.mark.parametrize("name", DECODERS)
-def test_a_decoder(name, rewrite):
-    path, out, kept = rewrite(name)
+@pytest.mark.parametrize("kernels", ["on", "off"])
+def test_a_decoder(name, kernels, rewrite):
+    path, out, kept = rewrite(name, "--kernels", kernels)
     attention, gated, rotary = DECODERS[name]
-    assert (kept.get("decoder-attention", 0), kept.get("gated-activation", 0)) == (attention, gated)
     counts = operator_counts(out)
-    assert counts["GroupQueryAttention"] == attention and counts["RotaryEmbedding"] == rotary
+    if kernels == "on":
+        assert (kept["fused-attention"], kept.get("gated-activation", 0)) == (attention, gated)
+        ours = "RotaryCachedAttention" if rotary else "CachedAttention"
+        assert sum(counts[op] for op in counts if op.startswith(ours)) == attention
+        assert not counts["Softmax"]
+    else:
+        assert kept["decoder-attention"] == counts["GroupQueryAttention"] == attention
+        assert counts["RotaryEmbedding"] == rotary
     original, optimized = session(path), [session(out), session(out, library=True)]
     for padding, chunks in [
         ([0], [1, 1, 7, 1]),
@@ -86,13 +93,14 @@ def test_a_decoder(name, rewrite):
         expected = generation(original, padding, chunks)
         for model in optimized:
             assert_close(generation(model, padding, chunks), expected)
-        if chunks[0] > 1:
-            assert_close(generation(optimized[1], padding, chunks, shares_cache=True), expected)
+            if chunks[0] > 1:
+                assert_close(generation(model, padding, chunks, shares_cache=True), expected)
 
 
 def test_both_branches_of_a_merged_decoder(rewrite):
     path, out, kept = rewrite(MERGED)
     assert kept.get("gated-activation") == operator_counts(out)["GatedGeluTanh"] == 2
+    assert kept["fused-attention"] == 4 and operator_counts(out)["CachedAttention"] == 1
     for batch, past, new_tokens, source in [(1, 0, 1, 9), (3, 0, 4, 11), (3, 5, 1, 11)]:
         feeds = {
             "input_ids": np.arange(batch * new_tokens).reshape(batch, -1),

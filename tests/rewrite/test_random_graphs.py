@@ -3,7 +3,15 @@
 from graph_fuzzing import Comparison
 
 GRAPHS = 600
-REWRITES = ["gated-activation", "prelu", "constant-work", "kv-repeat", "decoder-attention"]
+REWRITES = [
+    "gated-activation",
+    "prelu",
+    "constant-work",
+    "kv-repeat",
+    "decoder-attention",
+    "fused-attention",
+    "narrow-weights",
+]
 
 
 def test_random_graphs_keep_their_results(tmp_path):

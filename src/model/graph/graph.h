@@ -140,6 +140,14 @@ static inline bool osc_is_known_domain(const char *domain)
            osc_among(domain, "ai.onnx.ml com.microsoft " OSC_OPS_DOMAIN);
 }
 
+/* Whether a node takes its KV cache at inputs 3 and 4 and gives it at outputs 1 and 2, as
+ * GroupQueryAttention and our own operators of attention do. */
+static inline bool osc_node_continues_cache(const osc_node *node)
+{
+    return osc_ends(node->op, "GroupQueryAttention") ||
+           (osc_same(node->domain, OSC_OPS_DOMAIN) && strstr(node->op, "CachedAttention"));
+}
+
 /* The value at an input, or OSC_NONE. */
 static inline uint32_t osc_node_input(const osc_node *node, uint32_t position)
 {

@@ -108,3 +108,28 @@ void osc_infer_deformable_attention(const osc_rule_context *c)
     osc_size width = osc_size_multiply(c->sizes, osc_dim(c, value, 2), osc_dim(c, value, 3));
     osc_give_dims(c, 0, OSC_DIMS(batch, queries, width));
 }
+
+/* The bias is added to the scores, so it may repeat a single query. */
+static void give_attended(const osc_rule_context *c, uint32_t bias)
+{
+    osc_dim_list queries = osc_input_dims(c, 0);
+    osc_size rows = osc_size_broadcast(c->sizes, osc_dim(c, osc_input(c, 0), 1),
+                                       osc_dim(c, osc_input(c, bias), 2));
+    osc_give_dims(c, 0, osc_dims_with(queries, 1, rows));
+}
+
+void osc_infer_our_attention(const osc_rule_context *c)
+{
+    give_attended(c, 3);
+}
+
+void osc_infer_our_cached_attention(const osc_rule_context *c)
+{
+    give_attended(c, 6);
+    osc_size used =
+        osc_size_add(c->sizes, osc_scalar_input(c, 5).size, osc_dim(c, osc_input(c, 0), 1));
+    for (uint32_t i = 1; i <= 2; i++) {
+        osc_size length = osc_size_max(c->sizes, used, osc_dim(c, osc_input(c, 2 + i), 2));
+        osc_give_dims(c, i, osc_dims_with(osc_input_dims(c, 2 + i), 2, length));
+    }
+}

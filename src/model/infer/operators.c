@@ -416,9 +416,16 @@ static const osc_operator microsoft[] = {
 
 /* The names of our operators start with these, and go on with what does not change their shapes. */
 static const osc_operator ours[] = {
+    {.name = "Attention", .rule = osc_infer_our_attention},
+    {.name = "CachedAttention", .rule = osc_infer_our_cached_attention},
     {.name = "DeformableAttention", .rule = osc_infer_deformable_attention},
     {.name = "FirstHalfGated", .rule = osc_infer_halved},
     {.name = "Gated", .rule = osc_infer_broadcast},
+    {.name = "GroupQueryAttention", .rule = osc_infer_group_query_attention},
+    {.name = "NarrowGather", .rule = osc_infer_narrow_gather, .types = {OSC_FLOAT32}},
+    {.name = "NarrowMatMul", .rule = osc_infer_narrow_matmul},
+    {.name = "RotaryCachedAttention", .rule = osc_infer_our_cached_attention},
+    {.name = "RotaryGroupQueryAttention", .rule = osc_infer_group_query_attention},
     {.name = "SecondHalfGated", .rule = osc_infer_halved},
 };
 

@@ -42,7 +42,7 @@ bool osc_common_denominator(const osc_rule_context *c, osc_element *a, osc_eleme
 /* attention.c */
 osc_inference_rule osc_infer_attention, osc_infer_deformable_attention,
     osc_infer_group_query_attention, osc_infer_linear_attention, osc_infer_multi_head_attention,
-    osc_infer_packed_attention;
+    osc_infer_packed_attention, osc_infer_our_attention, osc_infer_our_cached_attention;
 
 /* control_flow.c */
 osc_inference_rule osc_infer_if, osc_infer_loop, osc_infer_scan, osc_infer_search,
@@ -74,8 +74,9 @@ osc_inference_rule osc_infer_batch_normalization, osc_infer_embedding_normalizat
     osc_infer_layer_normalization, osc_infer_skip_normalization;
 
 /* products.c */
-osc_inference_rule osc_infer_determinant, osc_infer_einsum, osc_infer_fused_matmul, osc_infer_gemm,
-    osc_infer_matmul, osc_infer_packed_matmul, osc_infer_quantized_gemm, osc_infer_quantized_matmul,
+osc_inference_rule osc_infer_narrow_gather, osc_infer_narrow_matmul, osc_infer_determinant,
+    osc_infer_einsum, osc_infer_fused_matmul, osc_infer_gemm, osc_infer_matmul,
+    osc_infer_packed_matmul, osc_infer_quantized_gemm, osc_infer_quantized_matmul,
     osc_infer_recurrent;
 
 /* reductions.c */

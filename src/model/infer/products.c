@@ -174,3 +174,14 @@ void osc_infer_einsum(const osc_rule_context *c)
                   at == end ? implicit_einsum_result(&labels)
                             : einsum_result(osc_str_span(at, end), &labels));
 }
+
+void osc_infer_narrow_matmul(const osc_rule_context *c)
+{
+    osc_give_dims(c, 0, osc_dims_with(osc_input_dims(c, 0), -1, osc_attribute_size(c, "columns")));
+}
+
+void osc_infer_narrow_gather(const osc_rule_context *c)
+{
+    osc_give_dims(c, 0,
+                  osc_dims_join(osc_input_dims(c, 0), OSC_DIMS(osc_dim(c, osc_input(c, 1), 1))));
+}

@@ -35,7 +35,7 @@ void osc_card_complete(const osc_input_request *request, osc_model_card *card)
     }
     for (size_t n = 0; model && n < model->nodes.len; n++) {
         const osc_node *node = &model->nodes.at[n];
-        uint32_t by_position = osc_same(node->op, "GroupQueryAttention") ? osc_node_input(node, 7)
+        uint32_t by_position = osc_ends(node->op, "GroupQueryAttention") ? osc_node_input(node, 7)
                                : osc_ends(node->op, "EmbedLayerNormalization")
                                    ? osc_node_input(node, 3)
                                    : OSC_NONE;
@@ -66,7 +66,7 @@ static bool is_fused(const osc_model *model, uint32_t cache)
     for (uint32_t c = 0; value && c < value->consumer_count; c++) {
         const osc_node *user = &model->nodes.at[value->consumers[c]];
         uint32_t present = osc_node_output(user, osc_node_input(user, 3) == cache ? 1 : 2);
-        if (osc_same(user->op, "GroupQueryAttention") && present != OSC_NONE &&
+        if (osc_ends(user->op, "GroupQueryAttention") && present != OSC_NONE &&
             !model->values.at[present].consumer_count)
             fused++;
         else if (!osc_same(user->op, "Shape") || !only_bounds(model, user))
@@ -75,23 +75,27 @@ static bool is_fused(const osc_model *model, uint32_t cache)
     return fused == 1;
 }
 
-/* Whether a cache is read as `optimize` leaves one that may be shared: by GroupQueryAttention in
- * one branch of an If, and cut to the part in use in the other. */
-static bool is_fused_behind_guard(const osc_model *model, uint32_t cache)
+/* Whether a cache is read as `optimize` leaves one that may be shared: by our operator, whose
+ * number of past tokens is chosen by a Where; or by GroupQueryAttention in one branch of an If, and
+ * cut to the part in use in the other. */
+static bool was_made_shareable(const osc_model *model, uint32_t cache)
 {
     const osc_value *value = model && cache != OSC_NONE ? &model->values.at[cache] : NULL;
-    uint32_t fused = 0, cuts = 0;
+    uint32_t ours = 0, fused = 0, cuts = 0;
     for (uint32_t c = 0; value && c < value->consumer_count; c++) {
         const osc_node *user = &model->nodes.at[value->consumers[c]];
         bool is_in_branch = user->graph != OSC_MAIN_GRAPH;
-        if (is_in_branch && osc_node_is(user, "com.microsoft:GroupQueryAttention"))
+        if (strstr(user->op, "CachedAttention") &&
+            osc_node_is(osc_value_producer(model, osc_node_input(user, 5)), "Where"))
+            ours++;
+        else if (is_in_branch && osc_node_is(user, "com.microsoft:GroupQueryAttention"))
             fused++;
         else if (is_in_branch && osc_node_is(user, "Slice"))
             cuts++;
         else if (!osc_node_is(user, "Shape"))
             return false;
     }
-    return fused == 1 && cuts == 2;
+    return ours + fused == 1 && cuts == 2 * fused;
 }
 
 /* All caches share their buffers or none does, since one may give the length of the others. */
@@ -99,10 +103,10 @@ static bool shares_buffers(const osc_chooser *c, const osc_generation *plan)
 {
     for (size_t i = 0; i < c->slots.len; i++) {
         const osc_slot *slot = &c->slots.at[i];
-        /* Behind a guard, a mask of one column may be taken for one that is broadcast. */
+        /* In an optimized model, a mask of one column may be taken for one that is broadcast. */
         bool can_share =
             is_fused(c->request->model, slot->value) ||
-            (plan->prompt_tokens > 1 && is_fused_behind_guard(c->request->model, slot->value));
+            (plan->prompt_tokens > 1 && was_made_shareable(c->request->model, slot->value));
         if (slot->role == OSC_ROLE_CACHE && !can_share)
             return false;
     }
@@ -136,9 +140,9 @@ static uint32_t present_of(const osc_input_request *request, const osc_slot *slo
         model && slot->value != OSC_NONE ? &model->values.at[slot->value] : NULL;
     for (uint32_t c = 0; value && c < value->consumer_count; c++) {
         const osc_node *user = &model->nodes.at[value->consumers[c]];
-        uint32_t first = osc_same(user->op, "GroupQueryAttention") ? 3 : 6;
+        uint32_t first = osc_node_continues_cache(user) ? 3 : 6;
         uint32_t made = osc_same(user->op, "Concat")                     ? osc_node_output(user, 0)
-                        : !osc_ends(user->op, "Attention")               ? OSC_NONE
+                        : !strstr(user->op, "Attention")                 ? OSC_NONE
                         : osc_node_input(user, first + 1) == slot->value ? osc_node_output(user, 2)
                                                                          : osc_node_output(user, 1);
         if (made != OSC_NONE && user->graph == OSC_MAIN_GRAPH && model->values.at[made].is_output)

@@ -75,6 +75,8 @@ static bool step_index(visit *v)
         v->answer = weight_dim(v, 0, small_int(v, "axis", 0));
     else if (v->slot == 1 && osc_same(op, "GatherBlockQuantized"))
         v->answer = weight_dim(v, 0, small_int(v, "gather_axis", 0));
+    else if (v->slot == 0 && osc_starts(op, "NarrowGather"))
+        v->answer = small_int(v, "columns", -1);
     else if (v->slot < 2 && osc_ends(op, "EmbedLayerNormalization"))
         v->answer = weight_dim(v, v->slot + 2, 0);
     else if (v->slot == 0 && osc_among(op, "BeamSearch GreedySearch Sampling"))
@@ -174,8 +176,8 @@ static bool step_size(visit *v)
     bool last = v->at.axis == -1;
     if (osc_among(op, "Add Sub Mul Div"))
         return step_broadcast(v);
-    if (osc_same(op, "GroupQueryAttention") && (v->slot == 3 || v->slot == 4))
-        v->answer = last               ? weight_dim(v, 7, 1) * 2
+    if (osc_node_continues_cache(v->node) && (v->slot == 3 || v->slot == 4))
+        v->answer = last               ? small_int(v, "head_size", weight_dim(v, 7, 1) * 2)
                     : v->at.axis == -3 ? small_int(v, "kv_num_heads", -1)
                                        : -1;
     if (v->slot == 1 && osc_same(op, "Gather") && weight_dim(v, 0, 1) > 0 &&
@@ -190,7 +192,7 @@ static bool step_size(visit *v)
         return step_convolution(v);
     if (osc_same(op, "Transpose"))
         return step_transpose(v);
-    if (last && osc_among(op, "MatMul MatMulInteger"))
+    if (last && (osc_among(op, "MatMul MatMulInteger") || osc_starts(op, "NarrowMatMul")))
         v->answer = weight_dim(v, 1, -2);
     else if (last && osc_same(op, "Gemm") && !small_int(v, "transA", 0))
         v->answer = weight_dim(v, 1, small_int(v, "transB", 0) ? 1 : 0);
@@ -216,7 +218,7 @@ static bool step_cache(visit *v)
     const char *op = v->node->op;
     uint32_t output = osc_node_output(v->node, 0);
     int64_t axis = small_int(v, "axis", 0);
-    if ((osc_same(op, "GroupQueryAttention") && (v->slot == 3 || v->slot == 4)) ||
+    if ((osc_node_continues_cache(v->node) && (v->slot == 3 || v->slot == 4)) ||
         (osc_same(op, "MultiHeadAttention") && (v->slot == 6 || v->slot == 7)))
         v->answer = 3;
     else if (osc_same(op, "Concat") && v->slot == 0 && output != OSC_NONE &&

@@ -1,4 +1,5 @@
 /* activation(gate) * up as one of our operators, with the Split or the Slices before it. */
+#include "model/onnx/proto.h"
 #include "rewrite/activation/gate.h"
 
 #include "rewrite/match/emit.h"
@@ -74,11 +75,11 @@ static uint32_t emit_alpha(osc_rewrite_context *c, osc_function_body *body, osc_
     uint32_t alpha;
     if (c->model->opset >= 12) {
         alpha = osc_emit(c, "Constant", NULL, 0);
-        osc_function_refer(c, body, "value_float", "alpha");
+        osc_function_refer(c, body, "value_float", "alpha", OSC_ATTRIBUTE_FLOAT);
     } else {
         /* Constant takes no float attribute yet, but LeakyRelu does. */
         alpha = OSC_EMIT(c, "LeakyRelu", osc_emit_scalar(c, OSC_FLOAT32, -1));
-        osc_function_refer(c, body, "alpha", "alpha");
+        osc_function_refer(c, body, "alpha", "alpha", OSC_ATTRIBUTE_FLOAT);
         alpha = OSC_EMIT(c, "Neg", alpha);
     }
     return type == OSC_FLOAT32 ? alpha : osc_emit_cast(c, alpha, type);
@@ -139,7 +140,8 @@ static void define_function(osc_rewrite_context *c, const char *op, osc_activati
         y = OSC_EMIT(c, activation == OSC_RELU ? "Relu" : "Sigmoid", y);
     if (activation == OSC_SILU || activation == OSC_QUICK_GELU)
         y = OSC_EMIT(c, "Mul", gate, y);
-    osc_function_end(c, &body, OSC_EMIT(c, "Mul", y, up));
+    y = OSC_EMIT(c, "Mul", y, up);
+    osc_function_end(c, &body, &y, 1);
 }
 
 /* ---- The rewrite ---- */

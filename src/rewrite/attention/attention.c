@@ -7,13 +7,6 @@
 
 enum { MOST_STEPS = 10 };
 
-/* SDPA zeroes the rows that are hidden whole, in which Softmax gives NaN. */
-const char *const osc_attention_patterns[] = {
-    "output=MatMul(Cast?(weights=Softmax(scores)), values)",
-    "output=MatMul(Where(IsNaN(weights), 0, weights=Softmax(scores)), values)",
-    NULL,
-};
-
 bool osc_repeats_heads(osc_rewrite_context *c, uint32_t repeated, uint32_t *source, int64_t *group)
 {
     osc_match match;
@@ -44,6 +37,11 @@ static osc_attention_operand operand_of(osc_rewrite_context *c, uint32_t value)
                                    .past = is_joined ? osc_captured(&match, "past") : OSC_NONE,
                                    .new_tokens =
                                        is_joined ? osc_captured(&match, "new") : OSC_NONE};
+}
+
+osc_size osc_attention_tokens(const osc_rewrite_context *c, const osc_attention_operand *operand)
+{
+    return osc_dim_of(c, operand->all, operand->is_by_token ? 1 : 2);
 }
 
 bool osc_attention_has_cache(osc_rewrite_context *c, const osc_match *match)
@@ -104,8 +102,18 @@ static bool recognize_product(osc_rewrite_context *c, uint32_t scores, osc_atten
     }
     if (!osc_matches(c, scores, "MatMul(queries, keys)", &match))
         return false;
+    a->product = scores;
     a->queries = before_factors(c, osc_captured(&match, "queries"), &a->scale);
-    uint32_t keys = before_transpose(c, before_factors(c, osc_captured(&match, "keys"), &a->scale));
+    uint32_t keys = before_factors(c, osc_captured(&match, "keys"), &a->scale);
+    /* Where nothing else needs the keys, exporters merge their two Transposes. */
+    if (osc_matches(c, keys, "Transpose[perm=0 2 3 1](keys)", &match)) {
+        a->keys = (osc_attention_operand){.all = osc_captured(&match, "keys"),
+                                          .past = OSC_NONE,
+                                          .new_tokens = OSC_NONE,
+                                          .is_by_token = true};
+        return true;
+    }
+    keys = before_transpose(c, keys);
     if (keys != OSC_NONE)
         a->keys = operand_of(c, before_factors(c, keys, &a->scale));
     return keys != OSC_NONE;
@@ -152,11 +160,15 @@ static bool has_sizes_of_attention(const osc_rewrite_context *c, osc_attention *
     a->heads = osc_fixed_dim_of(c, a->queries, 1);
     a->new_tokens = osc_dim_of(c, a->queries, 2);
     a->head_size = osc_fixed_dim_of(c, a->queries, 3);
-    a->kv_heads = osc_fixed_dim_of(c, a->keys.all, 1);
+    a->kv_heads = osc_fixed_dim_of(c, a->values.all, 1);
+    osc_size key_tokens = osc_attention_tokens(c, &a->keys);
+    bool has_keys = a->keys.is_by_token
+                        ? OSC_HAS_DIMS(c, a->keys.all, a->batch, key_tokens,
+                                       osc_fixed(c, a->kv_heads), osc_fixed(c, a->head_size))
+                        : has_heads(c, a, a->keys.all, a->kv_heads, key_tokens);
     return a->heads > 0 && a->kv_heads > 0 && a->head_size > 0 && a->heads % a->kv_heads == 0 &&
            has_heads(c, a, a->queries, a->heads, a->new_tokens) &&
-           has_heads(c, a, a->output, a->heads, osc_dim_of(c, a->output, 2)) &&
-           has_heads(c, a, a->keys.all, a->kv_heads, osc_dim_of(c, a->keys.all, 2)) &&
+           has_heads(c, a, a->output, a->heads, osc_dim_of(c, a->output, 2)) && has_keys &&
            has_heads(c, a, a->values.all, a->kv_heads, osc_dim_of(c, a->values.all, 2));
 }
 
@@ -166,8 +178,10 @@ const char *osc_attention_recognize(osc_rewrite_context *c, const osc_match *mat
     uint32_t scores = osc_captured(match, "scores"), weights = osc_captured(match, "weights");
     const osc_node *softmax = c->anchor = osc_value_producer(c->model, weights);
     *out = (osc_attention){.output = osc_captured(match, "output"),
+                           .weights = weights,
                            .values = operand_of(c, osc_captured(match, "values")),
-                           .clamp = -INFINITY};
+                           .clamp = -INFINITY,
+                           .zeroes_nan = osc_captured(match, "zeroed") != OSC_NONE};
     if (osc_known(c, weights)->type != OSC_FLOAT32 ||
         osc_known(c, out->output)->type != OSC_FLOAT32)
         return "it is not all float32";

@@ -7,8 +7,11 @@
 
 #include "rewrite/match/pattern.h"
 
-/* What a rewrite of attention matches, and hands to `osc_attention_recognize`. */
-extern const char *const osc_attention_patterns[];
+/* What a rewrite of attention matches, and hands to `osc_attention_recognize`. SDPA zeroes the rows
+ * that are hidden whole, in which Softmax gives NaN. */
+#define OSC_ATTENTION_PATTERNS                               \
+    "output=MatMul(Cast?(weights=Softmax(scores)), values)", \
+        "output=MatMul(zeroed=Where(IsNaN(weights), 0, weights=Softmax(scores)), values)"
 
 /* How far below the others a score must be pushed to count as hidden. Old exports use -10000. */
 #define OSC_HIDDEN_BY 9000
@@ -29,18 +32,23 @@ typedef struct {
 typedef struct {
     uint32_t all;
     uint32_t past, new_tokens; /* if `all` is the two joined, else OSC_NONE */
+    bool is_by_token;          /* `all` is [batch, tokens, kv_heads, head_size] instead */
 } osc_attention_operand;
 
 typedef struct {
-    uint32_t queries; /* [batch, heads, new_tokens, head_size] */
-    uint32_t output;  /* the same, unless a mask broadcasts the scores to more rows */
+    uint32_t queries;          /* [batch, heads, new_tokens, head_size] */
+    uint32_t output;           /* the same, unless a mask broadcasts the scores to more rows */
+    uint32_t product, weights; /* of queries and keys; and what Softmax makes */
     osc_attention_operand keys, values;
     osc_size batch, new_tokens;
     int64_t heads, kv_heads, head_size;
     double scale, softcap;               /* the latter is 0 if there is none */
     OSC_ARRAY(osc_attention_mask) masks; /* in the order in which they are applied */
     double clamp;                        /* the least that the masked scores may be, or -INFINITY */
+    bool zeroes_nan;                     /* in the weights */
 } osc_attention;
+
+osc_size osc_attention_tokens(const osc_rewrite_context *c, const osc_attention_operand *operand);
 
 /* Whether the values of a match continue a cache. This looks only at the structure. */
 bool osc_attention_has_cache(osc_rewrite_context *c, const osc_match *match);

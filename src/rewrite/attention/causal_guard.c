@@ -3,17 +3,12 @@
  * way. Normalization merges these nodes for all layers that share a mask. */
 #include "rewrite/attention/causal_guard.h"
 
+#include "rewrite/attention/operands.h"
 #include "rewrite/match/emit.h"
 #include "rewrite/match/query.h"
 
 #include <float.h>
 #include <math.h>
-
-static uint32_t emit_float(osc_rewrite_context *c, double value)
-{
-    float element = (float)value;
-    return osc_emit_tensor(c, &(osc_shape){.type = OSC_FLOAT32}, &element);
-}
 
 static uint32_t emit_row_maximum(osc_rewrite_context *c, uint32_t condition, uint32_t where_true,
                                  uint32_t where_false)
@@ -32,31 +27,11 @@ static bool masks_have_columns(const osc_rewrite_context *c, const osc_attention
     return false;
 }
 
-/* Gives the bias. `is_replaced` gets where the model puts a floor in the place of the score. */
-static uint32_t emit_sum_of_masks(osc_rewrite_context *c, const osc_attention *attention,
-                                  uint32_t *is_replaced)
-{
-    uint32_t bias = OSC_NONE;
-    for (size_t i = 0; i < attention->masks.len; i++) {
-        osc_attention_mask mask = attention->masks.at[i];
-        if (mask.kind == OSC_MASK_ADDS) {
-            bias = bias == OSC_NONE ? mask.tensor : OSC_EMIT(c, "Add", bias, mask.tensor);
-            continue;
-        }
-        uint32_t hides =
-            mask.kind == OSC_MASK_HIDES_TRUE ? mask.tensor : OSC_EMIT(c, "Not", mask.tensor);
-        bias = OSC_EMIT(c, "Where", hides, emit_float(c, mask.floor),
-                        bias == OSC_NONE ? emit_float(c, 0) : bias);
-        *is_replaced = *is_replaced == OSC_NONE ? hides : OSC_EMIT(c, "Or", *is_replaced, hides);
-    }
-    return bias == OSC_NONE ? emit_float(c, 0) : bias;
-}
-
 osc_causal_guard osc_emit_causal_guard(osc_rewrite_context *c, const osc_attention *attention,
                                        uint32_t new_tokens, uint32_t all_tokens)
 {
     uint32_t zero = osc_emit_scalar(c, OSC_INT64, 0), one = osc_emit_scalar(c, OSC_INT64, 1);
-    uint32_t is_replaced = OSC_NONE, bias = emit_sum_of_masks(c, attention, &is_replaced);
+    uint32_t is_replaced = OSC_NONE, bias = osc_emit_sum_of_masks(c, attention, &is_replaced);
     /* The masks' own width serves even where each layer's cache has a length of another name. */
     uint32_t least_columns = masks_have_columns(c, attention) ? one : all_tokens;
     bias = OSC_EMIT(c, "Expand", bias,
@@ -71,7 +46,7 @@ osc_causal_guard osc_emit_causal_guard(osc_rewrite_context *c, const osc_attenti
         is_hidden = OSC_EMIT(c, "Or", is_hidden, is_replaced);
 
     /* A row that is hidden whole has nothing above this, and so fails the test. */
-    uint32_t lowest = emit_float(c, fmax(attention->clamp, -FLT_MAX / 2));
+    uint32_t lowest = osc_emit_float(c, fmax(attention->clamp, -FLT_MAX / 2));
     uint32_t best_seen = emit_row_maximum(c, is_hidden, lowest, bias);
     uint32_t best_hidden = OSC_EMIT(c, "Max", emit_row_maximum(c, is_hidden, bias, lowest), lowest);
     uint32_t margin = OSC_EMIT(c, "ReduceMin", OSC_EMIT(c, "Sub", best_seen, best_hidden));
@@ -79,5 +54,5 @@ osc_causal_guard osc_emit_causal_guard(osc_rewrite_context *c, const osc_attenti
     return (osc_causal_guard){.bias = bias,
                               .columns = columns,
                               .is_causal =
-                                  OSC_EMIT(c, "Greater", margin, emit_float(c, OSC_HIDDEN_BY))};
+                                  OSC_EMIT(c, "Greater", margin, osc_emit_float(c, OSC_HIDDEN_BY))};
 }

@@ -3,8 +3,8 @@
  *
  * The model goes on making its own mask, cosines and sines. So no table of ours can run out or miss
  * a kind of scaling. */
-#include "rewrite/attention/attention.h"
 #include "rewrite/attention/causal_guard.h"
+#include "rewrite/attention/operands.h"
 #include "rewrite/attention/rotary.h"
 #include "rewrite/attention/shared_cache.h"
 #include "rewrite/match/emit.h"
@@ -12,9 +12,6 @@
 #include "rewrite/match/query.h"
 
 #define FUSED "com.microsoft:GroupQueryAttention"
-
-static const int64_t SWAP_HEADS_AND_TOKENS[] = {0, 2, 1, 3};
-static const char SWAPPED[] = "Transpose[perm=0 2 1 3](x)";
 
 /* Queries, or the new keys or values. */
 typedef struct {
@@ -32,37 +29,12 @@ typedef struct {
 
 enum { QUERIES, KEYS, VALUES, OPERANDS };
 
-/* The last form in which the model has the attention's output. */
-typedef enum { BY_HEAD, BY_TOKEN, HEADS_MERGED } output_form;
-
-/* Whether the graph at hand holds the original nodes of a layer that was fused before. */
-static bool is_beside_fused_layer(const osc_rewrite_context *c)
-{
-    const osc_model *model = c->model;
-    uint32_t owner = model->graphs.at[c->graph].owner;
-    const osc_attribute *other =
-        owner == OSC_NONE ? NULL : osc_node_attribute(&model->nodes.at[owner], "then_branch");
-    if (!other || other->graph == OSC_NONE || other->graph == c->graph)
-        return false;
-    const osc_ids *outputs = &model->graphs.at[other->graph].outputs;
-    return outputs->len &&
-           osc_node_is(osc_value_producer(model, outputs->at[outputs->len - 1]), FUSED);
-}
-
 static const char *why_unfit(const osc_rewrite_context *c, const osc_attention *a)
 {
-    if (a->keys.past == OSC_NONE)
-        return "its keys do not continue a cache, as its values do";
-    osc_size heads = osc_fixed(c, a->kv_heads), size = osc_fixed(c, a->head_size);
-    if (a->keys.all == a->values.all ||
-        !OSC_HAS_DIMS(c, a->keys.past, a->batch, heads, osc_dim_of(c, a->keys.past, 2), size) ||
-        !OSC_HAS_DIMS(c, a->values.past, a->batch, heads, osc_dim_of(c, a->values.past, 2), size) ||
-        !OSC_HAS_DIMS(c, a->keys.new_tokens, a->batch, heads, a->new_tokens, size) ||
-        !OSC_HAS_DIMS(c, a->values.new_tokens, a->batch, heads, a->new_tokens, size))
-        return "its two caches are not proved to get one new token for each query";
-    if (a->head_size % 8)
+    const char *obstacle = osc_why_not_cached(c, a);
+    if (!obstacle && a->head_size % 8)
         return "GroupQueryAttention needs a head size that is a multiple of 8";
-    return NULL;
+    return obstacle;
 }
 
 static operand operand_of(osc_rewrite_context *c, uint32_t heads, int64_t count, bool may_rotate)
@@ -72,23 +44,6 @@ static operand operand_of(osc_rewrite_context *c, uint32_t heads, int64_t count,
     if (result.is_rotated)
         result.heads = result.rotary.source;
     return result;
-}
-
-static output_form find_output(osc_rewrite_context *c, const osc_attention *a, uint32_t *output)
-{
-    osc_match match;
-    const osc_node *transpose = osc_only_reader(c, *output = a->output);
-    if (!transpose || !osc_matches(c, transpose->outputs[0], SWAPPED, &match))
-        return BY_HEAD;
-    const osc_node *merge = osc_only_reader(c, *output = transpose->outputs[0]);
-    uint32_t merged = osc_node_is(merge, "Reshape") ? merge->outputs[0] : OSC_NONE;
-    osc_size rows = osc_dim_of(c, merged, 1);
-    /* The guard sees to it that the output has a row for each new token. */
-    if (osc_rank_of(c, merged) != 3 || osc_dim_of(c, merged, 0) != a->batch ||
-        (rows != a->new_tokens && rows != osc_dim_of(c, a->output, 2)))
-        return BY_TOKEN;
-    *output = merged;
-    return HEADS_MERGED;
 }
 
 /* ---- What layers have in common, which lies outside the If ---- */
@@ -145,19 +100,7 @@ static uint32_t emit_row_numbers(osc_rewrite_context *c, const step_sizes *step)
 static uint32_t emit_operand(osc_rewrite_context *c, const osc_guard *guard, const osc_attention *a,
                              const operand *o, uint32_t row_numbers)
 {
-    osc_match swapped, split;
-    int64_t width = o->count * a->head_size;
-    c->graph = guard->graph;
-    uint32_t by_token =
-        osc_matches(c, o->heads, SWAPPED, &swapped) ? osc_captured(&swapped, "x") : OSC_NONE;
-    bool was_merged = osc_matches(c, by_token, "Reshape(merged, _)", &split) &&
-                      OSC_HAS_DIMS(c, osc_captured(&split, "merged"), a->batch, a->new_tokens,
-                                   osc_fixed(c, width));
-    c->graph = guard->fast_graph;
-    if (by_token == OSC_NONE)
-        by_token = osc_emit_transpose(c, o->heads, SWAP_HEADS_AND_TOKENS, 4);
-    uint32_t merged = was_merged ? osc_captured(&split, "merged")
-                                 : OSC_EMIT(c, "Reshape", by_token, OSC_INTS(c, 0, 0, width));
+    uint32_t merged = osc_emit_merged_heads(c, guard->graph, a, o->heads, o->count);
     if (!o->is_rotated)
         return merged;
     merged =
@@ -168,7 +111,7 @@ static uint32_t emit_operand(osc_rewrite_context *c, const osc_guard *guard, con
 }
 
 static void emit_layer(osc_rewrite_context *c, osc_guard *guard, const osc_attention *a,
-                       operand operands[OPERANDS], output_form form)
+                       operand operands[OPERANDS], osc_output_form form)
 {
     step_sizes step = {.batch = osc_emit_dim(c, operands[VALUES].heads, 0)};
     step.new_tokens = osc_emit_dim(c, operands[VALUES].heads, 2);
@@ -208,10 +151,7 @@ static void emit_layer(osc_rewrite_context *c, osc_guard *guard, const osc_atten
     osc_set_float(c, "scale", a->scale);
     if (a->softcap > 0)
         osc_set_float(c, "softcap", a->softcap);
-    if (form != HEADS_MERGED)
-        output = OSC_EMIT(c, "Reshape", output, OSC_INTS(c, 0, 0, a->heads, a->head_size));
-    if (form == BY_HEAD)
-        output = osc_emit_transpose(c, output, SWAP_HEADS_AND_TOKENS, 4);
+    output = osc_emit_attention_output(c, a, output, form);
     osc_guard_end(c, guard, condition, (uint32_t[]){output, all_keys, all_values});
 }
 
@@ -233,7 +173,7 @@ static osc_ids values_to_read(osc_rewrite_context *c, const osc_attention *a,
 
 static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 {
-    if (!osc_attention_has_cache(c, match) || is_beside_fused_layer(c))
+    if (!osc_attention_has_cache(c, match) || osc_is_beside_fused_layer(c))
         return;
     osc_attention a;
     const char *obstacle = osc_attention_recognize(c, match, &a);
@@ -247,7 +187,8 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
         [VALUES] = operand_of(c, a.values.new_tokens, a.kv_heads, false),
     };
     uint32_t results[] = {OSC_NONE, a.keys.all, a.values.all};
-    output_form form = find_output(c, &a, &results[0]);
+    /* The guard sees to it that the output has a row for each new token. */
+    osc_output_form form = osc_find_attention_output(c, &a, a.new_tokens, &results[0]);
     osc_guard guard;
     obstacle = osc_guard_plan(c, &guard, (osc_ids){.at = results, .len = OSC_COUNT_OF(results)},
                               values_to_read(c, &a, operands));
@@ -264,7 +205,7 @@ const osc_rewrite osc_rewrite_decoder_attention = {
     .least_opset = 12,
     .least_release = "1.22", /* the first whose GroupQueryAttention takes a bias */
     .assumption = OSC_ASSUME_DECLARED_SIZES,
-    .patterns = osc_attention_patterns,
+    .patterns = (const char *const[]){OSC_ATTENTION_PATTERNS, NULL},
     .rewrite_match = rewrite_match,
     .finish = osc_allow_shared_cache,
 };

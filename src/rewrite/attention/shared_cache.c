@@ -7,13 +7,23 @@
 #include "rewrite/match/emit.h"
 #include "rewrite/match/query.h"
 
-enum { TOKEN_AXIS = 2, BIAS = 10, MOST_INDEX_DEPTH = 10 };
+enum { TOKEN_AXIS = 2, MOST_INDEX_DEPTH = 10 };
 
-/* An input that a guarded layer continues. */
+/* Inputs of GroupQueryAttention and of our own operators. */
+enum {
+    NEW_VALUES = 2,
+    PAST_KEYS = 3,
+    PAST_VALUES = 4,
+    OUR_PAST_TOKENS = 5,
+    OUR_BIAS = 6,
+    GUARDED_BIAS = 10
+};
+
+/* An input that a fused layer continues. */
 typedef struct {
     uint32_t past;
     const osc_node *fused;
-    osc_node *join; /* the Concat among the layer's original nodes */
+    osc_node *join; /* the Concat among a guarded layer's original nodes; NULL for our operator */
 } cache;
 
 typedef OSC_ARRAY(cache) caches;
@@ -47,7 +57,34 @@ static bool is_only_returned(const osc_model *model, const osc_node *join)
     return false;
 }
 
-/* Whether a guarded layer is all that reads an input's elements. */
+static bool is_ours(const osc_node *node)
+{
+    return osc_same(node->domain, OSC_OPS_DOMAIN) && strstr(node->op, "CachedAttention");
+}
+
+/* Whether our operator takes all of this cache, and gives it only to the caller. */
+static bool is_continued_by_ours(const osc_rewrite_context *c, const cache *one)
+{
+    uint32_t output = 1 + (osc_node_input(one->fused, PAST_VALUES) == one->past);
+    uint32_t present = osc_node_output(one->fused, output);
+    const osc_node *length = osc_made_by(c, osc_node_input(one->fused, OUR_PAST_TOKENS), "Gather");
+    const osc_inferred *tokens = osc_known(c, osc_node_input(one->fused, OUR_PAST_TOKENS));
+    bool takes_all =
+        length && osc_made_by(c, osc_node_input(length, 0), "Shape") && tokens->integers &&
+        tokens->count == 1 &&
+        tokens->integers[0] == osc_dim_of(c, osc_node_input(one->fused, PAST_KEYS), TOKEN_AXIS);
+    return one->fused->graph == OSC_MAIN_GRAPH && present != OSC_NONE &&
+           osc_node_input(one->fused, PAST_KEYS + output - 1) == one->past &&
+           !c->model->values.at[present].consumer_count && takes_all;
+}
+
+static osc_size new_tokens_of(const osc_rewrite_context *c, const cache *one)
+{
+    return one->join ? osc_dim_of(c, one->join->inputs[1], TOKEN_AXIS)
+                     : osc_dim_of(c, osc_node_input(one->fused, NEW_VALUES), 1);
+}
+
+/* Whether a fused layer is all that reads an input's elements. */
 static bool is_cache(const osc_rewrite_context *c, uint32_t input, cache *out)
 {
     const osc_value *value = &c->model->values.at[input];
@@ -55,15 +92,17 @@ static bool is_cache(const osc_rewrite_context *c, uint32_t input, cache *out)
     size_t readers = 0;
     for (uint32_t i = 0; i < value->consumer_count; i++) {
         osc_node *node = &c->model->nodes.at[value->consumers[i]];
-        if (osc_node_is(node, "com.microsoft:GroupQueryAttention"))
+        if (osc_node_continues_cache(node))
             out->fused = node;
         else if (osc_node_is(node, "Concat") && node->inputs[0] == input &&
                  c->model->graphs.at[node->graph].is_fallback)
             out->join = node;
         readers += !osc_node_is(node, "Shape") || !is_only_gathered(c, node);
     }
-    return readers == 2 && out->fused && out->join && !value->is_output &&
-           is_only_returned(c->model, out->join);
+    if (!out->fused || value->is_output)
+        return false;
+    return is_ours(out->fused) ? readers == 1 && is_continued_by_ours(c, out)
+                               : readers == 2 && out->join && is_only_returned(c->model, out->join);
 }
 
 /* Empty unless every fused layer has two of them, and no other input has a cache's length. */
@@ -91,7 +130,7 @@ static caches find_caches(osc_rewrite_context *c)
     }
     size_t layers = 0;
     for (size_t n = 0; n < model->nodes.len; n++)
-        layers += osc_node_is(&model->nodes.at[n], "com.microsoft:GroupQueryAttention");
+        layers += osc_node_continues_cache(&model->nodes.at[n]);
     return is_complete && found.len == 2 * layers ? found : (caches){0};
 }
 
@@ -139,12 +178,12 @@ static bool indexes_past_short_mask(const osc_rewrite_context *c, const osc_node
 static mask_length lengths_that_run(const osc_rewrite_context *c, const cache *layer, osc_size mask)
 {
     osc_sizes *sizes = c->inference->sizes;
-    osc_size total = osc_sum(c, osc_dim_of(c, layer->past, TOKEN_AXIS),
-                             osc_dim_of(c, layer->join->inputs[1], TOKEN_AXIS));
+    osc_size total = osc_sum(c, osc_dim_of(c, layer->past, TOKEN_AXIS), new_tokens_of(c, layer));
     if (total == OSC_NO_SIZE || mask == total || !osc_size_atom(sizes, mask))
         return MAY_BE_SHORT;
     osc_size cut = osc_size_min(sizes, mask, total), both = osc_size_broadcast(sizes, mask, total);
-    osc_size columns = osc_dim_of(c, osc_node_input(layer->fused, BIAS), -1);
+    osc_size columns =
+        osc_dim_of(c, osc_node_input(layer->fused, layer->join ? GUARDED_BIAS : OUR_BIAS), -1);
     bool is_broadcast = columns == mask || (columns == cut && cut != total);
     const osc_graph *graph = &c->model->graphs.at[OSC_MAIN_GRAPH];
     for (uint32_t n = graph->first_node; n < graph->first_node + graph->node_count; n++) {
@@ -165,10 +204,10 @@ typedef struct {
 } buffer_use;
 
 static buffer_use emit_buffer_use(osc_rewrite_context *c, const cache *layer, uint32_t mask,
-                                  uint32_t new_tokens_of, mask_length lengths)
+                                  uint32_t token_input, mask_length lengths)
 {
     uint32_t length = osc_emit_dim(c, mask, 1), zero = osc_emit_scalar(c, OSC_INT64, 0);
-    uint32_t new_tokens = osc_emit_dim(c, new_tokens_of, 1);
+    uint32_t new_tokens = osc_emit_dim(c, token_input, 1);
     uint32_t used = OSC_EMIT(c, "Sub", length, new_tokens);
     uint32_t tokens = OSC_EMIT(c, "Mul", osc_emit_dim(c, layer->past, 0), new_tokens);
     uint32_t conditions[] = {
@@ -240,9 +279,7 @@ void osc_allow_shared_cache(osc_rewrite_context *c)
     caches all = find_caches(c);
     osc_ids inputs = c->model->graphs.at[OSC_MAIN_GRAPH].inputs;
     const cache *first = all.at;
-    uint32_t tokens = all.len
-                          ? input_with_columns(c, osc_dim_of(c, first->join->inputs[1], TOKEN_AXIS))
-                          : OSC_NONE;
+    uint32_t tokens = all.len ? input_with_columns(c, new_tokens_of(c, first)) : OSC_NONE;
     for (size_t i = 0; tokens != OSC_NONE && i < inputs.len; i++) {
         mask_length lengths = osc_rank_of(c, inputs.at[i]) == 2
                                   ? lengths_that_run(c, first, osc_dim_of(c, inputs.at[i], 1))
@@ -252,7 +289,8 @@ void osc_allow_shared_cache(osc_rewrite_context *c)
         buffer_use use = emit_buffer_use(c, first, inputs.at[i], tokens, lengths);
         for (size_t k = 0; k < all.len; k++) {
             replace_lengths(c, &all.at[k], use);
-            cut_in_fallback(c, &all.at[k], use);
+            if (all.at[k].join)
+                cut_in_fallback(c, &all.at[k], use);
         }
         OSC_PUSH(c->arena, c->notes,
                  lengths == NEVER_SHORT ? "Past and present may be bound to one buffer."

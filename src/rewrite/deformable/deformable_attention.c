@@ -129,7 +129,8 @@ static void define_function(osc_rewrite_context *c, const char *op, size_t level
         parts[i] = osc_emit_on_axis(c, "ReduceSum", x, 2);
     }
     uint32_t sum = osc_emit(c, "Sum", parts, level_count);
-    osc_function_end(c, &body, swapped(c, RESHAPED(c, sum, batch, OSC_INTS(c, -1), queries), 3));
+    uint32_t output = swapped(c, RESHAPED(c, sum, batch, OSC_INTS(c, -1), queries), 3);
+    osc_function_end(c, &body, &output, 1);
 }
 
 static void rewrite_match(osc_rewrite_context *c, const osc_match *match)

@@ -75,6 +75,11 @@ void osc_set_text(osc_rewrite_context *c, const char *name, const char *value)
     osc_node_set_attribute(c->model, c->latest, osc_attribute_text(&c->model->arena, name, value));
 }
 
+void osc_set_graph(osc_rewrite_context *c, const char *name, uint32_t graph)
+{
+    osc_node_set_attribute(c->model, c->latest, osc_attribute_graph(&c->model->arena, name, graph));
+}
+
 static void set_ints(osc_rewrite_context *c, const char *name, const int64_t *values, size_t count)
 {
     osc_node_set_attribute(c->model, c->latest,
@@ -136,6 +141,12 @@ uint32_t osc_emit_scalar(osc_rewrite_context *c, osc_dtype type, double value)
     char element[sizeof(double)] = {0};
     osc_element_set(type, element, 0, value);
     return osc_emit_tensor(c, &(osc_shape){.type = type}, element);
+}
+
+uint32_t osc_emit_float(osc_rewrite_context *c, double value)
+{
+    float element = (float)value;
+    return osc_emit_tensor(c, &(osc_shape){.type = OSC_FLOAT32}, &element);
 }
 
 uint32_t osc_emit_ints(osc_rewrite_context *c, const int64_t *values, size_t count)

@@ -42,11 +42,13 @@ void osc_set_input(osc_rewrite_context *c, uint32_t position, uint32_t value);
 void osc_set_int(osc_rewrite_context *c, const char *name, int64_t value);
 void osc_set_float(osc_rewrite_context *c, const char *name, double value);
 void osc_set_text(osc_rewrite_context *c, const char *name, const char *value);
+void osc_set_graph(osc_rewrite_context *c, const char *name, uint32_t graph);
 
 /* ---- Constants. The elements are copied. ---- */
 
 uint32_t osc_emit_tensor(osc_rewrite_context *c, const osc_shape *shape, const void *elements);
 uint32_t osc_emit_scalar(osc_rewrite_context *c, osc_dtype type, double value);
+uint32_t osc_emit_float(osc_rewrite_context *c, double value); /* which may be infinite */
 uint32_t osc_emit_ints(osc_rewrite_context *c, const int64_t *values, size_t count);
 #define OSC_INTS(c, ...) \
     osc_emit_ints((c), (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))

@@ -4,6 +4,7 @@
 #include "model/graph/edit.h"
 #include "model/onnx/attribute.h"
 #include "model/onnx/write.h"
+#include "rewrite/match/emit.h"
 
 bool osc_function_begin(osc_rewrite_context *c, osc_function_body *body, const char *name)
 {
@@ -28,12 +29,42 @@ uint32_t osc_function_input(osc_rewrite_context *c, osc_function_body *body, con
 }
 
 void osc_function_refer(osc_rewrite_context *c, osc_function_body *body, const char *attribute,
-                        const char *callers)
+                        const char *callers, int type)
 {
-    osc_node_set_attribute(
-        c->model, c->latest,
-        osc_attribute_reference(&c->model->arena, attribute, callers, OSC_ATTRIBUTE_FLOAT));
+    osc_node_set_attribute(c->model, c->latest,
+                           osc_attribute_reference(&c->model->arena, attribute, callers, type));
     OSC_PUSH(c->arena, body->attributes, callers);
+}
+
+uint32_t osc_function_integer(osc_rewrite_context *c, osc_function_body *body, const char *callers)
+{
+    uint32_t scalar = osc_emit(c, "Constant", NULL, 0);
+    osc_function_refer(c, body, "value_int", callers, OSC_ATTRIBUTE_INT);
+    return osc_emit_on_axis(c, "Unsqueeze", scalar, 0);
+}
+
+uint32_t osc_function_float(osc_rewrite_context *c, osc_function_body *body, const char *callers)
+{
+    uint32_t scalar = osc_emit(c, "Constant", NULL, 0);
+    osc_function_refer(c, body, "value_float", callers, OSC_ATTRIBUTE_FLOAT);
+    return scalar;
+}
+
+uint32_t osc_function_branch_begin(osc_rewrite_context *c)
+{
+    uint32_t outer = c->graph;
+    c->graph = osc_model_add_graph(c->model);
+    return outer;
+}
+
+uint32_t osc_function_branch_end(osc_rewrite_context *c, uint32_t outer, const uint32_t *outputs,
+                                 size_t count)
+{
+    uint32_t branch = c->graph;
+    for (size_t i = 0; i < count; i++)
+        osc_graph_add_output(c->model, branch, outputs[i]);
+    c->graph = outer;
+    return branch;
 }
 
 static void put_names(osc_buf *out, uint32_t number, const osc_model *model, const uint32_t *values,
@@ -43,31 +74,68 @@ static void put_names(osc_buf *out, uint32_t number, const osc_model *model, con
         osc_pb_put_text(out, number, values[i] == OSC_NONE ? "" : model->values.at[values[i]].name);
 }
 
-static void put_node(osc_buf *function, osc_arena *scratch, const osc_model *model,
-                     const osc_node *node)
+static void put_nodes(osc_buf *out, uint32_t number, const osc_rewrite_context *c,
+                      const osc_function_body *body, uint32_t graph);
+
+static void put_branch(osc_buf *node, const osc_rewrite_context *c, const osc_function_body *body,
+                       const osc_attribute *branch)
 {
-    osc_buf message = {.arena = scratch};
-    put_names(&message, OSC_ONNX_NODE_INPUT, model, node->inputs, node->input_count);
-    put_names(&message, OSC_ONNX_NODE_OUTPUT, model, node->outputs, node->output_count);
-    osc_pb_put_text(&message, OSC_ONNX_NODE_NAME, node->name);
-    osc_pb_put_text(&message, OSC_ONNX_NODE_OP, node->op);
-    for (uint32_t i = 0; i < node->attribute_count; i++)
-        osc_pb_put_bytes(&message, OSC_ONNX_NODE_ATTRIBUTE, node->attributes[i].bytes);
-    osc_pb_put_message(function, OSC_ONNX_FUNCTION_NODE, &message);
+    osc_buf graph = {.arena = c->arena}, attribute = {.arena = c->arena};
+    put_nodes(&graph, OSC_ONNX_GRAPH_NODE, c, body, branch->graph);
+    osc_pb_put_text(&graph, OSC_ONNX_GRAPH_NAME, branch->name);
+    osc_ids outputs = c->model->graphs.at[branch->graph].outputs;
+    for (size_t i = 0; i < outputs.len; i++)
+        osc_onnx_put_value_info(&graph, OSC_ONNX_GRAPH_OUTPUT,
+                                c->model->values.at[outputs.at[i]].name,
+                                &(osc_shape){.type = OSC_FLOAT32}, false);
+    osc_pb_put_text(&attribute, OSC_ONNX_ATTR_NAME, branch->name);
+    osc_pb_put_message(&attribute, OSC_ONNX_ATTR_GRAPH, &graph);
+    osc_pb_put_int(&attribute, OSC_ONNX_ATTR_TYPE, OSC_ATTRIBUTE_GRAPH);
+    osc_pb_put_message(node, OSC_ONNX_NODE_ATTRIBUTE, &attribute);
 }
 
-void osc_function_end(osc_rewrite_context *c, osc_function_body *body, uint32_t output)
+static void put_nodes(osc_buf *out, uint32_t number, const osc_rewrite_context *c,
+                      const osc_function_body *body, uint32_t graph)
+{
+    const osc_model *model = c->model;
+    for (size_t n = body->first_node; n < model->added.len; n++) {
+        const osc_node *node = model->added.at[n];
+        osc_buf message = {.arena = c->arena};
+        if (node->graph != graph)
+            continue;
+        put_names(&message, OSC_ONNX_NODE_INPUT, model, node->inputs, node->input_count);
+        put_names(&message, OSC_ONNX_NODE_OUTPUT, model, node->outputs, node->output_count);
+        osc_pb_put_text(&message, OSC_ONNX_NODE_NAME, node->name);
+        osc_pb_put_text(&message, OSC_ONNX_NODE_OP, node->op);
+        for (uint32_t i = 0; i < node->attribute_count; i++) {
+            if (node->attributes[i].graph == OSC_NONE)
+                osc_pb_put_bytes(&message, OSC_ONNX_NODE_ATTRIBUTE, node->attributes[i].bytes);
+            else
+                put_branch(&message, c, body, &node->attributes[i]);
+        }
+        if (*node->domain)
+            osc_pb_put_text(&message, OSC_ONNX_NODE_DOMAIN, node->domain);
+        osc_pb_put_message(out, number, &message);
+    }
+}
+
+void osc_function_end(osc_rewrite_context *c, osc_function_body *body, const uint32_t *outputs,
+                      size_t count)
 {
     osc_model *model = c->model;
     osc_buf message = {.arena = &model->arena};
     osc_pb_put_text(&message, OSC_ONNX_FUNCTION_NAME, body->name);
     put_names(&message, OSC_ONNX_FUNCTION_INPUT, model, body->inputs.at, body->inputs.len);
-    put_names(&message, OSC_ONNX_FUNCTION_OUTPUT, model, &output, 1);
+    put_names(&message, OSC_ONNX_FUNCTION_OUTPUT, model, outputs, count);
     for (size_t i = 0; i < body->attributes.len; i++)
         osc_pb_put_text(&message, OSC_ONNX_FUNCTION_ATTRIBUTE, body->attributes.at[i]);
-    for (size_t i = body->first_node; i < model->added.len; i++)
-        put_node(&message, c->arena, model, model->added.at[i]);
+    put_nodes(&message, OSC_ONNX_FUNCTION_NODE, c, body, c->graph);
     osc_onnx_put_opset(&message, OSC_ONNX_FUNCTION_OPSET, "", model->opset);
+    bool uses_ort_domain = false;
+    for (size_t n = body->first_node; n < model->added.len; n++)
+        uses_ort_domain |= osc_same(model->added.at[n]->domain, "com.microsoft");
+    if (uses_ort_domain)
+        osc_onnx_put_opset(&message, OSC_ONNX_FUNCTION_OPSET, "com.microsoft", 1);
     osc_pb_put_text(&message, OSC_ONNX_FUNCTION_DOMAIN, OSC_OPS_DOMAIN);
     osc_function function = {.domain = OSC_OPS_DOMAIN,
                              .name = body->name,

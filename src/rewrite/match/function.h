@@ -19,10 +19,23 @@ bool osc_function_begin(osc_rewrite_context *c, osc_function_body *body, const c
 /* Adds an input to the function. */
 uint32_t osc_function_input(osc_rewrite_context *c, osc_function_body *body, const char *name);
 
-/* Gives the latest node, as its `attribute`, the caller's float attribute `callers`. */
+/* Gives the latest node, as its `attribute`, the caller's attribute `callers`. `type` is an
+ * AttributeProto's. */
 void osc_function_refer(osc_rewrite_context *c, osc_function_body *body, const char *attribute,
-                        const char *callers);
+                        const char *callers, int type);
 
-void osc_function_end(osc_rewrite_context *c, osc_function_body *body, uint32_t output);
+/* An attribute of the caller as a tensor: a list of one integer, or a float scalar. From opset 12.
+ */
+uint32_t osc_function_integer(osc_rewrite_context *c, osc_function_body *body, const char *callers);
+uint32_t osc_function_float(osc_rewrite_context *c, osc_function_body *body, const char *callers);
+
+/* Between these, new nodes go into a graph for an If of the body, whose outputs are float32. The
+ * first gives the outer graph, and the second the new one. */
+uint32_t osc_function_branch_begin(osc_rewrite_context *c);
+uint32_t osc_function_branch_end(osc_rewrite_context *c, uint32_t outer, const uint32_t *outputs,
+                                 size_t count);
+
+void osc_function_end(osc_rewrite_context *c, osc_function_body *body, const uint32_t *outputs,
+                      size_t count);
 
 #endif

@@ -169,10 +169,8 @@ void osc_guard_end(osc_rewrite_context *c, osc_guard *guard, uint32_t condition,
 
     c->graph = guard->graph;
     OSC_EMIT(c, "If", condition);
-    osc_node_set_attribute(model, c->latest,
-                           osc_attribute_graph(&model->arena, "then_branch", guard->fast_graph));
-    osc_node_set_attribute(model, c->latest,
-                           osc_attribute_graph(&model->arena, "else_branch", fallback));
+    osc_set_graph(c, "then_branch", guard->fast_graph);
+    osc_set_graph(c, "else_branch", fallback);
     for (size_t i = 0; i < guard->results.len; i++)
         osc_replace(c, guard->results.at[i], i ? osc_emit_output(c) : osc_latest_output(c, 0));
     c->last_guarded = &model->nodes.at[guard->first_node + guard->node_count - 1];

@@ -42,3 +42,19 @@ bool osc_is_replaced(const osc_rewrite_context *c, uint32_t value)
 {
     return osc_intern_find(&c->claimed, OSC_KEY(value)) != OSC_NONE;
 }
+
+/* What a guard falls back on stays the original: no race would time a change to it. ONNX Runtime
+ * expands SequenceMap, and any function that takes a graph, with only the operator domains of that
+ * function. What else a node may do with a subgraph is unknown. */
+bool osc_can_rewrite_graph(const osc_model *model, uint32_t graph)
+{
+    if (model->graphs.at[graph].is_fallback)
+        return false;
+    for (uint32_t id; (id = model->graphs.at[graph].owner) != OSC_NONE;) {
+        const osc_node *owner = &model->nodes.at[id];
+        if (!osc_node_is(owner, "If Loop Scan") && !osc_same(owner->domain, "com.microsoft"))
+            return false;
+        graph = owner->graph;
+    }
+    return true;
+}

@@ -62,6 +62,9 @@ struct osc_rewrite_context {
     bool is_in_function;          /* new nodes go into the body of a function */
 };
 
+/* Whether matches may be made in a graph. The driver asks for a rewrite that has patterns. */
+bool osc_can_rewrite_graph(const osc_model *model, uint32_t graph);
+
 /* Starts on a match in `graph`. The driver does this for a rewrite that has patterns. */
 void osc_begin_match(osc_rewrite_context *c, uint32_t graph, const osc_node *anchor);
 

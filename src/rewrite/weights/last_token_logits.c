@@ -26,7 +26,8 @@ static bool is_head(const osc_rewrite_context *c, const osc_node *node)
     const osc_node *tied = osc_value_producer(c->model, weight);
     if (osc_node_is(tied, "Transpose"))
         weight = osc_node_input(tied, 0);
-    return osc_node_is(node, "com.microsoft:MatMulNBits") ||
+    return osc_node_is(node, "com.microsoft:MatMulNBits ai.ortscope:NarrowMatMulBf16 "
+                             "ai.ortscope:NarrowMatMulFp16") ||
            (osc_node_is(node, "MatMul") && osc_rank_of(c, weight) == 2 &&
             osc_value_stored_weight(c->model, weight));
 }

@@ -1,0 +1,248 @@
+/* Attention becomes one of our operators: with its KV cache and its rotary embedding where it has
+ * them, and else by itself, as in an encoder or in cross-attention.
+ *
+ * The operator adds the model's own mask to its scores, so it needs no guard. */
+#include "rewrite/attention/body.h"
+#include "rewrite/attention/group_query.h"
+#include "rewrite/attention/operands.h"
+#include "rewrite/attention/rotary.h"
+#include "rewrite/attention/shared_cache.h"
+#include "rewrite/match/emit.h"
+#include "rewrite/match/query.h"
+
+#include <math.h>
+
+enum { TOKEN_AXIS = 2, MOST_INNER_VALUES = 64 };
+
+/* A score that is added to a floor this low is lost in rounding, as if the floor had replaced it.
+ */
+#define SWALLOWING_FLOOR (-1e30)
+
+static const char *const PATTERNS[] = {
+    OSC_ATTENTION_PATTERNS,
+    "fused=com.microsoft:GroupQueryAttention(_, ...)",
+    NULL,
+};
+
+/* The values that the fused operator makes needless. */
+typedef struct {
+    uint32_t at[MOST_INNER_VALUES];
+    size_t len;
+    osc_ids row_counts; /* sizes that are read from their shapes, and that the output has too */
+} inner_values;
+
+static bool is_inner(const inner_values *inner, uint32_t value)
+{
+    for (size_t i = 0; i < inner->len; i++)
+        if (inner->at[i] == value)
+            return true;
+    return false;
+}
+
+/* Whether a Shape is used only for the number of rows, and only after the Softmax. */
+static bool only_counts_rows(const osc_rewrite_context *c, const osc_attention *a,
+                             const osc_node *shape, inner_values *inner)
+{
+    const osc_model *model = c->model;
+    if (!osc_node_is(shape, "Shape") || osc_node_output(shape, 0) == OSC_NONE)
+        return false;
+    const osc_value *sizes = &model->values.at[shape->outputs[0]];
+    for (uint32_t i = 0; i < sizes->consumer_count; i++) {
+        const osc_node *gather = &model->nodes.at[sizes->consumers[i]];
+        const osc_inferred *size = osc_known(c, osc_node_output(gather, 0));
+        if (gather->graph != c->graph ||
+            sizes->consumers[i] < model->values.at[a->weights].producer ||
+            !osc_node_is(gather, "Gather") || size->count != 1 || !size->integers ||
+            size->integers[0] != osc_dim_of(c, a->output, 2))
+            return false;
+        OSC_PUSH(c->arena, inner->row_counts, gather->outputs[0]);
+    }
+    return !sizes->is_output;
+}
+
+/* Whether all that is computed from a value ends in the attention's output. It joins `inner`. */
+static bool ends_in_output(const osc_rewrite_context *c, const osc_attention *a, uint32_t value,
+                           inner_values *inner)
+{
+    const osc_model *model = c->model;
+    const osc_value *source = &model->values.at[value];
+    for (uint32_t i = 0; i < source->consumer_count; i++) {
+        const osc_node *node = &model->nodes.at[source->consumers[i]];
+        if (only_counts_rows(c, a, node, inner))
+            continue;
+        if (node->graph != c->graph || source->consumers[i] > model->values.at[a->output].producer)
+            return false;
+        for (uint32_t o = 0; o < node->output_count; o++) {
+            uint32_t made = node->outputs[o];
+            if (made == OSC_NONE || made == a->output || is_inner(inner, made))
+                continue;
+            if (inner->len == MOST_INNER_VALUES || model->values.at[made].is_output)
+                return false;
+            inner->at[inner->len++] = made;
+            if (!ends_in_output(c, a, made, inner))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool is_input(const osc_rewrite_context *c, uint32_t value)
+{
+    return value != OSC_NONE && c->model->values.at[value].is_input;
+}
+
+/* The numbers differ only in a run that fails, or if a mask spreads one key over many columns.
+ * torch.export names the length of each cache apart. We take a caller to give as many keys as
+ * values, and the operator refuses anything else. */
+static bool has_a_value_for_each_key(const osc_rewrite_context *c, const osc_attention *a)
+{
+    osc_size keys = osc_attention_tokens(c, &a->keys);
+    return keys == osc_attention_tokens(c, &a->values) || keys == osc_dim_of(c, a->weights, 3) ||
+           (!osc_why_not_cached(c, a) && is_input(c, a->keys.past) && is_input(c, a->values.past));
+}
+
+static const char *why_unfit(const osc_rewrite_context *c, const osc_attention *a,
+                             inner_values *inner)
+{
+    bool is_exact = a->clamp <= SWALLOWING_FLOOR;
+    for (size_t i = 0; i < a->masks.len; i++) {
+        osc_attention_mask mask = a->masks.at[i];
+        is_exact &= mask.kind == OSC_MASK_ADDS || mask.floor <= SWALLOWING_FLOOR;
+        if (osc_rank_of(c, mask.tensor) < 0)
+            return "the rank of its mask is not proved";
+    }
+    if (!is_exact)
+        return "it replaces hidden scores with a number that is not low enough to be added instead";
+    if (!has_a_value_for_each_key(c, a))
+        return "its keys and values are not proved to have the same number of tokens";
+    if (c->model->values.at[a->product].is_output || !ends_in_output(c, a, a->product, inner))
+        return "its scores or its weights are needed elsewhere";
+    return NULL;
+}
+
+/* Whether the operator can make the two caches: nothing that it reads may come from them. */
+static bool can_take_cache(const osc_rewrite_context *c, const osc_attention *a)
+{
+    inner_values inner = {.at = {a->keys.all, a->values.all}, .len = 2};
+    if (osc_why_not_cached(c, a) || !ends_in_output(c, a, a->keys.all, &inner) ||
+        !ends_in_output(c, a, a->values.all, &inner))
+        return false;
+    const uint32_t read[] = {a->queries, a->keys.past, a->keys.new_tokens, a->values.past,
+                             a->values.new_tokens};
+    bool reads_own_result = false;
+    for (size_t i = 0; i < OSC_COUNT_OF(read); i++)
+        reads_own_result |= is_inner(&inner, read[i]);
+    for (size_t i = 0; i < a->masks.len; i++)
+        reads_own_result |= is_inner(&inner, a->masks.at[i].tensor);
+    return !reads_own_result;
+}
+
+/* Whether the queries and the new keys have the same rotary embedding. */
+static bool find_rotary(osc_rewrite_context *c, const osc_attention *a, osc_rotary *queries,
+                        osc_rotary *keys)
+{
+    return osc_rotary_recognize(c, a->queries, queries) &&
+           osc_rotary_recognize(c, a->keys.new_tokens, keys) && queries->size == keys->size &&
+           queries->cosines == keys->cosines && queries->sines == keys->sines &&
+           osc_rank_of(c, keys->cosines) > 0 && osc_rank_of(c, keys->sines) > 0;
+}
+
+static uint32_t emit_four_axes(osc_rewrite_context *c, uint32_t value, int64_t rank)
+{
+    for (; rank < 4; rank++)
+        value = osc_emit_on_axis(c, "Unsqueeze", value, 0);
+    return value;
+}
+
+static uint32_t emit_bias(osc_rewrite_context *c, const osc_attention *a)
+{
+    uint32_t bias = osc_emit_sum_of_masks(c, a, &(uint32_t){OSC_NONE});
+    if (a->clamp > -INFINITY)
+        bias = OSC_EMIT(c, "Max", bias, osc_emit_float(c, a->clamp));
+    int64_t rank = 0;
+    for (size_t i = 0; i < a->masks.len; i++)
+        rank = OSC_MAX(rank, osc_rank_of(c, a->masks.at[i].tensor));
+    return emit_four_axes(c, bias, rank);
+}
+
+static void fuse(osc_rewrite_context *c, const osc_attention *a, osc_ids row_counts)
+{
+    osc_rotary queries = {0}, keys = {0};
+    osc_attention_variant variant = {.is_cached = can_take_cache(c, a),
+                                     .is_capped = a->softcap > 0,
+                                     .zeroes_nan = a->zeroes_nan};
+    variant.is_rotary = variant.is_cached && find_rotary(c, a, &queries, &keys);
+    uint32_t inputs[9];
+    size_t count = 0;
+    inputs[count++] = osc_emit_merged_heads(
+        c, c->graph, a, variant.is_rotary ? queries.source : a->queries, a->heads);
+    if (variant.is_cached) {
+        inputs[count++] = osc_emit_merged_heads(
+            c, c->graph, a, variant.is_rotary ? keys.source : a->keys.new_tokens, a->kv_heads);
+        inputs[count++] = osc_emit_merged_heads(c, c->graph, a, a->values.new_tokens, a->kv_heads);
+        inputs[count++] = a->keys.past;
+        inputs[count++] = a->values.past;
+        inputs[count++] = osc_emit_dim(c, a->keys.past, TOKEN_AXIS);
+    } else {
+        inputs[count++] =
+            a->keys.is_by_token ? osc_emit_swapped_heads(c, a->keys.all) : a->keys.all;
+        inputs[count++] = a->values.all;
+    }
+    inputs[count++] = emit_bias(c, a);
+    if (variant.is_rotary) {
+        inputs[count++] = emit_four_axes(c, keys.cosines, osc_rank_of(c, keys.cosines));
+        inputs[count++] = emit_four_axes(c, keys.sines, osc_rank_of(c, keys.sines));
+    }
+
+    const char *op = osc_define_attention(c, variant);
+    uint32_t merged = osc_emit(c, op, inputs, count);
+    osc_set_int(c, "num_heads", a->heads);
+    osc_set_int(c, "kv_num_heads", a->kv_heads);
+    osc_set_int(c, "head_size", a->head_size);
+    osc_set_float(c, "scale", a->scale);
+    osc_set_float(c, "softcap", a->softcap);
+    if (variant.is_rotary)
+        osc_set_int(c, "rotary_size", keys.size);
+    if (variant.is_cached) {
+        osc_replace(c, a->keys.all, osc_emit_output(c));
+        osc_replace(c, a->values.all, osc_emit_output(c));
+    }
+    for (size_t i = 0; i < row_counts.len; i++) {
+        uint32_t rows = osc_emit_dim(c, merged, 1);
+        for (int64_t rank = osc_rank_of(c, row_counts.at[i]); rank > 0; rank--)
+            rows = osc_emit_on_axis(c, "Unsqueeze", rows, 0);
+        osc_replace(c, row_counts.at[i], rows);
+    }
+    uint32_t old;
+    osc_output_form form = osc_find_attention_output(c, a, OSC_NO_SIZE, &old);
+    osc_replace(c, old, osc_emit_attention_output(c, a, merged, form));
+}
+
+static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
+{
+    const osc_node *fused = osc_value_producer(c->model, osc_captured(match, "fused"));
+    if (fused) {
+        osc_replace_group_query_attention(c, fused);
+        return;
+    }
+    if (osc_is_beside_fused_layer(c))
+        return;
+    osc_attention a;
+    inner_values inner = {0};
+    const char *obstacle = osc_attention_recognize(c, match, &a);
+    if (obstacle || (obstacle = why_unfit(c, &a, &inner)))
+        osc_decline(c, "%s", obstacle);
+    else
+        fuse(c, &a, inner.row_counts);
+}
+
+const osc_rewrite osc_rewrite_fused_attention = {
+    .name = "fused-attention",
+    .summary = "Computes attention, with its rotary embedding and KV cache, in one kernel of ours.",
+    .least_opset = 12,
+    .uses_kernels = true,
+    .assumption = OSC_ASSUME_DECLARED_SIZES,
+    .patterns = PATTERNS,
+    .rewrite_match = rewrite_match,
+    .finish = osc_allow_shared_cache,
+};
