@@ -50,7 +50,8 @@ osc_status osc_command_generate(const osc_arguments *args, osc_workspace *worksp
     osc_status status = osc_generate(workspace, &request, &result, err);
     if (status == OSC_OK)
         status = osc_view_generate(&answer->report, &args->screen, &result, err);
-    answer->exit_status = findings_gate(args, &result.model.analysis);
+    for (osc_model_part part = 0; part < OSC_PARTS; part++)
+        answer->exit_status |= findings_gate(args, osc_analysis_of_part(&result.model, part));
     osc_generate_result_close(&result);
     return status;
 }
@@ -134,6 +135,7 @@ osc_status osc_command_tune(const osc_arguments *args, osc_workspace *workspace,
     osc_tune_request request = args->tune;
     request.run = args->run;
     request.margin = args->margin;
+    request.generation = args->generation;
     osc_tune_result result;
     osc_status status = osc_tune(workspace, &request, &result, err);
     if (status == OSC_OK)

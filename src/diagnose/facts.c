@@ -25,9 +25,10 @@ static double unprofiled_ns(const osc_facts *facts, uint32_t phase)
     if (phase == OSC_NONE && t->phases.len != 1)
         return NAN;
     const char *name = t->phases.at[phase == OSC_NONE ? 0 : phase].name;
-    return osc_same(name, "decode")                                        ? facts->live->decode_ns
-           : osc_same(name, "prefill") && !facts->live->prefill_is_partial ? facts->live->prefill_ns
-                                                                           : NAN;
+    return osc_same(name, "decode") ? facts->live->decode_ns
+           : osc_among(name, "prefill encoder") && !facts->live->prefill_is_partial
+               ? facts->live->prefill_ns
+               : NAN;
 }
 
 static bool make_tally(osc_arena *arena, const osc_facts *facts, const osc_op_class *classes,

@@ -30,7 +30,7 @@ void osc_candidates_close(osc_candidates *list)
 {
     for (size_t i = 0; i < list->len; i++) {
         if (list->at[i]->generation_state)
-            osc_analysis_close(&list->at[i]->generation_state->analysis);
+            osc_generation_close(list->at[i]->generation_state);
         osc_analysis_close(&list->at[i]->analysis);
         osc_arena_free(&list->at[i]->arena);
     }
@@ -125,6 +125,11 @@ static osc_status prepare_runs(osc_workspace *workspace, osc_client *client,
                                osc_texts *notes, osc_error *err)
 {
     osc_setup *setup = &candidate->run.setup;
+    if (osc_names_model_folder(setup->model)) {
+        osc_model_folder folder;
+        OSC_TRY(osc_model_folder_read(&workspace->arena, setup->model, &folder, err));
+        setup->model = folder.parts[OSC_PART_DECODER];
+    }
     OSC_TRY(osc_analysis_open_model(&candidate->analysis, setup->model, true, err));
     OSC_TRY(osc_setup_our_ops(workspace, candidate->analysis.source, setup, err));
     bool same_runtime = baseline && baseline->run.ort == candidate->run.ort;
@@ -186,12 +191,14 @@ static osc_status prepare_generation(osc_workspace *workspace, osc_candidate *ca
                                      const osc_candidate *baseline, osc_error *err)
 {
     osc_generation_state *g = candidate->generation_state;
-    *g = (osc_generation_state){
-        .run = &candidate->run, .options = candidate->generation, .workspace = workspace};
+    osc_variant *variant = &candidate->row.variant;
+    *g = (osc_generation_state){.run = &candidate->run,
+                                .options = candidate->generation,
+                                .workspace = workspace,
+                                .separate_caches = candidate->separate_caches};
     OSC_TRY(osc_generation_open(g, err));
     candidate->row.version = g->client.version;
     OSC_TRY(osc_generation_once(g, &candidate->generated, err));
-    osc_variant *variant = &candidate->row.variant;
     variant->runtime = g->client.runtime;
     variant->setup = g->setup;
     variant->feeds = g->inputs.feeds;

@@ -9,6 +9,7 @@
 typedef struct {
     osc_run_request run;
     const osc_generation_request *generation; /* if set, generations are timed in place of runs */
+    bool separate_caches;                     /* as in osc_generation */
     osc_comparison_row row;
 
     osc_arena arena;

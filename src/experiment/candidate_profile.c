@@ -43,6 +43,16 @@ static osc_status read_profile(osc_workspace *workspace, osc_candidate *candidat
     return OSC_OK;
 }
 
+/* An encoder's time is part of the first token's. */
+static void add_nodes(osc_candidate *candidate, const osc_facts *facts)
+{
+    osc_measurement more = osc_measurement_of_scope(&candidate->arena, facts, facts->scopes.at);
+    for (size_t i = 0; i < more.nodes.len; i++)
+        OSC_PUSH(&candidate->arena, candidate->measurement.nodes, more.nodes.at[i]);
+    for (size_t i = 0; i < more.kernels.len; i++)
+        OSC_PUSH(&candidate->arena, candidate->measurement.kernels, more.kernels.at[i]);
+}
+
 static osc_status profile_generation(osc_workspace *workspace, osc_candidate *candidate,
                                      const osc_candidate *baseline, const char *phase,
                                      osc_error *err)
@@ -53,14 +63,20 @@ static osc_status profile_generation(osc_workspace *workspace, osc_candidate *ca
                              err));
     if (candidate->row.variant.generation) {
         OSC_TRY(osc_generation_once(g, &row, err));
-        row.ttft_ns.median = time_ns(candidate, baseline, OSC_FIRST_TOKEN);
+        double raced_ns = time_ns(candidate, baseline, OSC_FIRST_TOKEN);
+        row.encoder_ns.median *= raced_ns / row.ttft_ns.median;
+        row.ttft_ns.median = raced_ns;
         row.token_ns.median = time_ns(candidate, baseline, OSC_DECODE_STEP);
     } else {
         g->steps.run_ns.median = time_ns(candidate, baseline, OSC_WHOLE);
     }
     OSC_TRY(osc_generation_profile(g, &row, err));
     OSC_TRY(osc_generation_diagnose(g, &row, &candidate->live, err));
-    take_measurement(candidate, &g->analysis, phase);
+    bool is_prefill = osc_same(phase, "prefill");
+    bool is_in_first_step = is_prefill && g->first_step.analysis.timeline;
+    take_measurement(candidate, is_in_first_step ? &g->first_step.analysis : &g->analysis, phase);
+    if (is_prefill && g->encoder.analysis.timeline)
+        add_nodes(candidate, &g->encoder.analysis.facts);
     return OSC_OK;
 }
 

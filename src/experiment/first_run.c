@@ -74,6 +74,9 @@ osc_status osc_input_request_prepare(osc_arena *arena, const osc_input_options *
                                    .shapes = options->shapes,
                                    .seed = (uint64_t)options->seed,
                                    .max_bytes = (double)osc_machine_detect("").memory_bytes / 2};
+    /* A single run does not need the card, so a broken one is no obstacle here. */
+    osc_error ignored;
+    osc_model_card_read(arena, model_path, &request->card, &ignored);
     for (size_t i = 0; i < options->files.len; i++) {
         const char *entry = options->files.at[i], *equals = strchr(entry, '=');
         if (osc_is_folder(entry))

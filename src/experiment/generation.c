@@ -1,42 +1,22 @@
-/* Measures the time to first token and the tokens a second, and diagnoses prefill and decode apart.
- */
+/* Measures the time to first token and the tokens a second. */
 #include "experiment/generation.h"
 
-#include "base/provider.h"
 #include "base/random.h"
-
+#include "model/inputs/encoder.h"
 #include "runtime/generator.h"
 #include "runtime/stopwatch.h"
 
 enum { USUAL_TOKENS = 128, MOST_PROMPT_IDS = 1 << 26 };
-
-static osc_status exact_prompt(osc_generation_state *g, osc_ints *out, osc_error *err)
-{
-    const osc_generation_request *options = g->options;
-    *out = options->prompt_ids;
-    bool has_media = options->images.len || options->audios.len;
-    if (options->prompt && !has_media) {
-        osc_reply reply;
-        OSC_TRY(osc_client_ask(
-            &g->client, &(osc_request){.ask = OSC_ASK_TOKENIZE, .generation.text = options->prompt},
-            "tokenizing for", &g->workspace->arena, &reply, err));
-        *out = reply.tokens;
-    }
-    for (size_t i = 0; g->card.vocabulary > 0 && i < out->len; i++)
-        if (out->at[i] >= g->card.vocabulary)
-            return OSC_FAIL(
-                err, OSC_BAD_INPUT,
-                "%s: has a vocabulary of %lld, so there is no token %lld; pass ids below that",
-                g->setup.model, (long long)g->card.vocabulary, (long long)out->at[i]);
-    return OSC_OK;
-}
 
 static osc_status check_fits(const osc_generation_state *g, osc_generation plan, osc_error *err)
 {
     /* The last new token is never fed back, but genai makes room for it. An encoder has its own
      * positions. */
     const osc_node *search = osc_search_node(g->analysis.source);
-    int64_t length = search && osc_node_int(search, "model_type", 0)
+    int64_t start_tokens = (int64_t)g->folder.start_tokens.len;
+    int64_t length = g->encoder_reads_prompt
+                         ? OSC_MAX(plan.prompt_tokens, start_tokens + plan.new_tokens - 1)
+                     : search && osc_node_int(search, "model_type", 0)
                          ? OSC_MAX(plan.prompt_tokens, plan.new_tokens)
                          : plan.prompt_tokens + plan.new_tokens - (g->kind == OSC_BARE_DECODER);
     if (g->card.context > 0 && length > g->card.context)
@@ -44,13 +24,30 @@ static osc_status check_fits(const osc_generation_state *g, osc_generation plan,
                         "%s: a prompt of %lld and %lld new tokens go past its context length of "
                         "%lld; pass a shorter "
                         "--prompt-tokens or fewer --new-tokens",
-                        g->setup.model, (long long)plan.prompt_tokens, (long long)plan.new_tokens,
+                        g->path, (long long)plan.prompt_tokens, (long long)plan.new_tokens,
                         (long long)g->card.context);
     if (plan.batch * plan.prompt_tokens > MOST_PROMPT_IDS)
         return OSC_FAIL(
             err, OSC_BAD_INPUT,
             "the prompts are past the limit of %d tokens in all; lower --batch or --prompt-tokens",
             MOST_PROMPT_IDS);
+    return OSC_OK;
+}
+
+/* Makes the encoder's inputs. If it takes the prompt, the decoder gets its start tokens. */
+static osc_status plan_encoder(osc_generation_state *g, osc_generation *plan, osc_error *err)
+{
+    osc_arena *arena = &g->workspace->arena;
+    const osc_ints *start = &g->folder.start_tokens;
+    OSC_TRY(osc_encoder_lay_out(arena, &g->encoder_request, plan->batch, &plan->prompt,
+                                &g->encoder_inputs, err));
+    plan->encoder_feeds = g->encoder_inputs.feeds;
+    if (!g->encoder_reads_prompt)
+        return OSC_OK;
+    plan->prompt = (osc_ints){0};
+    plan->prompt_tokens = (int64_t)start->len;
+    for (size_t i = 0; i < (size_t)plan->batch * start->len; i++)
+        OSC_PUSH(arena, plan->prompt, start->at[i % start->len]);
     return OSC_OK;
 }
 
@@ -64,6 +61,9 @@ static osc_status make_plan(osc_generation_state *g, osc_generation plan, const 
         OSC_PUSH(&g->workspace->arena, plan.prompt,
                  exact->len ? exact->at[(size_t)i % exact->len]
                             : (int64_t)(osc_random_unit(&state) * vocabulary));
+    OSC_TRY(osc_arena_status(&g->workspace->arena, err));
+    if (g->setup.encoder)
+        OSC_TRY(plan_encoder(g, &plan, err));
     g->plan = plan;
     return osc_arena_status(&g->workspace->arena, err);
 }
@@ -96,7 +96,9 @@ static osc_status measure_search(osc_generation_state *g, osc_generated *row, os
     *row = (osc_generated){.batch = g->plan.batch,
                            .prompt_tokens = g->plan.prompt_tokens,
                            .new_tokens = count,
+                           .decoder_prompt_tokens = g->plan.prompt_tokens,
                            .ttft_ns = first_ns,
+                           .encoder_ns = osc_summarise(NULL, 0),
                            .token_ns = osc_summarise(NULL, 0),
                            .mean_token_ns =
                                count > 1 && rest_ns > 0 ? rest_ns / (double)(count - 1) : NAN,
@@ -124,6 +126,9 @@ static osc_status measure_row(osc_generation_state *g, osc_generation plan, cons
         OSC_TRY(osc_generator_measure(&g->client, &g->plan, &g->inputs.feeds, &g->schedule, &row,
                                       &g->steps, err));
     }
+    if (g->encoder_reads_prompt)
+        row.prompt_tokens = plan.prompt_tokens;
+    row.prompt_follows_encoder = g->setup.encoder && !g->encoder_reads_prompt;
     return OSC_PUSH(&g->workspace->arena, *rows, row) ? OSC_OK : OSC_FAIL_MEMORY(err);
 }
 
@@ -140,8 +145,10 @@ static int64_t largest(osc_ints list)
     return most;
 }
 
-static bool attends_to_an_encoder(const osc_generation_state *g)
+static bool lacks_its_encoder(const osc_generation_state *g)
 {
+    if (g->setup.encoder)
+        return false;
     for (size_t i = 0; g->kind == OSC_BARE_DECODER && i < g->ports.inputs.len; i++)
         if (osc_mentions(g->ports.inputs.at[i].name, "encoder cross"))
             return true;
@@ -152,7 +159,8 @@ static void note_missing_encoder(osc_generation_state *g)
 {
     osc_buf text = {.arena = &g->workspace->arena};
     osc_buf_printf(&text, "The encoder was not run: the prompt and the time to first token are the "
-                          "decoder's alone. Set the size of its generated states with --dim");
+                          "decoder's alone. Name the folder to run both, or set the size of the "
+                          "generated states with --dim");
     for (size_t i = 0; i < g->inputs.dims.len; i++)
         if (osc_mentions(g->inputs.dims.at[i].name, "encoder"))
             osc_buf_printf(&text, " (%s was %lld)", g->inputs.dims.at[i].name,
@@ -165,14 +173,14 @@ osc_status osc_generation_measure(osc_generation_state *g, osc_generated_rows *r
 {
     const osc_generation_request *options = g->options;
     osc_ints exact;
-    OSC_TRY(exact_prompt(g, &exact, err));
+    OSC_TRY(osc_generation_prompt(g, &exact, err));
     bool has_media = options->images.len || options->audios.len;
     int64_t usual =
         g->card.context > 0 ? OSC_MAX(OSC_MIN(g->card.context / 2, USUAL_TOKENS), 1) : USUAL_TOKENS;
-    int64_t one = 1, prompt = has_media                  ? 0
-                              : exact.len                ? (int64_t)exact.len
-                              : attends_to_an_encoder(g) ? 1
-                                                         : usual;
+    int64_t one = 1, prompt = has_media              ? 0
+                              : exact.len            ? (int64_t)exact.len
+                              : lacks_its_encoder(g) ? 1
+                                                     : usual;
     int64_t new_tokens = options->window.first ? (int64_t)options->window.last : usual;
     osc_ints batches = or_just(options->batches, &one),
              prompts = or_just(options->prompt_tokens, &prompt),
@@ -191,13 +199,17 @@ osc_status osc_generation_measure(osc_generation_state *g, osc_generated_rows *r
                                .prompt_tokens = prompts.at[i / lengths.len % prompts.len],
                                .new_tokens = lengths.at[i % lengths.len],
                                .beams = OSC_MAX(options->beams, 1),
+                               .suppressed = g->folder.suppressed,
+                               .separate_caches = g->separate_caches,
                                .text = options->prompt,
                                .images = options->images,
                                .audios = options->audios};
         OSC_TRY(measure_row(g, plan, &exact, rows, err));
     }
-    if (attends_to_an_encoder(g))
+    if (lacks_its_encoder(g))
         note_missing_encoder(g);
+    for (size_t i = 0; i < g->encoder_inputs.notes.len; i++)
+        OSC_PUSH(&g->workspace->arena, g->notes, g->encoder_inputs.notes.at[i]);
     return OSC_OK;
 }
 
@@ -208,49 +220,4 @@ osc_status osc_generation_once(osc_generation_state *g, osc_generated *out, osc_
     OSC_TRY(osc_generation_measure(g, &rows, err));
     *out = rows.len ? rows.at[0] : (osc_generated){0};
     return OSC_OK;
-}
-
-/* The median of the unprofiled steps at the contexts that were profiled. */
-static double decode_target_ns(osc_generation_state *g, const osc_generated *row)
-{
-    const osc_selection *window = &g->options->window;
-    if (!window->first || window->last < 2)
-        return row->token_ns.median;
-    size_t first = OSC_MAX(window->first, 2) - 2, count = window->last - 1 - first;
-    int64_t *times =
-        osc_arena_copy(&g->workspace->arena, row->steps.at + first, count * sizeof *times);
-    return times ? osc_median(times, count) : NAN;
-}
-
-osc_status osc_generation_diagnose(osc_generation_state *g, const osc_generated *row,
-                                   osc_live *live, osc_error *err)
-{
-    osc_analysis *analysis = &g->analysis;
-    osc_setup graph_setup = g->setup;
-    osc_live_model model = {.workspace = g->workspace,
-                            .runtime = g->client.runtime,
-                            .setup = &graph_setup,
-                            .run = g->run};
-    /* genai's own session options are not ours to repeat, so its decoder is joined by names. */
-    if (g->kind != OSC_GENAI_FOLDER)
-        OSC_TRY(osc_inspect_graph(&model, analysis, &g->notes, err));
-    *live = (osc_live){.latency = &g->steps,
-                       .release = g->client.version,
-                       .provider = osc_provider_label(&analysis->arena, g->ports.provider),
-                       .threads = g->setup.threads ? g->setup.threads
-                                                   : analysis->trace->sessions.at[0].threads};
-    OSC_TRY(osc_inspect_machine(&model, analysis, live, err));
-    osc_selection selection = {.kind = OSC_SELECT_ALL, .same_inputs = g->kind == OSC_SEARCH_NODE};
-    if (g->kind == OSC_SEARCH_NODE) {
-        selection.kind = OSC_SELECT_STEADY;
-    } else {
-        selection.generation = g->prefill_runs != SIZE_MAX;
-        selection.prefill_runs = g->prefill_runs;
-        live->generates = true;
-        live->in_genai = g->kind == OSC_GENAI_FOLDER;
-        live->prefill_ns = row->ttft_ns.median;
-        live->prefill_is_partial = g->lacks_encoders;
-        live->decode_ns = decode_target_ns(g, row);
-    }
-    return osc_analysis_diagnose(analysis, &selection, live, err);
 }

@@ -2,7 +2,7 @@
  *
  * A late step is reached by prefilling the prompt with the tokens that came before it, in one run.
  * From ORT 1.25 only the wanted runs are profiled. Before that a second session records all of
- * them, which is a handful, and the others are dropped. */
+ * them, which is a handful, and the others are dropped. Each part of a pipeline has a pass. */
 #include "experiment/generation.h"
 
 #include "base/units.h"
@@ -25,16 +25,33 @@ enum {
 typedef struct {
     osc_generation_state *g;
     const osc_generated *row;
+    osc_model_part part;
+    osc_texts *all_files; /* of every pass */
     const char *prefix;
+    int64_t tokens_made; /* since the last start */
     bool by_run;
-    OSC_ARRAY(bool) wanted; /* for each run made, in order */
+    OSC_ARRAY(bool) wanted; /* for each run of the part, in order */
 } pass;
+
+static osc_status start(pass *p, osc_generation *plan, const osc_feeds *feeds, osc_error *err)
+{
+    p->tokens_made = 0;
+    return osc_generator_start(&p->g->client, plan, feeds, err);
+}
+
+static bool runs_for_next_token(const pass *p)
+{
+    return p->part == OSC_PART_DECODER ? p->tokens_made || !p->g->setup.first_step
+                                       : !p->tokens_made;
+}
 
 static osc_status advance(pass *p, int64_t count, bool wanted, osc_error *err)
 {
-    for (int64_t i = 0; i < count; i++)
-        OSC_PUSH(&p->g->workspace->arena, p->wanted, wanted);
-    return osc_generator_advance(&p->g->client, count, wanted && p->by_run ? p->prefix : NULL, err);
+    for (int64_t i = 0; i < count; i++, p->tokens_made++)
+        if (runs_for_next_token(p))
+            OSC_PUSH(&p->g->workspace->arena, p->wanted, wanted);
+    return osc_generator_advance(&p->g->client, count, wanted && p->by_run ? p->prefix : NULL,
+                                 p->part, err);
 }
 
 /* Profiles the steps that make tokens `first` to `last`, counted from 1. */
@@ -62,7 +79,7 @@ static osc_status profile_tokens(pass *p, int64_t first, int64_t last, osc_error
         }
         OSC_TRY(osc_generation_lay_out(g, &plan, &inputs, &lead, err));
     }
-    OSC_TRY(osc_generator_start(&g->client, &plan, &inputs.feeds, err));
+    OSC_TRY(start(p, &plan, &inputs.feeds, err));
     OSC_TRY(advance(p, first - 1 - jumped, false, err));
     return advance(p, last - first + 1, true, err);
 }
@@ -72,15 +89,20 @@ static osc_status profile_generation(pass *p, osc_error *err)
     osc_generation_state *g = p->g;
     const osc_selection *window = &g->options->window;
     int64_t count = g->plan.new_tokens, each = OSC_MIN(STEPS_EACH, count - 1);
-    if (!p->by_run && (!window->first || window->first == 1)) {
-        OSC_TRY(osc_generator_start(&g->client, &g->plan, &g->inputs.feeds, err));
+    size_t prefills =
+        !window->first && p->row->ttft_ns.median < QUICK_PREFILL_NS ? QUICK_PREFILLS : 1;
+    if (!p->by_run && window->first <= 1) {
+        OSC_TRY(start(p, &g->plan, &g->inputs.feeds, err));
         OSC_TRY(advance(p, OSC_MIN(count, 2), false, err));
     }
-    if (window->first) {
-        g->prefill_runs = window->first == 1;
-        return profile_tokens(p, (int64_t)window->first, (int64_t)window->last, err);
+    if (p->part != OSC_PART_DECODER) {
+        for (size_t i = 0; i < prefills; i++)
+            OSC_TRY(profile_tokens(p, 1, 1, err));
+        return OSC_OK;
     }
-    g->prefill_runs = p->row->ttft_ns.median < QUICK_PREFILL_NS ? QUICK_PREFILLS : 1;
+    g->prefill_runs = g->setup.first_step || window->first > 1 ? 0 : prefills;
+    if (window->first)
+        return profile_tokens(p, (int64_t)window->first, (int64_t)window->last, err);
     for (size_t i = 1; i < g->prefill_runs; i++)
         OSC_TRY(profile_tokens(p, 1, 1, err));
     if (count < LEAST_SPAN)
@@ -105,17 +127,19 @@ static osc_status read_files(pass *p, osc_error *err)
 {
     osc_generation_state *g = p->g;
     osc_arena *arena = &g->workspace->arena;
+    osc_analysis *analysis = osc_analysis_of_part(g, p->part);
     osc_texts files = profile_files(p);
     if (!files.len)
         return OSC_FAIL(err, OSC_RUNTIME,
                         "ONNX Runtime %s wrote no profile; set TMPDIR to a folder with free space",
                         g->client.version);
-    for (size_t i = 0; i < files.len; i++)
-        OSC_TRY(osc_analysis_read(&g->analysis, g->workspace, files.at[i], err));
-    for (size_t i = 0; i < g->analysis.trace->sessions.len; i++)
-        g->analysis.trace->sessions.at[i].file = "The profiled pass";
-    OSC_TRY(osc_arena_status(arena, err));
-    return g->save_trace ? osc_packed_copy(files.at, files.len, g->save_trace, err) : OSC_OK;
+    for (size_t i = 0; i < files.len; i++) {
+        OSC_TRY(osc_analysis_read(analysis, g->workspace, files.at[i], err));
+        OSC_PUSH(arena, *p->all_files, files.at[i]);
+    }
+    for (size_t i = 0; i < analysis->trace->sessions.len; i++)
+        analysis->trace->sessions.at[i].file = "The profiled pass";
+    return osc_arena_status(arena, err);
 }
 
 static osc_status restart_profiled(pass *p, const osc_feeds *feeds, osc_error *err)
@@ -123,6 +147,7 @@ static osc_status restart_profiled(pass *p, const osc_feeds *feeds, osc_error *e
     osc_generation_state *g = p->g;
     osc_setup setup = g->setup;
     setup.profile_prefix = p->prefix;
+    setup.profiled_part = p->part;
     osc_client_stop(&g->client);
     return osc_client_begin(&g->client, g->workspace, g->client.runtime, &setup, feeds, err);
 }
@@ -145,10 +170,13 @@ static osc_status record(pass *p, osc_error *err)
                                       "writing the profile of", &g->workspace->arena, &reply, err);
 }
 
-osc_status osc_generation_profile(osc_generation_state *g, const osc_generated *row, osc_error *err)
+static osc_status profile_part(osc_generation_state *g, const osc_generated *row,
+                               osc_model_part part, osc_texts *all_files, osc_error *err)
 {
     pass p = {.g = g,
               .row = row,
+              .part = part,
+              .all_files = all_files,
               .by_run =
                   g->kind != OSC_SEARCH_NODE && osc_version_at_least(g->client.version, "1.25")};
     osc_task_progress(g->workspace->task, "profiling");
@@ -164,10 +192,12 @@ osc_status osc_generation_profile(osc_generation_state *g, const osc_generated *
         OSC_PUSH(&g->workspace->arena, g->notes,
                  "The time to first token includes reading the images or audio, so the prefill's "
                  "breakdown is left as profiled and may cover the decoder only.");
-    osc_client_stop(&g->client);
+    if (part == OSC_PART_DECODER)
+        osc_client_stop(&g->client);
     OSC_TRY(read_files(&p, err));
     if (!p.by_run && g->kind != OSC_SEARCH_NODE &&
-        !osc_trace_keep_runs(g->analysis.trace, p.wanted.at, p.wanted.len)) {
+        !osc_trace_keep_runs(osc_analysis_of_part(g, part)->trace, p.wanted.at, p.wanted.len) &&
+        part == OSC_PART_DECODER) {
         g->prefill_runs = SIZE_MAX;
         g->growth_runs = 0;
         OSC_PUSH(&g->workspace->arena, g->notes,
@@ -175,4 +205,22 @@ osc_status osc_generation_profile(osc_generation_state *g, const osc_generated *
                  "are told by their shapes and it includes the runs that led up to those wanted.");
     }
     return OSC_OK;
+}
+
+osc_status osc_generation_profile(osc_generation_state *g, const osc_generated *row, osc_error *err)
+{
+    const osc_selection *window = &g->options->window;
+    /* Such a decoder has nothing to show before the second token. */
+    if (g->setup.first_step)
+        g->plan.new_tokens = OSC_MAX(g->plan.new_tokens, 2);
+    if (g->setup.first_step && window->last == 1)
+        return OSC_FAIL(err, OSC_USAGE,
+                        "%s makes only the tokens after the first; end --window at 2 or later",
+                        g->setup.model);
+    osc_texts files = {0};
+    for (osc_model_part part = OSC_PART_ENCODER; part < OSC_PARTS && window->first <= 1; part++)
+        if (osc_setup_part(&g->setup, part))
+            OSC_TRY(profile_part(g, row, part, &files, err));
+    OSC_TRY(profile_part(g, row, OSC_PART_DECODER, &files, err));
+    return g->save_trace ? osc_packed_copy(files.at, files.len, g->save_trace, err) : OSC_OK;
 }

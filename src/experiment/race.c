@@ -114,7 +114,7 @@ static osc_status warm_up(race *r, variant_state *state, osc_error *err)
         osc_generation plan = *e->generation;
         OSC_TRY(osc_generator_start(&state->client, &plan, &e->feeds, err));
         return osc_generator_advance(&state->client, OSC_MIN(plan.new_tokens, OSC_WARMUP_TOKENS),
-                                     NULL, err);
+                                     NULL, OSC_PART_DECODER, err);
     }
     /* The second run of a shape also allocates: it builds ORT's memory pattern. */
     osc_timings timings = {0};

@@ -73,6 +73,9 @@ void osc_find_files(osc_arena *arena, const char *folder, const char *pattern, o
 /* The same, for paths that start with the literal `prefix`. */
 void osc_find_prefixed(osc_arena *arena, const char *prefix, const char *pattern, osc_texts *found);
 
+/* Makes `path` this process's current folder. */
+int osc_folder_enter(const char *path);
+
 /* Creates one folder, or fails with EEXIST if the name is taken. */
 int osc_folder_make_new(const char *path);
 

@@ -148,3 +148,18 @@ bool osc_column_is_numeric(const osc_table *table, size_t column)
     }
     return false;
 }
+
+void osc_report_take_table(osc_report *report, const osc_table *table)
+{
+    osc_table *own = NULL;
+    for (size_t i = 0; table->kind == OSC_TABLE_DATA && i < report->tables.len; i++)
+        if (report->tables.at[i]->kind == OSC_TABLE_DATA &&
+            osc_same(report->tables.at[i]->key, table->key))
+            own = report->tables.at[i];
+    if (table->kind == OSC_TABLE_SCREEN) {
+        own = osc_report_screen(report, "");
+        for (size_t i = 0; i < table->columns.len; i++)
+            osc_table_column(own, table->columns.at[i]);
+    }
+    osc_table_add(own, table->cells.at, table->cells.len);
+}

@@ -61,6 +61,10 @@ void osc_record_add(osc_table *record, const char *key, osc_cell value);
 osc_table *osc_report_data(osc_report *report, const char *key, const char *columns, bool in_csv);
 osc_table *osc_report_screen(osc_report *report, const char *columns);
 osc_table *osc_report_chart(osc_report *report, const char *key, const char *columns);
+
+/* Adds a table of another report: to the end of the data with the same key, or as a screen. */
+void osc_report_take_table(osc_report *report, const osc_table *table);
+
 void osc_table_column(osc_table *table, const char *name);
 
 /* Cells fill the rows from left to right. */

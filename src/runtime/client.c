@@ -168,8 +168,10 @@ osc_status osc_client_finish_opening(osc_client *client, const osc_setup *setup,
     client->opened = reply.opened;
     if (status != OSC_REFUSED)
         return status;
+    osc_setup failed = *setup;
+    failed.model = osc_setup_part(setup, reply.failed_part);
     return reply.provider_failed ? osc_refusal_of_provider(client->version, setup, err)
-                                 : osc_refusal_of_model(client->version, setup, err);
+                                 : osc_refusal_of_model(client->version, &failed, err);
 }
 
 osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error *err)

@@ -14,6 +14,7 @@
 typedef struct {
     osc_workspace *workspace;
     const char *wheel, *release;
+    const char *other_way; /* for the user to take, if a whole wheel cannot be fetched */
     const char *work; /* beside the destination, so that the result can be renamed into place */
     osc_buf failures;
 } fetch;
@@ -146,19 +147,18 @@ static osc_status try_gpu(fetch *f, const char *destination, osc_error *err)
         f->release, osc_buf_string(&f->failures));
 }
 
-/* The wheel is kept whole: its metadata says which ONNX Runtime it needs. */
-static osc_status try_genai(fetch *f, const char *destination, osc_error *err)
+/* The wheel is kept whole: genai's metadata says which ONNX Runtime it needs. */
+static osc_status try_wheel(fetch *f, const char *destination, osc_error *err)
 {
-    osc_task_progress(f->workspace->task, "fetching onnxruntime-genai %s with pip", f->release);
+    osc_task_progress(f->workspace->task, "fetching %s %s with pip", f->wheel, f->release);
     const char *package = from_pip(f);
     OSC_TRY(osc_task_check(f->workspace->task, err));
     if (package && (osc_file_rename(package, destination) == 0 || osc_is_folder(destination)))
         return OSC_OK;
-    return OSC_FAIL(err, OSC_RUNTIME,
-                    "cannot fetch onnxruntime-genai %s; check that this release exists and that "
-                    "pip works here, "
-                    "or name a library with --genai PATH%s",
-                    f->release, osc_buf_string(&f->failures));
+    return OSC_FAIL(
+        err, OSC_RUNTIME,
+        "cannot fetch %s %s; check that this release exists and that pip works here, or %s%s",
+        f->wheel, f->release, f->other_way, osc_buf_string(&f->failures));
 }
 
 static osc_status fetch_beside(fetch f, const char *destination,
@@ -192,7 +192,19 @@ osc_status osc_gpu_runtime_fetch(osc_workspace *workspace, const char *release,
 osc_status osc_genai_fetch(osc_workspace *workspace, const char *release, const char *destination,
                            osc_error *err)
 {
-    return fetch_beside(
-        (fetch){.workspace = workspace, .wheel = "onnxruntime-genai", .release = release},
-        destination, try_genai, err);
+    return fetch_beside((fetch){.workspace = workspace,
+                                .wheel = "onnxruntime-genai",
+                                .release = release,
+                                .other_way = "name a library with --genai PATH"},
+                        destination, try_wheel, err);
+}
+
+osc_status osc_tokenizers_fetch(osc_workspace *workspace, const char *release,
+                                const char *destination, osc_error *err)
+{
+    return fetch_beside((fetch){.workspace = workspace,
+                                .wheel = "tokenizers",
+                                .release = release,
+                                .other_way = "pass --prompt-ids"},
+                        destination, try_wheel, err);
 }

@@ -37,8 +37,8 @@ osc_status osc_generator_start(osc_client *client, osc_generation *plan, const o
     return OSC_OK;
 }
 
-static osc_status advance(osc_client *client, int64_t count, int64_t budget_ns, const char *prefix,
-                          const char *label, record *r, osc_error *err)
+static osc_status advance(osc_client *client, int64_t count, int64_t budget_ns,
+                          const osc_setup *profile, const char *label, record *r, osc_error *err)
 {
     osc_arena *arena = &client->workspace->arena;
     for (int64_t done = 0, spent_ns = 0; done < count && spent_ns < budget_ns;) {
@@ -46,9 +46,8 @@ static osc_status advance(osc_client *client, int64_t count, int64_t budget_ns, 
                           (long long)done + 1, (long long)count);
         osc_arena scratch = {0};
         osc_reply reply;
-        osc_request request = {.ask = OSC_ASK_STEPS,
-                               .setup.profile_prefix = prefix,
-                               .batch = {count - done, BATCH_NS, 1}};
+        osc_request request = {
+            .ask = OSC_ASK_STEPS, .setup = *profile, .batch = {count - done, BATCH_NS, 1}};
         osc_status status =
             osc_client_ask(client, &request, "generating with", &scratch, &reply, err);
         r->tokens.len = 0;
@@ -68,10 +67,11 @@ static osc_status advance(osc_client *client, int64_t count, int64_t budget_ns, 
 }
 
 osc_status osc_generator_advance(osc_client *client, int64_t count, const char *profile_prefix,
-                                 osc_error *err)
+                                 osc_model_part profiled_part, osc_error *err)
 {
-    return advance(client, count, INT64_MAX, profile_prefix, "profiling",
-                   &(record){.tokens.len = 0}, err);
+    osc_setup profile = {.profile_prefix = profile_prefix, .profiled_part = profiled_part};
+    return advance(client, count, INT64_MAX, &profile, "profiling", &(record){.tokens.len = 0},
+                   err);
 }
 
 static bool is_done(const osc_schedule *schedule, int64_t generations, int64_t spent_ns)
@@ -117,19 +117,22 @@ static double growth_ns(osc_arena *arena, const record *r, size_t length)
 static void summarise(osc_arena *scratch, osc_arena *arena, const record *r, size_t length,
                       osc_generated *out)
 {
-    osc_ints sums = {0}, sampling = {0}, loops = {0};
+    osc_ints sums = {0}, sampling = {0}, loops = {0}, encoders = {0};
     for (size_t i = 0; i < r->steps.len; i++) {
         const osc_stepped *step = &r->steps.at[i];
         if (i % length == 0)
             OSC_PUSH(scratch, sums, 0);
         else if (!scratch->failed)
             sums.at[sums.len - 1] += step->step_ns;
+        if (step->encoder_ns >= 0)
+            OSC_PUSH(scratch, encoders, step->encoder_ns);
         if (step->sampling_ns >= 0)
             OSC_PUSH(scratch, sampling, step->sampling_ns);
         if (step->loop_ns >= 0 && i % length)
             OSC_PUSH(scratch, loops, step->loop_ns);
     }
     out->ttft_ns = summarise_steps(scratch, r, length, 0, 1);
+    out->encoder_ns = osc_summarise(encoders.at, encoders.len);
     out->token_ns = summarise_steps(scratch, r, length, 1, length);
     out->mean_token_ns = length > 1 ? osc_median(sums.at, sums.len) / (double)(length - 1) : NAN;
     osc_summary of_sums = osc_summarise(sums.at, length > 1 ? sums.len : 0);
@@ -149,10 +152,11 @@ osc_status osc_generator_measure(osc_client *client, osc_generation *plan, const
 {
     osc_arena *arena = &client->workspace->arena;
     record warmup = {0}, r = {0};
+    const osc_setup unprofiled = {0};
     for (int64_t i = 0; i < (schedule->warmup < 0 ? 1 : schedule->warmup); i++) {
         OSC_TRY(osc_generator_start(client, plan, feeds, err));
         OSC_TRY(advance(client, plan->new_tokens, schedule->warmup < 0 ? WARMUP_NS : INT64_MAX,
-                        NULL, "warming up", &warmup, err));
+                        &unprofiled, "warming up", &warmup, err));
     }
     double busy_ns = osc_busy_ns();
     int64_t start_ns = osc_now_ns(), generations = 0;
@@ -161,7 +165,7 @@ osc_status osc_generator_measure(osc_client *client, osc_generation *plan, const
         const char *label = osc_arena_printf(arena, "batch %lld, prompt %lld, generation %lld",
                                              (long long)plan->batch, (long long)plan->prompt_tokens,
                                              (long long)++generations);
-        OSC_TRY(advance(client, plan->new_tokens, INT64_MAX, NULL, label, &r, err));
+        OSC_TRY(advance(client, plan->new_tokens, INT64_MAX, &unprofiled, label, &r, err));
     } while (!is_done(schedule, generations, r.total.wall_ns));
     int64_t elapsed_ns = osc_now_ns() - start_ns;
     busy_ns = fmax(osc_busy_ns() - busy_ns - (double)r.total.cpu_ns, 0);
@@ -169,6 +173,7 @@ osc_status osc_generator_measure(osc_client *client, osc_generation *plan, const
     *out = (osc_generated){.batch = plan->batch,
                            .prompt_tokens = plan->prompt_tokens,
                            .new_tokens = plan->new_tokens,
+                           .decoder_prompt_tokens = plan->prompt_tokens,
                            .peak_bytes = r.total.peak_bytes < 0 ? NAN : (double)r.total.peak_bytes,
                            .device_bytes = osc_device_memory_bytes(client->process.pid),
                            .tokens = r.tokens};

@@ -9,9 +9,10 @@
 osc_status osc_generator_start(osc_client *client, osc_generation *plan, const osc_feeds *feeds,
                                osc_error *err);
 
-/* Makes `count` more tokens, each profiled into a file of its own if there is a prefix. */
+/* Makes `count` more tokens, and if there is a prefix profiles each run of one part into a file of
+ * its own. */
 osc_status osc_generator_advance(osc_client *client, int64_t count, const char *profile_prefix,
-                                 osc_error *err);
+                                 osc_model_part profiled_part, osc_error *err);
 
 /* Warms up, then repeats the generation as the schedule says. `steps` gets its decode steps, as if
  * each were a run of the model. */

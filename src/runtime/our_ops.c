@@ -5,8 +5,10 @@ osc_status osc_setup_our_ops(osc_workspace *workspace, const osc_model *model, o
                              osc_error *err)
 {
     int64_t version = model ? osc_model_opset(model, OSC_OPS_DOMAIN) : 0;
-    setup->our_ops = NULL;
-    if (!version || version > OSC_OPS_VERSION || setup->no_kernels || !osc_setup_is_on_cpu(setup))
+    /* genai takes only one library, and the user's comes first. */
+    bool has_room = !setup->genai || !setup->custom_ops.len;
+    if (!version || version > OSC_OPS_VERSION || setup->no_kernels || !osc_setup_is_on_cpu(setup) ||
+        !has_room)
         return OSC_OK;
-    return osc_workspace_private_file(workspace, "libortscope_ops.so", &setup->our_ops, err);
+    return osc_workspace_private_file(workspace, OSC_OPS_LIBRARY, &setup->our_ops, err);
 }

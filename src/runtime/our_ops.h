@@ -13,7 +13,7 @@ static inline bool osc_setup_is_on_cpu(const osc_setup *setup)
 }
 
 /* Sets `setup->our_ops` if the model, which may be NULL, has our operators and runs on the CPU. On
- * a device their function bodies are the better choice. */
+ * a device their function bodies are the better choice. Call it for each part of a pipeline. */
 osc_status osc_setup_our_ops(osc_workspace *workspace, const osc_model *model, osc_setup *setup,
                              osc_error *err);
 

@@ -49,6 +49,8 @@ const char *osc_python_package(osc_workspace *workspace, const char *name);
 /* Each fetches a release into `destination`, which appears whole or not at all. */
 osc_status osc_genai_fetch(osc_workspace *workspace, const char *release, const char *destination,
                            osc_error *err);
+osc_status osc_tokenizers_fetch(osc_workspace *workspace, const char *release,
+                                const char *destination, osc_error *err);
 osc_status osc_gpu_runtime_fetch(osc_workspace *workspace, const char *release,
                                  const char *destination, osc_error *err);
 osc_status osc_runtime_fetch(osc_workspace *workspace, const char *release, const char *destination,

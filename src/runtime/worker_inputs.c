@@ -72,6 +72,8 @@ static void protect_setup(const osc_setup *setup)
 {
     if (osc_protect_input(setup->model) && setup->genai)
         protect_genai_folder(setup->model);
+    osc_protect_input(setup->encoder);
+    osc_protect_input(setup->first_step);
     osc_protect_input(setup->genai);
     osc_protect_input(setup->ep_library);
     osc_protect_input(setup->our_ops);

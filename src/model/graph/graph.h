@@ -10,6 +10,7 @@ enum { OSC_MAIN_GRAPH = 0, OSC_MAX_GRAPH_DEPTH = 64, OSC_SMALL_WEIGHT = 16 };
 
 /* The domain of our own operators. Its version is a stored format: see docs/operators.md. */
 #define OSC_OPS_DOMAIN "ai.ortscope"
+#define OSC_OPS_LIBRARY "libortscope_ops.so"
 enum { OSC_OPS_VERSION = 1 };
 
 /* From this IR version on, a weight need not be an input too, and one that is can be overridden. */

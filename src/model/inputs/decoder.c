@@ -113,14 +113,6 @@ static bool shares_buffers(const osc_chooser *c, const osc_generation *plan)
     return true;
 }
 
-static uint32_t output_named(const osc_ports *outputs, const char *name)
-{
-    for (uint32_t o = 0; o < outputs->len; o++)
-        if (osc_same(outputs->at[o].name, name))
-            return o;
-    return OSC_NONE;
-}
-
 /* What is left of "past_key_values.0.key" or "present.0.key" is ".0.key". */
 static const char *layer_part(const char *name)
 {
@@ -146,7 +138,7 @@ static uint32_t present_of(const osc_input_request *request, const osc_slot *slo
                         : osc_node_input(user, first + 1) == slot->value ? osc_node_output(user, 2)
                                                                          : osc_node_output(user, 1);
         if (made != OSC_NONE && user->graph == OSC_MAIN_GRAPH && model->values.at[made].is_output)
-            return output_named(request->outputs, model->values.at[made].name);
+            return osc_port_named(request->outputs, model->values.at[made].name);
     }
     for (uint32_t o = 0; o < request->outputs->len; o++)
         if (osc_same(layer_part(request->outputs->at[o].name), layer_part(slot->port->name)))
@@ -199,7 +191,8 @@ static osc_status drive_cache(const osc_chooser *c, osc_slot *slot, const osc_ge
                         "folder, which describes its cache, or time "
                         "one step with `ortscope profile`",
                         request->model_path, slot->port->name, problem);
-    drive->kind = shares_buffers(c, plan) ? OSC_DRIVE_SHARED_CACHE : OSC_DRIVE_CACHE;
+    drive->kind = !plan->separate_caches && shares_buffers(c, plan) ? OSC_DRIVE_SHARED_CACHE
+                                                                    : OSC_DRIVE_CACHE;
     if (drive->kind == OSC_DRIVE_SHARED_CACHE)
         slot->feed.shape.dims[slot->time_axis] = plan->prompt_tokens + plan->new_tokens;
     slot->feed.fill = OSC_FILL_CONSTANT;
@@ -210,13 +203,14 @@ static osc_status drive_cache(const osc_chooser *c, osc_slot *slot, const osc_ge
 static osc_status drive_slot(const osc_chooser *c, osc_slot *slot, const osc_generation *plan,
                              osc_drive *drive, osc_error *err)
 {
-    *drive = (osc_drive){setting_drive(slot), OSC_NONE};
+    *drive = (osc_drive){.kind = setting_drive(slot), .output = OSC_NONE};
     if (slot->role == OSC_ROLE_CACHE)
         return drive_cache(c, slot, plan, drive, err);
     if (slot->role == OSC_ROLE_DATA) {
         bool crosses = slot->feed.shape.rank == 4 &&
                        (drive->output = present_of(c->request, slot)) != OSC_NONE;
         drive->kind = crosses ? OSC_DRIVE_CROSS_CACHE : drive->kind;
+        drive->has_free_length = crosses && osc_shape_dim(&slot->port->shape, 2) < 0;
         return OSC_OK;
     }
     if (slot->role == OSC_ROLE_TOKENS && osc_dtype_is_float(slot->feed.shape.type))
@@ -330,16 +324,8 @@ osc_status osc_search_lay_out(osc_arena *arena, const osc_input_request *request
     osc_feed *ids = feed_at(request, inputs, node, IDS),
              *start = has_beams ? feed_at(request, inputs, node, DECODER_IDS) : NULL;
     if (ids && !ids->source && !osc_dtype_is_float(ids->shape.type) &&
-        osc_shape_elements(&ids->shape) == (double)plan->prompt.len) {
-        size_t bytes = (size_t)osc_shape_bytes(&ids->shape);
-        char *data = osc_arena_alloc(arena, bytes, 1);
-        for (size_t i = 0; data && i < plan->prompt.len; i++)
-            osc_element_set(ids->shape.type, data, i, (double)plan->prompt.at[i]);
-        *ids = (osc_feed){.name = ids->name,
-                          .shape = ids->shape,
-                          .data = {data, data ? bytes : 0},
-                          .source = "the prompt"};
-    }
+        osc_shape_elements(&ids->shape) == (double)plan->prompt.len)
+        osc_feed_set_ids(arena, ids, &plan->prompt);
     if (start && !start->source && start->shape.rank == 2) {
         start->shape.dims[1] = 1;
         set(start, OSC_MAX(osc_node_int(node, "decoder_start_token_id", 0), 0));

@@ -5,12 +5,6 @@
 #include "model/inputs/generation.h"
 #include "model/inputs/inputs.h"
 
-/* What a model's own files say. -1 is unknown. */
-typedef struct {
-    int64_t heads, head_size; /* of the cache */
-    int64_t context, vocabulary;
-} osc_model_card;
-
 /* Fills what the card lacks from the graph and the ports. Position and token tables overrule it. */
 void osc_card_complete(const osc_input_request *request, osc_model_card *card);
 
@@ -27,9 +21,5 @@ const osc_node *osc_search_node(const osc_model *model);
 osc_status osc_search_lay_out(osc_arena *arena, const osc_input_request *request,
                               const osc_generation *plan, osc_input_plan *inputs, int64_t *lead,
                               osc_error *err);
-
-/* Fills the card from the config.json beside a model, if there is one. */
-osc_status osc_model_card_read(osc_arena *arena, const char *model_path, osc_model_card *card,
-                               osc_error *err);
 
 #endif

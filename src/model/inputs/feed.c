@@ -112,3 +112,23 @@ const char *osc_feeds_text(osc_arena *arena, const osc_feeds *feeds)
         osc_buf_text(&text, "; ...");
     return feeds->len ? osc_buf_string(&text) : "none";
 }
+
+void osc_feed_set_ids(osc_arena *arena, osc_feed *feed, const osc_ints *ids)
+{
+    size_t bytes = (size_t)osc_shape_bytes(&feed->shape);
+    char *data = osc_arena_alloc(arena, bytes, 1);
+    for (size_t i = 0; data && i < ids->len; i++)
+        osc_element_set(feed->shape.type, data, i, (double)ids->at[i]);
+    *feed = (osc_feed){.name = feed->name,
+                       .shape = feed->shape,
+                       .data = {data, data ? bytes : 0},
+                       .source = "the prompt"};
+}
+
+uint32_t osc_port_named(const osc_ports *ports, const char *name)
+{
+    for (uint32_t p = 0; p < ports->len; p++)
+        if (osc_same(ports->at[p].name, name))
+            return p;
+    return OSC_NONE;
+}

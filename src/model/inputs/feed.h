@@ -43,6 +43,9 @@ void osc_feed_fill(const osc_feed *feed, void *out);
  * cannot be done: for another rank, an empty tensor, strings, or elements smaller than a byte. */
 bool osc_feed_resize(osc_arena *arena, osc_feed *feed, const osc_shape *sizes);
 
+/* Makes the prompt's ids the elements of a feed, which must have as many. */
+void osc_feed_set_ids(osc_arena *arena, osc_feed *feed, const osc_ints *ids);
+
 /* The elements of a feed of strings, or NULL. */
 const char **osc_feed_strings(osc_arena *arena, const osc_feed *feed);
 
@@ -51,5 +54,8 @@ const char *osc_feed_values_text(osc_arena *arena, const osc_feed *feed);
 
 /* The feeds in one phrase, with those of the same shape folded together. */
 const char *osc_feeds_text(osc_arena *arena, const osc_feeds *feeds);
+
+/* The index of the port with this name, or OSC_NONE. */
+uint32_t osc_port_named(const osc_ports *ports, const char *name);
 
 #endif

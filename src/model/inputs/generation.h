@@ -3,10 +3,23 @@
 #define OSC_MODEL_INPUTS_GENERATION_H
 
 #include "base/summary.h"
-#include "base/text.h"
+#include "model/inputs/feed.h"
 
 /* The ids that any model is taken to have. */
 enum { OSC_UNKNOWN_VOCABULARY = 100 };
+
+/* The ONNX files of a pipeline. Each has a session of its own. */
+typedef enum {
+    OSC_PART_DECODER,    /* the only one that every model has */
+    OSC_PART_ENCODER,    /* runs once, before the first token */
+    OSC_PART_FIRST_STEP, /* a decoder with no cache among its inputs, which makes the first token */
+    OSC_PARTS
+} osc_model_part;
+
+/* The ids that the greedy loop never chooses, and those that it does not choose first. */
+typedef struct {
+    osc_ints always, at_first;
+} osc_suppressed;
 
 /* What the greedy loop does with an input of a bare decoder. */
 typedef enum {
@@ -26,17 +39,22 @@ typedef enum {
 
 typedef struct {
     osc_drive_kind kind;
-    uint32_t output; /* of a cache */
+    uint32_t output;      /* of a cache */
+    bool is_from_encoder; /* of a fixed input: it is the encoder's first output, and not its feed */
+    bool has_free_length; /* of a cross-attention cache */
 } osc_drive;
 
 typedef struct {
     int64_t batch, prompt_tokens, new_tokens;
     int64_t beams;
-    osc_ints prompt; /* batch x prompt_tokens */
+    osc_ints prompt; /* batch x prompt_tokens; where there is an encoder, the decoder's start */
+    osc_feeds encoder_feeds;
 
     /* Of a bare decoder: one drive for each feed, and which output holds the logits. */
     OSC_ARRAY(osc_drive) drives;
     uint32_t logits;
+    osc_suppressed suppressed;
+    bool separate_caches; /* past and present are never one buffer; set it before the layout */
 
     /* Of a genai model with media, whose processor makes the prompt. */
     const char *text;
@@ -46,13 +64,16 @@ typedef struct {
 /* One row of the table. Times are in nanoseconds, and NaN where a kind of model cannot tell. */
 typedef struct {
     int64_t batch, prompt_tokens, new_tokens;
-    osc_summary ttft_ns;  /* over the generations */
-    osc_summary token_ns; /* over all their decode steps */
-    double mean_token_ns; /* the median generation's mean step */
-    osc_interval step_ns; /* the same, with its interval over the generations */
-    double sampling_ns;   /* choosing one token */
-    double loop_ns;       /* of a step, outside the runtime: sampling, and making the inputs */
-    double growth_ns;     /* of a step, for each token of context; NaN if lost in the noise */
+    int64_t decoder_prompt_tokens; /* fewer, where an encoder takes the prompt */
+    bool prompt_follows_encoder;   /* which reads audio or images, so the prompt is not its work */
+    osc_summary ttft_ns;           /* over the generations */
+    osc_summary encoder_ns; /* which is part of that; it has no samples if there is no encoder */
+    osc_summary token_ns;   /* over all their decode steps */
+    double mean_token_ns;   /* the median generation's mean step */
+    osc_interval step_ns;   /* the same, with its interval over the generations */
+    double sampling_ns;     /* choosing one token */
+    double loop_ns;         /* of a step, outside the runtime: sampling, and making the inputs */
+    double growth_ns;       /* of a step, for each token of context; NaN if lost in the noise */
     double peak_bytes, device_bytes;
     osc_ints tokens; /* the first sequence's new ids */
     osc_ints steps;  /* the median time of each decode step, in order */

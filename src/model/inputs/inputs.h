@@ -4,6 +4,7 @@
 
 #include "model/graph/graph.h"
 #include "model/inputs/feed.h"
+#include "model/inputs/model_card.h"
 
 typedef struct {
     const char *name;
@@ -16,6 +17,7 @@ typedef struct {
     const char *model_path;
     const osc_model *model; /* optional */
     const osc_ports *inputs, *outputs;
+    osc_model_card card;
     osc_dims dims;    /* from --dim */
     osc_feeds shapes; /* from --shape: only names and sizes */
     osc_feeds given;  /* real inputs; one with an empty name takes the next free input */

@@ -151,6 +151,11 @@ int osc_file_append(const char *path, osc_str bytes)
     return problem;
 }
 
+int osc_folder_enter(const char *path)
+{
+    return errno_of(chdir(path));
+}
+
 int osc_folder_make_new(const char *path)
 {
     return mkdir(path, 0777) == 0 ? 0 : errno;

@@ -1,7 +1,10 @@
 /* The report of `generate`. */
 #include "report/views/commands.h"
 
+#include "base/sort.h"
 #include "base/units.h"
+
+enum { SHOWN_START_TOKENS = 8 };
 
 static void add_model(osc_report *report, const osc_generate_result *result)
 {
@@ -10,6 +13,11 @@ static void add_model(osc_report *report, const osc_generate_result *result)
     const osc_generation_state *g = &result->model;
     osc_table *record = osc_report_record(report, "model");
     osc_record_add(record, "kind", osc_text(kinds[g->kind]));
+    osc_texts parts = {0};
+    for (osc_model_part part = 0; g->folder.path && part < OSC_PARTS; part++)
+        if (g->folder.parts[part])
+            OSC_PUSH(&report->arena, parts, osc_part_name(&g->folder, part));
+    osc_record_add(record, "parts", osc_list(&parts));
     osc_record_add(record, "bytes", osc_bytes(result->model_bytes));
     osc_record_add(record, "context_length",
                    osc_count(g->card.context > 0 ? (double)g->card.context : NAN));
@@ -32,15 +40,119 @@ static void add_model(osc_report *report, const osc_generate_result *result)
                     osc_show_time((double)g->ports.load_ns).text, how);
 }
 
+/* How the time of the last row's generation divides among its phases. */
+static void add_shares(osc_report *report, const osc_generation_state *g, const osc_generated *row)
+{
+    if (!row->encoder_ns.count)
+        return;
+    osc_arena *arena = &report->arena;
+    double steps = (double)(row->new_tokens - 1), encoder_ns = row->encoder_ns.median;
+    double decode_ns = steps > 0 ? steps * row->mean_token_ns : 0;
+    const struct {
+        const char *phase;
+        osc_model_part part;
+        double runs, ns;
+    } phases[] = {
+        {"encoder", OSC_PART_ENCODER, 1, encoder_ns},
+        {"prefill", g->setup.first_step ? OSC_PART_FIRST_STEP : OSC_PART_DECODER, 1,
+         row->ttft_ns.median - encoder_ns},
+        {"decode", OSC_PART_DECODER, steps, decode_ns},
+    };
+    osc_table *data = osc_report_data(report, "pipeline", "phase,file,runs,total_us,share", false);
+    osc_table *screen = osc_report_screen(report, "Phase,File,Runs,Time,Share");
+    for (size_t i = 0; i < OSC_COUNT_OF(phases); i++) {
+        osc_cell cells[] = {osc_text(phases[i].phase),
+                            osc_text(osc_part_name(&g->folder, phases[i].part)),
+                            osc_count(phases[i].runs), osc_time(phases[i].ns),
+                            osc_share(phases[i].ns / (row->ttft_ns.median + decode_ns))};
+        osc_table_add(data, cells, OSC_COUNT_OF(cells));
+        osc_table_add(screen, cells, OSC_COUNT_OF(cells));
+    }
+    osc_buf start = {.arena = arena};
+    for (int64_t i = 0; i < OSC_MIN(g->plan.prompt_tokens, SHOWN_START_TOKENS); i++)
+        osc_buf_printf(&start, "%s%lld", i ? "," : "", (long long)g->plan.prompt.at[i]);
+    osc_report_line(report, "Encoder", "%s; the decoder starts from %s%s",
+                    osc_feeds_text(arena, &g->plan.encoder_feeds), osc_buf_string(&start),
+                    g->plan.prompt_tokens > SHOWN_START_TOKENS ? ",..." : "");
+    if (!g->encoder_reads_prompt && !g->encoder_request.given.len)
+        osc_report_note(report, "The encoder's input is random, so the tokens mean nothing; "
+                                "--inputs gives it a real one.");
+}
+
+static bool has_more_at_stake(const void *context, uint32_t a, uint32_t b)
+{
+    const osc_finding *findings = context;
+    return findings[a].at_stake_ns > findings[b].at_stake_ns ||
+           (isnan(findings[b].at_stake_ns) && !isnan(findings[a].at_stake_ns));
+}
+
+/* Makes the decoder's findings those of all parts. A rule on the whole session speaks only once. */
+static void gather_findings(osc_generation_state *g)
+{
+    osc_arena *arena = &g->analysis.arena;
+    osc_findings all = g->analysis.findings;
+    size_t own = all.len;
+    for (osc_model_part part = OSC_PART_ENCODER; part < OSC_PARTS; part++) {
+        const osc_findings *found = &osc_analysis_of_part(g, part)->findings;
+        for (size_t i = 0; i < found->len; i++) {
+            const osc_rule *rule = found->at[i].rule;
+            bool is_repeat = false;
+            for (size_t k = 0; k < all.len && !rule->each_phase && !rule->each_model; k++)
+                is_repeat |= all.at[k].rule == rule;
+            if (!is_repeat)
+                OSC_PUSH(arena, all, found->at[i]);
+        }
+    }
+    if (all.len == own)
+        return;
+    osc_ids order = {0};
+    for (uint32_t i = 0; i < all.len; i++)
+        OSC_PUSH(arena, order, i);
+    osc_sort_ids(arena, &order, has_more_at_stake, all.at);
+    g->analysis.findings = (osc_findings){0};
+    for (size_t i = 0; i < order.len; i++)
+        OSC_PUSH(arena, g->analysis.findings, all.at[order.at[i]]);
+}
+
+/* Takes the tables of an early part's own report: those for the screen, or the lists whose rows
+ * name their phase. */
+static void take_tables(osc_report *report, const osc_report *part, osc_table_kind kind)
+{
+    for (size_t i = 0; i < part->tables.len; i++) {
+        const osc_table *table = part->tables.at[i];
+        if (table->kind == kind &&
+            (kind == OSC_TABLE_SCREEN ||
+             osc_among(table->key, "phases phase_ops phase_modules attention")))
+            osc_report_take_table(report, table);
+    }
+}
+
 osc_status osc_view_generate(osc_report *report, const osc_screen *screen,
                              osc_generate_result *result, osc_error *err)
 {
     osc_generation_state *g = &result->model;
     osc_view view = osc_view_of_analysis(&g->analysis, screen, report);
-    osc_view_runtime(report, &result->runtime, g->setup.model, &result->live);
+    osc_view_runtime(report, &result->runtime, g->path, &result->live);
     add_model(report, result);
-    osc_view_generation(report, screen, g->setup.model, result->rows.at, result->rows.len);
+    osc_view_generation(report, screen, g->path, result->rows.at, result->rows.len);
+    add_shares(report, g, &result->rows.at[result->rows.len - 1]);
     osc_view_growth(&view, g->growth_runs, g->early_context, g->late_context);
     osc_report_notes(report, &g->notes);
-    return osc_view_analysis(&g->analysis, &view, err);
+    gather_findings(g);
+    osc_report early = {.command = report->command};
+    for (osc_model_part part = OSC_PART_ENCODER; part < OSC_PARTS; part++) {
+        osc_analysis *analysis = osc_analysis_of_part(g, part);
+        osc_view own = osc_view_of_analysis(analysis, screen, &early);
+        if (!analysis->timeline)
+            continue;
+        osc_view_runs(&own);
+        osc_view_breakdowns(&own);
+        osc_view_attention(&own);
+        early.arena.failed |= analysis->arena.failed;
+    }
+    take_tables(report, &early, OSC_TABLE_SCREEN);
+    osc_status status = osc_view_analysis(&g->analysis, &view, err);
+    take_tables(report, &early, OSC_TABLE_DATA);
+    osc_arena_finish(&early.arena, &report->arena);
+    return status;
 }

@@ -8,6 +8,8 @@ enum { PER_TOKENS = 1000 };
 
 static double prefill_rate(const osc_generated *row)
 {
+    if (row->prompt_follows_encoder)
+        return NAN;
     return (double)(row->batch * row->prompt_tokens) * OSC_SECOND / row->ttft_ns.median;
 }
 
@@ -45,7 +47,7 @@ void osc_view_generation(osc_report *report, const osc_screen *screen, const cha
                                       "tok_s,generations,token_median_us,token_p90_us,"
                                       "token_p99_us,sampling_us,loop_us,growth_us_per_1000,peak_"
                                       "memory_bytes,device_memory_bytes,ttft_low_us,ttft_high_us,"
-                                      "decode_tok_s_low,decode_tok_s_high,tokens",
+                                      "decode_tok_s_low,decode_tok_s_high,tokens,encoder_us",
                                       !screen->by);
     osc_table *table = osc_report_screen(
         report, "Batch,Prompt,New,TTFT,Prefill tok/s,Decode tok/s,Mean token,Repeats,Peak memory");
@@ -66,7 +68,8 @@ void osc_view_generation(osc_report *report, const osc_screen *screen, const cha
         double second_ns = (double)(row->batch * OSC_SECOND);
         OSC_CELLS(data, osc_time(ttft_ns.low), osc_time(ttft_ns.high),
                   osc_number(second_ns / row->step_ns.high),
-                  osc_number(second_ns / row->step_ns.low), osc_sizes(&row->tokens));
+                  osc_number(second_ns / row->step_ns.low), osc_sizes(&row->tokens),
+                  osc_time(row->encoder_ns.count ? row->encoder_ns.median : NAN));
         osc_table_add(table, first, OSC_COUNT_OF(first));
         OSC_CELLS(table, osc_time(row->mean_token_ns), osc_count(row->ttft_ns.count),
                   osc_bytes(row->peak_bytes));
@@ -76,15 +79,19 @@ void osc_view_generation(osc_report *report, const osc_screen *screen, const cha
     const osc_generated *last = &rows[count - 1];
     data = osc_report_data(report, "token_times", "token,context,median_us", false);
     for (size_t i = 0; i < last->steps.len; i++)
-        OSC_CELLS(data, osc_count(i + 2), osc_count((size_t)last->prompt_tokens + i + 1),
+        OSC_CELLS(data, osc_count(i + 2), osc_count((size_t)last->decoder_prompt_tokens + i + 1),
                   osc_time(last->steps.at[i]));
-    osc_report_headline(report, "%s: first token in %s%s (batch %lld, prompt %s)",
-                        osc_basename(model_path), osc_show_time(last->ttft_ns.median).text,
-                        isnan(decode_rate(last))
-                            ? ""
-                            : osc_arena_printf(&report->arena, ", then %s tokens a second",
-                                               osc_show_number(decode_rate(last)).text),
-                        (long long)last->batch, osc_show_count((double)last->prompt_tokens).text);
+    osc_report_headline(
+        report, "%s: first token in %s%s%s (batch %lld, prompt %s)", osc_basename(model_path),
+        osc_show_time(last->ttft_ns.median).text,
+        last->encoder_ns.count
+            ? osc_arena_printf(&report->arena, ", %s of it in the encoder",
+                               osc_show_share(last->encoder_ns.median / last->ttft_ns.median).text)
+            : "",
+        isnan(decode_rate(last)) ? ""
+                                 : osc_arena_printf(&report->arena, ", then %s tokens a second",
+                                                    osc_show_number(decode_rate(last)).text),
+        (long long)last->batch, osc_show_count((double)last->prompt_tokens).text);
     add_lines(report, last);
     if (count > 1)
         osc_report_note(report, "The findings and the breakdown are those of the last row.");

@@ -54,7 +54,20 @@ static const char *python_provider(osc_arena *arena, const char *device)
                                                      stem.at)));
 }
 
-const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup)
+const char *osc_optimum_loader(osc_arena *arena, const osc_model_folder *folder, const char *path)
+{
+    static const char *const classes[] = {[OSC_NO_ENCODER] = "ORTModelForCausalLM",
+                                          [OSC_ENCODES_TEXT] = "ORTModelForSeq2SeqLM",
+                                          [OSC_ENCODES_AUDIO] = "ORTModelForSpeechSeq2Seq",
+                                          [OSC_ENCODES_IMAGES] = "ORTModelForVision2Seq"};
+    const char *name = classes[folder->encoder_kind];
+    return osc_arena_printf(arena,
+                            "optimum.onnxruntime.%s.from_pretrained(%s, session_options=options",
+                            name, quoted(arena, osc_str_of(path)));
+}
+
+const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup,
+                                const osc_model_folder *folder)
 {
     osc_buf out = {.arena = arena};
     osc_buf_text(&out, "options = onnxruntime.SessionOptions()");
@@ -73,11 +86,17 @@ const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup)
     for (size_t i = 0; i < setup->config.len; i++)
         osc_buf_printf(&out, "\noptions.add_session_config_entry(%s, %s)",
                        key_of(arena, setup->config.at[i]), value_of(arena, setup->config.at[i]));
-    osc_buf_printf(&out, "\nsession = onnxruntime.InferenceSession(%s, options",
-                   quoted(arena, osc_str_of(setup->model)));
+    bool is_optimum = folder && !folder->is_genai;
+    const char *file = folder ? folder->parts[OSC_PART_DECODER] : NULL;
+    if (is_optimum)
+        osc_buf_printf(&out, "\nmodel = %s", osc_optimum_loader(arena, folder, folder->path));
+    else
+        osc_buf_printf(&out, "\nsession = onnxruntime.InferenceSession(%s, options",
+                       quoted(arena, osc_str_of(file ? file : setup->model)));
     if (device_of(setup))
-        osc_buf_printf(&out, ", providers=[(%s, {%s})]", python_provider(arena, device_of(setup)),
-                       as_members(arena, &setup->ep_options));
+        osc_buf_printf(
+            &out, is_optimum ? ", provider=%s, provider_options={%s}" : ", providers=[(%s, {%s})]",
+            python_provider(arena, device_of(setup)), as_members(arena, &setup->ep_options));
     osc_buf_text(&out, ")");
     return osc_buf_string(&out);
 }

@@ -2,11 +2,18 @@
 #ifndef OSC_REPORT_VIEWS_SNIPPETS_H
 #define OSC_REPORT_VIEWS_SNIPPETS_H
 
+#include "model/inputs/folder.h"
 #include "runtime/protocol/protocol.h"
 
-/* Each gives lines of code that make `setup`'s choices. What is at its default is left out. */
-const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup);
+/* Each gives lines of code that make `setup`'s choices. What is at its default is left out.
+ * `folder` is that of a language model, or NULL. */
+const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup,
+                                const osc_model_folder *folder);
 const char *osc_setup_as_c(osc_arena *arena, const osc_setup *setup);
 const char *osc_setup_as_genai(osc_arena *arena, const osc_setup *setup);
+
+/* The call with which Optimum loads a language model like `folder` from `path`, with the session
+ * options `options`. Its last bracket is left for the caller to close. */
+const char *osc_optimum_loader(osc_arena *arena, const osc_model_folder *folder, const char *path);
 
 #endif

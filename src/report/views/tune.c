@@ -39,7 +39,8 @@ static void add_trials(osc_report *report, const osc_tune_result *result)
 static void add_headline(osc_report *report, const osc_tune_result *result)
 {
     const osc_variant *chosen = &result->chosen->row.variant;
-    const char *name = osc_basename(result->chosen->run.setup.model);
+    const char *name =
+        osc_basename(result->folder ? result->folder->path : result->chosen->run.setup.model);
     const char *start = result->started_from_defaults ? "the defaults" : "your settings";
     if (result->outcome == OSC_TUNE_FASTER)
         osc_report_headline(
@@ -66,8 +67,8 @@ static void add_settings(osc_report *report, const osc_tune_result *result)
                                            [OSC_TUNE_TOO_NOISY] = "unsure"};
     osc_arena *arena = &report->arena;
     const osc_setup *setup = &result->chosen->run.setup;
-    const char *python = osc_setup_as_python(arena, setup), *c = osc_setup_as_c(arena, setup),
-               *genai = osc_setup_as_genai(arena, setup);
+    const char *python = osc_setup_as_python(arena, setup, result->folder),
+               *c = osc_setup_as_c(arena, setup), *genai = osc_setup_as_genai(arena, setup);
     bool is_faster = result->outcome == OSC_TUNE_FASTER;
     osc_interval gain =
         is_faster ? osc_interval_inverse(result->chosen->row.variant.results[OSC_WHOLE].ratio)

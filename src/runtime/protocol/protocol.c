@@ -39,6 +39,9 @@ static void code_feeds(osc_codec *codec, osc_feeds *feeds)
 static void code_setup(osc_codec *codec, osc_setup *setup)
 {
     osc_codec_text(codec, &setup->model);
+    osc_codec_text(codec, &setup->encoder);
+    osc_codec_text(codec, &setup->first_step);
+    osc_codec_text(codec, &setup->genai_decoder);
     osc_codec_text(codec, &setup->genai);
     osc_codec_text(codec, &setup->ep);
     osc_codec_text(codec, &setup->ep_library);
@@ -52,6 +55,7 @@ static void code_setup(osc_codec *codec, osc_setup *setup)
     OSC_CODE(codec, setup->no_arena);
     OSC_CODE(codec, setup->no_memory_pattern);
     osc_codec_text(codec, &setup->profile_prefix);
+    OSC_CODE(codec, setup->profiled_part);
     osc_codec_text(codec, &setup->optimized_path);
 }
 
@@ -64,6 +68,9 @@ static void code_generation(osc_codec *codec, osc_generation *generation)
     osc_codec_ints(codec, &generation->prompt);
     OSC_CODE_PLAIN(codec, generation->drives);
     OSC_CODE(codec, generation->logits);
+    code_feeds(codec, &generation->encoder_feeds);
+    osc_codec_ints(codec, &generation->suppressed.always);
+    osc_codec_ints(codec, &generation->suppressed.at_first);
     osc_codec_text(codec, &generation->text);
     osc_codec_texts(codec, &generation->images);
     osc_codec_texts(codec, &generation->audios);
@@ -85,6 +92,7 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     OSC_CODE(codec, reply->status);
     osc_codec_text(codec, &reply->message);
     OSC_CODE(codec, reply->provider_failed);
+    OSC_CODE(codec, reply->failed_part);
     osc_codec_text(codec, &reply->version);
     osc_codec_texts(codec, &reply->providers);
     OSC_CODE(codec, reply->opened.load_ns);
@@ -92,6 +100,8 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     osc_codec_text(codec, &reply->opened.provider);
     code_ports(codec, &reply->opened.inputs);
     code_ports(codec, &reply->opened.outputs);
+    code_ports(codec, &reply->opened.encoder_inputs);
+    code_ports(codec, &reply->opened.encoder_outputs);
     osc_codec_ints(codec, &reply->timings.run_ns);
     OSC_CODE(codec, reply->timings.wall_ns);
     OSC_CODE(codec, reply->timings.cpu_ns);

@@ -15,21 +15,39 @@
 /* How to create a session. Optional texts are NULL. */
 typedef struct {
     const char *model;
-    const char *genai;      /* onnxruntime-genai's library, if the model is one of its folders */
-    const char *ep;         /* NULL for the CPU */
-    const char *ep_library; /* a plugin provider */
-    osc_texts ep_options;   /* KEY=VALUE */
-    osc_texts config;       /* KEY=VALUE */
-    osc_texts custom_ops;   /* libraries */
-    const char *our_ops;    /* our library, for a runtime that can load it */
-    bool no_kernels;        /* the user wants our operators' function bodies in its place */
-    int threads;            /* 0 leaves it to ORT */
-    int opt_level;          /* ORT's number; -1 leaves it to ORT */
-    bool parallel;          /* the execution mode */
+    const char *encoder, *first_step; /* the other parts of a pipeline, whose decoder is `model` */
+    const char *genai_decoder; /* a file in genai's folder, to use in place of its own decoder */
+    const char *genai;         /* onnxruntime-genai's library, if the model is one of its folders */
+    const char *ep;            /* NULL for the CPU */
+    const char *ep_library;    /* a plugin provider */
+    osc_texts ep_options;      /* KEY=VALUE */
+    osc_texts config;          /* KEY=VALUE */
+    osc_texts custom_ops;      /* libraries */
+    const char *our_ops;       /* our library, for a runtime that can load it */
+    bool no_kernels;           /* the user wants our operators' function bodies in its place */
+    int threads;               /* 0 leaves it to ORT */
+    int opt_level;             /* ORT's number; -1 leaves it to ORT */
+    bool parallel;             /* the execution mode */
     bool no_arena, no_memory_pattern;
     const char *profile_prefix;
-    const char *optimized_path; /* saves the graph as it would run, and logs why */
+    osc_model_part profiled_part; /* the only one whose runs a profile holds */
+    const char *optimized_path;   /* saves the graph as it would run, and logs why */
 } osc_setup;
+
+/* The file of a part, or NULL. */
+static inline const char *osc_setup_part(const osc_setup *setup, osc_model_part part)
+{
+    return part == OSC_PART_ENCODER      ? setup->encoder
+           : part == OSC_PART_FIRST_STEP ? setup->first_step
+                                         : setup->model;
+}
+
+static inline void osc_setup_set_part(osc_setup *setup, osc_model_part part, const char *path)
+{
+    *(part == OSC_PART_ENCODER      ? &setup->encoder
+      : part == OSC_PART_FIRST_STEP ? &setup->first_step
+                                    : &setup->model) = path;
+}
 
 /* How a session's tensors reach it. */
 typedef enum {
@@ -41,8 +59,9 @@ typedef enum {
 typedef struct {
     int64_t load_ns;
     osc_binding binding;
-    const char *provider; /* as a profile would name it, where that is known */
-    osc_ports inputs, outputs;
+    const char *provider;      /* as a profile would name it, where that is known */
+    osc_ports inputs, outputs; /* with a first step, those of both decoders, as if merged */
+    osc_ports encoder_inputs, encoder_outputs;
 } osc_opened;
 
 /* Runs until either bound is met. Each thread runs at least once, if `most_runs` allows. */
@@ -63,7 +82,7 @@ typedef enum {
     OSC_ASK_END_PROFILING, /* -> path */
     OSC_ASK_TOKENIZE,      /* generation.text -> tokens */
     OSC_ASK_PROMPT,        /* generation, feeds -> prompt_tokens; runs nothing */
-    OSC_ASK_STEPS,    /* batch, setup.profile_prefix -> steps, tokens; the first is the prefill */
+    OSC_ASK_STEPS,    /* batch, the profile of setup -> steps, tokens; the first is the prefill */
     OSC_ASK_SEQUENCE, /* runs once -> tokens: the first row of the first output */
     OSC_ASK_OUTPUTS,  /* runs once -> outputs: those that are tensors; see `outputs_path` */
 } osc_ask;
@@ -71,6 +90,7 @@ typedef enum {
 /* One token of a generation. A time that cannot be told apart is -1. */
 typedef struct {
     int64_t step_ns, loop_ns, sampling_ns, token;
+    int64_t encoder_ns; /* of the first step */
 } osc_stepped;
 
 typedef struct {
@@ -86,7 +106,8 @@ typedef struct {
 typedef struct {
     osc_status status;
     const char *message;
-    bool provider_failed; /* an OSC_ASK_OPEN that failed before it came to the model */
+    bool provider_failed;       /* an OSC_ASK_OPEN that failed before it came to the model */
+    osc_model_part failed_part; /* of one that came to it */
     const char *version;
     osc_texts providers; /* compiled in, which does not mean that they load */
     osc_opened opened;

@@ -1,4 +1,5 @@
-/* The greedy loop of a bare decoder. Caches are handed from output to input and never copied. */
+/* The greedy loop of a decoder, after its encoder if it has one. Caches are handed from output to
+ * input and never copied. */
 #include "runtime/worker/state.h"
 
 #include "os/machine.h"
@@ -11,6 +12,10 @@ struct osc_decoder {
     osc_generation plan;
     osc_feeds feeds;
     OrtValue **values; /* for each input */
+    OrtValue **encoder_values;
+    osc_texts encoder_names;
+    const osc_loaded_part *part;      /* the decoder that makes the next token */
+    bool *takes_input, *gives_output; /* of that part, for each input and each output */
     OrtIoBinding *binding;
     OrtMemoryInfo *host;
     const OrtMemoryInfo **cache_memory; /* for each output */
@@ -28,6 +33,8 @@ void osc_decoder_close(osc_state *state)
         state->ort.ReleaseIoBinding(d->binding);
     for (size_t i = 0; d->values && i < d->feeds.len; i++)
         state->ort.ReleaseValue(d->values[i]);
+    for (size_t i = 0; i < d->encoder_names.len; i++)
+        state->ort.ReleaseValue(d->encoder_values[i]);
     if (d->cache_allocator)
         state->ort.ReleaseAllocator(d->cache_allocator);
     state->ort.ReleaseMemoryInfo(d->host);
@@ -36,12 +43,45 @@ void osc_decoder_close(osc_state *state)
     state->decoder = NULL;
 }
 
+static osc_status bind_input(osc_state *state, size_t input, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    if (!d->takes_input[input] || !d->values[input])
+        return OSC_OK;
+    return OSC_ORT(&state->ort, err, BindInput, d->binding, d->feeds.at[input].name,
+                   d->values[input]);
+}
+
+/* Makes the next tokens with another decoder, which takes over the inputs so far. */
+static osc_status switch_to(osc_state *state, osc_model_part part, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    d->part = &state->parts[part];
+    if (d->binding)
+        state->ort.ReleaseIoBinding(d->binding);
+    d->binding = NULL;
+    OSC_CALL(state, CreateIoBinding, d->part->session, &d->binding);
+    for (size_t o = 0; o < state->output_names.len; o++)
+        d->gives_output[o] =
+            osc_port_named(&d->part->outputs, state->output_names.at[o]) != OSC_NONE;
+    for (size_t i = 0; i < d->feeds.len; i++) {
+        /* A session does not list an input that has a default, so only another's can be left out.
+         */
+        const osc_loaded_part *other =
+            &state->parts[part == OSC_PART_DECODER ? OSC_PART_FIRST_STEP : OSC_PART_DECODER];
+        d->takes_input[i] = osc_port_named(&d->part->inputs, d->feeds.at[i].name) != OSC_NONE ||
+                            osc_port_named(&other->inputs, d->feeds.at[i].name) == OSC_NONE;
+        OSC_TRY(bind_input(state, i, err));
+    }
+    return OSC_OK;
+}
+
 static osc_status replace(osc_state *state, size_t input, OrtValue *value, osc_error *err)
 {
     osc_decoder *d = state->decoder;
     state->ort.ReleaseValue(d->values[input]);
     d->values[input] = value;
-    return OSC_ORT(&state->ort, err, BindInput, d->binding, d->feeds.at[input].name, value);
+    return bind_input(state, input, err);
 }
 
 static void fill_mask(const osc_feed *feed, void *data)
@@ -111,6 +151,8 @@ static osc_status bind(osc_state *state, osc_error *err)
              d->host);
     for (size_t i = 0; i < d->feeds.len; i++) {
         osc_drive drive = d->plan.drives.at[i];
+        if (is_cache(drive.kind) && !d->gives_output[drive.output])
+            continue;
         if (drive.kind == OSC_DRIVE_SHARED_CACHE)
             OSC_CALL(state, BindOutput, d->binding, state->output_names.at[drive.output],
                      d->values[i]);
@@ -159,6 +201,13 @@ static int64_t largest_half(const uint16_t *row, size_t count)
     return at;
 }
 
+static void suppress(const osc_view_of_value *logits, size_t row_start, const osc_ints *ids)
+{
+    for (size_t i = 0; i < ids->len; i++)
+        if ((size_t)ids->at[i] < logits->last_size)
+            osc_element_set(logits->type, logits->data, row_start + (size_t)ids->at[i], -INFINITY);
+}
+
 static osc_status choose_tokens(osc_state *state, OrtValue *logits, osc_error *err)
 {
     osc_decoder *d = state->decoder;
@@ -169,6 +218,9 @@ static osc_status choose_tokens(osc_state *state, OrtValue *logits, osc_error *e
         return OSC_FAIL(err, OSC_REFUSED, "its logits are empty, or not float32 or float16");
     for (size_t row = 0; row < (size_t)d->plan.batch; row++) {
         size_t last = (row + 1) * each - vocabulary;
+        suppress(&view, last, &d->plan.suppressed.always);
+        if (!d->past)
+            suppress(&view, last, &d->plan.suppressed.at_first);
         d->tokens[row] = view.type == OSC_FLOAT32
                              ? largest_float((const float *)view.data + last, vocabulary)
                              : largest_half((const uint16_t *)view.data + last, vocabulary);
@@ -188,11 +240,13 @@ static osc_status take_outputs(osc_state *state, osc_stepped *out, osc_error *er
     out->sampling_ns = osc_now_ns() - start_ns;
     for (size_t i = 0, next = 1; i < d->feeds.len && status == OSC_OK; i++) {
         osc_drive_kind kind = d->plan.drives.at[i].kind;
+        if (!is_cache(kind) || !d->gives_output[d->plan.drives.at[i].output])
+            continue;
         if (kind == OSC_DRIVE_CACHE || (kind == OSC_DRIVE_CROSS_CACHE && !d->past)) {
             status = replace(state, i, values[next], err);
             values[next] = NULL;
         }
-        next += is_cache(kind);
+        next++;
     }
     for (size_t i = 0; i < count; i++)
         state->ort.ReleaseValue(values[i]);
@@ -200,26 +254,64 @@ static osc_status take_outputs(osc_state *state, osc_stepped *out, osc_error *er
     return status;
 }
 
-osc_status osc_decoder_step(osc_state *state, const char *profile_prefix, osc_stepped *out,
-                            osc_error *err)
+static osc_status run_encoder(osc_state *state, osc_stepped *out, osc_error *err)
 {
     osc_decoder *d = state->decoder;
-    if (profile_prefix)
-        OSC_CALL(state, RunOptionsEnableProfiling, state->run_options, profile_prefix);
+    const osc_loaded_part *encoder = &state->parts[OSC_PART_ENCODER];
+    OrtValue *states = NULL;
+    int64_t start_ns = osc_now_ns();
+    OSC_CALL(state, Run, encoder->session, state->run_options, d->encoder_names.at,
+             (const OrtValue *const *)d->encoder_values, d->encoder_names.len,
+             &encoder->outputs.at[0].name, 1, &states);
+    out->encoder_ns = osc_now_ns() - start_ns;
+    for (size_t i = 0; i < d->feeds.len; i++)
+        if (d->plan.drives.at[i].is_from_encoder)
+            return replace(state, i, states, err);
+    state->ort.ReleaseValue(states);
+    return OSC_OK;
+}
+
+static osc_status run_decoder(osc_state *state, osc_stepped *out, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
     int64_t start_ns = osc_now_ns();
     OSC_TRY(bind(state, err));
     int64_t bound_ns = osc_now_ns();
-    OSC_CALL(state, RunWithBinding, state->session, state->run_options, d->binding);
+    OSC_CALL(state, RunWithBinding, d->part->session, state->run_options, d->binding);
     int64_t ran_ns = osc_now_ns();
     OSC_TRY(take_outputs(state, out, err));
     d->past += d->new_tokens;
     d->new_tokens = 1;
     out->token = d->tokens[0];
+    out->loop_ns = osc_now_ns() - start_ns - (ran_ns - bound_ns);
+    return OSC_OK;
+}
+
+static osc_status run_part(osc_state *state, const osc_loaded_part *part,
+                           const char *profile_prefix, osc_stepped *out, osc_error *err)
+{
+    if (profile_prefix)
+        OSC_CALL(state, RunOptionsEnableProfiling, state->run_options, profile_prefix);
+    OSC_TRY((part == &state->parts[OSC_PART_ENCODER] ? run_encoder : run_decoder)(state, out, err));
+    if (profile_prefix)
+        OSC_CALL(state, RunOptionsDisableProfiling, state->run_options);
+    return OSC_OK;
+}
+
+osc_status osc_decoder_step(osc_state *state, const char *profile_prefix,
+                            osc_model_part profiled_part, osc_stepped *out, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    const osc_loaded_part *encoder = &state->parts[OSC_PART_ENCODER];
+    const osc_loaded_part *profiled = &state->parts[profiled_part];
+    int64_t start_ns = osc_now_ns();
+    if (!d->past && encoder->session)
+        OSC_TRY(run_part(state, encoder, encoder == profiled ? profile_prefix : NULL, out, err));
+    if (d->past && d->part != &state->parts[OSC_PART_DECODER])
+        OSC_TRY(switch_to(state, OSC_PART_DECODER, err));
+    OSC_TRY(run_part(state, d->part, d->part == profiled ? profile_prefix : NULL, out, err));
     out->step_ns = osc_now_ns() - start_ns;
-    out->loop_ns = out->step_ns - (ran_ns - bound_ns);
-    return profile_prefix
-               ? OSC_ORT(&state->ort, err, RunOptionsDisableProfiling, state->run_options)
-               : OSC_OK;
+    return OSC_OK;
 }
 
 /* A cache stays where the session makes it. Before ORT 1.23 only CUDA's place can be named. */
@@ -230,9 +322,10 @@ static osc_status find_cache_memory(osc_state *state, osc_error *err)
              &d->host);
     for (size_t i = 0; i < state->output_names.len; i++)
         d->cache_memory[i] = state->binding == OSC_BINDING_BOTH ? state->output_memory : d->host;
-    if (state->binding != OSC_BINDING_INPUTS || !state->ort.SessionGetMemoryInfoForOutputs)
+    if (state->binding != OSC_BINDING_INPUTS || !state->ort.SessionGetMemoryInfoForOutputs ||
+        d->part->outputs.len != state->output_names.len)
         return OSC_OK;
-    return OSC_ORT(&state->ort, err, SessionGetMemoryInfoForOutputs, state->session,
+    return OSC_ORT(&state->ort, err, SessionGetMemoryInfoForOutputs, d->part->session,
                    d->cache_memory, state->output_names.len);
 }
 
@@ -248,10 +341,32 @@ static osc_status make_first_input(osc_state *state, size_t input, osc_error *er
                      &d->cache_allocator);
         OSC_CALL(state, CreateTensorAsOrtValue, d->cache_allocator, feed->shape.dims,
                  feed->shape.rank, feed->shape.type, &value);
-    } else if (drive.kind == OSC_DRIVE_FIXED || is_cache(drive.kind)) {
+    } else if ((drive.kind == OSC_DRIVE_FIXED && !drive.is_from_encoder) || is_cache(drive.kind)) {
         OSC_TRY(osc_state_make_value(state, feed, &value, err));
     }
     return value ? replace(state, input, value, err) : OSC_OK;
+}
+
+static osc_status make_encoder_inputs(osc_state *state, const osc_feeds *feeds, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    d->encoder_values = osc_arena_alloc(&d->arena, feeds->len, sizeof(void *));
+    if (!d->encoder_values || !OSC_RESERVE(&d->arena, d->encoder_names, feeds->len))
+        return OSC_FAIL_MEMORY(err);
+    for (size_t i = 0; i < feeds->len; i++) {
+        OSC_TRY(osc_state_make_value(state, &feeds->at[i], &d->encoder_values[i], err));
+        OSC_PUSH(&d->arena, d->encoder_names,
+                 osc_str_copy(&d->arena, osc_str_of(feeds->at[i].name)));
+    }
+    return osc_arena_status(&d->arena, err);
+}
+
+static osc_ints copy_ids(osc_arena *arena, const osc_ints *ids)
+{
+    osc_ints copy = {0};
+    for (size_t i = 0; i < ids->len; i++)
+        OSC_PUSH(arena, copy, ids->at[i]);
+    return copy;
 }
 
 osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const osc_feeds *feeds,
@@ -263,6 +378,10 @@ osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const
         return OSC_FAIL_MEMORY(err);
     osc_arena *arena = &d->arena;
     d->plan = (osc_generation){.batch = plan->batch, .logits = plan->logits};
+    d->plan.suppressed = (osc_suppressed){.always = copy_ids(arena, &plan->suppressed.always),
+                                          .at_first = copy_ids(arena, &plan->suppressed.at_first)};
+    d->takes_input = OSC_NEW(arena, bool, feeds->len);
+    d->gives_output = OSC_NEW(arena, bool, state->output_names.len);
     d->new_tokens = plan->prompt_tokens;
     d->tokens = osc_arena_copy(arena, plan->prompt.at, plan->prompt.len * sizeof *d->tokens);
     d->values = osc_arena_alloc(arena, feeds->len, sizeof(void *));
@@ -275,8 +394,10 @@ osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const
         OSC_PUSH(arena, d->plan.drives, plan->drives.at[i]);
     }
     OSC_TRY(osc_arena_status(arena, err));
+    OSC_TRY(make_encoder_inputs(state, &plan->encoder_feeds, err));
+    bool has_first_step = state->parts[OSC_PART_FIRST_STEP].session != NULL;
+    OSC_TRY(switch_to(state, has_first_step ? OSC_PART_FIRST_STEP : OSC_PART_DECODER, err));
     OSC_TRY(find_cache_memory(state, err));
-    OSC_CALL(state, CreateIoBinding, state->session, &d->binding);
     for (size_t i = 0; i < feeds->len; i++)
         OSC_TRY(make_first_input(state, i, err));
     return OSC_OK;

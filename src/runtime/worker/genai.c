@@ -4,6 +4,7 @@
 
 #include "base/provider.h"
 #include "ort/genai.h"
+#include "os/file.h"
 #include "os/machine.h"
 
 #include <stdlib.h>
@@ -60,6 +61,10 @@ static osc_status configure(osc_state *state, void *config, const osc_setup *set
     osc_genai *g = state->genai;
     osc_buf json = {.arena = &state->arena};
     osc_buf_text(&json, "{\"model\":{\"decoder\":{\"session_options\":{\"log_id\":\"ortscope\"");
+    if (setup->no_arena)
+        osc_buf_text(&json, ",\"enable_cpu_mem_arena\":false");
+    if (setup->no_memory_pattern)
+        osc_buf_text(&json, ",\"enable_mem_pattern\":false");
     if (setup->threads)
         osc_buf_printf(&json, ",\"intra_op_num_threads\":%d", setup->threads);
     if (setup->opt_level >= 0)
@@ -71,7 +76,10 @@ static osc_status configure(osc_state *state, void *config, const osc_setup *set
     osc_pairs entries = osc_split_pairs(&state->arena, &setup->config);
     for (size_t i = 0; i < entries.keys.len; i++)
         add_member(&json, entries.keys.at[i], entries.values.at[i]);
-    osc_buf_text(&json, "}}}}");
+    osc_buf_text(&json, "}");
+    if (setup->genai_decoder)
+        add_member(&json, "filename", setup->genai_decoder);
+    osc_buf_text(&json, "}}}");
     CALL(OgaConfigOverlay, config, osc_buf_string(&json));
     if (!setup->ep)
         return OSC_OK;
@@ -86,6 +94,21 @@ static osc_status configure(osc_state *state, void *config, const osc_setup *set
     return OSC_OK;
 }
 
+/* Recent releases take a library only from the model's folder, which is not ours to change, or from
+ * the current one. So the model is created from within our library's folder. */
+static osc_status create_model(osc_state *state, const void *config, const char *our_ops,
+                               osc_error *err)
+{
+    osc_genai *g = state->genai;
+    const char *before = our_ops ? osc_real_path(&state->arena, ".") : NULL;
+    if (our_ops)
+        osc_folder_enter(osc_folder_of(&state->arena, our_ops));
+    osc_status status = GENAI(OgaCreateModelFromConfig, config, &g->model);
+    if (before)
+        osc_folder_enter(before);
+    return status;
+}
+
 osc_status osc_genai_open(osc_state *state, const osc_setup *setup, osc_opened *opened,
                           osc_error *err)
 {
@@ -97,10 +120,11 @@ osc_status osc_genai_open(osc_state *state, const osc_setup *setup, osc_opened *
     g->calls = calls;
     void *config;
     int64_t start_ns = osc_now_ns();
-    CALL(OgaCreateConfig, setup->model, &config);
+    const char *folder = osc_real_path(&state->arena, setup->model);
+    CALL(OgaCreateConfig, folder ? folder : setup->model, &config);
     osc_status status = configure(state, config, setup, err);
     if (status == OSC_OK)
-        status = GENAI(OgaCreateModelFromConfig, config, &g->model);
+        status = create_model(state, config, setup->our_ops, err);
     DESTROY(OgaDestroyConfig, config);
     opened->load_ns = osc_now_ns() - start_ns;
     opened->provider = setup->ep ? osc_str_copy(&state->arena, osc_str_of(setup->ep)) : "";
@@ -210,6 +234,7 @@ osc_status osc_genai_step(osc_state *state, const char *profile_prefix, osc_step
     int64_t end_ns = osc_now_ns();
     *out = (osc_stepped){.step_ns = end_ns - start_ns,
                          .loop_ns = -1,
+                         .encoder_ns = -1,
                          .sampling_ns = g->started || g->media ? -1 : end_ns - appended_ns};
     g->started = true;
     return profile_prefix

@@ -50,8 +50,6 @@ static osc_status set_options(osc_state *state, const osc_setup *setup, osc_erro
         OSC_CALL(state, DisableCpuMemArena, state->options);
     if (setup->no_memory_pattern)
         OSC_CALL(state, DisableMemPattern, state->options);
-    if (setup->profile_prefix)
-        OSC_CALL(state, EnableProfiling, state->options, setup->profile_prefix);
     if (setup->optimized_path) {
         OSC_CALL(state, SetOptimizedModelFilePath, state->options, setup->optimized_path);
         OSC_CALL(state, SetSessionLogSeverityLevel, state->options, OSC_ORT_LOG_INFO);
@@ -109,13 +107,13 @@ static osc_status describe_type(osc_state *state, const OrtTypeInfo *type, osc_p
     return OSC_OK;
 }
 
-static osc_status describe_ports(osc_state *state, bool inputs, osc_ports *ports, osc_error *err)
+static osc_status describe_ports(osc_state *state, const OrtSession *session, bool inputs,
+                                 osc_ports *ports, osc_error *err)
 {
     const osc_ort *ort = &state->ort;
     size_t count;
     OSC_TRY(osc_ort_check(
-        ort,
-        (inputs ? ort->SessionGetInputCount : ort->SessionGetOutputCount)(state->session, &count),
+        ort, (inputs ? ort->SessionGetInputCount : ort->SessionGetOutputCount)(session, &count),
         err));
     for (size_t i = 0; i < count; i++) {
         osc_port port = {0};
@@ -123,18 +121,64 @@ static osc_status describe_ports(osc_state *state, bool inputs, osc_ports *ports
         OrtTypeInfo *type;
         OSC_TRY(osc_ort_check(ort,
                               (inputs ? ort->SessionGetInputName : ort->SessionGetOutputName)(
-                                  state->session, i, state->allocator, &name),
+                                  session, i, state->allocator, &name),
                               err));
         OSC_TRY(take_text(state, name, &port.name, err));
         OSC_TRY(osc_ort_check(ort,
                               (inputs ? ort->SessionGetInputTypeInfo
-                                      : ort->SessionGetOutputTypeInfo)(state->session, i, &type),
+                                      : ort->SessionGetOutputTypeInfo)(session, i, &type),
                               err));
         osc_status status = describe_type(state, type, &port, err);
         ort->ReleaseTypeInfo(type);
         OSC_TRY(status);
         OSC_PUSH(&state->arena, *ports, port);
     }
+    return OSC_OK;
+}
+
+/* The sessions share their options, so the one that is profiled is created last. */
+static osc_status create_sessions(osc_state *state, const osc_setup *setup, osc_reply *reply,
+                                  osc_error *err)
+{
+    state->profiled_part = setup->profiled_part;
+    for (unsigned i = 1; i <= OSC_PARTS; i++) {
+        osc_model_part part = reply->failed_part = (setup->profiled_part + i) % OSC_PARTS;
+        if (part == setup->profiled_part && setup->profile_prefix)
+            OSC_CALL(state, EnableProfiling, state->options, setup->profile_prefix);
+        if (osc_setup_part(setup, part))
+            OSC_CALL(state, CreateSession, state->env, osc_setup_part(setup, part), state->options,
+                     &state->parts[part].session);
+    }
+    state->session = state->parts[OSC_PART_DECODER].session;
+    return OSC_OK;
+}
+
+/* The ports of a first step and of the later steps, as a merged decoder would have them. */
+static osc_ports merge_ports(osc_arena *arena, const osc_ports *first, const osc_ports *later)
+{
+    osc_ports all = {0};
+    for (size_t i = 0; i < first->len; i++)
+        OSC_PUSH(arena, all, first->at[i]);
+    for (size_t i = 0; i < later->len; i++)
+        if (osc_port_named(first, later->at[i].name) == OSC_NONE)
+            OSC_PUSH(arena, all, later->at[i]);
+    return all;
+}
+
+static osc_status describe_parts(osc_state *state, osc_opened *opened, osc_error *err)
+{
+    for (osc_loaded_part *part = state->parts; part < state->parts + OSC_PARTS; part++) {
+        if (!part->session)
+            continue;
+        OSC_TRY(describe_ports(state, part->session, true, &part->inputs, err));
+        OSC_TRY(describe_ports(state, part->session, false, &part->outputs, err));
+    }
+    const osc_loaded_part *first = &state->parts[OSC_PART_FIRST_STEP];
+    const osc_loaded_part *later = &state->parts[OSC_PART_DECODER];
+    opened->inputs = merge_ports(&state->arena, &first->inputs, &later->inputs);
+    opened->outputs = merge_ports(&state->arena, &first->outputs, &later->outputs);
+    opened->encoder_inputs = state->parts[OSC_PART_ENCODER].inputs;
+    opened->encoder_outputs = state->parts[OSC_PART_ENCODER].outputs;
     return OSC_OK;
 }
 
@@ -149,10 +193,9 @@ osc_status osc_state_open(osc_state *state, const osc_setup *setup, osc_reply *r
     reply->provider_failed = true;
     OSC_TRY(osc_state_add_provider(state, setup, opened, err));
     reply->provider_failed = false;
-    OSC_CALL(state, CreateSession, state->env, setup->model, state->options, &state->session);
+    OSC_TRY(create_sessions(state, setup, reply, err));
     opened->load_ns = osc_now_ns() - start_ns;
-    OSC_TRY(describe_ports(state, true, &opened->inputs, err));
-    OSC_TRY(describe_ports(state, false, &opened->outputs, err));
+    OSC_TRY(describe_parts(state, opened, err));
     for (size_t i = 0; i < opened->outputs.len; i++)
         OSC_PUSH(&state->arena, state->output_names, opened->outputs.at[i].name);
     return osc_arena_status(&state->arena, err);
@@ -166,7 +209,8 @@ osc_status osc_state_end_profiling(osc_state *state, osc_reply *reply, osc_error
         return OSC_OK;
     }
     char *path;
-    OSC_CALL(state, SessionEndProfiling, state->session, state->allocator, &path);
+    OSC_CALL(state, SessionEndProfiling, state->parts[state->profiled_part].session,
+             state->allocator, &path);
     return take_text(state, path, &reply->path, err);
 }
 
@@ -181,7 +225,8 @@ void osc_state_close(osc_state *state)
             ort->ReleaseValue(state->inputs.at[i]);
         ort->ReleaseMemoryInfo(state->output_memory);
         ort->ReleaseRunOptions(state->run_options);
-        ort->ReleaseSession(state->session);
+        for (int part = 0; part < OSC_PARTS; part++)
+            ort->ReleaseSession(state->parts[part].session);
         ort->ReleaseSessionOptions(state->options);
         ort->ReleaseEnv(state->env);
     }

@@ -8,6 +8,12 @@
 typedef struct osc_decoder osc_decoder;
 typedef struct osc_genai osc_genai;
 
+/* All zeros is a part that the model lacks. */
+typedef struct {
+    OrtSession *session;
+    osc_ports inputs, outputs;
+} osc_loaded_part;
+
 typedef struct {
     osc_arena arena;
     const char *library;
@@ -16,7 +22,9 @@ typedef struct {
     OrtAllocator *allocator;
     OrtSessionOptions *options;
     OrtRunOptions *run_options;
-    OrtSession *session;
+    osc_loaded_part parts[OSC_PARTS];
+    OrtSession *session; /* the decoder's, or that of a model with no parts */
+    osc_model_part profiled_part;
     osc_binding binding;
     OrtMemoryInfo *output_memory; /* where bound outputs go */
     osc_texts input_names, output_names;
@@ -72,8 +80,8 @@ osc_status osc_state_look_at(osc_state *state, OrtValue *value, osc_view_of_valu
  * A step with a prefix is profiled into a file of its own, which needs ORT 1.25. */
 osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const osc_feeds *feeds,
                              osc_error *err);
-osc_status osc_decoder_step(osc_state *state, const char *profile_prefix, osc_stepped *out,
-                            osc_error *err);
+osc_status osc_decoder_step(osc_state *state, const char *profile_prefix,
+                            osc_model_part profiled_part, osc_stepped *out, osc_error *err);
 void osc_decoder_close(osc_state *state);
 
 osc_status osc_genai_open(osc_state *state, const osc_setup *setup, osc_opened *opened,

@@ -17,8 +17,10 @@ static osc_status take_steps(osc_state *state, const osc_request *request, osc_a
         /* Two runs in one millisecond would write the same file, so each gets its own prefix. */
         const char *own =
             prefix ? osc_arena_printf(arena, "%s-%08zu", prefix, state->profiled_steps++) : NULL;
-        osc_stepped step = {0};
-        OSC_TRY((state->genai ? osc_genai_step : osc_decoder_step)(state, own, &step, err));
+        osc_stepped step = {.encoder_ns = -1};
+        OSC_TRY(state->genai
+                    ? osc_genai_step(state, own, &step, err)
+                    : osc_decoder_step(state, own, request->setup.profiled_part, &step, err));
         OSC_PUSH(arena, reply->steps, step);
         OSC_PUSH(&state->arena, state->generated, step.token);
     } while ((int64_t)reply->steps.len < request->batch.most_runs && !arena->failed &&
@@ -41,6 +43,8 @@ static osc_status open_session(osc_state *state, osc_setup setup, osc_arena *are
     /* The user may have named it too, and ORT refuses a domain that is registered twice. */
     for (size_t i = 0; wanted && i < setup.custom_ops.len; i++)
         wanted = !osc_same(osc_basename(setup.custom_ops.at[i]), osc_basename(setup.our_ops));
+    if (!wanted)
+        setup.our_ops = NULL;
     if (wanted && !OSC_PUSH(arena, setup.custom_ops, setup.our_ops))
         return OSC_FAIL_MEMORY(err);
     return osc_state_open(state, &setup, reply, err);

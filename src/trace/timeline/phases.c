@@ -202,11 +202,13 @@ static void name_phases(grouper *g)
     }
 }
 
-static void take_known_phases(osc_timeline *t, size_t prefill_runs)
+static void take_known_phases(osc_timeline *t, const osc_selection *selection)
 {
+    size_t prefill_runs = selection->prefill_runs;
+    const char *prefill = selection->prefill_name ? selection->prefill_name : "prefill";
     for (uint32_t r = 0; r < t->runs.len; r++) {
         bool decodes = r >= prefill_runs;
-        osc_phase phase = {.name = decodes ? "decode" : "prefill",
+        osc_phase phase = {.name = decodes ? "decode" : prefill,
                            .label = OSC_NONE,
                            .shapes = "",
                            .example = r,
@@ -221,7 +223,7 @@ static void take_known_phases(osc_timeline *t, size_t prefill_runs)
 void osc_timeline_find_phases(osc_timeline *t, const osc_selection *selection)
 {
     if (selection->generation) {
-        take_known_phases(t, selection->prefill_runs);
+        take_known_phases(t, selection);
         return;
     }
     const osc_trace *trace = t->trace;

@@ -49,7 +49,8 @@ typedef struct {
     bool
         generation; /* the first `prefill_runs` runs are known to be prefills, and the rest steps */
     size_t prefill_runs;
-    bool same_inputs; /* all runs had the same inputs, so they are one phase */
+    const char *prefill_name; /* of their phase, if not "prefill" */
+    bool same_inputs;         /* all runs had the same inputs, so they are one phase */
 } osc_selection;
 
 osc_value_parser osc_parse_selection; /* of "steady", "all" or a range such as "3-10" */

@@ -3,6 +3,7 @@
 
 #include "base/provider.h"
 #include "experiment/settings.h"
+#include "experiment/work.h"
 #include "io/file.h"
 #include "workflows/compare/earlier.h"
 
@@ -111,34 +112,28 @@ static osc_status check_varied(const job *c, osc_error *err)
     return OSC_OK;
 }
 
-static void set_if_empty(osc_arena *arena, osc_ints *list, int64_t value)
-{
-    if (!list->len && value)
-        OSC_PUSH(arena, *list, value);
-}
-
 /* A generation is compared if a flag, a folder or a saved report calls for one. */
 static osc_status choose_work(job *c, osc_error *err)
 {
     const osc_compare_request *request = c->request;
     const osc_measurement *saved = &(osc_measurement){0};
-    bool generates = request->generates || request->generation.prompt_tokens.len ||
-                     request->generation.new_tokens.len || request->generation.batches.len ||
-                     request->generation.prompt_ids.len || request->generation.prompt;
+    osc_arena *arena = &c->workspace->arena;
+    bool generates = request->generates;
     for (size_t i = c->all.len; i-- > 0;) {
         saved = c->all.at[i]->measurement.new_tokens ? &c->all.at[i]->measurement : saved;
-        generates |= saved->new_tokens ||
-                     (!osc_is_earlier(c->all.at[i]) && osc_is_folder(c->all.at[i]->row.path));
+        generates |= saved->new_tokens != 0;
+        const char *model = osc_is_earlier(c->all.at[i]) ? "" : c->all.at[i]->row.path;
+        OSC_TRY(osc_calls_for_generation(arena, &request->generation, model, &generates, err));
     }
-    osc_arena *arena = &c->workspace->arena;
     osc_generation_request *generation =
         osc_arena_copy(arena, &request->generation, sizeof *generation);
     if (!generation)
         return OSC_FAIL_MEMORY(err);
-    set_if_empty(arena, &generation->batches, saved->batch);
-    set_if_empty(arena, &generation->new_tokens, saved->new_tokens ? saved->new_tokens : 32);
+    osc_default_size(arena, &generation->batches, saved->batch);
+    osc_default_size(arena, &generation->new_tokens,
+                     saved->new_tokens ? saved->new_tokens : OSC_RACED_TOKENS);
     if (!generation->prompt && !generation->prompt_ids.len)
-        set_if_empty(arena, &generation->prompt_tokens, saved->prompt_tokens);
+        osc_default_size(arena, &generation->prompt_tokens, saved->prompt_tokens);
     for (size_t i = 0; generates && i < c->all.len; i++)
         c->all.at[i]->generation = generation;
     return osc_arena_status(arena, err);
@@ -200,11 +195,7 @@ static osc_compare_gate apply_gate(const job *c)
 static osc_status run(job *c, osc_compare_result *result, osc_error *err)
 {
     const osc_compare_request *request = c->request;
-    if (request->generation.prompt_tokens.len > 1 || request->generation.new_tokens.len > 1 ||
-        request->generation.batches.len > 1)
-        return OSC_FAIL(
-            err, OSC_USAGE,
-            "compare takes one value each for --prompt-tokens, --new-tokens and --batch");
+    OSC_TRY(osc_check_one_generation(&request->generation, err));
     OSC_TRY(add_paths(c, err));
     OSC_TRY(check_varied(c, err));
     OSC_TRY(choose_work(c, err));

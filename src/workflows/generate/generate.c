@@ -25,7 +25,7 @@ static osc_status run(osc_generate_result *result, osc_error *err)
         return OSC_FAIL(
             err, OSC_BAD_INPUT,
             "%s: fails to generate in ONNX Runtime %s; try %sfewer tokens, or %s\n  It says: %s",
-            g->setup.model, g->client.version, g->plan.batch > 1 ? "a batch of 1 and " : "",
+            g->path, g->client.version, g->plan.batch > 1 ? "a batch of 1 and " : "",
             g->kind == OSC_GENAI_FOLDER ? "check its genai_config.json, and pass --audio or "
                                           "--image if and only if the model takes them"
                                         : "set its other inputs with --dim and --inputs",
@@ -34,7 +34,9 @@ static osc_status run(osc_generate_result *result, osc_error *err)
         return status;
     result->rows = rows;
     result->runtime = osc_used_runtime_of(&g->client);
-    result->model_bytes = model_bytes(g->analysis.source);
+    for (osc_model_part part = 0; part < OSC_PARTS; part++)
+        if (osc_setup_part(&g->setup, part))
+            result->model_bytes += model_bytes(osc_analysis_of_part(g, part)->source);
     for (size_t i = 0; i < g->plan.drives.len; i++)
         result->shares_cache |= g->plan.drives.at[i].kind == OSC_DRIVE_SHARED_CACHE;
     return osc_generation_diagnose(g, &rows.at[rows.len - 1], &result->live, err);
@@ -54,5 +56,5 @@ osc_status osc_generate(osc_workspace *workspace, const osc_generate_request *re
 
 void osc_generate_result_close(osc_generate_result *result)
 {
-    osc_analysis_close(&result->model.analysis);
+    osc_generation_close(&result->model);
 }

@@ -168,7 +168,7 @@ static bool plan_generation(osc_sampler *s, osc_input_plan *own, osc_decoder_por
 {
     osc_arena *arena = arena_of(s);
     osc_error ignored;
-    osc_model_card card = {.heads = -1, .head_size = -1, .context = -1, .vocabulary = -1};
+    osc_model_card card;
     if (osc_model_card_read(arena, s->request.model_path, &card, &ignored) != OSC_OK)
         return false;
     osc_card_complete(&s->request, &card);

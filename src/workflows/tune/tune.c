@@ -3,8 +3,8 @@
 #include "workflows/tune/tune.h"
 
 #include "experiment/settings.h"
+#include "experiment/work.h"
 #include "os/machine.h"
-
 #include "workflows/tune/tune_space.h"
 
 #define USUAL_NS (60 * OSC_SECOND)
@@ -47,6 +47,7 @@ static osc_status add(tuning *t, const osc_candidate *from, const osc_texts *set
         osc_buf_join(&label, " ", settings->at[i]);
     }
     OSC_TRY(osc_candidates_add(t->workspace, &t->all, &run, osc_buf_string(&label), out, err));
+    (*out)->generation = from->generation;
     return osc_candidate_record_failure(
         *out, osc_candidate_prepare(t->workspace, *out, t->start, &t->notes, err), err);
 }
@@ -165,6 +166,27 @@ static osc_status prune(tuning *t, osc_error *err)
     return OSC_OK;
 }
 
+/* Has the starting point time generations, if a flag or a folder calls for them. */
+static osc_status choose_work(tuning *t, osc_error *err)
+{
+    osc_arena *arena = &t->workspace->arena;
+    osc_generation_request *generation =
+        osc_arena_copy(arena, &t->request.generation, sizeof *generation);
+    if (!generation)
+        return OSC_FAIL_MEMORY(err);
+    bool generates = false;
+    OSC_TRY(osc_check_one_generation(generation, err));
+    OSC_TRY(
+        osc_calls_for_generation(arena, generation, t->request.run.setup.model, &generates, err));
+    if (generates && t->request.goal == OSC_GOAL_THROUGHPUT)
+        return OSC_FAIL(err, OSC_USAGE,
+                        "--goal throughput times several callers, and generations are timed one at "
+                        "a time; leave it out and raise --batch, or name one .onnx file");
+    osc_default_size(arena, &generation->new_tokens, OSC_RACED_TOKENS);
+    t->start->generation = generates ? generation : NULL;
+    return OSC_OK;
+}
+
 static osc_status search(tuning *t, osc_candidates *finalists, osc_error *err)
 {
     osc_arena *arena = &t->workspace->arena;
@@ -179,11 +201,16 @@ static osc_status search(tuning *t, osc_candidates *finalists, osc_error *err)
     t->result->started_from_defaults = !has_own;
     OSC_TRY(osc_candidates_add(t->workspace, &t->all, &t->request.run,
                                has_own ? "your settings" : "defaults", &t->start, err));
+    OSC_TRY(choose_work(t, err));
     OSC_TRY(osc_candidate_prepare(t->workspace, t->best = t->start, NULL, &t->notes, err));
+    const osc_generation_state *g = t->start->generation_state;
+    t->result->folder = g && g->folder.path ? &g->folder : NULL;
     t->start_ns = osc_now_ns();
     OSC_TRY(screen(t, osc_tune_threads(arena, setup, cores), AFTER_THREADS, err));
-    OSC_TRY(screen(t, osc_tune_settings(arena, &t->best->run.setup, t->start->row.version, cores),
-                   AFTER_SETTINGS, err));
+    osc_setup best = t->best->run.setup;
+    best.genai = t->start->row.variant.setup.genai;
+    OSC_TRY(screen(t, osc_tune_settings(arena, &best, t->start->row.version, cores), AFTER_SETTINGS,
+                   err));
     if (t->kept.len > 1 && !t->best->row.variant.failure)
         OSC_TRY(prune(t, err));
     OSC_PUSH(arena, *finalists, t->start);

@@ -8,6 +8,7 @@ typedef enum { OSC_GOAL_LATENCY, OSC_GOAL_THROUGHPUT } osc_goal;
 
 typedef struct {
     osc_run_request run; /* its settings are the starting point */
+    osc_generation_request generation;
     osc_goal goal;
     double margin; /* the fraction within which a difference does not matter */
 } osc_tune_request;
@@ -32,6 +33,7 @@ typedef struct {
     osc_goal goal;
     int64_t concurrency;
     bool started_from_defaults;
+    const osc_model_folder *folder; /* of a language model; otherwise NULL */
     osc_texts settings;          /* that make the gain, as KEY=VALUE; empty unless it is faster */
     const osc_candidate *chosen; /* the faster candidate, or else the starting point */
     OSC_ARRAY(osc_tune_trial) trials;

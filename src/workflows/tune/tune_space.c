@@ -71,7 +71,8 @@ osc_texts osc_tune_settings(osc_arena *arena, const osc_setup *setup, const char
 {
     osc_texts settings = {0};
     for (const tunable *k = tunables; k < tunables + OSC_COUNT_OF(tunables); k++) {
-        if (osc_version_compare(version, k->since) < 0 ||
+        bool genai_lacks_it = setup->genai && osc_same(k->key, "execution-mode");
+        if (genai_lacks_it || osc_version_compare(version, k->since) < 0 ||
             (k->needs_pool && (setup->threads ? setup->threads : cores) == 1) ||
             (k->provider && !(setup->ep && osc_same_provider(setup->ep, k->provider))))
             continue;

@@ -8,6 +8,7 @@ The tests read the checked-in files, and need none of these packages.
 from __future__ import annotations
 
 import sys
+import tarfile
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable
@@ -140,8 +141,7 @@ def torch_decoder(family: str, attention: str, **options: Any) -> onnx.ModelProt
         return export(module, inputs | past, outputs, axes, **options)
 
 
-def merged_t5() -> onnx.ModelProto:
-    """The decoder's first step and its later steps are the two branches of an If."""
+def t5() -> Any:
     config = hf.T5Config(
         vocab_size=VOCABULARY,
         d_model=WIDTH,
@@ -152,8 +152,36 @@ def merged_t5() -> onnx.ModelProto:
         feed_forward_proj="gated-gelu",
         decoder_start_token_id=0,
     )
-    model = randomize(hf.T5ForConditionalGeneration(config))
-    return optimum(model, "text2text-generation-with-past", "decoder_model_merged.onnx")
+    return randomize(hf.T5ForConditionalGeneration(config))
+
+
+def merged_t5() -> onnx.ModelProto:
+    """The decoder's first step and its later steps are the two branches of an If."""
+    return optimum(t5(), "text2text-generation-with-past", "decoder_model_merged.onnx")
+
+
+def whisper() -> Any:
+    """Its encoder turns 8 x 40 features into 20 frames."""
+    config = hf.WhisperConfig(
+        vocab_size=VOCABULARY,
+        num_mel_bins=8,
+        d_model=24,
+        encoder_layers=1,
+        decoder_layers=1,
+        encoder_attention_heads=3,
+        decoder_attention_heads=3,
+        encoder_ffn_dim=24,
+        decoder_ffn_dim=24,
+        max_source_positions=20,
+        max_target_positions=64,
+        decoder_start_token_id=2,
+        pad_token_id=1,
+        bos_token_id=1,
+        eos_token_id=1,
+        begin_suppress_tokens=None,
+        tie_word_embeddings=False,
+    )
+    return randomize(hf.WhisperForConditionalGeneration(config))
 
 
 # ---- Single layers ----
@@ -278,6 +306,13 @@ EXPORTS: dict[str, Callable[[], onnx.ModelProto]] = {
 }
 
 
+# Whole folders. Their decoders are much alike, so an archive of one is small.
+FOLDERS: dict[str, tuple[Callable[[], Any], str]] = {
+    "optimum_t5_folder": (t5, "text2text-generation-with-past"),
+    "optimum_whisper_folder": (whisper, "automatic-speech-recognition-with-past"),
+}
+
+
 def strip(message: Any) -> None:
     """Removes doc strings and metadata, which hold stack traces with this machine's paths."""
     for field, value in message.ListFields():
@@ -288,12 +323,34 @@ def strip(message: Any) -> None:
                 strip(part)
 
 
+def write_folder(name: str) -> None:
+    make, task = FOLDERS[name]
+    # The exporter's own sizes for Whisper's features are those of the real model.
+    sizes = {"nb_max_frames": 40} if make is whisper else {}
+    with tempfile.TemporaryDirectory() as folder:
+        onnx_export_from_model(make(), folder, task=task, do_validation=False, **sizes)
+        with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz"), "w:xz") as archive:
+            for path in sorted(Path(folder).iterdir()):
+                if path.suffix == ".onnx":
+                    model = onnx.load(path)
+                    strip(model)
+                    onnx.save(model, path)
+                entry = tarfile.TarInfo(path.name)
+                entry.size = path.stat().st_size
+                with path.open("rb") as file:
+                    archive.addfile(entry, file)
+
+
 def main(names: list[str]) -> None:
-    if set(names) - set(EXPORTS):
-        sys.exit(f"{__doc__}\nnames: {' '.join(EXPORTS)}")
+    known = [*EXPORTS, *FOLDERS]
+    if set(names) - set(known):
+        sys.exit(f"{__doc__}\nnames: {' '.join(known)}")
     warnings.filterwarnings("ignore")
-    for name in names or EXPORTS:
+    for name in names or known:
         torch.manual_seed(0)
+        if name in FOLDERS:
+            write_folder(name)
+            continue
         model = EXPORTS[name]()
         strip(model)
         onnx.save(model, Path(__file__).with_name(f"{name}.onnx"))

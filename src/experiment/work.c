@@ -1,0 +1,34 @@
+/* What `compare`, `tune` and `optimize` share in reading their prompt flags. */
+#include "experiment/work.h"
+
+#include "model/inputs/folder.h"
+
+osc_status osc_check_one_generation(const osc_generation_request *generation, osc_error *err)
+{
+    if (generation->prompt_tokens.len > 1 || generation->new_tokens.len > 1 ||
+        generation->batches.len > 1)
+        return OSC_FAIL(err, OSC_USAGE,
+                        "this command takes one value each for --prompt-tokens, --new-tokens and "
+                        "--batch; only generate takes lists");
+    return OSC_OK;
+}
+
+osc_status osc_calls_for_generation(osc_arena *arena, const osc_generation_request *generation,
+                                    const char *model_path, bool *generates, osc_error *err)
+{
+    osc_model_folder folder = {0};
+    if (osc_names_model_folder(model_path))
+        OSC_TRY(osc_model_folder_read(arena, model_path, &folder, err));
+    bool has_sizes =
+        generation->prompt_tokens.len || generation->new_tokens.len || generation->batches.len;
+    bool has_prompt = generation->prompt || generation->prompt_ids.len || generation->images.len ||
+                      generation->audios.len;
+    *generates |= folder.generates || has_sizes || has_prompt || generation->beams;
+    return OSC_OK;
+}
+
+void osc_default_size(osc_arena *arena, osc_ints *list, int64_t value)
+{
+    if (!list->len && value)
+        OSC_PUSH(arena, *list, value);
+}
