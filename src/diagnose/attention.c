@@ -133,10 +133,6 @@ static void describe_fused(const osc_join *join, osc_attention_block *block)
         node ? osc_node_int(node, "num_heads", osc_node_int(node, "q_num_heads", 0)) : 0;
     block->is_ours = is_ours(step, node);
     block->has_cache = present->rank >= 4;
-    block->mean_keys = step->cost.flops / step->cost.calls / (4 * osc_shape_elements(result));
-    block->cache_bytes = block->mean_keys * osc_attention_sizes_of(step->op, step->in, step->out,
-                                                                   osc_shape_dim(present, -2))
-                                                .bytes_per_key;
     block->queries = osc_shape_dim(result, result->rank == 4 ? 2 : 1);
     block->head_size = block->has_cache   ? osc_shape_dim(present, -1)
                        : query->rank >= 4 ? osc_shape_dim(query, -1)
@@ -159,6 +155,12 @@ static void describe_fused(const osc_join *join, osc_attention_block *block)
         else
             block->has_bias |= input->rank == 4 && spans_keys;
     }
+    /* Only the number of keys depends on how full a shared cache is, and the cost tells that. */
+    osc_attention_sizes if_full =
+        osc_attention_sizes_of(step->op, step->in, step->out, block->keys);
+    block->mean_keys = step->cost.flops / step->cost.calls / (4 * osc_shape_elements(result));
+    block->cache_bytes = block->mean_keys * if_full.bytes_per_key;
+    block->copies_cache = if_full.keys < 0 ? block->copies_cache : if_full.copies_cache;
 }
 
 static void expect(osc_arena *arena, osc_attention_block *b)

@@ -89,7 +89,8 @@ osc_status osc_facts_gather(osc_arena *arena, osc_facts *facts, osc_error *err)
         add_scope(arena, facts, classes, OSC_NONE);
     for (size_t i = 0; !scattered && i < OSC_MIN(ranked->len, MOST_SCOPES); i++)
         if (!i || t->phases.at[ranked->at[i]].selected_ns >= LEAST_SCOPE_SHARE * all_ns ||
-            osc_same(t->phases.at[ranked->at[i]].name, "prefill"))
+            osc_same(t->phases.at[ranked->at[i]].name, "prefill") ||
+            (facts->live && facts->live->generates))
             add_scope(arena, facts, classes, ranked->at[i]);
     /* The only prefill of a single generation is its warm-up. */
     if (t->phases.len && osc_same(t->phases.at[0].name, "prefill") &&

@@ -28,6 +28,8 @@ typedef struct {
     bool generates;            /* `latency` is then that of the decode steps */
     bool in_genai;
     double prefill_ns, decode_ns; /* unprofiled */
+    int64_t decode_steps;         /* of a generation */
+    double generation_ns;         /* from its start to its last token */
     bool prefill_is_partial;      /* `prefill_ns` covers encoders that the trace may lack */
 } osc_live;
 

@@ -7,7 +7,7 @@
 
 #define LONGEST_LAUNCH_NS 50e3
 #define LONGEST_GAP_NS 25e3
-enum { MOST_SKIPPED = 8, SMALL_INTEGERS = 64, SMALL_FLOATS = 4 };
+enum { MOST_SKIPPED = 8, SMALL_INTEGERS = 64, SMALL_FLOATS = 4, FEW_ROWS = 4 };
 
 static const osc_run *typical_run(const osc_timeline *t, uint32_t phase, double median_ns,
                                   bool *cold)
@@ -211,6 +211,16 @@ bool osc_steps_append_to_cache(const osc_steps *steps)
         if (osc_step_cache_length(step, true) > 0)
             return true;
     return false;
+}
+
+double osc_step_weight_bits(const osc_step *step)
+{
+    const osc_shape *result = osc_step_output(step, 0);
+    double rows = osc_shape_elements(result) / (double)osc_shape_dim(result, -1);
+    if (step->kind != OSC_OP_MATMUL || !(step->cost.weight_bytes > step->cost.bytes / 2) ||
+        !(rows <= FEW_ROWS))
+        return NAN;
+    return 8 * step->cost.weight_bytes / (step->cost.flops / (2 * rows));
 }
 
 bool osc_step_is_bookkeeping(const osc_step *step)

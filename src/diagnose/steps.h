@@ -61,6 +61,10 @@ int64_t osc_step_cache_length(const osc_step *step, bool even_if_empty);
 /* Whether any step appends to a cache, even an empty one. */
 bool osc_steps_append_to_cache(const osc_steps *steps);
 
+/* If it is a product of a few rows with a weight, whose time therefore goes to reading that weight:
+ * the bits that it reads for each element. Else NaN. */
+double osc_step_weight_bits(const osc_step *step);
+
 /* Whether it only computes with shapes, indices or a few scalars. */
 bool osc_step_is_bookkeeping(const osc_step *step);
 

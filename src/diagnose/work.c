@@ -55,14 +55,20 @@ static const struct {
     {{OSC_OP_ATTENTION, 0}, "Attention"},
     {{OSC_OP_ATTENTION, 0}, "CachedAttention"},
     {{OSC_OP_ATTENTION, 0}, "RotaryCachedAttention"},
+    {{OSC_OP_ATTENTION, 0}, "RotaryGroupQueryAttention"},
+    {{OSC_OP_ELEMENTWISE, 30}, "Gated"},
+    {{OSC_OP_ELEMENTWISE, 30}, "FirstHalfGated"},
+    {{OSC_OP_ELEMENTWISE, 30}, "SecondHalfGated"},
 };
 
 static osc_op_class class_of(const char *op)
 {
+    /* These only begin like ours. */
+    bool is_of_ort = osc_among(op, "GatedRelativePositionBias GatedDeltaNet");
     for (size_t i = 0; i < OSC_COUNT_OF(known); i++)
         if (osc_among(op, known[i].ops))
             return known[i].class;
-    for (size_t i = 0; i < OSC_COUNT_OF(families); i++)
+    for (size_t i = 0; !is_of_ort && i < OSC_COUNT_OF(families); i++)
         if (osc_starts(op, families[i].beginning))
             return families[i].class;
     return (osc_op_class){OSC_OP_UNKNOWN, 0};

@@ -87,6 +87,9 @@ osc_status osc_generation_diagnose(osc_generation_state *g, const osc_generated 
         live->prefill_ns = prefill_ns(row);
         live->prefill_is_partial = g->lacks_encoders;
         live->decode_ns = decode_target_ns(g, row);
+        live->decode_steps = g->plan.new_tokens - 1;
+        live->generation_ns =
+            row->ttft_ns.median + fmax((double)live->decode_steps * live->decode_ns, 0);
     }
     OSC_TRY(diagnose_early_part(g, OSC_PART_ENCODER, row, live, err));
     OSC_TRY(diagnose_early_part(g, OSC_PART_FIRST_STEP, row, live, err));

@@ -195,7 +195,8 @@ def test_advice_names_the_model(make, rule, tmp_path):
     path = tmp_path / "my model.onnx"
     onnx.save(make(False), path)
     command = finding(profile(path, runs=10), rule)["fix"].splitlines()[-1]
-    assert shlex.split(command)[:3] == ["ortscope", "compare", str(path)]
+    program, _, operand = shlex.split(command)[:3]
+    assert (program, operand) == ("ortscope", str(path))
 
 
 @pytest.mark.parametrize(("sizes", "fires"), [(range(64, 100), True), ([64, 128] * 18, False)])
@@ -258,7 +259,7 @@ def test_the_gate(save, tmp_path):
 
 def test_explain_and_the_rules_page():
     rules = data("explain")["rules"]
-    assert len(rules) == 24 and all(all(row.values()) for row in rules)
+    assert len(rules) == 25 and all(all(row.values()) for row in rules)
     assert run("explain", "denormals").out.startswith("denormals: ")
     assert "lists them" in run("explain", "gremlins", status=2).err
     assert (ROOT / "docs/rules.md").read_text() == run("explain", "all", "--format", "markdown").out

@@ -11,12 +11,12 @@ from onnx import TensorProto as T
 from onnx import helper
 
 import ortscope
-import traces
 from harness import BUILD, PINNED, ROOT, by, data, finding, profile, report, run
 from models import slow_models as slow
 from models import small_models
 from models.builder import Graph, loop
 from models.deformable_models import Spec, attention
+from remedies import assert_follows, remedy, with_scripted_times
 from rewriting import optimize
 
 EXPORTS = ROOT / "tests/models/exports"
@@ -57,6 +57,10 @@ def also_output(model, op):
         if node.op_type == op:
             model.graph.output.append(helper.make_empty_tensor_value_info(node.output[0]))
     return model
+
+
+def repeats_that_cannot_be_fused():
+    return also_output(slow.kv_repeat(False), "Softmax")
 
 
 def unnamed(model):
@@ -122,37 +126,6 @@ def scripted_trace(model, slow_op, folder, *flags):
     return with_scripted_times(folder / "real.json", slow_op)
 
 
-def with_scripted_times(path, slow_op):
-    events = [e for e in traces.load(path) if e["name"] == "model_run" or e["cat"] == "Node"]
-    moments = sorted(
-        [(e["ts"], 1, -e["dur"], -i) for i, e in enumerate(events)]
-        + [(e["ts"] + max(e["dur"], 0.5), 0, e["dur"], i) for i, e in enumerate(events)]
-    )
-    now = 0
-    for _, is_start, _, index in moments:
-        event = events[abs(index)]
-        if is_start:
-            event["ts"] = now = now + 1
-            continue
-        is_slow = event["args"].get("op_name") == slow_op and int(event["args"]["output_size"]) > 64
-        now += 10_000 if is_slow else 10
-        event["dur"] = now - event["ts"]
-    return traces.write(path.with_name("scripted.json"), events)
-
-
-def remedy(kind, name, applies=None):
-    return {"kind": kind, "name": name, "applies": applies}
-
-
-def assert_follows(found, rewrite, folder):
-    """The last line of the fix is a command that keeps this rewrite."""
-    assert found["remedy"] == remedy("rewrite", rewrite, True)
-    words = shlex.split(found["fix"].splitlines()[-1])
-    assert words[:2] == ["ortscope", "optimize"]
-    quick = ["--ort", PINNED, "--threads", 1, "--keep-all", "--runs", 1]
-    assert by(data(*words[1:], *quick, cwd=folder)["rewrites"], "name")[rewrite]["kept"]
-
-
 def assert_declined(found, rewrite, reason):
     assert found["remedy"] == remedy("rewrite", rewrite, False)
     assert "optimize" not in found["fix"].split("ortscope compare")[0]
@@ -175,7 +148,7 @@ APPLIES = {
         lambda: slow.all_position_logits(False),
         *("MatMul", "unused-logits", "last-token-logits"),
     ),
-    "repeats": (lambda: slow.kv_repeat(False), "Expand", "kv-cache-copies", "kv-repeat"),
+    "repeats": (repeats_that_cannot_be_fused, "Expand", "kv-cache-copies", "kv-repeat"),
     "gate": (gated, "Mul", "fusion-available", "gated-activation"),
     "unnamed gate": (lambda: unnamed(gated()), "Mul", "fusion-available", "gated-activation"),
     "gate in a loop": (gated_in_loop, "Mul", "fusion-available", "gated-activation"),
@@ -210,7 +183,7 @@ DECLINED = {
         *("MatMul", "unused-logits", "last-token-logits", "nothing in the model"),
     ),
     "shared repeats": (
-        lambda: also_output(slow.kv_repeat(False), "Reshape"),
+        lambda: also_output(repeats_that_cannot_be_fused(), "Reshape"),
         *("Expand", "kv-cache-copies", "kv-repeat", "needed elsewhere"),
     ),
     "old gate": (lambda: gated(10), "Mul", "fusion-available", "gated-activation", "opset 11"),
@@ -239,35 +212,39 @@ def test_accuracy_level(save, tmp_path):
 
 
 @pytest.mark.parametrize(("rule", "op"), [("kv-cache-copies", "Expand"), ("unfused-attention", "")])
-def test_decoder_attention_takes_the_matches_of_kv_repeat(rule, op, tmp_path):
+def test_fused_attention_takes_the_matches_of_kv_repeat(rule, op, tmp_path):
     model = EXPORTS / "optimum_llama_sdpa.onnx"
     trace = scripted_trace(model, op, tmp_path, *ONE_STEP)
-    assert_follows(finding(report(trace, "--model", model), rule), "decoder-attention", tmp_path)
-    assert finding(report(trace), rule)["remedy"] == remedy("rewrite", "decoder-attention")
+    assert_follows(finding(report(trace, "--model", model), rule), "fused-attention", tmp_path)
+    assert finding(report(trace), rule)["remedy"] == remedy("rewrite", "fused-attention")
 
 
-def test_kv_repeat_is_left_where_decoder_attention_declines(save, tmp_path):
+def test_kv_repeat_is_left_where_fused_attention_declines(save, tmp_path):
     model = save(also_output(export("optimum_llama_eager"), "Softmax"))
     result = report(scripted_trace(model, "Expand", tmp_path, *ONE_STEP), "--model", model)
     assert_follows(finding(result, "kv-cache-copies"), "kv-repeat", tmp_path)
-    assert_declined(finding(result, "unfused-attention"), "decoder-attention", "at ")
+    assert_declined(finding(result, "unfused-attention"), "fused-attention", "at ")
 
 
 def test_a_live_run_knows_the_release_and_the_kernels(save):
-    result = profile(EXPORTS / "optimum_gpt2.onnx", *ONE_STEP, ort="1.17.3")
+    result = profile(EXPORTS / "optimum_gpt2.onnx", *ONE_STEP, "--kernels", "off", ort="1.17.3")
     assert_declined(finding(result, "unfused-attention"), "decoder-attention", "needs ONNX Runtime")
     found = finding(profile(save(gated()), "--kernels", "off"), "fusion-available")
     assert_declined(found, "gated-activation", "--kernels off")
 
 
-def test_a_fused_decoder_is_healthy(tmp_path):
-    out = optimize(EXPORTS / "optimum_llama_sdpa.onnx", out=tmp_path / "fast.onnx")["out"]
+@pytest.mark.parametrize(
+    ("kernels", "op"), [("on", "RotaryCachedAttentionSafe"), ("off", "GroupQueryAttention")]
+)
+def test_a_fused_decoder_is_healthy(kernels, op, tmp_path):
+    model = EXPORTS / "optimum_llama_sdpa.onnx"
+    out = optimize(model, "--kernels", kernels, out=tmp_path / "fast.onnx")["out"]
     live = profile(out, "--save-trace", tmp_path / "t.json", *ONE_STEP)
-    trace = with_scripted_times(tmp_path / "t.json", "GroupQueryAttention")
+    trace = with_scripted_times(tmp_path / "t.json", op)
     for result in (report(trace), report(trace, "--model", out)):
         assert {f["rule"] for f in result["findings"]} <= {"profiler-overhead", "cold-start"}
     for result in (live, report(trace)):
-        assert [block["op"] for block in result["attention"]] == ["GroupQueryAttention"] * 2
+        assert [block["op"] for block in result["attention"]] == [op] * 2
         assert not [f for f in result["findings"] if f["remedy"]["kind"] == "rewrite"]
 
 

@@ -150,9 +150,20 @@ const char *osc_say_obstacle(osc_diagnosis *c, const osc_remedy *remedy)
 const char *osc_say_rewrite_fix(osc_diagnosis *c, const osc_remedy *remedy, const char *lead,
                                 const char *by_hand)
 {
+    if (remedy->kind == OSC_REMEDY_SETTING)
+        return "The model has ortscope's operators, but they ran as their standard ONNX functions. "
+               "Leave out --kernels off, and load the library in your own program:\n"
+               "options.register_custom_ops_library(ortscope.ops_library())";
     if (remedy->applies == OSC_DOES_NOT_APPLY)
         return osc_say(c, "%s %s", by_hand, osc_say_obstacle(c, remedy));
     return osc_say(c, "%s:\n%s", lead, osc_say_optimize(c, remedy));
+}
+
+/* ONNX Runtime marks the nodes that it takes from a function, and a rewrite names those it makes.
+ */
+static bool replaces_kernel_of(const osc_step *step, const char *rewrite)
+{
+    return step->on_cpu && osc_starts(step->name, "_inlfunc_") && strstr(step->name, rewrite);
 }
 
 osc_remedy osc_rewrite_remedy(osc_diagnosis *c, const char *rewrite, const osc_suspects *suspects,
@@ -160,9 +171,22 @@ osc_remedy osc_rewrite_remedy(osc_diagnosis *c, const char *rewrite, const osc_s
 {
     osc_rewrite_targets targets = {0};
     for (size_t i = 0; i < suspects->steps.len; i++)
+        if (replaces_kernel_of(suspects->steps.at[i], rewrite))
+            return osc_setting_remedy("kernels");
+    for (size_t i = 0; i < suspects->steps.len; i++)
         if (!ops || osc_step_is(suspects->steps.at[i], ops))
             OSC_PUSH(c->arena, targets.places, suspects->steps.at[i]->place);
     return osc_matcher_judge(c->matcher, rewrite, &targets);
+}
+
+/* A decode step is made again for every token, and any other phase once. */
+static double share_of_generation(const osc_diagnosis *c, double at_stake_ns)
+{
+    const osc_live *live = c->live;
+    if (!live || !live->generates)
+        return NAN;
+    bool decodes = c->steps->phase && osc_same(c->steps->phase, "decode");
+    return at_stake_ns * (decodes ? (double)live->decode_steps : 1) / live->generation_ns;
 }
 
 void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
@@ -189,6 +213,7 @@ void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
         .at_stake_ns = at_stake_ns > run_ns ? run_ns : at_stake_ns,
     };
     finding.share = finding.at_stake_ns / run_ns;
+    finding.generation_share = share_of_generation(c, finding.at_stake_ns);
     osc_severity by_share = finding.share >= HIGH_SHARE     ? OSC_HIGH
                             : finding.share >= MEDIUM_SHARE ? OSC_MEDIUM
                                                             : OSC_INFO;

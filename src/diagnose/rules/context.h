@@ -7,14 +7,6 @@
 #include "base/units.h"
 #include "diagnose/matcher.h"
 
-/* What the decoder-attention rewrite does, and how to get that without it. */
-#define OSC_FIX_GROUPED_ATTENTION                                                             \
-    "Turn it into GroupQueryAttention, which fuses the block and copies the cache only once " \
-    "in a step"
-#define OSC_FIX_GROUPED_EXPORT                                                                \
-    "Export the decoder with GroupQueryAttention, as the model builder of onnxruntime-genai " \
-    "does."
-
 struct osc_diagnosis {
     osc_arena *arena;
     const osc_facts *facts;
@@ -46,7 +38,8 @@ void osc_suspect(osc_diagnosis *c, osc_suspects *suspects, const osc_step *step,
 bool osc_matters(const osc_diagnosis *c, const osc_suspects *suspects);
 
 /* Judges whether a rewrite changes one of the suspects whose operator is among `ops`, or any of
- * them if that is NULL. This may read the whole model, so ask only for a finding that matters. */
+ * them if that is NULL. This may read the whole model, so ask only for a finding that matters.
+ * If the model has had the rewrite, and runs without our kernels, the remedy is that setting. */
 osc_remedy osc_rewrite_remedy(osc_diagnosis *c, const char *rewrite, const osc_suspects *suspects,
                               const char *ops);
 
@@ -92,7 +85,7 @@ const char *osc_say_optimize(osc_diagnosis *c, const osc_remedy *remedy);
 const char *osc_say_obstacle(osc_diagnosis *c, const osc_remedy *remedy);
 
 /* The fix of a rewrite's remedy: `lead`, a colon and the command. If the rewrite does not apply,
- * the sentence `by_hand` and the obstacle. */
+ * the sentence `by_hand` and the obstacle. If only our kernels are missing, how to load them. */
 const char *osc_say_rewrite_fix(osc_diagnosis *c, const osc_remedy *remedy, const char *lead,
                                 const char *by_hand);
 

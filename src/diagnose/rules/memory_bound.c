@@ -5,70 +5,162 @@
 #define LEAST_PART_OF_LIMIT 0.35
 /* Smaller weights stay in the caches. */
 #define LEAST_WEIGHT_BYTES 16e6
-/* Each weight is used for at most this many rows. */
-#define MOST_ROWS 4.0
 
-static const char *how_to_quantize(osc_diagnosis *c)
+/* On SmolLM2, float32 to 16 bits and to MatMulNBits of 8 bits each saved half of the products'
+ * time. From either of those to 4 bits saved a third. */
+#define SAVED_FROM_FLOAT32 0.5
+#define SAVED_BY_4_BITS (1 / 3.0)
+
+typedef enum { FULL, HALF, BYTE, NIBBLE, WIDTH_COUNT } width;
+
+typedef struct {
+    osc_suspects nodes, of_width[WIDTH_COUNT];
+    double bytes, width_bytes[WIDTH_COUNT];
+    width usual; /* of most of the bytes */
+} weight_readers;
+
+/* The scales of quantized weights add up to two bits. */
+static width width_of(double bits)
+{
+    return bits > 24 ? FULL : bits > 12 ? HALF : bits > 7 ? BYTE : NIBBLE;
+}
+
+static weight_readers find_readers(osc_diagnosis *c)
+{
+    weight_readers readers = {0};
+    OSC_EACH_STEP (c->steps, step) {
+        double bits = osc_step_weight_bits(step);
+        if (isnan(bits) || (!step->on_cpu && !(step->cost.device_ns > 0)) ||
+            osc_is_explained(c, step))
+            continue;
+        width own = width_of(bits);
+        osc_suspect(c, &readers.nodes, step, 1);
+        osc_suspect(c, &readers.of_width[own], step, 1);
+        readers.bytes += step->cost.weight_bytes;
+        readers.width_bytes[own] += step->cost.weight_bytes;
+        if (readers.width_bytes[own] > readers.width_bytes[readers.usual])
+            readers.usual = own;
+    }
+    return readers;
+}
+
+/* The time of the nodes that the rewrite takes. It may leave some, whose weights are not exact. */
+static double narrowed_ns(osc_diagnosis *c, const osc_suspects *nodes)
+{
+    double ns = 0;
+    for (size_t i = 0; i < nodes->steps.len; i++) {
+        osc_suspects one = {.steps = {.at = &nodes->steps.at[i], .len = 1}};
+        if (osc_rewrite_remedy(c, "narrow-weights", &one, NULL).applies != OSC_DOES_NOT_APPLY)
+            ns += nodes->steps.at[i]->ns;
+    }
+    return ns;
+}
+
+/* Whether the weights can be halved with no loss, or have been. Only the model's values can tell.
+ */
+static bool advise_narrowing(osc_diagnosis *c, const osc_suspects *nodes, osc_finding_draft *draft)
+{
+    osc_remedy remedy = osc_rewrite_remedy(c, "narrow-weights", nodes, NULL);
+    if (remedy.kind == OSC_REMEDY_REWRITE && remedy.applies != OSC_APPLIES)
+        return false;
+    double ns = narrowed_ns(c, nodes);
+    if (ns < LEAST_SHARE * nodes->ns)
+        return false;
+    draft->at_stake_ns = SAVED_FROM_FLOAT32 * ns;
+    draft->inherent = false;
+    draft->remedy = remedy;
+    draft->fix = osc_say_rewrite_fix(
+        c, &remedy, "Their values fit 16 bits exactly, so store half the bytes, with no loss", "");
+    return true;
+}
+
+/* MatMulNBits leaves the activations of each block their own scale. quantize_dynamic has one for a
+ * whole tensor, which raised the perplexity of SmolLM2 by half, where this raised it by 0.3%. */
+static const char *say_quantizer(osc_diagnosis *c, int bits, const char *model)
+{
+    return osc_say(c,
+                   "from onnxruntime.quantization.matmul_nbits_quantizer import "
+                   "MatMulNBitsQuantizer\n"
+                   "q = MatMulNBitsQuantizer(%s, bits=%d, block_size=32, accuracy_level=4)\n"
+                   "q.model.replace_gemm_with_matmul()\n"
+                   "q.process()\n"
+                   "q.model.save_model_to_file(\"int%d.onnx\", True)",
+                   model, bits, bits);
+}
+
+#define GENAI_BUILDER \
+    "python -m onnxruntime_genai.models.builder -m MODEL_NAME -o FOLDER -p int4 -e cpu"
+
+static const char *say_quantize_floats(osc_diagnosis *c)
 {
     if (c->live && c->live->in_genai)
-        return "Build the folder with 4-bit weights, then check the outputs:\n"
-               "python -m onnxruntime_genai.models.builder -m MODEL_NAME -o FOLDER -p int4 -e cpu";
-    bool searches = c->search->passes.len > 0;
-    return osc_say(c,
-                   "%s, then check the outputs:\n"
-                   "from onnxruntime.quantization import QuantType, quantize_dynamic\n"
-                   "quantize_dynamic(%s, \"int8.onnx\", op_types_to_quantize=[\"MatMul\"], "
-                   "weight_type=QuantType.QInt8)",
-                   searches ? "The quantizer does not reach into a search node. Quantize the "
-                              "decoder before it is wrapped in one"
-                            : "Quantize them",
-                   searches ? "\"decoder.onnx\"" : osc_say_model(c));
+        return "Build the folder with 4-bit weights. That changes the results, so check "
+               "them:\n" GENAI_BUILDER;
+    if (c->search->passes.len)
+        return osc_say(c,
+                       "Quantize the decoder to 8 bits before it is wrapped in a search node (pip "
+                       "install onnx-ir), and check the outputs:\n%s",
+                       say_quantizer(c, 8, "\"decoder.onnx\""));
+    return osc_say(c, "%suantize them to 8 bits (pip install onnx-ir), and check the outputs:\n%s",
+                   c->facts->source || c->steps->has_device
+                       ? "Q"
+                       : "Pass --model to learn whether they fit 16 bits with no loss. Else q",
+                   say_quantizer(c, 8, osc_say_model(c)));
+}
+
+static void advise(osc_diagnosis *c, const weight_readers *readers, osc_finding_draft *draft)
+{
+    const osc_suspects *nodes = &readers->of_width[readers->usual];
+    bool is_narrowed = osc_starts(nodes->steps.at[0]->op, "NarrowMatMul");
+    if (readers->usual == FULL && advise_narrowing(c, nodes, draft))
+        return;
+    draft->remedy = osc_manual_remedy("quantize-weights");
+    if (readers->usual == NIBBLE) {
+        draft->unmeasured = true;
+        draft->remedy = osc_manual_remedy("batch-requests");
+        draft->fix = "They are as narrow as is of use. Batch requests, so that one reading serves "
+                     "several, or take a smaller model.";
+    } else if (readers->usual == BYTE || is_narrowed) {
+        draft->at_stake_ns = SAVED_BY_4_BITS * nodes->ns;
+        draft->fix = osc_say(
+            c,
+            "Batch requests, so that one reading serves several. Or quantize the float32 model to "
+            "4 bits, which costs a small model much of its quality%s:\n%s",
+            c->live && c->live->in_genai ? "" : " (pip install onnx-ir)",
+            c->live && c->live->in_genai ? GENAI_BUILDER : say_quantizer(c, 4, "\"float.onnx\""));
+    } else {
+        draft->at_stake_ns =
+            (readers->usual == FULL ? SAVED_FROM_FLOAT32 : SAVED_BY_4_BITS) * nodes->ns;
+        draft->fix = say_quantize_floats(c);
+    }
 }
 
 static void check(osc_diagnosis *c)
 {
-    osc_suspects readers = {0};
-    double bytes = 0, ns = 0, float_bytes = 0;
-    OSC_EACH_STEP (c->steps, step) {
-        const osc_shape *result = osc_step_output(step, 0);
-        if (step->kind != OSC_OP_MATMUL || !(step->cost.weight_bytes > step->cost.bytes / 2) ||
-            (!step->on_cpu && !(step->cost.device_ns > 0)) ||
-            osc_shape_elements(result) > MOST_ROWS * (double)osc_shape_dim(result, -1) ||
-            osc_is_explained(c, step))
-            continue;
-        bool is_float = osc_step_is(step, "MatMul FusedMatMul Gemm FusedGemm");
-        /* A quarter of the bytes still have to be read. */
-        osc_suspect(c, &readers, step, is_float ? 0.75 : 0.5);
-        bytes += step->cost.weight_bytes;
-        float_bytes += is_float ? step->cost.weight_bytes : 0;
-        ns += step->ns;
-    }
+    static const char *const widths[WIDTH_COUNT] = {"32-bit", "16-bit", "8-bit", "4-bit"};
+    weight_readers readers = find_readers(c);
+    double bytes = readers.bytes, ns = readers.nodes.ns;
     double limit =
         c->live && !c->steps->has_device ? c->live->limits.all_threads.bytes_per_ns : NAN;
     if (bytes < LEAST_WEIGHT_BYTES || ns < LEAST_SHARE * c->steps->run_ns ||
-        bytes / ns < LEAST_PART_OF_LIMIT * limit)
+        bytes / ns < LEAST_PART_OF_LIMIT * limit || !readers.of_width[readers.usual].steps.len)
         return;
     bool decodes = false;
     for (size_t i = 0; i < c->attention->len; i++)
         decodes |=
             c->attention->at[i].queries == 1 && !(c->attention->at[i].anchor->cost.calls > 1);
     osc_finding_draft draft = {
-        .suspects = &readers,
+        .suspects = &readers.nodes,
         .inherent = true,
         .message = osc_say(
-            c, "%s of weights a %s at %s GB/s%s: only smaller weights will help much.",
+            c, "%s of weights a %s at %s GB/s%s. %s %s, and reading them takes %s of the run.",
             osc_show_bytes(bytes).text, decodes ? "token" : "run", osc_show_number(bytes / ns).text,
-            isnan(limit)
-                ? ""
-                : osc_say(c, ", where this machine reads %s", osc_show_number(limit).text)),
-        .remedy = osc_manual_remedy("quantize-weights"),
-        .fix = float_bytes > bytes / 2
-                   ? how_to_quantize(c)
-                   : "They are quantized already. Batch requests, so that one reading serves "
-                     "several, or go to 4 bits from the float model (pip install onnx-ir):\n"
-                     "python -m onnxruntime.quantization.matmul_nbits_quantizer --input_model "
-                     "float.onnx --output_model int4.onnx --accuracy_level 4",
+            isnan(limit) ? ""
+                         : osc_say(c, ", where this machine reads %s", osc_show_number(limit).text),
+            readers.width_bytes[readers.usual] < 0.95 * bytes ? "Most are" : "They are",
+            widths[readers.usual], osc_show_share(fmin(ns / c->steps->run_ns, 1)).text),
     };
+    advise(c, &readers, &draft);
     osc_raise(c, &draft);
 }
 
@@ -77,10 +169,12 @@ const osc_rule osc_rule_memory_bound = {
     .summary = "The run is spent reading weights, as a decode step is.",
     .evidence = "MatMuls of at most 4 rows read 16 MB or more of weights and take half of the run. "
                 "In a live run they must also reach 35% of this machine's measured bandwidth.",
-    .stake = "What weights of a quarter the size would save, or of half the size if they are "
-             "quantized already. It is inherent in the model, so always info.",
+    .stake = "Half of their time for float32 weights, a third for 16 or 8 bits, and none for 4 "
+             "bits. It is only info, unless the weights can be halved with no loss.",
     .advice =
-        "Quantize the weights, or batch requests. More threads and fusion will not help much.",
+        "If the float32 weights fit 16 bits exactly, as those of most language models do, run "
+        "`ortscope optimize` for its narrow-weights rewrite. Otherwise quantize them with "
+        "MatMulNBits, or batch requests. More threads and fusion will not help much.",
     .each_phase = true,
     .check = check,
 };

@@ -8,24 +8,37 @@ extern const osc_rule osc_rule_provider_not_used, osc_rule_shader_recompile,
     osc_rule_host_device_copies, osc_rule_underused_gpu, osc_rule_denormals,
     osc_rule_quantized_slow_path, osc_rule_fp16_on_cpu, osc_rule_constant_work,
     osc_rule_loop_overhead, osc_rule_beam_search_refeed, osc_rule_unused_logits,
-    osc_rule_kv_cache_copies, osc_rule_slow_attention_kernel, osc_rule_layout_churn,
-    osc_rule_fusion_available, osc_rule_slow_kernel, osc_rule_unfused_attention,
-    osc_rule_memory_bound, osc_rule_cold_start, osc_rule_profiler_overhead,
-    osc_rule_changing_shapes;
+    osc_rule_attention_dominates, osc_rule_kv_cache_copies, osc_rule_slow_attention_kernel,
+    osc_rule_layout_churn, osc_rule_fusion_available, osc_rule_slow_kernel,
+    osc_rule_unfused_attention, osc_rule_memory_bound, osc_rule_cold_start,
+    osc_rule_profiler_overhead, osc_rule_changing_shapes;
 
 const osc_rule *const osc_rules[] = {
-    &osc_rule_provider_not_used,   &osc_rule_shader_recompile,
-    &osc_rule_thread_contention,   &osc_rule_cpu_fallback,
-    &osc_rule_graph_partitions,    &osc_rule_host_device_copies,
-    &osc_rule_underused_gpu,       &osc_rule_denormals,
-    &osc_rule_quantized_slow_path, &osc_rule_fp16_on_cpu,
-    &osc_rule_constant_work,       &osc_rule_loop_overhead,
-    &osc_rule_beam_search_refeed,  &osc_rule_unused_logits,
-    &osc_rule_kv_cache_copies,     &osc_rule_slow_attention_kernel,
-    &osc_rule_fusion_available,    &osc_rule_layout_churn,
-    &osc_rule_slow_kernel,         &osc_rule_unfused_attention,
-    &osc_rule_memory_bound,        &osc_rule_cold_start,
-    &osc_rule_profiler_overhead,   &osc_rule_changing_shapes,
+    &osc_rule_provider_not_used,
+    &osc_rule_shader_recompile,
+    &osc_rule_thread_contention,
+    &osc_rule_cpu_fallback,
+    &osc_rule_graph_partitions,
+    &osc_rule_host_device_copies,
+    &osc_rule_underused_gpu,
+    &osc_rule_denormals,
+    &osc_rule_quantized_slow_path,
+    &osc_rule_fp16_on_cpu,
+    &osc_rule_constant_work,
+    &osc_rule_loop_overhead,
+    &osc_rule_beam_search_refeed,
+    &osc_rule_unused_logits,
+    &osc_rule_attention_dominates,
+    &osc_rule_kv_cache_copies,
+    &osc_rule_slow_attention_kernel,
+    &osc_rule_fusion_available,
+    &osc_rule_layout_churn,
+    &osc_rule_slow_kernel,
+    &osc_rule_unfused_attention,
+    &osc_rule_memory_bound,
+    &osc_rule_cold_start,
+    &osc_rule_profiler_overhead,
+    &osc_rule_changing_shapes,
 };
 const size_t osc_rule_count = OSC_COUNT_OF(osc_rules);
 
@@ -34,12 +47,26 @@ static bool has_more_at_stake(const void *context, uint32_t a, uint32_t b)
     const osc_finding *x = (const osc_finding *)context + a, *y = (const osc_finding *)context + b;
     if (isnan(x->at_stake_ns) && isnan(y->at_stake_ns))
         return x->severity > y->severity;
+    if (!isnan(x->generation_share) && !isnan(y->generation_share))
+        return x->generation_share > y->generation_share;
     return isnan(y->at_stake_ns) || x->at_stake_ns > y->at_stake_ns;
+}
+
+osc_findings osc_rank_findings(osc_arena *arena, osc_findings found)
+{
+    osc_findings ranked = {0};
+    osc_ids order = {0};
+    for (uint32_t i = 0; i < found.len; i++)
+        OSC_PUSH(arena, order, i);
+    osc_sort_ids(arena, &order, has_more_at_stake, found.at);
+    for (size_t i = 0; i < OSC_MIN(order.len, found.len); i++)
+        OSC_PUSH(arena, ranked, found.at[order.at[i]]);
+    return ranked;
 }
 
 osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
 {
-    osc_findings found = {0}, ranked = {0};
+    osc_findings found = {0};
     /* Without nodes, nothing tells the model's work from the rest of the program's. */
     if (osc_trace_is_of_nsight(facts->timeline->trace))
         return found;
@@ -68,13 +95,7 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
                 c.rule->check(&c);
         }
     }
-    osc_ids order = {0};
-    for (uint32_t i = 0; i < found.len; i++)
-        OSC_PUSH(arena, order, i);
-    osc_sort_ids(arena, &order, has_more_at_stake, found.at);
-    for (size_t i = 0; i < OSC_MIN(order.len, found.len); i++)
-        OSC_PUSH(arena, ranked, found.at[order.at[i]]);
-    return ranked;
+    return osc_rank_findings(arena, found);
 }
 
 osc_severity osc_worst_severity(const osc_findings *findings)

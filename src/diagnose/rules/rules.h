@@ -33,6 +33,7 @@ typedef struct {
     osc_remedy remedy;
     osc_texts ops, nodes;      /* largest first */
     double at_stake_ns, share; /* of one run; NaN where it was not measured */
+    double generation_share;   /* the same, of a whole generation; NaN if there was none */
 } osc_finding;
 
 typedef OSC_ARRAY(osc_finding) osc_findings;
@@ -41,7 +42,10 @@ typedef OSC_ARRAY(osc_finding) osc_findings;
 extern const osc_rule *const osc_rules[];
 extern const size_t osc_rule_count;
 
-/* Most at stake first. `arena` remembers a failure. */
+/* Most at stake first, in the whole generation if there was one. */
+osc_findings osc_rank_findings(osc_arena *arena, osc_findings found);
+
+/* The findings are ranked. `arena` remembers a failure. */
 osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts);
 
 osc_severity osc_worst_severity(const osc_findings *findings);

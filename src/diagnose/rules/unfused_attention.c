@@ -1,50 +1,10 @@
 /* Attention spelled out as MatMul, Softmax, MatMul. */
-#include "diagnose/rules/context.h"
-
-/* A fused kernel still does the products and the exponentials. It saves the passes between them:
- * on minilm that is 78% of the nodes and 5% of the time. */
-#define SOFTMAX_PART_SAVED 0.5
-
-static osc_str module_of(const osc_step *step)
-{
-    const char *slash = strrchr(step->name, '/');
-    return (osc_str){step->name, slash ? (size_t)(slash - step->name) : 0};
-}
-
-static void add_block(osc_diagnosis *c, osc_suspects *saved, const osc_attention_block *block)
-{
-    osc_suspect(c, saved, block->anchor, SOFTMAX_PART_SAVED);
-    for (const osc_step *step = block->scores->next; step && step < block->mixing;
-         step = step->next)
-        if (step->kind != OSC_OP_MATMUL)
-            osc_suspect(c, saved, step, 1);
-    const osc_step *heads[] = {osc_step_before(block->scores, 0, "Mul Div"),
-                               osc_step_before(block->scores, 1, "Mul Div"),
-                               osc_step_before(block->mixing, 1, ""), block->mixing->next};
-    for (size_t i = 0; i < OSC_COUNT_OF(heads); i++)
-        if (osc_step_is(heads[i], "Transpose"))
-            osc_suspect(c, saved, heads[i], 1);
-}
+#include "diagnose/rules/attention_waste.h"
 
 static void check(osc_diagnosis *c)
 {
     osc_suspects saved = {0};
-    osc_intern modules = {.arena = c->arena};
-    size_t blocks = 0;
-    for (const osc_attention_block *b = c->attention->at;
-         b && b < c->attention->at + c->attention->len; b++) {
-        if (!b->scores)
-            continue;
-        blocks++;
-        add_block(c, &saved, b);
-        if (osc_mentions(osc_basename(osc_str_copy(c->arena, module_of(b->anchor))), "att self"))
-            osc_intern_add(&modules, module_of(b->anchor));
-    }
-    /* The rest of an attention module is head splitting, rotary embedding and their shapes. */
-    OSC_EACH_STEP (c->steps, step)
-        if (step->kind != OSC_OP_MATMUL && step->kind != OSC_OP_CONV &&
-            step->kind != OSC_OP_UNKNOWN && osc_intern_find(&modules, module_of(step)) != OSC_NONE)
-            osc_suspect(c, &saved, step, 1);
+    size_t blocks = osc_suspect_attention_glue(c, &saved);
     if (!blocks || !saved.steps.len)
         return;
     osc_finding_draft draft = {
@@ -55,10 +15,10 @@ static void check(osc_diagnosis *c)
                            osc_show_many(blocks, "block").text,
                            osc_show_many(saved.steps.len, "smaller node").text),
     };
-    if (osc_steps_append_to_cache(c->steps)) {
-        draft.remedy = osc_rewrite_remedy(c, "decoder-attention", &saved, "Softmax");
-        draft.fix = osc_say_rewrite_fix(c, &draft.remedy, OSC_FIX_GROUPED_ATTENTION,
-                                        OSC_FIX_GROUPED_EXPORT);
+    draft.remedy = osc_attention_remedy(c, &saved, "Softmax");
+    if (osc_steps_append_to_cache(c->steps) || draft.remedy.applies == OSC_APPLIES ||
+        draft.remedy.kind == OSC_REMEDY_SETTING) {
+        draft.fix = osc_say_attention_fix(c, &draft.remedy);
     } else {
         draft.remedy = osc_manual_remedy("export-fused-attention");
         draft.fix = osc_say(c,
@@ -77,11 +37,13 @@ const osc_rule osc_rule_unfused_attention = {
     .id = "unfused-attention",
     .summary = "Attention is spelled out as MatMul, Softmax, MatMul.",
     .evidence = "A Softmax lies between two MatMuls of activations, with only scaling, masking and "
-                "reshaping in between.",
+                "reshaping in between. Where attention-dominates is raised, it covers these nodes.",
     .stake = "Half of the Softmax, and the scaling, masking, transposing and shape nodes of the "
              "block. The MatMuls remain after fusion, so on a CPU the gain is small.",
-    .advice =
-        "Export with a fused attention operator, or run the transformer optimizer of ONNX Runtime.",
+    .advice = "Run `ortscope optimize`, for its fused-attention rewrite on the CPU, and for "
+              "decoder-attention on a device or with `--kernels off`. Where neither applies, "
+              "export with a fused attention operator, or run the transformer optimizer of ONNX "
+              "Runtime.",
     .each_phase = true,
     .check = check,
 };

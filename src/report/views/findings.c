@@ -4,6 +4,8 @@
 #include "base/units.h"
 
 enum { USUAL_CALLOUTS = 2 };
+#define LARGE_SHARE 0.2
+#define LARGE_SHARE_OF_GENERATION 0.1
 
 static const char *const severities[] = {"", "info", "medium", "high"};
 static const char *const remedy_kinds[] = {[OSC_REMEDY_MANUAL] = "manual",
@@ -23,16 +25,21 @@ static void add_callout(const osc_view *view, const osc_finding *finding)
         osc_buf_printf(&title, ": %s at stake, %s of a run",
                        osc_show_time(finding->at_stake_ns).text,
                        osc_show_share(finding->share).text);
+    if (!isnan(finding->generation_share))
+        osc_buf_printf(&title, ", %s of the generation",
+                       osc_show_share(finding->generation_share).text);
     osc_report_callout(view->report, (osc_callout){.title = osc_buf_string(&title),
                                                    .message = finding->message,
                                                    .fix = finding->fix});
 }
 
-/* The default screen spells out alarms; an info finding only if there is none and it is large. */
+/* The default screen spells out alarms; an info finding only if it is large, and either there is
+ * no alarm or it is a cause of a generation's time. */
 static bool deserves_callout(const osc_view *view, const osc_finding *finding, osc_severity worst)
 {
     return view->screen->by || finding->severity > OSC_INFO ||
-           (worst == OSC_INFO && finding->share >= 0.2);
+           (worst == OSC_INFO && finding->share >= LARGE_SHARE) ||
+           finding->generation_share >= LARGE_SHARE_OF_GENERATION;
 }
 
 /* The same fault in another phase would only repeat the words. */
@@ -42,6 +49,21 @@ static bool is_shown(const osc_report *report, const osc_finding *finding)
         if (strstr(report->callouts.at[i].title, finding->rule->id))
             return true;
     return false;
+}
+
+/* The gravest first. The phases of a generation differ so much in length that a share of one of
+ * them says little, so there the measured findings keep their order. */
+static osc_ids order_on_screen(osc_arena *arena, const osc_findings *findings)
+{
+    osc_ids order = {0};
+    for (uint32_t i = 0; i < findings->len; i++)
+        if (!isnan(findings->at[i].generation_share))
+            OSC_PUSH(arena, order, i);
+    for (osc_severity severity = OSC_HIGH; severity >= OSC_INFO; severity--)
+        for (uint32_t i = 0; i < findings->len; i++)
+            if (findings->at[i].severity == severity && isnan(findings->at[i].generation_share))
+                OSC_PUSH(arena, order, i);
+    return order;
 }
 
 void osc_view_findings(const osc_view *view, const osc_findings *findings)
@@ -68,18 +90,16 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
         return;
     osc_severity worst = osc_worst_severity(findings);
     osc_buf rest = {.arena = view->scratch};
-    for (osc_severity severity = OSC_HIGH; severity >= OSC_INFO; severity--) {
-        for (const osc_finding *f = findings->at; f && f < findings->at + findings->len; f++) {
-            if (f->severity != severity)
-                continue;
-            if (!view->screen->by && is_shown(report, f))
-                continue;
-            if (report->callouts.len < room && deserves_callout(view, f, worst))
-                add_callout(view, f);
-            else if (!strstr(osc_buf_string(&rest), f->rule->id))
-                osc_buf_printf(&rest, "%s%s (%s)", rest.len ? ", " : "", f->rule->id,
-                               severities[severity]);
-        }
+    osc_ids order = order_on_screen(view->scratch, findings);
+    for (size_t i = 0; i < order.len; i++) {
+        const osc_finding *f = &findings->at[order.at[i]];
+        if (!view->screen->by && is_shown(report, f))
+            continue;
+        if (report->callouts.len < room && deserves_callout(view, f, worst))
+            add_callout(view, f);
+        else if (!strstr(osc_buf_string(&rest), f->rule->id))
+            osc_buf_printf(&rest, "%s%s (%s)", rest.len ? ", " : "", f->rule->id,
+                           severities[f->severity]);
     }
     if (report->callouts.len && rest.len)
         osc_report_line(report, "Findings", "also %s; see --by finding", osc_buf_string(&rest));

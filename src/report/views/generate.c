@@ -1,7 +1,6 @@
 /* The report of `generate`. */
 #include "report/views/commands.h"
 
-#include "base/sort.h"
 #include "base/units.h"
 
 enum { SHOWN_START_TOKENS = 8 };
@@ -79,19 +78,11 @@ static void add_shares(osc_report *report, const osc_generation_state *g, const 
                                 "--inputs gives it a real one.");
 }
 
-static bool has_more_at_stake(const void *context, uint32_t a, uint32_t b)
-{
-    const osc_finding *findings = context;
-    return findings[a].at_stake_ns > findings[b].at_stake_ns ||
-           (isnan(findings[b].at_stake_ns) && !isnan(findings[a].at_stake_ns));
-}
-
 /* Makes the decoder's findings those of all parts. A rule on the whole session speaks only once. */
 static void gather_findings(osc_generation_state *g)
 {
     osc_arena *arena = &g->analysis.arena;
     osc_findings all = g->analysis.findings;
-    size_t own = all.len;
     for (osc_model_part part = OSC_PART_ENCODER; part < OSC_PARTS; part++) {
         const osc_findings *found = &osc_analysis_of_part(g, part)->findings;
         for (size_t i = 0; i < found->len; i++) {
@@ -103,15 +94,7 @@ static void gather_findings(osc_generation_state *g)
                 OSC_PUSH(arena, all, found->at[i]);
         }
     }
-    if (all.len == own)
-        return;
-    osc_ids order = {0};
-    for (uint32_t i = 0; i < all.len; i++)
-        OSC_PUSH(arena, order, i);
-    osc_sort_ids(arena, &order, has_more_at_stake, all.at);
-    g->analysis.findings = (osc_findings){0};
-    for (size_t i = 0; i < order.len; i++)
-        OSC_PUSH(arena, g->analysis.findings, all.at[order.at[i]]);
+    g->analysis.findings = osc_rank_findings(arena, all);
 }
 
 /* Takes the tables of an early part's own report: those for the screen, or the lists whose rows
