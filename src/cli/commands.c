@@ -151,6 +151,7 @@ osc_status osc_command_optimize(const osc_arguments *args, osc_workspace *worksp
     request.run = args->run;
     request.output_path = args->operands.at[1];
     request.margin = args->margin;
+    request.generation = args->generation;
     osc_optimize_result result;
     OSC_TRY(osc_optimize(workspace, &request, &result, err));
     osc_view_optimize(&answer->report, &args->screen, &result);

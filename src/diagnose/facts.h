@@ -27,6 +27,7 @@ typedef struct {
     double flushed_fastest_ns; /* the fastest run with denormals flushed, or NaN */
     bool generates;            /* `latency` is then that of the decode steps */
     bool in_genai;
+    const char *folder;           /* that the user named in place of the model's file, or NULL */
     double prefill_ns, decode_ns; /* unprofiled */
     int64_t decode_steps;         /* of a generation */
     double generation_ns;         /* from its start to its last token */

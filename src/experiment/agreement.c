@@ -89,3 +89,20 @@ osc_agreement osc_outputs_compare(osc_arena *arena, const osc_feeds *expected, c
     result.verdict = result.difference ? OSC_OUTPUTS_DIFFER : OSC_OUTPUTS_MATCH;
     return result;
 }
+
+/* The distance between two token ids means nothing, so only the first difference is named. */
+osc_agreement osc_tokens_compare(osc_arena *arena, const osc_ints *expected, const osc_ints *got)
+{
+    osc_agreement agreement = OSC_NO_AGREEMENT;
+    if (!expected->len || !got->len)
+        return agreement;
+    size_t same = 0;
+    while (same < OSC_MIN(expected->len, got->len) && expected->at[same] == got->at[same])
+        same++;
+    if (same == OSC_MAX(expected->len, got->len))
+        return (osc_agreement){.verdict = OSC_OUTPUTS_MATCH};
+    agreement.verdict = OSC_OUTPUTS_DIFFER;
+    agreement.difference =
+        osc_arena_printf(arena, "the generated tokens differ from token %zu on", same + 1);
+    return agreement;
+}

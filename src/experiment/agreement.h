@@ -28,4 +28,7 @@ osc_agreement osc_outputs_compare(osc_arena *arena, const osc_feeds *expected, c
 const char *osc_tensor_compare(osc_arena *arena, const osc_feed *a, const osc_feed *b,
                                double tolerance, osc_agreement *out);
 
+/* Compares two generations. They are not compared if either has no tokens. */
+osc_agreement osc_tokens_compare(osc_arena *arena, const osc_ints *expected, const osc_ints *got);
+
 #endif

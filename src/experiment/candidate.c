@@ -160,33 +160,6 @@ const char *osc_generation_text(osc_arena *arena, int64_t batch, int64_t prompt,
                             (long long)batch, (long long)prompt, (long long)new_tokens);
 }
 
-static osc_feeds tokens_as_outputs(osc_candidate *candidate)
-{
-    const osc_ints *tokens = &candidate->generated.tokens;
-    osc_feeds outputs = {0};
-    int64_t count = (int64_t)tokens->len;
-    OSC_PUSH(
-        &candidate->arena, outputs,
-        (osc_feed){.name = "tokens",
-                   .shape = {OSC_INT64, 1, osc_arena_copy(&candidate->arena, &count, sizeof count)},
-                   .data = {(const char *)tokens->at, tokens->len * sizeof *tokens->at}});
-    return outputs;
-}
-
-/* The distance between two token ids means nothing, so only the first difference is named. */
-static osc_agreement differing_tokens(osc_arena *arena, const osc_ints *expected,
-                                      const osc_ints *got)
-{
-    size_t same = 0;
-    while (same < OSC_MIN(expected->len, got->len) && expected->at[same] == got->at[same])
-        same++;
-    osc_agreement agreement = OSC_NO_AGREEMENT;
-    agreement.verdict = OSC_OUTPUTS_DIFFER;
-    agreement.difference =
-        osc_arena_printf(arena, "the generated tokens differ from token %zu on", same + 1);
-    return agreement;
-}
-
 static osc_status prepare_generation(osc_workspace *workspace, osc_candidate *candidate,
                                      const osc_candidate *baseline, osc_error *err)
 {
@@ -208,13 +181,10 @@ static osc_status prepare_generation(osc_workspace *workspace, osc_candidate *ca
     candidate->row.inputs = candidate->measurement.conditions[OSC_INPUTS] =
         osc_generation_text(&candidate->arena, candidate->generated.batch,
                             candidate->generated.prompt_tokens, candidate->generated.new_tokens);
-    candidate->outputs = tokens_as_outputs(candidate);
     if (!baseline || osc_same(baseline->row.inputs, candidate->row.inputs))
-        candidate->row.agreement = osc_outputs_compare(
-            &candidate->arena, &(baseline ? baseline : candidate)->outputs, &candidate->outputs, 0);
-    if (baseline && candidate->row.agreement.difference)
-        candidate->row.agreement = differing_tokens(&candidate->arena, &baseline->generated.tokens,
-                                                    &candidate->generated.tokens);
+        candidate->row.agreement = osc_tokens_compare(
+            &candidate->arena, &(baseline ? baseline : candidate)->generated.tokens,
+            &candidate->generated.tokens);
     return OSC_OK;
 }
 

@@ -77,6 +77,7 @@ osc_status osc_input_request_prepare(osc_arena *arena, const osc_input_options *
     /* A single run does not need the card, so a broken one is no obstacle here. */
     osc_error ignored;
     osc_model_card_read(arena, model_path, &request->card, &ignored);
+    request->encoder_frames = request->card.audio_frames;
     for (size_t i = 0; i < options->files.len; i++) {
         const char *entry = options->files.at[i], *equals = strchr(entry, '=');
         if (osc_is_folder(entry))

@@ -72,7 +72,9 @@ static osc_status open_files(osc_generation_state *g, osc_error *err)
         OSC_TRY(osc_model_card_read(arena, path, &g->card, err));
     }
     OSC_TRY((g->folder.is_genai ? open_genai : open_onnx_files)(g, err));
-    for (osc_model_part part = 0; part < OSC_PARTS && !g->folder.names_a_library; part++)
+    if (g->folder.is_genai && !osc_genai_takes_our_ops(&g->folder, &g->setup))
+        return OSC_OK;
+    for (osc_model_part part = 0; part < OSC_PARTS; part++)
         OSC_TRY(
             osc_setup_our_ops(g->workspace, osc_analysis_of_part(g, part)->source, &g->setup, err));
     return OSC_OK;

@@ -63,6 +63,7 @@ static osc_status generate(race *r, variant_state *state, double *ns, osc_error 
     osc_latency steps;
     OSC_TRY(osc_generator_measure(&state->client, &plan, &state->variant->feeds,
                                   &(osc_schedule){.runs = 1}, &row, &steps, err));
+    state->variant->tokens = row.tokens;
     ns[OSC_FIRST_TOKEN] = ns[OSC_WHOLE] = row.ttft_ns.median;
     ns[OSC_DECODE_STEP] = row.mean_token_ns;
     if (plan.new_tokens > 1)

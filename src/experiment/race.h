@@ -24,6 +24,7 @@ typedef struct {
 
     const char *failure; /* why it dropped out, or NULL */
     size_t processes, samples;
+    osc_ints tokens; /* of its last generation, in the workspace */
     osc_race_result results[OSC_METRICS];
 } osc_variant;
 

@@ -28,3 +28,13 @@ int64_t osc_file_size(const char *path)
     osc_file_info info = osc_file_info_of(path);
     return info.kind == OSC_PATH_FILE ? info.bytes : -1;
 }
+
+bool osc_is_same_place(osc_arena *arena, const char *a, const char *b)
+{
+    if (!osc_same(osc_basename(a), osc_basename(b)))
+        return false;
+    osc_file_info first = osc_file_info_of(osc_folder_of(arena, a));
+    osc_file_info second = osc_file_info_of(osc_folder_of(arena, b));
+    return first.kind == OSC_PATH_FOLDER && first.device == second.device &&
+           first.number == second.number;
+}

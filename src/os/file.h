@@ -31,6 +31,9 @@ bool osc_is_folder(const char *path);
 bool osc_is_special(const char *path);
 bool osc_is_same_file(const char *a, const char *b);
 
+/* Whether two paths have the same name in the same folder. Only the folder has to exist. */
+bool osc_is_same_place(osc_arena *arena, const char *a, const char *b);
+
 /* The size of a regular file in bytes, or -1. */
 int64_t osc_file_size(const char *path);
 

@@ -5,10 +5,7 @@ osc_status osc_setup_our_ops(osc_workspace *workspace, const osc_model *model, o
                              osc_error *err)
 {
     int64_t version = model ? osc_model_opset(model, OSC_OPS_DOMAIN) : 0;
-    /* genai takes only one library, and the user's comes first. */
-    bool has_room = !setup->genai || !setup->custom_ops.len;
-    if (!version || version > OSC_OPS_VERSION || setup->no_kernels || !osc_setup_is_on_cpu(setup) ||
-        !has_room)
+    if (!version || version > OSC_OPS_VERSION || setup->no_kernels || !osc_setup_is_on_cpu(setup))
         return OSC_OK;
     return osc_workspace_private_file(workspace, OSC_OPS_LIBRARY, &setup->our_ops, err);
 }

@@ -6,6 +6,7 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 
 EXPORTS = Path(__file__).parent / "exports"
@@ -76,3 +77,13 @@ def greedy_ids(folder, inputs, start, count, never=(), not_first=()):
         logits[[*never, *(() if made else not_first)]] = -np.inf
         made.append(int(logits.argmax()))
     return made
+
+
+def list_weights(path, data_name=None):
+    """Gives `optimize` something to do in any model: its weights become inputs too."""
+    model = onnx.load(path)
+    for weight in model.graph.initializer:
+        if len(weight.dims) == 2:
+            port = onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
+            model.graph.input.append(port)
+    onnx.save(model, path, save_as_external_data=bool(data_name), location=data_name)

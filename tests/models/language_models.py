@@ -60,7 +60,7 @@ def gpt2(heads=HEADS, size=SIZE):
     return g.model(g.op("MatMul", x, g.weight(WIDTH, VOCABULARY), out="logits"), *presents)
 
 
-def grouped():
+def grouped(gated=False):
     """GroupQueryAttention, as genai's builder lays it out."""
     g = Graph()
     ids, mask = (
@@ -90,6 +90,10 @@ def grouped():
             x,
             g.op("MatMul", y, g.weight(WIDTH, WIDTH, fan_in=4), module=f"layers.{layer}/out"),
         )
+    if gated:
+        both = g.op("MatMul", x, g.weight(WIDTH, 2 * WIDTH))
+        gate, up = g.op("Split", both, g.ints([WIDTH, WIDTH]), axis=-1, outputs=2)
+        x = g.op("Mul", g.op("Mul", gate, g.op("Sigmoid", gate)), up)
     model = g.model(
         g.op("MatMul", x, g.weight(WIDTH, VOCABULARY), out="logits", module="lm_head"), *presents
     )
@@ -97,9 +101,9 @@ def grouped():
     return model
 
 
-def genai_folder(folder):
+def genai_folder(folder, gated=False):
     """Its tokenizer has one token for each letter."""
-    onnx.save(grouped(), folder / "model.onnx")
+    onnx.save(grouped(gated), folder / "model.onnx")
     decoder = {
         "filename": "model.onnx",
         "head_size": SIZE,
@@ -128,6 +132,20 @@ def genai_folder(folder):
         json.dumps({"tokenizer_class": "GPT2Tokenizer"} | special)
     )
     return folder
+
+
+def genai_ids(source, prompt, count):
+    """`source` is a folder, or a model that genai has loaded."""
+    import onnxruntime_genai as og
+
+    model = source if isinstance(source, og.Model) else og.Model(str(source))
+    params = og.GeneratorParams(model)
+    params.set_search_options(min_length=len(prompt) + count, max_length=len(prompt) + count)
+    generator = og.Generator(model, params)
+    generator.append_tokens(prompt)
+    while not generator.is_done():
+        generator.generate_next_token()
+    return generator.get_sequence(0)[len(prompt) :].tolist()
 
 
 def beam_search(refeeds=False):

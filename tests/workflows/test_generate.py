@@ -134,20 +134,9 @@ def test_what_cannot_be_generated_with(mlp, save, tmp_path):
     refuses(model, "--window", "5-9", "--new-tokens", 8, saying=["--new-tokens"], status=2)
 
 
-def genai_ids(folder, prompt, count):
-    model = og.Model(str(folder))
-    params = og.GeneratorParams(model)
-    params.set_search_options(min_length=len(prompt) + count, max_length=len(prompt) + count)
-    generator = og.Generator(model, params)
-    generator.append_tokens(prompt)
-    while not generator.is_done():
-        generator.generate_next_token()
-    return generator.get_sequence(0)[len(prompt) :].tolist()
-
-
 def test_a_genai_folder(folder):
     result = generate(folder, *IDS, "--batch", "1,2", new=40, env={"VIRTUAL_ENV": sys.prefix})
-    assert [row["tokens"] for row in result["generation"]] == [genai_ids(folder, PROMPT, 40)] * 2
+    assert [row["tokens"] for row in result["generation"]] == [lm.genai_ids(folder, PROMPT, 40)] * 2
     assert result["runtime"]["genai_version"] == og.__version__ and result["trace"]["threads"] == 1
     assert result["generation"][0]["ttft_us"] > result["generation"][0]["sampling_us"] > 0
     assert {p["phase"]: p["runs"] for p in result["phases"]} == {"prefill": 3, "decode": 12}
@@ -156,7 +145,7 @@ def test_a_genai_folder(folder):
 
 def test_a_folder_that_asks_for_several_sequences(folder):
     config = json.loads((folder / "genai_config.json").read_text())
-    expected = genai_ids(folder, PROMPT, 12)
+    expected = lm.genai_ids(folder, PROMPT, 12)
     config.setdefault("search", {})["num_return_sequences"] = 2
     (folder / "genai_config.json").write_text(json.dumps(config))
     assert generate(folder, *IDS)["generation"][0]["tokens"] == expected
@@ -164,7 +153,7 @@ def test_a_folder_that_asks_for_several_sequences(folder):
 
 def test_a_genai_prompt_and_a_fetched_release(folder):
     row = generate(folder, "--prompt", "Hello", "--genai", og.__version__)["generation"][0]
-    assert (row["prompt_tokens"], row["tokens"]) == (5, genai_ids(folder, list(b"Hello"), 12))
+    assert (row["prompt_tokens"], row["tokens"]) == (5, lm.genai_ids(folder, list(b"Hello"), 12))
 
 
 def test_what_genai_cannot_do(folder):

@@ -164,8 +164,15 @@ BROKEN = {
 @pytest.mark.parametrize(("damage", "words"), BROKEN.values(), ids=BROKEN)
 def test_a_broken_folder_is_refused_by_name(damage, words, t5, whisper):
     damage(t5, whisper)
-    for command in (["generate", t5], ["tune", t5], ["compare", whisper, t5]):
+    out = t5.with_name("out")
+    for command in (
+        ["generate", t5],
+        ["tune", t5],
+        ["compare", whisper, t5],
+        ["optimize", t5, out],
+    ):
         fails(*command, "--ort", PINNED, saying=words)
+    assert set(t5.parent.iterdir()) == {t5, whisper}
 
 
 def test_a_part_that_does_not_load_or_is_missing_from_genai_is_named(t5, tmp_path):

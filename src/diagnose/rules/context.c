@@ -135,11 +135,13 @@ const char *osc_say_conditions(osc_diagnosis *c, const char *varied)
 const char *osc_say_optimize(osc_diagnosis *c, const osc_remedy *remedy)
 {
     bool needs_allowing = osc_rewrites[osc_rewrite_find(osc_str_of(remedy->name))]->changes;
-    bool taken =
-        c->facts->source && osc_same(osc_basename(c->facts->source->path), "optimized.onnx");
-    return osc_say(c, "ortscope optimize %s %s%s%s%s", osc_say_operand(c),
-                   taken ? "optimized2.onnx" : "optimized.onnx", needs_allowing ? " --allow " : "",
-                   needs_allowing ? remedy->name : "", osc_say_conditions(c, NULL));
+    const char *folder = c->live ? c->live->folder : NULL, *input = folder ? folder : model_path(c);
+    const char *ending = folder ? "" : ".onnx";
+    bool taken = osc_same(osc_basename(input), osc_say(c, "optimized%s", ending));
+    return osc_say(c, "ortscope optimize %s %soptimized%s%s%s%s%s", osc_shell_word(c->arena, input),
+                   osc_same(input, ".") ? "../" : "", taken ? "2" : "", ending,
+                   needs_allowing ? " --allow " : "", needs_allowing ? remedy->name : "",
+                   osc_say_conditions(c, NULL));
 }
 
 const char *osc_say_obstacle(osc_diagnosis *c, const osc_remedy *remedy)

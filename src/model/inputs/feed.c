@@ -113,6 +113,13 @@ const char *osc_feeds_text(osc_arena *arena, const osc_feeds *feeds)
     return feeds->len ? osc_buf_string(&text) : "none";
 }
 
+static const char from_prompt[] = "the prompt";
+
+bool osc_feed_is_prompt(const osc_feed *feed)
+{
+    return feed->source == from_prompt;
+}
+
 void osc_feed_set_ids(osc_arena *arena, osc_feed *feed, const osc_ints *ids)
 {
     size_t bytes = (size_t)osc_shape_bytes(&feed->shape);
@@ -122,7 +129,7 @@ void osc_feed_set_ids(osc_arena *arena, osc_feed *feed, const osc_ints *ids)
     *feed = (osc_feed){.name = feed->name,
                        .shape = feed->shape,
                        .data = {data, data ? bytes : 0},
-                       .source = "the prompt"};
+                       .source = from_prompt};
 }
 
 uint32_t osc_port_named(const osc_ports *ports, const char *name)

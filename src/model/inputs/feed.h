@@ -45,6 +45,7 @@ bool osc_feed_resize(osc_arena *arena, osc_feed *feed, const osc_shape *sizes);
 
 /* Makes the prompt's ids the elements of a feed, which must have as many. */
 void osc_feed_set_ids(osc_arena *arena, osc_feed *feed, const osc_ints *ids);
+bool osc_feed_is_prompt(const osc_feed *feed);
 
 /* The elements of a feed of strings, or NULL. */
 const char **osc_feed_strings(osc_arena *arena, const osc_feed *feed);

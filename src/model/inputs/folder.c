@@ -62,6 +62,11 @@ static osc_status read_genai(osc_arena *arena, osc_model_folder *folder, osc_err
     const char *library =
         osc_config_text(arena, config, "model.decoder.session_options.custom_ops_library");
     folder->names_a_library = library && !osc_same(osc_basename(library), OSC_OPS_LIBRARY);
+    osc_str options =
+        osc_member(osc_member(osc_member(config, "model"), "decoder"), "session_options");
+    osc_str providers = osc_member(options, "provider_options"), provider;
+    folder->names_a_device =
+        osc_next_item(&providers, &provider) && !osc_member(provider, "cpu").at;
     for (size_t i = 0; i < OSC_COUNT_OF(sections); i++)
         OSC_TRY(find_genai_part(arena, folder, config, sections[i], err));
     return OSC_OK;

@@ -213,8 +213,8 @@ static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
     if (card->audio_frames > 0 && axis && osc_same(slot->port->name, "input_features"))
         return axis == 1 && card->mel_bins > 0 ? card->mel_bins
                                                : 2 * OSC_MIN(card->audio_frames, MOST_SIZE);
-    if (card->audio_frames > 0 && osc_starts(name, "encoder_seq"))
-        return card->audio_frames;
+    if (c->request->encoder_frames > 0 && osc_starts(name, "encoder_seq"))
+        return c->request->encoder_frames;
     if (osc_starts(name, "encoder_seq") && has_axis_named(c, WHISPER_AXIS))
         return WHISPER_FRAMES;
     /* The batch is first, or second after time. Beside other tensors, a vector has one entry each.

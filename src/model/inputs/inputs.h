@@ -18,9 +18,10 @@ typedef struct {
     const osc_model *model; /* optional */
     const osc_ports *inputs, *outputs;
     osc_model_card card;
-    osc_dims dims;    /* from --dim */
-    osc_feeds shapes; /* from --shape: only names and sizes */
-    osc_feeds given;  /* real inputs; one with an empty name takes the next free input */
+    int64_t encoder_frames; /* that a decoder attends to; 0 or less if unknown */
+    osc_dims dims;          /* from --dim */
+    osc_feeds shapes;       /* from --shape: only names and sizes */
+    osc_feeds given;        /* real inputs; one with an empty name takes the next free input */
     uint64_t seed;
     double max_bytes;
 } osc_input_request;

@@ -2,7 +2,7 @@
 #include "report/views/optimize.h"
 
 #include "base/units.h"
-#include "io/json/write.h"
+#include "report/views/optimize_output.h"
 
 static osc_interval speedup(const osc_race_result *results, osc_metric metric)
 {
@@ -12,6 +12,11 @@ static osc_interval speedup(const osc_race_result *results, osc_metric metric)
 static osc_metric main_metric(const osc_optimize_result *r)
 {
     return r->prompt_tokens ? OSC_DECODE_STEP : OSC_WHOLE;
+}
+
+static bool has_encoder(const osc_optimize_result *r)
+{
+    return r->folder && r->folder->parts[OSC_PART_ENCODER];
 }
 
 static const char *why_not_applied(osc_arena *arena, const osc_optimize_result *r,
@@ -159,6 +164,10 @@ static void add_result(osc_report *report, const osc_optimize_result *r)
         return;
     add_speedup(record, "speedup", r, main_metric(r));
     add_speedup(record, "prefill_speedup", r, OSC_FIRST_TOKEN);
+    add_speedup(record, "total_speedup", r, OSC_WHOLE);
+    osc_record_add(record, "tokens_match",
+                   r->tokens.verdict == OSC_NOT_COMPARED ? osc_blank()
+                                                         : osc_flag(!r->tokens.difference));
     osc_record_add(record, "max_abs_error", osc_number(agreement->max_abs_error));
     osc_record_add(record, "max_relative_error", osc_number(agreement->max_relative_error));
     osc_record_add(record, "ops_library", osc_text(r->ops_library));
@@ -190,8 +199,9 @@ static void add_headline(osc_report *report, const osc_optimize_result *r)
         osc_report_headline(report, "Out of time: %s is checked, but not timed against %s", out,
                             in);
     else if (r->prompt_tokens)
-        osc_report_headline(report, "%s against %s: decoding is %s, and the prefill is %s", out, in,
+        osc_report_headline(report, "%s against %s: decoding is %s, and the %s is %s", out, in,
                             gain_text(arena, &results[OSC_DECODE_STEP]),
+                            has_encoder(r) ? "first token" : "prefill",
                             gain_text(arena, &results[OSC_FIRST_TOKEN]));
     else
         osc_report_headline(report, "%s is %s than %s", out, gain_text(arena, results), in);
@@ -224,12 +234,28 @@ static void add_what_was_timed(osc_report *report, const osc_optimize_result *r)
     bool has_raced = r->is_timed;
     for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++)
         has_raced |= a->outcome >= OSC_ATTEMPT_LOSES_IN_PROFILE && !osc_attempt_is_kept(a);
-    if (has_raced && r->prompt_tokens)
+    if (has_raced && r->folder && r->prompt_tokens)
+        osc_report_line(report, "Timed", "in ONNX Runtime %s, %s, on %s", r->version,
+                        r->folder->is_genai ? "through genai"
+                        : has_encoder(r)    ? "with the encoder"
+                                            : "greedily",
+                        r->timed_inputs);
+    else if (has_raced && r->prompt_tokens)
         osc_report_line(report, "Timed",
                         "in ONNX Runtime %s, on a prefill of %lld tokens and the steps after it",
                         r->version, (long long)r->prompt_tokens);
     else if (has_raced)
         osc_report_line(report, "Timed", "in ONNX Runtime %s, on %s", r->version, r->timed_inputs);
+}
+
+static void add_generation(osc_report *report, const osc_optimize_result *r)
+{
+    const osc_variant *variant = &r->rows[1].variant;
+    if (r->tokens.verdict == OSC_NOT_COMPARED)
+        return;
+    osc_report_line(report, "In all", "a whole generation runs at %s the speed; %s",
+                    osc_ratio_text(&report->arena, speedup(variant->results, OSC_WHOLE)),
+                    r->tokens.difference ? r->tokens.difference : "its tokens are the same");
 }
 
 static void add_errors(osc_report *report, const osc_optimize_result *r)
@@ -253,34 +279,6 @@ static void add_errors(osc_report *report, const osc_optimize_result *r)
                             : ", so the check says little here; real --inputs may say more");
 }
 
-static void add_library(osc_report *report, const char *ops_library)
-{
-    osc_buf path = {.arena = &report->arena};
-    osc_json_write_string(&path, ops_library);
-    osc_report_callout(
-        report,
-        (osc_callout){
-            "The whole gain needs ortscope's operators",
-            "Without their library the model still runs, with standard operators in their place.",
-            osc_arena_printf(
-                &report->arena,
-                "Register the library, whose path Python's ortscope.ops_library() also gives:\n"
-                "options.register_custom_ops_library(%s)",
-                osc_buf_string(&path))});
-}
-
-static void add_data_note(osc_report *report, const osc_optimize_result *r)
-{
-    if (r->data_place == OSC_DATA_OWN)
-        osc_report_note(report, "The output's weights are in %s: keep it beside the output.",
-                        r->data_name);
-    else if (r->data_place != OSC_DATA_NONE)
-        osc_report_note(report, "The output's external data, such as %s, is %s.", r->data_name,
-                        r->data_place == OSC_DATA_SHARED
-                            ? "the input's own: keep it beside the output"
-                            : "a copy beside it");
-}
-
 void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_optimize_result *r)
 {
     add_headline(report, r);
@@ -288,11 +286,11 @@ void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_o
     add_what_was_timed(report, r);
     if (r->is_changed)
         add_errors(report, r);
-    if (r->ops_library)
-        add_library(report, r->ops_library);
+    add_generation(report, r);
     add_rewrites_data(report, r);
     add_rewrites_screen(report, r);
     add_result(report, r);
+    osc_view_optimize_output(report, r);
     osc_comparison comparison = {.margin = r->margin, .other_cores = r->other_cores};
     for (int i = 0; r->is_timed && i < 2; i++)
         OSC_PUSH(&report->arena, comparison.rows, &r->rows[i]);
@@ -301,6 +299,5 @@ void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_o
                             &comparison);
     else
         osc_report_data(report, "variants", "label", false);
-    add_data_note(report, r);
     osc_report_notes(report, &r->notes);
 }

@@ -1,6 +1,6 @@
 /* Shares the difference between two profiles out among the rewrites of a bundle. A rewrite answers
  * for the nodes that it took out and put in, and for whatever ONNX Runtime fused those with. */
-#include "workflows/optimize/optimizer.h"
+#include "workflows/optimize/pipeline.h"
 
 #include "experiment/analysis.h"
 #include "experiment/measurement.h"
@@ -22,7 +22,20 @@ typedef struct {
     uint32_t rewrite;               /* that answers for it, or OSC_NONE */
 } part;
 
+/* What a rewrite changes in one metric, over all the parts of a pipeline. */
 typedef struct {
+    double loss_ns, doubt_ns;
+    bool has_replaced_nodes;
+} effect;
+
+typedef struct {
+    double run_ns[OSC_METRICS], unclaimed_gain_ns[OSC_METRICS];
+    effect effects[OSC_METRICS][OSC_REWRITE_COUNT];
+} totals;
+
+/* Of one ONNX file. */
+typedef struct {
+    totals *totals;
     osc_arena arena;
     const osc_draft *draft;
     osc_analysis analyses[SIDES];
@@ -33,8 +46,6 @@ typedef struct {
     osc_intern names;
     OSC_ARRAY(part) parts; /* for each name */
     double profiler_ns;    /* for one call */
-
-    osc_rewrite_set losing, gaining; /* in some phase */
 } attribution;
 
 static uint32_t rewrite_of(const attribution *a, const char *node)
@@ -80,7 +91,7 @@ static osc_status add_side(attribution *a, int side, const osc_selection *runs, 
     return osc_arena_status(&a->arena, err);
 }
 
-static void judge_phase(attribution *a, osc_metric metric, osc_attempt *attempts)
+static void add_phase(attribution *a, osc_metric metric)
 {
     part sums[OSC_REWRITE_COUNT] = {0};
     double run_ns = 0, unclaimed_gain_ns = 0;
@@ -95,24 +106,41 @@ static void judge_phase(attribution *a, osc_metric metric, osc_attempt *attempts
         if (p->rewrite == OSC_NONE && !(p->calls[BEFORE] > 0 && p->calls[AFTER] > 0))
             unclaimed_gain_ns += p->ns[BEFORE] - p->ns[AFTER];
     }
+    a->totals->run_ns[metric] += run_ns;
+    a->totals->unclaimed_gain_ns[metric] += unclaimed_gain_ns;
     OSC_EACH_REWRITE (r, a->draft->applied) {
         const part *sum = &sums[r];
-        double loss_ns = sum->ns[AFTER] - sum->ns[BEFORE];
-        double doubt_ns =
-            RUN_DOUBT * run_ns + PART_DOUBT * sum->ns[BEFORE] +
+        effect *e = &a->totals->effects[metric][r];
+        e->loss_ns += sum->ns[AFTER] - sum->ns[BEFORE];
+        e->doubt_ns +=
+            PART_DOUBT * sum->ns[BEFORE] +
             PROFILER_DOUBT * a->profiler_ns * fabs(sum->calls[AFTER] - sum->calls[BEFORE]);
-        if (sum->calls[BEFORE] > 0)
-            attempts[r].estimated_speedups[metric] = run_ns / (run_ns + loss_ns);
-        if (loss_ns - fmax(unclaimed_gain_ns, 0) > doubt_ns)
-            a->losing |= 1U << r;
-        if (-loss_ns > RUN_DOUBT * run_ns)
-            a->gaining |= 1U << r;
+        e->has_replaced_nodes |= sum->calls[BEFORE] > 0;
     }
 }
 
+/* Gives the rewrites that lose in some metric and gain in none. */
+static osc_rewrite_set judge(const totals *t, osc_rewrite_set applied, osc_attempt *attempts)
+{
+    osc_rewrite_set losing = 0, gaining = 0;
+    for (int m = 0; m < OSC_METRICS; m++) {
+        double run_ns = t->run_ns[m];
+        OSC_EACH_REWRITE (r, applied) {
+            const effect *e = &t->effects[m][r];
+            if (e->has_replaced_nodes)
+                attempts[r].estimated_speedups[m] = run_ns / (run_ns + e->loss_ns);
+            if (e->loss_ns - fmax(t->unclaimed_gain_ns[m], 0) > RUN_DOUBT * run_ns + e->doubt_ns)
+                losing |= 1U << r;
+            if (-e->loss_ns > RUN_DOUBT * run_ns)
+                gaining |= 1U << r;
+        }
+    }
+    return losing & ~gaining;
+}
+
 /* `first` and `last` are the phase's runs in the profiles, counted from 1. */
-static osc_status attribute_phase(osc_optimizer *o, attribution *a, osc_metric metric, size_t first,
-                                  size_t last, osc_error *err)
+static osc_status attribute_phase(attribution *a, osc_metric metric, size_t first, size_t last,
+                                  osc_error *err)
 {
     osc_selection runs = {
         .kind = OSC_SELECT_RANGE, .first = first, .last = last, .same_inputs = true};
@@ -121,7 +149,7 @@ static osc_status attribute_phase(osc_optimizer *o, attribution *a, osc_metric m
     a->profiler_ns = 0;
     for (int side = 0; side < SIDES; side++)
         OSC_TRY(add_side(a, side, &runs, err));
-    judge_phase(a, metric, o->result->attempts);
+    add_phase(a, metric);
     return OSC_OK;
 }
 
@@ -132,8 +160,9 @@ static osc_status read_profiles(osc_optimizer *o, attribution *a, osc_error *err
     osc_generation generation;
     for (int side = 0; side < SIDES; side++)
         variants[side] = osc_draft_variant(o, drafts[side], side ? "optimized" : "original");
-    double runs = fmin(EVENT_BUDGET / (double)a->draft->bundle.nodes_before,
-                       (double)OSC_SECOND / o->sampler.run_ns);
+    double runs =
+        fmin(EVENT_BUDGET / (double)OSC_MAX(a->draft->bundle.nodes_before, o->input->nodes.len),
+             (double)OSC_SECOND / o->sampler.run_ns);
     runs = fmax(fmin(runs, MOST_RUNS), LEAST_RUNS);
     if (o->sampler.generation) {
         generation = *o->sampler.generation;
@@ -153,7 +182,7 @@ static osc_status read_profiles(osc_optimizer *o, attribution *a, osc_error *err
     return OSC_OK;
 }
 
-static osc_status attribute(osc_optimizer *o, attribution *a, osc_error *err)
+static osc_status attribute(const osc_pipeline *p, osc_optimizer *o, attribution *a, osc_error *err)
 {
     OSC_EACH_REWRITE (r, a->draft->applied) {
         const osc_texts *nodes = &a->draft->bundle.rewrites[r].replaced_nodes;
@@ -163,26 +192,42 @@ static osc_status attribute(osc_optimizer *o, attribution *a, osc_error *err)
                 OSC_PUSH(&a->arena, a->replaced_by, r);
     }
     OSC_TRY(read_profiles(o, a, err));
+    osc_metric of_a_run = !p->timed.generation          ? OSC_WHOLE
+                          : o->part == OSC_PART_DECODER ? OSC_DECODE_STEP
+                                                        : OSC_FIRST_TOKEN;
     if (!o->sampler.generation)
-        return attribute_phase(o, a, OSC_WHOLE, 2, SIZE_MAX, err);
+        return attribute_phase(a, of_a_run, 2, SIZE_MAX, err);
     size_t prefill = OSC_WARMUP_TOKENS + 1;
-    OSC_TRY(attribute_phase(o, a, OSC_FIRST_TOKEN, prefill, prefill, err));
-    return attribute_phase(o, a, OSC_DECODE_STEP, prefill + 1, SIZE_MAX, err);
+    if (!p->timed.setup.first_step)
+        OSC_TRY(attribute_phase(a, OSC_FIRST_TOKEN, prefill, prefill, err));
+    return attribute_phase(a, OSC_DECODE_STEP, prefill + 1, SIZE_MAX, err);
 }
 
-osc_status osc_draft_find_losers(osc_optimizer *o, const osc_draft *draft, osc_rewrite_set *losers,
-                                 osc_error *err)
+static osc_status attribute_file(const osc_pipeline *p, osc_optimizer *o, const osc_draft *draft,
+                                 totals *t, osc_error *err)
 {
-    osc_optimizer_tell(o, "race: a profile of what each rewrite gains");
-    attribution a = {.draft = draft, .replaced.arena = &a.arena};
-    osc_status status = attribute(o, &a, err);
-    *losers = status == OSC_OK ? a.losing & ~a.gaining : 0;
+    attribution a = {.totals = t, .draft = draft, .replaced.arena = &a.arena};
+    osc_status status = attribute(p, o, &a, err);
     for (int side = 0; side < SIDES; side++)
         osc_analysis_close(&a.analyses[side]);
     osc_arena_free(&a.arena);
+    return status;
+}
+
+osc_status osc_draft_find_losers(osc_pipeline *p, const osc_pipeline_draft *draft,
+                                 osc_rewrite_set *losers, osc_error *err)
+{
+    osc_tell_stage(p->workspace, "race: a profile of what each rewrite gains");
+    totals t = {0};
+    osc_status status = OSC_OK;
+    /* A first step has the nodes of the later ones, and by itself no inputs of a real size. */
+    for (size_t i = 0; i < p->part_count && status == OSC_OK; i++)
+        if (p->parts[i].part != OSC_PART_FIRST_STEP)
+            status = attribute_file(p, &p->parts[i], &draft->parts[i], &t, err);
+    *losers = status == OSC_OK ? judge(&t, draft->applied, p->result->attempts) : 0;
     if (status == OSC_OK || osc_is_fatal(status))
         return status;
-    OSC_PUSH(&o->workspace->arena, o->result->notes,
+    OSC_PUSH(&p->workspace->arena, p->result->notes,
              "The models could not be profiled, so their rewrites are judged only together.");
     return OSC_OK;
 }

@@ -149,7 +149,9 @@ static osc_status make_reference(osc_optimizer *o, osc_error *err)
     if (!reference->obstacle) {
         note_unchecked_outputs(o);
         for (size_t i = 0; i < o->sampler.samples.len; i++)
-            OSC_PUSH(arena, o->result->checked_inputs, o->sampler.samples.at[i].label);
+            OSC_PUSH(arena, o->result->checked_inputs,
+                     osc_arena_printf(arena, "%s%s%s", o->name ? o->name : "", o->name ? ": " : "",
+                                      o->sampler.samples.at[i].label));
     }
     reference->is_made = true;
     return osc_arena_status(arena, err);
@@ -305,7 +307,7 @@ static osc_status measure_own_errors(osc_optimizer *o, osc_error *err)
     osc_reference *reference = &o->reference;
     if (reference->own_errors)
         return OSC_OK;
-    osc_optimizer_tell(o, "check: how far the original differs from itself");
+    osc_tell_stage(o->workspace, "check: how far the original differs from itself");
     if (!(reference->own_errors =
               OSC_NEW(&o->workspace->arena, osc_relative_errors, reference->names.keys.len)))
         return OSC_FAIL_MEMORY(err);
@@ -383,10 +385,11 @@ static osc_status check_sessions(osc_optimizer *o, osc_draft *draft, const osc_s
     return status;
 }
 
-osc_status osc_draft_check(osc_optimizer *o, osc_draft *draft, osc_error *err)
+static osc_status check(osc_optimizer *o, osc_draft *draft, osc_error *err)
 {
-    osc_optimizer_tell(o, "check: the outputs with %s",
-                       osc_rewrite_set_text(&o->workspace->arena, draft->applied));
+    osc_tell_stage(o->workspace, "check: the outputs%s%s with %s", o->name ? " of " : "",
+                   o->name ? o->name : "",
+                   osc_rewrite_set_text(&o->workspace->arena, draft->applied));
     if (!o->reference.is_made)
         OSC_TRY(make_reference(o, err));
     draft->check = (osc_check_result){.failure = OSC_ATTEMPT_CANNOT_BE_CHECKED,
@@ -402,4 +405,18 @@ osc_status osc_draft_check(osc_optimizer *o, osc_draft *draft, osc_error *err)
         status = check_sessions(o, draft, &copy.setup, err);
     osc_draft_discard(o, &copy);
     return status;
+}
+
+osc_status osc_draft_check(osc_optimizer *o, osc_draft *draft, osc_error *err)
+{
+    for (size_t i = 0; i < o->passed.len; i++) {
+        if (o->passed.at[i].applied == draft->applied) {
+            draft->check = o->passed.at[i].check;
+            return OSC_OK;
+        }
+    }
+    OSC_TRY(check(o, draft, err));
+    if (draft->check.has_passed)
+        OSC_PUSH(&o->workspace->arena, o->passed, *draft);
+    return OSC_OK;
 }

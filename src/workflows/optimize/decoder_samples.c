@@ -3,7 +3,7 @@
 
 #include "model/inputs/decoder.h"
 
-enum { PROMPT_TOKENS = 256, NEW_TOKENS = 17 }; /* the prefill makes the first new token */
+enum { PROMPT_TOKENS = 256 };
 
 /* A model that runs on both of these is taken for a decoder. */
 static const osc_step_sizes first_steps[] = {
@@ -41,22 +41,6 @@ static const osc_feed *first_of_kind(const osc_decoder_ports *decoder, osc_drive
     return NULL;
 }
 
-/* Every draft is driven alike, and not all can share one buffer between a cache's two ends. */
-static void unshare_caches(osc_decoder_ports *decoder)
-{
-    int64_t length = decoder->plan.prompt_tokens + decoder->plan.new_tokens;
-    for (size_t i = 0; i < decoder->feeds.len; i++) {
-        osc_drive *drive = &decoder->plan.drives.at[i];
-        osc_shape *shape = &decoder->feeds.at[i].shape;
-        for (uint32_t axis = shape->rank; drive->kind == OSC_DRIVE_SHARED_CACHE && axis-- > 0;) {
-            if (shape->dims[axis] == length) {
-                shape->dims[axis] = 0;
-                drive->kind = OSC_DRIVE_CACHE;
-            }
-        }
-    }
-}
-
 /* `fixed` are the user's values for inputs that stay the same at every step. False if the model
  * cannot be driven as a decoder. */
 static bool lay_out(const osc_sampler *s, const osc_model_card *card, osc_feeds fixed,
@@ -65,10 +49,12 @@ static bool lay_out(const osc_sampler *s, const osc_model_card *card, osc_feeds 
     osc_arena *arena = arena_of(s);
     osc_input_request request = s->request;
     request.given = fixed;
+    /* Every draft is driven alike, and not all can share one buffer between a cache's two ends. */
     *out = (osc_decoder_ports){.plan = {.batch = batch,
                                         .prompt_tokens = prompt_tokens,
-                                        .new_tokens = NEW_TOKENS,
-                                        .beams = 1},
+                                        .new_tokens = OSC_OPTIMIZE_NEW_TOKENS,
+                                        .beams = 1,
+                                        .separate_caches = true},
                                .vocabulary = card->vocabulary};
     osc_input_plan inputs;
     osc_error ignored;
@@ -79,7 +65,6 @@ static bool lay_out(const osc_sampler *s, const osc_model_card *card, osc_feeds 
         if (OSC_PUSH(arena, out->plan.drives,
                      (osc_drive){.kind = OSC_DRIVE_FIXED, .output = OSC_NONE}))
             OSC_PUSH(arena, out->feeds, s->overrides.at[i]);
-    unshare_caches(out);
     return !arena->failed;
 }
 
@@ -172,7 +157,8 @@ static bool plan_generation(osc_sampler *s, osc_input_plan *own, osc_decoder_por
     if (osc_model_card_read(arena, s->request.model_path, &card, &ignored) != OSC_OK)
         return false;
     osc_card_complete(&s->request, &card);
-    int64_t longest = card.context > 0 ? OSC_MAX(card.context - NEW_TOKENS, 2) : INT64_MAX;
+    int64_t longest =
+        card.context > 0 ? OSC_MAX(card.context - OSC_OPTIMIZE_NEW_TOKENS, 2) : INT64_MAX;
     int64_t usual = OSC_MIN(PROMPT_TOKENS, longest);
     if (!lay_out(s, &card, (osc_feeds){0}, 1, usual, &s->decoder) ||
         !first_of_kind(&s->decoder, OSC_DRIVE_TOKENS))
@@ -187,11 +173,18 @@ static bool plan_generation(osc_sampler *s, osc_input_plan *own, osc_decoder_por
     /* The ids of a step on a full cache are too few to stand for a prompt. */
     bool is_prompt = step.batch > 0 && step.new_tokens > 1 && !step.past;
     osc_feeds fixed = fixed_inputs(s, &own->feeds);
+    osc_step_sizes prompt = {.batch = is_prompt ? step.batch : 1,
+                             .new_tokens = is_prompt ? OSC_MIN(step.new_tokens, longest) : usual};
+    if (s->wanted)
+        prompt =
+            (osc_step_sizes){.batch = s->wanted->batch, .new_tokens = s->wanted->prompt_tokens};
     if (!lay_out(s, &card, fixed, 1, usual, &s->decoder) ||
-        !lay_out(s, &card, fixed, is_prompt ? step.batch : 1,
-                 is_prompt ? OSC_MIN(step.new_tokens, longest) : usual, timed))
+        !lay_out(s, &card, fixed, prompt.batch, prompt.new_tokens, timed))
         return false;
-    fill_prompt(s, ids, &timed->plan);
+    if (s->wanted)
+        timed->plan.prompt = s->wanted->prompt;
+    else
+        fill_prompt(s, ids, &timed->plan);
     return !arena->failed;
 }
 

@@ -16,11 +16,6 @@ static const char *beside(const osc_output_files *f, const char *file, const cha
     return osc_arena_printf(arena, "%s/%s", osc_folder_of(arena, file), name);
 }
 
-static const char *own_data_name(const osc_output_files *f)
-{
-    return osc_arena_printf(&f->workspace->arena, "%s.data", osc_basename(f->output_path));
-}
-
 static const char *copy_of_data(const osc_output_files *f, const char *name)
 {
     return osc_arena_printf(&f->workspace->arena, "%s/data/%s", f->folder, name);
@@ -45,15 +40,12 @@ static const char *real_folder_of(const osc_output_files *f, const char *file)
     return real ? osc_arena_printf(arena, "%s%s", real, real[1] ? "/" : "") : "";
 }
 
-/* Neither has to exist yet. */
-static bool is_same_place(const osc_output_files *f, const char *a, const char *b)
+static bool is_same_target(const osc_output_files *f, const char *a, const char *b)
 {
-    return osc_is_same_file(a, b) ||
-           (osc_same(osc_basename(a), osc_basename(b)) && *real_folder_of(f, a) &&
-            osc_same(real_folder_of(f, a), real_folder_of(f, b)));
+    return osc_is_same_file(a, b) || osc_is_same_place(&f->workspace->arena, a, b);
 }
 
-static osc_texts data_names_of(osc_arena *arena, const osc_model *model)
+osc_texts osc_data_names_of(osc_arena *arena, const osc_model *model)
 {
     osc_intern seen = {.arena = arena};
     osc_texts names = {0};
@@ -75,7 +67,7 @@ static bool is_used_by(const osc_output_files *f, const char *data_path, const c
     bool was_on = osc_protection_enable(false);
     bool is_model = osc_model_open(model_path, &model, &ignored) == OSC_OK && model;
     osc_protection_enable(was_on);
-    osc_texts names = is_model ? data_names_of(&f->workspace->arena, model) : (osc_texts){0};
+    osc_texts names = is_model ? osc_data_names_of(&f->workspace->arena, model) : (osc_texts){0};
     osc_model_close(model);
     for (size_t i = 0; i < names.len; i++)
         if (osc_is_same_file(data_path, beside(f, model_path, names.at[i])))
@@ -98,7 +90,7 @@ static osc_status check_is_no_output(const osc_output_files *f, const char *data
     const osc_texts *reports = &f->workspace->outputs;
     for (size_t i = 0; i <= reports->len; i++) {
         const char *output = i < reports->len ? reports->at[i] : f->output_path;
-        if (is_same_place(f, data_path, output))
+        if (is_same_target(f, data_path, output))
             return OSC_FAIL(err, OSC_USAGE, "%s is the name of the model's weights; choose another",
                             output);
     }
@@ -123,22 +115,27 @@ static osc_status check_data_file(const osc_output_files *f, const char *name, o
                         "output's external data; write to another folder",
                         to);
     /* The same command may have written it, and may get to write it again. */
-    bool may_be_replaced = f->owns_old_data && osc_same(name, own_data_name(f));
+    bool may_be_replaced = f->owns_old_data && osc_same(name, f->own_data_name);
     if (!f->shares_data && !may_be_replaced && osc_path_exists(to) && !have_same_bytes(from, to))
         return name_is_taken(to, err);
     return OSC_OK;
 }
 
 osc_status osc_output_files_open(osc_output_files *f, osc_workspace *workspace,
-                                 const osc_model *input, const char *output_path, osc_error *err)
+                                 const osc_model *input, const char *output_path,
+                                 const char *own_data_name, osc_error *err)
 {
     *f = (osc_output_files){.workspace = workspace,
                             .input_path = input->path,
                             .output_path = output_path,
-                            .data_names = data_names_of(&workspace->arena, input)};
+                            .own_data_name = own_data_name
+                                                 ? own_data_name
+                                                 : osc_arena_printf(&workspace->arena, "%s.data",
+                                                                    osc_basename(output_path)),
+                            .data_names = osc_data_names_of(&workspace->arena, input)};
     bool is_taken = false;
     for (size_t i = 0; i < workspace->outputs.len; i++)
-        is_taken |= is_same_place(f, workspace->outputs.at[i], output_path);
+        is_taken |= is_same_target(f, workspace->outputs.at[i], output_path);
     if (is_taken)
         return OSC_FAIL(err, OSC_USAGE,
                         "%s would be overwritten; give the optimized model a name of its own",
@@ -147,7 +144,7 @@ osc_status osc_output_files_open(osc_output_files *f, osc_workspace *workspace,
         return OSC_FAIL(err, OSC_USAGE, "%s is no plain file; name one for the optimized model",
                         output_path);
     OSC_TRY(osc_file_check_writable(output_path, err));
-    const char *own_data = beside(f, output_path, own_data_name(f));
+    const char *own_data = beside(f, output_path, f->own_data_name);
     f->shares_data = f->data_names.len &&
                      osc_same(real_folder_of(f, f->input_path), real_folder_of(f, output_path));
     f->owns_old_data = is_used_by(f, own_data, output_path);
@@ -208,13 +205,13 @@ static osc_status place_with_own_data(osc_output_files *f, osc_model_file *out, 
     osc_arena *arena = &f->workspace->arena;
     OSC_TRY(make_folder(f, err));
     out->path = osc_arena_printf(arena, "%s/%u/draft.onnx", f->folder, ++f->drafts);
-    out->own_data_path = beside(f, out->path, own_data_name(f));
+    out->own_data_path = beside(f, out->path, f->own_data_name);
     return osc_folder_make(osc_folder_of(arena, out->path), err);
 }
 
 static osc_status check_own_data(const osc_output_files *f, osc_error *err)
 {
-    const char *path = beside(f, f->output_path, own_data_name(f));
+    const char *path = beside(f, f->output_path, f->own_data_name);
     OSC_TRY(check_is_no_output(f, path, err));
     OSC_TRY(osc_protection_check(path, err));
     if (f->owns_old_data || !osc_path_exists(path))
@@ -236,7 +233,7 @@ osc_status osc_output_files_save(osc_output_files *f, osc_model *model, bool may
     if (needs_own_data && may_be_published)
         OSC_TRY(check_own_data(f, err));
     OSC_TRY((needs_own_data ? place_with_own_data : place_beside_data)(f, out, err));
-    return osc_model_save(model, out->path, needs_own_data ? own_data_name(f) : NULL,
+    return osc_model_save(model, out->path, needs_own_data ? f->own_data_name : NULL,
                           f->workspace->task, err);
 }
 
@@ -278,7 +275,7 @@ static osc_status publish_own_data(const osc_output_files *f, const char *draft,
                                    osc_error *err)
 {
     osc_arena *arena = &f->workspace->arena;
-    const char *path = beside(f, f->output_path, own_data_name(f));
+    const char *path = beside(f, f->output_path, f->own_data_name);
     const char *backup = osc_arena_printf(arena, "%s/old.data", f->folder);
     OSC_TRY(osc_arena_status(arena, err));
     /* The weights are no more public than they were. */
@@ -302,7 +299,7 @@ static void undo(const changes *done)
 }
 
 osc_status osc_output_files_publish(osc_output_files *f, osc_model_file file,
-                                    osc_optimize_result *result, osc_error *err)
+                                    osc_published_data *data, osc_error *err)
 {
     if (file.path == f->input_path) {
         OSC_TRY(place_beside_data(f, &file, err));
@@ -311,20 +308,20 @@ osc_status osc_output_files_publish(osc_output_files *f, osc_model_file file,
     /* A model may be left with no weight that is large enough for a data file. */
     bool has_own_data = file.own_data_path && (osc_file_size(file.own_data_path) ||
                                                is_used_by(f, file.own_data_path, file.path));
-    result->data_place = has_own_data                               ? OSC_DATA_OWN
-                         : file.own_data_path || !f->data_names.len ? OSC_DATA_NONE
-                         : f->shares_data                           ? OSC_DATA_SHARED
-                                                                    : OSC_DATA_COPIED;
-    if (result->data_place != OSC_DATA_NONE)
-        result->data_name = has_own_data ? own_data_name(f) : f->data_names.at[0];
+    data->place = has_own_data                               ? OSC_DATA_OWN
+                  : file.own_data_path || !f->data_names.len ? OSC_DATA_NONE
+                  : f->shares_data                           ? OSC_DATA_SHARED
+                                                             : OSC_DATA_COPIED;
+    if (data->place != OSC_DATA_NONE)
+        data->name = has_own_data ? f->own_data_name : f->data_names.at[0];
 
     /* From here on an interrupt has to wait. */
     OSC_TRY(osc_task_check(f->workspace->task, err));
     changes done = {0};
     osc_status status = OSC_OK;
-    if (result->data_place == OSC_DATA_OWN)
+    if (data->place == OSC_DATA_OWN)
         status = publish_own_data(f, file.own_data_path, &done, err);
-    if (result->data_place == OSC_DATA_COPIED)
+    if (data->place == OSC_DATA_COPIED)
         status = publish_copied_data(f, &done, err);
     if (status == OSC_OK)
         status = osc_writer_put_in_place(file.path, f->output_path, err);
@@ -338,4 +335,5 @@ void osc_output_files_close(osc_output_files *f)
     for (size_t i = 0; i < f->drafts_in_place.len; i++)
         osc_file_remove(f->drafts_in_place.at[i]);
     osc_folder_remove(f->folder);
+    *f = (osc_output_files){0};
 }

@@ -14,18 +14,24 @@ typedef struct {
 typedef struct {
     osc_workspace *workspace;
     const char *input_path, *output_path;
+    const char *own_data_name; /* for weights that have to be written anew */
     osc_texts data_names;      /* the input's external files, relative to it */
     bool shares_data;          /* the output lies in the input's folder */
-    bool owns_old_data;        /* the file that the output replaces uses OUT.data */
+    bool owns_old_data;        /* the file that the output replaces uses that name */
     const char *folder;        /* hidden, beside the output; NULL until it is needed */
     bool has_copied_data;      /* into that folder */
     osc_texts drafts_in_place; /* that have to lie beside the input's data */
     unsigned drafts;
 } osc_output_files;
 
-/* Fails if the output could not be written, or would destroy something. Writes nothing yet. */
+/* The external files of a model, relative to it. */
+osc_texts osc_data_names_of(osc_arena *arena, const osc_model *model);
+
+/* Fails if the output could not be written, or would destroy something. Writes nothing yet.
+ * `own_data_name` may be NULL, for the output's name with ".data" added. */
 osc_status osc_output_files_open(osc_output_files *files, osc_workspace *workspace,
-                                 const osc_model *input, const char *output_path, osc_error *err);
+                                 const osc_model *input, const char *output_path,
+                                 const char *own_data_name, osc_error *err);
 
 /* The size of what publishing the input itself would have to copy. */
 int64_t osc_output_files_copy_bytes(const osc_output_files *files);
@@ -40,7 +46,7 @@ void osc_output_files_discard(const osc_output_files *files, osc_model_file *fil
 
 /* Makes `file` the output, after its data. After a failure every file is as it was. */
 osc_status osc_output_files_publish(osc_output_files *files, osc_model_file file,
-                                    osc_optimize_result *result, osc_error *err);
+                                    osc_published_data *data, osc_error *err);
 
 /* Removes all drafts. Accepts all zeros. */
 void osc_output_files_close(osc_output_files *files);

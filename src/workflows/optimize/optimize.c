@@ -1,7 +1,8 @@
 /* The stages of `optimize`: read, then rewrite, check and race until the deadline, then write. */
-#include "workflows/optimize/optimizer.h"
+#include "workflows/optimize/pipeline.h"
 
 #include "experiment/first_run.h"
+#include "experiment/work.h"
 #include "model/onnx/model.h"
 #include "os/clock.h"
 #include "runtime/our_ops.h"
@@ -29,18 +30,18 @@ static osc_status parse_names(osc_arena *arena, const osc_texts *lists, osc_rewr
     return OSC_OK;
 }
 
-static osc_status choose_rewrites(osc_optimizer *o, osc_rewrite_set *chosen,
+static osc_status choose_rewrites(osc_pipeline *p, osc_rewrite_set *chosen,
                                   osc_rewrite_set *allowed, osc_error *err)
 {
-    osc_arena *arena = &o->workspace->arena;
+    osc_arena *arena = &p->workspace->arena;
     osc_rewrite_set only, skipped;
-    OSC_TRY(parse_names(arena, &o->request->only, &only, err));
-    OSC_TRY(parse_names(arena, &o->request->skip, &skipped, err));
-    OSC_TRY(parse_names(arena, &o->request->allow, allowed, err));
-    *chosen = (o->request->only.len ? only : (1U << OSC_REWRITE_COUNT) - 1) & ~skipped;
+    OSC_TRY(parse_names(arena, &p->request->only, &only, err));
+    OSC_TRY(parse_names(arena, &p->request->skip, &skipped, err));
+    OSC_TRY(parse_names(arena, &p->request->allow, allowed, err));
+    *chosen = (p->request->only.len ? only : (1U << OSC_REWRITE_COUNT) - 1) & ~skipped;
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
         bool is_chosen = osc_set_has(*chosen, r);
-        o->result->attempts[r] =
+        p->result->attempts[r] =
             (osc_attempt){.rewrite = osc_rewrites[r],
                           .outcome = is_chosen ? OSC_ATTEMPT_OUT_OF_TIME : OSC_ATTEMPT_NOT_APPLIED,
                           .was_matched = !is_chosen,
@@ -52,83 +53,112 @@ static osc_status choose_rewrites(osc_optimizer *o, osc_rewrite_set *chosen,
     return OSC_OK;
 }
 
-static osc_status read_files(osc_optimizer *o, osc_error *err)
+static osc_status read_part(osc_pipeline *p, osc_model_part part, const char *path, osc_error *err)
 {
-    const osc_run_request *run = &o->request->run;
-    const char *path = run->setup.model;
+    const osc_run_request *run = &p->request->run;
+    const osc_model_folder *folder = p->result->folder;
+    bool has_encoder = folder && folder->parts[OSC_PART_ENCODER];
+    bool has_several = has_encoder || (folder && folder->parts[OSC_PART_FIRST_STEP]);
+    osc_optimizer *o = &p->parts[p->part_count++];
+    *o = (osc_optimizer){.workspace = p->workspace,
+                         .request = p->request,
+                         .result = p->result,
+                         .part = part,
+                         .name = has_several ? osc_part_name(folder, part) : NULL};
     OSC_TRY(osc_model_open(path, &o->input, err));
     if (!o->input)
         return OSC_FAIL(
             err, OSC_BAD_INPUT,
             "%s: is in ONNX Runtime's own format, which cannot be rewritten; pass the .onnx file",
             path);
-    OSC_TRY(osc_output_files_open(&o->files, o->workspace, o->input, o->request->output_path, err));
+    OSC_TRY(folder ? osc_output_folder_open_part(&p->output, part, o->input, &o->files, err)
+                   : osc_output_files_open(&o->files, p->workspace, o->input,
+                                           p->request->output_path, NULL, err));
     OSC_TRY(osc_model_check_external_data(o->input, err));
     o->original = (osc_draft){.file.path = o->files.input_path,
                               .setup = run->setup,
                               .check.agreement.verdict = OSC_OUTPUTS_MATCH};
-    OSC_TRY(osc_setup_our_ops(o->workspace, o->input, &o->original.setup, err));
+    o->original.setup.model = path;
+    OSC_TRY(osc_setup_our_ops(p->workspace, o->input, &o->original.setup, err));
+    p->original.parts[p->part_count - 1] = o->original;
     /* The deadline may come before any worker is told of the session's files. */
     osc_request opening = {.ask = OSC_ASK_OPEN, .setup = o->original.setup};
     OSC_TRY(osc_protect_worker_inputs(&opening, err));
-    o->sampler = (osc_sampler){.client = &o->client, .notes = &o->result->notes};
-    return osc_input_request_prepare(&o->workspace->arena, &run->inputs, path, o->input,
-                                     &o->sampler.request, err);
+    o->sampler = (osc_sampler){.client = &o->client, .notes = &p->result->notes};
+    /* What the user says of inputs is for the encoder, if there is one. */
+    osc_input_options none = {.seed = run->inputs.seed};
+    bool takes_inputs = part == (has_encoder ? OSC_PART_ENCODER : OSC_PART_DECODER);
+    return osc_input_request_prepare(&p->workspace->arena, takes_inputs ? &run->inputs : &none,
+                                     path, o->input, &o->sampler.request, err);
 }
 
-/* Only a session can tell which inputs the model accepts, and whether it is a decoder. */
-static osc_status run_original(osc_optimizer *o, osc_error *err)
+static osc_status read_files(osc_pipeline *p, osc_error *err)
 {
-    osc_sampler *sampler = &o->sampler;
-    OSC_TRY(osc_client_start_chosen(&o->client, o->workspace, o->request->run.ort,
-                                    &o->result->notes, err));
-    osc_optimizer_tell(o, "read: %s, with %s, in ONNX Runtime %s", o->files.input_path,
-                       osc_show_many(o->input->nodes.len, "node").text, o->client.version);
-    OSC_TRY(osc_client_open(&o->client, &o->original.setup, err));
-    sampler->request.inputs = &o->client.opened.inputs;
-    sampler->request.outputs = &o->client.opened.outputs;
-    for (size_t i = 0; i < sampler->request.given.len; i++)
-        OSC_PUSH(&o->workspace->arena, o->use.fed_inputs, sampler->request.given.at[i].name);
-    OSC_TRY(osc_sampler_start(sampler, err));
-    if (sampler->generation) {
-        o->use.logits = o->client.opened.outputs.at[sampler->generation->logits].name;
-        o->result->prompt_tokens = sampler->generation->prompt_tokens;
-    }
-    o->result->timed_inputs = sampler->samples.at[0].label;
+    const char *path = p->result->input_path;
+    if (!osc_names_model_folder(path))
+        return read_part(p, OSC_PART_DECODER, path, err);
+    osc_model_folder *folder = OSC_NEW(&p->workspace->arena, osc_model_folder, 1);
+    if (!folder)
+        return OSC_FAIL_MEMORY(err);
+    OSC_TRY(osc_model_folder_read(&p->workspace->arena, path, folder, err));
+    if (!folder->parts[OSC_PART_DECODER])
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s/" OSC_GENAI_CONFIG ": names no single file as its decoder; optimize "
+                        "its .onnx files one by one",
+                        folder->path);
+    p->result->folder = folder;
+    p->result->input_path = folder->path;
+    OSC_TRY(osc_output_folder_open(&p->output, p->workspace, folder, p->result, err));
+    for (osc_model_part part = 0; part < OSC_PARTS; part++)
+        if (folder->parts[part])
+            OSC_TRY(read_part(p, part, folder->parts[part], err));
     return OSC_OK;
 }
 
-static osc_status find_best(osc_optimizer *o, osc_rewrite_set chosen, osc_rewrite_set allowed,
-                            int64_t start_ns, osc_draft *best, osc_error *err)
+/* `*out` is NULL unless a folder or a flag calls for generations. */
+static osc_status choose_generation(osc_pipeline *p, const osc_generation_request **out,
+                                    osc_error *err)
 {
-    const osc_task *task = o->workspace->task;
-    osc_task limited = task ? *task : (osc_task){0};
-    int64_t limit_ns = o->request->deadline_ns;
-    if (limit_ns) {
-        int64_t spare_ns =
-            WINDING_UP_NS + COPY_NS_PER_BYTE * osc_output_files_copy_bytes(&o->files);
-        limited.clock = osc_now_ns;
-        limited.deadline_ns = start_ns + limit_ns - OSC_MIN(spare_ns, limit_ns / 2);
-    }
-    o->workspace->task = &limited;
-    osc_status status = run_original(o, err);
-    if (status == OSC_OK)
-        status = osc_optimizer_select(o, chosen, allowed, best, err);
-    o->workspace->task = task;
-    if (o->client.workspace)
-        osc_process_stop(&o->client.process, 0, NULL);
-    if (status != OSC_CANCELLED)
-        return status;
-    o->result->missed_deadline_ns = limit_ns;
-    return osc_task_check(task, err);
+    osc_arena *arena = &p->workspace->arena;
+    osc_generation_request *generation =
+        osc_arena_copy(arena, &p->request->generation, sizeof *generation);
+    if (!generation)
+        return OSC_FAIL_MEMORY(err);
+    bool generates = false;
+    OSC_TRY(osc_check_one_generation(generation, err));
+    OSC_TRY(osc_calls_for_generation(arena, generation, p->result->input_path, &generates, err));
+    osc_default_size(arena, &generation->new_tokens, OSC_OPTIMIZE_NEW_TOKENS);
+    *out = generates ? generation : NULL;
+    return OSC_OK;
 }
 
-static void describe_output(const osc_optimizer *o, const osc_draft *best)
+/* The task of the work, which ends early enough for the output to be written by the deadline. */
+static osc_task limited_task(const osc_pipeline *p, int64_t start_ns)
 {
-    osc_optimize_result *result = o->result;
-    result->version = o->client.version;
-    result->opset = o->input->opset;
-    result->ops_library = best->setup.our_ops;
+    osc_task limited = p->workspace->task ? *p->workspace->task : (osc_task){0};
+    int64_t limit_ns = p->request->deadline_ns, spare_ns = WINDING_UP_NS;
+    if (!limit_ns)
+        return limited;
+    for (size_t i = 0; i < p->part_count; i++)
+        spare_ns += COPY_NS_PER_BYTE * osc_output_files_copy_bytes(&p->parts[i].files);
+    limited.clock = osc_now_ns;
+    limited.deadline_ns = start_ns + limit_ns - OSC_MIN(spare_ns, limit_ns / 2);
+    return limited;
+}
+
+static void stop_workers(osc_pipeline *p)
+{
+    for (size_t i = 0; i < p->part_count; i++)
+        if (p->parts[i].client.workspace)
+            osc_process_stop(&p->parts[i].client.process, 0, NULL);
+}
+
+static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *best)
+{
+    osc_optimize_result *result = p->result;
+    result->version = p->parts[0].client.version;
+    result->opset = p->parts[0].input->opset;
+    result->ops_library = osc_pipeline_draft_setup(p, best).our_ops;
     result->is_changed = best->applied != 0;
     result->own_relative_error = best->check.own_relative_error;
     for (int i = 0; i < 2; i++) {
@@ -136,24 +166,64 @@ static void describe_output(const osc_optimizer *o, const osc_draft *best)
         row->source = OSC_FROM_MODEL;
         row->path = i ? result->output_path : result->input_path;
         row->version = result->version;
-        row->batch = o->sampler.generation ? o->sampler.generation->batch : 0;
+        row->batch = p->timed.generation ? p->timed.generation->batch : 0;
         row->agreement = i ? best->check.agreement : OSC_NO_AGREEMENT;
+        row->variant.generation = NULL; /* It does not outlive the pipeline. */
     }
+    if (result->tokens.difference && !result->rows[1].agreement.difference)
+        result->rows[1].agreement.difference = result->tokens.difference;
+    if (result->tokens.difference)
+        result->rows[1].agreement.verdict = OSC_OUTPUTS_DIFFER;
 }
 
-static osc_status run_stages(osc_optimizer *o, osc_error *err)
+static osc_status write_output(osc_pipeline *p, const osc_pipeline_draft *best, osc_error *err)
+{
+    osc_tell_stage(p->workspace, "write: %s, %s", p->request->output_path,
+                   best->applied ? "with the rewrites that were kept" : "a copy of the input");
+    if (!p->result->folder)
+        return osc_output_files_publish(&p->parts[0].files, best->parts[0].file, &p->result->data,
+                                        err);
+    for (size_t i = 0; i < p->part_count; i++) {
+        osc_optimizer *o = &p->parts[i];
+        osc_published_data data = {0};
+        OSC_TRY(osc_output_files_publish(&o->files, best->parts[i].file, &data, err));
+        osc_output_files_close(&o->files);
+        osc_texts rewrites = {0};
+        OSC_EACH_REWRITE (r, best->parts[i].applied)
+            OSC_PUSH(&p->workspace->arena, rewrites, osc_rewrites[r]->name);
+        osc_output_folder_list_part(&p->output, o->part, &rewrites, data);
+    }
+    OSC_TRY(osc_arena_status(&p->workspace->arena, err));
+    return osc_output_folder_publish(&p->output, err);
+}
+
+static osc_status run_stages(osc_pipeline *p, osc_error *err)
 {
     int64_t start_ns = osc_now_ns();
     osc_rewrite_set chosen, allowed;
-    OSC_TRY(choose_rewrites(o, &chosen, &allowed, err));
-    OSC_TRY(read_files(o, err));
-    osc_draft best = o->original;
-    OSC_TRY(find_best(o, chosen, allowed, start_ns, &best, err));
-    describe_output(o, &best);
-    OSC_TRY(osc_arena_status(&o->workspace->arena, err));
-    osc_optimizer_tell(o, "write: %s, %s", o->request->output_path,
-                       best.applied ? "with the rewrites that were kept" : "a copy of the input");
-    return osc_output_files_publish(&o->files, best.file, o->result, err);
+    const osc_generation_request *generation;
+    OSC_TRY(choose_rewrites(p, &chosen, &allowed, err));
+    OSC_TRY(choose_generation(p, &generation, err));
+    OSC_TRY(read_files(p, err));
+
+    const osc_task *task = p->workspace->task;
+    osc_task limited = limited_task(p, start_ns);
+    osc_pipeline_draft best = p->original;
+    p->workspace->task = &limited;
+    osc_status status = osc_pipeline_start(p, generation, err);
+    if (status == OSC_OK)
+        status = osc_pipeline_select(p, chosen, allowed, &best, err);
+    p->workspace->task = task;
+    stop_workers(p);
+    if (status == OSC_CANCELLED) {
+        p->result->missed_deadline_ns = p->request->deadline_ns;
+        status = osc_task_check(task, err);
+    }
+    OSC_TRY(status);
+
+    describe_output(p, &best);
+    OSC_TRY(osc_arena_status(&p->workspace->arena, err));
+    return write_output(p, &best, err);
 }
 
 osc_status osc_optimize(osc_workspace *workspace, const osc_optimize_request *request,
@@ -162,12 +232,20 @@ osc_status osc_optimize(osc_workspace *workspace, const osc_optimize_request *re
     *result = (osc_optimize_result){.input_path = request->run.setup.model,
                                     .output_path = request->output_path,
                                     .conditions = request->run.conditions,
+                                    .tokens = OSC_NO_AGREEMENT,
                                     .margin = request->margin,
                                     .other_cores = NAN};
-    osc_optimizer o = {.workspace = workspace, .request = request, .result = result};
-    osc_status status = run_stages(&o, err);
-    osc_sampler_close(&o.sampler);
-    osc_output_files_close(&o.files);
-    osc_model_close(o.input);
+    osc_pipeline p = {.workspace = workspace,
+                      .request = request,
+                      .result = result,
+                      .original.check.agreement.verdict = OSC_OUTPUTS_MATCH};
+    osc_status status = run_stages(&p, err);
+    for (osc_optimizer *o = p.parts; o < p.parts + p.part_count; o++) {
+        osc_sampler_close(&o->sampler);
+        osc_output_files_close(&o->files);
+        osc_model_close(o->input);
+    }
+    osc_candidates_close(&p.generator);
+    osc_output_folder_close(&p.output);
     return status;
 }

@@ -4,10 +4,12 @@
 
 #include "experiment/comparison.h"
 #include "experiment/request.h"
+#include "model/inputs/folder.h"
 #include "rewrite/bundle.h"
 
 typedef struct {
-    osc_run_request run; /* its model is the input */
+    osc_run_request run; /* its model is the input: a file or a folder */
+    osc_generation_request generation;
     const char *output_path;
     osc_texts only, skip, allow; /* each holds names of rewrites, with commas between them */
     bool keep_all;               /* keep every rewrite that passes the check, whatever its timing */
@@ -70,13 +72,32 @@ typedef enum {
 } osc_data_place;
 
 typedef struct {
+    osc_data_place place;
+    const char *name; /* of the first data file, if there is one */
+} osc_published_data;
+
+typedef enum {
+    OSC_FILE_COPIED,
+    OSC_FILE_REWRITTEN,
+    OSC_FILE_LEFT_OUT, /* weights that no model reads any longer, a broken link, or a device */
+} osc_file_action;
+
+/* What became of one file of a folder. */
+typedef struct {
+    const char *name;
+    osc_file_action action;
+    osc_texts rewrites; /* of a model */
+} osc_output_file;
+
+typedef struct {
     const char *input_path, *output_path;
-    const char *version;     /* of ONNX Runtime; NULL if the deadline came first */
-    int64_t opset;           /* of the input */
-    osc_texts conditions;    /* the user's flags for how it runs, each as " --flag value" */
-    const char *ops_library; /* NULL if the output needs none */
-    osc_data_place data_place;
-    const char *data_name; /* of the first data file, if there is one */
+    const char *version;            /* of ONNX Runtime; NULL if the deadline came first */
+    int64_t opset;                  /* of the input */
+    osc_texts conditions;           /* the user's flags for how it runs, each as " --flag value" */
+    const char *ops_library;        /* NULL if the output needs none */
+    osc_published_data data;        /* of a file */
+    const osc_model_folder *folder; /* the input, or NULL if it is a file */
+    OSC_ARRAY(osc_output_file) files; /* of a folder */
     osc_attempt attempts[OSC_REWRITE_COUNT];
     bool is_changed, is_timed;
     int64_t missed_deadline_ns; /* the deadline, if it ended the work; otherwise 0 */
@@ -88,6 +109,7 @@ typedef struct {
 
     const char *timed_inputs;
     int64_t prompt_tokens;      /* that a decoder is timed on, or 0 */
+    osc_agreement tokens;       /* of the generations that were timed */
     osc_comparison_row rows[2]; /* the original and the output */
     double margin, other_cores;
     osc_texts notes;

@@ -1,4 +1,4 @@
-/* What the stages of one `optimize` share. */
+/* What the stages of `optimize` share of one ONNX file. */
 #ifndef OSC_WORKFLOWS_OPTIMIZE_OPTIMIZER_H
 #define OSC_WORKFLOWS_OPTIMIZE_OPTIMIZER_H
 
@@ -70,6 +70,8 @@ typedef struct {
     osc_workspace *workspace;
     const osc_optimize_request *request;
     osc_optimize_result *result;
+    osc_model_part part;
+    const char *name; /* within its folder, if that has other parts in use; otherwise NULL */
     osc_model *input;
     osc_output_files files;
     osc_client client; /* holds the original's session until the samples are complete */
@@ -77,10 +79,11 @@ typedef struct {
     osc_model_use use;
     osc_draft original;
     osc_reference reference;
+    OSC_ARRAY(osc_draft) passed; /* the drafts that have passed the check, without their files */
 } osc_optimizer;
 
 /* progress.c: a line of progress that stays, on a terminal or not. */
-void osc_optimizer_tell(const osc_optimizer *o, const char *format, ...) OSC_PRINTF(2);
+void osc_tell_stage(osc_workspace *workspace, const char *format, ...) OSC_PRINTF(2);
 
 /* The names of some rewrites, with commas between them. */
 const char *osc_rewrite_set_text(osc_arena *arena, osc_rewrite_set set);
@@ -104,30 +107,7 @@ void osc_draft_discard(const osc_optimizer *o, osc_draft *draft);
 /* check.c: fills `draft->check`. A draft that does not pass is no failure. */
 osc_status osc_draft_check(osc_optimizer *o, osc_draft *draft, osc_error *err);
 
-/* timing.c */
-
-/* The metrics that decide: a run's time, or a decoder's prefill and its step. */
-#define OSC_EACH_DECIDING_METRIC(m, o)                                  \
-    for (int m = (o)->sampler.generation ? OSC_FIRST_TOKEN : OSC_WHOLE; \
-         m <= ((o)->sampler.generation ? OSC_DECODE_STEP : OSC_WHOLE); m++)
-
+/* timing.c: a draft run by itself, on what its sampler chose to time. */
 osc_variant osc_draft_variant(const osc_optimizer *o, const osc_draft *draft, const char *label);
-
-/* Even after a failure, `variants` have the results of the rounds that were finished. */
-osc_status osc_drafts_race(osc_optimizer *o, const osc_draft *before, const osc_draft *after,
-                           osc_variant variants[2], osc_error *err);
-
-/* What a race says of its second variant. */
-osc_attempt_outcome osc_race_outcome(const osc_optimizer *o, const osc_variant *variant);
-
-/* attribution.c: profiles the original and the draft, and fills the `estimated_speedups` of the
- * draft's rewrites. `*losers` gets those that clearly cost time and nowhere save any. */
-osc_status osc_draft_find_losers(osc_optimizer *o, const osc_draft *draft, osc_rewrite_set *losers,
-                                 osc_error *err);
-
-/* selection.c: finds the rewrites to keep, and fills the result's attempts and rows. Whether or not
- * this succeeds, `*best` is the best model that has been proved. */
-osc_status osc_optimizer_select(osc_optimizer *o, osc_rewrite_set chosen, osc_rewrite_set allowed,
-                                osc_draft *best, osc_error *err);
 
 #endif

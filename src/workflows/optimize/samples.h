@@ -6,11 +6,15 @@
 #include "model/inputs/sample.h"
 #include "runtime/client.h"
 
-/* Set `client`, `request` and `notes`, and leave the rest zero. It lives in the workspace. */
+/* In the generation that is timed. The prefill makes the first. */
+enum { OSC_OPTIMIZE_NEW_TOKENS = 17 };
+
+/* Set the members before `samples`, and leave the rest zero. It lives in the workspace. */
 typedef struct {
     osc_client *client; /* with the original's session */
     osc_input_request request;
     osc_texts *notes;
+    const osc_generation *wanted; /* whose batch and prompt a decoder is to have; optional */
 
     osc_samples samples;                  /* that the original runs on */
     OSC_ARRAY(osc_saved_outputs) outputs; /* for each */

@@ -1,14 +1,13 @@
 /* Decides which rewrites are kept. The exact ones are checked and raced as one bundle. Each that
  * needs allowing then has to improve on the best model so far. */
-#include "workflows/optimize/optimizer.h"
+#include "workflows/optimize/pipeline.h"
 
 typedef struct {
-    osc_optimizer *o;
+    osc_pipeline *p;
     osc_attempt *attempts;
-    osc_draft *best;
-    osc_rewrite_set chosen;      /* by the user, and not yet dropped */
-    osc_rewrite_set profiled;    /* whose gains have been estimated */
-    OSC_ARRAY(osc_draft) passed; /* the drafts that have passed the check, without their files */
+    osc_pipeline_draft *best;
+    osc_rewrite_set chosen;   /* by the user, and not yet dropped */
+    osc_rewrite_set profiled; /* whose gains have been estimated */
     size_t races_won;
 } selection;
 
@@ -18,7 +17,7 @@ static void record_matching(osc_attempt *attempt, const osc_rewrite_result *matc
     attempt->matching = *matching;
 }
 
-static void conclude(selection *s, const osc_draft *draft, osc_rewrite_set rewrites,
+static void conclude(selection *s, const osc_pipeline_draft *draft, osc_rewrite_set rewrites,
                      osc_attempt_outcome outcome, const char *detail)
 {
     OSC_EACH_REWRITE (r, rewrites) {
@@ -30,7 +29,7 @@ static void conclude(selection *s, const osc_draft *draft, osc_rewrite_set rewri
     }
 }
 
-static void drop(selection *s, const osc_draft *draft, osc_rewrite_set rewrites,
+static void drop(selection *s, const osc_pipeline_draft *draft, osc_rewrite_set rewrites,
                  osc_attempt_outcome outcome, const char *detail)
 {
     conclude(s, draft, rewrites, outcome, detail);
@@ -38,7 +37,7 @@ static void drop(selection *s, const osc_draft *draft, osc_rewrite_set rewrites,
 }
 
 /* Records what a draft has found of the rewrites that are neither kept nor dropped. */
-static void record_open(selection *s, const osc_draft *draft, osc_rewrite_set allowed)
+static void record_open(selection *s, const osc_pipeline_draft *draft, osc_rewrite_set allowed)
 {
     OSC_EACH_REWRITE (r, s->chosen & ~s->best->applied) {
         const osc_rewrite_result *matching = &draft->bundle.rewrites[r];
@@ -50,23 +49,9 @@ static void record_open(selection *s, const osc_draft *draft, osc_rewrite_set al
     }
 }
 
-static osc_status check(selection *s, osc_draft *draft, osc_error *err)
-{
-    for (size_t i = 0; i < s->passed.len; i++) {
-        if (s->passed.at[i].applied == draft->applied) {
-            draft->check = s->passed.at[i].check;
-            return OSC_OK;
-        }
-    }
-    OSC_TRY(osc_draft_check(s->o, draft, err));
-    if (draft->check.has_passed)
-        OSC_PUSH(&s->o->workspace->arena, s->passed, *draft);
-    return OSC_OK;
-}
-
 /* Adds the rewrites of a draft that has failed to the best model one by one, and drops the first
  * with which the check fails. */
-static osc_status drop_culprit(selection *s, const osc_draft *failed, osc_error *err)
+static osc_status drop_culprit(selection *s, const osc_pipeline_draft *failed, osc_error *err)
 {
     osc_rewrite_set suspects = failed->applied & ~s->best->applied, tried = 0;
     if (failed->check.failure == OSC_ATTEMPT_CANNOT_BE_CHECKED) {
@@ -75,13 +60,13 @@ static osc_status drop_culprit(selection *s, const osc_draft *failed, osc_error 
     }
     OSC_EACH_REWRITE (r, suspects) {
         tried |= 1U << r;
-        osc_draft draft = {.chosen = s->best->applied | tried, .allowed = failed->allowed};
-        const osc_draft *checked = tried == suspects ? failed : &draft;
+        osc_pipeline_draft draft = {.chosen = s->best->applied | tried, .allowed = failed->allowed};
+        const osc_pipeline_draft *checked = tried == suspects ? failed : &draft;
         if (checked == &draft) {
-            osc_status status = osc_draft_make(s->o, &draft, ~0U, err);
+            osc_status status = osc_pipeline_draft_make(s->p, &draft, ~0U, err);
             if (status == OSC_OK)
-                status = check(s, &draft, err);
-            osc_draft_discard(s->o, &draft);
+                status = osc_pipeline_draft_check(s->p, &draft, err);
+            osc_pipeline_draft_discard(s->p, &draft);
             OSC_TRY(status);
         }
         if (!checked->check.has_passed) {
@@ -99,7 +84,7 @@ static osc_rewrite_set likeliest_loser(const selection *s, osc_rewrite_set rewri
 {
     osc_rewrite_set loser = rewrites;
     double lowest = 1;
-    OSC_EACH_DECIDING_METRIC (m, s->o) {
+    OSC_EACH_DECIDING_METRIC (m, s->p) {
         OSC_EACH_REWRITE (r, variant->results[m].verdict == OSC_SLOWER ? rewrites : 0) {
             if (s->attempts[r].estimated_speedups[m] < lowest) {
                 lowest = s->attempts[r].estimated_speedups[m];
@@ -110,43 +95,65 @@ static osc_rewrite_set likeliest_loser(const selection *s, osc_rewrite_set rewri
     return loser;
 }
 
+static osc_agreement tokens_of_race(const selection *s, const osc_variant variants[2])
+{
+    return osc_tokens_compare(&s->p->workspace->arena, &variants[0].tokens, &variants[1].tokens);
+}
+
+/* The check runs each part by itself, so only the race sees the pipeline as it is really driven.
+ * Gives how its tokens differ where nothing excuses that, or NULL. */
+static const char *unexplained_tokens(const selection *s, const osc_pipeline_draft *draft,
+                                      const osc_variant variants[2])
+{
+    bool may_differ = !s->p->generator.len || draft->check.own_relative_error > 0;
+    OSC_EACH_REWRITE (r, draft->applied)
+        may_differ |= osc_rewrite_changes_numbers(osc_rewrites[r]);
+    return may_differ ? NULL : tokens_of_race(s, variants).difference;
+}
+
 /* Until the last race is run, the gain over the original is the product of the gains so far. */
 static void record_win(selection *s, const osc_variant variants[2])
 {
-    osc_comparison_row *rows = s->o->result->rows;
+    osc_comparison_row *rows = s->p->result->rows;
     osc_variant total = variants[1];
     for (int m = 0; s->races_won && m < OSC_METRICS; m++) {
         osc_interval earlier = rows[1].variant.results[m].ratio, *ratio = &total.results[m].ratio;
         *ratio = (osc_interval){.value = ratio->value * earlier.value,
                                 .low = ratio->low * earlier.low,
                                 .high = ratio->high * earlier.high};
-        total.results[m].verdict = osc_judge(*ratio, s->o->request->margin);
+        total.results[m].verdict = osc_judge(*ratio, s->p->request->margin);
     }
+    if (s->p->result->tokens.verdict != OSC_OUTPUTS_DIFFER || !s->races_won)
+        s->p->result->tokens = tokens_of_race(s, variants);
     if (!s->races_won++)
         rows[0].variant = variants[0];
     rows[1].variant = total;
-    s->o->result->is_timed = true;
+    s->p->result->is_timed = true;
 }
 
-/* The draft's file passes to the best model. */
-static void keep(selection *s, osc_draft *draft, osc_attempt_outcome outcome)
+/* The draft's files pass to the best model. */
+static void keep(selection *s, osc_pipeline_draft *draft, osc_attempt_outcome outcome)
 {
     conclude(s, draft, draft->applied & ~s->best->applied, outcome, NULL);
     /* A rewrite that was kept may have lost its matches to the new one. */
     conclude(s, draft, s->best->applied & ~draft->applied, OSC_ATTEMPT_NOT_APPLIED, NULL);
     OSC_EACH_REWRITE (r, draft->applied)
         record_matching(&s->attempts[r], &draft->bundle.rewrites[r]);
-    osc_draft_discard(s->o, s->best);
+    osc_pipeline_draft_discard(s->p, s->best);
     *s->best = *draft;
-    draft->file = (osc_model_file){0};
+    memset(draft->parts, 0, sizeof draft->parts);
 }
 
 /* Keeps the draft, or drops some of `on_trial`. */
-static osc_status race(selection *s, osc_draft *draft, osc_rewrite_set on_trial, osc_error *err)
+static osc_status race(selection *s, osc_pipeline_draft *draft, osc_rewrite_set on_trial,
+                       osc_error *err)
 {
     osc_variant variants[2];
-    osc_status status = osc_drafts_race(s->o, s->best, draft, variants, err);
-    osc_attempt_outcome outcome = osc_race_outcome(s->o, &variants[1]);
+    osc_status status = osc_drafts_race(s->p, s->best, draft, variants, err);
+    osc_attempt_outcome outcome = osc_race_outcome(s->p, &variants[1]);
+    const char *detail = variants[1].failure;
+    if (!detail && (detail = unexplained_tokens(s, draft, variants)))
+        outcome = OSC_ATTEMPT_CHANGES_OUTPUTS;
     /* A race that the deadline has cut short may have shown enough. */
     bool has_won = outcome == OSC_ATTEMPT_IS_FASTER &&
                    (status == OSC_OK || variants[1].processes >= OSC_LEAST_ROUNDS);
@@ -162,24 +169,25 @@ static osc_status race(selection *s, osc_draft *draft, osc_rewrite_set on_trial,
         record_win(s, variants);
         keep(s, draft, outcome);
     } else {
-        drop(s, draft, likeliest_loser(s, on_trial, &variants[1]), outcome, variants[1].failure);
+        drop(s, draft, likeliest_loser(s, on_trial, &variants[1]), outcome, detail);
     }
     return status;
 }
 
 /* Keeps the draft, or drops at least one of its rewrites. */
-static osc_status judge(selection *s, osc_draft *draft, osc_rewrite_set on_trial, osc_error *err)
+static osc_status judge(selection *s, osc_pipeline_draft *draft, osc_rewrite_set on_trial,
+                        osc_error *err)
 {
-    OSC_TRY(check(s, draft, err));
+    OSC_TRY(osc_pipeline_draft_check(s->p, draft, err));
     if (!draft->check.has_passed)
         return drop_culprit(s, draft, err);
-    if (s->o->request->keep_all) {
+    if (s->p->request->keep_all) {
         keep(s, draft, OSC_ATTEMPT_KEPT_UNTIMED);
         return OSC_OK;
     }
     if (osc_set_has_several(on_trial) && on_trial & ~s->profiled) {
         osc_rewrite_set losers;
-        OSC_TRY(osc_draft_find_losers(s->o, draft, &losers, err));
+        OSC_TRY(osc_draft_find_losers(s->p, draft, &losers, err));
         s->profiled |= on_trial;
         drop(s, draft, losers, OSC_ATTEMPT_LOSES_IN_PROFILE, NULL);
         if (losers)
@@ -195,9 +203,9 @@ static osc_status improve(selection *s, osc_rewrite_set wanted, osc_rewrite_set 
 {
     osc_rewrite_set before = s->best->applied;
     for (bool more = true; more && s->best->applied == before && wanted & s->chosen;) {
-        osc_optimizer_tell(s->o, "rewrite: normalizing the model and looking for matches");
-        osc_draft draft = {.chosen = s->chosen, .allowed = allowed & (before | wanted)};
-        osc_status status = osc_draft_make(s->o, &draft, wanted, err);
+        osc_tell_stage(s->p->workspace, "rewrite: normalizing the model and looking for matches");
+        osc_pipeline_draft draft = {.chosen = s->chosen, .allowed = allowed & (before | wanted)};
+        osc_status status = osc_pipeline_draft_make(s->p, &draft, wanted, err);
         osc_rewrite_set on_trial = draft.applied & wanted;
         more = on_trial != 0;
         /* What a rewrite that needs allowing does for the others holds only if it is kept. */
@@ -210,7 +218,7 @@ static osc_status improve(selection *s, osc_rewrite_set wanted, osc_rewrite_set 
             status = judge(s, &draft, on_trial, err);
         if (s->best->applied != before)
             record_open(s, s->best, allowed);
-        osc_draft_discard(s->o, &draft);
+        osc_pipeline_draft_discard(s->p, &draft);
         OSC_TRY(status);
     }
     return OSC_OK;
@@ -219,7 +227,7 @@ static osc_status improve(selection *s, osc_rewrite_set wanted, osc_rewrite_set 
 static osc_status race_against_original(selection *s, osc_error *err)
 {
     osc_variant variants[2];
-    OSC_TRY(osc_drafts_race(s->o, &s->o->original, s->best, variants, err));
+    OSC_TRY(osc_drafts_race(s->p, &s->p->original, s->best, variants, err));
     if (variants[1].failure)
         return OSC_FAIL(err, OSC_RUNTIME, "the optimized model failed, so nothing was written: %s",
                         variants[1].failure);
@@ -228,10 +236,10 @@ static osc_status race_against_original(selection *s, osc_error *err)
     return OSC_OK;
 }
 
-osc_status osc_optimizer_select(osc_optimizer *o, osc_rewrite_set chosen, osc_rewrite_set allowed,
-                                osc_draft *best, osc_error *err)
+osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewrite_set allowed,
+                               osc_pipeline_draft *best, osc_error *err)
 {
-    selection s = {.o = o, .attempts = o->result->attempts, .best = best, .chosen = chosen};
+    selection s = {.p = p, .attempts = p->result->attempts, .best = best, .chosen = chosen};
     osc_rewrite_set lossy = 0;
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
         allowed &= osc_rewrites[r]->changes ? ~0U : ~(1U << r);

@@ -1,5 +1,5 @@
-/* Races one draft against another, on what the sampler chose to time. */
-#include "workflows/optimize/optimizer.h"
+/* Races one draft against another. */
+#include "workflows/optimize/pipeline.h"
 
 #include "runtime/our_ops.h"
 
@@ -14,28 +14,37 @@ osc_variant osc_draft_variant(const osc_optimizer *o, const osc_draft *draft, co
                          .loads_alongside = osc_setup_is_on_cpu(&draft->setup)};
 }
 
-osc_status osc_drafts_race(osc_optimizer *o, const osc_draft *before, const osc_draft *after,
-                           osc_variant variants[2], osc_error *err)
+static osc_variant whole_variant(const osc_pipeline *p, const osc_pipeline_draft *draft,
+                                 const char *label)
 {
-    osc_optimizer_tell(
-        o, "race: %s against %s",
-        osc_rewrite_set_text(&o->workspace->arena, after->applied & ~before->applied),
-        before->applied ? "the best model so far" : "the original");
-    variants[0] = osc_draft_variant(o, before, "original");
-    variants[1] = osc_draft_variant(o, after, "optimized");
-    osc_race_rules rules = {.schedule = o->request->run.schedule,
-                            .margin = o->request->margin,
-                            .extends_if_promising = true};
-    osc_variants both = {.at = (osc_variant *[]){&variants[0], &variants[1]}, .len = 2};
-    return osc_race(o->workspace, both, &rules, &o->result->other_cores, err);
+    osc_variant variant = p->timed;
+    variant.label = label;
+    variant.setup = osc_pipeline_draft_setup(p, draft);
+    variant.loads_alongside = osc_setup_is_on_cpu(&variant.setup);
+    return variant;
 }
 
-osc_attempt_outcome osc_race_outcome(const osc_optimizer *o, const osc_variant *variant)
+osc_status osc_drafts_race(osc_pipeline *p, const osc_pipeline_draft *before,
+                           const osc_pipeline_draft *after, osc_variant variants[2], osc_error *err)
+{
+    osc_tell_stage(p->workspace, "race: %s against %s",
+                   osc_rewrite_set_text(&p->workspace->arena, after->applied & ~before->applied),
+                   before->applied ? "the best model so far" : "the original");
+    variants[0] = whole_variant(p, before, "original");
+    variants[1] = whole_variant(p, after, "optimized");
+    osc_race_rules rules = {.schedule = p->request->run.schedule,
+                            .margin = p->request->margin,
+                            .extends_if_promising = true};
+    osc_variants both = {.at = (osc_variant *[]){&variants[0], &variants[1]}, .len = 2};
+    return osc_race(p->workspace, both, &rules, &p->result->other_cores, err);
+}
+
+osc_attempt_outcome osc_race_outcome(const osc_pipeline *p, const osc_variant *variant)
 {
     if (variant->failure)
         return OSC_ATTEMPT_FAILS_WHEN_TIMED;
     bool helps = false, hurts = false, is_same = true;
-    OSC_EACH_DECIDING_METRIC (m, o) {
+    OSC_EACH_DECIDING_METRIC (m, p) {
         helps |= variant->results[m].verdict == OSC_FASTER;
         hurts |= variant->results[m].verdict == OSC_SLOWER;
         is_same &= variant->results[m].verdict == OSC_SAME;
