@@ -10,6 +10,7 @@ typedef struct {
     osc_intern nodes, values; /* by name */
     osc_ids first_node, first_value;
     uint32_t *namesake; /* the next node with the same name, in another graph */
+    uint32_t *branch;   /* for each place inside an If, the graph that it seems to be in */
 } directory;
 
 typedef struct {
@@ -44,16 +45,79 @@ static void index_model(osc_arena *arena, const osc_model *model, directory *d)
             OSC_PUSH(arena, d->first_value, v);
 }
 
-/* A node of this name in a graph of `owner`, that no place has taken if one such is left. */
-static uint32_t node_named(const directory *d, osc_str name, uint32_t owner, const uint32_t *taken)
+static uint32_t first_named(const directory *d, osc_str name)
 {
-    uint32_t id = name.len ? osc_intern_find(&d->nodes, name) : OSC_NONE, found = OSC_NONE;
-    for (uint32_t n = id < d->first_node.len ? d->first_node.at[id] : OSC_NONE; n != OSC_NONE;
-         n = d->namesake[n]) {
-        bool here = d->model->graphs.at[d->model->nodes.at[n].graph].owner == owner;
-        if (here && taken[n] == OSC_NONE)
-            return n;
-        found = here || found == OSC_NONE ? n : found;
+    uint32_t id = name.len ? osc_intern_find(&d->nodes, name) : OSC_NONE;
+    return id < d->first_node.len ? d->first_node.at[id] : OSC_NONE;
+}
+
+/* For each place inside an If, a number that it shares with those that first ran in the same run
+ * and the same If. Such places are of one branch. */
+static uint32_t *group_by_branch(osc_arena *arena, const osc_timeline *t)
+{
+    uint32_t *groups = osc_arena_links(arena, t->places.len);
+    osc_intern keys = {.arena = arena};
+    bool has_if = false;
+    for (uint32_t p = 0; p < t->places.len; p++)
+        has_if |= osc_same(osc_place_op(t, p), "If");
+    for (uint32_t r = 0; groups && has_if && r < t->runs.len; r++) {
+        for (osc_walk walk = osc_walk_nodes(t, &t->runs.at[r]); walk.at < walk.end; walk.at++) {
+            uint32_t place = t->calls[*walk.at].place, parent = t->places.at[place].parent;
+            uint32_t key[] = {r, parent};
+            if (groups[place] == OSC_NONE && parent != OSC_NONE &&
+                osc_same(osc_place_op(t, parent), "If"))
+                groups[place] = osc_intern_add(&keys, OSC_KEY(key));
+        }
+    }
+    return groups;
+}
+
+/* The branches of a merged decoder name their nodes alike. A group is taken to be of the graph that
+ * has most of its names, and of the smaller of two that have as many. */
+static void choose_branches(osc_arena *arena, const osc_timeline *t, const uint32_t *groups,
+                            directory *d)
+{
+    typedef struct {
+        uint32_t graph, votes;
+    } choice;
+    choice *best = OSC_NEW(arena, choice, t->places.len);
+    osc_intern pairs = {.arena = arena};
+    osc_ids votes = {0};
+    if (!groups || !best || !(d->branch = osc_arena_links(arena, t->places.len)))
+        return;
+    for (uint32_t p = 0; d->namesake && p < t->places.len; p++) {
+        uint32_t n = first_named(d, osc_str_of(osc_place_name(t, p)));
+        for (; groups[p] != OSC_NONE && n != OSC_NONE; n = d->namesake[n]) {
+            uint32_t graph = d->model->nodes.at[n].graph, key[] = {groups[p], graph};
+            uint32_t id = osc_intern_add(&pairs, OSC_KEY(key));
+            if (id == OSC_NONE || (id == votes.len && !OSC_PUSH(arena, votes, 0)))
+                return;
+            choice *chosen = &best[groups[p]];
+            const osc_graph *graphs = d->model->graphs.at;
+            bool is_smaller = graphs[graph].node_count < graphs[chosen->graph].node_count;
+            if (++votes.at[id] > chosen->votes || (votes.at[id] == chosen->votes && is_smaller))
+                *chosen = (choice){graph, votes.at[id]};
+        }
+    }
+    for (uint32_t p = 0; p < t->places.len; p++)
+        if (groups[p] != OSC_NONE && best[groups[p]].votes)
+            d->branch[p] = best[groups[p]].graph;
+}
+
+/* A node of this name for a place. What counts is, in this order, that it lies in a graph of
+ * `owner`, that this is the place's branch, and that no place has taken it. */
+static uint32_t node_named(const directory *d, osc_str name, uint32_t place, uint32_t owner,
+                           const uint32_t *taken)
+{
+    uint32_t found = OSC_NONE;
+    int best = -1;
+    for (uint32_t n = first_named(d, name); n != OSC_NONE; n = d->namesake[n]) {
+        uint32_t graph = d->model->nodes.at[n].graph;
+        int fit = d->model->graphs.at[graph].owner == owner
+                      ? 1 + 2 * (graph == d->branch[place]) + (taken[n] == OSC_NONE)
+                      : 0;
+        found = fit > best ? n : found;
+        best = OSC_MAX(best, fit);
     }
     return found;
 }
@@ -97,7 +161,7 @@ static void find_ran(joiner *j, uint32_t place)
     uint32_t parent = j->t->places.at[place].parent;
     const osc_node *around = parent == OSC_NONE ? NULL : j->join->links[parent].ran;
     uint32_t owner = around ? (uint32_t)(around - model->nodes.at) : OSC_NONE;
-    uint32_t n = node_named(&j->optimized, osc_str_of(name), owner, j->taken);
+    uint32_t n = node_named(&j->optimized, osc_str_of(name), place, owner, j->taken);
     if (n == OSC_NONE && unnamed_number(name, op) != OSC_NONE)
         n = next_unnamed(j, op, owner);
     if (n != OSC_NONE && osc_same(model->nodes.at[n].op, op)) {
@@ -134,7 +198,7 @@ static uint32_t source_by_name(const joiner *j, uint32_t place)
     do {
         uint32_t n = osc_ends(full, "_nchwc") && name.len < strlen(full)
                          ? producer_named(&j->source, name)
-                         : node_named(&j->source, name, owner, j->owner);
+                         : node_named(&j->source, name, place, owner, j->owner);
         /* "Transpose_token_3" is ORT's own, and only by chance begins like a user's "Transpose". */
         if (n != OSC_NONE && !(name.len < strlen(full) && osc_str_equal(name, osc_str_of(op))))
             return n;
@@ -324,6 +388,9 @@ bool osc_join_build(osc_arena *arena, const osc_timeline *t, const osc_model *so
     joiner j = {.arena = arena, .t = t, .join = out, .unnamed_ops.arena = arena};
     index_model(arena, source, &j.source);
     index_model(arena, optimized, &j.optimized);
+    const uint32_t *groups = group_by_branch(arena, t);
+    choose_branches(arena, t, groups, &j.source);
+    choose_branches(arena, t, groups, &j.optimized);
     j.owner = osc_arena_links(arena, source ? source->nodes.len : 0);
     j.taken = osc_arena_links(arena, optimized ? optimized->nodes.len : 0);
     j.constant = OSC_NEW(arena, bool, source ? source->values.len : 0);
