@@ -27,7 +27,6 @@ typedef struct {
     double flushed_fastest_ns; /* the fastest run with denormals flushed, or NaN */
     bool generates;            /* `latency` is then that of the decode steps */
     bool in_genai;
-    const char *folder;           /* of which the model is a part, or NULL */
     int64_t prompt_tokens;        /* 0 if the model takes no text */
     const char *folder;           /* that the user named in place of the model's file, or NULL */
     double prefill_ns, decode_ns; /* unprofiled */

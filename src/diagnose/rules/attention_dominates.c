@@ -114,6 +114,10 @@ static bool advise_rewrite(osc_diagnosis *c, const attention_time *sum, osc_find
         osc_same(remedy.name, "decoder-attention") ? least_ns : fmax(saved_ns, least_ns);
     draft->remedy = remedy;
     draft->fix = osc_say_attention_fix(c, &remedy);
+    /* On its usual short prompt, `optimize` might see no gain. */
+    if (remedy.kind == OSC_REMEDY_REWRITE && c->live && c->live->prompt_tokens)
+        draft->fix =
+            osc_say(c, "%s --prompt-tokens %lld", draft->fix, (long long)c->live->prompt_tokens);
     return true;
 }
 
