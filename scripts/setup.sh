@@ -77,6 +77,16 @@ make_genai_builder() {
     touch build/genai-builder/.complete
 }
 
+# Optimum exports whole pipelines and runs them, with the exports' PyTorch and transformers.
+make_optimum() {
+    [ ! -e build/optimum/.complete ] || return 0
+    local packages=(optimum-onnx==0.1.0 "$(grep '^onnxruntime==' requirements-dev.txt)")
+    echo "setup: installing with pip into build/optimum: ${packages[*]}"
+    build/torch/bin/python -m venv --system-site-packages build/optimum
+    build/optimum/bin/python -m pip install --quiet "${packages[@]}"
+    touch build/optimum/.complete
+}
+
 target=$1
 need build-essential has_program "${CC:-cc}"
 need cmake has_program cmake
@@ -133,6 +143,7 @@ bench)
     make_venv
     conda_environment build/torch python=3.11 pytorch-cpu=2.8.0 transformers=4.57.6 torchvision onnx
     make_genai_builder
+    make_optimum
     scripts/build_llama_cpp.sh
     ;;
 esac

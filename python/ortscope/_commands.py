@@ -87,7 +87,7 @@ def report(*files: StrPath, **flags: object) -> Result:
 
 
 def generate(model: StrPath, **flags: object) -> Result:
-    """Time to first token, tokens a second, and prefill against decode."""
+    """Time to first token and tokens a second, of a file or of an Optimum or genai folder."""
     return run("generate", model, **flags)
 
 
@@ -107,7 +107,7 @@ def tune(model: StrPath, **flags: object) -> Result:
 
 
 def optimize(model: StrPath, out: StrPath, **flags: object) -> Result:
-    """Rewrites the graph, and keeps what is equal and faster. `deadline` is in seconds."""
+    """Rewrites a file or a folder, and keeps what is equal and faster. `deadline` is in seconds."""
     return run("optimize", model, out, **flags)
 
 

@@ -9,13 +9,14 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
 
 import nsight
 import schema
 from harness import BINARY, PINNED, ROOT, SWIFTSHADER, environment, profile, run
-from models import language_models, small_models
+from models import folders, language_models, small_models
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "skills/ortscope/SKILL.md"]
 NAMES = re.findall(r"^  (\w+) ", run("--help").out, re.M)
@@ -42,6 +43,9 @@ def folder(tmp_path_factory):
     onnx.save(language_models.beam_search(), folder / "t5_beam_search.onnx")
     (folder / "genai_folder").mkdir(), (folder / "events").mkdir()
     language_models.genai_folder(folder / "genai_folder")
+    for name in ("t5", "whisper"):
+        folders.encoder_decoder(name, folder / f"{name}_folder")
+    np.savez(folder / "features.npz", input_features=np.ones((1, 8, 40), np.float32))
     report = profile(folder / "model.onnx", "--save-trace", folder / "trace.json", runs=9)
     (folder / "baseline.json").write_text(json.dumps(report))
     for name in ("before", "after", "host1", "onnxruntime_profile_1", "ortscope-capture"):
