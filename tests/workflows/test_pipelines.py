@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import PINNED, by, data, fails, profile, report, run
-from models import folders
+from harness import PINNED, by, data, fails, finding, profile, report, run
+from models import folders, small_models
 from models import language_models as lm
 
 PROMPT = [5, 17, 3, 42, 9, 77]
@@ -79,6 +79,12 @@ def test_whisper_starts_from_its_forced_tokens_and_avoids_the_suppressed(whisper
     assert own["tokens"] == folders.greedy_ids(whisper, inputs, [7, 8], 10, [free[0]], not_first)
     fails("generate", whisper, "--ort", PINNED, *audio, "--batch", 2, saying=["--batch 1"])
     fails("generate", whisper, "--ort", PINNED, "--new-tokens", 62, saying=["length of 64"])
+
+
+def test_a_finding_sends_the_whole_folder_to_optimize(save, tmp_path):
+    save(small_models.decoder(vocabulary=4000, width=128))
+    found = finding(generate(tmp_path, "--prompt-tokens", 64, new=2), "unused-logits")
+    assert f"ortscope optimize {tmp_path} optimized --allow" in found["fix"]
 
 
 def test_a_lone_whisper_part_gets_its_real_size(whisper):
