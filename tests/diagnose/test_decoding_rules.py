@@ -1,5 +1,7 @@
 """Why a decode step is slow: its weights, or attention over its context. Times are scripted."""
 
+from collections import Counter
+
 import numpy as np
 import onnx
 import pytest
@@ -8,7 +10,7 @@ from onnx import numpy_helper
 
 import traces
 from harness import PINNED, by, data, finding, profile, report, run
-from models import language_models, small_models, spelled_decoders
+from models import folders, language_models, small_models, spelled_decoders
 from models import slow_models as slow
 from models.builder import Graph
 from remedies import assert_follows, remedy, with_scripted_times
@@ -185,6 +187,14 @@ def test_the_printed_quantizer_reaches_a_gemm_and_the_branches_of_an_if(
     branches = [a.g for node in graph.node for a in node.attribute if a.HasField("g")]
     products = [n.op_type for g in [graph, *branches] for n in g.node if n.op_type != "If"]
     assert products == ["MatMulNBits"] * 3
+
+
+def test_a_merged_decoder_has_attention_in_both_branches(tmp_path):
+    folders.encoder_decoder("t5", tmp_path / "t5")
+    flags = ["--ort", PINNED, "--threads", 1, "--runs", 1, "--new-tokens", 4]
+    result = data("generate", tmp_path / "t5", *flags)
+    blocks = Counter(block["phase"] for block in result["attention"])
+    assert blocks["decode"] == blocks["prefill"] == 2 * blocks["encoder"] > 0
 
 
 def test_findings_are_weighed_by_the_whole_generation(save):
