@@ -181,6 +181,7 @@ def test_the_printed_quantizer_reaches_a_gemm_and_the_branches_of_an_if(
 ):
     model = save(branching_products())
     found = weight_finding(model, "MatMul", tmp_path)
+    assert "neither bfloat16 nor float16" in found["fix"]
     monkeypatch.chdir(tmp_path)
     exec(found["fix"].split("\n", 1)[1], {})
     graph = onnx.load("int8.onnx").graph

@@ -57,12 +57,19 @@ static double narrowed_ns(osc_diagnosis *c, const osc_suspects *nodes)
 }
 
 /* Whether the weights can be halved with no loss, or have been. Only the model's values can tell.
- */
-static bool advise_narrowing(osc_diagnosis *c, const osc_suspects *nodes, osc_finding_draft *draft)
+ * If not, `*aside` may get a sentence that says so. */
+static bool advise_narrowing(osc_diagnosis *c, const osc_suspects *nodes, osc_finding_draft *draft,
+                             const char **aside)
 {
-    osc_remedy remedy = osc_rewrite_remedy(c, "narrow-weights", nodes, NULL);
-    if (remedy.kind == OSC_REMEDY_REWRITE && remedy.applies != OSC_APPLIES)
+    if (c->steps->has_device)
         return false;
+    osc_remedy remedy = osc_rewrite_remedy(c, "narrow-weights", nodes, NULL);
+    if (remedy.kind == OSC_REMEDY_REWRITE && remedy.applies != OSC_APPLIES) {
+        *aside = remedy.applies == OSC_NOT_JUDGED
+                     ? "Pass --model to learn whether they fit 16 bits with no loss."
+                     : osc_say_obstacle(c, &remedy);
+        return false;
+    }
     double ns = narrowed_ns(c, nodes);
     if (ns < LEAST_SHARE * nodes->ns)
         return false;
@@ -101,10 +108,7 @@ static const char *say_quantize_floats(osc_diagnosis *c)
                        "Quantize the decoder to 8 bits before it is wrapped in a search node (pip "
                        "install onnx-ir), and check the outputs:\n%s",
                        say_quantizer(c, 8, "\"decoder.onnx\""));
-    return osc_say(c, "%suantize them to 8 bits (pip install onnx-ir), and check the outputs:\n%s",
-                   c->facts->source || c->steps->has_device
-                       ? "Q"
-                       : "Pass --model to learn whether they fit 16 bits with no loss. Else q",
+    return osc_say(c, "Quantize them to 8 bits (pip install onnx-ir), and check the outputs:\n%s",
                    say_quantizer(c, 8, osc_say_model(c)));
 }
 
@@ -112,13 +116,15 @@ static void advise(osc_diagnosis *c, const weight_readers *readers, osc_finding_
 {
     const osc_suspects *nodes = &readers->of_width[readers->usual];
     bool is_narrowed = osc_starts(nodes->steps.at[0]->op, "NarrowMatMul");
-    if (readers->usual == FULL && advise_narrowing(c, nodes, draft))
+    const char *aside = NULL;
+    if (readers->usual == FULL && advise_narrowing(c, nodes, draft, &aside))
         return;
     draft->remedy = osc_manual_remedy("quantize-weights");
     if (readers->usual == NIBBLE) {
         draft->unmeasured = true;
         draft->remedy = osc_manual_remedy("batch-requests");
-        draft->fix = "They are as narrow as is of use. Batch requests, so that one reading serves "
+        draft->fix = "Narrower weights would cost too much quality. Batch requests, so that one "
+                     "reading serves "
                      "several, or take a smaller model.";
     } else if (readers->usual == BYTE || is_narrowed) {
         draft->at_stake_ns = SAVED_BY_4_BITS * nodes->ns;
@@ -131,7 +137,8 @@ static void advise(osc_diagnosis *c, const weight_readers *readers, osc_finding_
     } else {
         draft->at_stake_ns =
             (readers->usual == FULL ? SAVED_FROM_FLOAT32 : SAVED_BY_4_BITS) * nodes->ns;
-        draft->fix = say_quantize_floats(c);
+        draft->fix =
+            osc_say(c, "%s%s%s", aside ? aside : "", aside ? " " : "", say_quantize_floats(c));
     }
 }
 
