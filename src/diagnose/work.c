@@ -128,9 +128,13 @@ static void add_matmul(const call *c, work *w)
     double k = inner_size(&c->in.at[0], &c->out.at[0]),
            n = (double)osc_shape_dim(&c->out.at[0], -1);
     w->flops = k < 0 ? NAN : 2 * osc_shape_elements(&c->out.at[0]) * k;
-    bool plain = osc_same(c->op, "MatMul") || osc_same(c->op, "FusedMatMul") ||
-                 osc_starts(c->op, "NarrowMatMul");
+    bool plain = osc_same(c->op, "MatMul") || osc_same(c->op, "FusedMatMul");
     bool packed = osc_same(c->op, "MatMulNBits");
+    /* ORT does not count a weight that a subgraph takes from outside as a parameter. */
+    if (osc_starts(c->op, "NarrowMatMul") || (packed && c->in.len > 1 && c->in.at[1].rank == 3)) {
+        w->weight_bytes = bytes_of(c->in) - osc_shape_bytes(&c->in.at[0]);
+        return;
+    }
     for (uint32_t i = 1; i < c->in.len; i++)
         if (plain || (c->in.at[i].rank >= (packed ? 3U : 2U) &&
                       (packed || osc_shape_elements(&c->in.at[i]) == k * n)))

@@ -190,6 +190,14 @@ def test_the_printed_quantizer_reaches_a_gemm_and_the_branches_of_an_if(
     assert products == ["MatMulNBits"] * 3
 
 
+def test_narrowed_weights_count_where_a_branch_takes_them_from_outside(tmp_path):
+    """ORT then reports them as activations."""
+    shapes = {"inputs": [ROW, {"bfloat16": [WIDTH // 32, WIDTH, 32]}], "parameter_size": "0"}
+    nodes = [(f"n{i}", "NarrowMatMulBf16", 500, shapes) for i in range(3)]
+    found = finding(report(write_runs(tmp_path / "t.json", nodes)), "memory-bound")
+    assert found["message"].startswith("25.2 MB of weights")
+
+
 def test_a_merged_decoder_has_attention_in_both_branches(tmp_path):
     folders.encoder_decoder("t5", tmp_path / "t5")
     flags = ["--ort", PINNED, "--threads", 1, "--runs", 1, "--new-tokens", 4]
