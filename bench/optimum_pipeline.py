@@ -1,5 +1,5 @@
 """usage: python -m bench.optimum_pipeline export NAME FOLDER
-       python -m bench.optimum_pipeline tokenize FOLDER TEXT OUT.npz
+       python -m bench.optimum_pipeline tokenize|speak FOLDER TEXT OUT.npz
        python -m bench.optimum_pipeline serve NAME FOLDER [LIBRARY]
 
 The side of bench/pipelines.py that needs PyTorch and Optimum. `serve` loads a folder on one thread.
@@ -9,9 +9,12 @@ one call of Optimum's own greedy `generate`, and prints its `us` and its `tokens
 
 from __future__ import annotations
 
+import io
 import json
+import subprocess
 import sys
 import time
+import wave
 from collections.abc import Callable
 
 MODELS = {
@@ -34,13 +37,29 @@ def tokenize(folder: str, text: str, out: str) -> None:
     np.savez(out, **AutoTokenizer.from_pretrained(folder)(text, return_tensors="np"))
 
 
+def speak(folder: str, text: str, out: str) -> None:
+    """Saves the features of the text as eSpeak reads it. On noise, Whisper stops at once."""
+    import numpy as np
+    from transformers import AutoFeatureExtractor
+
+    speech = subprocess.check_output(["espeak-ng", "--stdout", "-s", "140", text])
+    with wave.open(io.BytesIO(speech)) as sound:
+        rate = sound.getframerate()
+        samples = np.frombuffer(sound.readframes(len(speech)), np.int16) / 2**15
+    extractor = AutoFeatureExtractor.from_pretrained(folder)
+    times = np.arange(0, len(samples), rate / extractor.sampling_rate)
+    audio = np.interp(times, np.arange(len(samples)), samples)
+    np.savez(out, **extractor(audio, sampling_rate=extractor.sampling_rate, return_tensors="np"))
+
+
 def serve(name: str, folder: str, library: str | None = None) -> None:
     import numpy as np
     import onnxruntime as ort
     import torch
     from optimum.onnxruntime import ORTModelForSeq2SeqLM, ORTModelForSpeechSeq2Seq
-    from transformers import LogitsProcessorList
+    from transformers import LogitsProcessorList, logging
 
+    logging.set_verbosity_error()
     torch.set_num_threads(1)
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
@@ -77,6 +96,7 @@ if __name__ == "__main__":
     ACTIONS: dict[str, Callable[..., None]] = {
         "export": export,
         "tokenize": tokenize,
+        "speak": speak,
         "serve": serve,
     }
     ACTIONS[sys.argv[1]](*sys.argv[2:])

@@ -13,8 +13,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from bench.common import ROOT, WORK, Result, ortscope, wheel_folder
 from bench.optimum_pipeline import MODELS
 
@@ -22,6 +20,7 @@ ROUNDS, REPEATS, NEW_TOKENS = 7, 3, 32
 OPTIMUM = [str(ROOT / "build/optimum/bin/python"), "-m", "bench.optimum_pipeline"]
 ENVIRONMENT = os.environ | {"LD_LIBRARY_PATH": str(ROOT / "build/torch/lib")}
 SENTENCE = "The old house at the end of the street was sold to a family with three children. "
+SPEECH = SENTENCE + "They painted it blue, planted a garden, and asked the neighbours to dinner."
 
 # Makes this many tokens, and gives the time in microseconds and the tokens.
 Pipeline = Callable[[int], tuple[float, list[int]]]
@@ -42,14 +41,11 @@ def make_request(name: str, folder: Path) -> tuple[Path, list[object]]:
     """The encoder's inputs in a file, and the flags that give ortscope the same."""
     path = WORK / f"{name}.npz"
     flags: list[object] = ["--ort", wheel_folder(), "--threads", 1]
-    if "speech" in MODELS[name][1]:
-        features = np.random.default_rng(0).uniform(-1, 1, (1, 80, 3000))
-        np.savez(path, input_features=features.astype(np.float32))
-        return path, [*flags, "--inputs", path]
-    text = "translate English to German: " + SENTENCE * 20
-    command = [*OPTIMUM, "tokenize", str(folder), text, str(path)]
+    is_speech = "speech" in MODELS[name][1]
+    text = SPEECH if is_speech else "translate English to German: " + SENTENCE * 20
+    command = [*OPTIMUM, "speak" if is_speech else "tokenize", str(folder), text, str(path)]
     subprocess.run(command, cwd=ROOT, env=ENVIRONMENT, check=True)
-    return path, [*flags, "--prompt", text]
+    return path, [*flags, *(["--inputs", path] if is_speech else ["--prompt", text])]
 
 
 @contextmanager

@@ -122,6 +122,9 @@ if [ "$target" = lint ]; then
     need clang-format has_program clang-format
     need clang-tidy has_program clang-tidy
 fi
+if [ "$target" = bench ]; then
+    need espeak-ng has_program espeak-ng
+fi
 if [ "$target" = fuzz ]; then
     need clang has_program clang
     need libclang-rt-dev compgen -G '/usr/lib*/llvm*/lib/clang/*/lib/*/libclang_rt.fuzzer*'
