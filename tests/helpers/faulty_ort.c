@@ -18,6 +18,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define SLOT(slot, since, result, name, ...) SLOT_##name = (slot),
@@ -84,24 +85,33 @@ static OrtStatus *set_threads(OrtSessionOptions *options, int count)
     return ((threads_call *)real[SLOT_SetIntraOpNumThreads])(options, count);
 }
 
-static void dawdle(void)
+static int64_t now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* The sleep grows with the run, so that the slowdown is manyfold on a busy machine too. */
+static OrtStatus *dawdle(int64_t start_us, OrtStatus *status)
 {
     if (*cure && !cured)
-        usleep(20000);
+        usleep((useconds_t)(20000 + 2 * (now_us() - start_us)));
+    return status;
 }
 
 static OrtStatus *run(void *session, void *options, void *names, void *inputs, size_t count,
                       void *output_names, size_t output_count, void *outputs)
 {
-    dawdle();
-    return ((run_call *)real[SLOT_Run])(session, options, names, inputs, count, output_names,
-                                        output_count, outputs);
+    int64_t start_us = now_us();
+    return dawdle(start_us, ((run_call *)real[SLOT_Run])(session, options, names, inputs, count,
+                                                         output_names, output_count, outputs));
 }
 
 static OrtStatus *run_bound(void *session, void *options, void *binding)
 {
-    dawdle();
-    return ((bound_call *)real[SLOT_RunWithBinding])(session, options, binding);
+    int64_t start_us = now_us();
+    return dawdle(start_us, ((bound_call *)real[SLOT_RunWithBinding])(session, options, binding));
 }
 
 static void record(const char *what, const char *key, const char *value)
