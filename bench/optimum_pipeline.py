@@ -18,6 +18,7 @@ import wave
 from collections.abc import Callable
 
 MODELS = {
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past"),
     "whisper-tiny": ("openai/whisper-tiny", "automatic-speech-recognition-with-past"),
     "t5-small": ("google-t5/t5-small", "text2text-generation-with-past"),
 }

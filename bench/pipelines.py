@@ -100,7 +100,7 @@ def gain(name: str, original: Pipeline, optimized: Pipeline) -> Iterator[Result]
 
 
 def end_to_end() -> Iterator[Result]:
-    for name in MODELS:
+    for name in ("whisper-tiny", "t5-small"):
         folder, out = exported(name), WORK / f"{name}-optimized"
         inputs, flags = make_request(name, folder)
         shutil.rmtree(out, ignore_errors=True)
