@@ -71,7 +71,8 @@ static osc_node_time entry_of_step(osc_arena *arena, const osc_join *join, const
 
 static void mark_spelled_out_attention(const osc_scope *scope, osc_node_times nodes)
 {
-    for (size_t b = 0; nodes.len == scope->steps.count && b < scope->attention.len; b++) {
+    for (size_t b = 0; nodes.at && nodes.len == scope->steps.count && b < scope->attention.len;
+         b++) {
         const osc_attention_block *block = &scope->attention.at[b];
         nodes.at[block->anchor - scope->steps.steps].family = "attention";
         for (size_t i = 0; i < block->parts.len; i++)

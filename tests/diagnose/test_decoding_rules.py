@@ -90,7 +90,7 @@ def test_spelled_out_attention_is_one_finding_and_its_fix_works(save, tmp_path):
     assert {f["rule"] for f in result["findings"]} & ABOUT_ATTENTION == {"attention-dominates"}
     found = finding(result, "attention-dominates")
     # Two layers have keys and values for two KV heads, which four query heads share.
-    assert "5,000 tokens" in found["message"] and "10.2 MB of keys" in found["message"]
+    assert "context of 5,000" in found["message"] and "10.2 MB of keys" in found["message"]
     assert {"Concat", "Expand", "Softmax"} <= set(found["ops"])
     assert_follows(found, "fused-attention", tmp_path)
 

@@ -124,11 +124,7 @@ def test_pipelines_counted_by_another_wrapper(path, tmp_path):
         ("coreml-five-partitions-verbose.log", "", "cpu-fallback graph-partitions"),
         ("tensorrt-missing-verbose.log", "", "provider-not-used"),
         ("vulkan-llm-gqa-on-cpu.json", "", "cpu-fallback graph-partitions"),
-        (
-            "cpu-tableformer-decode.json.gz",
-            "profiler-overhead unfused-attention",
-            "kv-cache-copies",
-        ),
+        ("cpu-tableformer-decode.json.gz", "profiler-overhead", "attention-dominates"),
         ("cpu-parakeet-encoder-int8.json.gz", "", "quantized-slow-path"),
         ("cpu-parakeet-decoder-int8.json.gz", "", ""),
         ("cpu-resnet50-int8-base.json.gz", "", "quantized-slow-path"),

@@ -7,7 +7,8 @@
 /* A step may have a few queries: those of a group of heads, or of tokens that it verifies. */
 enum { MOST_QUERIES = 16, LEAST_KEYS = 256 };
 
-/* Our kernel's time, in readings of the cache; from docs/benchmarks.md. */
+/* Our kernel's time, in readings of the cache. The first is its target in `make bench`, and the
+ * second was measured on SmolLM2 at a context of 1,024. */
 #define READINGS_IF_SHARED 1.6
 #define READINGS_IF_COPIED 2.5
 /* The measured bandwidth is only the best of a few tries, so less than this proves nothing. */
@@ -16,7 +17,8 @@ enum { MOST_QUERIES = 16, LEAST_KEYS = 256 };
 typedef struct {
     osc_suspects nodes;
     double ns, cache_bytes, keys;
-    double reading_ns; /* of the cache, once; NaN if the bandwidth is unknown */
+    double reading_ns;   /* of the cache, once; NaN if the bandwidth is unknown */
+    bool keys_are_fixed; /* the most keys are an encoder's, and not those of a growing cache */
     bool is_spelled_out, is_ours, copies_cache;
 } attention_time;
 
@@ -41,6 +43,14 @@ static bool is_decode_step(const osc_attention_block *block)
            block->queries <= MOST_QUERIES && block->cache_bytes > 0;
 }
 
+static bool appends_to_cache(const osc_attention_block *block)
+{
+    for (size_t i = 0; i < block->parts.len; i++)
+        if (osc_step_cache_length(block->parts.at[i], true) > 0)
+            return true;
+    return block->has_cache;
+}
+
 static attention_time sum_attention(osc_diagnosis *c)
 {
     attention_time sum = {.is_ours = true};
@@ -53,7 +63,10 @@ static attention_time sum_attention(osc_diagnosis *c)
         for (size_t i = 0; i < block->parts.len; i++)
             osc_suspect(c, &sum.nodes, block->parts.at[i], 1);
         sum.cache_bytes += block->cache_bytes;
-        sum.keys = fmax(sum.keys, block->mean_keys);
+        if (block->mean_keys > sum.keys) {
+            sum.keys = block->mean_keys;
+            sum.keys_are_fixed = !appends_to_cache(block);
+        }
         sum.is_spelled_out |= block->scores != NULL;
         sum.is_ours &= block->is_ours;
         sum.copies_cache |= block->copies_cache;
@@ -74,7 +87,8 @@ static attention_time sum_attention(osc_diagnosis *c)
 static const char *say_evidence(osc_diagnosis *c, const attention_time *sum)
 {
     return osc_say(
-        c, "At a context of %s tokens, attention takes %s, or %s of a step. %s",
+        c, "%s %s tokens, attention takes %s, or %s of a step. %s",
+        sum->keys_are_fixed ? "Over an input of" : "At a context of",
         osc_show_count(round(sum->keys)).text, osc_show_time(sum->ns).text,
         osc_show_share(fmin(sum->ns / c->steps->run_ns, 1)).text,
         isnan(sum->reading_ns)
