@@ -32,3 +32,17 @@ void osc_default_size(osc_arena *arena, osc_ints *list, int64_t value)
     if (!list->len && value)
         OSC_PUSH(arena, *list, value);
 }
+
+osc_status osc_choose_generation(osc_arena *arena, const osc_generation_request *request,
+                                 const char *model_path, int64_t usual_tokens,
+                                 const osc_generation_request **out, osc_error *err)
+{
+    bool generates = false;
+    OSC_TRY(osc_check_one_generation(request, err));
+    OSC_TRY(osc_calls_for_generation(arena, request, model_path, &generates, err));
+    osc_generation_request *copy = generates ? osc_arena_copy(arena, request, sizeof *copy) : NULL;
+    if (copy)
+        osc_default_size(arena, &copy->new_tokens, usual_tokens);
+    *out = copy;
+    return osc_arena_status(arena, err);
+}

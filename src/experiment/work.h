@@ -12,6 +12,12 @@ osc_status osc_check_one_generation(const osc_generation_request *generation, os
 osc_status osc_calls_for_generation(osc_arena *arena, const osc_generation_request *generation,
                                     const char *model_path, bool *generates, osc_error *err);
 
+/* All of this for one model. `*out` is the request with `usual_tokens` as its default number of new
+ * tokens, or NULL if single runs are to be timed. */
+osc_status osc_choose_generation(osc_arena *arena, const osc_generation_request *request,
+                                 const char *model_path, int64_t usual_tokens,
+                                 const osc_generation_request **out, osc_error *err);
+
 /* Gives a list of sizes that the user left empty its one value, unless that is 0. */
 void osc_default_size(osc_arena *arena, osc_ints *list, int64_t value);
 

@@ -160,3 +160,18 @@ def test_a_decoder_is_checked_and_timed_on_the_users_ids(batch, past, whole, sav
     assert labels[-2] == f"batch {batch}, 0 cached and {prompt} new tokens"
     assert labels[-1] == f"batch {batch}, {prompt} cached and 1 new tokens"
     assert "batch 2, 5 cached and 3 new tokens" in labels
+
+
+def test_a_step_is_checked_on_a_cache_that_the_model_made(save):
+    """Its cache holds its own positive embeddings, and it fails on any other value."""
+    g = Graph()
+    ids = g.input("input_ids", ["batch", "new"], T.INT64)
+    past = g.input("past_key_values.0.key", ["batch", 1, "past", 8])
+    x = g.op("Gather", g.op("Abs", g.weight(100, 8)), ids)
+    present = g.op("Concat", past, g.op("Unsqueeze", x, g.ints([1])), axis=2, out="present.0.key")
+    is_foreign = g.op("Less", g.op("ReduceMin", present, keepdims=0), g.floats(0))
+    trap = g.op("Gather", g.weight(1), g.op("Cast", is_foreign, to=T.INT64))
+    logits = g.op("MatMul", prelu(g, g.op("Add", x, trap)), g.weight(8, 100), out="logits")
+    result = optimize(save(g.model(logits, present)))
+    assert result["rewrites"]["prelu"]["kept"]
+    assert "batch 2, 5 cached and 3 new tokens" in result["result"]["checked_at"]

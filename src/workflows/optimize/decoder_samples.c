@@ -3,7 +3,7 @@
 
 #include "model/inputs/decoder.h"
 
-enum { PROMPT_TOKENS = 256 };
+enum { PROMPT_TOKENS = 256, MOST_REAL_CACHE_BYTES = 1 << 27 };
 
 /* A model that runs on both of these is taken for a decoder. */
 static const osc_step_sizes first_steps[] = {
@@ -126,18 +126,56 @@ static osc_sample sample_of_step(const osc_sampler *s, const osc_ints *prompt, o
     return sample;
 }
 
+/* Replaces a sample's random caches with those that the original makes of the tokens before the
+ * step. A trained model amplifies rounding on a random cache: SmolLM2's errors are ten times those
+ * on its own, and past the tolerance. The caches stay random if they are huge or cannot be made. */
+static osc_status use_real_caches(osc_sampler *s, const osc_ints *prompt, osc_step_sizes step,
+                                  osc_sample *sample, osc_error *err)
+{
+    osc_arena *arena = arena_of(s);
+    double bytes = 0;
+    for (size_t i = 0; i < sample->feeds.len; i++)
+        bytes += osc_shape_bytes(&sample->feeds.at[i].shape);
+    if (!step.past || bytes > MOST_REAL_CACHE_BYTES || !OSC_RESERVE(arena, s->prefills, 1))
+        return OSC_OK;
+    osc_sample prefill =
+        sample_of_step(s, prompt, (osc_step_sizes){.batch = step.batch, .new_tokens = step.past});
+    osc_saved_outputs *made = &s->prefills.at[s->prefills.len];
+    osc_status status = osc_client_save_outputs(s->client, &prefill.feeds, arena, made, err);
+    if (status != OSC_OK)
+        return status == OSC_REFUSED ? OSC_OK : status;
+    s->prefills.len++;
+    for (size_t i = 0; i < sample->feeds.len; i++) {
+        osc_drive drive = s->decoder.plan.drives.at[i];
+        osc_feed *cache = &sample->feeds.at[i];
+        if (drive.kind < OSC_DRIVE_CACHE || cache->source)
+            continue;
+        const osc_feed *present =
+            feed_named(&made->tensors, s->request.outputs->at[drive.output].name);
+        if (present && osc_same(osc_shape_text(arena, &present->shape),
+                                osc_shape_text(arena, &cache->shape))) {
+            cache->fill = OSC_FILL_DATA;
+            cache->data = present->data;
+        }
+    }
+    return OSC_OK;
+}
+
 static osc_status offer_step(osc_sampler *s, const osc_ints *prompt, osc_step_sizes step,
                              bool *taken, osc_error *err)
 {
     if (!first_of_kind(&s->decoder, OSC_DRIVE_MASK))
         step.padding[0] = step.padding[1] = 0;
-    return osc_sampler_offer(s, sample_of_step(s, prompt, step), taken, err);
+    osc_sample sample = sample_of_step(s, prompt, step);
+    OSC_TRY(use_real_caches(s, prompt, step, &sample, err));
+    return osc_sampler_offer(s, sample, taken, err);
 }
 
 static osc_status offer_own_step(osc_sampler *s, const osc_ints *prompt, const osc_feeds *own,
                                  bool *taken, osc_error *err)
 {
     osc_sample sample = sample_of_step(s, prompt, own_step(&s->decoder, own));
+    OSC_TRY(use_real_caches(s, prompt, own_step(&s->decoder, own), &sample, err));
     for (size_t i = 0; i < sample.feeds.len; i++) {
         const osc_feed *feed = feed_named(own, sample.feeds.at[i].name);
         if (feed && feed->source)

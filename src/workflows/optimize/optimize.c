@@ -115,23 +115,6 @@ static osc_status read_files(osc_pipeline *p, osc_error *err)
     return OSC_OK;
 }
 
-/* `*out` is NULL unless a folder or a flag calls for generations. */
-static osc_status choose_generation(osc_pipeline *p, const osc_generation_request **out,
-                                    osc_error *err)
-{
-    osc_arena *arena = &p->workspace->arena;
-    osc_generation_request *generation =
-        osc_arena_copy(arena, &p->request->generation, sizeof *generation);
-    if (!generation)
-        return OSC_FAIL_MEMORY(err);
-    bool generates = false;
-    OSC_TRY(osc_check_one_generation(generation, err));
-    OSC_TRY(osc_calls_for_generation(arena, generation, p->result->input_path, &generates, err));
-    osc_default_size(arena, &generation->new_tokens, OSC_OPTIMIZE_NEW_TOKENS);
-    *out = generates ? generation : NULL;
-    return OSC_OK;
-}
-
 /* The task of the work, which ends early enough for the output to be written by the deadline. */
 static osc_task limited_task(const osc_pipeline *p, int64_t start_ns)
 {
@@ -203,7 +186,9 @@ static osc_status run_stages(osc_pipeline *p, osc_error *err)
     osc_rewrite_set chosen, allowed;
     const osc_generation_request *generation;
     OSC_TRY(choose_rewrites(p, &chosen, &allowed, err));
-    OSC_TRY(choose_generation(p, &generation, err));
+    OSC_TRY(osc_choose_generation(&p->workspace->arena, &p->request->generation,
+                                  p->result->input_path, OSC_OPTIMIZE_NEW_TOKENS, &generation,
+                                  err));
     OSC_TRY(read_files(p, err));
 
     const osc_task *task = p->workspace->task;

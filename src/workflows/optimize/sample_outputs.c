@@ -21,4 +21,6 @@ void osc_sampler_close(osc_sampler *s)
 {
     while (s->outputs.len)
         osc_saved_outputs_close(&s->outputs.at[--s->outputs.len]);
+    while (s->prefills.len)
+        osc_saved_outputs_close(&s->prefills.at[--s->prefills.len]);
 }

@@ -16,9 +16,10 @@ typedef struct {
     osc_texts *notes;
     const osc_generation *wanted; /* whose batch and prompt a decoder is to have; optional */
 
-    osc_samples samples;                  /* that the original runs on */
-    OSC_ARRAY(osc_saved_outputs) outputs; /* for each */
-    osc_feeds overrides;                  /* the user's values for inputs that have a default */
+    osc_samples samples;                   /* that the original runs on */
+    OSC_ARRAY(osc_saved_outputs) outputs;  /* for each */
+    OSC_ARRAY(osc_saved_outputs) prefills; /* which hold the caches of a decoder's samples */
+    osc_feeds overrides;                   /* the user's values for inputs that have a default */
 
     osc_input_plan timed;             /* of a decoder, the inputs of its prefill */
     const osc_generation *generation; /* that is timed, if the model is a decoder */

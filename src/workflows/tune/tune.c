@@ -166,27 +166,6 @@ static osc_status prune(tuning *t, osc_error *err)
     return OSC_OK;
 }
 
-/* Has the starting point time generations, if a flag or a folder calls for them. */
-static osc_status choose_work(tuning *t, osc_error *err)
-{
-    osc_arena *arena = &t->workspace->arena;
-    osc_generation_request *generation =
-        osc_arena_copy(arena, &t->request.generation, sizeof *generation);
-    if (!generation)
-        return OSC_FAIL_MEMORY(err);
-    bool generates = false;
-    OSC_TRY(osc_check_one_generation(generation, err));
-    OSC_TRY(
-        osc_calls_for_generation(arena, generation, t->request.run.setup.model, &generates, err));
-    if (generates && t->request.goal == OSC_GOAL_THROUGHPUT)
-        return OSC_FAIL(err, OSC_USAGE,
-                        "--goal throughput times several callers, and generations are timed one at "
-                        "a time; leave it out and raise --batch, or name one .onnx file");
-    osc_default_size(arena, &generation->new_tokens, OSC_RACED_TOKENS);
-    t->start->generation = generates ? generation : NULL;
-    return OSC_OK;
-}
-
 static osc_status search(tuning *t, osc_candidates *finalists, osc_error *err)
 {
     osc_arena *arena = &t->workspace->arena;
@@ -199,9 +178,16 @@ static osc_status search(tuning *t, osc_candidates *finalists, osc_error *err)
                    setup->ep_options.len || setup->parallel || setup->no_arena ||
                    setup->no_memory_pattern;
     t->result->started_from_defaults = !has_own;
+    const osc_generation_request *generation;
+    OSC_TRY(osc_choose_generation(arena, &t->request.generation, setup->model, OSC_RACED_TOKENS,
+                                  &generation, err));
+    if (generation && t->request.goal == OSC_GOAL_THROUGHPUT)
+        return OSC_FAIL(err, OSC_USAGE,
+                        "--goal throughput times several callers, and generations are timed one at "
+                        "a time; leave it out and raise --batch, or name one .onnx file");
     OSC_TRY(osc_candidates_add(t->workspace, &t->all, &t->request.run,
                                has_own ? "your settings" : "defaults", &t->start, err));
-    OSC_TRY(choose_work(t, err));
+    t->start->generation = generation;
     OSC_TRY(osc_candidate_prepare(t->workspace, t->best = t->start, NULL, &t->notes, err));
     const osc_generation_state *g = t->start->generation_state;
     t->result->folder = g && g->folder.path ? &g->folder : NULL;
