@@ -135,7 +135,8 @@ static osc_status check_conflicts(const osc_arguments *args, osc_error *err)
     if (has_media && (!args->generation.prompt || args->generation.batches.len))
         return OSC_FAIL(
             err, OSC_USAGE,
-            "--image and --audio need a --prompt with the model's tags for them, and no --batch");
+            "--image and --audio need a genai folder, a --prompt with the model's tags for them, "
+            "and no --batch; for another model, pass its features with --inputs");
     return OSC_OK;
 }
 

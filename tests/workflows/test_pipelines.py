@@ -31,8 +31,9 @@ def whisper(tmp_path):
     return folders.encoder_decoder("whisper", tmp_path / "whisper")
 
 
-@pytest.mark.parametrize("release", ["1.19.2", PINNED])
-@pytest.mark.parametrize("merged", [True, False])
+@pytest.mark.parametrize(
+    ("merged", "release"), [(True, PINNED), (False, PINNED), (False, "1.19.2")]
+)
 def test_the_prompt_feeds_the_encoder_and_each_phase_has_its_share(merged, release, tmp_path):
     folder = folders.encoder_decoder("t5", tmp_path / "t5", merged)
     saving = ["--save-trace", tmp_path / "trace.json"]

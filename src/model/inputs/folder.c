@@ -184,9 +184,12 @@ static osc_status choose_start_tokens(osc_arena *arena, const settings *s, osc_m
     int64_t id = token_id(setting(s, "decoder_start_token_id"));
     if (id < 0 && (id = token_id(setting(s, "bos_token_id"))) < 0)
         return OSC_FAIL(err, OSC_BAD_INPUT,
-                        "%s/config.json %s the decoder's first token, \"decoder_start_token_id\"; "
-                        "copy it from the original model",
-                        folder->path, s->files[1].at ? "does not give" : "is missing, and with it");
+                        "%s: %s the decoder's first token as a number, in "
+                        "\"decoder_start_token_id\"; copy it from the original model",
+                        folder->path,
+                        !s->files[1].at  ? "config.json is missing, which gives"
+                        : s->files[0].at ? "generation_config.json does not give"
+                                         : "config.json does not give");
     while (id >= 0 && OSC_PUSH(arena, *tokens, id))
         id = forced_token(s, tokens->len);
     OSC_TRY(osc_arena_status(arena, err));

@@ -185,9 +185,11 @@ static osc_status search(tuning *t, osc_candidates *finalists, osc_error *err)
         return OSC_FAIL(err, OSC_USAGE,
                         "--goal throughput times several callers, and generations are timed one at "
                         "a time; leave it out and raise --batch, or name one .onnx file");
+    osc_candidate *start;
     OSC_TRY(osc_candidates_add(t->workspace, &t->all, &t->request.run,
-                               has_own ? "your settings" : "defaults", &t->start, err));
-    t->start->generation = generation;
+                               has_own ? "your settings" : "defaults", &start, err));
+    start->generation = generation;
+    t->start = start;
     OSC_TRY(osc_candidate_prepare(t->workspace, t->best = t->start, NULL, &t->notes, err));
     const osc_generation_state *g = t->start->generation_state;
     t->result->folder = g && g->folder.path ? &g->folder : NULL;
