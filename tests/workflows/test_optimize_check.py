@@ -96,6 +96,16 @@ def test_a_model_that_amplifies_rounding_is_compared_with_itself(gain, save):
     assert 1e-4 < error <= 4 * own if gain > 1 else error < 1e-4 and own is None
 
 
+def test_a_model_that_rounds_alike_at_every_level_may_still_amplify_rounding(save):
+    g = Graph()
+    weight = g.const(np.round(g.random(600, 64) * 1024) / 1024)
+    y = g.op("Tanh", g.op("MatMul", g.input("x", [40, 600]), weight))
+    result = optimize(save(g.model(g.op("Sin", g.op("Mul", y, g.floats(5000))))))
+    assert result["rewrites"]["narrow-weights"]["kept"]
+    error, own = (result["result"][key] for key in ("max_relative_error", "own_relative_error"))
+    assert 1e-4 < error <= 4 * own < 0.2
+
+
 def test_the_users_values_are_kept_at_other_sizes(save, tmp_path):
     """The model runs only on ids from 1,000 on, on a scale of 77 and on a true length."""
     g = Graph()

@@ -47,19 +47,22 @@ INLINE size_t pairs_in_tile(size_t rows)
     return fitting >= 4 ? 4 : fitting >= 2 ? 2 : 1;
 }
 
-INLINE void stream_tile(bool half, size_t rows, const osc_narrow_job *job, size_t row,
-                        size_t column, size_t end)
+INLINE size_t panels_in_tile(size_t rows)
 {
-    const size_t pairs = pairs_in_tile(rows), depth = job->depth;
-    const size_t panels = (pairs + PAIRS_IN_PANEL - 1) / PAIRS_IN_PANEL;
-    const float *x = job->x + row * depth;
-    const uint16_t *streams[STREAMS];
+    return (pairs_in_tile(rows) + PAIRS_IN_PANEL - 1) / PAIRS_IN_PANEL;
+}
+
+/* Long sums are added up in pieces, as ORT's are, which keeps their rounding errors as small. */
+enum { PIECE = 256 };
+
+/* Adds the products of the weights' rows from `first` up to `end` to `totals`. */
+INLINE void stream_piece(bool half, size_t rows, const float *x, size_t depth,
+                         const uint16_t *const streams[STREAMS], size_t first, size_t end,
+                         float *totals)
+{
+    const size_t pairs = pairs_in_tile(rows), panels = panels_in_tile(rows);
     vf sums[MOST_PAIRS][2] = {0};
-    /* A panel past the end repeats the first, and is not stored. */
-    UNROLLED (p, panels)
-        streams[p] =
-            weights_at(job, 0, column + p * OSC_PANEL < end ? column + p * OSC_PANEL : column);
-    for (size_t k = 0; k < depth; k++) {
+    for (size_t k = first; k < end; k++) {
         /* Near its end, a stream asks for the panel that it will follow next. */
         size_t ahead = k + LINES_AHEAD + (k + LINES_AHEAD < depth ? 0 : (panels - 1) * depth);
         UNROLLED (p, panels)
@@ -74,15 +77,31 @@ INLINE void stream_tile(bool half, size_t rows, const osc_narrow_job *job, size_
             }
         }
     }
-    float ordered[MOST_PAIRS * PAIR];
     UNROLLED (i, rows * pairs) {
         put_in_order(half, sums[i]);
-        v_store(false, ordered, i * PAIR, sums[i][0]);
-        v_store(false, ordered, i * PAIR + LANES, sums[i][1]);
+        UNROLLED (v, 2) {
+            size_t at = i * PAIR + v * LANES;
+            v_store(false, totals, at, first ? v_load(false, totals, at) + sums[i][v] : sums[i][v]);
+        }
     }
+}
+
+INLINE void stream_tile(bool half, size_t rows, const osc_narrow_job *job, size_t row,
+                        size_t column, size_t end)
+{
+    const size_t width = pairs_in_tile(rows) * PAIR, depth = job->depth;
+    const uint16_t *streams[STREAMS];
+    float totals[MOST_PAIRS * PAIR];
+    /* A panel past the end repeats the first, and is not stored. */
+    UNROLLED (p, panels_in_tile(rows))
+        streams[p] =
+            weights_at(job, 0, column + p * OSC_PANEL < end ? column + p * OSC_PANEL : column);
+    for (size_t k = 0; k < depth; k += PIECE)
+        stream_piece(half, rows, job->x + row * depth, depth, streams, k, smaller(k + PIECE, depth),
+                     totals);
     for (size_t r = 0; r < rows; r++)
-        memcpy(job->out + (row + r) * job->columns + column, ordered + r * pairs * PAIR,
-               smaller(end - column, pairs * PAIR) * sizeof(float));
+        memcpy(job->out + (row + r) * job->columns + column, totals + r * width,
+               smaller(end - column, width) * sizeof(float));
 }
 
 INLINE void stream_rows(bool half, size_t rows, const osc_narrow_job *job, size_t row, size_t begin,

@@ -270,7 +270,8 @@ static void add_errors(osc_report *report, const osc_optimize_result *r)
                         agreement->max_abs_error, agreement->max_relative_error, inputs.text);
     if (r->own_relative_error > 0)
         osc_report_note(report,
-                        "This model amplifies rounding: at another optimization level, the "
+                        "This model amplifies rounding: at another optimization level, or with its "
+                        "weights moved by a millionth, the "
                         "original differs from itself by %.2g of the largest value. Errors up to "
                         "%d times that are accepted%s.",
                         r->own_relative_error, OSC_OWN_ERROR_FACTOR,

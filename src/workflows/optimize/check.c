@@ -280,16 +280,14 @@ static void compare(osc_optimizer *o, const session *got, comparison *c)
     }
 }
 
-/* Runs the original at an optimization level, with nothing quantized that it does not quantize. */
-static osc_status compare_original(osc_optimizer *o, int opt_level, comparison *c, osc_error *err)
+/* Runs a form of the original, with nothing quantized that it does not quantize. */
+static osc_status compare_original(osc_optimizer *o, osc_setup setup, comparison *c, osc_error *err)
 {
-    osc_setup setup = needs_copies(&o->reference) ? o->reference.copy.setup : o->original.setup;
     osc_texts config = {0};
     for (size_t i = 0; i < setup.config.len; i++)
         OSC_PUSH(&o->workspace->arena, config, setup.config.at[i]);
     OSC_PUSH(&o->workspace->arena, config, NO_QUANTIZED_FUSIONS);
     setup.config = config;
-    setup.opt_level = opt_level;
     session original = {0};
     osc_status status = start_session(o, &setup, &original, err);
     if (status == OSC_OK)
@@ -300,23 +298,49 @@ static osc_status compare_original(osc_optimizer *o, int opt_level, comparison *
     return status;
 }
 
-/* Finds how far rounding alone moves each of the original's outputs. The errors stay 0 if something
- * else moves them too: fusions that quantize, or random numbers that take no seed. */
+/* The ways to make the original round otherwise, the cheaper first. Another optimization level
+ * often keeps the very same kernels, and then shows nothing. */
+enum { AT_ANOTHER_LEVEL, WITH_NUDGED_WEIGHTS, OWN_TRIALS };
+
+static osc_status compare_at_another_level(osc_optimizer *o, comparison *c, osc_error *err)
+{
+    osc_setup setup = needs_copies(&o->reference) ? o->reference.copy.setup : o->original.setup;
+    comparison same_level = {0};
+    OSC_TRY(compare_original(o, setup, &same_level, err));
+    if (same_level.agreement.difference) {
+        o->reference.own_trials = OWN_TRIALS;
+        return OSC_OK;
+    }
+    setup.opt_level = setup.opt_level == NO_OPTIMIZATION ? ALL_OPTIMIZATION : NO_OPTIMIZATION;
+    return compare_original(o, setup, c, err);
+}
+
+static osc_status compare_with_nudged_weights(osc_optimizer *o, comparison *c, osc_error *err)
+{
+    osc_draft nudged;
+    osc_status status = osc_draft_nudged_original(o, &nudged, err);
+    if (status == OSC_OK && nudged.file.path)
+        status = compare_original(o, nudged.setup, c, err);
+    osc_draft_discard(o, &nudged);
+    return status;
+}
+
+/* Tries the next way to find how far rounding alone moves each of the original's outputs. The
+ * errors stay 0 if something else moves them too: fusions that quantize, or random numbers that
+ * take no seed. */
 static osc_status measure_own_errors(osc_optimizer *o, osc_error *err)
 {
     osc_reference *reference = &o->reference;
-    if (reference->own_errors)
-        return OSC_OK;
-    osc_tell_stage(o->workspace, "check: how far the original differs from itself");
-    if (!(reference->own_errors =
-              OSC_NEW(&o->workspace->arena, osc_relative_errors, reference->names.keys.len)))
+    bool is_first = reference->own_trials++ == AT_ANOTHER_LEVEL;
+    osc_tell_stage(o->workspace, "check: how far the original differs from itself %s",
+                   is_first ? "at another optimization level"
+                            : "with its weights rounded otherwise");
+    if (is_first && !(reference->own_errors = OSC_NEW(&o->workspace->arena, osc_relative_errors,
+                                                      reference->names.keys.len)))
         return OSC_FAIL_MEMORY(err);
-    int level = o->original.setup.opt_level;
-    comparison same_level = {0}, other_level = {.errors = reference->own_errors};
-    osc_status status = compare_original(o, level, &same_level, err);
-    if (status == OSC_OK && !same_level.agreement.difference)
-        status = compare_original(o, level == NO_OPTIMIZATION ? ALL_OPTIMIZATION : NO_OPTIMIZATION,
-                                  &other_level, err);
+    comparison c = {.errors = reference->own_errors};
+    osc_status status =
+        is_first ? compare_at_another_level(o, &c, err) : compare_with_nudged_weights(o, &c, err);
     return status == OSC_REFUSED ? OSC_OK : status;
 }
 
@@ -329,8 +353,10 @@ static osc_status judge(osc_optimizer *o, osc_draft *draft, const session *got, 
         may_change_numbers |= osc_rewrite_changes_numbers(osc_rewrites[r]);
     }
     c.skips_probes = may_change_numbers;
+    c.own_errors = may_change_numbers ? NULL : o->reference.own_errors;
     compare(o, got, &c);
-    if (c.agreement.difference && !c.agreement.broken && !may_change_numbers) {
+    while (c.agreement.difference && !c.agreement.broken && !may_change_numbers &&
+           o->reference.own_trials < OWN_TRIALS) {
         OSC_TRY(measure_own_errors(o, err));
         c.own_errors = o->reference.own_errors;
         compare(o, got, &c);

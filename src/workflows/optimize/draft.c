@@ -84,6 +84,21 @@ osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, os
     return status;
 }
 
+osc_status osc_draft_nudged_original(osc_optimizer *o, osc_draft *out, osc_error *err)
+{
+    *out = (osc_draft){0};
+    osc_model *model;
+    osc_status status = osc_optimizer_open_input(o, &model, err);
+    if (status == OSC_OK && osc_probes_nudge(model)) {
+        osc_probes_seed(model);
+        status = osc_probes_expose(&o->reference.probes, model, err);
+        if (status == OSC_OK)
+            status = save(o, model, false, out, err);
+    }
+    osc_model_close(model);
+    return status;
+}
+
 void osc_draft_discard(const osc_optimizer *o, osc_draft *draft)
 {
     osc_output_files_discard(&o->files, &draft->file);

@@ -104,7 +104,7 @@ typedef struct {
 
     osc_texts checked_inputs; /* a label for each */
     /* If the outputs were accepted only because the model amplifies rounding: how far the original
-     * differs from itself at another optimization level, against an output's largest value. */
+     * differs from itself when it rounds otherwise, against an output's largest value. */
     double own_relative_error;
 
     const char *timed_inputs;

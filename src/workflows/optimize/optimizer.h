@@ -63,7 +63,8 @@ typedef struct {
     size_t output_count;
     osc_saved_outputs *outputs; /* for each sample; the sampler holds them */
     osc_relative_errors
-        *own_errors; /* for each name, once they were needed: see `own_relative_error` */
+        *own_errors;   /* for each name, once they were needed: see `own_relative_error` */
+    size_t own_trials; /* how many of the ways to find those have been tried */
 } osc_reference;
 
 typedef struct {
@@ -101,6 +102,10 @@ osc_status osc_draft_make(osc_optimizer *o, osc_draft *draft, osc_rewrite_set wa
 /* The same model with the reference's seeds and probes. */
 osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, osc_draft *out,
                                     osc_error *err);
+
+/* The original with those too, and with `osc_probes_nudge`. It has no file if that finds nothing.
+ */
+osc_status osc_draft_nudged_original(osc_optimizer *o, osc_draft *out, osc_error *err);
 
 void osc_draft_discard(const osc_optimizer *o, osc_draft *draft);
 

@@ -4,6 +4,7 @@
 #include "model/graph/edit.h"
 #include "model/infer/infer.h"
 #include "model/onnx/attribute.h"
+#include "model/onnx/weights.h"
 
 /* A seed is a float, which holds whole numbers up to this. */
 enum { SEEDS = 1 << 24 };
@@ -27,6 +28,54 @@ void osc_probes_seed(osc_model *model)
                                    ? osc_attribute_int(&model->arena, "seed", seed)
                                    : osc_attribute_float(&model->arena, "seed", (float)seed));
     }
+}
+
+/* `recipe` is the weight's own elements. */
+static void compute_nudged(const void *recipe, size_t first, size_t count, void *out)
+{
+    for (size_t i = 0; i < count; i++) {
+        float element;
+        memcpy(&element, (const char *)recipe + (first + i) * sizeof element, sizeof element);
+        element *= osc_mix(first + i) >> 63 ? 1 + 0x1p-20F : 1 - 0x1p-20F;
+        memcpy((char *)out + i * sizeof element, &element, sizeof element);
+    }
+}
+
+/* Other constants may be sizes, or be compared or rounded, where any change is a large one. */
+static bool is_weight_of_layers(const osc_model *model, const osc_value *value, bool follows)
+{
+    for (uint32_t i = 0; i < value->consumer_count; i++) {
+        const osc_node *node = &model->nodes.at[value->consumers[i]];
+        bool is_layer =
+            osc_among(node->op, "MatMul Gemm Conv ConvTranspose LSTM GRU MatMulNBits") ||
+            osc_ends(node->op, "Normalization");
+        if (!is_layer &&
+            !(follows && osc_node_is(node, "Transpose") && osc_node_output(node, 0) != OSC_NONE &&
+              is_weight_of_layers(model, &model->values.at[node->outputs[0]], false)))
+            return false;
+    }
+    return value->consumer_count && !value->is_output;
+}
+
+bool osc_probes_nudge(osc_model *model)
+{
+    bool has_any = false;
+    for (uint32_t v = 0, count = (uint32_t)model->values.len; v < count; v++) {
+        const osc_weight *weight = osc_value_constant(model, v);
+        osc_value value = model->values.at[v];
+        osc_str elements;
+        if (!weight || weight->shape.type != OSC_FLOAT32 || value.is_dead ||
+            !is_weight_of_layers(model, &value, true) || !osc_weight_data(model, weight, &elements))
+            continue;
+        osc_weight nudged = {.shape = weight->shape,
+                             .file_bytes = -1,
+                             .compute = compute_nudged,
+                             .recipe = elements.at};
+        const char *name = osc_model_new_name(model, "ortscope/nudged");
+        osc_model_replace(model, v, osc_model_add_weight(model, value.graph, name, nudged));
+        has_any = true;
+    }
+    return has_any;
 }
 
 /* A walk from the discrete outputs towards the inputs, which stops at floats. */

@@ -25,6 +25,10 @@ osc_status osc_probes_find(osc_arena *arena, osc_model *model, osc_probes *out, 
 /* Gives each random node of a prepared model a seed, which is the same in every copy. */
 void osc_probes_seed(osc_model *model);
 
+/* Moves each float32 weight of a prepared model's layers by a millionth of itself, up or down. That
+ * is about what adding up a product's terms in another order amounts to. False if it has none. */
+bool osc_probes_nudge(osc_model *model);
+
 /* Makes outputs of the probes that the rewrites have left, and settles the model. */
 osc_status osc_probes_expose(const osc_probes *probes, osc_model *model, osc_error *err);
 
