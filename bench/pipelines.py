@@ -16,7 +16,7 @@ from typing import Any
 from bench.common import ROOT, WORK, Result, ortscope, wheel_folder
 from bench.optimum_pipeline import MODELS
 
-ROUNDS, REPEATS, NEW_TOKENS = 7, 3, 32
+ROUNDS, REPEATS, NEW_TOKENS = 9, 5, 32
 OPTIMUM = [str(ROOT / "build/optimum/bin/python"), "-m", "bench.optimum_pipeline"]
 ENVIRONMENT = os.environ | {"LD_LIBRARY_PATH": str(ROOT / "build/torch/lib")}
 SENTENCE = "The old house at the end of the street was sold to a family with three children. "
