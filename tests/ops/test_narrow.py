@@ -30,7 +30,7 @@ def one_node(op, matrix, columns=None, shape=None):
 def test_a_product_of_any_rank(suffix, depth, columns):
     matrix = matrix_of(depth, columns)
     one, three = (kernel_session(one_node("NarrowMatMul" + suffix, matrix), n) for n in (1, 3))
-    for rows in [(), (0,), (2, 0), (1,), (2, 3), (13,), (193,), (5, 77)]:
+    for rows in [(), (0,), (2, 0), (1,), (2, 3), (13,), (25,), (193,), (5, 77)]:
         x = RNG.standard_normal((*rows, depth), np.float32)
         got = three.run(None, {"x": x})
         assert_close(got, [(x.astype(float) @ matrix).astype(np.float32)], 2e-6)

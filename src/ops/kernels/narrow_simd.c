@@ -7,7 +7,7 @@ osc_narrow_matmul_kernel OSC_KERNEL(narrow_matmul);
 
 _Static_assert((int)OSC_NARROW_TILE_ROWS == (int)TILE_ROWS, "callers cut rows into whole tiles");
 
-enum { MOST_STREAMED_ROWS = 2 * TILE_ROWS };
+enum { MOST_STREAMED_ROWS = 4 * TILE_ROWS };
 
 /* Two vectors of neighbouring weights. A bfloat16 is the upper half of a float32, so a shift and a
  * mask give the even and the odd columns, which `put_in_order` sorts later. */
@@ -35,8 +35,8 @@ INLINE const uint16_t *weights_at(const osc_narrow_job *job, size_t k, size_t co
 
 /* One core keeps more reads in flight if it follows several panels at once, and asks for each a
  * number of cache lines ahead. */
-enum { STREAMS = 3, LINES_AHEAD = 16, PAIRS_IN_PANEL = OSC_PANEL / PAIR };
-enum { MOST_PAIRS = TILE_ROWS * TILE_VECTORS / 2 };
+enum { STREAMS = 3, LINES_AHEAD = 12, PAIRS_IN_PANEL = OSC_PANEL / PAIR };
+enum { LINE_BYTES = OSC_PANEL * sizeof(uint16_t), MOST_PAIRS = TILE_ROWS * TILE_VECTORS / 2 };
 
 /* As many pairs as the registers hold, in whole panels or an even part of one. */
 INLINE size_t pairs_in_tile(size_t rows)
@@ -55,18 +55,30 @@ INLINE size_t panels_in_tile(size_t rows)
 /* Long sums are added up in pieces, as ORT's are, which keeps their rounding errors as small. */
 enum { PIECE = 256 };
 
+/* A tile of one panel or less is one of several passes over that panel. Meanwhile the passes ask
+ * for both halves of the next panel at an even pace, so that the memory is never idle. */
+typedef struct {
+    const uint16_t *panel;
+    size_t at, pace; /* in bytes; the pace is for each row of weights */
+} lookahead;
+
 /* Adds the products of the weights' rows from `first` up to `end` to `totals`. */
 INLINE void stream_piece(bool half, size_t rows, const float *x, size_t depth,
-                         const uint16_t *const streams[STREAMS], size_t first, size_t end,
-                         float *totals)
+                         const uint16_t *const streams[STREAMS], lookahead next, size_t first,
+                         size_t end, float *totals)
 {
     const size_t pairs = pairs_in_tile(rows), panels = panels_in_tile(rows);
     vf sums[MOST_PAIRS][2] = {0};
     for (size_t k = first; k < end; k++) {
         /* Near its end, a stream asks for the panel that it will follow next. */
         size_t ahead = k + LINES_AHEAD + (k + LINES_AHEAD < depth ? 0 : (panels - 1) * depth);
-        UNROLLED (p, panels)
-            prefetch_at(streams[p], ahead * OSC_PANEL * sizeof(uint16_t));
+        if (panels > 1)
+            UNROLLED (p, panels)
+                prefetch_at(streams[p], ahead * LINE_BYTES);
+        else
+            UNROLLED (part, 2)
+                prefetch_far_at(next.panel,
+                                part * depth * (LINE_BYTES / 2) + next.at + k * next.pace);
         UNROLLED (p, pairs) {
             vf weights[2];
             load_pair(half, streams[p / PAIRS_IN_PANEL] + k * OSC_PANEL + p % PAIRS_IN_PANEL * PAIR,
@@ -87,7 +99,7 @@ INLINE void stream_piece(bool half, size_t rows, const float *x, size_t depth,
 }
 
 INLINE void stream_tile(bool half, size_t rows, const osc_narrow_job *job, size_t row,
-                        size_t column, size_t end)
+                        size_t column, size_t end, lookahead next)
 {
     const size_t width = pairs_in_tile(rows) * PAIR, depth = job->depth;
     const uint16_t *streams[STREAMS];
@@ -97,32 +109,40 @@ INLINE void stream_tile(bool half, size_t rows, const osc_narrow_job *job, size_
         streams[p] =
             weights_at(job, 0, column + p * OSC_PANEL < end ? column + p * OSC_PANEL : column);
     for (size_t k = 0; k < depth; k += PIECE)
-        stream_piece(half, rows, job->x + row * depth, depth, streams, k, smaller(k + PIECE, depth),
-                     totals);
+        stream_piece(half, rows, job->x + row * depth, depth, streams, next, k,
+                     smaller(k + PIECE, depth), totals);
     for (size_t r = 0; r < rows; r++)
         memcpy(job->out + (row + r) * job->columns + column, totals + r * width,
                smaller(end - column, width) * sizeof(float));
 }
 
-INLINE void stream_rows(bool half, size_t rows, const osc_narrow_job *job, size_t row, size_t begin,
-                        size_t end)
+/* One tile's panels, for all the rows. A last tile that would be short overlaps the one before. */
+INLINE void stream_panels(bool half, size_t rows, const osc_narrow_job *job, size_t begin,
+                          size_t end)
 {
-    for (size_t column = begin; column < end; column += pairs_in_tile(rows) * PAIR)
-        stream_tile(half, rows, job, row, column, end);
+    const size_t width = pairs_in_tile(rows) * PAIR, tiles = (job->rows - 1) / rows + 1;
+    size_t passes = tiles * larger(OSC_PANEL / width, 1);
+    lookahead next = {
+        .panel = weights_at(job, 0, begin + OSC_PANEL < job->columns ? begin + OSC_PANEL : begin),
+        .pace = (LINE_BYTES / 2 - 1) / passes + 1};
+    for (size_t row = 0; row < job->rows; row += rows)
+        for (size_t column = begin; column < end;
+             column += width, next.at += job->depth * next.pace)
+            stream_tile(half, rows, job, smaller(row, job->rows - rows), column, end, next);
 }
 
 INLINE void stream(bool half, const osc_narrow_job *job, size_t begin, size_t end)
 {
-#define CASE(rows)                                     \
-    case rows:                                         \
-        stream_rows(half, rows, job, row, begin, end); \
+#define CASE(rows)                                                                       \
+    case rows:                                                                           \
+        for (size_t step = panels_in_tile(rows) * OSC_PANEL; begin < end; begin += step) \
+            stream_panels(half, rows, job, begin, smaller(begin + step, end));           \
         break;
-    for (size_t row = 0; row < job->rows; row += TILE_ROWS) {
-        switch (smaller(job->rows - row, TILE_ROWS)) {
-            EACH_TILE_HEIGHT(CASE)
-        default:
-            break;
-        }
+    size_t tiles = (job->rows - 1) / TILE_ROWS + 1;
+    switch ((job->rows - 1) / tiles + 1) {
+        EACH_TILE_HEIGHT(CASE)
+    default:
+        break;
     }
 }
 
@@ -156,7 +176,7 @@ static void multiply_block(const osc_narrow_job *job, osc_product product, const
     for (size_t row = 0, line = 0; row < job->rows; row += TILE_ROWS) {
         for (size_t stop = smaller(line + lines_each, BLOCK_DEPTH); line < stop; line++)
             UNROLLED (p, BLOCK_PANELS)
-                prefetch_far_at(next, (p * job->depth + line) * OSC_PANEL * sizeof(uint16_t));
+                prefetch_far_at(next, (p * job->depth + line) * LINE_BYTES);
         osc_product tile = product;
         tile.rows = smaller(job->rows - row, TILE_ROWS);
         tile.left += row * product.left_stride;

@@ -160,6 +160,24 @@ static bool surely_broadcasts(const osc_rewrite_context *c, const osc_gate_match
     return broadcasts;
 }
 
+/* ORT would merge such a node with the one in our function's body, fuse it away with the rest of
+ * the body, and then refuse the model. */
+static bool is_halved_elsewhere(osc_rewrite_context *c, const osc_gate_match *g)
+{
+    const osc_value *gate = &c->model->values.at[g->gate];
+    for (uint32_t i = 0; i < gate->consumer_count; i++) {
+        uint32_t product = osc_node_output(&c->model->nodes.at[gate->consumers[i]], 0);
+        osc_match match;
+        bool is_own = false;
+        for (size_t n = 0; n < g->node_count; n++)
+            is_own |= g->nodes[n]->outputs[0] == product;
+        if (osc_matches(c, product, "Mul(_, 0.5)", &match) &&
+            !(is_own && is_only_for(c, g, product)))
+            return true;
+    }
+    return false;
+}
+
 static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 {
     (void)match;
@@ -178,6 +196,10 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     if (g.constant_rank &&
         OSC_MAX(osc_rank_of(c, g.gate), osc_rank_of(c, g.up)) < g.constant_rank) {
         osc_decline(c, "a constant may give the result more axes than its inputs have");
+        return;
+    }
+    if (g.activation == OSC_GELU_TANH && is_halved_elsewhere(c, &g)) {
+        osc_decline(c, "half of the gate is needed elsewhere, which ORT's own fusion mishandles");
         return;
     }
     uint32_t whole = OSC_NONE;

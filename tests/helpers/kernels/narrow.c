@@ -53,7 +53,7 @@ void check_narrow(const osc_kernels *kernels)
     for (int i = 0; i < TENSORS; i++)
         ends[i] = guarded_end();
     for (size_t columns = 1; columns <= 200; columns++)
-        for (size_t rows = 1; rows <= 19; rows += rows < 7 ? 1 : 1 + columns % 6)
+        for (size_t rows = 1; rows <= 32; rows += rows < 7 ? 1 : 1 + columns % 9)
             check(kernels,
                   (osc_narrow_job){.half = (rows + columns / 2) % 2,
                                    .rows = rows,
@@ -64,6 +64,6 @@ void check_narrow(const osc_kernels *kernels)
     for (size_t i = 0; i < 20; i++)
         check(kernels,
               (osc_narrow_job){
-                  .half = i % 2, .rows = i % 4 < 2 ? 2 : 15, .depth = DEPTHS[i / 4], .columns = 70},
+                  .half = i % 2, .rows = i % 4 < 2 ? 2 : 27, .depth = DEPTHS[i / 4], .columns = 70},
               0, false);
 }
