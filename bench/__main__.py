@@ -43,6 +43,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "bisect": bisecting.real_regressions,
     "decoder": decoder.fused_attention,
     "language": language.against_stock,
+    "rows": language.many_rows,
     "attention": language.long_attention,
     "optimize": decoder.whole_command,
     "gated": gated.against_stock,

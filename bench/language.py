@@ -185,6 +185,13 @@ def sizes(stock: Path, fast: Path, isa: str) -> Iterator[Result]:
         )
 
 
+def serialized(graph: onnx.GraphProto) -> bytes:
+    opsets = [onnx.helper.make_opsetid("", 17), onnx.helper.make_opsetid("ai.ortscope", 1)]
+    return bytes(
+        onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+    )
+
+
 def attention_layers() -> bytes:
     """The attention of each of SmolLM2's layers, and nothing else."""
     kinds = {"queries": 1, "new": 1, "tokens": 7, "bias": 1, "table": 1}
@@ -210,11 +217,7 @@ def attention_layers() -> bytes:
         kinds |= dict.fromkeys(pasts, 1)
         outputs += [onnx.helper.make_tensor_value_info(name, 1, None) for name in made]
     ports = [onnx.helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
-    opsets = [onnx.helper.make_opsetid("", 17), onnx.helper.make_opsetid("ai.ortscope", 1)]
-    graph = onnx.helper.make_graph(nodes, "attention", ports, outputs)
-    return bytes(
-        onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
-    )
+    return serialized(onnx.helper.make_graph(nodes, "attention", ports, outputs))
 
 
 def long_attention() -> Iterator[Result]:
@@ -248,6 +251,48 @@ def long_attention() -> Iterator[Result]:
         yield Result(
             f"attention at context 4,096, shared cache, {isa}", figure, "1.6", ratio <= 1.6
         )
+
+
+def products(depth: int, columns: int, is_narrow: bool) -> bytes:
+    """MatMuls of one input, with more weights than any cache holds."""
+    rng, nodes, weights = np.random.default_rng(0), [], []
+    for i in range((1 << 25) // (depth * columns)):
+        shape = (columns // 32, depth, 32) if is_narrow else (depth, columns)
+        kind = onnx.TensorProto.BFLOAT16 if is_narrow else onnx.TensorProto.FLOAT
+        values = rng.random(shape, np.float32).astype(onnx.helper.tensor_dtype_to_np_dtype(kind))
+        weights.append(onnx.numpy_helper.from_array(values, f"w{i}"))
+        ports = ["x", f"w{i}"], [f"y{i}"]
+        nodes.append(
+            onnx.helper.make_node("NarrowMatMulBf16", *ports, domain="ai.ortscope", columns=columns)
+            if is_narrow
+            else onnx.helper.make_node("MatMul", *ports)
+        )
+    x, *outputs = (
+        onnx.helper.make_tensor_value_info(name, 1, None)
+        for name in ["x", *(node.output[0] for node in nodes)]
+    )
+    return serialized(onnx.helper.make_graph(nodes, "products", [x], outputs, weights))
+
+
+def many_rows() -> Iterator[Result]:
+    for depth, columns in [(576, 1536), (1536, 576), (2048, 2048)]:
+        models = [session(products(depth, columns, False), None)]
+        models += [session(products(depth, columns, True), isa) for isa in instruction_sets()]
+        for rows in (4, 32, 128, 512):
+            feeds = {"x": np.ones((rows, depth), np.float32)}
+            old, *news = in_turns(
+                [functools.partial(model.run, None, feeds) for model in models], 9
+            )
+            ratios = [gain(old, new) for new in news]
+            figure = ", ".join(
+                f"{r:.2f}x with {isa}" for r, isa in zip(ratios, instruction_sets(), strict=True)
+            )
+            yield Result(
+                f"{rows} x {depth} x {columns} against ORT's MatMul",
+                figure,
+                "0.97x",
+                ratios[0] >= 0.97,
+            )
 
 
 def against_stock() -> Iterator[Result]:

@@ -215,9 +215,10 @@ OrtStatus *osc_attend(osc_op_call *call, osc_attention_run *run)
 
     size_t parts = osc_attention_parts(job), part = OSC_MIN(job->longest, OSC_ATTENTION_PART);
     bool is_tiled = rows > OSC_ATTENTION_TILE;
+    size_t blocks = groups * (is_tiled ? osc_attention_strips(job) : parts);
     size_t floats_each =
-        is_tiled ? OSC_ATTENTION_PART * job->size : rows * (OSC_PART_HEADER + job->size);
-    OSC_OP_TRY(osc_op_scratch(call, groups * parts, floats_each * sizeof(float), &memory));
+        is_tiled ? OSC_ATTENTION_STRIP * job->size : rows * (OSC_PART_HEADER + job->size);
+    OSC_OP_TRY(osc_op_scratch(call, blocks, floats_each * sizeof(float), &memory));
     job->shared = memory;
     size_t scratch_bytes =
         osc_attention_scratch(job, is_tiled ? job->longest : OSC_ATTENTION_PART) * sizeof(float);

@@ -41,12 +41,12 @@ void *osc_op_take(osc_op_call *call, size_t count, size_t size)
         call->used += words;
         return call->room + call->used - words;
     }
-    union osc_op_block *block = malloc(sizeof *block + bytes);
+    union osc_op_block *block = malloc(sizeof *block + CACHE_LINE + bytes);
     if (!block)
         return NULL;
     block->next = call->blocks;
     call->blocks = block;
-    return block + 1;
+    return osc_op_next_line(block + 1);
 }
 
 void osc_op_end(osc_op_call *call)

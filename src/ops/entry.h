@@ -40,6 +40,14 @@ void osc_op_end(osc_op_call *call);
 void osc_op_hold_thread_scratch(void);
 void osc_op_release_thread_scratch(void);
 
+enum { CACHE_LINE = 64 };
+
+/* The first start of a cache line from here on. */
+static inline void *osc_op_next_line(void *at)
+{
+    return (char *)at + -(uintptr_t)at % CACHE_LINE;
+}
+
 static inline const char *osc_op_name(const osc_op *op, osc_dtype type)
 {
     return type == OSC_FLOAT16 ? op->half_name : op->name;

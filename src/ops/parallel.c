@@ -6,8 +6,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { CACHE_LINE = 64 };
-
 /* The scratch memory follows at the next cache line. */
 typedef struct block {
     struct block *next;
@@ -71,8 +69,7 @@ static void run_range(void *context, size_t index)
     size_t begin = index * work->grain, end = begin + OSC_MIN(work->count - begin, work->grain);
     block *borrowed = work->scratch_bytes ? borrow(work->scratch_bytes) : NULL;
     if (borrowed) {
-        char *scratch = (char *)(borrowed + 1);
-        work->task(work->job, begin, end, scratch + -(uintptr_t)scratch % CACHE_LINE);
+        work->task(work->job, begin, end, osc_op_next_line(borrowed + 1));
         give_back(borrowed);
     } else if (work->scratch_bytes) {
         shared->lacks_memory = true;

@@ -97,8 +97,8 @@ def test_the_stored_format_of_version_1(kind, softmax):
     op = kind + softmax
     for *sizes, size, spare in [
         (1, 1, 0, 64, 0),
-        (3, 1, 600, 64, 5),
-        (2, 8, 257, 128, 3),
+        (3, 1, 1100, 64, 5),
+        (2, 8, 509, 128, 3),
         (2, 9, 70, 80, 20),
         (1, 300, 0, 6, 0),
         (2, 40, 300, 32, 0),
@@ -157,7 +157,7 @@ def group_query_feeds(lengths, tokens, room, rotary_size, size=32):
     feeds["seqlens_k"] = np.array(lengths, np.int32) - 1
     feeds["total_sequence_length"] = np.array(max(lengths), np.int32)
     tables = ("cos_cache", "sin_cache") if rotary_size else ()
-    return feeds | {name: normal(400, rotary_size // 2) for name in tables}
+    return feeds | {name: normal(700, rotary_size // 2) for name in tables}
 
 
 @pytest.mark.parametrize(("rotary_size", "softcap"), [(0, 0.0), (32, 0.0), (16, 3.0)])
@@ -168,7 +168,7 @@ def group_query_feeds(lengths, tokens, room, rotary_size, size=32):
         ([40, 40], 40, 64),
         ([3, 12, 7], 12, 0),
         ([301], 1, 300),
-        ([20, 301, 258], 1, 320),
+        ([20, 601, 513], 1, 620),
         ([9, 4], 1, 8),
         ([300], 30, 270),
         ([12], 3, 16),

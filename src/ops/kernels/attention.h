@@ -33,7 +33,7 @@ typedef struct {
 /* The numbers of tokens in one sequence. */
 typedef struct {
     size_t past;
-    size_t seen;           /* by the queries: at most the past and the new ones */
+    size_t seen;           /* by the queries: all of the past, and at most all new ones */
     size_t first_position; /* the row of the rotary tables for the first new token */
 } osc_sequence_lengths;
 
@@ -63,7 +63,7 @@ typedef struct {
 } osc_attention_job;
 
 /* Tokens are shared out in parts, and rows in tiles. Keys are transposed in strips. */
-enum { OSC_ATTENTION_PART = 256, OSC_ATTENTION_TILE = 24, OSC_ATTENTION_STRIP = 64 };
+enum { OSC_ATTENTION_PART = 512, OSC_ATTENTION_TILE = 24, OSC_ATTENTION_STRIP = 64 };
 
 static inline size_t osc_attention_rows(const osc_attention_job *job)
 {
@@ -73,6 +73,11 @@ static inline size_t osc_attention_rows(const osc_attention_job *job)
 static inline size_t osc_attention_parts(const osc_attention_job *job)
 {
     return (job->longest + OSC_ATTENTION_PART - 1) / OSC_ATTENTION_PART;
+}
+
+static inline size_t osc_attention_strips(const osc_attention_job *job)
+{
+    return (job->longest + OSC_ATTENTION_STRIP - 1) / OSC_ATTENTION_STRIP;
 }
 
 /* The distance between two rows of scores. It is no power of two, which caches handle badly. */
@@ -102,8 +107,8 @@ void osc_attention_merge_parts(const osc_attention_job *job, size_t group);
 
 /* ---- For more rows, where it goes into arithmetic ---- */
 
-/* Fills one part of the present. `shared` gets its keys, transposed:
- * [groups, parts, OSC_ATTENTION_PART / OSC_ATTENTION_STRIP, size, OSC_ATTENTION_STRIP]. */
+/* Fills one part of the present. `shared` gets its keys, transposed: [groups, strips, size,
+ * OSC_ATTENTION_STRIP]. */
 typedef void osc_prepare_keys_kernel(const osc_attention_job *job, size_t group, size_t part);
 
 /* Then this writes the output of one tile of a group's rows. */

@@ -8,6 +8,7 @@ osc_prepare_keys_kernel OSC_KERNEL(prepare_keys);
 osc_attend_in_tiles_kernel OSC_KERNEL(attend_in_tiles);
 
 enum { PART = OSC_ATTENTION_PART, TILE = OSC_ATTENTION_TILE, STRIP = OSC_ATTENTION_STRIP };
+enum { SCORE_STRIDE = PART + 16 }; /* within what the scratch memory has for a part */
 
 typedef struct {
     size_t first, end;
@@ -63,15 +64,15 @@ static const float *all_tokens(const osc_attention_job *job, const osc_attention
 }
 
 static void fill_present(const osc_attention_job *job, const osc_attention_cache *cache,
-                         size_t group, size_t part)
+                         size_t group, token_range range)
 {
     if (!cache->present)
         return;
     size_t sequence = group / job->kv_heads, head = group % job->kv_heads, size = job->size;
-    size_t past = job->lengths[sequence].past, first = part * PART;
-    size_t end = smaller(first + PART, past + job->new_tokens);
+    size_t past = job->lengths[sequence].past, first = range.first;
+    size_t end = smaller(range.end, past + job->new_tokens);
     float *present = cache->present + group * job->capacity * size;
-    if (first < past) {
+    if (first < smaller(end, past)) {
         const float *from = osc_vector_at(&cache->past, sequence, head, first);
         if (from != present + first * size)
             memmove(present + first * size, from,
@@ -154,90 +155,153 @@ static void weigh(const osc_attention_job *job, const float *bias, token_range r
 
 /* ---- In parts ---- */
 
-enum { KEYS_AT_ONCE = LANES < 4 ? LANES : 4, FLOATS_IN_LINE = 16, KEY_BYTES_AHEAD = 4096 };
+/* One core reads faster from several places at once, so a part's past is cut into runs, which are
+ * followed side by side. On Zen 3, one run took 1.6 times as long as four, and eight 1.15 times. */
+enum { RUNS = 4 };
 
-/* The products of a query with LANES keys. Past `count` keys the last is repeated. */
-INLINE vf score_keys(const float *query, const float *keys, size_t size, size_t count)
+/* A step takes this many neighbours from each run, so that their scores fill whole vectors. */
+enum { NEIGHBOURS = LANES > RUNS ? LANES / RUNS : 1, STEP_TOKENS = RUNS * NEIGHBOURS };
+
+/* One pass over a part's keys or values, for all rows. */
+typedef struct {
+    size_t rows, count, run_length;
+    const float *runs; /* in the past */
+    const float *all;  /* the tokens after the runs are read from here */
+    float *copy;       /* where the runs are to be copied to, or NULL */
+    float *scores;     /* [rows, SCORE_STRIDE] */
+    float *heads;      /* [rows, size]: the queries, or the weighted sums of values */
+} pass;
+
+/* The copy is next read a whole step later, so it goes straight to memory. */
+INLINE void copy_step(const pass *p, size_t size, size_t token, size_t neighbours)
 {
-    vf sums[LANES] = {0};
-    UNROLLED (batch, LANES / KEYS_AT_ONCE) {
-        const float *key[KEYS_AT_ONCE];
-        vf *sum = sums + batch * KEYS_AT_ONCE;
-        UNROLLED (j, KEYS_AT_ONCE)
-            key[j] = keys + smaller(batch * KEYS_AT_ONCE + j, count - 1) * size;
-        size_t i = 0;
-#pragma GCC unroll 8
-        for (; size - i >= LANES; i += LANES)
-            UNROLLED (j, KEYS_AT_ONCE)
-                sum[j] += v_load(false, query, i) * v_load(false, key[j], i);
-        if (i < size)
-            UNROLLED (j, KEYS_AT_ONCE)
-                sum[j] += v_load_part(false, query, i, size - i) *
-                          v_load_part(false, key[j], i, size - i);
+    UNROLLED (run, RUNS) {
+        size_t at = (run * p->run_length + token) * size;
+        v_copy_past_cache(p->copy + at, p->runs + at, neighbours * size);
     }
-    return v_sum_each(sums);
 }
 
-/* Meanwhile it asks for the values of the same tokens, so that two streams keep the memory busy. */
-INLINE void score_part(size_t size, const float *queries, size_t rows, const float *keys,
-                       const float *values, size_t count, float *scores, size_t stride)
+/* Adds the products of a query with one key from each of `runs` runs to the lanes of `sums`. */
+INLINE void multiply_keys(size_t runs, const float *query, const float *keys, size_t size,
+                          size_t run_length, vf *sums)
 {
-    const size_t step = LANES * size, share = (step / rows / FLOATS_IN_LINE + 1) * FLOATS_IN_LINE;
-    size_t token = 0;
-    for (; count - token >= LANES; token += LANES, keys += step, values += step) {
-        for (size_t row = 0, asked = 0; row < rows; row++) {
-            for (size_t stop = smaller(asked + share, step); asked < stop;
-                 asked += FLOATS_IN_LINE) {
-                prefetch_at(keys, asked * sizeof(float) + KEY_BYTES_AHEAD);
-                prefetch_far_at(values, asked * sizeof(float));
-            }
-            v_store(false, scores, row * stride + token,
-                    score_keys(queries + row * size, keys, size, LANES));
+#pragma GCC unroll 8
+    for (size_t i = 0; i < size; i += LANES) {
+        size_t some = smaller(size - i, LANES);
+        UNROLLED (run, runs)
+            sums[run] += v_load_some(query + i, some) *
+                         v_load_some(keys + run * run_length * size + i, some);
+    }
+}
+
+INLINE void score_step(const pass *p, size_t size, size_t row, size_t token)
+{
+    vf sums[STEP_TOKENS] = {0};
+    float totals[STEP_TOKENS], *scores = p->scores + row * SCORE_STRIDE + token;
+    UNROLLED (n, NEIGHBOURS)
+        multiply_keys(RUNS, p->heads + row * size, p->runs + (token + n) * size, size,
+                      p->run_length, sums + n * RUNS);
+    UNROLLED (v, STEP_TOKENS / LANES)
+        v_store(false, totals, v * LANES, v_sum_each(sums + v * LANES));
+    UNROLLED (i, STEP_TOKENS)
+        scores[i % RUNS * p->run_length + i / RUNS] = totals[i];
+}
+
+/* The pass is a copy, which the compiler knows that no store can change. */
+INLINE void score_keys(pass p, size_t size)
+{
+    for (size_t token = 0; token < p.run_length; token += NEIGHBOURS) {
+        if (p.copy)
+            copy_step(&p, size, token, NEIGHBOURS);
+        for (size_t row = 0; row < p.rows; row++)
+            score_step(&p, size, row, token);
+    }
+    for (size_t token = RUNS * p.run_length; token < p.count; token++) {
+        for (size_t row = 0; row < p.rows; row++) {
+            vf sum = {0};
+            multiply_keys(1, p.heads + row * size, p.all + token * size, size, 0, &sum);
+            p.scores[row * SCORE_STRIDE + token] = v_sum_of_lanes(sum);
         }
     }
-    for (size_t row = 0; token < count && row < rows; row++)
-        v_store(false, scores, row * stride + token,
-                score_keys(queries + row * size, keys, size, count - token));
+}
+
+/* Adds the weighted values of one token from each of `runs` runs to one row's sum. */
+INLINE void add_values(size_t runs, const pass *p, const float *values, size_t size, size_t row,
+                       size_t token)
+{
+    float *out = p->heads + row * size;
+    vf weights[RUNS];
+    UNROLLED (run, runs)
+        weights[run] = v_splat(p->scores[row * SCORE_STRIDE + run * p->run_length + token]);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < size; i += LANES) {
+        size_t some = smaller(size - i, LANES);
+        vf sum = v_load_some(out + i, some);
+        UNROLLED (run, runs)
+            sum +=
+                weights[run] * v_load_some(values + (run * p->run_length + token) * size + i, some);
+        v_store_some(out + i, some, sum);
+    }
+}
+
+INLINE void sum_values(pass p, size_t size)
+{
+    memset(p.heads, 0, p.rows * size * sizeof *p.heads);
+    for (size_t token = 0; token < p.run_length; token++) {
+        if (p.copy)
+            copy_step(&p, size, token, 1);
+        for (size_t row = 0; row < p.rows; row++)
+            add_values(RUNS, &p, p.runs, size, row, token);
+    }
+    for (size_t token = RUNS * p.run_length; token < p.count; token++)
+        for (size_t row = 0; row < p.rows; row++)
+            add_values(1, &p, p.all, size, row, token);
+}
+
+/* The most common sizes of a head get loops of a fixed length. */
+#define WITH_SIZE(function, p, size) \
+    ((size) == 64 ? function(p, 64) : (size) == 128 ? function(p, 128) : function(p, size))
+
+/* Points a pass at the keys or the values, and fills the present with all but the runs. */
+static void begin_pass(const osc_attention_job *job, const osc_attention_cache *cache, size_t group,
+                       size_t part, pass *p)
+{
+    size_t first = part * PART, size = job->size;
+    fill_present(job, cache, group, (token_range){first + RUNS * p->run_length, first + PART});
+    p->all = p->count ? all_tokens(job, cache, group) + first * size : NULL;
+    p->runs = p->run_length
+                  ? osc_vector_at(&cache->past, group / job->kv_heads, group % job->kv_heads, first)
+                  : p->all;
+    p->copy = p->runs == p->all ? NULL : cache->present + (group * job->capacity + first) * size;
 }
 
 void OSC_KERNEL(attend_in_parts)(const osc_attention_job *job, size_t group, size_t part,
                                  float *scratch)
 {
-    size_t size = job->size, rows = osc_attention_rows(job), width = OSC_PART_HEADER + size;
-    size_t seen = job->lengths[group / job->kv_heads].seen, first = smaller(part * PART, seen);
-    size_t count = smaller(seen - first, PART), stride = osc_attention_score_stride(PART);
-    float *scores = scratch, *queries = scratch + TILE * stride;
-    float *results = job->shared + (group * osc_attention_parts(job) + part) * rows * width;
-    const float *keys = all_tokens(job, &job->keys, group) + first * size;
-    const float *values = all_tokens(job, &job->values, group) + first * size;
-    fill_present(job, &job->keys, group, part);
-    fill_present(job, &job->values, group, part);
-    if (!rows)
-        return;
-    gather_queries(job, group, 0, rows, queries);
-    /* The most common sizes get loops of a fixed length. */
-    if (size == 64)
-        score_part(64, queries, rows, keys, values, count, scores, stride);
-    else if (size == 128)
-        score_part(128, queries, rows, keys, values, count, scores, stride);
-    else
-        score_part(size, queries, rows, keys, values, count, scores, stride);
-    for (size_t row = 0; row < rows; row++) {
-        size_t end = smaller(larger(end_of_seen(job, group, row), first), first + count);
-        float *own = scores + row * stride;
-        weigh(job, bias_of(job, group, row), (token_range){first, end}, own, results + row * width);
-        memset(own + (end - first), 0, (first + count - end) * sizeof *own);
+    const osc_sequence_lengths *lengths = &job->lengths[group / job->kv_heads];
+    size_t size = job->size, width = OSC_PART_HEADER + size, first = part * PART;
+    size_t past = smaller(larger(lengths->past, first) - first, PART);
+    pass p = {.rows = osc_attention_rows(job),
+              .count = smaller(larger(lengths->seen, first) - first, PART),
+              .run_length = past / STEP_TOKENS * NEIGHBOURS,
+              .scores = scratch,
+              .heads = scratch + TILE * SCORE_STRIDE};
+    float *results = job->shared + (group * osc_attention_parts(job) + part) * p.rows * width;
+    gather_queries(job, group, 0, p.rows, p.heads);
+    begin_pass(job, &job->keys, group, part, &p);
+    WITH_SIZE(score_keys, p, size);
+    for (size_t row = 0; row < p.rows; row++) {
+        size_t seen = smaller(larger(end_of_seen(job, group, row), first) - first, p.count);
+        float *scores = p.scores + row * SCORE_STRIDE;
+        weigh(job, bias_of(job, group, row), (token_range){first, first + seen}, scores,
+              results + row * width);
+        memset(scores + seen, 0, (p.count - seen) * sizeof *scores);
     }
-    OSC_KERNEL(product)
-    (&(osc_product){.rows = rows,
-                    .depth = count,
-                    .columns = size,
-                    .left = scores,
-                    .right = values,
-                    .out = results + OSC_PART_HEADER,
-                    .left_stride = stride,
-                    .right_stride = size,
-                    .out_stride = width});
+    begin_pass(job, &job->values, group, part, &p);
+    WITH_SIZE(sum_values, p, size);
+    for (size_t row = 0; row < p.rows; row++)
+        memcpy(results + row * width + OSC_PART_HEADER, p.heads + row * size, size * sizeof(float));
+    v_finish_copies();
 }
 
 /* ---- In tiles ---- */
@@ -245,13 +309,14 @@ void OSC_KERNEL(attend_in_parts)(const osc_attention_job *job, size_t group, siz
 /* Where the transposed keys lie from `token` on, which starts a strip. */
 static float *strip_at(const osc_attention_job *job, size_t group, size_t token)
 {
-    return job->shared + (group * osc_attention_parts(job) * PART + token) * job->size;
+    return job->shared + (group * osc_attention_strips(job) * STRIP + token) * job->size;
 }
 
 void OSC_KERNEL(prepare_keys)(const osc_attention_job *job, size_t group, size_t part)
 {
-    fill_present(job, &job->keys, group, part);
-    fill_present(job, &job->values, group, part);
+    token_range tokens = {part * PART, (part + 1) * PART};
+    fill_present(job, &job->keys, group, tokens);
+    fill_present(job, &job->values, group, tokens);
     size_t size = job->size;
     size_t end = smaller(job->lengths[group / job->kv_heads].seen, (part + 1) * PART);
     for (size_t first = part * PART; first < end; first += STRIP) {

@@ -34,8 +34,9 @@ INLINE const uint16_t *weights_at(const osc_narrow_job *job, size_t k, size_t co
 /* ---- Few rows ---- */
 
 /* One core keeps more reads in flight if it follows several panels at once, and asks for each a
- * number of cache lines ahead. */
-enum { STREAMS = 3, LINES_AHEAD = 12, PAIRS_IN_PANEL = OSC_PANEL / PAIR };
+ * number of cache lines ahead. On Zen 3, one panel took 1.5 times as long as three, and 32 lines
+ * 1.2 times as long as 6. */
+enum { STREAMS = 3, LINES_AHEAD = 6, PAIRS_IN_PANEL = OSC_PANEL / PAIR };
 enum { LINE_BYTES = OSC_PANEL * sizeof(uint16_t), MOST_PAIRS = TILE_ROWS * TILE_VECTORS / 2 };
 
 /* As many pairs as the registers hold, in whole panels or an even part of one. */

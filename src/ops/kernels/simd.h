@@ -89,12 +89,14 @@ INLINE vi v_to_int(vf x)
 #define V_AT_LEAST(x, bound) _mm512_max_ps(bound, x)
 #define V_AT_MOST(x, bound) _mm512_min_ps(bound, x)
 #define V_FLOOR(x) _mm512_floor_ps(x)
+#define V_STORE_PAST_CACHE(at, x) _mm512_stream_ps(at, x)
 #define V_LOAD_HALVES(at) _mm512_cvtph_ps(_mm256_loadu_si256((const void *)(at)))
 #define V_STORE_HALVES(at, x) _mm256_storeu_si256((void *)(at), _mm512_maskz_cvtps_ph(0xffff, x, 0))
 #elif defined(OSC_SIMD_AVX2)
 #define V_AT_LEAST(x, bound) _mm256_max_ps(bound, x)
 #define V_AT_MOST(x, bound) _mm256_min_ps(bound, x)
 #define V_FLOOR(x) _mm256_floor_ps(x)
+#define V_STORE_PAST_CACHE(at, x) _mm256_stream_ps(at, x)
 #define V_LOAD_HALVES(at) _mm256_cvtph_ps(_mm_loadu_si128((const void *)(at)))
 #define V_STORE_HALVES(at, x) _mm_storeu_si128((void *)(at), _mm256_cvtps_ph(x, 0))
 #elif defined(OSC_SIMD_NEON)
@@ -278,7 +280,29 @@ INLINE void v_store_part(bool half, void *data, size_t at, size_t count, vf x)
 #endif
 }
 
-/* The same for float32, where `count` is usually LANES. */
+/* Copies floats that will not be needed soon. Where it can, it writes them without reading their
+ * place into the cache first. Other threads see them after `v_finish_copies`. */
+INLINE void v_copy_past_cache(float *to, const float *from, size_t count)
+{
+#if defined(OSC_SIMD_AVX512) || defined(OSC_SIMD_AVX2)
+    enum { LINE_BYTES = 64 };
+    if (((uintptr_t)to | count * sizeof *to) % LINE_BYTES == 0) {
+        for (size_t i = 0; i < count; i += LANES)
+            V_STORE_PAST_CACHE(to + i, v_load(false, from, i));
+        return;
+    }
+#endif
+    memcpy(to, from, count * sizeof *to);
+}
+
+INLINE void v_finish_copies(void)
+{
+#if defined(OSC_SIMD_AVX512) || defined(OSC_SIMD_AVX2)
+    _mm_sfence();
+#endif
+}
+
+/* As `v_load_part` and `v_store_part` for float32, where `count` is usually LANES. */
 INLINE vf v_load_some(const float *at, size_t count)
 {
     return count == LANES ? v_load(false, at, 0) : v_load_part(false, at, 0, count);

@@ -4,7 +4,7 @@
 #include <float.h>
 #include <stdio.h>
 
-enum { GROUP = 2, MOST_SIZE = 128, MOST_TOKENS = 600 };
+enum { GROUP = 2, MOST_SIZE = 128, MOST_TOKENS = 1100 };
 enum { QUERIES, NEW_KEYS, NEW_VALUES, PAST_KEYS, PAST_VALUES, KEYS, VALUES, BIAS, COSINES, SINES };
 enum { OUT = SINES + 1, SHARED, SCRATCH, TENSORS };
 
@@ -75,8 +75,9 @@ static void run(const osc_kernels *kernels, osc_attention_job *job)
     bool is_tiled = rows > OSC_ATTENTION_TILE;
     float *scratch = (float *)ends[SCRATCH] -
                      osc_attention_scratch(job, is_tiled ? job->longest : OSC_ATTENTION_PART);
-    job->shared = (float *)ends[SHARED] - parts * (is_tiled ? OSC_ATTENTION_PART * job->size
-                                                            : rows * (OSC_PART_HEADER + job->size));
+    job->shared = (float *)ends[SHARED] -
+                  (is_tiled ? osc_attention_strips(job) * OSC_ATTENTION_STRIP * job->size
+                            : parts * rows * (OSC_PART_HEADER + job->size));
     for (size_t part = 0; part < parts; part++)
         is_tiled ? kernels->prepare_keys(job, 0, part)
                  : kernels->attend_in_parts(job, 0, part, scratch);
@@ -159,5 +160,5 @@ void check_attention(const osc_kernels *kernels)
     for (size_t past = 0; past < 70; past++)
         check(kernels, 5, past, past % 3 ? 1 + past % 12 : 13, kind++);
     for (size_t i = 0; i < 16; i++)
-        check(kernels, 8, i < 8 ? 255 : 530, i % 8 < 4 ? 2 : 14, kind++);
+        check(kernels, 8, i < 8 ? 511 : 1042, i % 8 < 4 ? 2 : 14, kind++);
 }
