@@ -73,11 +73,14 @@ class Generation:
         self.made.append(self.ids.ravel().tolist())
 
 
-def in_turns(actions: Sequence[Callable[[], object]], rounds: int) -> list[list[float]]:
+def in_turns(
+    actions: Sequence[Callable[[], object]], rounds: int, pause_s: float = 0
+) -> list[list[float]]:
     """The seconds of each action in each round, after one round that is left out."""
     seconds: list[list[float]] = [[] for _ in actions]
     for _ in range(1 + rounds):
         for action, own in zip(actions, seconds, strict=True):
+            time.sleep(pause_s)
             start = time.perf_counter()
             action()
             own.append(time.perf_counter() - start)
@@ -149,7 +152,8 @@ def against_llama_cpp(fast: Path, isa: str, threads: int, has_target: bool) -> I
                 ours.step()
                 rival.prefill(prompt[0].tolist())
                 theirs = functools.partial(rival.step, int(ours.ids[0, 0]))
-                ratios.append(gain(*in_turns([theirs, ours.step], STEPS)))
+                # Its other threads spin for a while after a step.
+                ratios.append(gain(*in_turns([theirs, ours.step], STEPS, 0.03 * (threads > 1))))
         least = 1.2 if has_target else 0
         name = f"decode against llama.cpp at context {context}, {threads} thread(s)"
         yield Result(

@@ -72,9 +72,10 @@ def same_tokens(name: str, expected: list[int], got: list[int]) -> Result:
 
 def our_stopwatch(name: str, flags: list[object], original: Pipeline) -> Iterator[Result]:
     ratios = []
-    for _ in range(ROUNDS):
-        report = ortscope("generate", exported(name), *flags, "--runs", REPEATS, "--new-tokens", 1)
+    for _ in range(2 * ROUNDS):
+        # `generate` times first and profiles afterwards, so this order keeps the two close.
         theirs_us = statistics.median(original(1)[0] for _ in range(REPEATS))
+        report = ortscope("generate", exported(name), *flags, "--runs", REPEATS, "--new-tokens", 1)
         ratios.append(report["generation"][0]["ttft_us"] / theirs_us)
     ratio = statistics.median(ratios)
     met = abs(ratio - 1) <= 0.05

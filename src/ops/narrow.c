@@ -7,9 +7,9 @@
 enum { X, PANELS };
 enum { COLUMNS };
 
-/* With few rows a task reads a multiple of 6 panels, which suits every kernel's streams. With many,
- * its rows stay in the second-level cache. */
-enum { TASK_COLUMNS = 6 * OSC_PANEL, TASK_ROWS = 192, LEAST_TASK_PRODUCTS = 1 << 16 };
+/* A task's panels are a multiple of those that any kernel takes at once: 3 for a few rows, and 6
+ * for more. Many rows are cut so that they stay in the second-level cache. */
+enum { FEW_ROWS = 4, TASK_ROWS = 192, LEAST_TASK_PRODUCTS = 1 << 15 };
 
 static OrtStatus *check_panels(osc_op_call *call)
 {
@@ -59,7 +59,7 @@ static osc_narrow_job job_of(const osc_op_call *call)
 typedef struct {
     osc_narrow_job job;
     osc_narrow_matmul_kernel *kernel;
-    size_t task_rows, column_tasks;
+    size_t task_rows, task_columns, column_tasks;
 } product;
 
 static void run_blocks(const void *context, size_t begin, size_t end, void *scratch)
@@ -68,11 +68,11 @@ static void run_blocks(const void *context, size_t begin, size_t end, void *scra
     for (size_t task = begin; task < end; task++) {
         osc_narrow_job job = p->job;
         size_t row = task / p->column_tasks * p->task_rows;
-        size_t column = task % p->column_tasks * TASK_COLUMNS;
+        size_t column = task % p->column_tasks * p->task_columns;
         job.rows = OSC_MIN(job.rows - row, p->task_rows);
         job.x += row * job.depth;
         job.out += row * job.columns;
-        p->kernel(&job, column, OSC_MIN(column + TASK_COLUMNS, job.columns), scratch);
+        p->kernel(&job, column, OSC_MIN(column + p->task_columns, job.columns), scratch);
     }
 }
 
@@ -91,12 +91,13 @@ static OrtStatus *compute_matmul(osc_op_call *call)
     p.job.rows = x->count / p.job.depth;
     size_t row_tasks = (p.job.rows - 1) / TASK_ROWS + 1;
     p.task_rows = ((p.job.rows - 1) / row_tasks / OSC_NARROW_TILE_ROWS + 1) * OSC_NARROW_TILE_ROWS;
-    p.column_tasks = (p.job.columns - 1) / TASK_COLUMNS + 1;
+    p.task_columns = (p.job.rows <= FEW_ROWS ? 3 : 6) * (size_t)OSC_PANEL;
+    p.column_tasks = (p.job.columns - 1) / p.task_columns + 1;
     return osc_op_parallel(
         call, (osc_op_work){.task = run_blocks,
                             .job = &p,
                             .count = ((p.job.rows - 1) / p.task_rows + 1) * p.column_tasks,
-                            .grain = LEAST_TASK_PRODUCTS / TASK_COLUMNS / x->count,
+                            .grain = LEAST_TASK_PRODUCTS / p.task_columns / x->count,
                             .scratch_bytes = OSC_NARROW_SCRATCH * sizeof(float)});
 }
 
