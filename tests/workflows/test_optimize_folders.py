@@ -11,6 +11,7 @@ import pytest
 from harness import PINNED, by, data, fails, run
 from models import folders
 from models import language_models as lm
+from models.builder import Graph
 from rewriting import OPS_LIBRARY, OUR_DOMAIN, optimize
 
 PROMPT = [5, 17, 3, 42, 9, 77]
@@ -121,6 +122,49 @@ def test_a_folder_that_does_not_generate(mlp, tmp_path):
     assert result["result"]["tokens_match"] is None
 
 
+def test_a_link_to_the_parts_folder_becomes_a_whole_copy(mlp, tmp_path):
+    folder = tmp_path / "in"
+    (folder / "onnx").mkdir(parents=True)
+    shutil.copy(mlp, folder / "onnx/model.onnx")
+    folders.list_weights(folder / "onnx/model.onnx", "weights")
+    (folder / "latest").symlink_to("onnx")
+    result = optimize(folder, out=tmp_path / "out")
+    assert "onnx/model.onnx" in named(result, "rewritten")
+    assert contents(result["out"] / "latest") == contents(folder / "onnx")
+
+
+def test_an_onnx_folder_brings_the_configuration_above_it(tmp_path):
+    folder = folders.encoder_decoder("t5", tmp_path / "in/onnx")
+    above = {path.rename(folder.parent / path.name).name for path in folder.glob("*.json")}
+    result = optimize(folder, "--deadline", 0.001, out=tmp_path / "out")
+    assert len(above) == 3 and above <= named(result, "copied")
+    assert data("compare", folder, result["out"], *QUICK, *IDS)["variants"][1]["outputs_match"]
+
+
+def test_rewrites_that_pass_the_check_but_change_a_token_are_dropped(tmp_path):
+    """The logits are 1 plus the rounding error of a gated activation, which so picks each token."""
+    g = Graph()
+    ids = g.input("input_ids", ["batch", "new"], onnx.TensorProto.INT64)
+    past = g.input("past_key_values.0.key", ["batch", 1, "past", 100])
+    gate, up = (g.op("Gather", g.weight(100, 100, fan_in=1), ids) for _ in range(2))
+    present = g.op("Concat", past, g.op("Unsqueeze", up, g.ints([1])), axis=2, out="present.0.key")
+    gated = g.op("Mul", g.op("Mul", gate, g.op("Sigmoid", gate)), up)
+    divisor = g.op("Add", g.op("Exp", g.op("Neg", gate)), g.floats(1))
+    error = g.op("Sub", gated, g.op("Div", g.op("Mul", gate, up), divisor))
+    logits = g.op("Add", g.op("Mul", error, g.floats(10)), g.floats(1), out="logits")
+    folder = tmp_path / "in"
+    folder.mkdir()
+    onnx.save(g.model(logits, present), folder / "model.onnx")
+
+    result = optimize(folder, *IDS, "--runs", 1, out=tmp_path / "out", keep_all=False)
+    rewrite = result["rewrites"]["gated-activation"]
+    assert not rewrite["kept"] and "the generated tokens differ" in rewrite["reason"]
+    assert contents(result["out"]) == contents(folder)
+    forced = optimize(folder, *IDS, out=tmp_path / "forced")
+    assert forced["rewrites"]["gated-activation"]["kept"]
+    assert forced["result"]["tokens_match"] is False
+
+
 def test_a_deadline_gives_a_whole_copy(tmp_path):
     folder = folders.encoder_decoder("whisper", tmp_path / "in")
     (tmp_path / "out").mkdir()
@@ -131,6 +175,7 @@ def test_a_deadline_gives_a_whole_copy(tmp_path):
 def test_where_a_folder_cannot_go(tmp_path):
     folder = folders.decoder_only(tmp_path / "in")
     (tmp_path / "link").symlink_to(folder)
+    (tmp_path / "empty").mkdir()
     (tmp_path / "used").mkdir()
     (tmp_path / "used/.mine").write_text("precious")
     before = sorted(tmp_path.rglob("*")), contents(tmp_path)
@@ -146,6 +191,7 @@ def test_where_a_folder_cannot_go(tmp_path):
     for out, words in refusals.items():
         fails("optimize", "in", out, saying=[words], status=2, cwd=tmp_path)
     fails("optimize", "in", "out", "-o", "out", saying=["overwritten"], status=2, cwd=tmp_path)
+    fails("optimize", folder, ".", saying=["current folder"], status=2, cwd=tmp_path / "empty")
     fails("optimize", "in", "no/out", saying=["cannot write no/out"], cwd=tmp_path)
     fails("optimize", "in", "out", *QUICK, "--prompt-ids", 999, saying=["token 999"], cwd=tmp_path)
     (folder / "up").symlink_to("..")

@@ -88,6 +88,13 @@ static osc_status check_destination(const osc_output_folder *f, osc_error *err)
                         "%s is a mount point, which cannot be replaced in one step; name a new "
                         "folder in it",
                         path);
+    /* The user's shell would be left in a removed folder, which looks empty. */
+    const char *current = osc_real_path(arena_of(f), ".");
+    if (current && osc_same(f->destination, current))
+        return OSC_FAIL(err, OSC_USAGE,
+                        "%s is the current folder, which the output would replace; name a new "
+                        "folder in it, or run this from another",
+                        path);
     for (size_t i = 0; i < f->workspace->outputs.len; i++)
         if (osc_is_same_place(arena_of(f), f->workspace->outputs.at[i], f->destination))
             return OSC_FAIL(err, OSC_USAGE,
@@ -135,10 +142,13 @@ static osc_texts find_own_data(const osc_output_folder *f, const char *part)
     return own;
 }
 
+/* Whether a part will be written to this place of the staging folder. The input's places cannot
+ * tell, since a link to a folder gives one file two names there. */
 static bool belongs_to_a_part(const osc_output_folder *f, const char *path)
 {
     for (osc_model_part part = 0; part < OSC_PARTS; part++) {
-        const char *model = f->input->parts[part];
+        const char *model =
+            f->input->parts[part] ? join(f, f->staging, osc_part_name(f->input, part)) : NULL;
         if (model && (osc_is_same_place(arena_of(f), path, model) ||
                       is_among(f, path, model, &f->own_data[part])))
             return true;
@@ -169,10 +179,26 @@ static osc_status copy_folder(osc_output_folder *f, const char *folder, int dept
             OSC_TRY(copy_folder(f, path, depth + 1, err));
         } else if (!osc_is_file(path)) {
             list_file(f, name, OSC_FILE_LEFT_OUT);
-        } else if (!belongs_to_a_part(f, path)) {
+        } else if (!belongs_to_a_part(f, join(f, f->staging, name))) {
             osc_task_progress(f->workspace->task, "copying %s", name);
             OSC_TRY(osc_file_copy(path, join(f, f->staging, name), err));
             list_file(f, name, OSC_FILE_COPIED);
+        }
+    }
+    return osc_arena_status(arena_of(f), err);
+}
+
+/* An input that is a hub's onnx/ folder has these files above it, where the output will not. */
+static osc_status copy_from_above(osc_output_folder *f, osc_error *err)
+{
+    static const char *const names[] = {"config.json", "generation_config.json", "tokenizer.json"};
+    for (size_t i = 0; !f->input->is_genai && i < OSC_COUNT_OF(names); i++) {
+        const char *path =
+            osc_file_beside_model(arena_of(f), f->input->parts[OSC_PART_DECODER], names[i]);
+        const char *above = join(f, join(f, f->input->path, ".."), names[i]);
+        if (path && osc_same(path, above)) {
+            OSC_TRY(osc_file_copy(path, join(f, f->staging, names[i]), err));
+            list_file(f, names[i], OSC_FILE_COPIED);
         }
     }
     return osc_arena_status(arena_of(f), err);
@@ -192,7 +218,8 @@ osc_status osc_output_folder_open(osc_output_folder *f, osc_workspace *workspace
                                       &f->hidden, err));
     f->staging = join(f, f->hidden, "output");
     OSC_TRY(osc_folder_make(f->staging, err));
-    return copy_folder(f, input->path, 0, err);
+    OSC_TRY(copy_folder(f, input->path, 0, err));
+    return copy_from_above(f, err);
 }
 
 /* New weights take the name of the old where they can, so that the folder keeps its names. */

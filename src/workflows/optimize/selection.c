@@ -168,6 +168,9 @@ static osc_status race(selection *s, osc_pipeline_draft *draft, osc_rewrite_set 
     if (has_won) {
         record_win(s, variants);
         keep(s, draft, outcome);
+    } else if (outcome == OSC_ATTEMPT_CHANGES_OUTPUTS) {
+        /* Which of them is slowest says nothing of which has changed the tokens. */
+        drop(s, draft, on_trial, outcome, detail);
     } else {
         drop(s, draft, likeliest_loser(s, on_trial, &variants[1]), outcome, detail);
     }
