@@ -9,12 +9,14 @@
 #include "runtime/runtimes.h"
 
 /* Reads texts that each end with a NUL. Writes each one's count and ids, as 64-bit integers. From
- * release 1.0 on, a tokenizer has to be compiled before it encodes. */
+ * release 1.0 on, a tokenizer has to be compiled before it encodes. The current folder, which may
+ * be a model's, leaves the path before anything is imported. */
 static const char script[] =
-    "import array, sys\n"
+    "import sys\n"
     "package, path, special, source, target = sys.argv[1:]\n"
     "sys.path[:] = filter(None, [package, *sys.path])\n"
     "try:\n"
+    "    import array\n"
     "    from tokenizers import Tokenizer\n"
     "    tokenizer = Tokenizer.from_file(path)\n"
     "    if hasattr(tokenizer, 'compile'):\n"

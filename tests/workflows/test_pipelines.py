@@ -125,7 +125,12 @@ def test_a_prompt_is_tokenized(installed, t5, tmp_path):
 
 def test_a_prompt_for_a_file_with_a_tokenizer_beside_it(save, tmp_path):
     folders.tokenizer(tmp_path)
-    row = generate(save(lm.gpt2(), "mine.onnx"), "--prompt", "w5 w17")["generation"][0]
+    for module in ("array", "tokenizers"):
+        (tmp_path / f"{module}.py").write_text(
+            "raise SystemExit('the current folder was imported')"
+        )
+    path = save(lm.gpt2(), "mine.onnx")
+    row = generate(path, "--prompt", "w5 w17", cwd=tmp_path)["generation"][0]
     assert row["tokens"] == lm.greedy_ids(lm.gpt2(), [5, 17, 1], 10)
     assert row["encoder_us"] is None
 
