@@ -13,6 +13,9 @@
 /* With fewer, the padding of a panel would take all that is saved. */
 enum { LEAST_COLUMNS = 17 };
 
+/* By default, recent releases of ORT fold no constant that is larger. */
+enum { MOST_FOLDED_BYTES = 1 << 30 };
+
 typedef struct {
     osc_matrix matrix;
     osc_dtype type;        /* of 16 bits, or OSC_UNDEFINED if it fits neither */
@@ -185,6 +188,23 @@ static void narrow_embedding(osc_rewrite_context *c, catalogue *known, const osc
                                   OSC_FLOAT32));
 }
 
+static void note_unfolded(osc_rewrite_context *c, const catalogue *known)
+{
+    bool is_any_unfolded = false;
+    for (size_t i = 0; i < known->matrices.len; i++) {
+        const known_matrix *one = &known->matrices.at[i];
+        is_any_unfolded |=
+            one->panels != OSC_NONE &&
+            one->matrix.rows * one->matrix.columns * sizeof(float) > MOST_FOLDED_BYTES;
+    }
+    if (is_any_unfolded)
+        OSC_PUSH(
+            c->arena, c->notes,
+            "Without our library, recent releases of ONNX Runtime unpack a matrix of over 1 GiB in "
+            "every run, which is slow. The session config "
+            "optimization.constant_folding_max_output_size_in_bytes=0 makes them do it once.");
+}
+
 /* The products come first, so that each embedding finds the head that it is tied to. */
 static void rewrite_model(osc_rewrite_context *c)
 {
@@ -204,6 +224,7 @@ static void rewrite_model(osc_rewrite_context *c)
             (gathers ? narrow_embedding : narrow_product)(c, &known, node, matrix, weight);
         }
     }
+    note_unfolded(c, &known);
 }
 
 const osc_rewrite osc_rewrite_narrow_weights = {
