@@ -95,7 +95,7 @@ const char *osc_say_attention_fix(osc_diagnosis *c, const osc_remedy *remedy)
         : osc_same(remedy->name, "decoder-attention")
             ? "Turn it into GroupQueryAttention, which fuses the block and copies the cache only "
               "once in a step"
-            : "Use ortscope's attention, which reads the keys and values once and gives the same "
-              "results";
+            : "Use ortscope's attention, which reads the keys and values once and loses no "
+              "precision";
     return osc_say_rewrite_fix(c, remedy, lead, OSC_FIX_GROUPED_EXPORT);
 }
