@@ -194,13 +194,15 @@ osc_status osc_generation_measure(osc_generation_state *g, osc_generated_rows *r
                                         .prompt_tokens = largest(prompts),
                                         .new_tokens = largest(lengths)},
                        err));
+    /* A decoder for the first step gives caches that are only as long as the prompt. */
+    bool separate_caches = g->separate_caches || g->setup.first_step;
     for (size_t i = 0; i < batches.len * prompts.len * lengths.len; i++) {
         osc_generation plan = {.batch = batches.at[i / lengths.len / prompts.len],
                                .prompt_tokens = prompts.at[i / lengths.len % prompts.len],
                                .new_tokens = lengths.at[i % lengths.len],
                                .beams = OSC_MAX(options->beams, 1),
                                .suppressed = g->folder.suppressed,
-                               .separate_caches = g->separate_caches,
+                               .separate_caches = separate_caches,
                                .text = options->prompt,
                                .images = options->images,
                                .audios = options->audios};

@@ -55,6 +55,20 @@ def test_each_part_in_use_is_rewritten_and_the_rest_is_copied(merged, tmp_path):
     assert row["tokens"] == folders.greedy_ids(folder, folders.text_inputs(PROMPT), [0], 9)
 
 
+def test_caches_from_a_decoder_for_the_first_step_are_not_shared(tmp_path):
+    folder = folders.decoder_only(tmp_path / "in")
+    model = onnx.load((folder / "model.onnx").rename(folder / "decoder_with_past_model.onnx"))
+    for port in [port for port in model.graph.input if port.name.startswith("past")]:
+        _, heads, _, size = (dim.dim_value for dim in port.type.tensor_type.shape.dim)
+        empty = onnx.helper.make_tensor(port.name, onnx.TensorProto.FLOAT, [1, heads, 0, size], [])
+        model.graph.initializer.append(empty)
+        model.graph.input.remove(port)
+    onnx.save(model, folder / "decoder_model.onnx")
+    result = optimize(folder, *IDS, "--only", "fused-attention", out=tmp_path / "out")
+    assert any("one buffer" in note for note in result["notes"])
+    assert data("compare", folder, result["out"], *QUICK, *IDS)["variants"][1]["outputs_match"]
+
+
 def test_data_that_two_models_share_stays_as_it_is(tmp_path):
     folder = folders.decoder_only(tmp_path / "in")
     model = onnx.load(folder / "model.onnx")
