@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 
 from bench.common import WORK, Result, model, ortscope
-from bench.gated import FALLBACK, LIBRARY
+from bench.gated import FALLBACK
+from bench.sessions import session
 
 HEADS, DEPTH, POINTS = 8, 32, 4
 Feeds = dict[str, Any]
@@ -90,16 +89,8 @@ def fuse(path: Path) -> Path:
 
 
 def runner(path: Path, feeds: Feeds, isa: str | None, threads: int = 1) -> Callable[[], object]:
-    """With no `isa`, without our library."""
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    if isa:
-        options.register_custom_ops_library(str(LIBRARY))
-    os.environ["ORTSCOPE_ISA"] = isa or ""
-    session = ort.InferenceSession(path, options)
-    del os.environ["ORTSCOPE_ISA"]
-    return lambda: session.run(None, feeds)
+    loaded = session(path, isa, threads)
+    return lambda: loaded.run(None, feeds)
 
 
 def minima(

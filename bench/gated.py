@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -14,9 +13,9 @@ import onnx
 import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 
-from bench.common import BINARY, WORK, Result, ortscope, wheel_folder
+from bench.common import WORK, Result, ortscope, wheel_folder
+from bench.sessions import session
 
-LIBRARY = BINARY.parent / "lib/ortscope/libortscope_ops.so"
 PREFILLS = [(76, 54, 684), (1, 256, 1536), (1, 512, 14336)]
 CASES = [
     ("Split, QuickGelu, Mul", (76, 54, 1368), 4.5),
@@ -69,19 +68,11 @@ def with_relu(fused: Path) -> Path:
 def runner(
     path: Path, tensors: dict[str, ort.OrtValue], isa: str | None = None, threads: int = 1
 ) -> Callable[[], None]:
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
-    # An idle pool would otherwise spin through the next variant's turn.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    if isa:
-        options.register_custom_ops_library(str(LIBRARY))
-        os.environ["ORTSCOPE_ISA"] = isa
-    session = ort.InferenceSession(path, options)
-    os.environ.pop("ORTSCOPE_ISA", None)
-    binding = session.io_binding()
+    loaded = session(path, isa, threads)
+    binding = loaded.io_binding()
     for name, tensor in tensors.items():
         (binding.bind_ortvalue_output if name == "y" else binding.bind_ortvalue_input)(name, tensor)
-    return partial(session.run_with_iobinding, binding)
+    return partial(loaded.run_with_iobinding, binding)
 
 
 def race(

@@ -20,26 +20,12 @@ from numpy.typing import NDArray
 from bench.common import ROOT, WORK, Result, ortscope, wheel_folder
 from bench.llama_cpp import LlamaCpp
 from bench.pipelines import exported
+from bench.sessions import session
 
-LIBRARY = ROOT / "build/lib/ortscope/libortscope_ops.so"
 LAYERS, HEADS, KV_HEADS, HEAD_SIZE = 30, 9, 3, 64
 STEPS = 48
 DECODE_TARGETS = {128: 2.5, 1024: 2.8}
 Tokens = NDArray[np.int64]
-
-
-def session(model: Path | bytes, isa: str | None, threads: int = 1) -> ort.InferenceSession:
-    """With no `isa`, without our library."""
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Threads that spin after a run would slow the variant whose turn it is.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    if isa:
-        options.register_custom_ops_library(str(LIBRARY))
-    os.environ["ORTSCOPE_ISA"] = isa or ""
-    loaded = ort.InferenceSession(model, options)
-    del os.environ["ORTSCOPE_ISA"]
-    return loaded
 
 
 def instruction_sets() -> list[str]:

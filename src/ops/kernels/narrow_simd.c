@@ -103,7 +103,7 @@ INLINE void stream_tile(bool half, size_t rows, const osc_narrow_job *job, size_
                         size_t column, size_t end, lookahead next)
 {
     const size_t width = pairs_in_tile(rows) * PAIR, depth = job->depth;
-    const uint16_t *streams[STREAMS];
+    const uint16_t *streams[STREAMS] = {0};
     float totals[MOST_PAIRS * PAIR];
     /* A panel past the end repeats the first, and is not stored. */
     UNROLLED (p, panels_in_tile(rows))

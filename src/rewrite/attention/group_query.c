@@ -124,7 +124,7 @@ void osc_replace_group_query_attention(osc_rewrite_context *c, const osc_node *n
     double scale = float_attribute(node, "scale");
     osc_set_int(c, "num_heads", heads);
     osc_set_int(c, "kv_num_heads", kv_heads);
-    osc_set_float(c, "scale", scale ? scale : 1 / sqrt((double)size));
+    osc_set_float(c, "scale", scale > 0 ? scale : 1 / sqrt((double)size));
     osc_set_float(c, "softcap", float_attribute(node, "softcap"));
     for (uint32_t i = 0; i < OUTPUTS; i++) {
         output = i ? osc_emit_output(c) : output;

@@ -138,7 +138,7 @@ static void check(const osc_kernels *kernels, size_t size, size_t past, size_t t
                cached(&job, &job.values, i / size, i % size));
     }
     for (size_t row = 0; row < tokens * GROUP; row++) {
-        double wanted[MOST_SIZE];
+        double wanted[MOST_SIZE] = {0};
         attend(&job, row / GROUP, row % GROUP, wanted);
         for (size_t i = 0; i < size; i++)
             expect(kernels, &job, "output", job.out[row * size + i], wanted[i]);
