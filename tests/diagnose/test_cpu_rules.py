@@ -74,12 +74,12 @@ def test_the_fix_can_be_pasted(make, rule, tmp_path, monkeypatch):
     assert rule not in alarms(profile(written, runs=10))
 
 
-def test_a_regression_between_releases(save):
-    model = save(slow.layer_norm())
-    assert finding(profile(model, ort="1.27.0", runs=30), "slow-kernel")["ops"] == [
-        "LayerNormalization"
-    ]
-    assert not finding(profile(model, ort=PINNED, runs=30), "slow-kernel")
+def test_a_kernel_is_judged_by_this_machine(save):
+    """The first takes about 40 times as long as its bytes need, and the second 1.5 times. Both are
+    so far from the rule's 9 times that a busy machine does not change the verdict."""
+    slowest = profile(save(slow.layer_norm(half=True)), ort="1.27.0", runs=30)
+    assert finding(slowest, "slow-kernel")["ops"] == ["LayerNormalization"]
+    assert not finding(profile(save(slow.layer_norm()), ort=PINNED, runs=30), "slow-kernel")
 
 
 def test_a_trace_is_not_judged_by_this_machine(tmp_path):

@@ -163,11 +163,11 @@ def prelu(fixed):
     return g.model(g.op("Add", g.op("Relu", x), g.op("Mul", g.op("Min", x, g.floats(0)), slope)))
 
 
-def layer_norm():
+def layer_norm(half=False):
     g = Graph()
-    return g.model(
-        g.op("LayerNormalization", g.input("x", [512, 512]), g.weight(512), g.weight(512))
-    )
+    kind, dtype = (T.FLOAT16, np.float16) if half else (T.FLOAT, np.float32)
+    scale, bias = (g.const(g.random(512), dtype) for _ in range(2))
+    return g.model((g.op("LayerNormalization", g.input("x", [512, 512], kind), scale, bias), kind))
 
 
 def weight_reader(fixed):
