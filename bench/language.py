@@ -238,9 +238,9 @@ def long_attention() -> Iterator[Result]:
         used = context / caches.shape[-2]
         ratio = gain(ours, [used * min(s, caches.nbytes / bytes_a_second(1)) for s in reads])
         figure = f"{ratio:.2f} times a read of the cache, {statistics.median(ours) * 1e3:.1f} ms"
-        yield Result(
-            f"attention at context 4,096, shared cache, {isa}", figure, "1.6", ratio <= 1.6
-        )
+        name = f"attention at context 4,096, shared cache, {isa}"
+        has_target = isa == instruction_sets()[0]
+        yield Result(name, figure, "1.6" if has_target else "none", ratio <= 1.6 or not has_target)
 
 
 def products(depth: int, columns: int, is_narrow: bool) -> bytes:

@@ -172,6 +172,21 @@ typedef struct {
     float *heads;      /* [rows, size]: the queries, or the weighted sums of values */
 } pass;
 
+/* With AVX-512 on Ice Lake, asking for each run this far ahead made a pass 1.3 times as fast. */
+enum { BYTES_AHEAD = LANES == 16 ? 2048 : 0 };
+
+INLINE void look_ahead(const pass *p, size_t size, size_t token)
+{
+    if (!BYTES_AHEAD)
+        return;
+    UNROLLED (run, RUNS) {
+        size_t at = (run * p->run_length + token) * size;
+#pragma GCC unroll 8
+        for (size_t i = 0; i < size; i += LANES)
+            prefetch_at(p->runs, (at + i) * sizeof(float) + BYTES_AHEAD);
+    }
+}
+
 /* The copy is next read a whole step later, so it goes straight to memory. */
 INLINE void copy_step(const pass *p, size_t size, size_t token, size_t neighbours)
 {
@@ -198,9 +213,13 @@ INLINE void score_step(const pass *p, size_t size, size_t row, size_t token)
 {
     vf sums[STEP_TOKENS] = {0};
     float totals[STEP_TOKENS], *scores = p->scores + row * SCORE_STRIDE + token;
-    UNROLLED (n, NEIGHBOURS)
+    UNROLLED (n, NEIGHBOURS) {
+        /* The rows take turns, so that the requests leave at an even pace. */
+        if (row == n * p->rows / NEIGHBOURS)
+            look_ahead(p, size, token + n);
         multiply_keys(RUNS, p->heads + row * size, p->runs + (token + n) * size, size,
                       p->run_length, sums + n * RUNS);
+    }
     UNROLLED (v, STEP_TOKENS / LANES)
         v_store(false, totals, v * LANES, v_sum_each(sums + v * LANES));
     UNROLLED (i, STEP_TOKENS)
@@ -248,6 +267,7 @@ INLINE void sum_values(pass p, size_t size)
 {
     memset(p.heads, 0, p.rows * size * sizeof *p.heads);
     for (size_t token = 0; token < p.run_length; token++) {
+        look_ahead(&p, size, token);
         if (p.copy)
             copy_step(&p, size, token, 1);
         for (size_t row = 0; row < p.rows; row++)

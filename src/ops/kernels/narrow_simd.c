@@ -33,10 +33,12 @@ INLINE const uint16_t *weights_at(const osc_narrow_job *job, size_t k, size_t co
 
 /* ---- Few rows ---- */
 
-/* One core keeps more reads in flight if it follows several panels at once, and asks for each a
- * number of cache lines ahead. On Zen 3, one panel took 1.5 times as long as three, and 32 lines
- * 1.2 times as long as 6. */
-enum { STREAMS = 3, LINES_AHEAD = 6, PAIRS_IN_PANEL = OSC_PANEL / PAIR };
+/* One core keeps more reads in flight if it follows several places at once, and asks for each a
+ * number of cache lines ahead. So a tile takes several panels, and may cut each into runs of rows.
+ * With AVX2 on Zen 3, one panel took 1.5 times as long as three, and 32 lines 1.2 times as long as
+ * 6. With AVX-512 on Ice Lake, twice the places and 16 lines made decoding 1.15 times as fast. */
+enum { STREAMS = 3, RUNS = LANES == 16 ? 2 : 1, LINES_AHEAD = LANES == 16 ? 16 : 6 };
+enum { PAIRS_IN_PANEL = OSC_PANEL / PAIR };
 enum { LINE_BYTES = OSC_PANEL * sizeof(uint16_t), MOST_PAIRS = TILE_ROWS * TILE_VECTORS / 2 };
 
 /* As many pairs as the registers hold, in whole panels or an even part of one. */
@@ -53,6 +55,17 @@ INLINE size_t panels_in_tile(size_t rows)
     return (pairs_in_tile(rows) + PAIRS_IN_PANEL - 1) / PAIRS_IN_PANEL;
 }
 
+INLINE size_t runs_in_panel(size_t rows)
+{
+    return panels_in_tile(rows) > 1 ? RUNS : 1;
+}
+
+/* The last run may be shorter. */
+INLINE size_t run_length(size_t rows, size_t depth)
+{
+    return (depth - 1) / runs_in_panel(rows) + 1;
+}
+
 /* Long sums are added up in pieces, as ORT's are, which keeps their rounding errors as small. */
 enum { PIECE = 256 };
 
@@ -63,31 +76,43 @@ typedef struct {
     size_t at, pace; /* in bytes; the pace is for each row of weights */
 } lookahead;
 
-/* Adds the products of the weights' rows from `first` up to `end` to `totals`. */
+/* Adds the products of row `k` of the weights to the sums. */
+INLINE void stream_row(bool half, size_t rows, const float *x, size_t depth,
+                       const uint16_t *const streams[STREAMS], size_t k, vf sums[][2])
+{
+    const size_t pairs = pairs_in_tile(rows);
+    UNROLLED (p, pairs) {
+        vf weights[2];
+        load_pair(half, streams[p / PAIRS_IN_PANEL] + k * OSC_PANEL + p % PAIRS_IN_PANEL * PAIR,
+                  weights);
+        UNROLLED (r, rows) {
+            sums[r * pairs + p][0] += x[r * depth + k] * weights[0];
+            sums[r * pairs + p][1] += x[r * depth + k] * weights[1];
+        }
+    }
+}
+
+/* Adds the products of each run's rows from `first` up to `end` to `totals`. */
 INLINE void stream_piece(bool half, size_t rows, const float *x, size_t depth,
                          const uint16_t *const streams[STREAMS], lookahead next, size_t first,
                          size_t end, float *totals)
 {
     const size_t pairs = pairs_in_tile(rows), panels = panels_in_tile(rows);
+    const size_t length = run_length(rows, depth);
     vf sums[MOST_PAIRS][2] = {0};
     for (size_t k = first; k < end; k++) {
-        /* Near its end, a stream asks for the panel that it will follow next. */
-        size_t ahead = k + LINES_AHEAD + (k + LINES_AHEAD < depth ? 0 : (panels - 1) * depth);
-        if (panels > 1)
-            UNROLLED (p, panels)
-                prefetch_at(streams[p], ahead * LINE_BYTES);
-        else
-            UNROLLED (part, 2)
-                prefetch_far_at(next.panel,
-                                part * depth * (LINE_BYTES / 2) + next.at + k * next.pace);
-        UNROLLED (p, pairs) {
-            vf weights[2];
-            load_pair(half, streams[p / PAIRS_IN_PANEL] + k * OSC_PANEL + p % PAIRS_IN_PANEL * PAIR,
-                      weights);
-            UNROLLED (r, rows) {
-                sums[r * pairs + p][0] += x[r * depth + k] * weights[0];
-                sums[r * pairs + p][1] += x[r * depth + k] * weights[1];
-            }
+        /* Near its end, a run asks for the panel that it will follow next. */
+        size_t ahead = k + LINES_AHEAD + (k + LINES_AHEAD < length ? 0 : panels * depth - length);
+        UNROLLED (run, runs_in_panel(rows)) {
+            if (panels > 1)
+                UNROLLED (p, panels)
+                    prefetch_at(streams[p], (run * length + ahead) * LINE_BYTES);
+            else
+                UNROLLED (part, 2)
+                    prefetch_far_at(next.panel,
+                                    part * depth * (LINE_BYTES / 2) + next.at + k * next.pace);
+            if (run == 0 || run * length + k < depth)
+                stream_row(half, rows, x, depth, streams, run * length + k, sums);
         }
     }
     UNROLLED (i, rows * pairs) {
@@ -109,9 +134,10 @@ INLINE void stream_tile(bool half, size_t rows, const osc_narrow_job *job, size_
     UNROLLED (p, panels_in_tile(rows))
         streams[p] =
             weights_at(job, 0, column + p * OSC_PANEL < end ? column + p * OSC_PANEL : column);
-    for (size_t k = 0; k < depth; k += PIECE)
+    const size_t length = run_length(rows, depth), step = PIECE / runs_in_panel(rows);
+    for (size_t k = 0; k < length; k += step)
         stream_piece(half, rows, job->x + row * depth, depth, streams, next, k,
-                     smaller(k + PIECE, depth), totals);
+                     smaller(k + step, length), totals);
     for (size_t r = 0; r < rows; r++)
         memcpy(job->out + (row + r) * job->columns + column, totals + r * width,
                smaller(end - column, width) * sizeof(float));

@@ -198,9 +198,11 @@ INLINE vf v_sum_each(vf x[LANES])
     vf high = _mm256_hadd_ps(_mm256_hadd_ps(x[4], x[5]), _mm256_hadd_ps(x[6], x[7]));
     return _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31);
 #else
-    UNROLLED (step, LOG2_LANES)
-        UNROLLED (i, (size_t)LANES >> (step + 1))
+    UNROLLED (step, LOG2_LANES) {
+        const size_t pairs = (size_t)LANES >> (step + 1);
+        UNROLLED (i, pairs)
             x[i] = v_unzip(x[2 * i], x[2 * i + 1], false) + v_unzip(x[2 * i], x[2 * i + 1], true);
+    }
     return x[0];
 #endif
 }
