@@ -207,6 +207,13 @@ const char *osc_rewrite_least_release(const osc_rewrite *rewrite)
 static osc_status apply_rewrite(driver *d, size_t index, osc_rewrite_result *out, osc_error *err)
 {
     const osc_rewrite *rewrite = osc_rewrites[index];
+    if (d->request->withheld[index]) {
+        *out = (osc_rewrite_result){
+            .outcome = OSC_REWRITE_DECLINED,
+            .near_misses = 1,
+            .first_near_miss = "nothing is left for it to replace once the model is simplified"};
+        return OSC_OK;
+    }
     osc_rewrite_outcome outcome = outcome_of_matches(d, index);
     /* Normalization builds an assumption into the model, so only a rewrite with matches gets it. */
     bool assumes = rewrite->assumption != OSC_ASSUME_NOTHING;
@@ -215,6 +222,7 @@ static osc_status apply_rewrite(driver *d, size_t index, osc_rewrite_result *out
     if (applies && assumes && out->matches) {
         OSC_TRY(normalize(d, rewrite->assumption, err));
         OSC_TRY(run_rewrite(d, rewrite, false, out, err));
+        out->has_left_assumption = !out->matches;
     }
     out->outcome = out->matches       ? outcome
                    : out->near_misses ? OSC_REWRITE_DECLINED
@@ -256,4 +264,15 @@ osc_status osc_bundle_apply(osc_model *model, const osc_bundle_request *request,
     osc_status status = apply_all(&d, out, err);
     osc_inference_close(&d.inference);
     return status;
+}
+
+bool osc_bundle_must_start_over(const osc_bundle_result *result, osc_bundle_request *request)
+{
+    for (size_t i = 0; i < OSC_REWRITE_COUNT; i++) {
+        if (result->rewrites[i].has_left_assumption) {
+            request->withheld[i] = true;
+            return true;
+        }
+    }
+    return false;
 }

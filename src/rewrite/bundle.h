@@ -17,8 +17,9 @@ const char *osc_rewrite_least_release(const osc_rewrite *rewrite);
 
 typedef struct {
     bool chosen[OSC_REWRITE_COUNT];
-    bool allowed[OSC_REWRITE_COUNT]; /* of those that change the results or the interface */
-    const char *version;             /* of ONNX Runtime; NULL stands for a current one */
+    bool allowed[OSC_REWRITE_COUNT];  /* of those that change the results or the interface */
+    bool withheld[OSC_REWRITE_COUNT]; /* by `osc_bundle_must_start_over` */
+    const char *version;              /* of ONNX Runtime; NULL stands for a current one */
     bool on_device;
     bool without_kernels; /* use only stock operators */
     bool keeps_functions; /* the user's own library may have kernels for them */
@@ -43,6 +44,7 @@ typedef struct {
     osc_rewrite_outcome outcome;
     size_t matches;
     size_t near_misses;
+    bool has_left_assumption;    /* in the model, although it was not applied */
     const char *first_near_miss; /* where it is and why it was left, or NULL */
     osc_texts notes;             /* for the report, if the rewrite is kept */
     /* The `osc_node_label` of each node that it took out, or would. Each new node has the rewrite's
@@ -63,5 +65,10 @@ osc_status osc_bundle_prepare(osc_model *model, const osc_bundle_request *reques
  * request always give the same model. After a failure the model can only be closed. */
 osc_status osc_bundle_apply(osc_model *model, const osc_bundle_request *request, osc_arena *arena,
                             osc_bundle_result *out, osc_error *err);
+
+/* A model is normalized on a rewrite's assumption before that rewrite is applied, which can take
+ * its matches away. The model then relies on something that no applied rewrite answers for, and
+ * must not be saved. If so, this withholds the rewrite, for a new try on a fresh model. */
+bool osc_bundle_must_start_over(const osc_bundle_result *result, osc_bundle_request *request);
 
 #endif

@@ -10,18 +10,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static osc_status rewrite(osc_model *model, const char *path, const char *data_name,
-                          bool without_kernels, osc_buf *answer, osc_error *err)
+static osc_status rewrite(const char *input, osc_model **model, const char *path,
+                          const char *data_name, bool without_kernels, osc_buf *answer,
+                          osc_error *err)
 {
     osc_bundle_request request = {.without_kernels = without_kernels};
     osc_bundle_result result;
     for (size_t i = 0; i < OSC_REWRITE_COUNT; i++)
         request.chosen[i] = true;
-    if (!model)
-        return OSC_FAIL(err, OSC_BAD_INPUT, "it is in ONNX Runtime's own format");
-    OSC_TRY(osc_bundle_prepare(model, &request, err));
-    OSC_TRY(osc_bundle_apply(model, &request, answer->arena, &result, err));
-    OSC_TRY(osc_model_save(model, path, data_name, NULL, err));
+    do {
+        osc_model_close(*model);
+        OSC_TRY(osc_model_open(input, model, err));
+        if (!*model)
+            return OSC_FAIL(err, OSC_BAD_INPUT, "it is in ONNX Runtime's own format");
+        OSC_TRY(osc_bundle_prepare(*model, &request, err));
+        OSC_TRY(osc_bundle_apply(*model, &request, answer->arena, &result, err));
+    } while (osc_bundle_must_start_over(&result, &request));
+    OSC_TRY(osc_model_save(*model, path, data_name, NULL, err));
     for (size_t i = 0; i < OSC_REWRITE_COUNT; i++) {
         const osc_rewrite_result *r = &result.rewrites[i];
         osc_buf_printf(answer, "%s\"%s\": %zu", i ? ", " : "", osc_rewrites[i]->name,
@@ -42,12 +47,11 @@ int main(int argc, char **argv)
         *out++ = 0;
         osc_arena arena = {0};
         osc_buf answer = {.arena = &arena};
-        osc_model *model;
+        osc_model *model = NULL;
         osc_error err;
         bool without_kernels = *line == '!';
-        if (osc_model_open(line + without_kernels, &model, &err) != OSC_OK ||
-            rewrite(model, out, argc > 1 ? argv[1] : NULL, without_kernels, &answer, &err) !=
-                OSC_OK) {
+        if (rewrite(line + without_kernels, &model, out, argc > 1 ? argv[1] : NULL, without_kernels,
+                    &answer, &err) != OSC_OK) {
             osc_buf_text(&answer, "\"error\": ");
             osc_json_write_string(&answer, err.message);
         }

@@ -6,6 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from decoding import generation
+from graph_fuzzing import Comparison, session_options
 from harness import PINNED, data
 from models import language_models
 from models.builder import Graph
@@ -95,7 +96,7 @@ def test_near_misses_are_declined_with_the_reason(choices, reason, save):
     assert out.read_bytes() == path.read_bytes()
 
 
-def encoder_layer(mask_shape):
+def encoder_layer(mask_shape, finish=lambda g, y: y):
     """As BERT's export has it, with the two Transposes of the keys merged."""
     g = Graph()
     x, memory = g.input("x", ["batch", "tokens", 24]), g.input("memory", ["batch", "frames", 24])
@@ -108,7 +109,8 @@ def encoder_layer(mask_shape):
     if mask_shape:
         scores = g.op("Add", scores, g.input("mask", mask_shape))
     y = g.op("MatMul", g.op("Softmax", scores, axis=-1), heads(memory, [0, 2, 1, 3]))
-    return g.model(g.op("Reshape", g.op("Transpose", y, perm=[0, 2, 1, 3]), g.ints([0, 0, 24])))
+    merged = g.op("Reshape", g.op("Transpose", y, perm=[0, 2, 1, 3]), g.ints([0, 0, 24]))
+    return g.model(finish(g, merged))
 
 
 @pytest.mark.parametrize("mask_shape", [None, ["batch", 1, 1, "frames"], [3, "tokens", "frames"]])
@@ -123,6 +125,27 @@ def test_attention_without_a_cache(mask_shape, save):
             for port in session(path).get_inputs()
         }
         assert_same_outputs(out, path, feeds)
+
+
+def test_a_rewrite_that_is_not_applied_leaves_no_assumption(save):
+    """Only the shape of the attention is used, which needs no attention if the names are true."""
+
+    def finish(g, y):
+        total = g.op("Add", y, g.input("offset", ["batch", "tokens", 24]))
+        filled = g.op("Expand", g.input("fill", [24]), g.op("Shape", total))
+        return g.op("PRelu", filled, g.floats([0.25]))
+
+    path = save(encoder_layer(None, finish))
+    result = optimize(path, "--only", f"{NAME},prelu")
+    assert result["rewrites"]["prelu"]["kept"] and not result["rewrites"][NAME]["kept"]
+    rewritten, original = (
+        Comparison.load(model, session_options()) for model in (result["out"], path)
+    )
+    rng = np.random.default_rng(0)
+    for own, other in [(1, 3), (3, 1)]:
+        shapes = {"x": (own, 2, 24), "memory": (own, 5, 24), "offset": (other, 2, 24), "fill": 24}
+        feeds = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+        assert_close(rewritten.run(None, feeds), original.run(None, feeds))
 
 
 def grouped(rotary=False, packed=False, **attributes):

@@ -32,10 +32,22 @@ osc_status osc_optimizer_open_input(const osc_optimizer *o, osc_model **out, osc
     return osc_bundle_prepare(*out, &request, err);
 }
 
-static osc_status apply(osc_optimizer *o, osc_model *model, osc_draft *draft, osc_error *err)
+/* Opens the input into `model`, which the caller closes, and applies the draft's rewrites. Seeds
+ * come first, so that a rewrite which copies a node copies its seed. */
+static osc_status rewrite_input(osc_optimizer *o, bool with_seeds, osc_draft *draft,
+                                osc_model **model, osc_error *err)
 {
     osc_bundle_request request = bundle_request(o, draft);
-    OSC_TRY(osc_bundle_apply(model, &request, &o->workspace->arena, &draft->bundle, err));
+    *model = NULL;
+    do {
+        osc_model_close(*model);
+        OSC_TRY(osc_optimizer_open_input(o, model, err));
+        if (with_seeds)
+            osc_probes_seed(*model);
+        if (!draft->chosen)
+            return OSC_OK;
+        OSC_TRY(osc_bundle_apply(*model, &request, &o->workspace->arena, &draft->bundle, err));
+    } while (osc_bundle_must_start_over(&draft->bundle, &request));
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++)
         if (draft->bundle.rewrites[r].outcome == OSC_REWRITE_APPLIED)
             draft->applied |= 1U << r;
@@ -55,9 +67,7 @@ osc_status osc_draft_make(osc_optimizer *o, osc_draft *draft, osc_rewrite_set wa
                           osc_error *err)
 {
     osc_model *model;
-    osc_status status = osc_optimizer_open_input(o, &model, err);
-    if (status == OSC_OK)
-        status = apply(o, model, draft, err);
+    osc_status status = rewrite_input(o, false, draft, &model, err);
     if (status == OSC_OK && draft->applied & wanted)
         status = save(o, model, true, draft, err);
     osc_model_close(model);
@@ -69,13 +79,8 @@ osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, os
 {
     *out = (osc_draft){.chosen = draft->applied, .allowed = draft->applied};
     osc_model *model;
-    osc_status status = osc_optimizer_open_input(o, &model, err);
-    /* Seeds come first, so that a rewrite which copies a node copies its seed. Probes come last,
-     * so that they are in no rewrite's way. */
-    if (status == OSC_OK)
-        osc_probes_seed(model);
-    if (status == OSC_OK && draft->applied)
-        status = apply(o, model, out, err);
+    osc_status status = rewrite_input(o, true, out, &model, err);
+    /* Probes come last, so that they are in no rewrite's way. */
     if (status == OSC_OK)
         status = osc_probes_expose(&o->reference.probes, model, err);
     if (status == OSC_OK)
