@@ -245,7 +245,9 @@ def test_a_fused_decoder_is_healthy(kernels, op, tmp_path):
         assert {f["rule"] for f in result["findings"]} <= {"profiler-overhead", "cold-start"}
     for result in (live, report(trace)):
         assert [block["op"] for block in result["attention"]] == [op] * 2
-        assert not [f for f in result["findings"] if f["remedy"]["kind"] == "rewrite"]
+        # Other findings depend on a live run's times: without kernels, the activation is not fused.
+        suggested = {f["remedy"]["name"] for f in result["findings"]}
+        assert not suggested & {"fused-attention", "decoder-attention", "kv-repeat"}
 
 
 def test_a_model_that_cannot_be_rewritten_is_still_reported(save, tmp_path):
