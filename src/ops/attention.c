@@ -132,7 +132,7 @@ static void shape(const osc_op_node *node, const osc_op_shape *inputs, osc_op_sh
 #define CACHE                                       \
     {.name = "past_keys"}, {.name = "past_values"}, \
     {                                               \
-        "past_tokens", OSC_INT64                    \
+        .name = "past_tokens", .type = OSC_INT64                    \
     }
 
 static const osc_op_port PLAIN_INPUTS[] = {QUERIES_KEYS_VALUES, {.name = "bias"}, {.name = NULL}};

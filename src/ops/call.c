@@ -16,7 +16,7 @@ OrtStatus *osc_op_fail(const osc_op_node *node, const char *format, ...)
 {
     char message[512];
     size_t len = (size_t)snprintf(message, sizeof message,
-                                  OSC_OP_DOMAIN ".%s: ", osc_op_name(node->op, node->type));
+                                  OSC_OP_DOMAIN ".%s: ", node->name);
     va_list args;
     va_start(args, format);
     vsnprintf(message + len, sizeof message - len, format, args);
@@ -80,6 +80,15 @@ const char *osc_op_dims_text(osc_op_call *call, const osc_op_tensor *tensor)
     return text;
 }
 
+OrtStatus *osc_op_check_list(osc_op_call *call, size_t input, size_t size)
+{
+    const osc_op_tensor *list = &call->inputs[input];
+    if (list->rank == 1 && list->count == size)
+        return NULL;
+    return osc_op_fail(call->node, "%s is %s, and must be [%zu]",
+                       osc_op_input_port(call->node->op, input)->name, osc_op_dims_text(call, list), size);
+}
+
 OrtStatus *osc_op_output(osc_op_call *call, size_t index, const int64_t *dims, size_t rank,
                          void **data)
 {
@@ -94,4 +103,20 @@ osc_op_dim osc_op_broadcast_dims(osc_op_dim a, osc_op_dim b)
         return b;
     bool same_name = a.name && b.name && strcmp(a.name, b.name) == 0;
     return a.size >= 0 || b.size == 1 || same_name ? a : (osc_op_dim){.size = -1};
+}
+
+void osc_op_broadcast_shapes(const osc_op_shape *shapes, size_t count, osc_op_shape *out)
+{
+    out->rank = 0;
+    for (size_t i = 0; i < count; i++)
+        out->rank = OSC_MAX(out->rank, shapes[i].rank);
+    for (size_t back = 1; back <= out->rank; back++) {
+        osc_op_dim *dim = &out->dims[out->rank - back];
+        *dim = (osc_op_dim){.size = 1};
+        for (size_t i = 0; i < count; i++)
+            if (back <= shapes[i].rank)
+                *dim = osc_op_broadcast_dims(*dim, shapes[i].dims[shapes[i].rank - back]);
+    }
+    for (size_t i = 0; i < count; i++)
+        out->rank = shapes[i].rank ? out->rank : 0;
 }

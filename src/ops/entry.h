@@ -10,11 +10,13 @@ typedef struct {
     const osc_op *op;
     const osc_ort_ops *ort;
     osc_dtype type;
+    char name[48];
 } osc_op_entry;
 
 /* ---- schema.c ---- */
 
-osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype type);
+/* `number` is for an operator with numbered names. */
+osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype type, unsigned number);
 
 /* ---- node.c ---- */
 
@@ -48,17 +50,18 @@ static inline void *osc_op_next_line(void *at)
     return (char *)at + -(uintptr_t)at % CACHE_LINE;
 }
 
-static inline const char *osc_op_name(const osc_op *op, osc_dtype type)
-{
-    return type == OSC_FLOAT16 ? op->half_name : op->name;
-}
-
 static inline size_t osc_op_count_ports(const osc_op_port *ports)
 {
     size_t count = 0;
     while (ports[count].name)
         count++;
     return count;
+}
+
+/* The last port also describes the inputs that repeat it. */
+static inline const osc_op_port *osc_op_input_port(const osc_op *op, size_t index)
+{
+    return &op->inputs[OSC_MIN(index, osc_op_count_ports(op->inputs) - 1)];
 }
 
 static inline size_t osc_op_count_attributes(const osc_op *op)

@@ -112,20 +112,9 @@ static OrtStatus *compute_pair(osc_op_call *call)
                                                .grain = GRAIN});
 }
 
-static osc_op_dim dim_from_end(const osc_op_shape *shape, size_t back)
-{
-    return back < shape->rank ? shape->dims[shape->rank - 1 - back] : (osc_op_dim){1, NULL};
-}
-
 static void shape_pair(const osc_op_node *node, const osc_op_shape *inputs, osc_op_shape *out)
 {
-    (void)node;
-    if (!inputs[0].rank || !inputs[1].rank)
-        return;
-    out->rank = inputs[0].rank > inputs[1].rank ? inputs[0].rank : inputs[1].rank;
-    for (size_t back = 0; back < out->rank; back++)
-        out->dims[out->rank - 1 - back] =
-            osc_op_broadcast_dims(dim_from_end(&inputs[0], back), dim_from_end(&inputs[1], back));
+    osc_op_broadcast_shapes(inputs, node->input_count, out);
 }
 
 /* ---- The halves of one input ---- */

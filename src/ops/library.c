@@ -8,11 +8,11 @@
 #include <string.h>
 
 /* Each family is a list that ends with an operator without a name. */
-extern const osc_op osc_ops_gated[], osc_ops_deformable[], osc_ops_narrow[], osc_ops_attention[],
-    osc_ops_group_query[];
+extern const osc_op osc_ops_gated[], osc_ops_deformable[], osc_ops_attention[],
+    osc_ops_group_query[], osc_ops_elementwise[], osc_ops_moments[], osc_ops_linear[], osc_ops_convolution[];
 
-static const osc_op *const FAMILIES[] = {osc_ops_gated, osc_ops_deformable, osc_ops_narrow,
-                                         osc_ops_attention, osc_ops_group_query};
+static const osc_op *const FAMILIES[] = {osc_ops_gated, osc_ops_deformable,
+                                         osc_ops_attention, osc_ops_group_query, osc_ops_elementwise, osc_ops_moments, osc_ops_linear, osc_ops_convolution};
 
 /* It must outlive every session, so one is kept for each ONNX Runtime in the process. */
 typedef struct registry {
@@ -39,14 +39,14 @@ static size_t count_entries(void)
     size_t count = 0;
     for (size_t i = 0; i < OSC_COUNT_OF(FAMILIES); i++)
         for (const osc_op *op = FAMILIES[i]; op->name; op++)
-            count += op->half_name ? 2 : 1;
+            count += op->half_name ? 2 : OSC_MAX(op->numbered_names, 1);
     return count;
 }
 
-static OrtStatus *add_entry(registry *r, const osc_op *op, osc_dtype type)
+static OrtStatus *add_entry(registry *r, const osc_op *op, osc_dtype type, unsigned number)
 {
     osc_op_entry *entry = &r->entries[r->entry_count++];
-    *entry = osc_op_entry_of(op, &r->ort, type);
+    *entry = osc_op_entry_of(op, &r->ort, type, number);
     return r->ort.CustomOpDomain_Add(r->domain, (const OrtCustomOp *)entry);
 }
 
@@ -59,9 +59,10 @@ static OrtStatus *fill(registry *r)
     OSC_OP_TRY(r->ort.CreateCustomOpDomain(OSC_OP_DOMAIN, &r->domain));
     for (size_t i = 0; i < OSC_COUNT_OF(FAMILIES); i++) {
         for (const osc_op *op = FAMILIES[i]; op->name; op++) {
-            OSC_OP_TRY(add_entry(r, op, OSC_FLOAT32));
+            for (unsigned number = 0; number < OSC_MAX(op->numbered_names, 1); number++)
+ OSC_OP_TRY(add_entry(r, op, OSC_FLOAT32, number));
             if (op->half_name)
-                OSC_OP_TRY(add_entry(r, op, OSC_FLOAT16));
+                OSC_OP_TRY(add_entry(r, op, OSC_FLOAT16, 0));
         }
     }
     return NULL;

@@ -26,7 +26,7 @@ static OrtStatus *read_tensor(osc_op_call *call, size_t index, const OrtValue *v
     void *data;
     OSC_OP_TRY(node->ort->GetTensorMutableData((OrtValue *)value, &data));
     OSC_OP_TRY(node->ort->GetTensorTypeAndShape(value, &info));
-    osc_dtype fixed = node->op->inputs[index].type;
+    osc_dtype fixed = osc_op_input_port(node->op, index)->type;
     call->inputs[index] = (osc_op_tensor){.type = fixed ? fixed : node->type, .data = data};
     OrtStatus *status = read_dims(call, info, &call->inputs[index]);
     node->ort->ReleaseTensorTypeAndShapeInfo(info);
@@ -37,7 +37,7 @@ static OrtStatus *read_tensor(osc_op_call *call, size_t index, const OrtValue *v
 static OrtStatus *read_inputs(osc_op_call *call, const OrtKernelInfo *info)
 {
     const osc_op_node *node = call->node;
-    size_t count = osc_op_count_ports(node->op->inputs);
+    size_t count = node->input_count;
     if (!(call->inputs = osc_op_take(call, count, sizeof *call->inputs)))
         return osc_op_fail(node, "out of memory");
     for (size_t i = 0; i < count; i++) {
@@ -48,29 +48,57 @@ static OrtStatus *read_inputs(osc_op_call *call, const OrtKernelInfo *info)
                        ? node->ort->KernelInfoGetConstantInput_tensor(info, i, &is_constant, &value)
                        : node->ort->KernelContext_GetInput(call->context, i, &value));
         if (!info && !value)
-            return osc_op_fail(node, "needs the input \"%s\"", node->op->inputs[i].name);
+            return osc_op_fail(node, "needs the input \"%s\"", osc_op_input_port(node->op, i)->name);
         if (!info || is_constant)
             OSC_OP_TRY(read_tensor(call, i, value));
     }
     return NULL;
 }
 
+static OrtStatus *read_text(const osc_op_node *node, const OrtKernelInfo *info, const char *name,
+                            osc_op_value *value)
+{
+    size_t bytes = 0;
+    OSC_OP_TRY(node->ort->KernelInfoGetAttribute_string(info, name, NULL, &bytes));
+    if (!(value->text = calloc(bytes + 1, 1)))
+        return osc_op_fail(node, "out of memory");
+    return node->ort->KernelInfoGetAttribute_string(info, name, value->text, &bytes);
+}
+
+static OrtStatus *read_attribute(const osc_op_node *node, const OrtKernelInfo *info,
+                                 const osc_op_attribute *attribute, osc_op_value *value)
+{
+    switch (attribute->type) {
+    case OSC_OP_FLOAT:
+        return node->ort->KernelInfoGetAttribute_float(info, attribute->name, &value->number);
+    case OSC_OP_INT:
+        return node->ort->KernelInfoGetAttribute_int64(info, attribute->name, &value->integer);
+    case OSC_OP_INTS:
+        value->count = OSC_OP_MOST_INTS;
+        return node->ort->KernelInfoGetAttributeArray_int64(info, attribute->name, value->integers,
+                                                            &value->count);
+    case OSC_OP_TEXT:
+        break;
+    }
+    return read_text(node, info, attribute->name, value);
+}
+
 static OrtStatus *read_attributes(osc_op_node *node, const OrtKernelInfo *info)
 {
+    static const char *const KINDS[] = {[OSC_OP_FLOAT] = "a float",
+                                        [OSC_OP_INT] = "an integer",
+                                        [OSC_OP_INTS] = "a list of up to four integers",
+                                        [OSC_OP_TEXT] = "a string"};
     size_t count = osc_op_count_attributes(node->op);
     if (!(node->attributes = calloc(count + 1, sizeof *node->attributes)))
         return osc_op_fail(node, "out of memory");
     for (size_t i = 0; i < count; i++) {
-        const char *name = node->op->attributes[i].name;
-        bool is_float = node->op->attributes[i].type == OSC_OP_FLOAT;
-        osc_op_value *value = &node->attributes[i];
-        OrtStatus *status =
-            is_float ? node->ort->KernelInfoGetAttribute_float(info, name, &value->number)
-                     : node->ort->KernelInfoGetAttribute_int64(info, name, &value->integer);
+        const osc_op_attribute *attribute = &node->op->attributes[i];
+        OrtStatus *status = read_attribute(node, info, attribute, &node->attributes[i]);
         if (status) {
             node->ort->ReleaseStatus(status);
-            return osc_op_fail(node, "needs the attribute \"%s\", %s", name,
-                               is_float ? "a float" : "an integer");
+            return osc_op_fail(node, "needs the attribute \"%s\", %s", attribute->name,
+                               KINDS[attribute->type]);
         }
     }
     return NULL;
@@ -82,6 +110,7 @@ static OrtStatus *set_up(osc_op_node *node, const OrtKernelInfo *info)
     if (!(node->kernels = osc_kernels_choose(osc_cpu_features(), cap)))
         return osc_op_fail(node, "ORTSCOPE_ISA is \"%s\"; set it to scalar, avx2, avx512 or neon",
                            cap);
+    OSC_OP_TRY(node->ort->KernelInfo_GetInputCount(info, &node->input_count));
     OSC_OP_TRY(read_attributes(node, info));
     if (!node->op->create)
         return NULL;
@@ -99,7 +128,7 @@ OrtStatus *osc_op_create(const OrtCustomOp *self, const OrtApi *api, const OrtKe
 {
     (void)api;
     const osc_op_entry *entry = (const osc_op_entry *)self;
-    osc_op_node blank = {.op = entry->op, .ort = entry->ort, .type = entry->type};
+    osc_op_node blank = {.op = entry->op, .name = entry->name, .ort = entry->ort, .type = entry->type};
     osc_op_node *node = malloc(sizeof *node);
     *out = NULL;
     if (!node)
@@ -130,6 +159,8 @@ void osc_op_destroy(void *kernel)
     osc_op_node *node = kernel;
     if (!node)
         return;
+    for (size_t i = 0; node->attributes && i < osc_op_count_attributes(node->op); i++)
+        free(node->attributes[i].text);
     free(node->attributes);
     free(node->state);
     free(node);

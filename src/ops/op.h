@@ -34,16 +34,22 @@ typedef struct {
 typedef struct {
     const char *name;
     osc_dtype type; /* left out: the node's own, as the first input's is */
+    bool repeats;   /* the last input may stand for one or more */
 } osc_op_port;
 
 typedef struct {
     const char *name;
-    enum { OSC_OP_FLOAT, OSC_OP_INT } type;
+    enum { OSC_OP_FLOAT, OSC_OP_INT, OSC_OP_INTS, OSC_OP_TEXT } type;
 } osc_op_attribute;
+
+enum { OSC_OP_MOST_INTS = 4 };
 
 typedef struct {
     float number;
     int64_t integer;
+    int64_t integers[OSC_OP_MOST_INTS];
+    size_t count; /* of `integers` */
+    char *text;
 } osc_op_value;
 
 /* Lists of any length, for an `osc_op`. */
@@ -55,8 +61,10 @@ typedef struct osc_op osc_op;
 /* An operator in a session. Several threads may run it at once. */
 typedef struct {
     const osc_op *op;
+    const char *name; /* as the model spells it */
     const osc_ort_ops *ort;
     osc_dtype type;
+    size_t input_count;
     const osc_kernels *kernels;
     osc_op_value *attributes; /* in the operator's order */
     void *state;              /* what `create` has prepared; runs only read it */
@@ -76,6 +84,9 @@ typedef struct {
 struct osc_op {
     const char *name;
     const char *half_name; /* its name for float16, if it takes that type besides float32 */
+    /* Unless this is 0, its names are "name_0", "name_1" and so on. A model holds one body for each
+     * name, and these let it hold as many different ones. */
+    unsigned numbered_names;
     const osc_op_port *inputs, *outputs;
     const osc_op_attribute *attributes; /* optional; those that are listed are required */
     int variant;                        /* for operators that share their functions */
@@ -102,12 +113,18 @@ struct osc_op {
 /* What is certain at load of two sizes that are broadcast against each other. */
 osc_op_dim osc_op_broadcast_dims(osc_op_dim a, osc_op_dim b);
 
+/* The same for `count` whole shapes. */
+void osc_op_broadcast_shapes(const osc_op_shape *shapes, size_t count, osc_op_shape *out);
+
 /* An error, which begins with the operator's name. */
 OrtStatus *osc_op_fail(const osc_op_node *node, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* Such as "[2,3]", for a message. It lasts as long as the call. */
 const char *osc_op_dims_text(osc_op_call *call, const osc_op_tensor *tensor);
+
+/* Fails unless an input has one axis, of this size. */
+OrtStatus *osc_op_check_list(osc_op_call *call, size_t input, size_t size);
 
 /* Memory that is not cleared and lasts as long as the call. Not for use inside a task. */
 OrtStatus *osc_op_scratch(osc_op_call *call, size_t count, size_t size, void **out);
@@ -125,6 +142,9 @@ typedef struct {
     size_t count;
     size_t grain; /* Ranges begin at its multiples. It should be some ten microseconds of work. */
     size_t scratch_bytes; /* that each thread has to itself, aligned to a cache line */
+    /* Some processors take a hundred times as long on subnormal numbers, so tasks read and write
+     * them as 0 unless this is set. */
+    bool keeps_subnormals;
 } osc_op_work;
 
 OrtStatus *osc_op_parallel(osc_op_call *call, osc_op_work work);

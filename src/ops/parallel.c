@@ -1,6 +1,7 @@
 /* Shares work among ORT's threads. ORT does not say which thread runs a task, so a task borrows its
  * scratch memory from a pool. That comes to hold one block for each thread that works at once. */
 #include "ops/entry.h"
+#include "os/cpu.h"
 #include "os/lock.h"
 
 #include <stdatomic.h>
@@ -68,14 +69,17 @@ static void run_range(void *context, size_t index)
     const osc_op_work *work = &shared->work;
     size_t begin = index * work->grain, end = begin + OSC_MIN(work->count - begin, work->grain);
     block *borrowed = work->scratch_bytes ? borrow(work->scratch_bytes) : NULL;
-    if (borrowed) {
-        work->task(work->job, begin, end, osc_op_next_line(borrowed + 1));
-        give_back(borrowed);
-    } else if (work->scratch_bytes) {
+    if (work->scratch_bytes && !borrowed) {
         shared->lacks_memory = true;
-    } else {
-        work->task(work->job, begin, end, NULL);
+        return;
     }
+    osc_float_mode mode = osc_float_mode_get();
+    if (!work->keeps_subnormals)
+        osc_float_mode_set(osc_float_mode_flushing(mode));
+    work->task(work->job, begin, end, borrowed ? osc_op_next_line(borrowed + 1) : NULL);
+    osc_float_mode_set(mode);
+    if (borrowed)
+        give_back(borrowed);
 }
 
 OrtStatus *osc_op_parallel(osc_op_call *call, osc_op_work work)

@@ -11,7 +11,7 @@ static const osc_op_entry *entry_of(const OrtCustomOp *self)
 
 static const char *get_name(const OrtCustomOp *self)
 {
-    return osc_op_name(entry_of(self)->op, entry_of(self)->type);
+    return entry_of(self)->name;
 }
 
 static const char *get_provider(const OrtCustomOp *self)
@@ -42,10 +42,15 @@ static unsigned get_output_type(const OrtCustomOp *self, size_t index)
     return fixed ? fixed : entry_of(self)->type;
 }
 
-static unsigned is_required(const OrtCustomOp *self, size_t index)
+static unsigned get_input_kind(const OrtCustomOp *self, size_t index)
+{
+    return entry_of(self)->op->inputs[index].repeats ? OSC_ORT_VARIADIC : OSC_ORT_REQUIRED;
+}
+
+static unsigned get_output_kind(const OrtCustomOp *self, size_t index)
 {
     (void)self, (void)index;
-    return 0;
+    return OSC_ORT_REQUIRED;
 }
 
 static int get_memory_type(const OrtCustomOp *self, size_t index)
@@ -124,13 +129,18 @@ static void read_integers(const osc_op_node *node, const OrtShapeInferContext *c
 {
     for (size_t i = 0; i < osc_op_count_attributes(node->op); i++) {
         const OrtOpAttr *attribute = NULL;
-        size_t bytes;
-        node->attributes[i] = (osc_op_value){0};
+        size_t bytes = 0;
+        osc_op_value *value = &node->attributes[i];
+        *value = (osc_op_value){0};
         OrtStatus *status = node->ort->ShapeInferContext_GetAttribute(
             context, node->op->attributes[i].name, &attribute);
         if (!status && node->op->attributes[i].type == OSC_OP_INT)
             status = node->ort->ReadOpAttr(attribute, OSC_ORT_ATTRIBUTE_INT,
-                                           &node->attributes[i].integer, sizeof(int64_t), &bytes);
+                                           &value->integer, sizeof(int64_t), &bytes);
+        if (!status && node->op->attributes[i].type == OSC_OP_INTS)
+            status = node->ort->ReadOpAttr(attribute, OSC_ORT_ATTRIBUTE_INTS, value->integers,
+                                           sizeof value->integers, &bytes);
+        value->count = status ? 0 : bytes / sizeof(int64_t);
         node->ort->ReleaseStatus(status);
     }
 }
@@ -138,7 +148,10 @@ static void read_integers(const osc_op_node *node, const OrtShapeInferContext *c
 static OrtStatus *infer(osc_op_call *call, osc_op_node *node, OrtShapeInferContext *context)
 {
     const osc_op *op = node->op;
-    size_t input_count = osc_op_count_ports(op->inputs), room = 4;
+    OSC_OP_TRY(node->ort->ShapeInferContext_GetInputCount(context, &node->input_count));
+    size_t input_count = node->input_count, room = 4;
+    if (input_count < osc_op_count_ports(op->inputs))
+        return NULL;
     size_t output_count = osc_op_count_ports(op->outputs);
     osc_op_shape *inputs = osc_op_take(call, input_count + output_count, sizeof *inputs);
     node->attributes = osc_op_take(call, osc_op_count_attributes(op), sizeof *node->attributes);
@@ -171,7 +184,7 @@ static OrtStatus *infer(osc_op_call *call, osc_op_node *node, OrtShapeInferConte
 
 static OrtStatus *infer_shape(const OrtCustomOp *self, OrtShapeInferContext *context)
 {
-    osc_op_node node = {.op = entry_of(self)->op, .ort = entry_of(self)->ort};
+    osc_op_node node = {.op = entry_of(self)->op, .name = entry_of(self)->name, .ort = entry_of(self)->ort};
     osc_op_call call;
     osc_op_begin(&call, &node, NULL);
     OrtStatus *status = infer(&call, &node, context);
@@ -179,7 +192,7 @@ static OrtStatus *infer_shape(const OrtCustomOp *self, OrtShapeInferContext *con
     return status;
 }
 
-osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype type)
+osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype type, unsigned number)
 {
     osc_ort_custom_op table = {
         .version = OSC_ORT_OPS_API,
@@ -190,8 +203,8 @@ osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype
         .GetOutputType = get_output_type,
         .GetOutputTypeCount = get_output_count,
         .KernelDestroy = osc_op_destroy,
-        .GetInputCharacteristic = is_required,
-        .GetOutputCharacteristic = is_required,
+        .GetInputCharacteristic = get_input_kind,
+        .GetOutputCharacteristic = get_output_kind,
         .GetInputMemoryType = get_memory_type,
         .GetVariadicInputMinArity = one,
         .GetVariadicInputHomogeneity = one,
@@ -203,5 +216,10 @@ osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype
         .GetStartVersion = one,
         .GetEndVersion = one,
     };
-    return (osc_op_entry){table, op, ort, type};
+    osc_op_entry entry = {.table = table, .op = op, .ort = ort, .type = type};
+    if (op->numbered_names)
+        snprintf(entry.name, sizeof entry.name, "%s_%u", op->name, number);
+    else
+        snprintf(entry.name, sizeof entry.name, "%s", type == OSC_FLOAT16 ? op->half_name : op->name);
+    return entry;
 }

@@ -15,7 +15,8 @@ typedef struct OrtShapeInferContext OrtShapeInferContext;
 /* The first with KernelContext_ParallelFor. Releases refuse operators that claim a later version
  * than their own. */
 enum { OSC_ORT_OPS_API = 17, OSC_ORT_FAIL = 1, OSC_ORT_INVALID_ARGUMENT = 2 };
-enum { OSC_ORT_ATTRIBUTE_INT = 1 };
+enum { OSC_ORT_ATTRIBUTE_INT = 1, OSC_ORT_ATTRIBUTE_INTS = 2 };
+enum { OSC_ORT_REQUIRED = 0, OSC_ORT_VARIADIC = 2 };
 
 typedef void (*osc_ort_task)(void *, size_t);
 
@@ -36,12 +37,16 @@ typedef void (*osc_ort_task)(void *, size_t);
     X(65, 13, OrtStatus *, GetTensorTypeAndShape, const OrtValue *, OrtTensorTypeAndShapeInfo **) \
     X(85, 13, OrtStatus *, KernelInfoGetAttribute_float, const OrtKernelInfo *, const char *, float *) \
     X(86, 13, OrtStatus *, KernelInfoGetAttribute_int64, const OrtKernelInfo *, const char *, int64_t *) \
+    X(87, 13, OrtStatus *, KernelInfoGetAttribute_string, const OrtKernelInfo *, const char *, char *, size_t *) \
     X(90, 13, OrtStatus *, KernelContext_GetInput, const OrtKernelContext *, size_t, const OrtValue **) \
     X(91, 13, OrtStatus *, KernelContext_GetOutput, OrtKernelContext *, size_t, const int64_t *, size_t, OrtValue **) \
     X(93, 13, void, ReleaseStatus, OrtStatus *) \
     X(99, 13, void, ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo *) \
     X(101, 13, void, ReleaseCustomOpDomain, OrtCustomOpDomain *) \
+    X(163, 13, OrtStatus *, KernelInfoGetAttributeArray_int64, const OrtKernelInfo *, const char *, int64_t *, size_t *) \
+    X(230, 14, OrtStatus *, KernelInfo_GetInputCount, const OrtKernelInfo *, size_t *) \
     X(249, 15, OrtStatus *, KernelInfoGetConstantInput_tensor, const OrtKernelInfo *, size_t, int *, const OrtValue **) \
+    X(267, 17, OrtStatus *, ShapeInferContext_GetInputCount, const OrtShapeInferContext *, size_t *) \
     X(268, 17, OrtStatus *, ShapeInferContext_GetInputTypeShape, const OrtShapeInferContext *, size_t, OrtTensorTypeAndShapeInfo **) \
     X(269, 17, OrtStatus *, ShapeInferContext_GetAttribute, const OrtShapeInferContext *, const char *, const OrtOpAttr **) \
     X(270, 17, OrtStatus *, ShapeInferContext_SetOutputTypeShape, const OrtShapeInferContext *, size_t, const OrtTensorTypeAndShapeInfo *) \

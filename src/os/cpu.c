@@ -15,14 +15,63 @@ unsigned osc_cpu_features(void)
            BIT_IF("avx512f", OSC_CPU_AVX512F) | BIT_IF("avx512bw", OSC_CPU_AVX512BW) |
            BIT_IF("avx512dq", OSC_CPU_AVX512DQ) | BIT_IF("avx512vl", OSC_CPU_AVX512VL);
 }
+
+osc_float_mode osc_float_mode_get(void)
+{
+    return __builtin_ia32_stmxcsr();
+}
+
+void osc_float_mode_set(osc_float_mode mode)
+{
+    __builtin_ia32_ldmxcsr((unsigned)mode);
+}
+
+osc_float_mode osc_float_mode_flushing(osc_float_mode mode)
+{
+    enum { DENORMALS_ARE_ZERO = 1 << 6, FLUSH_TO_ZERO = 1 << 15 };
+    return mode | DENORMALS_ARE_ZERO | FLUSH_TO_ZERO;
+}
 #elif defined(__aarch64__)
 unsigned osc_cpu_features(void)
 {
     return OSC_CPU_NEON;
 }
+
+osc_float_mode osc_float_mode_get(void)
+{
+    osc_float_mode mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+
+void osc_float_mode_set(osc_float_mode mode)
+{
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+}
+
+osc_float_mode osc_float_mode_flushing(osc_float_mode mode)
+{
+    enum { FLUSH_TO_ZERO = 1 << 24 };
+    return mode | FLUSH_TO_ZERO;
+}
 #else
 unsigned osc_cpu_features(void)
 {
     return 0;
+}
+
+osc_float_mode osc_float_mode_get(void)
+{
+    return 0;
+}
+
+void osc_float_mode_set(osc_float_mode mode)
+{
+    (void)mode;
+}
+
+osc_float_mode osc_float_mode_flushing(osc_float_mode mode)
+{
+    return mode;
 }
 #endif

@@ -16,4 +16,13 @@ enum {
 
 unsigned osc_cpu_features(void);
 
+/* The calling thread's control register for floating point. */
+typedef unsigned long osc_float_mode;
+
+osc_float_mode osc_float_mode_get(void);
+void osc_float_mode_set(osc_float_mode mode);
+
+/* The same mode, but with subnormal numbers read and written as 0. */
+osc_float_mode osc_float_mode_flushing(osc_float_mode mode);
+
 #endif

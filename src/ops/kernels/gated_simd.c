@@ -1,52 +1,20 @@
-/* The gated activations. With one lane they are the reference, and use the C library. */
-#include "ops/kernels/exp.h"
+/* The gated activations. */
 #include "ops/kernels/gated.h"
+#include "ops/kernels/transcendental.h"
 
 osc_gated_kernel OSC_KERNEL(gated);
-
-#if LANES == 1
-INLINE vf over_one_plus_exp2(vf x, vf t)
-{
-    return x / (1 + exp2f(t[0]));
-}
-
-INLINE vf gelu(vf x)
-{
-    return x * (0.5F * erfcf(x[0] * -0.70710678F));
-}
-#else
-/* x / (1 + 2^t) */
-INLINE vf over_one_plus_exp2(vf x, vf t)
-{
-    return x / (1 + power_of_two(v_at_most(v_at_least(t, -64), 128)));
-}
-
-/* The normal distribution's tail is 2 to the power of a minimax polynomial, within 7e-7. That needs
- * no division. */
-INLINE vf gelu(vf x)
-{
-    vf a = v_at_most(v_abs(x), 8);
-    vf t = a * -0.000502870825F + 0.00730067981F;
-    t = (((t * a - 0.052388065F) * a - 0.459368184F) * a - 1.15107016F) * a - 1;
-    vf from_middle = (vf)((vi)(0.5F - power_of_two(t)) ^ ((vi)x & INT32_MIN));
-    return x * (0.5F + from_middle);
-}
-#endif
 
 INLINE vf activate(osc_gate activation, float alpha, vf x)
 {
     switch (activation) {
     case OSC_GATE_SWISH:
-        return over_one_plus_exp2(x, x * (alpha * -LOG2_E));
+        return v_times_sigmoid(x, x * alpha);
     case OSC_GATE_GELU:
-        return gelu(x);
-    case OSC_GATE_GELU_TANH: {
-        /* (1 + tanh u) / 2 is sigmoid(2 u). */
-        const float scale = -2 * 0.79788456F * LOG2_E;
-        return over_one_plus_exp2(x, x * (x * x * (0.044715F * scale) + scale));
-    }
+        return v_gelu(x);
+    case OSC_GATE_GELU_TANH:
+        return v_gelu_tanh(x);
     case OSC_GATE_SIGMOID:
-        return over_one_plus_exp2(v_splat(1), x * -LOG2_E);
+        return v_times_sigmoid(v_splat(1), x);
     default:
         return v_at_least(x, 0);
     }

@@ -89,6 +89,8 @@ INLINE vi v_to_int(vf x)
 #define V_AT_LEAST(x, bound) _mm512_max_ps(bound, x)
 #define V_AT_MOST(x, bound) _mm512_min_ps(bound, x)
 #define V_FLOOR(x) _mm512_floor_ps(x)
+#define V_SQRT(x) _mm512_sqrt_ps(x)
+#define V_ANY(mask) _mm512_movepi32_mask((__m512i)(mask))
 #define V_STORE_PAST_CACHE(at, x) _mm512_stream_ps(at, x)
 #define V_LOAD_HALVES(at) _mm512_cvtph_ps(_mm256_loadu_si256((const void *)(at)))
 #define V_STORE_HALVES(at, x) _mm256_storeu_si256((void *)(at), _mm512_maskz_cvtps_ph(0xffff, x, 0))
@@ -96,6 +98,8 @@ INLINE vi v_to_int(vf x)
 #define V_AT_LEAST(x, bound) _mm256_max_ps(bound, x)
 #define V_AT_MOST(x, bound) _mm256_min_ps(bound, x)
 #define V_FLOOR(x) _mm256_floor_ps(x)
+#define V_SQRT(x) _mm256_sqrt_ps(x)
+#define V_ANY(mask) _mm256_movemask_ps((__m256)(mask))
 #define V_STORE_PAST_CACHE(at, x) _mm256_stream_ps(at, x)
 #define V_LOAD_HALVES(at) _mm256_cvtph_ps(_mm_loadu_si128((const void *)(at)))
 #define V_STORE_HALVES(at, x) _mm_storeu_si128((void *)(at), _mm256_cvtps_ph(x, 0))
@@ -103,12 +107,16 @@ INLINE vi v_to_int(vf x)
 #define V_AT_LEAST(x, bound) vmaxq_f32(bound, x)
 #define V_AT_MOST(x, bound) vminq_f32(bound, x)
 #define V_FLOOR(x) vrndmq_f32(x)
+#define V_SQRT(x) vsqrtq_f32(x)
+#define V_ANY(mask) vmaxvq_u32((uint32x4_t)(mask))
 #define V_LOAD_HALVES(at) vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(at)))
 #define V_STORE_HALVES(at, x) vst1_u16(at, vreinterpret_u16_f16(vcvt_f16_f32(x)))
 #else
 #define V_AT_LEAST(x, bound) v_select((x) < (bound), bound, x)
 #define V_AT_MOST(x, bound) v_select((x) > (bound), bound, x)
 #define V_FLOOR(x) v_splat(floorf((x)[0]))
+#define V_SQRT(x) v_splat(sqrtf((x)[0]))
+#define V_ANY(mask) ((mask)[0])
 #define V_LOAD_HALVES(at) v_splat(osc_half_to_float(*(at)))
 #define V_STORE_HALVES(at, x) (*(at) = osc_half_from_float((x)[0]))
 #endif
@@ -126,6 +134,17 @@ INLINE vf v_at_most(vf x, float bound)
 INLINE vf v_floor(vf x)
 {
     return V_FLOOR(x);
+}
+
+INLINE vf v_sqrt(vf x)
+{
+    return V_SQRT(x);
+}
+
+/* Whether a comparison holds in any lane. */
+INLINE bool v_any(vi mask)
+{
+    return V_ANY(mask) != 0;
 }
 
 /* Every other lane of `a` and then of `b`, from lane 0 or, if `odd`, from lane 1. */
@@ -159,6 +178,18 @@ INLINE vf v_zip(vf a, vf b, bool second)
 #else
     return second ? b : a;
 #endif
+}
+
+/* Lane j of vector i becomes lane i of vector j. */
+INLINE void v_transpose(vf x[LANES])
+{
+    UNROLLED (step, LOG2_LANES) {
+        vf zipped[LANES];
+        UNROLLED (i, LANES)
+            zipped[i] = v_zip(x[i / 2], x[(i + LANES) / 2], i % 2);
+        UNROLLED (i, LANES)
+            x[i] = zipped[i];
+    }
 }
 
 INLINE vi v_lane_numbers(void)

@@ -4,16 +4,17 @@
 #define OSC_OPS_KERNELS_TABLE_H
 
 #include "ops/kernels/attention.h"
+#include "ops/kernels/convolution.h"
 #include "ops/kernels/deformable.h"
+#include "ops/kernels/elementwise.h"
 #include "ops/kernels/gated.h"
-#include "ops/kernels/narrow.h"
+#include "ops/kernels/linear.h"
 
 /* A kernel `name` has the type osc_name_kernel, and a *_simd.c file defines it as OSC_KERNEL(name).
  */
 #define OSC_KERNELS(X, isa) \
-    X(gated, isa)           \
+    X(gated, isa) X(run_program, isa) X(normalize_rows, isa) X(column_moments, isa) X(linear, isa) X(convolve, isa) X(convolve_depthwise, isa) X(convolve_winograd, isa) \
     X(deformable, isa)      \
-    X(narrow_matmul, isa)   \
     X(attend_in_parts, isa) \
     X(prepare_keys, isa)    \
     X(attend_in_tiles, isa)

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { ROOM = 1 << 18 };
+enum { ROOM = 1 << 21 };
 
 /* The end of ROOM bytes, where a page that cannot be touched begins. */
 static inline char *guarded_end(void)
@@ -64,7 +64,9 @@ static inline bool is_close(float got, double wanted, double tolerance)
 /* Each says what is wrong and exits, or returns. */
 void check_gated(const osc_kernels *kernels);
 void check_deformable(const osc_kernels *kernels);
-void check_narrow(const osc_kernels *kernels);
+void check_linear(const osc_kernels *kernels);
+void check_elementwise(const osc_kernels *kernels);
+void check_convolution(const osc_kernels *kernels);
 void check_attention(const osc_kernels *kernels);
 
 #endif

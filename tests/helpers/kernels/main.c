@@ -13,7 +13,9 @@ int main(void)
             continue;
         check_gated(kernels);
         check_deformable(kernels);
-        check_narrow(kernels);
+        check_linear(kernels);
+        check_elementwise(kernels);
+        check_convolution(kernels);
         check_attention(kernels);
         puts(kernels->name);
     }

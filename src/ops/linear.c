@@ -1,11 +1,12 @@
-/* MatMul and Gather with a matrix of weights that is stored in panels of 16-bit floats. */
+/* MatMul and Gather with a matrix of weights that is stored in panels, in 16 bits or in 32. */
+#include "ops/activation.h"
 #include "ops/kernels/half.h"
 #include "ops/op.h"
 
 #include <inttypes.h>
 
-enum { X, PANELS };
-enum { COLUMNS };
+enum { X, PANELS, BIAS };
+enum { COLUMNS, ACTIVATION };
 
 /* A task's panels are a multiple of those that any kernel takes at once: 3 for a few rows, and 6
  * for more. Many rows are cut so that they stay in the second-level cache. */
@@ -27,7 +28,10 @@ static OrtStatus *check_panels(osc_op_call *call)
 /* The file holds the weights as the kernels read them, so a node keeps no second copy. */
 static OrtStatus *create(osc_op_call *call, osc_op_node *node)
 {
-    (void)node;
+    if (node->input_count > BIAS) {
+        OSC_OP_TRY(osc_op_state(node, sizeof(osc_fused_activation)));
+        OSC_OP_TRY(osc_op_read_activation(node, ACTIVATION, node->state));
+    }
     return call->inputs[PANELS].type ? check_panels(call) : NULL;
 }
 
@@ -45,10 +49,10 @@ static OrtStatus *make_output(osc_op_call *call, size_t kept, size_t size, float
     return NULL;
 }
 
-static osc_narrow_job job_of(const osc_op_call *call)
+static osc_linear_job job_of(const osc_op_call *call)
 {
     const osc_op_tensor *panels = &call->inputs[PANELS];
-    return (osc_narrow_job){.half = panels->type == OSC_FLOAT16,
+    return (osc_linear_job){.type = panels->type == OSC_FLOAT32 ? OSC_STORED_FLOAT32 : panels->type == OSC_FLOAT16 ? OSC_STORED_FLOAT16 : OSC_STORED_BFLOAT16,
                             .depth = (size_t)panels->dims[1],
                             .columns = (size_t)call->node->attributes[COLUMNS].integer,
                             .panels = panels->data};
@@ -57,8 +61,8 @@ static osc_narrow_job job_of(const osc_op_call *call)
 /* ---- MatMul ---- */
 
 typedef struct {
-    osc_narrow_job job;
-    osc_narrow_matmul_kernel *kernel;
+    osc_linear_job job;
+    osc_linear_kernel *kernel;
     size_t task_rows, task_columns, column_tasks;
 } product;
 
@@ -66,7 +70,7 @@ static void run_blocks(const void *context, size_t begin, size_t end, void *scra
 {
     const product *p = context;
     for (size_t task = begin; task < end; task++) {
-        osc_narrow_job job = p->job;
+        osc_linear_job job = p->job;
         size_t row = task / p->column_tasks * p->task_rows;
         size_t column = task % p->column_tasks * p->task_columns;
         job.rows = OSC_MIN(job.rows - row, p->task_rows);
@@ -80,25 +84,30 @@ static OrtStatus *compute_matmul(osc_op_call *call)
 {
     OSC_OP_TRY(check_panels(call));
     const osc_op_tensor *x = &call->inputs[X];
-    product p = {.job = job_of(call), .kernel = call->node->kernels->narrow_matmul};
+    product p = {.job = job_of(call), .kernel = call->node->kernels->linear};
     if (!x->rank || x->dims[x->rank - 1] != (int64_t)p.job.depth)
         return osc_op_fail(call->node, "x is %s, and its last axis must have the size %zu",
                            osc_op_dims_text(call, x), p.job.depth);
+    if (call->node->input_count > BIAS) {
+        OSC_OP_TRY(osc_op_check_list(call, BIAS, p.job.columns));
+        p.job.epilogue = (osc_epilogue){.bias = call->inputs[BIAS].data,
+                                        .activation = *(osc_fused_activation *)call->node->state};
+    }
     OSC_OP_TRY(make_output(call, x->rank - 1, p.job.columns, &p.job.out));
     if (!x->count)
         return NULL;
     p.job.x = x->data;
     p.job.rows = x->count / p.job.depth;
     size_t row_tasks = (p.job.rows - 1) / TASK_ROWS + 1;
-    p.task_rows = ((p.job.rows - 1) / row_tasks / OSC_NARROW_TILE_ROWS + 1) * OSC_NARROW_TILE_ROWS;
-    p.task_columns = (p.job.rows <= FEW_ROWS ? 3 : 6) * (size_t)OSC_PANEL;
+    p.task_rows = ((p.job.rows - 1) / row_tasks / OSC_LINEAR_TILE_ROWS + 1) * OSC_LINEAR_TILE_ROWS;
+    p.task_columns = (p.job.rows <= FEW_ROWS && p.job.type != OSC_STORED_FLOAT32 ? 3 : 6) * (size_t)OSC_PANEL;
     p.column_tasks = (p.job.columns - 1) / p.task_columns + 1;
     return osc_op_parallel(
         call, (osc_op_work){.task = run_blocks,
                             .job = &p,
                             .count = ((p.job.rows - 1) / p.task_rows + 1) * p.column_tasks,
                             .grain = LEAST_TASK_PRODUCTS / p.task_columns / x->count,
-                            .scratch_bytes = OSC_NARROW_SCRATCH * sizeof(float)});
+                            .scratch_bytes = OSC_LINEAR_SCRATCH * sizeof(float)});
 }
 
 static void shape_matmul(const osc_op_node *node, const osc_op_shape *inputs, osc_op_shape *out)
@@ -113,7 +122,7 @@ static void shape_matmul(const osc_op_node *node, const osc_op_shape *inputs, os
 /* ---- Gather: each index picks a column, which is a row of the embedding ---- */
 
 typedef struct {
-    osc_narrow_job job;
+    osc_linear_job job;
     const int64_t *indices;
 } lookup;
 
@@ -134,10 +143,10 @@ static void run_lookups(const void *context, size_t begin, size_t end, void *scr
     for (size_t i = begin; i < end; i++) {
         size_t column = (size_t)l->indices[i] + (l->indices[i] < 0 ? l->job.columns : 0);
         const uint16_t *from =
-            l->job.panels + column / OSC_PANEL * depth * OSC_PANEL + column % OSC_PANEL;
+            (const uint16_t *)l->job.panels + column / OSC_PANEL * depth * OSC_PANEL + column % OSC_PANEL;
         for (size_t k = 0; k < depth; k++, from += OSC_PANEL)
             l->job.out[i * depth + k] =
-                l->job.half ? osc_half_to_float(*from) : widen_bfloat16(*from);
+                l->job.type == OSC_STORED_FLOAT16 ? osc_half_to_float(*from) : widen_bfloat16(*from);
     }
 }
 
@@ -172,13 +181,25 @@ static void shape_gather(const osc_op_node *node, const osc_op_shape *inputs, os
 
 #define OP(Name, first, first_type, stored_type, run, infer)                                  \
     {                                                                                         \
-        .name = (Name), .inputs = OSC_OP_PORTS({first, first_type}, {"panels", stored_type}), \
-        .outputs = OSC_OP_PORTS({"y", OSC_FLOAT32}),                                          \
+        .name = (Name), .inputs = OSC_OP_PORTS({.name = (first), .type = (first_type)}, {.name = "panels", .type = (stored_type)}), \
+        .outputs = OSC_OP_PORTS({.name = "y", .type = OSC_FLOAT32}),                                          \
         .attributes = OSC_OP_ATTRIBUTES({"columns", OSC_OP_INT}), .create = create,           \
         .compute = (run), .shape = (infer)                                                    \
     }
 
-const osc_op osc_ops_narrow[] = {
+#define LINEAR(Name, stored_type) \
+    { \
+        .name = (Name), .numbered_names = 8, \
+        .inputs = OSC_OP_PORTS({.name = "x"}, {.name = "panels", .type = (stored_type)}, {.name = "bias"}), \
+        .outputs = OSC_OP_PORTS({.name = "y"}), \
+        .attributes = OSC_OP_ATTRIBUTES({"columns", OSC_OP_INT}, OSC_ACTIVATION_ATTRIBUTES), \
+        .create = create, .compute = compute_matmul, .shape = shape_matmul \
+    }
+
+const osc_op osc_ops_linear[] = {
+    LINEAR("Linear", OSC_FLOAT32),
+    LINEAR("LinearBf16", OSC_BFLOAT16),
+    LINEAR("LinearFp16", OSC_FLOAT16),
     OP("NarrowMatMulBf16", "x", OSC_FLOAT32, OSC_BFLOAT16, compute_matmul, shape_matmul),
     OP("NarrowMatMulFp16", "x", OSC_FLOAT32, OSC_FLOAT16, compute_matmul, shape_matmul),
     OP("NarrowGatherBf16", "indices", OSC_INT64, OSC_BFLOAT16, compute_gather, shape_gather),

@@ -1,11 +1,12 @@
-/* With few rows the time goes into reading the weights, so they are widened in registers as they
- * stream past. With many rows a block of them is widened once, for all the rows. */
-#include "ops/kernels/narrow.h"
+/* With few rows the time goes into reading the weights, so narrow ones are widened in registers as
+ * they stream past. With many rows a block of them is widened once, for all the rows. */
+#include "ops/kernels/linear.h"
+#include "ops/kernels/apply.h"
 #include "ops/kernels/product.h"
 
-osc_narrow_matmul_kernel OSC_KERNEL(narrow_matmul);
+osc_linear_kernel OSC_KERNEL(linear);
 
-_Static_assert((int)OSC_NARROW_TILE_ROWS == (int)TILE_ROWS, "callers cut rows into whole tiles");
+_Static_assert((int)OSC_LINEAR_TILE_ROWS == (int)TILE_ROWS, "callers cut rows into whole tiles");
 
 enum { MOST_STREAMED_ROWS = 4 * TILE_ROWS };
 
@@ -26,9 +27,9 @@ INLINE void put_in_order(bool half, vf pair[2])
     pair[1] = half ? second : v_zip(first, second, true);
 }
 
-INLINE const uint16_t *weights_at(const osc_narrow_job *job, size_t k, size_t column)
+INLINE const uint16_t *weights_at(const osc_linear_job *job, size_t k, size_t column)
 {
-    return job->panels + (column / OSC_PANEL * job->depth + k) * OSC_PANEL + column % OSC_PANEL;
+    return (const uint16_t *)job->panels + (column / OSC_PANEL * job->depth + k) * OSC_PANEL + column % OSC_PANEL;
 }
 
 /* ---- Few rows ---- */
@@ -124,7 +125,7 @@ INLINE void stream_piece(bool half, size_t rows, const float *x, size_t depth,
     }
 }
 
-INLINE void stream_tile(bool half, size_t rows, const osc_narrow_job *job, size_t row,
+INLINE void stream_tile(bool half, size_t rows, const osc_linear_job *job, size_t row,
                         size_t column, size_t end, lookahead next)
 {
     const size_t width = pairs_in_tile(rows) * PAIR, depth = job->depth;
@@ -144,7 +145,7 @@ INLINE void stream_tile(bool half, size_t rows, const osc_narrow_job *job, size_
 }
 
 /* One tile's panels, for all the rows. A last tile that would be short overlaps the one before. */
-INLINE void stream_panels(bool half, size_t rows, const osc_narrow_job *job, size_t begin,
+INLINE void stream_panels(bool half, size_t rows, const osc_linear_job *job, size_t begin,
                           size_t end)
 {
     const size_t width = pairs_in_tile(rows) * PAIR, tiles = (job->rows - 1) / rows + 1;
@@ -158,7 +159,7 @@ INLINE void stream_panels(bool half, size_t rows, const osc_narrow_job *job, siz
             stream_tile(half, rows, job, smaller(row, job->rows - rows), column, end, next);
 }
 
-INLINE void stream(bool half, const osc_narrow_job *job, size_t begin, size_t end)
+INLINE void stream(bool half, const osc_linear_job *job, size_t begin, size_t end)
 {
 #define CASE(rows)                                                                       \
     case rows:                                                                           \
@@ -173,78 +174,86 @@ INLINE void stream(bool half, const osc_narrow_job *job, size_t begin, size_t en
     }
 }
 
-/* ---- Many rows ---- */
-
-enum { BLOCK_PANELS = (TILE_COLUMNS + OSC_PANEL - 1) / OSC_PANEL };
-enum { BLOCK_COLUMNS = BLOCK_PANELS * OSC_PANEL, BLOCK_DEPTH = OSC_NARROW_SCRATCH / BLOCK_COLUMNS };
-
-INLINE void widen_block(bool half, const osc_narrow_job *job, size_t first, size_t column,
-                        const osc_product *product, float *block)
+static void finish_streamed(const osc_linear_job *job, size_t begin, size_t end)
 {
-    for (size_t panel = 0; panel < product->columns; panel += OSC_PANEL) {
-        const uint16_t *from = weights_at(job, first, column + panel);
-        float *to = block + panel;
-        for (size_t k = product->depth; k-- > 0; from += OSC_PANEL, to += BLOCK_COLUMNS) {
-            UNROLLED (p, PAIRS_IN_PANEL) {
-                vf pair[2];
-                load_pair(half, from + p * PAIR, pair);
-                put_in_order(half, pair);
-                v_store(false, to, p * PAIR, pair[0]);
-                v_store(false, to, p * PAIR + LANES, pair[1]);
-            }
+    for (size_t row = 0; job->epilogue.bias && row < job->rows; row++) {
+        float *out = job->out + row * job->columns + begin;
+        osc_operand terms[OSC_MOST_OPERANDS] = {{out, LANES}, {job->epilogue.bias + begin, LANES}};
+        OSC_KERNEL(apply)(OSC_FUNCTION_Add, terms, out, end - begin);
+    }
+    OSC_KERNEL(activate)(&job->epilogue.activation, job->out + begin, job->rows, end - begin, job->columns);
+}
+
+/* ---- Many rows, or weights in float32 ---- */
+
+INLINE void widen_panel(bool half, const uint16_t *from, size_t depth, float *to)
+{
+    for (size_t i = 0; i < depth * OSC_PANEL; i += PAIR) {
+        vf pair[2];
+        load_pair(half, from + i, pair);
+        put_in_order(half, pair);
+        v_store(false, to, i, pair[0]);
+        v_store(false, to, i + LANES, pair[1]);
+    }
+}
+
+/* Gives a product its right matrix: the weights from this row and column on, as float32. */
+static void take_weights(const osc_linear_job *job, size_t k, size_t column, osc_product *p,
+                         float *scratch)
+{
+    bool is_narrow = job->type != OSC_STORED_FLOAT32;
+    p->right_stride = OSC_PANEL;
+    p->panel_stride = (is_narrow ? p->depth : job->depth) * OSC_PANEL;
+    p->right =
+        is_narrow ? scratch : (const float *)job->panels + column * job->depth + k * OSC_PANEL;
+    for (size_t i = 0; is_narrow && i < p->columns; i += OSC_PANEL) {
+        const uint16_t *from = weights_at(job, k, column + i);
+        if (job->type == OSC_STORED_FLOAT16)
+            widen_panel(true, from, p->depth, scratch + i * p->depth);
+        else
+            widen_panel(false, from, p->depth, scratch + i * p->depth);
+    }
+}
+
+static void multiply_in_blocks(const osc_linear_job *job, size_t begin, size_t end, float *scratch)
+{
+    const size_t depth = job->depth, piece = even_part(depth, OSC_MOST_DEPTH);
+    const size_t row_bytes = OSC_PANEL * element_bytes(job->type != OSC_STORED_FLOAT32);
+    for (size_t k = 0; k < depth; k += piece) {
+        for (size_t column = begin; column < end; column += OSC_STRIP) {
+            bool is_last_piece = k + piece >= depth, is_last_strip = column + OSC_STRIP >= end;
+            size_t next_k = !is_last_strip ? k : is_last_piece ? 0 : k + piece;
+            size_t next_column = is_last_strip && !is_last_piece ? begin : column + OSC_STRIP;
+            osc_product p = {.rows = job->rows,
+                             .depth = smaller(depth - k, piece),
+                             .columns = smaller(end - column, OSC_STRIP),
+                             .left = job->x + k,
+                             .out = job->out + column,
+                             .left_stride = depth,
+                             .out_stride = job->columns,
+                             .adds = k > 0,
+                             .next_bytes = piece * row_bytes,
+                             .next_stride = depth * row_bytes};
+            if (next_column < job->columns)
+                p.next = (const char *)job->panels +
+                         (next_column / OSC_PANEL * depth + next_k) * row_bytes;
+            if (is_last_piece)
+                p.epilogue = epilogue_from(job->epilogue, 0, column, job->columns);
+            take_weights(job, k, column, &p, scratch);
+            OSC_KERNEL(product)(&p);
         }
     }
 }
 
-/* Each tile of rows asks for its share of the next block's weights, which start at `next`. */
-static void multiply_block(const osc_narrow_job *job, osc_product product, const uint16_t *next)
+void OSC_KERNEL(linear)(const osc_linear_job *job, size_t begin, size_t end, float *scratch)
 {
-    size_t lines_each = BLOCK_DEPTH * (size_t)TILE_ROWS / job->rows + 1;
-    for (size_t row = 0, line = 0; row < job->rows; row += TILE_ROWS) {
-        for (size_t stop = smaller(line + lines_each, BLOCK_DEPTH); line < stop; line++)
-            UNROLLED (p, BLOCK_PANELS)
-                prefetch_far_at(next, (p * job->depth + line) * LINE_BYTES);
-        osc_product tile = product;
-        tile.rows = smaller(job->rows - row, TILE_ROWS);
-        tile.left += row * product.left_stride;
-        tile.out += row * product.out_stride;
-        OSC_KERNEL(product)(&tile);
+    if (job->type == OSC_STORED_FLOAT32 || job->rows > MOST_STREAMED_ROWS) {
+        multiply_in_blocks(job, begin, end, scratch);
+        return;
     }
-}
-
-INLINE void multiply_in_blocks(bool half, const osc_narrow_job *job, size_t begin, size_t end,
-                               float *block)
-{
-    for (size_t column = begin; column < end; column += BLOCK_COLUMNS) {
-        for (size_t k = 0; k < job->depth; k += BLOCK_DEPTH) {
-            osc_product product = {.depth = smaller(job->depth - k, BLOCK_DEPTH),
-                                   .columns = smaller(end - column, BLOCK_COLUMNS),
-                                   .left = job->x + k,
-                                   .right = block,
-                                   .out = job->out + column,
-                                   .left_stride = job->depth,
-                                   .right_stride = BLOCK_COLUMNS,
-                                   .out_stride = job->columns,
-                                   .adds = k > 0};
-            widen_block(half, job, k, column, &product, block);
-            bool starts_over = k + product.depth == job->depth;
-            size_t next = column + BLOCK_COLUMNS < job->columns ? column + BLOCK_COLUMNS : column;
-            multiply_block(job, product,
-                           starts_over ? weights_at(job, 0, next)
-                                       : weights_at(job, k + product.depth, column));
-        }
-    }
-}
-
-void OSC_KERNEL(narrow_matmul)(const osc_narrow_job *job, size_t begin, size_t end, float *scratch)
-{
-    bool is_streamed = job->rows <= MOST_STREAMED_ROWS;
-    if (is_streamed && job->half)
+    if (job->type == OSC_STORED_FLOAT16)
         stream(true, job, begin, end);
-    else if (is_streamed)
-        stream(false, job, begin, end);
-    else if (job->half)
-        multiply_in_blocks(true, job, begin, end, scratch);
     else
-        multiply_in_blocks(false, job, begin, end, scratch);
+        stream(false, job, begin, end);
+    finish_streamed(job, begin, end);
 }
