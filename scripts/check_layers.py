@@ -20,8 +20,9 @@ FOLDERS = """
     trace trace/import trace/timeline trace/export
     runtime/protocol runtime/worker runtime
     capture capture/preload capture/supervisor
-    rewrite/match rewrite/normalize rewrite/weights rewrite/activation rewrite/attention
-    rewrite/deformable rewrite
+    rewrite/match rewrite/normalize rewrite/activation rewrite/weights rewrite/elementwise
+    rewrite/norm rewrite/convolution rewrite/attention rewrite/deformable rewrite/rows
+    rewrite/loops rewrite/operators rewrite/quantized rewrite
     diagnose diagnose/rules
     experiment
     workflows/profile workflows/report workflows/record workflows/export

@@ -95,11 +95,11 @@ OrtStatus *osc_attend_take_past(osc_op_call *call, osc_attention_run *run, size_
     return NULL;
 }
 
-OrtStatus *osc_attend_take_new_tokens(osc_op_call *call, osc_attention_run *run)
+OrtStatus *osc_attend_take_new_tokens(osc_op_call *call, osc_attention_run *run, size_t count)
 {
     osc_attention_job *job = &run->job;
     osc_attention_cache *caches[] = {&job->keys, &job->values};
-    job->new_tokens = job->query_tokens;
+    job->new_tokens = count;
     for (size_t i = 0; i < OSC_COUNT_OF(caches); i++) {
         const osc_op_tensor *tokens = &call->inputs[OSC_KEYS + i];
         size_t width = job->kv_heads * job->size;
@@ -214,7 +214,12 @@ OrtStatus *osc_attend(osc_op_call *call, osc_attention_run *run)
     }
 
     size_t parts = osc_attention_parts(job), part = OSC_MIN(job->longest, OSC_ATTENTION_PART);
-    bool is_tiled = rows > OSC_ATTENTION_TILE;
+    bool is_tiled = rows > OSC_ATTENTION_TILE || job->is_by_token;
+    if (job->is_by_token) {
+        job->capacity = job->longest;
+        OSC_OP_TRY(osc_op_scratch(call, groups * job->capacity, job->size * sizeof(float), &memory));
+        job->values.present = memory;
+    }
     size_t blocks = groups * (is_tiled ? osc_attention_strips(job) : parts);
     size_t floats_each =
         is_tiled ? OSC_ATTENTION_STRIP * job->size : rows * (OSC_PART_HEADER + job->size);
@@ -225,7 +230,7 @@ OrtStatus *osc_attend(osc_op_call *call, osc_attention_run *run)
     if (is_tiled) {
         OSC_OP_TRY(run_step(call, run, (osc_op_work){.task = run_preparations}, parts, part));
         return run_step(call, run, (osc_op_work){.task = run_tiles, .scratch_bytes = scratch_bytes},
-                        (rows - 1) / OSC_ATTENTION_TILE + 1, OSC_ATTENTION_TILE * job->longest);
+                        (rows + OSC_ATTENTION_TILE - 1) / OSC_ATTENTION_TILE, OSC_ATTENTION_TILE * job->longest);
     }
     OSC_OP_TRY(run_step(call, run, (osc_op_work){.task = run_parts, .scratch_bytes = scratch_bytes},
                         parts, (rows + 1) * part));

@@ -36,8 +36,8 @@ OrtStatus *osc_attend_begin(osc_op_call *call, osc_attention_run *run);
  */
 OrtStatus *osc_attend_take_past(osc_op_call *call, osc_attention_run *run, size_t first);
 
-/* The same for the new keys and values. */
-OrtStatus *osc_attend_take_new_tokens(osc_op_call *call, osc_attention_run *run);
+/* The same for `count` new keys and values, of the shape [batch, count, kv_heads * size]. */
+OrtStatus *osc_attend_take_new_tokens(osc_op_call *call, osc_attention_run *run, size_t count);
 
 /* Makes and fills the outputs. The job's `capacity` must hold each sequence's tokens. */
 OrtStatus *osc_attend(osc_op_call *call, osc_attention_run *run);

@@ -9,7 +9,7 @@ enum { PAST_TOKENS = OSC_PAST_VALUES + 1, CACHED_BIAS, COSINES, SINES };
 enum { HEAD_SIZE = OSC_SHARED_ATTRIBUTES, ROTARY_SIZE };
 
 /* The bits of a variant. */
-enum { CACHED = 1, ROTARY = 2, CAPPED = 4, ZEROES_NAN = 8 };
+enum { CACHED = 1, ROTARY = 2, CAPPED = 4, ZEROES_NAN = 8, BY_TOKEN = 16 };
 
 static size_t bias_input(const osc_op_node *node)
 {
@@ -66,7 +66,7 @@ static OrtStatus *broadcast(osc_op_call *call, size_t input, const size_t wanted
 
 static OrtStatus *take_cache(osc_op_call *call, osc_attention_run *run, size_t *past)
 {
-    OSC_OP_TRY(osc_attend_take_new_tokens(call, run));
+    OSC_OP_TRY(osc_attend_take_new_tokens(call, run, run->job.query_tokens));
     OSC_OP_TRY(osc_attend_take_past(call, run, OSC_PAST_KEYS));
     const osc_op_tensor *tokens = &call->inputs[PAST_TOKENS];
     int64_t count = tokens->rank == 0 ? *(const int64_t *)tokens->data : -1;
@@ -88,6 +88,10 @@ static OrtStatus *compute(osc_op_call *call)
     OSC_OP_TRY(osc_attend_begin(call, &run));
     if (call->node->op->variant & CACHED) {
         OSC_OP_TRY(take_cache(call, &run, &past));
+    } else if (call->node->op->variant & BY_TOKEN) {
+        const osc_op_tensor *keys = &call->inputs[OSC_KEYS];
+        OSC_OP_TRY(osc_attend_take_new_tokens(call, &run, keys->rank == 3 ? (size_t)keys->dims[1] : 0));
+        job->is_by_token = true;
     } else {
         OSC_OP_TRY(osc_attend_take_past(call, &run, OSC_KEYS));
         past = run.past_capacity;
@@ -164,6 +168,8 @@ static const osc_op_attribute ROTARY_ATTRIBUTES[] = {OSC_ATTENTION_ATTRIBUTES,
 const osc_op osc_ops_attention[] = {
     SOFTMAXES("Attention", 0, .inputs = PLAIN_INPUTS, .outputs = PLAIN_OUTPUTS,
               .attributes = ATTRIBUTES),
+    OP("TokenAttention", BY_TOKEN, .numbered_names = 8, .inputs = PLAIN_INPUTS, .outputs = PLAIN_OUTPUTS, .attributes = ATTRIBUTES),
+    OP("TokenAttentionSafe", BY_TOKEN | ZEROES_NAN, .numbered_names = 8, .inputs = PLAIN_INPUTS, .outputs = PLAIN_OUTPUTS, .attributes = ATTRIBUTES),
     SOFTMAXES("CachedAttention", CACHED, .inputs = CACHED_INPUTS,
               .outputs = osc_attend_cached_outputs, .attributes = ATTRIBUTES),
     SOFTMAXES("RotaryCachedAttention", CACHED | ROTARY, .inputs = ROTARY_INPUTS,

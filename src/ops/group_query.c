@@ -71,7 +71,7 @@ static OrtStatus *compute(osc_op_call *call)
 {
     osc_attention_run run;
     OSC_OP_TRY(osc_attend_begin(call, &run));
-    OSC_OP_TRY(osc_attend_take_new_tokens(call, &run));
+    OSC_OP_TRY(osc_attend_take_new_tokens(call, &run, run.job.query_tokens));
     OSC_OP_TRY(osc_attend_take_past(call, &run, OSC_PAST_KEYS));
     OSC_OP_TRY(take_lengths(call, &run));
     if (call->node->op->variant == ROTARY)

@@ -5,32 +5,11 @@
 #include "base/version.h"
 #include "model/graph/edit.h"
 #include "model/onnx/model.h"
+#include "rewrite/match/flow.h"
 #include "rewrite/match/guard.h"
 #include "rewrite/match/pattern.h"
 #include "rewrite/normalize/normalize.h"
 #include "runtime/protocol/protocol.h"
-
-extern const osc_rewrite osc_rewrite_listed_weights;
-extern const osc_rewrite osc_rewrite_fp16_to_fp32;
-extern const osc_rewrite osc_rewrite_constant_work;
-extern const osc_rewrite osc_rewrite_fused_attention;
-extern const osc_rewrite osc_rewrite_decoder_attention;
-extern const osc_rewrite osc_rewrite_kv_repeat;
-extern const osc_rewrite osc_rewrite_deformable_attention;
-extern const osc_rewrite osc_rewrite_gated_activation;
-extern const osc_rewrite osc_rewrite_prelu;
-extern const osc_rewrite osc_rewrite_nbits_accuracy;
-extern const osc_rewrite osc_rewrite_last_token_logits;
-extern const osc_rewrite osc_rewrite_narrow_weights;
-
-/* Those that make constants or types plain come first, for the others' sake. Narrowing comes last,
- * since it hides the products that others look for. */
-const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
-    &osc_rewrite_listed_weights,       &osc_rewrite_fp16_to_fp32,      &osc_rewrite_constant_work,
-    &osc_rewrite_fused_attention,      &osc_rewrite_decoder_attention, &osc_rewrite_kv_repeat,
-    &osc_rewrite_deformable_attention, &osc_rewrite_gated_activation,  &osc_rewrite_prelu,
-    &osc_rewrite_nbits_accuracy,       &osc_rewrite_last_token_logits, &osc_rewrite_narrow_weights,
-};
 
 uint32_t osc_rewrite_find(osc_str name)
 {
@@ -69,15 +48,11 @@ static osc_status normalize(driver *d, osc_assumption assumption, osc_error *err
 
 static void match_everywhere(osc_rewrite_context *c)
 {
-    const osc_model *model = c->model;
-    for (size_t n = 0; n < model->nodes.len; n++) {
-        const osc_node *node = &model->nodes.at[n];
-        uint32_t output = osc_node_output(node, 0);
+    OSC_EACH_ANCHOR (c, node) {
+        uint32_t output = node->outputs[0];
         osc_match match;
-        if (!osc_can_rewrite_graph(model, node->graph))
-            continue;
-        osc_begin_match(c, node->graph, node);
-        if (!osc_is_replaced(c, output) && osc_matches_any(c, output, c->rewrite->patterns, &match))
+        if (!osc_is_replaced(c, output) && osc_matches_any(c, output, c->rewrite->patterns, &match) &&
+            osc_may_round(c, output))
             c->rewrite->rewrite_match(c, &match);
     }
 }
@@ -109,9 +84,10 @@ static void list_replaced_nodes(const osc_rewrite_context *c, size_t first_added
         for (uint32_t i = 0; !is_needed && i < node->input_count; i++)
             if (node->inputs[i] != OSC_NONE)
                 uses[node->inputs[i]]--;
-        if (!is_needed)
-            OSC_PUSH(arena, *names,
-                     osc_str_copy(arena, osc_str_of(osc_node_label(c->arena, model, node))));
+        if (is_needed)
+            continue;
+        const char *label = node->origin ? node->origin : osc_node_label(c->arena, model, node);
+        OSC_PUSH(arena, *names, osc_str_copy(arena, osc_str_of(label)));
     }
 }
 

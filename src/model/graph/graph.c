@@ -174,3 +174,25 @@ const char *osc_node_label(osc_arena *arena, const osc_model *model, const osc_n
                ? node->name
                : osc_arena_printf(arena, "%s -> %s", node->op, model->values.at[output].name);
 }
+
+double osc_node_float(const osc_node *node, const char *name, double otherwise)
+{
+    const osc_attribute *attribute = osc_node_attribute(node, name);
+    return attribute ? attribute->number : otherwise;
+}
+
+bool osc_node_text_is(const osc_node *node, const char *name, const char *otherwise, const char *words)
+{
+    const osc_attribute *attribute = osc_node_attribute(node, name);
+    return osc_str_among(attribute && attribute->text.len ? attribute->text : osc_str_of(otherwise), words);
+}
+
+bool osc_node_is_ours(const osc_node *node, const char *stems)
+{
+    if (!node || !osc_same(node->domain, OSC_OPS_DOMAIN))
+        return false;
+    for (size_t length; (length = strcspn(stems, " ")); stems += length + (stems[length] == ' '))
+        if (strncmp(node->op, stems, length) == 0)
+            return true;
+    return false;
+}

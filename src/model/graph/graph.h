@@ -71,6 +71,7 @@ typedef struct {
     uint32_t *inputs, *outputs; /* values; OSC_NONE where an optional one is left out */
     osc_attribute *attributes;
     osc_str bytes; /* the NodeProto that it was read or copied from, if any */
+    const char *origin; /* of a new node: the label of the file's node whose work it does, or NULL */
 } osc_node;
 
 /* The main graph, or the body of a control-flow node. Its own nodes are consecutive. */
@@ -128,6 +129,9 @@ int64_t osc_model_opset(const osc_model *model, const char *domain);
  * Accepts NULL. */
 bool osc_node_is(const osc_node *node, const char *ops);
 
+/* Whether it is one of our operators, with a name that starts with one of `stems`. Accepts NULL. */
+bool osc_node_is_ours(const osc_node *node, const char *stems);
+
 /* Whether a domain is ONNX's own, which has two names. */
 static inline bool osc_is_onnx_domain(const char *domain)
 {
@@ -176,6 +180,11 @@ const char *osc_node_label(osc_arena *arena, const osc_model *model, const osc_n
 
 const osc_attribute *osc_node_attribute(const osc_node *node, const char *name);
 int64_t osc_node_int(const osc_node *node, const char *name, int64_t otherwise);
+double osc_node_float(const osc_node *node, const char *name, double otherwise);
+
+/* Whether a text attribute is one of `words`. An absent one is `otherwise`. */
+bool osc_node_text_is(const osc_node *node, const char *name, const char *otherwise, const char *words);
+
 int64_t osc_node_int_at(const osc_node *node, const char *name, size_t index, int64_t otherwise);
 
 #endif

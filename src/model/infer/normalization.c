@@ -39,3 +39,22 @@ void osc_infer_embedding_normalization(const osc_rule_context *c)
     osc_give_dims(c, 1, OSC_DIMS(batch));
     osc_give_dims(c, 2, OSC_DIMS(batch, length, hidden));
 }
+
+/* Its operands follow the scale and the shift. */
+void osc_infer_our_layer_norm(const osc_rule_context *c)
+{
+    osc_dim_list dims = osc_input_dims(c, 2);
+    for (uint32_t i = 3; i < c->node->input_count; i++)
+        dims = osc_dims_broadcast(c, dims, osc_input_dims(c, i));
+    osc_give_dims(c, 0, dims);
+    osc_give_dims(c, 1, dims);
+}
+
+void osc_infer_channel_moments(const osc_rule_context *c)
+{
+    osc_dim_list dims = osc_input_dims(c, 0);
+    for (uint32_t axis = 1; axis + 1 < dims.rank; axis++)
+        dims.at[axis] = OSC_SIZE_ONE;
+    osc_give_dims(c, 0, dims);
+    osc_give_dims(c, 1, dims);
+}

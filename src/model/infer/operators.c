@@ -418,15 +418,21 @@ static const osc_operator microsoft[] = {
 static const osc_operator ours[] = {
     {.name = "Attention", .rule = osc_infer_our_attention},
     {.name = "CachedAttention", .rule = osc_infer_our_cached_attention},
+    {.name = "ChannelMoments", .rule = osc_infer_channel_moments},
+    {.name = "ChannelsLastConv", .rule = osc_infer_channels_last_conv},
     {.name = "DeformableAttention", .rule = osc_infer_deformable_attention},
+    {.name = "Elementwise", .rule = osc_infer_broadcast},
     {.name = "FirstHalfGated", .rule = osc_infer_halved},
     {.name = "Gated", .rule = osc_infer_broadcast},
     {.name = "GroupQueryAttention", .rule = osc_infer_group_query_attention},
+    {.name = "LayerNorm", .rule = osc_infer_our_layer_norm},
+    {.name = "Linear", .rule = osc_infer_narrow_matmul},
     {.name = "NarrowGather", .rule = osc_infer_narrow_gather, .types = {OSC_FLOAT32}},
     {.name = "NarrowMatMul", .rule = osc_infer_narrow_matmul},
     {.name = "RotaryCachedAttention", .rule = osc_infer_our_cached_attention},
     {.name = "RotaryGroupQueryAttention", .rule = osc_infer_group_query_attention},
     {.name = "SecondHalfGated", .rule = osc_infer_halved},
+    {.name = "TokenAttention", .rule = osc_infer_our_attention},
 };
 
 static int compare_name(const void *name, const void *row)

@@ -86,7 +86,7 @@ void osc_infer_recurrent(const osc_rule_context *c)
     osc_size batch = osc_dim(c, osc_input(c, 0), !is_batch_first);
     osc_size hidden = osc_attribute_size(c, "hidden_size");
     osc_size directions = osc_size_of(
-        c->sizes, 1 + osc_text_attribute_is(c, "direction", "forward", "bidirectional"));
+        c->sizes, 1 + osc_node_text_is(c->node, "direction", "forward", "bidirectional"));
     osc_dim_list state =
         is_batch_first ? OSC_DIMS(batch, directions, hidden) : OSC_DIMS(directions, batch, hidden);
     osc_give_dims(c, 0, osc_dims_insert(state, is_batch_first, steps));

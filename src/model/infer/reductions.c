@@ -86,7 +86,7 @@ void osc_evaluate_reduction(const osc_rule_context *c)
 
 void osc_infer_loss(const osc_rule_context *c)
 {
-    bool keeps_all = osc_text_attribute_is(c, "reduction", "mean", "none");
+    bool keeps_all = osc_node_text_is(c->node, "reduction", "mean", "none");
     osc_give_dims(c, 0, keeps_all ? osc_input_dims(c, 1) : OSC_SCALAR_DIMS);
     osc_give_dims(c, 1, osc_input_dims(c, 0));
 }

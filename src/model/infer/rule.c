@@ -6,14 +6,6 @@ osc_inferred *osc_facts_to_set(const osc_rule_context *c, uint32_t value)
     return value < c->inference->value_count ? &c->inference->values[value] : NULL;
 }
 
-bool osc_text_attribute_is(const osc_rule_context *c, const char *name, const char *otherwise,
-                           const char *words)
-{
-    const osc_attribute *attribute = osc_node_attribute(c->node, name);
-    return osc_str_among(attribute && attribute->text.len ? attribute->text : osc_str_of(otherwise),
-                         words);
-}
-
 osc_size osc_attribute_size(const osc_rule_context *c, const char *name)
 {
     int64_t number = osc_node_int(c->node, name, -1);

@@ -47,10 +47,6 @@ static inline bool osc_has_rank(const osc_inferred *tensor, uint32_t rank)
     return tensor->has_rank && tensor->rank == rank;
 }
 
-/* Whether a text attribute is one of `words`. An absent one is `otherwise`. */
-bool osc_text_attribute_is(const osc_rule_context *c, const char *name, const char *otherwise,
-                           const char *words);
-
 /* An integer attribute as a size, or a new atom if it is absent or negative. */
 osc_size osc_attribute_size(const osc_rule_context *c, const char *name);
 

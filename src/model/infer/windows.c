@@ -13,25 +13,26 @@ static bool is_modest(int64_t number, int64_t least)
     return number >= least && number <= INT32_MAX;
 }
 
-static bool read_window(const osc_rule_context *c, const osc_inferred *weights, uint32_t axis,
+/* The weights, which are optional, have their taps from axis `first_taps` on. */
+static bool read_window(const osc_rule_context *c, const osc_inferred *weights, uint32_t first_taps, uint32_t axis,
                         uint32_t axis_count, window *out)
 {
     int64_t kernel = osc_node_int_at(c->node, "kernel_shape", axis, -1);
     if (kernel < 0 && weights)
-        osc_size_is_fixed(c->sizes, osc_dim(c, weights, axis + 2), &kernel);
+        osc_size_is_fixed(c->sizes, osc_dim(c, weights, first_taps + axis), &kernel);
     *out = (window){
         .stride = osc_node_int_at(c->node, "strides", axis, 1),
         .dilation = osc_node_int_at(c->node, "dilations", axis, 1),
         .pad_before = osc_node_int_at(c->node, "pads", axis, 0),
         .pad_after = osc_node_int_at(c->node, "pads", axis_count + axis, 0),
-        .pads_to_same = osc_text_attribute_is(c, "auto_pad", "NOTSET", "SAME_UPPER SAME_LOWER"),
+        .pads_to_same = osc_node_text_is(c->node, "auto_pad", "NOTSET", "SAME_UPPER SAME_LOWER"),
     };
     if (!is_modest(kernel, 1) || !is_modest(out->stride, 1) || !is_modest(out->dilation, 1) ||
         !is_modest(out->pad_before, 0) || !is_modest(out->pad_after, 0))
         return false;
     out->extent = (kernel - 1) * out->dilation + 1;
     bool pads_twice = (out->pad_before || out->pad_after) &&
-                      !osc_text_attribute_is(c, "auto_pad", "NOTSET", "NOTSET");
+                      !osc_node_text_is(c->node, "auto_pad", "NOTSET", "NOTSET");
     return is_modest(out->extent, 1) && !pads_twice;
 }
 
@@ -61,7 +62,7 @@ static osc_dim_list slide(const osc_rule_context *c, const osc_inferred *weights
     osc_dim_list dims = OSC_DIMS(batch, channels);
     for (uint32_t axis = 0; axis + 2 < rank; axis++) {
         window w;
-        osc_dims_push(&dims, read_window(c, weights, axis, rank - 2, &w)
+        osc_dims_push(&dims, read_window(c, weights, 2, axis, rank - 2, &w)
                                  ? rule(c, osc_dim(c, input, axis + 2), &w, axis)
                                  : osc_unknown_size(c));
     }
@@ -88,6 +89,23 @@ void osc_infer_conv(const osc_rule_context *c)
 void osc_infer_quantized_conv(const osc_rule_context *c)
 {
     infer_conv(c, osc_input(c, 3));
+}
+
+void osc_infer_channels_last_conv(const osc_rule_context *c)
+{
+    const osc_inferred *input = osc_input(c, 0), *panels = osc_input(c, 1);
+    if (panels->rank < 4)
+        return;
+    osc_size batch = osc_dim(c, input, 0);
+    osc_dim_list dims = OSC_DIMS(batch);
+    for (uint32_t axis = 0; axis + 3 < panels->rank; axis++) {
+        window w;
+        osc_dims_push(&dims, read_window(c, panels, 1, axis, panels->rank - 3, &w)
+                                 ? convolved(c, osc_dim(c, input, axis + 1), &w, axis)
+                                 : osc_unknown_size(c));
+    }
+    osc_dims_push(&dims, osc_dim(c, osc_input(c, 2), 0));
+    osc_give_dims(c, 0, dims);
 }
 
 static osc_size spread(const osc_rule_context *c, osc_size dim, const window *w, uint32_t axis)

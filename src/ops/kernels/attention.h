@@ -45,6 +45,9 @@ typedef struct {
 
     osc_vectors queries;
     osc_attention_cache keys, values;
+    /* There is no past, and the keys have no present: they are read where they lie. Only tiles can do
+     * that. */
+    bool is_by_token;
     float *out; /* [batch, query_tokens, heads, size] */
 
     float scale, softcap; /* the latter is 0 if there is none */

@@ -332,20 +332,33 @@ static float *strip_at(const osc_attention_job *job, size_t group, size_t token)
     return job->shared + (group * osc_attention_strips(job) * STRIP + token) * job->size;
 }
 
+/* Transposes up to a vector's length of tokens, which lie `step` apart, into columns of a strip. */
+static void transpose_keys(const float *keys, size_t step, size_t tokens, size_t size, float *strip)
+{
+    for (size_t i = 0; i < size; i += LANES) {
+        size_t some = smaller(size - i, LANES);
+        vf block[LANES];
+        UNROLLED (token, LANES)
+            block[token] = v_load_some(keys + smaller(token, tokens - 1) * step + i, some);
+        v_transpose(block);
+        UNROLLED (lane, LANES)
+            if (lane < some)
+                v_store(false, strip, (i + lane) * STRIP, block[lane]);
+    }
+}
+
 void OSC_KERNEL(prepare_keys)(const osc_attention_job *job, size_t group, size_t part)
 {
     token_range tokens = {part * PART, (part + 1) * PART};
     fill_present(job, &job->keys, group, tokens);
     fill_present(job, &job->values, group, tokens);
-    size_t size = job->size;
-    size_t end = smaller(job->lengths[group / job->kv_heads].seen, (part + 1) * PART);
-    for (size_t first = part * PART; first < end; first += STRIP) {
-        const float *keys = all_tokens(job, &job->keys, group) + first * size;
-        float *strip = strip_at(job, group, first);
-        size_t count = smaller(end - first, STRIP);
-        for (size_t i = 0; i < size; i++)
-            for (size_t token = 0; token < count; token++)
-                strip[i * STRIP + token] = keys[token * size + i];
+    size_t sequence = group / job->kv_heads, end = smaller(job->lengths[sequence].seen, tokens.end);
+    size_t step = job->is_by_token ? job->keys.new_tokens.token_step : job->size;
+    for (size_t token = tokens.first; token < end; token += LANES) {
+        const float *keys = job->is_by_token ? osc_vector_at(&job->keys.new_tokens, sequence, group % job->kv_heads, 0)
+                                             : all_tokens(job, &job->keys, group);
+        transpose_keys(keys + token * step, step, smaller(end - token, LANES), job->size,
+                       strip_at(job, group, token / STRIP * STRIP) + token % STRIP);
     }
 }
 

@@ -6,6 +6,7 @@
 #include "base/constants.h"
 #include "rewrite/match/query.h"
 
+#include <float.h>
 #include <math.h>
 
 #define ARITHMETIC "Mul Div Add Pow"
@@ -122,7 +123,7 @@ static bool follow(const osc_rewrite_context *c, osc_gate_match *m, const osc_no
             times_gate &= power == 0;
             has_factors |= power == 1;
             *m = with;
-        } else if (is_product && power < 0 && m->up == OSC_NONE &&
+        } else if (is_product && power < 0 && !m->stands_alone && m->up == OSC_NONE &&
                    !osc_value_constant(c->model, other)) {
             m->up = other;
             has_factors = true;
@@ -132,10 +133,43 @@ static bool follow(const osc_rewrite_context *c, osc_gate_match *m, const osc_no
         if (!add_node(m, next))
             return false;
         m->out = next->outputs[0];
-        if (m->up != OSC_NONE && !times_gate && a == scale && b == offset)
+        if ((m->stands_alone || m->up != OSC_NONE) && !times_gate && is_near(m, a, scale) && is_near(m, b, offset))
             return true;
     }
     return false;
+}
+
+void osc_clip_bounds(const osc_rewrite_context *c, const osc_node *clip, double bounds[2])
+{
+    for (uint32_t i = 0; i < 2; i++) {
+        uint32_t input = osc_node_input(clip, 1 + i);
+        bounds[i] = input != OSC_NONE ? osc_scalar(c, input)
+                                      : osc_node_float(clip, i ? "max" : "min", i ? FLT_MAX : -FLT_MAX);
+    }
+}
+
+/* The core is `height` times a HardSigmoid of the line `p`. */
+static bool match_hard(const osc_rewrite_context *c, const osc_node *core, const polynomial *p,
+                       osc_gate_match *m)
+{
+    double bounds[2] = {0, 1}, slope = osc_node_float(core, "alpha", 0.2), offset = osc_node_float(core, "beta", 0.5);
+    if (osc_node_is(core, "Clip")) {
+        osc_clip_bounds(c, core, bounds);
+        slope = 1 / bounds[1];
+        offset = 0;
+    }
+    if (degree(p) != 1 || bounds[0] != 0 || !(bounds[1] > 0 && bounds[1] < FLT_MAX))
+        return false;
+    m->alpha = p->coefficients[1] * slope;
+    m->beta = p->coefficients[0] * slope + offset;
+    osc_gate_match gated = *m;
+    if (follow(c, &gated, core, 1 / bounds[1], 0, true)) {
+        *m = gated;
+        m->activation = OSC_HARD_SWISH;
+        return true;
+    }
+    m->activation = OSC_HARD_SIGMOID;
+    return follow(c, m, core, 1 / bounds[1], 0, false);
 }
 
 static bool match_spelled_out(const osc_rewrite_context *c, const osc_node *core, osc_gate_match *m)
@@ -143,6 +177,8 @@ static bool match_spelled_out(const osc_rewrite_context *c, const osc_node *core
     polynomial p;
     if (!evaluate(c, m, osc_node_input(core, 0), 0, &p))
         return false;
+    if (osc_node_is(core, "Clip HardSigmoid"))
+        return match_hard(c, core, &p, m);
     if (osc_node_is(core, "Sigmoid")) {
         m->alpha = p.coefficients[1];
         m->activation = m->alpha == 1 ? OSC_SILU : OSC_QUICK_GELU;
@@ -173,20 +209,39 @@ static bool match_single(const osc_rewrite_context *c, const osc_node *core, osc
     return follow(c, m, core, 1, 0, false);
 }
 
-bool osc_gate_match_at(const osc_rewrite_context *c, const osc_node *core, osc_gate_match *out)
+/* Every path back from the core through the polynomial reaches the gate. Any value on the way fits
+ * a HardSigmoid, so there the farthest is taken. */
+static bool find_gate(const osc_rewrite_context *c, const osc_node *core, bool stands_alone, osc_gate_match *out)
 {
-    if (osc_value_constant(c->model, core->inputs[0]))
-        return false;
-    /* Every path back from the core through the polynomial reaches the gate. */
-    uint32_t gate = osc_node_is(core, "Sigmoid Erf Tanh") ? core->inputs[0] : OSC_NONE;
+    bool has_found = false;
+    uint32_t gate = core->inputs[0];
     for (int depth = 0; gate != OSC_NONE && depth <= MAX_DEPTH; depth++) {
-        *out = (osc_gate_match){.gate = gate};
-        if (match_spelled_out(c, core, out))
-            return true;
+        osc_gate_match m = {.gate = gate, .stands_alone = stands_alone};
+        if (match_spelled_out(c, core, &m)) {
+            *out = m;
+            has_found = true;
+            if (m.activation != OSC_HARD_SIGMOID)
+                break;
+        }
         const osc_node *node = osc_made_by(c, gate, ARITHMETIC);
         gate = node ? osc_node_input(node, isfinite(osc_scalar(c, osc_node_input(node, 0))) != 0)
                     : OSC_NONE;
     }
+    return has_found;
+}
+
+bool osc_spelled_activation_at(const osc_rewrite_context *c, const osc_node *core, osc_gate_match *out)
+{
+    return osc_node_is(core, "Sigmoid Erf Tanh Clip HardSigmoid") && core->input_count &&
+           find_gate(c, core, true, out);
+}
+
+bool osc_gate_match_at(const osc_rewrite_context *c, const osc_node *core, osc_gate_match *out)
+{
+    if (osc_value_constant(c->model, core->inputs[0]))
+        return false;
+    if (osc_node_is(core, "Sigmoid Erf Tanh") && find_gate(c, core, false, out))
+        return true;
     *out = (osc_gate_match){.gate = core->inputs[0]};
     return !osc_node_is(core, "Erf Tanh") && match_single(c, core, out);
 }

@@ -6,6 +6,8 @@
 #include "rewrite/match/emit.h"
 #include "rewrite/match/function.h"
 
+#include <math.h>
+
 enum { TOKEN_AXIS = 2 };
 
 /* The values of a body. Sizes are lists of one element. */
@@ -43,6 +45,16 @@ static uint32_t emit_grouped_bias(osc_rewrite_context *c, const body_values *v, 
     return OSC_EMIT(c, "Reshape", osc_emit_on_axis(c, "Unsqueeze", bias, 2), shape);
 }
 
+static uint32_t emit_weights(osc_rewrite_context *c, uint32_t scores, bool zeroes_nan)
+{
+    uint32_t weights = OSC_EMIT(c, "Softmax", scores);
+    osc_set_int(c, "axis", -1);
+    if (!zeroes_nan)
+        return weights;
+    uint32_t is_nan = OSC_EMIT(c, "IsNaN", weights);
+    return OSC_EMIT(c, "Where", is_nan, osc_emit_scalar(c, OSC_FLOAT32, 0), weights);
+}
+
 static uint32_t emit_attended(osc_rewrite_context *c, const body_values *v, const uint32_t all[2])
 {
     uint32_t keys = osc_emit_on_axis(c, "Unsqueeze", all[0], 2);
@@ -52,12 +64,7 @@ static uint32_t emit_attended(osc_rewrite_context *c, const body_values *v, cons
         scores = OSC_EMIT(c, "Tanh", OSC_EMIT(c, "Div", scores, v->softcap));
         scores = OSC_EMIT(c, "Mul", scores, v->softcap);
     }
-    uint32_t weights = OSC_EMIT(c, "Softmax", OSC_EMIT(c, "Add", scores, v->bias));
-    osc_set_int(c, "axis", -1);
-    if (v->variant.zeroes_nan) {
-        uint32_t is_nan = OSC_EMIT(c, "IsNaN", weights);
-        weights = OSC_EMIT(c, "Where", is_nan, osc_emit_scalar(c, OSC_FLOAT32, 0), weights);
-    }
+    uint32_t weights = emit_weights(c, OSC_EMIT(c, "Add", scores, v->bias), v->variant.zeroes_nan);
     return OSC_EMIT(c, "MatMul", weights, osc_emit_on_axis(c, "Unsqueeze", all[1], 2));
 }
 
@@ -155,4 +162,27 @@ const char *osc_define_attention(osc_rewrite_context *c, osc_attention_variant v
         emit_body(c, &body, &v);
     }
     return osc_arena_printf(c->arena, OSC_OPS_DOMAIN ":%s", op);
+}
+
+const char *osc_define_token_attention(osc_rewrite_context *c, const osc_attention *a)
+{
+    enum { NAMES = 8, QUERIES = 0, KEYS, VALUES };
+    static const char *const INPUTS[] = {"queries", "keys", "values"};
+    osc_function_body body;
+    osc_numbered_function_begin(c, &body, a->zeroes_nan ? "TokenAttentionSafe" : "TokenAttention",
+                                (const char *[]){"num_heads", "kv_num_heads", "head_size", "scale", "softcap", NULL});
+    uint32_t split = OSC_INTS(c, 0, 0, a->heads, a->head_size), heads[OSC_COUNT_OF(INPUTS)];
+    for (size_t i = 0; i < OSC_COUNT_OF(INPUTS); i++) {
+        uint32_t by_token = OSC_EMIT(c, "Reshape", osc_function_input(c, &body, INPUTS[i]), split);
+        heads[i] = osc_emit_transpose(c, by_token, i == KEYS ? (int64_t[]){0, 2, 3, 1} : (int64_t[]){0, 2, 1, 3}, 4);
+    }
+    uint32_t bias = osc_function_input(c, &body, "bias");
+    uint32_t scores = OSC_EMIT(c, "MatMul", heads[QUERIES], heads[KEYS]);
+    scores = OSC_EMIT(c, "Mul", scores, osc_emit_float(c, a->scale));
+    if (a->masks.len || a->clamp > -INFINITY)
+        scores = OSC_EMIT(c, "Add", scores, bias);
+    uint32_t y = OSC_EMIT(c, "MatMul", emit_weights(c, scores, a->zeroes_nan), heads[VALUES]);
+    y = osc_emit_transpose(c, y, (int64_t[]){0, 2, 1, 3}, 4);
+    y = OSC_EMIT(c, "Reshape", y, OSC_INTS(c, 0, 0, a->heads * a->head_size));
+    return osc_numbered_function_end(c, &body, &y, 1, NAMES);
 }

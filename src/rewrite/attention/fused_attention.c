@@ -147,63 +147,73 @@ static bool find_rotary(osc_rewrite_context *c, const osc_attention *a, osc_rota
            osc_rank_of(c, keys->cosines) > 0 && osc_rank_of(c, keys->sines) > 0;
 }
 
-static uint32_t emit_four_axes(osc_rewrite_context *c, uint32_t value, int64_t rank)
+typedef struct {
+    uint32_t at[9];
+    size_t len;
+    int64_t rotary_size; /* or 0 */
+} input_list;
+
+static const char *prepare_by_token(osc_rewrite_context *c, osc_attention *a, input_list *in)
 {
-    for (; rank < 4; rank++)
-        value = osc_emit_on_axis(c, "Unsqueeze", value, 0);
-    return value;
+    osc_emit_merged_operands(c, a, in->at);
+    in->at[3] = osc_emit_attention_bias(c, a);
+    in->len = 4;
+    return osc_define_token_attention(c, a);
 }
 
-static uint32_t emit_bias(osc_rewrite_context *c, const osc_attention *a)
+static const char *prepare_by_head(osc_rewrite_context *c, const osc_attention *a, bool is_cached, input_list *in)
 {
-    uint32_t bias = osc_emit_sum_of_masks(c, a, &(uint32_t){OSC_NONE});
-    if (a->clamp > -INFINITY)
-        bias = OSC_EMIT(c, "Max", bias, osc_emit_float(c, a->clamp));
-    int64_t rank = 0;
-    for (size_t i = 0; i < a->masks.len; i++)
-        rank = OSC_MAX(rank, osc_rank_of(c, a->masks.at[i].tensor));
-    return emit_four_axes(c, bias, rank);
-}
-
-static void fuse(osc_rewrite_context *c, const osc_attention *a, osc_ids row_counts)
-{
+    if (c->model->opset < 12) {
+        osc_decline(c, "attention with a cache, a softcap or grouped heads needs opset 12 or later");
+        return NULL;
+    }
     osc_rotary queries = {0}, keys = {0};
-    osc_attention_variant variant = {.is_cached = can_take_cache(c, a),
+    osc_attention_variant variant = {.is_cached = is_cached,
+                                     .is_rotary = is_cached && find_rotary(c, a, &queries, &keys),
                                      .is_capped = a->softcap > 0,
                                      .zeroes_nan = a->zeroes_nan};
-    variant.is_rotary = variant.is_cached && find_rotary(c, a, &queries, &keys);
-    uint32_t inputs[9];
-    size_t count = 0;
-    inputs[count++] = osc_emit_merged_heads(
+    in->at[in->len++] = osc_emit_merged_heads(
         c, c->graph, a, variant.is_rotary ? queries.source : a->queries, a->heads);
-    if (variant.is_cached) {
-        inputs[count++] = osc_emit_merged_heads(
+    if (is_cached) {
+        in->at[in->len++] = osc_emit_merged_heads(
             c, c->graph, a, variant.is_rotary ? keys.source : a->keys.new_tokens, a->kv_heads);
-        inputs[count++] = osc_emit_merged_heads(c, c->graph, a, a->values.new_tokens, a->kv_heads);
-        inputs[count++] = a->keys.past;
-        inputs[count++] = a->values.past;
-        inputs[count++] = osc_emit_dim(c, a->keys.past, TOKEN_AXIS);
+        in->at[in->len++] = osc_emit_merged_heads(c, c->graph, a, a->values.new_tokens, a->kv_heads);
+        in->at[in->len++] = a->keys.past;
+        in->at[in->len++] = a->values.past;
+        in->at[in->len++] = osc_emit_dim(c, a->keys.past, TOKEN_AXIS);
     } else {
-        inputs[count++] =
+        in->at[in->len++] =
             a->keys.is_by_token ? osc_emit_swapped_heads(c, a->keys.all) : a->keys.all;
-        inputs[count++] = a->values.all;
+        in->at[in->len++] = a->values.all;
     }
-    inputs[count++] = emit_bias(c, a);
+    in->at[in->len++] = osc_emit_attention_bias(c, a);
     if (variant.is_rotary) {
-        inputs[count++] = emit_four_axes(c, keys.cosines, osc_rank_of(c, keys.cosines));
-        inputs[count++] = emit_four_axes(c, keys.sines, osc_rank_of(c, keys.sines));
+        in->at[in->len++] = osc_emit_with_rank(c, keys.cosines, osc_rank_of(c, keys.cosines), 4);
+        in->at[in->len++] = osc_emit_with_rank(c, keys.sines, osc_rank_of(c, keys.sines), 4);
+        in->rotary_size = keys.size;
     }
+    return osc_define_attention(c, variant);
+}
 
-    const char *op = osc_define_attention(c, variant);
-    uint32_t merged = osc_emit(c, op, inputs, count);
+static void fuse(osc_rewrite_context *c, osc_attention *a, osc_ids row_counts)
+{
+    input_list in = {0};
+    bool is_cached = can_take_cache(c, a);
+    bool is_plain = !is_cached && !(a->softcap > 0) && a->heads == a->kv_heads;
+    bool is_by_token = c->model->opset < 12 || (osc_is_by_token(c, &a->keys) && osc_is_by_token(c, &a->values));
+    const char *op = is_plain && is_by_token ? prepare_by_token(c, a, &in) : prepare_by_head(c, a, is_cached, &in);
+    if (!op)
+        return;
+    uint32_t merged = osc_emit(c, op, in.at, in.len);
+    osc_stand_for(c, c->anchor);
     osc_set_int(c, "num_heads", a->heads);
     osc_set_int(c, "kv_num_heads", a->kv_heads);
     osc_set_int(c, "head_size", a->head_size);
     osc_set_float(c, "scale", a->scale);
     osc_set_float(c, "softcap", a->softcap);
-    if (variant.is_rotary)
-        osc_set_int(c, "rotary_size", keys.size);
-    if (variant.is_cached) {
+    if (in.rotary_size)
+        osc_set_int(c, "rotary_size", in.rotary_size);
+    if (is_cached) {
         osc_replace(c, a->keys.all, osc_emit_output(c));
         osc_replace(c, a->values.all, osc_emit_output(c));
     }
@@ -239,7 +249,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 const osc_rewrite osc_rewrite_fused_attention = {
     .name = "fused-attention",
     .summary = "Computes attention, with its rotary embedding and KV cache, in one kernel of ours.",
-    .least_opset = 12,
+    .least_opset = 11,
     .uses_kernels = true,
     .assumption = OSC_ASSUME_DECLARED_SIZES,
     .patterns = PATTERNS,

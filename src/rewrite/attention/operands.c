@@ -5,6 +5,8 @@
 #include "rewrite/match/emit.h"
 #include "rewrite/match/query.h"
 
+#include <math.h>
+
 static const char SWAPPED[] = "Transpose[perm=0 2 1 3](x)";
 
 bool osc_is_beside_fused_layer(const osc_rewrite_context *c)
@@ -39,24 +41,73 @@ uint32_t osc_emit_swapped_heads(osc_rewrite_context *c, uint32_t value)
     return osc_emit_transpose(c, value, (int64_t[]){0, 2, 1, 3}, 4);
 }
 
+/* Of [batch, tokens, heads, size], the value that it was reshaped from if that has the heads side by
+ * side. Else OSC_NONE. */
+static uint32_t before_split(osc_rewrite_context *c, uint32_t by_token, int64_t width)
+{
+    osc_match split;
+    bool was_merged = osc_matches(c, by_token, "Reshape(merged, _)", &split) &&
+                      OSC_HAS_DIMS(c, osc_captured(&split, "merged"), osc_dim_of(c, by_token, 0),
+                                   osc_dim_of(c, by_token, 1), osc_fixed(c, width));
+    return was_merged ? osc_captured(&split, "merged") : OSC_NONE;
+}
+
+static uint32_t before_swap(osc_rewrite_context *c, uint32_t heads)
+{
+    osc_match swapped;
+    return osc_matches(c, heads, SWAPPED, &swapped) ? osc_captured(&swapped, "x") : OSC_NONE;
+}
+
 uint32_t osc_emit_merged_heads(osc_rewrite_context *c, uint32_t graph, const osc_attention *a,
                                uint32_t heads, int64_t count)
 {
-    osc_match swapped, split;
     int64_t width = count * a->head_size;
     uint32_t new_nodes_graph = c->graph;
     c->graph = graph;
-    uint32_t by_token =
-        osc_matches(c, heads, SWAPPED, &swapped) ? osc_captured(&swapped, "x") : OSC_NONE;
-    bool was_merged = osc_matches(c, by_token, "Reshape(merged, _)", &split) &&
-                      OSC_HAS_DIMS(c, osc_captured(&split, "merged"), a->batch, a->new_tokens,
-                                   osc_fixed(c, width));
+    uint32_t by_token = before_swap(c, heads), merged = before_split(c, by_token, width);
     c->graph = new_nodes_graph;
-    if (was_merged)
-        return osc_captured(&split, "merged");
+    if (merged != OSC_NONE)
+        return merged;
     if (by_token == OSC_NONE)
         by_token = osc_emit_swapped_heads(c, heads);
     return OSC_EMIT(c, "Reshape", by_token, OSC_INTS(c, 0, 0, width));
+}
+
+bool osc_is_by_token(osc_rewrite_context *c, const osc_attention_operand *operand)
+{
+    return operand->is_by_token || before_swap(c, operand->all) != OSC_NONE;
+}
+
+void osc_emit_merged_operands(osc_rewrite_context *c, osc_attention *a, uint32_t out[3])
+{
+    int64_t width = a->kv_heads * a->head_size;
+    out[0] = osc_emit_merged_heads(c, c->graph, a, a->queries, a->heads);
+    out[1] = !a->keys.is_by_token ? osc_emit_merged_heads(c, c->graph, a, a->keys.all, a->kv_heads)
+                                  : before_split(c, a->keys.all, width);
+    if (out[1] == OSC_NONE)
+        out[1] = OSC_EMIT(c, "Reshape", a->keys.all, OSC_INTS(c, 0, 0, width));
+    out[2] = osc_emit_merged_heads(c, c->graph, a, a->values.all, a->kv_heads);
+    for (size_t i = 0; i < 2; i++) {
+        osc_match scaled;
+        if (!osc_matches(c, out[i] < c->inference->value_count ? out[i] : OSC_NONE, "Mul(x, #factor)", &scaled))
+            continue;
+        double scale = a->scale * osc_scalar(c, osc_captured(&scaled, "factor"));
+        if (isnormal((float)scale) && scale > 0 && osc_rank_of(c, osc_captured(&scaled, "x")) == 3) {
+            a->scale = scale;
+            out[i] = osc_captured(&scaled, "x");
+        }
+    }
+}
+
+uint32_t osc_emit_attention_bias(osc_rewrite_context *c, const osc_attention *a)
+{
+    uint32_t bias = osc_emit_sum_of_masks(c, a, &(uint32_t){OSC_NONE});
+    if (a->clamp > -INFINITY)
+        bias = OSC_EMIT(c, "Max", bias, osc_emit_float(c, a->clamp));
+    int64_t rank = 0;
+    for (size_t i = 0; i < a->masks.len; i++)
+        rank = OSC_MAX(rank, osc_rank_of(c, a->masks.at[i].tensor));
+    return osc_emit_with_rank(c, bias, rank, 4);
 }
 
 osc_output_form osc_find_attention_output(osc_rewrite_context *c, const osc_attention *a,

@@ -19,6 +19,16 @@ uint32_t osc_emit_swapped_heads(osc_rewrite_context *c, uint32_t value);
 uint32_t osc_emit_merged_heads(osc_rewrite_context *c, uint32_t graph, const osc_attention *a,
                                uint32_t heads, int64_t count);
 
+/* Whether the model has the keys or the values as [batch, tokens, heads, size] before it uses them. */
+bool osc_is_by_token(osc_rewrite_context *c, const osc_attention_operand *operand);
+
+/* Gives the queries, all keys and all values with their heads side by side. A constant factor that
+ * the model applies in that form goes into the attention's scale. */
+void osc_emit_merged_operands(osc_rewrite_context *c, osc_attention *a, uint32_t out[3]);
+
+/* Gives all masks and the clamp as one tensor of four axes to add. */
+uint32_t osc_emit_attention_bias(osc_rewrite_context *c, const osc_attention *a);
+
 /* The last form in which the model has the attention's output. */
 typedef enum { OSC_BY_HEAD, OSC_BY_TOKEN, OSC_HEADS_MERGED } osc_output_form;
 

@@ -8,8 +8,12 @@
 
 static const char *new_name(osc_rewrite_context *c, const char *what)
 {
-    const char *anchor = c->anchor && !c->is_in_function ? c->anchor->name : "";
+    const char *anchor = c->anchor ? c->anchor->name : "";
     const char *colon = strrchr(what, ':');
+    /* A body counts by itself, so that equal ones have the same bytes. */
+    if (c->is_in_function)
+        return osc_arena_printf(&c->model->arena, "%s_%s_%zu", c->rewrite->name,
+                                colon ? colon + 1 : what, ++c->names_in_function);
     return osc_model_new_name(
         c->model, osc_arena_printf(c->arena, "%.*s%s_%s", (int)(osc_basename(anchor) - anchor),
                                    anchor, c->rewrite->name, colon ? colon + 1 : what));
@@ -39,6 +43,7 @@ uint32_t osc_emit_copy(osc_rewrite_context *c, const osc_node *node)
     copy->attributes = node->attributes;
     copy->attribute_count = node->attribute_count;
     copy->bytes = node->bytes;
+    osc_stand_for(c, node);
     for (uint32_t i = 0; i < node->output_count; i++) {
         if (node->outputs[i] == OSC_NONE)
             osc_node_add_output(c->model, copy, OSC_NONE);
@@ -46,6 +51,12 @@ uint32_t osc_emit_copy(osc_rewrite_context *c, const osc_node *node)
             osc_emit_output(c);
     }
     return osc_latest_output(c, 0);
+}
+
+void osc_stand_for(osc_rewrite_context *c, const osc_node *node)
+{
+    if (c->latest)
+        c->latest->origin = node->origin ? node->origin : osc_node_label(&c->model->arena, c->model, node);
 }
 
 uint32_t osc_latest_output(const osc_rewrite_context *c, uint32_t position)
@@ -80,7 +91,7 @@ void osc_set_graph(osc_rewrite_context *c, const char *name, uint32_t graph)
     osc_node_set_attribute(c->model, c->latest, osc_attribute_graph(&c->model->arena, name, graph));
 }
 
-static void set_ints(osc_rewrite_context *c, const char *name, const int64_t *values, size_t count)
+void osc_set_ints(osc_rewrite_context *c, const char *name, const int64_t *values, size_t count)
 {
     osc_node_set_attribute(c->model, c->latest,
                            osc_attribute_ints(&c->model->arena, name, values, count));
@@ -97,7 +108,7 @@ uint32_t osc_emit_transpose(osc_rewrite_context *c, uint32_t input, const int64_
                             size_t rank)
 {
     uint32_t output = OSC_EMIT(c, "Transpose", input);
-    set_ints(c, "perm", order, rank);
+    osc_set_ints(c, "perm", order, rank);
     return output;
 }
 
@@ -108,13 +119,31 @@ uint32_t osc_emit_concat(osc_rewrite_context *c, int64_t axis, const uint32_t *p
     return output;
 }
 
-uint32_t osc_emit_on_axis(osc_rewrite_context *c, const char *op, uint32_t input, int64_t axis)
+uint32_t osc_emit_on_axes(osc_rewrite_context *c, const char *op, uint32_t input, const int64_t *axes, size_t count)
 {
     if (c->model->opset >= (osc_among(op, "Squeeze Unsqueeze ReduceSum") ? 13 : 18))
-        return OSC_EMIT(c, op, input, OSC_INTS(c, axis));
+        return OSC_EMIT(c, op, input, osc_emit_ints(c, axes, count));
     uint32_t output = OSC_EMIT(c, op, input);
-    set_ints(c, "axes", &axis, 1);
+    osc_set_ints(c, "axes", axes, count);
     return output;
+}
+
+uint32_t osc_emit_on_axis(osc_rewrite_context *c, const char *op, uint32_t input, int64_t axis)
+{
+    return osc_emit_on_axes(c, op, input, &axis, 1);
+}
+
+uint32_t osc_emit_with_rank(osc_rewrite_context *c, uint32_t input, int64_t rank, int64_t wanted)
+{
+    for (; rank < wanted; rank++)
+        input = osc_emit_on_axis(c, "Unsqueeze", input, 0);
+    return input;
+}
+
+uint32_t osc_emit_slice(osc_rewrite_context *c, uint32_t input, int64_t axis, int64_t first, int64_t end)
+{
+    uint32_t starts = OSC_INTS(c, first), ends = OSC_INTS(c, end), axes = OSC_INTS(c, axis);
+    return OSC_EMIT(c, "Slice", input, starts, ends, axes);
 }
 
 uint32_t osc_emit_dim(osc_rewrite_context *c, uint32_t input, int64_t axis)
@@ -162,6 +191,16 @@ uint32_t osc_emit_computed(osc_rewrite_context *c, osc_shape shape, osc_weight_c
     return osc_model_add_weight(c->model, c->graph, new_name(c, "weight"), weight);
 }
 
+void osc_declare(osc_rewrite_context *c, uint32_t value, osc_declaration list, const osc_shape *shape, bool has_rank)
+{
+    if (value == OSC_NONE)
+        return;
+    osc_buf info = {.arena = c->arena};
+    osc_onnx_put_value_info_fields(&info, "", shape, has_rank);
+    const char *kept = osc_arena_copy(&c->model->arena, info.at, info.len);
+    c->model->values.at[value].declared[list] = (osc_str){kept, kept ? info.len : 0};
+}
+
 void osc_declare_like(osc_rewrite_context *c, uint32_t value, osc_declaration list, uint32_t like)
 {
     const osc_inferred *known = osc_known(c, like);
@@ -172,8 +211,5 @@ void osc_declare_like(osc_rewrite_context *c, uint32_t value, osc_declaration li
         return;
     for (uint32_t axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = osc_fixed_dim_of(c, like, axis);
-    osc_buf info = {.arena = c->arena};
-    osc_onnx_put_value_info_fields(&info, "", &shape, known->has_rank);
-    const char *kept = osc_arena_copy(&c->model->arena, info.at, info.len);
-    c->model->values.at[value].declared[list] = (osc_str){kept, kept ? info.len : 0};
+    osc_declare(c, value, list, &shape, known->has_rank);
 }

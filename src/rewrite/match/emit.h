@@ -26,6 +26,13 @@ uint32_t osc_emit_concat(osc_rewrite_context *c, int64_t axis, const uint32_t *p
 
 /* Squeeze, Unsqueeze or a Reduce operator along one axis, as the model's opset spells it. */
 uint32_t osc_emit_on_axis(osc_rewrite_context *c, const char *op, uint32_t input, int64_t axis);
+uint32_t osc_emit_on_axes(osc_rewrite_context *c, const char *op, uint32_t input, const int64_t *axes, size_t count);
+
+/* Puts axes of size 1 in front of an input of `rank` axes, until it has `wanted`. */
+uint32_t osc_emit_with_rank(osc_rewrite_context *c, uint32_t input, int64_t rank, int64_t wanted);
+
+/* From opset 10. */
+uint32_t osc_emit_slice(osc_rewrite_context *c, uint32_t input, int64_t axis, int64_t first, int64_t end);
 
 /* The size of an axis, as a scalar. */
 uint32_t osc_emit_dim(osc_rewrite_context *c, uint32_t input, int64_t axis);
@@ -39,7 +46,12 @@ uint32_t osc_emit_output(osc_rewrite_context *c);
 uint32_t osc_latest_output(const osc_rewrite_context *c, uint32_t position);
 void osc_set_input(osc_rewrite_context *c, uint32_t position, uint32_t value);
 
+/* Says that it does the work of an old node, as a copy does. A later rewrite that replaces it then
+ * answers for the time of that node. */
+void osc_stand_for(osc_rewrite_context *c, const osc_node *node);
+
 void osc_set_int(osc_rewrite_context *c, const char *name, int64_t value);
+void osc_set_ints(osc_rewrite_context *c, const char *name, const int64_t *values, size_t count);
 void osc_set_float(osc_rewrite_context *c, const char *name, double value);
 void osc_set_text(osc_rewrite_context *c, const char *name, const char *value);
 void osc_set_graph(osc_rewrite_context *c, const char *name, uint32_t graph);
@@ -57,6 +69,8 @@ uint32_t osc_emit_ints(osc_rewrite_context *c, const int64_t *values, size_t cou
  * must be in the model's arena. */
 uint32_t osc_emit_computed(osc_rewrite_context *c, osc_shape shape, osc_weight_computer *compute,
                            const void *recipe);
+
+void osc_declare(osc_rewrite_context *c, uint32_t value, osc_declaration list, const osc_shape *shape, bool has_rank);
 
 /* Declares the type and the fixed sizes that were inferred for `like` as those of `value`. ONNX
  * Runtime needs that for a subgraph's outputs, and to fuse the nodes after one of our operators. */

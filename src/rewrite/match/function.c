@@ -6,18 +6,36 @@
 #include "model/onnx/write.h"
 #include "rewrite/match/emit.h"
 
-bool osc_function_begin(osc_rewrite_context *c, osc_function_body *body, const char *name)
+#include <stdio.h>
+
+static const osc_function *find_function(const osc_model *model, const char *name)
 {
-    osc_model *model = c->model;
     for (size_t i = 0; i < model->functions.len; i++)
         if (osc_same(model->functions.at[i].domain, OSC_OPS_DOMAIN) &&
             osc_same(model->functions.at[i].name, name))
-            return false;
-    *body = (osc_function_body){.name = osc_str_copy(&model->arena, osc_str_of(name)),
+            return &model->functions.at[i];
+    return NULL;
+}
+
+void osc_numbered_function_begin(osc_rewrite_context *c, osc_function_body *body, const char *stem,
+                                 const char *const *attributes)
+{
+    osc_model *model = c->model;
+    *body = (osc_function_body){.name = osc_str_copy(&model->arena, osc_str_of(stem)),
                                 .outer_graph = c->graph,
                                 .first_node = model->added.len};
+    for (; attributes && *attributes; attributes++)
+        OSC_PUSH(c->arena, body->attributes, *attributes);
     c->graph = osc_model_add_graph(model);
     c->is_in_function = true;
+    c->names_in_function = 0;
+}
+
+bool osc_function_begin(osc_rewrite_context *c, osc_function_body *body, const char *name)
+{
+    if (find_function(c->model, name))
+        return false;
+    osc_numbered_function_begin(c, body, name, NULL);
     return true;
 }
 
@@ -33,6 +51,9 @@ void osc_function_refer(osc_rewrite_context *c, osc_function_body *body, const c
 {
     osc_node_set_attribute(c->model, c->latest,
                            osc_attribute_reference(&c->model->arena, attribute, callers, type));
+    for (size_t i = 0; i < body->attributes.len; i++)
+        if (osc_same(body->attributes.at[i], callers))
+            return;
     OSC_PUSH(c->arena, body->attributes, callers);
 }
 
@@ -113,18 +134,18 @@ static void put_nodes(osc_buf *out, uint32_t number, const osc_rewrite_context *
             else
                 put_branch(&message, c, body, &node->attributes[i]);
         }
-        if (*node->domain)
+        if (!osc_is_onnx_domain(node->domain))
             osc_pb_put_text(&message, OSC_ONNX_NODE_DOMAIN, node->domain);
         osc_pb_put_message(out, number, &message);
     }
 }
 
-void osc_function_end(osc_rewrite_context *c, osc_function_body *body, const uint32_t *outputs,
+/* Leaves the body, and gives all of its FunctionProto but the name. */
+static osc_str encode(osc_rewrite_context *c, const osc_function_body *body, const uint32_t *outputs,
                       size_t count)
 {
     osc_model *model = c->model;
-    osc_buf message = {.arena = &model->arena};
-    osc_pb_put_text(&message, OSC_ONNX_FUNCTION_NAME, body->name);
+    osc_buf message = {.arena = c->arena};
     put_names(&message, OSC_ONNX_FUNCTION_INPUT, model, body->inputs.at, body->inputs.len);
     put_names(&message, OSC_ONNX_FUNCTION_OUTPUT, model, outputs, count);
     for (size_t i = 0; i < body->attributes.len; i++)
@@ -137,11 +158,43 @@ void osc_function_end(osc_rewrite_context *c, osc_function_body *body, const uin
     if (uses_ort_domain)
         osc_onnx_put_opset(&message, OSC_ONNX_FUNCTION_OPSET, "com.microsoft", 1);
     osc_pb_put_text(&message, OSC_ONNX_FUNCTION_DOMAIN, OSC_OPS_DOMAIN);
+    c->graph = body->outer_graph;
+    c->is_in_function = false;
+    return (osc_str){message.at, message.len};
+}
+
+static void add_function(osc_model *model, const char *name, osc_str rest)
+{
+    osc_buf message = {.arena = &model->arena};
+    osc_pb_put_text(&message, OSC_ONNX_FUNCTION_NAME, name);
+    osc_buf_add(&message, rest.at, rest.len);
     osc_function function = {.domain = OSC_OPS_DOMAIN,
-                             .name = body->name,
+                             .name = osc_str_copy(&model->arena, osc_str_of(name)),
                              .overload = "",
                              .bytes = {message.at, message.len}};
     OSC_PUSH(&model->arena, model->functions, function);
-    c->graph = body->outer_graph;
-    c->is_in_function = false;
+}
+
+void osc_function_end(osc_rewrite_context *c, osc_function_body *body, const uint32_t *outputs,
+                      size_t count)
+{
+    add_function(c->model, body->name, encode(c, body, outputs, count));
+}
+
+const char *osc_numbered_function_end(osc_rewrite_context *c, osc_function_body *body,
+                                      const uint32_t *outputs, size_t count, unsigned names)
+{
+    osc_str rest = encode(c, body, outputs, count);
+    for (unsigned number = 0; number < names; number++) {
+        char name[64];
+        snprintf(name, sizeof name, "%s_%u", body->name, number);
+        const osc_function *known = find_function(c->model, name);
+        if (!known)
+            add_function(c->model, name, rest);
+        if (!known || osc_str_ends(known->bytes, rest))
+            return osc_arena_printf(c->arena, OSC_OPS_DOMAIN ":%s", name);
+    }
+    osc_decline(c, "the model has %u different forms of our operator %s already, and can hold no more",
+                names, body->name);
+    return NULL;
 }

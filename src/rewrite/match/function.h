@@ -38,4 +38,15 @@ uint32_t osc_function_branch_end(osc_rewrite_context *c, uint32_t outer, const u
 void osc_function_end(osc_rewrite_context *c, osc_function_body *body, const uint32_t *outputs,
                       size_t count);
 
+/* Some operators have many names, "stem_0", "stem_1" and so on, which all mean one kernel. A model
+ * can then hold a body for each form of the operator, with its attributes written into it.
+ * `attributes` are those that callers have, and end with NULL. */
+void osc_numbered_function_begin(osc_rewrite_context *c, osc_function_body *body, const char *stem,
+                                 const char *const *attributes);
+
+/* Gives the operator for `osc_emit`. If all of its `names` have other bodies, the rewrite declines
+ * and this gives NULL. */
+const char *osc_numbered_function_end(osc_rewrite_context *c, osc_function_body *body,
+                                      const uint32_t *outputs, size_t count, unsigned names);
+
 #endif

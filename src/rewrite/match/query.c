@@ -26,6 +26,31 @@ const osc_node *osc_only_reader(const osc_rewrite_context *c, uint32_t value)
     return reader && osc_node_output(reader, 0) != OSC_NONE ? reader : NULL;
 }
 
+const osc_node *osc_only_consumer(const osc_rewrite_context *c, uint32_t value)
+{
+    const osc_node *reader = osc_only_reader(c, value);
+    return reader && c->model->values.at[value].consumer_count == 1 ? reader : NULL;
+}
+
+uint32_t osc_other_input(const osc_node *node, uint32_t value)
+{
+    if (!node || node->input_count != 2 || (node->inputs[0] == value) == (node->inputs[1] == value))
+        return OSC_NONE;
+    return node->inputs[node->inputs[0] == value];
+}
+
+bool osc_is_elementwise(const osc_node *node)
+{
+    if (osc_node_is(node, "com.microsoft:FastGelu"))
+        return node->input_count == 1;
+    return osc_node_is_ours(node, "Elementwise Gated") ||
+           osc_node_is(node, "Add Sub Mul Div Pow Sum Mean Max Min Neg Abs Sign Floor Ceil Round Sqrt "
+                             "Reciprocal Exp Log Sin Cos Tanh Erf Relu LeakyRelu PRelu Clip Elu Selu Celu "
+                             "Sigmoid HardSigmoid Swish HardSwish Gelu Softplus Softsign Mish Where "
+                             "Greater GreaterOrEqual Less LessOrEqual com.microsoft:Gelu "
+                             "com.microsoft:QuickGelu");
+}
+
 double osc_scalar(const osc_rewrite_context *c, uint32_t value)
 {
     const osc_inferred *known = osc_known(c, value);
@@ -52,6 +77,20 @@ bool osc_node_sizes(const osc_rewrite_context *c, const osc_node *node, const ch
         sizes[i] = osc_fixed(c, listed->ints.at[i]);
     *out = (osc_size_list){sizes, sizes ? listed->ints.len : 0};
     return sizes != NULL;
+}
+
+uint32_t osc_reduced_axes(const osc_rewrite_context *c, const osc_node *reduce)
+{
+    osc_size_list axes;
+    uint32_t bits = 0;
+    osc_node_sizes(c, reduce, "axes", 1, &axes);
+    for (size_t i = 0; i < axes.len; i++) {
+        int64_t axis = osc_axis_of(c, osc_node_input(reduce, 0), osc_number_of(c, axes.at[i], INT64_MAX));
+        if (axis < 0)
+            return 0;
+        bits |= 1U << axis;
+    }
+    return bits;
 }
 
 osc_size osc_fixed(const osc_rewrite_context *c, int64_t number)
@@ -118,6 +157,15 @@ bool osc_have_same_shape(const osc_rewrite_context *c, uint32_t a, uint32_t b)
 {
     const osc_inferred *known = osc_known(c, a);
     return known->has_rank && osc_has_dims(c, b, known->dims, known->rank);
+}
+
+bool osc_is_repeated_in(const osc_rewrite_context *c, uint32_t value, uint32_t whole)
+{
+    for (int64_t back = 1; back <= osc_rank_of(c, whole); back++)
+        if ((back > osc_rank_of(c, value) || osc_fixed_dim_of(c, value, -back) == 1) &&
+            osc_fixed_dim_of(c, whole, -back) != 1)
+            return true;
+    return false;
 }
 
 /* An index as ONNX reads it, which is from the end if it is negative. */

@@ -20,6 +20,21 @@ const osc_node *osc_made_by(const osc_rewrite_context *c, uint32_t value, const 
  * output. Nodes that read only its shape do not count. */
 const osc_node *osc_only_reader(const osc_rewrite_context *c, uint32_t value);
 
+/* The same, but a value whose shape is read has none. */
+const osc_node *osc_only_consumer(const osc_rewrite_context *c, uint32_t value);
+
+/* Of a node with two inputs, the one that is not `value`. OSC_NONE unless just one is. */
+uint32_t osc_other_input(const osc_node *node, uint32_t value);
+
+/* The operators that compute each element from the same element of each input, after broadcasting.
+ */
+bool osc_is_elementwise(const osc_node *node);
+
+static inline bool osc_is_float32(const osc_rewrite_context *c, uint32_t value)
+{
+    return osc_known(c, value)->type == OSC_FLOAT32;
+}
+
 /* ---- Constants ---- */
 
 /* The number in a constant of one element, else NaN. */
@@ -34,6 +49,9 @@ typedef struct {
  * neither, or the input's elements are unknown. */
 bool osc_node_sizes(const osc_rewrite_context *c, const osc_node *node, const char *attribute,
                     uint32_t input, osc_size_list *out);
+
+/* The axes that a Reduce operator runs over, one bit each. 0 if they are not known. */
+uint32_t osc_reduced_axes(const osc_rewrite_context *c, const osc_node *reduce);
 
 /* ---- Shapes. A negative axis counts from the end. ---- */
 
@@ -67,6 +85,9 @@ bool osc_has_dims(const osc_rewrite_context *c, uint32_t value, const osc_size *
                  sizeof((osc_size[]){__VA_ARGS__}) / sizeof(osc_size))
 
 bool osc_have_same_shape(const osc_rewrite_context *c, uint32_t a, uint32_t b);
+
+/* Whether `value` lacks, or surely has one element on, an axis of `whole` that may have more. */
+bool osc_is_repeated_in(const osc_rewrite_context *c, uint32_t value, uint32_t whole);
 
 /* A run of neighbours along one axis of a tensor. */
 typedef struct {

@@ -11,6 +11,19 @@ void osc_begin_match(osc_rewrite_context *c, uint32_t graph, const osc_node *anc
     c->has_replaced = false;
 }
 
+const osc_node *osc_next_node(osc_rewrite_context *c, const osc_node *node)
+{
+    const osc_model *model = c->model;
+    for (size_t n = node ? (size_t)(node - model->nodes.at) + 1 : 0; n < model->nodes.len; n++) {
+        node = &model->nodes.at[n];
+        if (osc_node_output(node, 0) != OSC_NONE && osc_can_rewrite_graph(model, node->graph)) {
+            osc_begin_match(c, node->graph, node);
+            return node;
+        }
+    }
+    return NULL;
+}
+
 void osc_decline(osc_rewrite_context *c, const char *format, ...)
 {
     if (c->near_misses++)

@@ -19,6 +19,8 @@ typedef struct {
     const char *least_release; /* of ONNX Runtime; optional */
     bool cpu_only;
     bool uses_kernels;        /* ours, which run on the CPU */
+    bool rounds_differently;  /* than the nodes that it replaces, as our kernels always do */
+    bool keeps_numbers;       /* it `changes` only the interface, or what no caller should read */
     bool keeps_last_position; /* of the outputs that it shortens */
     osc_assumption assumption;
 
@@ -60,6 +62,8 @@ struct osc_rewrite_context {
     OSC_ARRAY(const struct osc_pattern *) parsed;
     const osc_node *last_guarded; /* the last old node that a guard has taken in, or NULL */
     bool is_in_function;          /* new nodes go into the body of a function */
+    size_t names_in_function;     /* that have been made there */
+    const uint8_t *flow;          /* of each value, once rewrite/match/flow.h has been asked */
 };
 
 /* Whether matches may be made in a graph. The driver asks for a rewrite that has patterns. */
@@ -67,6 +71,12 @@ bool osc_can_rewrite_graph(const osc_model *model, uint32_t graph);
 
 /* Starts on a match in `graph`. The driver does this for a rewrite that has patterns. */
 void osc_begin_match(osc_rewrite_context *c, uint32_t graph, const osc_node *anchor);
+
+/* The next node after `node`, or after NULL the first, that has an output and lies in such a graph.
+ * It becomes the anchor of a new match. A graph's nodes come in an order in which they can run. */
+const osc_node *osc_next_node(osc_rewrite_context *c, const osc_node *node);
+#define OSC_EACH_ANCHOR(c, node) \
+    for (const osc_node *node = osc_next_node(c, NULL); node; node = osc_next_node(c, node))
 
 /* Records why the match at hand is left as it is. The reason follows "at NODE, ". */
 void osc_decline(osc_rewrite_context *c, const char *format, ...) OSC_PRINTF(2);

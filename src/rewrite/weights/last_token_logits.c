@@ -26,8 +26,7 @@ static bool is_head(const osc_rewrite_context *c, const osc_node *node)
     const osc_node *tied = osc_value_producer(c->model, weight);
     if (osc_node_is(tied, "Transpose"))
         weight = osc_node_input(tied, 0);
-    return osc_node_is(node, "com.microsoft:MatMulNBits ai.ortscope:NarrowMatMulBf16 "
-                             "ai.ortscope:NarrowMatMulFp16") ||
+    return osc_node_is(node, "com.microsoft:MatMulNBits") || osc_node_is_ours(node, "NarrowMatMul Linear") ||
            (osc_node_is(node, "MatMul") && osc_rank_of(c, weight) == 2 &&
             osc_value_stored_weight(c->model, weight));
 }
@@ -145,6 +144,7 @@ const osc_rewrite osc_rewrite_last_token_logits = {
     .summary = "Computes the logits of the last position only.",
     .changes = "it changes the shape of the logits",
     .least_opset = 10,
+    .keeps_numbers = true,
     .keeps_last_position = true,
     .rewrite_model = rewrite_model,
 };

@@ -153,11 +153,11 @@ typedef struct {
     osc_matrix matrix;
     osc_dtype type;
     bool in_panels;
-} narrowing;
+} storing;
 
-static void compute_narrow(const void *recipe, size_t first, size_t count, void *out)
+static void compute_stored(const void *recipe, size_t first, size_t count, void *out)
 {
-    const narrowing *n = recipe;
+    const storing *n = recipe;
     const osc_matrix *m = &n->matrix;
     for (size_t done = 0; done < count;) {
         size_t at = first + done;
@@ -168,31 +168,35 @@ static void compute_narrow(const void *recipe, size_t first, size_t count, void 
         float run[PANEL];
         read_run(m, row, start, run);
         for (size_t i = column - start; i < end && done < count; i++, done++) {
+            if (n->type == OSC_FLOAT32) {
+                memcpy((char *)out + done * sizeof *run, &run[i], sizeof *run);
+                continue;
+            }
             uint16_t element = narrowed(run[i], n->type);
             memcpy((char *)out + done * sizeof element, &element, sizeof element);
         }
     }
 }
 
-static uint32_t emit_narrow(osc_rewrite_context *c, narrowing recipe, const int64_t *dims,
+static uint32_t emit_stored(osc_rewrite_context *c, storing recipe, const int64_t *dims,
                             uint32_t rank)
 {
     osc_arena *arena = &c->model->arena;
     osc_shape shape = {.type = recipe.type,
                        .rank = rank,
                        .dims = osc_arena_copy(arena, dims, rank * sizeof *dims)};
-    const narrowing *kept = osc_arena_copy(arena, &recipe, sizeof recipe);
-    return kept && shape.dims ? osc_emit_computed(c, shape, compute_narrow, kept) : OSC_NONE;
+    const storing *kept = osc_arena_copy(arena, &recipe, sizeof recipe);
+    return kept && shape.dims ? osc_emit_computed(c, shape, compute_stored, kept) : OSC_NONE;
 }
 
-uint32_t osc_emit_narrow_rows(osc_rewrite_context *c, const osc_matrix *matrix, osc_dtype type)
+uint32_t osc_emit_matrix_rows(osc_rewrite_context *c, const osc_matrix *matrix, osc_dtype type)
 {
-    return emit_narrow(c, (narrowing){.matrix = *matrix, .type = type},
+    return emit_stored(c, (storing){.matrix = *matrix, .type = type},
                        (int64_t[]){(int64_t)matrix->rows, (int64_t)matrix->columns}, 2);
 }
 
-uint32_t osc_emit_narrow_panels(osc_rewrite_context *c, const osc_matrix *matrix, osc_dtype type)
+uint32_t osc_emit_matrix_panels(osc_rewrite_context *c, const osc_matrix *matrix, osc_dtype type)
 {
     int64_t dims[] = {(int64_t)(matrix->columns + PANEL - 1) / PANEL, (int64_t)matrix->rows, PANEL};
-    return emit_narrow(c, (narrowing){.matrix = *matrix, .type = type, .in_panels = true}, dims, 3);
+    return emit_stored(c, (storing){.matrix = *matrix, .type = type, .in_panels = true}, dims, 3);
 }

@@ -130,9 +130,9 @@ static osc_rewrite_set judge(const totals *t, osc_rewrite_set applied, osc_attem
             if (e->has_replaced_nodes)
                 attempts[r].estimated_speedups[m] = run_ns / (run_ns + e->loss_ns);
             if (e->loss_ns - fmax(t->unclaimed_gain_ns[m], 0) > RUN_DOUBT * run_ns + e->doubt_ns)
-                losing |= 1U << r;
+                losing |= osc_set_of(r);
             if (-e->loss_ns > RUN_DOUBT * run_ns)
-                gaining |= 1U << r;
+                gaining |= osc_set_of(r);
         }
     }
     return losing & ~gaining;
@@ -186,10 +186,13 @@ static osc_status attribute(const osc_pipeline *p, osc_optimizer *o, attribution
 {
     OSC_EACH_REWRITE (r, a->draft->applied) {
         const osc_texts *nodes = &a->draft->bundle.rewrites[r].replaced_nodes;
-        for (size_t i = 0; i < nodes->len; i++)
-            if (*nodes->at[i] &&
-                osc_intern_add(&a->replaced, osc_str_of(nodes->at[i])) == a->replaced_by.len)
+        for (size_t i = 0; i < nodes->len; i++) {
+            uint32_t id = *nodes->at[i] ? osc_intern_add(&a->replaced, osc_str_of(nodes->at[i])) : OSC_NONE;
+            if (id == a->replaced_by.len)
                 OSC_PUSH(&a->arena, a->replaced_by, r);
+            else if (id < a->replaced_by.len)
+                a->replaced_by.at[id] = r; /* The last rewrite of a node answers for it. */
+        }
     }
     OSC_TRY(read_profiles(o, a, err));
     osc_metric of_a_run = !p->timed.generation          ? OSC_WHOLE

@@ -50,7 +50,7 @@ static osc_status rewrite_input(osc_optimizer *o, bool with_seeds, osc_draft *dr
     } while (osc_bundle_must_start_over(&draft->bundle, &request));
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++)
         if (draft->bundle.rewrites[r].outcome == OSC_REWRITE_APPLIED)
-            draft->applied |= 1U << r;
+            draft->applied |= osc_set_of(r);
     return OSC_OK;
 }
 

@@ -22,8 +22,8 @@ static osc_status parse_names(osc_arena *arena, const osc_texts *lists, osc_rewr
             uint32_t r = osc_rewrite_find(name);
             if (r == OSC_NONE)
                 return OSC_FAIL(err, OSC_USAGE, "there is no rewrite \"%.*s\"; they are: %s",
-                                (int)name.len, name.at, osc_rewrite_set_text(arena, ~0U));
-            *out |= 1U << r;
+                                (int)name.len, name.at, osc_rewrite_set_text(arena, OSC_ALL_REWRITES));
+            *out |= osc_set_of(r);
             at += name.len;
         }
     }
@@ -38,7 +38,7 @@ static osc_status choose_rewrites(osc_pipeline *p, osc_rewrite_set *chosen,
     OSC_TRY(parse_names(arena, &p->request->only, &only, err));
     OSC_TRY(parse_names(arena, &p->request->skip, &skipped, err));
     OSC_TRY(parse_names(arena, &p->request->allow, allowed, err));
-    *chosen = (p->request->only.len ? only : (1U << OSC_REWRITE_COUNT) - 1) & ~skipped;
+    *chosen = (p->request->only.len ? only : osc_set_of(OSC_REWRITE_COUNT) - 1) & ~skipped;
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
         bool is_chosen = osc_set_has(*chosen, r);
         p->result->attempts[r] =

@@ -7,7 +7,14 @@
 #include "workflows/optimize/samples.h"
 
 /* One bit for each of `osc_rewrites`. */
-typedef uint32_t osc_rewrite_set;
+typedef uint64_t osc_rewrite_set;
+#define OSC_ALL_REWRITES UINT64_MAX
+_Static_assert(OSC_REWRITE_COUNT < 64, "a set has a bit for each rewrite");
+
+static inline osc_rewrite_set osc_set_of(uint32_t rewrite)
+{
+    return (osc_rewrite_set)1 << rewrite;
+}
 
 static inline bool osc_set_has(osc_rewrite_set set, uint32_t rewrite)
 {
@@ -26,7 +33,7 @@ static inline bool osc_set_has_several(osc_rewrite_set set)
 /* Others that need allowing change only the interface. */
 static inline bool osc_rewrite_changes_numbers(const osc_rewrite *rewrite)
 {
-    return rewrite->changes && !rewrite->keeps_last_position;
+    return rewrite->changes && !rewrite->keeps_numbers;
 }
 
 typedef struct {

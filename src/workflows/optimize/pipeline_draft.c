@@ -35,7 +35,7 @@ osc_status osc_pipeline_draft_make(osc_pipeline *p, osc_pipeline_draft *draft,
         osc_draft *own = &draft->parts[i];
         *own = (osc_draft){.chosen = draft->chosen, .allowed = draft->allowed};
         /* A part is needed with its other rewrites if those that are wanted apply to another. */
-        OSC_TRY(osc_draft_make(o, own, p->part_count > 1 ? ~0U : wanted, err));
+        OSC_TRY(osc_draft_make(o, own, p->part_count > 1 ? OSC_ALL_REWRITES : wanted, err));
         draft->applied |= own->applied;
         for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++)
             add_matching(o, &own->bundle.rewrites[r], &draft->bundle.rewrites[r]);

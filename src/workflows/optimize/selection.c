@@ -59,18 +59,18 @@ static osc_status drop_culprit(selection *s, const osc_pipeline_draft *failed, o
         return OSC_OK;
     }
     OSC_EACH_REWRITE (r, suspects) {
-        tried |= 1U << r;
+        tried |= osc_set_of(r);
         osc_pipeline_draft draft = {.chosen = s->best->applied | tried, .allowed = failed->allowed};
         const osc_pipeline_draft *checked = tried == suspects ? failed : &draft;
         if (checked == &draft) {
-            osc_status status = osc_pipeline_draft_make(s->p, &draft, ~0U, err);
+            osc_status status = osc_pipeline_draft_make(s->p, &draft, OSC_ALL_REWRITES, err);
             if (status == OSC_OK)
                 status = osc_pipeline_draft_check(s->p, &draft, err);
             osc_pipeline_draft_discard(s->p, &draft);
             OSC_TRY(status);
         }
         if (!checked->check.has_passed) {
-            drop(s, checked, 1U << r, checked->check.failure, checked->check.detail);
+            drop(s, checked, osc_set_of(r), checked->check.failure, checked->check.detail);
             break;
         }
     }
@@ -88,7 +88,7 @@ static osc_rewrite_set likeliest_loser(const selection *s, osc_rewrite_set rewri
         OSC_EACH_REWRITE (r, variant->results[m].verdict == OSC_SLOWER ? rewrites : 0) {
             if (s->attempts[r].estimated_speedups[m] < lowest) {
                 lowest = s->attempts[r].estimated_speedups[m];
-                loser = 1U << r;
+                loser = osc_set_of(r);
             }
         }
     }
@@ -161,8 +161,8 @@ static osc_status race(selection *s, osc_pipeline_draft *draft, osc_rewrite_set 
         return status;
     osc_rewrite_set added = draft->applied & ~s->best->applied;
     OSC_EACH_REWRITE (r, added) {
-        s->attempts[r].raced_with_others = on_trial != 1U << r;
-        if (on_trial == 1U << r)
+        s->attempts[r].raced_with_others = on_trial != osc_set_of(r);
+        if (on_trial == osc_set_of(r))
             memcpy(s->attempts[r].results, variants[1].results, sizeof variants[1].results);
     }
     if (has_won) {
@@ -245,8 +245,8 @@ osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewr
     selection s = {.p = p, .attempts = p->result->attempts, .best = best, .chosen = chosen};
     osc_rewrite_set lossy = 0;
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
-        allowed &= osc_rewrites[r]->changes ? ~0U : ~(1U << r);
-        lossy |= osc_rewrite_changes_numbers(osc_rewrites[r]) ? 1U << r : 0;
+        allowed &= osc_rewrites[r]->changes ? OSC_ALL_REWRITES : ~osc_set_of(r);
+        lossy |= osc_rewrite_changes_numbers(osc_rewrites[r]) ? osc_set_of(r) : 0;
     }
     OSC_TRY(improve(&s, ~allowed, allowed, err));
     /* Those that change the numbers come last, since the check can say little after them. */
@@ -254,6 +254,6 @@ osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewr
     for (size_t g = 0; g < OSC_COUNT_OF(groups); g++)
         OSC_EACH_REWRITE (r, groups[g])
             if (s.attempts[r].outcome == OSC_ATTEMPT_OUT_OF_TIME)
-                OSC_TRY(improve(&s, 1U << r, allowed, err));
+                OSC_TRY(improve(&s, osc_set_of(r), allowed, err));
     return best->applied && s.races_won != 1 ? race_against_original(&s, err) : OSC_OK;
 }

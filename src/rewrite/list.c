@@ -1,0 +1,58 @@
+/* Every rewrite, in the order in which they are applied. */
+#include "rewrite/bundle.h"
+
+extern const osc_rewrite osc_rewrite_listed_weights;
+extern const osc_rewrite osc_rewrite_fp16_to_fp32;
+extern const osc_rewrite osc_rewrite_constant_work;
+extern const osc_rewrite osc_rewrite_split_skip_norms;
+extern const osc_rewrite osc_rewrite_fold_scales;
+extern const osc_rewrite osc_rewrite_conv_transpose;
+extern const osc_rewrite osc_rewrite_fused_attention;
+extern const osc_rewrite osc_rewrite_decoder_attention;
+extern const osc_rewrite osc_rewrite_kv_repeat;
+extern const osc_rewrite osc_rewrite_deformable_attention;
+extern const osc_rewrite osc_rewrite_fused_conv;
+extern const osc_rewrite osc_rewrite_gated_activation;
+extern const osc_rewrite osc_rewrite_nbits_accuracy;
+extern const osc_rewrite osc_rewrite_last_token_logits;
+extern const osc_rewrite osc_rewrite_narrow_weights;
+extern const osc_rewrite osc_rewrite_fused_linear;
+extern const osc_rewrite osc_rewrite_fused_norm;
+extern const osc_rewrite osc_rewrite_fused_elementwise;
+extern const osc_rewrite osc_rewrite_compact_activations;
+extern const osc_rewrite osc_rewrite_compact_norms;
+extern const osc_rewrite osc_rewrite_plain_residuals;
+extern const osc_rewrite osc_rewrite_prelu;
+extern const osc_rewrite osc_rewrite_conv_as_2d;
+extern const osc_rewrite osc_rewrite_blocked_layout;
+
+/* clang-format off */
+const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
+    /* These make constants, types and operators plain, for the sake of the others. */
+    &osc_rewrite_listed_weights,
+    &osc_rewrite_fp16_to_fp32,
+    &osc_rewrite_constant_work,
+    &osc_rewrite_split_skip_norms,
+    &osc_rewrite_fold_scales,
+    &osc_rewrite_conv_transpose,
+    /* Large patterns come before the products and the elementwise nodes that they hold. */
+    &osc_rewrite_fused_attention,
+    &osc_rewrite_decoder_attention,
+    &osc_rewrite_kv_repeat,
+    &osc_rewrite_deformable_attention,
+    &osc_rewrite_fused_conv,
+    &osc_rewrite_gated_activation,
+    &osc_rewrite_nbits_accuracy,
+    &osc_rewrite_last_token_logits,
+    &osc_rewrite_narrow_weights,
+    &osc_rewrite_fused_linear,
+    &osc_rewrite_fused_norm,
+    &osc_rewrite_fused_elementwise,
+    &osc_rewrite_compact_activations,
+    &osc_rewrite_compact_norms,
+    &osc_rewrite_plain_residuals,
+    &osc_rewrite_prelu,
+    &osc_rewrite_conv_as_2d,
+    &osc_rewrite_blocked_layout,
+};
+/* clang-format on */
