@@ -1,4 +1,4 @@
-/* The mean and the variance of each channel, in tensors whose channels come last. */
+/* The mean of each channel, and perhaps its variance, in tensors whose channels come last. */
 #include "ops/op.h"
 
 enum { MEAN, VARIANCE, OUTPUTS };
@@ -9,6 +9,7 @@ enum { BLOCK_ELEMENTS = 8192, LEAST_BLOCK_ROWS = 32, TASK_BLOCKS = 8 };
 typedef struct {
     osc_column_moments_kernel *kernel;
     const float *x;
+    bool has_variance;
     size_t rows, columns;      /* of one item of the batch */
     size_t block_rows, blocks; /* the same */
     float *partial;            /* [batch, blocks, 2, columns] */
@@ -27,7 +28,7 @@ static void run_blocks(const void *context, size_t begin, size_t end, void *scra
         size_t block = i % w->blocks, row = i / w->blocks * w->rows + block * w->block_rows;
         float *means = w->partial + 2 * i * w->columns;
         w->kernel(w->x + row * w->columns, rows_of_block(w, block), w->columns, means,
-                  means + w->columns);
+                  w->has_variance ? means + w->columns : NULL);
     }
 }
 
@@ -38,12 +39,14 @@ static void merge_blocks(const work *w, const float *partial, float *mean, float
     for (size_t block = 0; block < w->blocks; block++)
         sum += (double)rows_of_block(w, block) * partial[2 * block * w->columns];
     double middle = w->rows ? sum / (double)w->rows : 0;
+    *mean = (float)middle;
+    if (!w->has_variance)
+        return;
     for (size_t block = 0; block < w->blocks; block++) {
         double distance = partial[2 * block * w->columns] - middle;
         squares += partial[(2 * block + 1) * w->columns] +
                    (double)rows_of_block(w, block) * distance * distance;
     }
-    *mean = (float)middle;
     *variance = w->rows ? (float)(squares / (double)w->rows) : 0;
 }
 
@@ -53,16 +56,17 @@ static OrtStatus *compute(osc_op_call *call)
     if (x->rank < 3)
         return osc_op_fail(call->node, "x is %s, and must have three axes or more",
                            osc_op_dims_text(call, x));
-    void *memory, *outputs[OUTPUTS];
+    void *memory, *outputs[OUTPUTS] = {NULL};
     OSC_OP_TRY(osc_op_scratch(call, x->rank, sizeof(int64_t), &memory));
     int64_t *dims = memory;
     for (size_t axis = 0; axis < x->rank; axis++)
         dims[axis] = axis == 0 || axis + 1 == x->rank ? x->dims[axis] : 1;
-    for (size_t i = 0; i < OUTPUTS; i++)
+    for (size_t i = 0; call->node->op->outputs[i].name; i++)
         OSC_OP_TRY(osc_op_output(call, i, dims, x->rank, &outputs[i]));
     size_t batch = (size_t)dims[0];
     work w = {.kernel = call->node->kernels->column_moments,
               .x = x->data,
+              .has_variance = call->node->op->outputs[VARIANCE].name != NULL,
               .columns = (size_t)dims[x->rank - 1]};
     if (!batch || !w.columns)
         return NULL;
@@ -74,16 +78,16 @@ static OrtStatus *compute(osc_op_call *call)
     OSC_OP_TRY(osc_op_parallel(
         call, (osc_op_work){
                   .task = run_blocks, .job = &w, .count = batch * w.blocks, .grain = TASK_BLOCKS}));
-    for (size_t i = 0; i < batch * w.columns; i++)
-        merge_blocks(&w, w.partial + i / w.columns * w.blocks * 2 * w.columns + i % w.columns,
-                     (float *)outputs[MEAN] + i, (float *)outputs[VARIANCE] + i);
+    for (size_t item = 0, i = 0; item < batch; item++)
+        for (size_t column = 0; column < w.columns; column++, i++)
+            merge_blocks(&w, w.partial + item * w.blocks * 2 * w.columns + column, (float *)outputs[MEAN] + i,
+                         w.has_variance ? (float *)outputs[VARIANCE] + i : NULL);
     return NULL;
 }
 
 static void shape(const osc_op_node *node, const osc_op_shape *x, osc_op_shape *outputs)
 {
-    (void)node;
-    for (osc_op_shape *out = outputs; out < outputs + OUTPUTS; out++) {
+    for (osc_op_shape *out = outputs; node->op->outputs[out - outputs].name; out++) {
         out->rank = x->rank;
         for (size_t axis = 0; axis < x->rank; axis++)
             out->dims[axis] =
@@ -96,6 +100,12 @@ const osc_op osc_ops_moments[] = {
      .numbered_names = 4,
      .inputs = OSC_OP_PORTS({.name = "x"}),
      .outputs = OSC_OP_PORTS({.name = "mean"}, {.name = "variance"}),
+     .compute = compute,
+     .shape = shape},
+    {.name = "ChannelMeans",
+     .numbered_names = 4,
+     .inputs = OSC_OP_PORTS({.name = "x"}),
+     .outputs = OSC_OP_PORTS({.name = "mean"}),
      .compute = compute,
      .shape = shape},
     {.name = NULL},

@@ -418,6 +418,7 @@ static const osc_operator microsoft[] = {
 static const osc_operator ours[] = {
     {.name = "Attention", .rule = osc_infer_our_attention},
     {.name = "CachedAttention", .rule = osc_infer_our_cached_attention},
+    {.name = "ChannelMeans", .rule = osc_infer_channel_moments},
     {.name = "ChannelMoments", .rule = osc_infer_channel_moments},
     {.name = "ChannelsLastConv", .rule = osc_infer_channels_last_conv},
     {.name = "DeformableAttention", .rule = osc_infer_deformable_attention},

@@ -120,8 +120,18 @@ typedef void osc_attend_in_tiles_kernel(const osc_attention_job *job, size_t gro
 
 /* ---- For both ---- */
 
-/* Writes a row's output: its weighted sum of values, over the sum of the weights. */
-void osc_attention_finish_row(const osc_attention_job *job, size_t group, size_t row,
-                              const float *weighted, float sum_of_weights);
+/* Where a row's output goes: its weighted sum of values, over the sum of the weights. */
+static inline float *osc_attention_output(const osc_attention_job *job, size_t group, size_t row)
+{
+    size_t token = group / job->kv_heads * job->query_tokens + row / job->group_size;
+    size_t kv_head = token * job->kv_heads + group % job->kv_heads;
+    return job->out + (kv_head * job->group_size + row % job->group_size) * job->size;
+}
+
+/* Whether it is all zeros instead. */
+static inline bool osc_attention_gives_zeros(const osc_attention_job *job, size_t group, float sum_of_weights)
+{
+    return !job->lengths[group / job->kv_heads].seen || (job->zeroes_nan && !(sum_of_weights > 0));
+}
 
 #endif

@@ -16,12 +16,21 @@ typedef struct {
 
 /* ---- Queries and the cache ---- */
 
+/* A head is too short to be worth a call of memcpy. */
+INLINE void copy_head(float *to, const float *from, size_t size)
+{
+    for (size_t i = 0; i < size; i += LANES) {
+        size_t some = smaller(size - i, LANES);
+        v_store_some(to + i, some, v_load_some(from + i, some));
+    }
+}
+
 /* Copies one head of a new token, or of a query, and gives it the rotary embedding. */
 static void rotate(const osc_attention_job *job, size_t sequence, size_t token, const float *from,
                    float *to)
 {
     size_t half = job->rotary_size / 2, second = job->tables_are_halved ? 0 : half;
-    memcpy(to + 2 * half, from + 2 * half, (job->size - 2 * half) * sizeof *to);
+    copy_head(to + 2 * half, from + 2 * half, job->size - 2 * half);
     if (!half)
         return;
     size_t position = job->lengths[sequence].first_position + token;
@@ -83,7 +92,7 @@ static void fill_present(const osc_attention_job *job, const osc_attention_cache
         if (cache == &job->keys)
             rotate(job, sequence, token - past, from, present + token * size);
         else
-            memcpy(present + token * size, from, size * sizeof *from);
+            copy_head(present + token * size, from, size);
     }
 }
 
@@ -132,24 +141,42 @@ INLINE float finish_scores(bool is_capped, const osc_attention_job *job, const f
 /* Weights below 2 to this power become 0. They change no sum, and would lead to slow subnormals. */
 enum { LEAST_EXPONENT = -80 };
 
+/* The highest of products that need nothing but their scale. They are filled up as above. */
+INLINE float highest_product(float *scores, size_t count)
+{
+    enum { CHAINS = 4, STEP = CHAINS * LANES };
+    vf highest[CHAINS];
+    v_store(false, scores, count, v_splat(-INFINITY));
+    UNROLLED (chain, CHAINS)
+        highest[chain] = v_splat(-INFINITY);
+    size_t i = 0;
+    for (; i + STEP <= count; i += STEP)
+        UNROLLED (chain, CHAINS)
+            highest[chain] = v_highest(highest[chain], v_load(false, scores, i + chain * LANES));
+    for (; i < count; i += LANES)
+        highest[0] = v_highest(highest[0], v_load(false, scores, i));
+    return v_highest_lane(v_highest(v_highest(highest[0], highest[1]), v_highest(highest[2], highest[3])));
+}
+
 /* Turns the products of one row with the keys of `range` into weights that are not yet divided by
  * their sum. `scores` starts at the range, and has a vector of room after it. */
 static void weigh(const osc_attention_job *job, const float *bias, token_range range, float *scores,
                   float header[OSC_PART_HEADER])
 {
     size_t count = range.end - range.first;
-    float highest = job->softcap > 0 ? finish_scores(true, job, bias, range.first, scores, count)
-                                     : finish_scores(false, job, bias, range.first, scores, count);
-    float shift = highest == -INFINITY ? 0 : highest;
+    bool is_capped = job->softcap > 0, is_plain = !is_capped && (!bias || (job->bias_is_uniform && *bias == 0));
+    float highest = is_plain    ? highest_product(scores, count)
+                    : is_capped ? finish_scores(true, job, bias, range.first, scores, count)
+                                : finish_scores(false, job, bias, range.first, scores, count);
+    float shift = highest == -INFINITY ? 0 : highest, scale = is_plain ? job->scale : 1;
     vf sum = {0};
     for (size_t i = 0; i < count; i += LANES) {
-        vf t = (v_load(false, scores, i) - shift) * LOG2_E;
-        vf weight = power_of_two(v_at_least(t, LEAST_EXPONENT));
-        weight = v_select(t < (float)LEAST_EXPONENT, (vf){0}, weight);
+        vf t = (v_load(false, scores, i) - shift) * (scale * LOG2_E);
+        vf weight = v_select(t < (float)LEAST_EXPONENT, (vf){0}, power_of_two(t));
         v_store(false, scores, i, weight);
         sum += weight;
     }
-    header[OSC_PART_HIGHEST_SCORE] = highest;
+    header[OSC_PART_HIGHEST_SCORE] = highest * scale;
     header[OSC_PART_SUM_OF_WEIGHTS] = v_sum_of_lanes(sum);
 }
 
@@ -402,39 +429,40 @@ void OSC_KERNEL(attend_in_tiles)(const osc_attention_job *job, size_t group, siz
     float *scores = scratch, *queries = scores + TILE * stride, *weighted = queries + TILE * size;
     token_range range = tokens_of_tile(job, group, first_row, rows);
     gather_queries(job, group, first_row, rows, queries);
-    for (size_t token = range.first; token < range.end; token += STRIP)
-        OSC_KERNEL(product)
-    (&(osc_product){.rows = rows,
-                    .depth = size,
-                    .columns = smaller(range.end - token, STRIP),
-                    .left = queries,
-                    .right = strip_at(job, group, token),
-                    .out = scores + token,
-                    .left_stride = size,
-                    .right_stride = STRIP,
-                    .out_stride = stride});
+    osc_product p = {.rows = rows, .depth = size, .left = queries, .left_stride = size, .right_stride = STRIP,
+                     .out_stride = stride, .is_cached = job->longest <= PART / 2};
+    for (size_t token = range.first; token < range.end; token += STRIP) {
+        p.columns = smaller(range.end - token, STRIP);
+        p.right = strip_at(job, group, token);
+        p.out = scores + token;
+        OSC_KERNEL(product)(&p);
+    }
     float headers[TILE][OSC_PART_HEADER];
     for (size_t r = 0; r < rows; r++) {
         size_t end = smaller(end_of_seen(job, group, first_row + r), range.end);
         float *own = scores + r * stride;
         weigh(job, bias_of(job, group, first_row + r), (token_range){range.first, end},
               own + range.first, headers[r]);
-        memset(own + end, 0, (range.end - end) * sizeof *own);
+        if (end < range.end)
+            memset(own + end, 0, (range.end - end) * sizeof *own);
     }
-    const float *values = all_tokens(job, &job->values, group);
-    for (size_t token = range.first; token < range.end; token += STRIP)
-        OSC_KERNEL(product)
-    (&(osc_product){.rows = rows,
-                    .depth = smaller(range.end - token, STRIP),
-                    .columns = size,
-                    .left = scores + token,
-                    .right = values + token * size,
-                    .out = weighted,
-                    .left_stride = stride,
-                    .right_stride = size,
-                    .out_stride = size,
-                    .adds = token > range.first});
-    for (size_t r = 0; r < rows; r++)
-        osc_attention_finish_row(job, group, first_row + r, weighted + r * size,
-                                 headers[r][OSC_PART_SUM_OF_WEIGHTS]);
+    /* As many values are taken at once as stay in the first-level cache. */
+    enum { VALUES_AT_ONCE = 6144 };
+    const size_t step = larger(VALUES_AT_ONCE / size, STRIP);
+    p = (osc_product){.rows = rows, .columns = size, .out = weighted, .left_stride = stride, .right_stride = size,
+                      .out_stride = size, .is_cached = true};
+    for (size_t token = range.first; token < range.end; token += p.depth, p.adds = true) {
+        p.depth = even_part(range.end - token, step);
+        p.left = scores + token;
+        p.right = all_tokens(job, &job->values, group) + token * size;
+        OSC_KERNEL(product)(&p);
+    }
+    for (size_t r = 0; r < rows; r++) {
+        float *out = osc_attention_output(job, group, first_row + r), sum = headers[r][OSC_PART_SUM_OF_WEIGHTS];
+        bool is_zero = osc_attention_gives_zeros(job, group, sum);
+        for (size_t i = 0; i < size; i += LANES) {
+            size_t some = smaller(size - i, LANES);
+            v_store_some(out + i, some, is_zero ? (vf){0} : v_load_some(weighted + r * size + i, some) * (1 / sum));
+        }
+    }
 }

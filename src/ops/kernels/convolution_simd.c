@@ -111,25 +111,52 @@ void OSC_KERNEL(convolve)(const osc_conv_job *job, const osc_conv_part *part, fl
 
 enum { PIXELS = 7 };
 
+/* A filter's width and stride where they are constants and there is no dilation; else zeros. */
+typedef struct {
+    size_t taps, stride;
+} known_filter;
+
+/* Adds one row of the filter. A known one loads each pixel once, for all the sums that it is in. */
+INLINE void filter_row(known_filter known, bool is_inside, const osc_conv_job *job, const float *row, size_t x,
+                       const float *filter, size_t some, vf sums[PIXELS])
+{
+    enum { MOST_TAPS = 7 };
+    vf weights[MOST_TAPS];
+    const size_t channels = job->channels, span = known.taps ? (PIXELS - 1) * known.stride + known.taps : 0;
+    UNROLLED (tap, known.taps)
+        weights[tap] = v_load(false, filter, tap * OSC_PANEL);
+#pragma GCC unroll 32
+    for (size_t i = 0; i < span; i++) {
+        if (!is_inside && x + i >= job->x.size)
+            continue;
+        vf pixel = v_load_some(row + (x + i) * channels, some);
+        UNROLLED (tap, known.taps)
+            if (i >= tap && (i - tap) % known.stride == 0 && (i - tap) / known.stride < PIXELS)
+                sums[(i - tap) / known.stride] += weights[tap] * pixel;
+    }
+    for (size_t tap = 0; !known.taps && tap < job->x.taps; tap++, x += job->x.dilation) {
+        vf weight = v_load(false, filter, tap * OSC_PANEL);
+        UNROLLED (p, PIXELS)
+            if (is_inside || x + p * job->x.stride < job->x.size)
+                sums[p] += weight * v_load_some(row + (x + p * job->x.stride) * channels, some);
+    }
+}
+
 /* One vector of channels of up to PIXELS pixels. Away from the edges no tap needs a check. */
-INLINE void filter_channels(bool is_inside, const osc_conv_job *job, const pixel_run *run,
+INLINE void filter_channels(known_filter known, bool is_inside, const osc_conv_job *job, const pixel_run *run,
                             size_t pixel, size_t channel, size_t some)
 {
-    const size_t channels = job->channels, step = job->x.stride * channels;
+    const size_t channels = job->channels;
     const float *filter = job->panels + channel % OSC_PANEL +
                           channel / OSC_PANEL * job->y.taps * job->x.taps * OSC_PANEL;
     vf sums[PIXELS];
     UNROLLED (p, PIXELS)
         sums[p] = v_load_some(job->epilogue.bias + channel, some);
-    for (size_t ky = 0; ky < job->y.taps; ky++) {
+    for (size_t ky = 0; ky < job->y.taps; ky++, filter += job->x.taps * OSC_PANEL) {
         size_t y = tapped(&job->y, run->y, ky);
-        for (size_t kx = 0; y < job->y.size && kx < job->x.taps; kx++) {
-            size_t x = tapped(&job->x, run->x, kx), at = (y * job->x.size + x) * channels + channel;
-            vf weight = v_load(false, filter, (ky * job->x.taps + kx) * OSC_PANEL);
-            UNROLLED (p, PIXELS)
-                if (is_inside || x + p * job->x.stride < job->x.size)
-                    sums[p] += weight * v_load_some(run->picture + (at + p * step), some);
-        }
+        if (y < job->y.size)
+            filter_row(known, is_inside, job, run->picture + y * job->x.size * channels + channel,
+                       tapped(&job->x, run->x, 0), filter, some, sums);
     }
     UNROLLED (p, PIXELS) {
         size_t at = (pixel + p) * channels + channel;
@@ -141,14 +168,33 @@ INLINE void filter_channels(bool is_inside, const osc_conv_job *job, const pixel
     }
 }
 
-INLINE void filter_pixels(bool is_inside, const osc_conv_job *job, const pixel_run *run,
-                          size_t pixel)
+INLINE void filter_pixels(known_filter known, const osc_conv_job *job, const pixel_run *run, size_t pixel)
 {
+    bool is_inside = run->count == PIXELS && tapped(&job->x, run->x, 0) < job->x.size &&
+                     tapped(&job->x, run->x + PIXELS - 1, job->x.taps - 1) < job->x.size;
     size_t channel = 0;
+    for (; is_inside && job->channels - channel >= LANES; channel += LANES)
+        filter_channels(known, true, job, run, pixel, channel, LANES);
     for (; job->channels - channel >= LANES; channel += LANES)
-        filter_channels(is_inside, job, run, pixel, channel, LANES);
+        filter_channels(known, false, job, run, pixel, channel, LANES);
     if (channel < job->channels)
-        filter_channels(is_inside, job, run, pixel, channel, (job->channels - channel) % LANES);
+        filter_channels(known, false, job, run, pixel, channel, (job->channels - channel) % LANES);
+}
+
+/* The filters of MobileNet, EfficientNet and ConvNeXt are known. */
+INLINE void filter_run(const osc_conv_job *job, const pixel_run *run, size_t pixel)
+{
+    size_t taps = job->x.dilation == 1 ? job->x.taps : 0, stride = job->x.stride;
+    if (taps == 3 && stride == 1)
+        filter_pixels((known_filter){3, 1}, job, run, pixel);
+    else if (taps == 3 && stride == 2)
+        filter_pixels((known_filter){3, 2}, job, run, pixel);
+    else if (taps == 5 && stride == 1)
+        filter_pixels((known_filter){5, 1}, job, run, pixel);
+    else if (taps == 7 && stride == 1)
+        filter_pixels((known_filter){7, 1}, job, run, pixel);
+    else
+        filter_pixels((known_filter){0, 0}, job, run, pixel);
 }
 
 void OSC_KERNEL(convolve_depthwise)(const osc_conv_job *shared, const osc_conv_part *part,
@@ -161,12 +207,7 @@ void OSC_KERNEL(convolve_depthwise)(const osc_conv_job *shared, const osc_conv_p
         pixel_run row = run_at(&job, pixel, end), run = row;
         for (; run.x < row.x + row.count; run.x += run.count, pixel += run.count) {
             run.count = smaller(row.x + row.count - run.x, PIXELS);
-            bool is_inside = run.count == PIXELS && tapped(&job.x, run.x, 0) < job.x.size &&
-                             tapped(&job.x, run.x + PIXELS - 1, job.x.taps - 1) < job.x.size;
-            if (is_inside)
-                filter_pixels(true, &job, &run, pixel);
-            else
-                filter_pixels(false, &job, &run, pixel);
+            filter_run(&job, &run, pixel);
             OSC_KERNEL(activate)(&shared->epilogue.activation, job.out + pixel * job.channels,
                                  run.count, job.channels, job.channels);
         }

@@ -70,6 +70,7 @@ void OSC_KERNEL(column_moments)(const float *x, size_t rows, size_t columns, flo
         size_t some = smaller(columns - i, LANES);
         vf mean = sum_of_columns(false, x + i, rows, columns, some, (vf){0}) / (float)rows;
         v_store_some(means + i, some, mean);
-        v_store_some(squares + i, some, sum_of_columns(true, x + i, rows, columns, some, mean));
+        if (squares)
+            v_store_some(squares + i, some, sum_of_columns(true, x + i, rows, columns, some, mean));
     }
 }

@@ -15,8 +15,17 @@ INLINE vf load_vector(bool is_partial, const float *at, size_t last)
     return is_partial ? v_load_part(false, at, 0, last) : v_load(false, at, 0);
 }
 
+/* A tile of half the width may have twice the rows. Without them, it would wait for its sums. */
+enum { TALL_ROWS = 2 * TILE_ROWS, TALL_VECTORS = TILE_VECTORS / 2, SUMS = TILE_ROWS * TILE_VECTORS };
+
+/* The cheapest activations are applied in the registers, where they need no second pass. */
+INLINE bool is_applied_in_tile(osc_step_function function)
+{
+    return function == OSC_FUNCTION_Identity || function == OSC_FUNCTION_Relu || function == OSC_FUNCTION_HardSwish;
+}
+
 INLINE void finish_tile(size_t rows, size_t vectors, bool is_partial, const osc_product *p,
-                        const tile *t, vf sums[TILE_ROWS][TILE_VECTORS])
+                        const tile *t, vf sums[SUMS])
 {
     const size_t stride = p->out_stride, last = t->last, start = t->row * stride + t->column;
     const float *addends[] = {p->adds ? p->out + start : NULL,
@@ -29,16 +38,25 @@ INLINE void finish_tile(size_t rows, size_t vectors, bool is_partial, const osc_
             continue;
         UNROLLED (r, rows)
             UNROLLED (v, vectors)
-                sums[r][v] += load_vector(is_partial && v + 1 == vectors,
+                sums[r * vectors + v] += load_vector(is_partial && v + 1 == vectors,
                                           addends[i] + r * strides[i] + v * LANES, last);
     }
+    const osc_fused_activation activation = p->epilogue.activation;
+    if (activation.function == OSC_FUNCTION_Relu)
+        UNROLLED (r, rows)
+            UNROLLED (v, vectors)
+                sums[r * vectors + v] = v_at_least(sums[r * vectors + v], 0);
+    if (activation.function == OSC_FUNCTION_HardSwish)
+        UNROLLED (r, rows)
+            UNROLLED (v, vectors)
+                sums[r * vectors + v] *= v_at_most(v_at_least(sums[r * vectors + v] * activation.alpha + activation.beta, 0), 1);
     float *out = p->out + start;
     UNROLLED (r, rows) {
         UNROLLED (v, vectors) {
             if (is_partial && v + 1 == vectors)
-                v_store_part(false, out, r * stride + v * LANES, last, sums[r][v]);
+                v_store_part(false, out, r * stride + v * LANES, last, sums[r * vectors + v]);
             else
-                v_store(false, out, r * stride + v * LANES, sums[r][v]);
+                v_store(false, out, r * stride + v * LANES, sums[r * vectors + v]);
         }
     }
 }
@@ -52,8 +70,8 @@ INLINE void multiply_tile(size_t rows, size_t vectors, bool is_partial, const os
     const float *right = p->right + t->column / OSC_PANEL * panel_stride + t->column % OSC_PANEL;
     const char *next = t->next;
     const size_t pace = t->pace, next_stride = p->next_stride;
-    vf sums[TILE_ROWS][TILE_VECTORS] = {0};
-    UNROLLED (r, rows) {
+    vf sums[SUMS] = {0};
+    for (size_t r = 0; !p->is_cached && r < rows; r++) {
         UNROLLED (v, vectors) {
             size_t bytes = ((t->row + r) * p->out_stride + t->column + v * LANES) * sizeof(float);
             prefetch_at(p->out, bytes);
@@ -61,19 +79,35 @@ INLINE void multiply_tile(size_t rows, size_t vectors, bool is_partial, const os
                 prefetch_at(p->epilogue.residual, bytes);
         }
     }
-    for (; left < end; left++, right += right_stride, next += pace) {
+    /* A second pointer lets both halves of a tall tile use the same registers for their rows. */
+    const float *lower = rows > TILE_ROWS ? left + TILE_ROWS * left_stride : left;
+    for (; left < end; left++, lower++, right += right_stride, next += pace) {
         vf factors[TILE_VECTORS];
-        prefetch_far_at(next, 0);
-        prefetch_far_at(next, next_stride);
+        if (rows > TILE_ROWS) {
+            __asm__("" : "+r"(lower), "+r"(left));
+        } else {
+            prefetch_far_at(next, 0);
+            prefetch_far_at(next, next_stride);
+        }
         UNROLLED (v, vectors)
             factors[v] = load_vector(
                 is_partial && v + 1 == vectors,
                 right + v * LANES / OSC_PANEL * panel_stride + v * LANES % OSC_PANEL, last);
         UNROLLED (r, rows)
             UNROLLED (v, vectors)
-                sums[r][v] += left[r * left_stride] * factors[v];
+                sums[r * vectors + v] += (r < TILE_ROWS ? left : lower)[r % TILE_ROWS * left_stride] * factors[v];
     }
     finish_tile(rows, vectors, is_partial, p, t, sums);
+}
+
+static void multiply_tall(const osc_product *p, const tile *t, size_t columns)
+{
+    if (columns == (size_t)TALL_VECTORS * LANES)
+        multiply_tile(TALL_ROWS, TALL_VECTORS, false, p, t);
+    else if (columns <= LANES)
+        multiply_tile(TALL_ROWS, 1, true, p, t);
+    else
+        multiply_tile(TALL_ROWS, TALL_VECTORS, true, p, t);
 }
 
 INLINE void multiply_rows(size_t rows, const osc_product *p, const tile *t, size_t columns)
@@ -102,15 +136,28 @@ EACH_TILE_HEIGHT(DEFINE_HEIGHT)
 static void (*const BY_HEIGHT[])(const osc_product *, const tile *,
                                  size_t) = {EACH_TILE_HEIGHT(LIST_HEIGHT)};
 
+static void activate_rows(const osc_product *p, size_t first, size_t rows)
+{
+    if (!is_applied_in_tile(p->epilogue.activation.function))
+        OSC_KERNEL(activate)(&p->epilogue.activation, p->out + first * p->out_stride, rows,
+                             p->columns, p->out_stride);
+}
+
 /* The tiles are about equally high, since a low one waits for its loads. */
 void OSC_KERNEL(product)(const osc_product *p)
 {
     if (!p->rows || !p->columns)
         return;
-    size_t tiles = (p->rows - 1) / TILE_ROWS + 1, height = p->rows / tiles, higher = p->rows % tiles;
+    tile t = {.next = p->next ? p->next : (const void *)p->left, .last = (p->columns - 1) % LANES + 1};
+    for (; p->columns <= (size_t)TALL_VECTORS * LANES && t.row + TALL_ROWS <= p->rows; t.row += TALL_ROWS) {
+        multiply_tall(p, &t, p->columns);
+        activate_rows(p, t.row, TALL_ROWS);
+    }
+    if (t.row == p->rows)
+        return;
+    size_t left = p->rows - t.row, tiles = (left - 1) / TILE_ROWS + 1, height = left / tiles, higher = left % tiles;
     size_t steps = tiles * ((p->columns - 1) / TILE_COLUMNS + 1) * p->depth;
-    tile t = {.next = p->next ? p->next : (const void *)p->left,
-              .pace = p->next ? (p->next_bytes + steps - 1) / steps : 0};
+    t.pace = p->next && !t.row ? (p->next_bytes + steps - 1) / steps : 0;
     for (size_t i = 0; i < tiles; i++) {
         size_t rows = height + (i < higher);
         for (t.column = 0; t.column < p->columns; t.column += TILE_COLUMNS) {
@@ -119,17 +166,24 @@ void OSC_KERNEL(product)(const osc_product *p)
             BY_HEIGHT[rows - 1](p, &t, columns);
             t.next += t.pace * p->depth;
         }
-        if (p->epilogue.activation.function)
-            OSC_KERNEL(activate)(&p->epilogue.activation, p->out + t.row * p->out_stride, rows,
-                                 p->columns, p->out_stride);
+        activate_rows(p, t.row, rows);
         t.row += rows;
     }
 }
+
+/* With weights of at most this many elements, the time goes into writing the output, which is
+ * fastest in order. */
+enum { MOST_SMALL_WEIGHTS = 1 << 16 };
 
 void OSC_KERNEL(panel_product)(const osc_product *p)
 {
     osc_product strip = *p;
     strip.right_stride = OSC_PANEL;
+    if (p->rows > 64 && p->depth <= 128 && p->depth * p->columns <= MOST_SMALL_WEIGHTS) {
+        strip.next = NULL;
+        OSC_KERNEL(product)(&strip);
+        return;
+    }
     strip.next_bytes = p->depth * OSC_PANEL * sizeof(float);
     strip.next_stride = p->panel_stride * sizeof(float);
     for (size_t column = 0; column < p->columns; column += OSC_STRIP) {

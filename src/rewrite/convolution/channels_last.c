@@ -73,7 +73,7 @@ void osc_give_channels_last(const osc_channels_last *l, uint32_t value, uint32_t
 {
     if (value == OSC_NONE)
         return;
-    if (osc_node_is_ours(l->c->latest, "ChannelsLastConv"))
+    if (osc_node_is_ours(l->c->latest, "ChannelsLastConv ChannelMeans"))
         declare(l->c, form, value, rank);
     l->forms[value] = form;
     osc_replace(l->c, value, osc_emit_channels_to_front(l->c, form, rank));
@@ -215,37 +215,43 @@ static void continue_transpose(const osc_channels_last *l, const osc_node *node)
 
 /* ---- Reductions and norms ---- */
 
+/* Gives the first output of our operator for the mean of each channel, and perhaps the variance. */
+static uint32_t emit_moments(osc_rewrite_context *c, uint32_t form, int64_t rank, bool has_variance)
+{
+    osc_function_body body;
+    osc_numbered_function_begin(c, &body, has_variance ? "ChannelMoments" : "ChannelMeans", NULL);
+    uint32_t x = osc_emit_channels_to_front(c, osc_function_input(c, &body, "x"), rank);
+    uint32_t mean = OSC_EMIT(c, "GlobalAveragePool", x), outputs[2] = {osc_emit_channels_to_end(c, mean, rank)};
+    if (has_variance) {
+        uint32_t centered = OSC_EMIT(c, "Sub", x, mean);
+        outputs[1] = osc_emit_channels_to_end(c, OSC_EMIT(c, "GlobalAveragePool", OSC_EMIT(c, "Mul", centered, centered)), rank);
+    }
+    const char *op = osc_numbered_function_end(c, &body, outputs, has_variance ? 2 : 1, MOMENTS_NAMES);
+    return op ? OSC_EMIT(c, op, form) : OSC_NONE;
+}
+
 static void continue_reduction(const osc_channels_last *l, const osc_node *node, int64_t rank)
 {
     osc_rewrite_context *c = l->c;
     bool pools = osc_node_is(node, "GlobalAveragePool"), keeps = osc_node_int(node, "keepdims", 1);
     uint32_t spatial = (1U << rank) - 4, reduced = pools ? spatial : osc_reduced_axes(c, node);
-    if (!reduced || (!keeps && reduced != spatial))
+    if (!reduced || (!keeps && reduced != spatial) || !osc_is_float32(c, node->inputs[0]))
         return;
     int64_t axes[MOST_RANK];
     size_t count = 0;
     for (int64_t position = 0; position < rank; position++)
         if (reduced >> source_of(position, rank) & 1)
             axes[count++] = position;
-    uint32_t y = osc_emit_on_axes(c, pools ? "ReduceMean" : node->op, l->forms[node->inputs[0]], axes, count);
+    bool is_ours = reduced == spatial && (pools || osc_node_is(node, "ReduceMean"));
+    uint32_t form = l->forms[node->inputs[0]];
+    uint32_t y = is_ours ? emit_moments(c, form, rank, false) : osc_emit_on_axes(c, node->op, form, axes, count);
+    if (y == OSC_NONE)
+        return;
     osc_stand_for(c, node);
-    osc_set_int(c, "keepdims", keeps);
     if (keeps)
         osc_give_channels_last(l, node->outputs[0], y, rank);
     else
-        osc_replace(c, node->outputs[0], y);
-}
-
-static const char *define_moments(osc_rewrite_context *c, int64_t rank)
-{
-    osc_function_body body;
-    osc_numbered_function_begin(c, &body, "ChannelMoments", NULL);
-    const int64_t axes[] = {1, 2};
-    uint32_t x = osc_function_input(c, &body, "x"), outputs[2];
-    outputs[0] = osc_emit_on_axes(c, "ReduceMean", x, axes, (size_t)rank - 2);
-    uint32_t centered = OSC_EMIT(c, "Sub", x, outputs[0]);
-    outputs[1] = osc_emit_on_axes(c, "ReduceMean", OSC_EMIT(c, "Mul", centered, centered), axes, (size_t)rank - 2);
-    return osc_numbered_function_end(c, &body, outputs, 2, MOMENTS_NAMES);
+        osc_replace(c, node->outputs[0], osc_emit_on_axes(c, "Squeeze", y, axes, count));
 }
 
 /* What follows the moments is elementwise, and can be fused with the nodes after it. `scale` and
@@ -254,10 +260,10 @@ static void give_instance_norm(const osc_channels_last *l, const osc_norm *norm,
 {
     osc_rewrite_context *c = l->c;
     int64_t rank = osc_rank_of(c, norm->x);
-    const char *op = define_moments(c, rank);
-    if (!op)
+    uint32_t x = l->forms[norm->x], mean = emit_moments(c, x, rank, true);
+    if (mean == OSC_NONE)
         return;
-    uint32_t x = l->forms[norm->x], mean = OSC_EMIT(c, op, x), variance = osc_emit_output(c);
+    uint32_t variance = osc_emit_output(c);
     uint32_t root = OSC_EMIT(c, "Sqrt", OSC_EMIT(c, "Add", variance, osc_emit_float(c, norm->epsilon)));
     uint32_t factor = OSC_EMIT(c, "Div", scale == OSC_NONE ? osc_emit_float(c, 1) : scale, root);
     uint32_t y = OSC_EMIT(c, "Mul", OSC_EMIT(c, "Sub", x, mean), factor);

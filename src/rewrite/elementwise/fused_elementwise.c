@@ -13,7 +13,7 @@ enum { LEAST_ELEMENTS = 1024 };
 
 /* ORT starts a new loop for each run of elements along which no input changes how it is repeated.
  */
-enum { LEAST_FAST_RUN = 32 };
+enum { LEAST_FAST_RUN = 128 };
 
 static bool has_short_runs(const osc_rewrite_context *c, const osc_term *term)
 {

@@ -14,7 +14,7 @@ static void rewrite_model(osc_rewrite_context *c)
             continue;
         const osc_node *add = osc_made_by(c, norm.x, "Add");
         if (!add || add->input_count != 2 || osc_rank_of(c, add->inputs[0]) != 3 ||
-            osc_rank_of(c, add->inputs[1]) != 3 || osc_is_replaced(c, norm.x))
+            osc_rank_of(c, add->inputs[1]) != 3 || osc_is_replaced(c, norm.x) || !osc_may_round(c, norm.x))
             continue;
         /* ORT does not fuse a sum that is needed elsewhere. A norm that is spelled out reads it twice. */
         if (c->model->values.at[norm.x].consumer_count > (osc_node_is(node, "LayerNormalization") ? 1U : 2U))
