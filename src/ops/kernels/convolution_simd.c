@@ -94,6 +94,7 @@ void OSC_KERNEL(convolve)(const osc_conv_job *job, const osc_conv_part *part, fl
                          .out_stride = job->columns,
                          .panel_stride = depth * OSC_PANEL,
                          .adds = k > 0,
+ .is_left_new = is_pointwise,
                          .next = k + piece < depth ? panels + (k + piece) * OSC_PANEL : NULL};
         p.left_stride = is_pointwise ? depth : p.depth;
         if (!is_pointwise)
@@ -110,6 +111,9 @@ void OSC_KERNEL(convolve)(const osc_conv_job *job, const osc_conv_part *part, fl
 /* ---- Depthwise ---- */
 
 enum { PIXELS = 7 };
+
+/* Of a picture that may still lie in the second-level cache. */
+enum { MOST_CACHED_ELEMENTS = 150000 };
 
 /* A filter's width and stride where they are constants and there is no dilation; else zeros. */
 typedef struct {
@@ -181,6 +185,21 @@ INLINE void filter_pixels(known_filter known, const osc_conv_job *job, const pix
         filter_channels(known, false, job, run, pixel, channel, (job->channels - channel) % LANES);
 }
 
+/* Channels are taken one vector at a time, an order that the processor does not foresee. So this asks
+ * for what the next run will be the first to touch. */
+INLINE void ask_for_next_run(const osc_conv_job *job, const pixel_run *run, size_t pixel)
+{
+    enum { LINE_BYTES = 64 };
+    const size_t pixel_bytes = job->channels * sizeof(float), x = tapped(&job->x, run->x + PIXELS, job->x.taps - 1);
+    for (size_t back = 1; back <= smaller(job->y.stride, job->y.taps); back++) {
+        size_t start = (tapped(&job->y, run->y, job->y.taps - back) * job->x.size + x) * pixel_bytes;
+        for (size_t i = 0; i < PIXELS * job->x.stride * pixel_bytes; i += LINE_BYTES)
+            prefetch_at(run->picture, start + i);
+    }
+    for (size_t i = 0; i < PIXELS * pixel_bytes; i += LINE_BYTES)
+        prefetch_at(job->out, (pixel + PIXELS) * pixel_bytes + i);
+}
+
 /* The filters of MobileNet, EfficientNet and ConvNeXt are known. */
 INLINE void filter_run(const osc_conv_job *job, const pixel_run *run, size_t pixel)
 {
@@ -207,6 +226,8 @@ void OSC_KERNEL(convolve_depthwise)(const osc_conv_job *shared, const osc_conv_p
         pixel_run row = run_at(&job, pixel, end), run = row;
         for (; run.x < row.x + row.count; run.x += run.count, pixel += run.count) {
             run.count = smaller(row.x + row.count - run.x, PIXELS);
+            if (job.y.size * job.x.size * job.channels > MOST_CACHED_ELEMENTS)
+                ask_for_next_run(&job, &run, pixel);
             filter_run(&job, &run, pixel);
             OSC_KERNEL(activate)(&shared->epilogue.activation, job.out + pixel * job.channels,
                                  run.count, job.channels, job.channels);

@@ -232,6 +232,7 @@ static void multiply_in_blocks(const osc_linear_job *job, size_t begin, size_t e
                              .left_stride = depth,
                              .out_stride = job->columns,
                              .adds = k > 0,
+ .is_left_new = column == begin,
                              .next_bytes = piece * row_bytes,
                              .next_stride = depth * row_bytes};
             if (next_column < job->columns)

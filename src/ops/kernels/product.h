@@ -21,6 +21,7 @@ typedef struct {
     size_t panel_stride; /* from one run of OSC_PANEL columns of `right` to the next, if not that */
     bool adds;           /* to what `out` holds */
     bool is_cached;      /* `out` lies in the first-level cache, and need not be asked for */
+    bool is_left_new;    /* it may lie in memory, so its rows are asked for ahead */
     osc_epilogue epilogue;
 
     /* Optional: weights that will be needed next, and are asked for meanwhile. They are taken to be

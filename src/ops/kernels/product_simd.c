@@ -8,7 +8,10 @@ typedef struct {
     size_t row, column, last;
     const char *next; /* its share of the next weights, `pace` bytes for each step of the depth */
     size_t pace;
+    bool is_first_pass; /* over rows of `left` that may lie in memory: it asks for the next ones */
 } tile;
+
+enum { LINE_FLOATS = 16 };
 
 INLINE vf load_vector(bool is_partial, const float *at, size_t last)
 {
@@ -81,21 +84,27 @@ INLINE void multiply_tile(size_t rows, size_t vectors, bool is_partial, const os
     }
     /* A second pointer lets both halves of a tall tile use the same registers for their rows. */
     const float *lower = rows > TILE_ROWS ? left + TILE_ROWS * left_stride : left;
-    for (; left < end; left++, lower++, right += right_stride, next += pace) {
-        vf factors[TILE_VECTORS];
-        if (rows > TILE_ROWS) {
-            __asm__("" : "+r"(lower), "+r"(left));
-        } else {
-            prefetch_far_at(next, 0);
-            prefetch_far_at(next, next_stride);
-        }
-        UNROLLED (v, vectors)
-            factors[v] = load_vector(
-                is_partial && v + 1 == vectors,
-                right + v * LANES / OSC_PANEL * panel_stride + v * LANES % OSC_PANEL, last);
-        UNROLLED (r, rows)
+    while (left < end) {
+        const float *stop = t->is_first_pass ? left + smaller((size_t)(end - left), LINE_FLOATS) : end;
+        if (t->is_first_pass)
+            UNROLLED (r, rows)
+                prefetch_at(left, (rows + r) * left_stride * sizeof *left);
+        for (; left < stop; left++, lower++, right += right_stride, next += pace) {
+            vf factors[TILE_VECTORS];
+            if (rows > TILE_ROWS) {
+                __asm__("" : "+r"(lower), "+r"(left));
+            } else {
+                prefetch_far_at(next, 0);
+                prefetch_far_at(next, next_stride);
+            }
             UNROLLED (v, vectors)
-                sums[r * vectors + v] += (r < TILE_ROWS ? left : lower)[r % TILE_ROWS * left_stride] * factors[v];
+                factors[v] = load_vector(
+                    is_partial && v + 1 == vectors,
+                    right + v * LANES / OSC_PANEL * panel_stride + v * LANES % OSC_PANEL, last);
+            UNROLLED (r, rows)
+                UNROLLED (v, vectors)
+                    sums[r * vectors + v] += (r < TILE_ROWS ? left : lower)[r % TILE_ROWS * left_stride] * factors[v];
+        }
     }
     finish_tile(rows, vectors, is_partial, p, t, sums);
 }
@@ -148,7 +157,7 @@ void OSC_KERNEL(product)(const osc_product *p)
 {
     if (!p->rows || !p->columns)
         return;
-    tile t = {.next = p->next ? p->next : (const void *)p->left, .last = (p->columns - 1) % LANES + 1};
+    tile t = {.next = p->next ? p->next : (const void *)p->left, .last = (p->columns - 1) % LANES + 1, .is_first_pass = p->is_left_new};
     for (; p->columns <= (size_t)TALL_VECTORS * LANES && t.row + TALL_ROWS <= p->rows; t.row += TALL_ROWS) {
         multiply_tall(p, &t, p->columns);
         activate_rows(p, t.row, TALL_ROWS);
@@ -163,6 +172,7 @@ void OSC_KERNEL(product)(const osc_product *p)
         for (t.column = 0; t.column < p->columns; t.column += TILE_COLUMNS) {
             size_t columns = smaller(p->columns - t.column, TILE_COLUMNS);
             t.last = (columns - 1) % LANES + 1;
+            t.is_first_pass = p->is_left_new && !t.column;
             BY_HEIGHT[rows - 1](p, &t, columns);
             t.next += t.pace * p->depth;
         }
@@ -171,15 +181,18 @@ void OSC_KERNEL(product)(const osc_product *p)
     }
 }
 
-/* With weights of at most this many elements, the time goes into writing the output, which is
- * fastest in order. */
-enum { MOST_SMALL_WEIGHTS = 1 << 16 };
+/* Whether the time goes into writing the output, which is fastest in order. */
+static bool is_bound_by_output(const osc_product *p)
+{
+    enum { LEAST_ROWS = 64, MOST_DEPTH = 128, MOST_WEIGHTS = 1 << 16 };
+    return p->rows > LEAST_ROWS && p->depth <= MOST_DEPTH && p->depth * p->columns <= MOST_WEIGHTS;
+}
 
 void OSC_KERNEL(panel_product)(const osc_product *p)
 {
     osc_product strip = *p;
     strip.right_stride = OSC_PANEL;
-    if (p->rows > 64 && p->depth <= 128 && p->depth * p->columns <= MOST_SMALL_WEIGHTS) {
+    if (is_bound_by_output(p)) {
         strip.next = NULL;
         OSC_KERNEL(product)(&strip);
         return;
@@ -195,5 +208,6 @@ void OSC_KERNEL(panel_product)(const osc_product *p)
                          ? strip.right + OSC_STRIP / OSC_PANEL * p->panel_stride
                          : p->next;
         OSC_KERNEL(product)(&strip);
+        strip.is_left_new = false;
     }
 }
