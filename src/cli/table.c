@@ -70,7 +70,7 @@ const osc_flag_entry osc_flags[] = {
     {"--only", "REWRITES", OPTIMIZE, osc_parse_texts, OPTION(optimize.only), "try only these"},
     {"--skip", "REWRITES", OPTIMIZE, osc_parse_texts, OPTION(optimize.skip), "do not try these"},
     {"--allow", "REWRITES", OPTIMIZE, osc_parse_texts, OPTION(optimize.allow),
-     "last-token-logits, accuracy-level, fp16-to-fp32: they change results"},
+     "also try these, which change the results or the interface"},
     {"--keep-all", "", OPTIMIZE, osc_parse_present, OPTION(optimize.keep_all),
      "keep every rewrite that passes the check, whatever its timing"},
     {"--deadline", "SECONDS", OPTIMIZE, osc_parse_seconds, OPTION(optimize.deadline_ns),

@@ -4,7 +4,20 @@
 extern const osc_rewrite osc_rewrite_listed_weights;
 extern const osc_rewrite osc_rewrite_fp16_to_fp32;
 extern const osc_rewrite osc_rewrite_constant_work;
+extern const osc_rewrite osc_rewrite_zero_subnormals;
+extern const osc_rewrite osc_rewrite_float_conv;
+extern const osc_rewrite osc_rewrite_close_qdq;
+extern const osc_rewrite osc_rewrite_drop_zipmap;
+extern const osc_rewrite osc_rewrite_nms_threshold;
+extern const osc_rewrite osc_rewrite_loop_outputs;
+extern const osc_rewrite osc_rewrite_vectorize_loop;
+extern const osc_rewrite osc_rewrite_integer_matmul;
+extern const osc_rewrite osc_rewrite_scatter_rows;
+extern const osc_rewrite osc_rewrite_stft_as_conv;
+extern const osc_rewrite osc_rewrite_constant_resize;
 extern const osc_rewrite osc_rewrite_split_skip_norms;
+extern const osc_rewrite osc_rewrite_average_pool;
+extern const osc_rewrite osc_rewrite_prelu;
 extern const osc_rewrite osc_rewrite_fold_scales;
 extern const osc_rewrite osc_rewrite_conv_transpose;
 extern const osc_rewrite osc_rewrite_fused_attention;
@@ -19,12 +32,14 @@ extern const osc_rewrite osc_rewrite_narrow_weights;
 extern const osc_rewrite osc_rewrite_fused_linear;
 extern const osc_rewrite osc_rewrite_fused_norm;
 extern const osc_rewrite osc_rewrite_fused_elementwise;
+extern const osc_rewrite osc_rewrite_stock_attention;
 extern const osc_rewrite osc_rewrite_compact_activations;
 extern const osc_rewrite osc_rewrite_compact_norms;
 extern const osc_rewrite osc_rewrite_plain_residuals;
-extern const osc_rewrite osc_rewrite_prelu;
 extern const osc_rewrite osc_rewrite_conv_as_2d;
 extern const osc_rewrite osc_rewrite_blocked_layout;
+extern const osc_rewrite osc_rewrite_needed_rows;
+extern const osc_rewrite osc_rewrite_skip_padding;
 
 /* clang-format off */
 const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
@@ -32,7 +47,20 @@ const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
     &osc_rewrite_listed_weights,
     &osc_rewrite_fp16_to_fp32,
     &osc_rewrite_constant_work,
+    &osc_rewrite_zero_subnormals,
+    &osc_rewrite_float_conv,
+    &osc_rewrite_close_qdq,
+    &osc_rewrite_drop_zipmap,
+    &osc_rewrite_nms_threshold,
+    &osc_rewrite_loop_outputs,
+    &osc_rewrite_vectorize_loop,
+    &osc_rewrite_integer_matmul,
+    &osc_rewrite_scatter_rows,
+    &osc_rewrite_stft_as_conv,
+    &osc_rewrite_constant_resize,
     &osc_rewrite_split_skip_norms,
+    &osc_rewrite_average_pool,
+    &osc_rewrite_prelu,
     &osc_rewrite_fold_scales,
     &osc_rewrite_conv_transpose,
     /* Large patterns come before the products and the elementwise nodes that they hold. */
@@ -48,11 +76,15 @@ const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
     &osc_rewrite_fused_linear,
     &osc_rewrite_fused_norm,
     &osc_rewrite_fused_elementwise,
+    /* These get what our kernels have left. */
+    &osc_rewrite_stock_attention,
     &osc_rewrite_compact_activations,
     &osc_rewrite_compact_norms,
     &osc_rewrite_plain_residuals,
-    &osc_rewrite_prelu,
     &osc_rewrite_conv_as_2d,
     &osc_rewrite_blocked_layout,
+    /* These work on the result, be it our operators or stock ones. */
+    &osc_rewrite_needed_rows,
+    &osc_rewrite_skip_padding,
 };
 /* clang-format on */

@@ -1,7 +1,7 @@
 /* Reads lines "IN<TAB>OUT", normalizes each model and applies every exact rewrite to it, and
  * answers with a line of JSON: the matches of each rewrite. Nothing is run, so it is quick enough
  * for many random graphs. With an argument, OUT gets external data of that name. A line that starts
- * with "!" gets only stock operators. */
+ * with "!" gets only stock operators. ONLY_REWRITES may list the rewrites to apply, exact or not. */
 #include "io/json/write.h"
 #include "model/onnx/model.h"
 #include "model/onnx/save.h"
@@ -16,8 +16,11 @@ static osc_status rewrite(const char *input, osc_model **model, const char *path
 {
     osc_bundle_request request = {.without_kernels = without_kernels};
     osc_bundle_result result;
-    for (size_t i = 0; i < OSC_REWRITE_COUNT; i++)
-        request.chosen[i] = true;
+    const char *only = getenv("ONLY_REWRITES");
+    for (size_t i = 0; i < OSC_REWRITE_COUNT; i++) {
+        request.chosen[i] = !only || osc_among(osc_rewrites[i]->name, only);
+        request.allowed[i] = only != NULL;
+    }
     do {
         osc_model_close(*model);
         OSC_TRY(osc_model_open(input, model, err));

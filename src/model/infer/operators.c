@@ -432,6 +432,7 @@ static const osc_operator ours[] = {
     {.name = "NarrowMatMul", .rule = osc_infer_narrow_matmul},
     {.name = "RotaryCachedAttention", .rule = osc_infer_our_cached_attention},
     {.name = "RotaryGroupQueryAttention", .rule = osc_infer_group_query_attention},
+    {.name = "ScatterAddRows", .rule = osc_infer_same_shape},
     {.name = "SecondHalfGated", .rule = osc_infer_halved},
     {.name = "TokenAttention", .rule = osc_infer_our_attention},
 };

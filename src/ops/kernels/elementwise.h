@@ -52,6 +52,9 @@ typedef struct {
 typedef void osc_run_program_kernel(const osc_program_job *job, size_t begin, size_t end,
                                     float *scratch);
 
+/* Adds `count` floats to those of `sums`. */
+typedef void osc_add_row_kernel(const float *row, size_t count, float *sums);
+
 typedef struct {
     size_t width;
     float epsilon;

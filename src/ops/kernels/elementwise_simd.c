@@ -4,6 +4,7 @@
 #include "ops/kernels/elementwise.h"
 
 osc_run_program_kernel OSC_KERNEL(run_program);
+osc_add_row_kernel OSC_KERNEL(add_row);
 
 enum { BLOCK = OSC_PROGRAM_BLOCK, LINE = 16 };
 
@@ -126,4 +127,10 @@ void OSC_KERNEL(run_program)(const osc_program_job *job, size_t begin, size_t en
             values[program->input_count + s] = (osc_operand){out, LANES};
         }
     }
+}
+
+void OSC_KERNEL(add_row)(const float *row, size_t count, float *sums)
+{
+    osc_operand terms[OSC_MOST_OPERANDS] = {{sums, LANES}, {row, LANES}};
+    OSC_KERNEL(apply)(OSC_FUNCTION_Add, terms, sums, count);
 }

@@ -22,8 +22,9 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     }
     uint32_t below = OSC_EMIT(c, "Min", x, osc_emit_scalar(c, OSC_FLOAT32, 0));
     below = OSC_EMIT(c, "Mul", below, slope);
-    osc_replace(c, osc_captured(match, "result"),
-                OSC_EMIT(c, "Add", OSC_EMIT(c, "Relu", x), below));
+    uint32_t y = OSC_EMIT(c, "Add", OSC_EMIT(c, "Relu", x), below);
+    osc_stand_for(c, c->anchor);
+    osc_replace(c, osc_captured(match, "result"), y);
 }
 
 const osc_rewrite osc_rewrite_prelu = {

@@ -84,11 +84,8 @@ void osc_give_channels_last(const osc_channels_last *l, uint32_t value, uint32_t
 /* Copies the node with these inputs, whose number is its own. The outputs are given later. */
 static osc_node *emit_copy_with(const osc_channels_last *l, const uint32_t *inputs)
 {
-    osc_rewrite_context *c = l->c;
-    osc_emit_copy(c, c->anchor);
-    for (uint32_t i = 0; i < c->anchor->input_count; i++)
-        osc_set_input(c, i, inputs[i]);
-    return c->latest;
+    osc_emit_copy_with(l->c, l->c->anchor, inputs);
+    return l->c->latest;
 }
 
 static void give_outputs(const osc_channels_last *l, const osc_node *copy, int64_t rank)

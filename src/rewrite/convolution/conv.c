@@ -72,6 +72,14 @@ bool osc_conv_at(osc_rewrite_context *c, const char *op, osc_conv *out)
            (bias == OSC_NONE || (out->bias.shape.rank == 1 && (int64_t)out->bias.count == out->columns));
 }
 
+bool osc_is_padded(const osc_conv_window *window)
+{
+    bool pads = false;
+    for (size_t i = 0; i < 2 * window->axes; i++)
+        pads |= window->pads[i] > 0;
+    return pads;
+}
+
 void osc_set_window(osc_rewrite_context *c, const osc_conv_window *window)
 {
     osc_set_ints(c, "strides", window->strides, window->axes);

@@ -26,6 +26,8 @@ bool osc_read_window(const osc_rewrite_context *c, const osc_node *node, osc_con
  * a quantized group either. */
 bool osc_conv_at(osc_rewrite_context *c, const char *op, osc_conv *out);
 
+bool osc_is_padded(const osc_conv_window *window);
+
 /* Gives the latest node the attributes `strides`, `dilations`, `pads` and `group`. */
 void osc_set_window(osc_rewrite_context *c, const osc_conv_window *window);
 

@@ -4,6 +4,7 @@
  *     s' * Conv(s * x + t, W, b) + t'  ->  Conv(x, s' W s, s' (b + W t) + t')
  *
  * Padding is not shifted, so a padded Conv takes only scales from before it. */
+#include "rewrite/activation/activation.h"
 #include "rewrite/convolution/affine.h"
 #include "rewrite/convolution/conv.h"
 
@@ -18,32 +19,25 @@ typedef struct {
     osc_affine before, after;
 } folding;
 
-static bool is_padded(const osc_conv_window *window)
-{
-    bool pads = false;
-    for (size_t i = 0; i < 2 * window->axes; i++)
-        pads |= window->pads[i] > 0;
-    return pads;
-}
-
-static void take_steps_before(osc_rewrite_context *c, folding *f)
+/* The first or last step of an activation stays with it. */
+static void take_steps_before(osc_rewrite_context *c, const osc_activations *activations, folding *f)
 {
     for (int i = 0; i < MOST_STEPS && osc_only_consumer(c, f->conv.x) && !osc_is_replaced(c, f->conv.x); i++) {
-        const osc_node *node = osc_made_by(c, f->conv.x, is_padded(&f->conv.window) ? "Mul Div" : OSC_AFFINE_OPS);
+        const osc_node *node = osc_made_by(c, f->conv.x, osc_is_padded(&f->conv.window) ? "Mul Div" : OSC_AFFINE_OPS);
         osc_affine step;
-        if (!osc_affine_of(c, node, &step) || step.channels != f->before.channels)
+        if (activations->making[f->conv.x] || !osc_affine_of(c, node, &step) || step.channels != f->before.channels)
             return;
         osc_affine_join(&step, &f->before, &f->before);
         f->conv.x = step.x;
     }
 }
 
-static void take_steps_after(osc_rewrite_context *c, folding *f)
+static void take_steps_after(osc_rewrite_context *c, const osc_activations *activations, folding *f)
 {
     for (int i = 0; i < MOST_STEPS; i++) {
         const osc_node *node = osc_only_consumer(c, f->conv.y);
         osc_affine step;
-        if (!osc_affine_of(c, node, &step) || step.x != f->conv.y)
+        if (activations->after[f->conv.y] || !osc_affine_of(c, node, &step) || step.x != f->conv.y)
             return;
         osc_affine_join(&f->after, &step, &f->after);
         f->conv.y = node->outputs[0];
@@ -82,13 +76,16 @@ static float folded_bias(const void *recipe, const int64_t *index)
 
 static void rewrite_model(osc_rewrite_context *c)
 {
+    osc_activations activations;
+    if (!osc_find_activations(c, &activations))
+        return;
     OSC_EACH_ANCHOR (c, node) {
         folding f;
         if (!osc_conv_at(c, "Conv", &f.conv) || !osc_affine_identity(&c->model->arena, f.conv.channels, &f.before) ||
             !osc_affine_identity(&c->model->arena, f.conv.columns, &f.after))
             continue;
-        take_steps_before(c, &f);
-        take_steps_after(c, &f);
+        take_steps_before(c, &activations, &f);
+        take_steps_after(c, &activations, &f);
         if ((f.conv.x == node->inputs[0] && f.conv.y == node->outputs[0]) || !osc_may_round(c, f.conv.y))
             continue;
         const osc_shape *shape = &f.conv.weights.shape;

@@ -53,6 +53,14 @@ uint32_t osc_emit_copy(osc_rewrite_context *c, const osc_node *node)
     return osc_latest_output(c, 0);
 }
 
+uint32_t osc_emit_copy_with(osc_rewrite_context *c, const osc_node *node, const uint32_t *inputs)
+{
+    uint32_t output = osc_emit_copy(c, node);
+    for (uint32_t i = 0; inputs && i < node->input_count; i++)
+        osc_set_input(c, i, inputs[i]);
+    return output;
+}
+
 void osc_stand_for(osc_rewrite_context *c, const osc_node *node)
 {
     if (c->latest)

@@ -16,6 +16,9 @@ uint32_t osc_emit(osc_rewrite_context *c, const char *op, const uint32_t *inputs
 /* A node like an old one, but with new outputs. Its inputs can be changed through `c->latest`. */
 uint32_t osc_emit_copy(osc_rewrite_context *c, const osc_node *node);
 
+/* The same with these inputs, which are as many as the old node has. Accepts NULL for them. */
+uint32_t osc_emit_copy_with(osc_rewrite_context *c, const osc_node *node, const uint32_t *inputs);
+
 uint32_t osc_emit_cast(osc_rewrite_context *c, uint32_t input, osc_dtype type);
 uint32_t osc_emit_transpose(osc_rewrite_context *c, uint32_t input, const int64_t *order,
                             size_t rank);

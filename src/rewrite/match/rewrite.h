@@ -22,6 +22,7 @@ typedef struct {
     bool rounds_differently;  /* than the nodes that it replaces, as our kernels always do */
     bool keeps_numbers;       /* it `changes` only the interface, or what no caller should read */
     bool keeps_last_position; /* of the outputs that it shortens */
+    bool skips_padding;       /* the outputs are right only at the real tokens */
     osc_assumption assumption;
 
     /* Either patterns, which end with NULL, and what to do with a match of one; */

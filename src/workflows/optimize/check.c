@@ -2,6 +2,7 @@
 #include "workflows/optimize/optimizer.h"
 
 #include "model/onnx/model.h"
+#include "workflows/optimize/padding.h"
 
 /* Of an output's largest value. Reordered sums in float32 stay well below it. */
 #define TOLERANCE 1e-4
@@ -160,7 +161,7 @@ static osc_status make_reference(osc_optimizer *o, osc_error *err)
 /* One session's outputs against the reference's. Set the members before `agreement`. */
 typedef struct {
     bool has_last_position_only; /* in some outputs */
-    bool skips_probes;
+    bool skips_padding, skips_probes;
     const osc_relative_errors *own_errors; /* for each name, to widen its tolerance; optional */
     osc_relative_errors *errors;           /* for each name, gets its worst; optional */
 
@@ -225,6 +226,11 @@ static void compare_tensor(osc_optimizer *o, osc_arena *scratch, comparison *c, 
     if (got && c->has_last_position_only && osc_shape_dim(&expected.shape, 1) > 1 &&
         osc_shape_dim(&got->shape, 1) == 1)
         expected = last_position(scratch, expected);
+    osc_feed real_tokens;
+    if (got && c->skips_padding) {
+        real_tokens = osc_output_ignoring_padding(scratch, &o->sampler.samples.at[sample], o->sampler.padding_mask, &expected, *got);
+        got = &real_tokens;
+    }
     osc_agreement one = {.broken = !got};
     const char *difference =
         got ? osc_tensor_compare(scratch, &expected, got, TOLERANCE, &one) : "is missing";
@@ -350,6 +356,7 @@ static osc_status judge(osc_optimizer *o, osc_draft *draft, const session *got, 
     bool may_change_numbers = false;
     OSC_EACH_REWRITE (r, draft->applied) {
         c.has_last_position_only |= osc_rewrites[r]->keeps_last_position;
+        c.skips_padding |= osc_rewrites[r]->skips_padding;
         may_change_numbers |= osc_rewrite_changes_numbers(osc_rewrites[r]);
     }
     c.skips_probes = may_change_numbers;

@@ -4,6 +4,7 @@
 #include "experiment/first_run.h"
 #include "experiment/work.h"
 #include "model/onnx/model.h"
+#include "rewrite/rows/skip_padding.h"
 #include "os/clock.h"
 #include "runtime/our_ops.h"
 #include "runtime/worker_inputs.h"
@@ -115,6 +116,14 @@ static osc_status read_files(osc_pipeline *p, osc_error *err)
     return OSC_OK;
 }
 
+static void ask_for_padded_samples(osc_pipeline *p)
+{
+    for (osc_optimizer *o = p->parts; o < p->parts + p->part_count; o++) {
+        uint32_t mask = osc_padding_mask_of(o->input);
+        o->sampler.padding_mask = mask == OSC_NONE ? NULL : o->input->values.at[mask].name;
+    }
+}
+
 /* The task of the work, which ends early enough for the output to be written by the deadline. */
 static osc_task limited_task(const osc_pipeline *p, int64_t start_ns)
 {
@@ -190,6 +199,9 @@ static osc_status run_stages(osc_pipeline *p, osc_error *err)
                                   p->result->input_path, OSC_OPTIMIZE_NEW_TOKENS, &generation,
                                   err));
     OSC_TRY(read_files(p, err));
+    OSC_EACH_REWRITE (r, chosen & allowed)
+        if (osc_rewrites[r]->skips_padding)
+            ask_for_padded_samples(p);
 
     const osc_task *task = p->workspace->task;
     osc_task limited = limited_task(p, start_ns);

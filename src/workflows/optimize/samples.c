@@ -3,6 +3,7 @@
 
 #include "experiment/first_run.h"
 #include "model/inputs/input_slots.h"
+#include "workflows/optimize/padding.h"
 
 enum { SIZES_TO_TRY = 4 };
 
@@ -197,5 +198,12 @@ osc_status osc_sampler_finish(osc_sampler *s, osc_error *err)
     bool taken;
     if (s->samples.len < 2 && has_random_input(&s->timed.feeds))
         OSC_TRY(offer_sizes(s, dims, &taken, err));
+    osc_sample padded;
+    for (size_t i = OSC_MIN(s->samples.len, 2); i-- > 0;)
+        if (osc_sample_with_padding(arena, &s->samples.at[i], s->padding_mask, &padded))
+            OSC_TRY(osc_sampler_offer(s, padded, &taken, err));
+    if (s->padding_mask && !osc_feeds_have_padding(arena, &s->timed.feeds, s->padding_mask))
+        OSC_PUSH(arena, *s->notes,
+                 "The timed inputs have no padding, so skip-padding has nothing to skip. Pass a padded batch with --inputs.");
     return osc_arena_status(arena, err);
 }

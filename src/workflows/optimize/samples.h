@@ -15,6 +15,7 @@ typedef struct {
     osc_input_request request;
     osc_texts *notes;
     const osc_generation *wanted; /* whose batch and prompt a decoder is to have; optional */
+    const char *padding_mask;     /* the input with which to make padded samples too; optional */
 
     osc_samples samples;                   /* that the original runs on */
     OSC_ARRAY(osc_saved_outputs) outputs;  /* for each */
