@@ -71,6 +71,15 @@ void osc_model_import(osc_model *model, const char *domain, int64_t version)
         model->opset = version;
 }
 
+void osc_model_set_opset(osc_model *model, int64_t version)
+{
+    for (size_t i = 0; i < model->opsets.len; i++)
+        if (osc_is_onnx_domain(model->opsets.at[i].domain))
+            model->opsets.at[i].version = version;
+    model->opset = version;
+    model->has_new_opset = true;
+}
+
 osc_node *osc_model_add_node(osc_model *model, uint32_t graph, const char *op, const char *name,
                              const uint32_t *inputs, size_t input_count)
 {

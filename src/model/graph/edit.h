@@ -31,6 +31,9 @@ osc_node *osc_model_add_node(osc_model *model, uint32_t graph, const char *op, c
 /* Imports an operator domain, unless the model has some version of it. */
 void osc_model_import(osc_model *model, const char *domain, int64_t version);
 
+/* Changes the version of ONNX's own operators. Every node must mean the same in both. */
+void osc_model_set_opset(osc_model *model, int64_t version);
+
 /* Appends an output to a node that was added. OSC_NONE leaves an optional one out. */
 void osc_node_add_output(osc_model *model, osc_node *node, uint32_t value);
 

@@ -100,6 +100,7 @@ typedef struct {
     osc_str file; /* mapped for as long as the model is open */
     int64_t ir_version, opset;
     OSC_ARRAY(osc_opset) opsets; /* of every domain, and `opset` is that of ONNX's own */
+    bool has_new_opset;          /* `opset` is no longer that of the file */
     OSC_ARRAY(osc_function) functions;
     bool has_graph_lists; /* an attribute holds a list of graphs, which we do not read */
     OSC_ARRAY(osc_graph) graphs;

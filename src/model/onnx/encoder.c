@@ -382,6 +382,15 @@ static void find_called_functions(encoder *e)
         e->is_called[i] = true;
 }
 
+/* Whether a field imports another version of ONNX's own operators than the model now has. */
+static bool is_outdated_opset(const osc_model *model, const osc_pb_field *field)
+{
+    if (field->number != OSC_ONNX_MODEL_OPSET || !model->has_new_opset)
+        return false;
+    osc_str domain = osc_pb_member(field->bytes, OSC_ONNX_OPSET_DOMAIN);
+    return !domain.len || osc_str_among(domain, "ai.onnx");
+}
+
 static void encode_model(encoder *e)
 {
     const osc_model *model = e->model;
@@ -392,10 +401,14 @@ static void encode_model(encoder *e)
     put_int(e, OSC_ONNX_MODEL_IR, ir_version);
     put_message(e, OSC_ONNX_MODEL_GRAPH, encode_graph, &model->graphs.at[OSC_MAIN_GRAPH]);
     osc_pb message = {.rest = model->file};
-    for (osc_pb_field field; osc_pb_next(&message, &field);)
-        if (field.number != OSC_ONNX_MODEL_IR && field.number != OSC_ONNX_MODEL_GRAPH &&
+    for (osc_pb_field field; osc_pb_next(&message, &field);) {
+        if (is_outdated_opset(model, &field))
+            osc_onnx_put_opset(&e->field, OSC_ONNX_MODEL_OPSET, "", model->opset);
+        else if (field.number != OSC_ONNX_MODEL_IR && field.number != OSC_ONNX_MODEL_GRAPH &&
             field.number != OSC_ONNX_MODEL_FUNCTION)
             put_copy(e, OSC_MESSAGE_MODEL, &field);
+        flush_field(e);
+    }
     for (size_t i = 0; i < model->opsets.len; i++) {
         const osc_opset *opset = &model->opsets.at[i];
         if (opset->is_new &&

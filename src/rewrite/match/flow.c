@@ -8,6 +8,7 @@ enum {
     FEEDS_LAYER = 2, /* a product or a convolution follows */
     FEEDS_SINE = 4,  /* and a sine before that, with no layer in between */
     FEEDS_PHASE = 8,
+    BECOMES_FACTOR = 16, /* an integer that is converted to a float that feeds a phase */
 };
 
 static uint8_t bits_of(const uint8_t *flow, uint32_t value)
@@ -40,10 +41,13 @@ static void pass_backward(const osc_rewrite_context *c, const osc_node *node, ui
     else if ((bits & FEEDS_LAYER && osc_node_is(node, "Atan")) ||
              (bits & FEEDS_SINE && osc_node_is(node, "CumSum")))
         bits |= FEEDS_PHASE;
-    for (uint32_t i = 0; i < node->input_count; i++)
-        if (osc_dtype_is_float(osc_known(c, node->inputs[i])->type) &&
-            !osc_node_is(node, "Shape Size"))
-            flow[node->inputs[i]] |= (uint8_t)bits;
+    bool converts = bits & BECOMES_FACTOR || (bits & FEEDS_PHASE && osc_node_is(node, "Cast"));
+    for (uint32_t i = 0; i < node->input_count && !osc_node_is(node, "Shape Size"); i++) {
+        if (osc_dtype_is_float(osc_known(c, node->inputs[i])->type))
+            flow[node->inputs[i]] |= (uint8_t)(bits & ~(unsigned)BECOMES_FACTOR);
+        else if (converts && node->inputs[i] != OSC_NONE)
+            flow[node->inputs[i]] |= BECOMES_FACTOR;
+    }
 }
 
 static unsigned flow_of(osc_rewrite_context *c, uint32_t value)
@@ -66,6 +70,12 @@ static unsigned flow_of(osc_rewrite_context *c, uint32_t value)
 bool osc_is_folded(osc_rewrite_context *c, uint32_t value)
 {
     return flow_of(c, value) & IS_FOLDED;
+}
+
+bool osc_may_fold(osc_rewrite_context *c, uint32_t value)
+{
+    unsigned flow = flow_of(c, value);
+    return flow & IS_FOLDED || !(flow & (FEEDS_PHASE | BECOMES_FACTOR));
 }
 
 bool osc_may_round(osc_rewrite_context *c, uint32_t value)

@@ -5,6 +5,7 @@
 #include "model/graph/edit.h"
 #include "model/onnx/proto.h"
 #include "rewrite/match/emit.h"
+#include "rewrite/match/flow.h"
 #include "rewrite/match/query.h"
 #include "rewrite/normalize/normalizer.h"
 
@@ -178,7 +179,7 @@ static uint32_t simpler_value(osc_normalizer *n, const osc_node *node, uint32_t 
     uint32_t output = node->outputs[position];
     uint32_t simpler = position == 0 ? copied_input(c, node) : OSC_NONE;
     if (simpler != OSC_NONE || !osc_node_has_trait(node, OSC_OP_IS_PURE) ||
-        is_from_empty_shape(n, node, output))
+        is_from_empty_shape(n, node, output) || !osc_may_fold(c, output))
         return simpler;
     if ((simpler = osc_fold_small_constant(n, output)) != OSC_NONE ||
         (simpler = osc_rebuild_sizes(n, output)) != OSC_NONE ||

@@ -14,8 +14,9 @@ static const char *const PATTERNS[] = {"y=MatMul(a, b)", NULL};
 
 static uint32_t emit_squared_norm(osc_rewrite_context *c, uint32_t matrix)
 {
-    uint32_t row = OSC_EMIT(c, "Reshape", matrix, OSC_INTS(c, -1));
-    return OSC_EMIT(c, "MatMul", row, row);
+    uint32_t norm = OSC_EMIT(c, "ReduceSumSquare", matrix);
+    osc_set_int(c, "keepdims", 0);
+    return norm;
 }
 
 static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
