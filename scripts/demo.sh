@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # usage: demo.sh BUILD
-# Profiles a real model on the pinned ONNX Runtime; with no hub in reach, a generated one.
+# Profiles a real model on the pinned ONNX Runtime, and then optimizes it. With no hub in reach, the
+# model is a generated one.
 set -euo pipefail
 build=$1
 release=$(sed -n 's/.*OSC_PINNED_RELEASE "\(.*\)"/\1/p' src/runtime/runtimes.h)
@@ -25,3 +26,9 @@ echo "demo: ONNX Runtime $release is fetched into your cache, unless it is there
 echo
 echo "\$ $build/ortscope profile $model --ort $release"
 "$build/ortscope" profile "$model" --ort "$release"
+
+# One thread shows the gain on any machine, also beside other work.
+optimized=$build/models/optimized.onnx
+echo
+echo "\$ $build/ortscope optimize $model $optimized --ort $release --threads 1"
+"$build/ortscope" optimize "$model" "$optimized" --ort "$release" --threads 1

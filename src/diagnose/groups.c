@@ -3,6 +3,7 @@
 
 #include "base/provider.h"
 #include "base/sort.h"
+#include "diagnose/work.h"
 
 bool osc_is_partition(const osc_timeline *t, uint32_t place)
 {
@@ -59,6 +60,8 @@ static const char *label(osc_arena *arena, const osc_timeline *t, osc_group_by b
     if (by == OSC_GROUP_OP_KIND && osc_is_partition(t, place))
         return osc_arena_printf(arena, "%s partition",
                                 osc_provider_label(arena, osc_place_provider(t, place)));
+    if ((by == OSC_GROUP_OP || by == OSC_GROUP_OP_KIND) && text[osc_op_stem_length(text)])
+        return osc_str_copy(arena, (osc_str){text, osc_op_stem_length(text)});
     return *text || by == OSC_GROUP_NODE ? text : "unknown";
 }
 

@@ -28,30 +28,37 @@ static osc_bundle_request request_for(const osc_facts *facts)
 
 static void remember_names(osc_matcher *m, const osc_model *rewritten)
 {
-    m->traceable_nodes.arena = m->inputs.arena = m->arena;
+    m->traceable_nodes.arena = m->inputs.arena = m->replaced_nodes.arena = m->arena;
     for (size_t n = 0; n < rewritten->nodes.len; n++)
         osc_intern_add(&m->traceable_nodes, osc_str_of(rewritten->nodes.at[n].name));
     for (size_t r = 0; r < OSC_REWRITE_COUNT; r++) {
         const osc_rewrite_result *result = &m->bundle.rewrites[r];
-        if (result->outcome != OSC_REWRITE_APPLIED)
-            continue;
-        for (size_t i = 0; i < result->replaced_nodes.len; i++)
-            osc_intern_add(&m->traceable_nodes, osc_str_of(result->replaced_nodes.at[i]));
+        for (size_t i = 0; result->outcome == OSC_REWRITE_APPLIED && i < result->replaced_nodes.len;
+             i++) {
+            osc_str name = osc_str_of(result->replaced_nodes.at[i]);
+            osc_intern_add(&m->traceable_nodes, name);
+            if (osc_intern_add(&m->replaced_nodes, name) == m->replaced_by.len)
+                OSC_PUSH(m->arena, m->replaced_by, (uint32_t)r);
+        }
     }
     const osc_ids *inputs = &rewritten->graphs.at[OSC_MAIN_GRAPH].inputs;
     for (size_t i = 0; i < inputs->len; i++)
         osc_intern_add(&m->inputs, osc_str_of(rewritten->values.at[inputs->at[i]].name));
 }
 
-static osc_status rewrite_copy(osc_matcher *m, osc_model *copy, osc_error *err)
+static osc_status rewrite_copy(osc_matcher *m, osc_model **copy, osc_error *err)
 {
     const osc_model *source = m->facts->source;
-    if (!copy || copy->file.len != source->file.len)
-        return OSC_FAIL(err, OSC_BAD_INPUT, "%s: has changed since it was read", source->path);
     osc_bundle_request request = request_for(m->facts);
-    OSC_TRY(osc_bundle_prepare(copy, &request, err));
-    OSC_TRY(osc_bundle_apply(copy, &request, m->arena, &m->bundle, err));
-    remember_names(m, copy);
+    do {
+        osc_model_close(*copy);
+        OSC_TRY(osc_model_open(source->path, copy, err));
+        if (!*copy || (*copy)->file.len != source->file.len)
+            return OSC_FAIL(err, OSC_BAD_INPUT, "%s: has changed since it was read", source->path);
+        OSC_TRY(osc_bundle_prepare(*copy, &request, err));
+        OSC_TRY(osc_bundle_apply(*copy, &request, m->arena, &m->bundle, err));
+    } while (osc_bundle_must_start_over(&m->bundle, &request));
+    remember_names(m, *copy);
     return OSC_OK;
 }
 
@@ -60,8 +67,7 @@ static void try_rewrites(osc_matcher *m)
     osc_model *copy = NULL;
     osc_error err;
     m->has_tried = true;
-    if (osc_model_open(m->facts->source->path, &copy, &err) != OSC_OK ||
-        rewrite_copy(m, copy, &err) != OSC_OK)
+    if (rewrite_copy(m, &copy, &err) != OSC_OK)
         m->failure = osc_str_copy(m->arena, osc_str_of(err.message));
     osc_model_close(copy);
 }
@@ -150,4 +156,16 @@ osc_remedy osc_matcher_judge(osc_matcher *m, const char *rewrite,
     /* A line break in a node's name would start a line of code in the fix. */
     remedy.obstacle = obstacle ? osc_printable(m->arena, obstacle, false) : NULL;
     return remedy;
+}
+
+const char *osc_matcher_rewrite_of(osc_matcher *m, uint32_t place)
+{
+    const osc_node *node = m->facts->source ? osc_join_primary(&m->facts->join, place) : NULL;
+    if (!node)
+        return NULL;
+    if (!m->has_tried)
+        try_rewrites(m);
+    uint32_t id = osc_intern_find(&m->replaced_nodes,
+                                  osc_str_of(osc_node_label(m->arena, m->facts->source, node)));
+    return id < m->replaced_by.len ? osc_rewrites[m->replaced_by.at[id]]->name : NULL;
 }

@@ -17,6 +17,8 @@ typedef struct {
     osc_bundle_result bundle;
     osc_intern traceable_nodes; /* by name: those that stayed, and those that a rewrite took out */
     osc_intern inputs;          /* by name: those that stayed */
+    osc_intern replaced_nodes;  /* by name: those that a rewrite took out */
+    osc_ids replaced_by;        /* for each, the first such rewrite */
 } osc_matcher;
 
 /* What a rewrite must change to cure a finding. It is enough that it changes one of them. */
@@ -29,5 +31,9 @@ typedef struct {
  * became of a target, a match anywhere in the model counts. */
 osc_remedy osc_matcher_judge(osc_matcher *matcher, const char *rewrite,
                              const osc_rewrite_targets *targets);
+
+/* The name of the first rewrite that takes out the node behind a place. NULL if none does, or if
+ * there is no model or no name to tell by. */
+const char *osc_matcher_rewrite_of(osc_matcher *matcher, uint32_t place);
 
 #endif

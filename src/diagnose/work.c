@@ -14,26 +14,38 @@ static const struct {
     {{OSC_OP_MATMUL, 0},
      "MatMul Gemm FusedMatMul FusedGemm MatMulInteger MatMulIntegerToFloat DynamicQuantizeMatMul "
      "QLinearMatMul QGemm MatMulNBits"},
+    {{OSC_OP_RECURRENT, 0}, "LSTM GRU RNN"},
+    {{OSC_OP_SPECTRUM, 0}, "DFT STFT"},
     {{OSC_OP_VIEW, 0}, "Reshape Squeeze Unsqueeze Flatten Identity Shape Size Dropout"},
     {{OSC_OP_SELECT, 0}, "Gather GatherElements GatherND Slice GatherBlockQuantized"},
     {{OSC_OP_MOVE, 0},
      "Concat Split Transpose Expand Tile Pad Cast ReorderInput ReorderOutput Range ConstantOfShape "
-     "DepthToSpace SpaceToDepth Trilu ScatterND ScatterElements"},
+     "DepthToSpace SpaceToDepth Trilu ScatterND ScatterElements CastLike EyeLike OneHot "
+     "ReverseSequence CenterCropPad Col2Im TensorScatter ScatterAddRows"},
     {{OSC_OP_ELEMENTWISE, 1},
      "Add Sub Mul Div Neg Abs Relu Max Min Sum Clip Where Equal Less Greater LessOrEqual "
-     "GreaterOrEqual And Or Not Xor Floor Ceil Round Sign IsNaN"},
+     "GreaterOrEqual And Or Not Xor Floor Ceil Round Sign IsNaN IsInf Mean BitShift BitwiseAnd "
+     "BitwiseOr BitwiseXor BitwiseNot ThresholdedRelu Shrink"},
     {{OSC_OP_ELEMENTWISE, 2},
      "PRelu LeakyRelu BatchNormalization QuantizeLinear DequantizeLinear Sqrt Reciprocal"},
     {{OSC_OP_ELEMENTWISE, 8},
      "LayerNormalization SimplifiedLayerNormalization RMSNormalization SkipLayerNormalization "
      "SkipSimplifiedLayerNormalization GroupNormalization InstanceNormalization HardSigmoid "
-     "HardSwish RotaryEmbedding DynamicQuantizeLinear QLinearAdd QLinearMul"},
+     "HardSwish RotaryEmbedding DynamicQuantizeLinear QLinearAdd QLinearMul Softsign "
+     "LpNormalization MeanVarianceNormalization EmbedLayerNormalization GroupNorm QLinearSigmoid "
+     "QLinearLeakyRelu QLinearConcat Hardmax"},
     {{OSC_OP_ELEMENTWISE, 30},
      "Exp Log Tanh Sigmoid Erf Gelu BiasGelu FastGelu QuickGelu Softmax LogSoftmax Softplus Elu "
-     "Selu Mish Sin Cos Pow GridSample Resize Upsample"},
+     "Selu Mish Sin Cos Pow GridSample Resize Upsample Swish Celu Tan Asin Acos Atan Sinh Cosh "
+     "Asinh Acosh Atanh Mod LRN RoiAlign QLinearSoftmax RandomNormal RandomNormalLike "
+     "RandomUniform RandomUniformLike Bernoulli"},
     {{OSC_OP_REDUCE, 1},
      "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL2 ArgMax ArgMin CumSum MaxPool "
-     "AveragePool NhwcMaxPool GlobalAveragePool GlobalMaxPool QLinearGlobalAveragePool"},
+     "AveragePool NhwcMaxPool GlobalAveragePool GlobalMaxPool QLinearGlobalAveragePool ReduceL1 "
+     "ReduceSumSquare LpPool GlobalLpPool"},
+    {{OSC_OP_REDUCE, 30}, "ReduceLogSum ReduceLogSumExp"},
+    /* These decide something for each element, which vectors cannot do. */
+    {{OSC_OP_REDUCE, 100}, "TopK NonZero Compress"},
     {{OSC_OP_CONV, 0},
      "Conv FusedConv NhwcConv NhwcFusedConv ConvInteger QLinearConv ConvTranspose"},
     {{OSC_OP_ATTENTION, 0},
@@ -51,7 +63,17 @@ static const struct {
     const char *beginning;
 } families[] = {
     {{OSC_OP_MATMUL, 0}, "NarrowMatMul"},
+    {{OSC_OP_MATMUL, 0}, "Linear_"},
+    {{OSC_OP_MATMUL, 0}, "LinearBf16_"},
+    {{OSC_OP_MATMUL, 0}, "LinearFp16_"},
+    {{OSC_OP_CONV, 0}, "ChannelsLastConv_"},
+    {{OSC_OP_REDUCE, 1}, "ChannelMeans_"},
+    {{OSC_OP_REDUCE, 4}, "ChannelMoments_"},
     {{OSC_OP_SELECT, 0}, "NarrowGather"},
+    {{OSC_OP_ATTENTION, 0}, "TokenAttention"},
+    {{OSC_OP_ELEMENTWISE, 8}, "LayerNorm_"},
+    {{OSC_OP_ELEMENTWISE, 8}, "LayerNormAndInput_"},
+    {{OSC_OP_ELEMENTWISE, 30}, "Elementwise_"},
     {{OSC_OP_ATTENTION, 0}, "Attention"},
     {{OSC_OP_ATTENTION, 0}, "CachedAttention"},
     {{OSC_OP_ATTENTION, 0}, "RotaryCachedAttention"},
@@ -72,6 +94,22 @@ static osc_op_class class_of(const char *op)
         if (osc_starts(op, families[i].beginning))
             return families[i].class;
     return (osc_op_class){OSC_OP_UNKNOWN, 0};
+}
+
+size_t osc_op_stem_length(const char *op)
+{
+    size_t length = strlen(op), digits = length;
+    while (digits && osc_is_digit(op[digits - 1]))
+        digits--;
+    bool is_numbered =
+        digits && digits < length && op[digits - 1] == '_' && class_of(op).kind != OSC_OP_UNKNOWN;
+    return is_numbered ? digits - 1 : length;
+}
+
+bool osc_op_reads_panels(const char *op)
+{
+    return osc_starts(op, "NarrowMatMul") ||
+           (osc_starts(op, "Linear") && class_of(op).kind == OSC_OP_MATMUL);
 }
 
 const osc_op_class *osc_classify_places(osc_arena *arena, const osc_timeline *t)
@@ -131,7 +169,7 @@ static void add_matmul(const call *c, work *w)
     bool plain = osc_same(c->op, "MatMul") || osc_same(c->op, "FusedMatMul");
     bool packed = osc_same(c->op, "MatMulNBits");
     /* ORT does not count a weight that a subgraph takes from outside as a parameter. */
-    if (osc_starts(c->op, "NarrowMatMul") || (packed && c->in.len > 1 && c->in.at[1].rank == 3)) {
+    if (osc_op_reads_panels(c->op) || (packed && c->in.len > 1 && c->in.at[1].rank == 3)) {
         w->weight_bytes = bytes_of(c->in) - osc_shape_bytes(&c->in.at[0]);
         return;
     }
@@ -161,8 +199,43 @@ static const osc_shape *filter_of(const osc_model *model, const osc_node *node)
     return weight && weight->shape.rank >= 3 ? &weight->shape : NULL;
 }
 
+/* Its filter is [panels, taps..., channels of a group, columns of a panel]. This counts the
+ * products of a direct convolution, of which Winograd's method needs fewer. */
+static void add_our_conv(const call *c, work *w)
+{
+    const osc_shape *panels = &c->in.at[OSC_MIN(c->in.len - 1, 1)];
+    w->flops = 2 * osc_shape_elements(&c->out.at[0]) * osc_shape_elements(panels) /
+               ((double)osc_shape_dim(panels, 0) * (double)osc_shape_dim(panels, -1));
+}
+
+/* The sequence is [steps, batch, size], and the first output [steps, directions, batch, hidden].
+ * Each step reads the recurrent weights again. */
+static void add_recurrence(const call *c, work *w)
+{
+    const osc_shape *x = &c->in.at[0], *y = &c->out.at[0];
+    double gates = osc_same(c->op, "LSTM") ? 4 : osc_same(c->op, "GRU") ? 3 : 1;
+    double size = (double)osc_shape_dim(x, -1), hidden = (double)osc_shape_dim(y, -1);
+    double steps = (double)osc_shape_dim(x, 0),
+           directions = (double)osc_shape_dim(y, y->rank == 4 ? 1 : 0);
+    w->flops =
+        osc_shape_elements(x) / size * directions * gates * hidden * (2 * (size + hidden) + 30);
+    w->bytes += directions * gates * hidden * (size + steps * hidden) * sizeof(float);
+}
+
+/* A fast Fourier transform of n points takes 5 n log2(n). The output ends in [bins, 2], unless a
+ * DFT runs along another axis. */
+static void add_spectrum(const call *c, work *w)
+{
+    w->flops = 5 * osc_shape_elements(&c->out.at[0]) *
+               log2(2 * fmax((double)osc_shape_dim(&c->out.at[0], -2), 1));
+}
+
 static void add_conv(const call *c, work *w)
 {
+    if (osc_starts(c->op, "ChannelsLastConv")) {
+        add_our_conv(c, w);
+        return;
+    }
     const osc_model *model;
     const osc_node *node = osc_join_node(c->join, c->place, &model);
     const osc_shape *ran = filter_of(model, node), *listed = NULL;
@@ -195,7 +268,7 @@ static void add_conv(const call *c, work *w)
  */
 static double reduced_elements(const call *c)
 {
-    if (!osc_among(c->op, "MaxPool AveragePool NhwcMaxPool"))
+    if (!osc_among(c->op, "MaxPool AveragePool LpPool NhwcMaxPool"))
         return osc_shape_elements(&c->in.at[0]);
     const osc_model *model;
     const osc_node *node = osc_join_node(c->join, c->place, &model);
@@ -237,7 +310,9 @@ static work work_of(const call *c, const osc_site *site, osc_op_class class)
     else if (class.kind == OSC_OP_ATTENTION)
         w = attention_work(c);
     else if (class.kind == OSC_OP_REDUCE)
-        w.flops = reduced_elements(c);
+        w.flops = class.flops_per_element * reduced_elements(c);
+    else if (class.kind == OSC_OP_RECURRENT || class.kind == OSC_OP_SPECTRUM)
+        (class.kind == OSC_OP_RECURRENT ? add_recurrence : add_spectrum)(c, &w);
     else
         (class.kind == OSC_OP_MATMUL ? add_matmul : add_conv)(c, &w);
     return w;
@@ -312,5 +387,9 @@ const char *osc_work_bound(const osc_cost *cost, const osc_rates *rates)
         return NULL;
     if (least_ns < least_work_ns * cost->calls)
         return "overhead";
+    /* Healthy kernels come within this factor of one limit. */
+    const double farthest = 6;
+    if (cost->estimate_ns > farthest * least_ns + 10 * OSC_US * cost->calls)
+        return "neither";
     return cost->flops / rates->flops_per_ns >= least_ns ? "compute" : "memory";
 }

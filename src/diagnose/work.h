@@ -17,6 +17,8 @@ typedef enum {
     OSC_OP_MATMUL,
     OSC_OP_CONV,
     OSC_OP_ATTENTION,
+    OSC_OP_RECURRENT,
+    OSC_OP_SPECTRUM,
     OSC_OP_CONTROL,
     OSC_OP_COPY, /* between the host and a device */
 } osc_op_kind;
@@ -25,6 +27,12 @@ typedef struct {
     osc_op_kind kind;
     double flops_per_element;
 } osc_op_class;
+
+/* The length of an operator's name without the number that ours have, as in "Linear_3". */
+size_t osc_op_stem_length(const char *op);
+
+/* Whether it is one of our products, whose weight is in panels. */
+bool osc_op_reads_panels(const char *op);
 
 /* The class of each place. NULL when memory runs out. */
 const osc_op_class *osc_classify_places(osc_arena *arena, const osc_timeline *timeline);
@@ -36,7 +44,7 @@ void osc_tally_work(osc_arena *arena, const osc_timeline *timeline, const osc_jo
 /* The least time in which `rates` allow this work. NaN if that is not known. */
 double osc_work_least_ns(const osc_cost *cost, const osc_rates *rates);
 
-/* "compute", "memory" or "overhead", or NULL if it cannot be told. */
+/* "compute", "memory", "overhead" or "neither", or NULL if it cannot be told. */
 const char *osc_work_bound(const osc_cost *cost, const osc_rates *rates);
 
 #endif

@@ -109,6 +109,7 @@ osc_status osc_inspect_machine(const osc_live_model *model, const osc_analysis *
     live->conditions = model->run->conditions;
     live->on_device = !osc_setup_is_on_cpu(model->setup);
     live->without_kernels = model->setup->no_kernels;
+    live->without_arena = model->setup->no_arena;
     live->has_custom_ops = model->run->setup.custom_ops.len > 0;
     for (size_t i = 0; model->feeds && i < model->feeds->len; i++)
         OSC_PUSH(&model->workspace->arena, live->fed_inputs, model->feeds->at[i].name);

@@ -217,7 +217,8 @@ OrtStatus *osc_attend(osc_op_call *call, osc_attention_run *run)
     bool is_tiled = rows > OSC_ATTENTION_TILE || job->is_by_token;
     if (job->is_by_token) {
         job->capacity = job->longest;
-        OSC_OP_TRY(osc_op_scratch(call, groups * job->capacity, job->size * sizeof(float), &memory));
+        OSC_OP_TRY(
+            osc_op_scratch(call, groups * job->capacity, job->size * sizeof(float), &memory));
         job->values.present = memory;
     }
     size_t blocks = groups * (is_tiled ? osc_attention_strips(job) : parts);
@@ -230,7 +231,8 @@ OrtStatus *osc_attend(osc_op_call *call, osc_attention_run *run)
     if (is_tiled) {
         OSC_OP_TRY(run_step(call, run, (osc_op_work){.task = run_preparations}, parts, part));
         return run_step(call, run, (osc_op_work){.task = run_tiles, .scratch_bytes = scratch_bytes},
-                        (rows + OSC_ATTENTION_TILE - 1) / OSC_ATTENTION_TILE, OSC_ATTENTION_TILE * job->longest);
+                        (rows + OSC_ATTENTION_TILE - 1) / OSC_ATTENTION_TILE,
+                        OSC_ATTENTION_TILE * job->longest);
     }
     OSC_OP_TRY(run_step(call, run, (osc_op_work){.task = run_parts, .scratch_bytes = scratch_bytes},
                         parts, (rows + 1) * part));

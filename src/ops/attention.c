@@ -90,7 +90,8 @@ static OrtStatus *compute(osc_op_call *call)
         OSC_OP_TRY(take_cache(call, &run, &past));
     } else if (call->node->op->variant & BY_TOKEN) {
         const osc_op_tensor *keys = &call->inputs[OSC_KEYS];
-        OSC_OP_TRY(osc_attend_take_new_tokens(call, &run, keys->rank == 3 ? (size_t)keys->dims[1] : 0));
+        OSC_OP_TRY(
+            osc_attend_take_new_tokens(call, &run, keys->rank == 3 ? (size_t)keys->dims[1] : 0));
         job->is_by_token = true;
     } else {
         OSC_OP_TRY(osc_attend_take_past(call, &run, OSC_KEYS));
@@ -136,7 +137,7 @@ static void shape(const osc_op_node *node, const osc_op_shape *inputs, osc_op_sh
 #define CACHE                                       \
     {.name = "past_keys"}, {.name = "past_values"}, \
     {                                               \
-        .name = "past_tokens", .type = OSC_INT64                    \
+        .name = "past_tokens", .type = OSC_INT64    \
     }
 
 static const osc_op_port PLAIN_INPUTS[] = {QUERIES_KEYS_VALUES, {.name = "bias"}, {.name = NULL}};
@@ -168,8 +169,10 @@ static const osc_op_attribute ROTARY_ATTRIBUTES[] = {OSC_ATTENTION_ATTRIBUTES,
 const osc_op osc_ops_attention[] = {
     SOFTMAXES("Attention", 0, .inputs = PLAIN_INPUTS, .outputs = PLAIN_OUTPUTS,
               .attributes = ATTRIBUTES),
-    OP("TokenAttention", BY_TOKEN, .numbered_names = 8, .inputs = PLAIN_INPUTS, .outputs = PLAIN_OUTPUTS, .attributes = ATTRIBUTES),
-    OP("TokenAttentionSafe", BY_TOKEN | ZEROES_NAN, .numbered_names = 8, .inputs = PLAIN_INPUTS, .outputs = PLAIN_OUTPUTS, .attributes = ATTRIBUTES),
+    OP("TokenAttention", BY_TOKEN, .numbered_names = 8, .inputs = PLAIN_INPUTS,
+       .outputs = PLAIN_OUTPUTS, .attributes = ATTRIBUTES),
+    OP("TokenAttentionSafe", BY_TOKEN | ZEROES_NAN, .numbered_names = 8, .inputs = PLAIN_INPUTS,
+       .outputs = PLAIN_OUTPUTS, .attributes = ATTRIBUTES),
     SOFTMAXES("CachedAttention", CACHED, .inputs = CACHED_INPUTS,
               .outputs = osc_attend_cached_outputs, .attributes = ATTRIBUTES),
     SOFTMAXES("RotaryCachedAttention", CACHED | ROTARY, .inputs = ROTARY_INPUTS,

@@ -15,8 +15,7 @@ union osc_op_block {
 OrtStatus *osc_op_fail(const osc_op_node *node, const char *format, ...)
 {
     char message[512];
-    size_t len = (size_t)snprintf(message, sizeof message,
-                                  OSC_OP_DOMAIN ".%s: ", node->name);
+    size_t len = (size_t)snprintf(message, sizeof message, OSC_OP_DOMAIN ".%s: ", node->name);
     va_list args;
     va_start(args, format);
     vsnprintf(message + len, sizeof message - len, format, args);
@@ -86,7 +85,8 @@ OrtStatus *osc_op_check_list(osc_op_call *call, size_t input, size_t size)
     if (list->rank == 1 && list->count == size)
         return NULL;
     return osc_op_fail(call->node, "%s is %s, and must be [%zu]",
-                       osc_op_input_port(call->node->op, input)->name, osc_op_dims_text(call, list), size);
+                       osc_op_input_port(call->node->op, input)->name, osc_op_dims_text(call, list),
+                       size);
 }
 
 OrtStatus *osc_op_output(osc_op_call *call, size_t index, const int64_t *dims, size_t rank,

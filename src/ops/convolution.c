@@ -79,14 +79,13 @@ static OrtStatus *begin_job(osc_op_call *call, const osc_op_tensor *x, osc_conv_
                            "group is %" PRId64 ", and must be 1; or else the number of columns, "
                            "with one channel for each and a slope of 1",
                            group);
-    *job = (osc_conv_job){
-        .y = {.size = 1, .out_size = 1, .taps = 1, .stride = 1, .dilation = 1},
-        .x = axis_of(node, axes - 1, panels->dims[axes], x ? x->dims[axes] : 0),
-        .channels = (size_t)(panels->dims[axes + 1] * group),
-        .columns = bias->count,
-        .slope = node->attributes[SLOPE].number,
-        .panels = panels->data,
-        .epilogue.bias = bias->data};
+    *job = (osc_conv_job){.y = {.size = 1, .out_size = 1, .taps = 1, .stride = 1, .dilation = 1},
+                          .x = axis_of(node, axes - 1, panels->dims[axes], x ? x->dims[axes] : 0),
+                          .channels = (size_t)(panels->dims[axes + 1] * group),
+                          .columns = bias->count,
+                          .slope = node->attributes[SLOPE].number,
+                          .panels = panels->data,
+                          .epilogue.bias = bias->data};
     if (axes == 2)
         job->y = axis_of(node, 0, panels->dims[1], x ? x->dims[1] : 0);
     return NULL;
@@ -175,7 +174,9 @@ static OrtStatus *convolve(osc_op_call *call, osc_conv_job *job, size_t batch)
     if (call->node->attributes[GROUP].integer > 1) {
         w.kernel = kernels->convolve_depthwise;
         depth = depth / job->channels * 4; /* Each product here has a load of its own. */
-        cut_into_tasks(&w, OSC_MAX(LEAST_TASK_PRODUCTS / depth / job->columns, job->x.out_size / 64 + 1), false);
+        cut_into_tasks(
+            &w, OSC_MAX(LEAST_TASK_PRODUCTS / depth / job->columns, job->x.out_size / 64 + 1),
+            false);
         if (job->y.out_size > 1)
             w.task_count = ((w.task_count - 1) / job->x.out_size + 1) * job->x.out_size;
     } else if (saves_products) {
@@ -217,9 +218,9 @@ static OrtStatus *compute(osc_op_call *call)
     if (call->node->input_count > RESIDUAL) {
         const osc_op_tensor *residual = &call->inputs[RESIDUAL];
         if (residual->rank != rank || memcmp(residual->dims, dims, rank * sizeof *dims) != 0)
-            return osc_op_fail(call->node, "the residual is %s, and must be %s",
-                               osc_op_dims_text(call, residual),
-                               osc_op_dims_text(call, &(osc_op_tensor){.rank = rank, .dims = dims}));
+            return osc_op_fail(
+                call->node, "the residual is %s, and must be %s", osc_op_dims_text(call, residual),
+                osc_op_dims_text(call, &(osc_op_tensor){.rank = rank, .dims = dims}));
         job.epilogue.residual = residual->data;
     }
     void *out;

@@ -170,8 +170,9 @@ static void shape(const osc_op_node *node, const osc_op_shape *inputs, osc_op_sh
         out->dims[2] = unknown;
 }
 
-static const osc_op_port INPUTS[] = {{.name = "value"}, {.name = "levels", .type = OSC_INT64}, {.name = "offsets"},
-                                     {.name = "scale"}, {.name = "shift"},     {.name = "weights"},
+static const osc_op_port INPUTS[] = {{.name = "value"},   {.name = "levels", .type = OSC_INT64},
+                                     {.name = "offsets"}, {.name = "scale"},
+                                     {.name = "shift"},   {.name = "weights"},
                                      {.name = NULL}};
 
 #define OP(levels)                                                                          \

@@ -77,8 +77,10 @@ static bool needs_subnormals(const osc_op_call *call)
 {
     const osc_program *program = call->node->state;
     const osc_op_tensor *operands = call->inputs + first_operand(call->node);
-    for (const osc_program_step *s = program->steps; s < program->steps + program->step_count; s++) {
-        bool is_harmless = s->function == OSC_FUNCTION_Div && s->operands[1] < program->input_count &&
+    for (const osc_program_step *s = program->steps; s < program->steps + program->step_count;
+         s++) {
+        bool is_harmless = s->function == OSC_FUNCTION_Div &&
+                           s->operands[1] < program->input_count &&
                            operands[s->operands[1]].count == 1 &&
                            fabsf(*(const float *)operands[s->operands[1]].data) > 1e-6F;
         if (osc_step_functions[s->function].needs_subnormals && !is_harmless)
@@ -147,7 +149,8 @@ static OrtStatus *compute_normalized(osc_op_call *call)
                                   .shift = call->inputs[SHIFT].data,
                                   .out = out};
     return share_out(
-        call, &w, (osc_op_work){.task = run_rows, .count = w.count / width, .grain = GRAIN / 2 / width});
+        call, &w,
+        (osc_op_work){.task = run_rows, .count = w.count / width, .grain = GRAIN / 2 / width});
 }
 
 /* An operand of rank 0 may be one whose shape is unknown, so the model declares the shapes too. */
@@ -158,14 +161,14 @@ static void shape(const osc_op_node *node, const osc_op_shape *inputs, osc_op_sh
         osc_op_broadcast_shapes(inputs + first, node->input_count - first, &outputs[i]);
 }
 
-#define LAYER_NORM(Name, kind, ...)                                                          \
-    {                                                                                        \
-        .name = (Name), .numbered_names = 16, .variant = (kind),                             \
-        .inputs = OSC_OP_PORTS({.name = "scale"}, {.name = "shift"},                         \
-                               {.name = "operands", .repeats = true}),                       \
-        .outputs = OSC_OP_PORTS(__VA_ARGS__),                                                \
+#define LAYER_NORM(Name, kind, ...)                                                           \
+    {                                                                                         \
+        .name = (Name), .numbered_names = 16, .variant = (kind),                              \
+        .inputs = OSC_OP_PORTS({.name = "scale"}, {.name = "shift"},                          \
+                               {.name = "operands", .repeats = true}),                        \
+        .outputs = OSC_OP_PORTS(__VA_ARGS__),                                                 \
         .attributes = OSC_OP_ATTRIBUTES({"program", OSC_OP_TEXT}, {"epsilon", OSC_OP_FLOAT}), \
-        .create = create, .compute = compute_normalized, .shape = shape                      \
+        .create = create, .compute = compute_normalized, .shape = shape                       \
     }
 
 const osc_op osc_ops_elementwise[] = {

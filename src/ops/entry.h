@@ -16,7 +16,8 @@ typedef struct {
 /* ---- schema.c ---- */
 
 /* `number` is for an operator with numbered names. */
-osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype type, unsigned number);
+osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype type,
+                             unsigned number);
 
 /* ---- node.c ---- */
 

@@ -88,8 +88,10 @@ static void shape(const osc_op_node *node, const osc_op_shape *inputs, osc_op_sh
 
 #define INPUTS                                                                   \
     {.name = "query"}, {.name = "key"}, {.name = "value"}, {.name = "past_key"}, \
-        {.name = "past_value"}, {.name = "seqlens_k", .type = OSC_INT32},                        \
-    {.name = "total_sequence_length", .type = OSC_INT32}
+        {.name = "past_value"}, {.name = "seqlens_k", .type = OSC_INT32},        \
+    {                                                                            \
+        .name = "total_sequence_length", .type = OSC_INT32                       \
+    }
 #define OP(Name, bits, ...)                                                                        \
     {                                                                                              \
         .name = (Name), .inputs = OSC_OP_PORTS(__VA_ARGS__), .outputs = osc_attend_cached_outputs, \

@@ -9,10 +9,13 @@
 
 /* Each family is a list that ends with an operator without a name. */
 extern const osc_op osc_ops_gated[], osc_ops_deformable[], osc_ops_attention[],
-    osc_ops_group_query[], osc_ops_elementwise[], osc_ops_moments[], osc_ops_linear[], osc_ops_convolution[], osc_ops_scatter[];
+    osc_ops_group_query[], osc_ops_elementwise[], osc_ops_moments[], osc_ops_linear[],
+    osc_ops_convolution[], osc_ops_scatter[];
 
-static const osc_op *const FAMILIES[] = {osc_ops_gated, osc_ops_deformable,
-                                         osc_ops_attention, osc_ops_group_query, osc_ops_elementwise, osc_ops_moments, osc_ops_linear, osc_ops_convolution, osc_ops_scatter};
+static const osc_op *const FAMILIES[] = {
+    osc_ops_gated,       osc_ops_deformable,  osc_ops_attention,
+    osc_ops_group_query, osc_ops_elementwise, osc_ops_moments,
+    osc_ops_linear,      osc_ops_convolution, osc_ops_scatter};
 
 /* It must outlive every session, so one is kept for each ONNX Runtime in the process. */
 typedef struct registry {
@@ -60,7 +63,7 @@ static OrtStatus *fill(registry *r)
     for (size_t i = 0; i < OSC_COUNT_OF(FAMILIES); i++) {
         for (const osc_op *op = FAMILIES[i]; op->name; op++) {
             for (unsigned number = 0; number < OSC_MAX(op->numbered_names, 1); number++)
- OSC_OP_TRY(add_entry(r, op, OSC_FLOAT32, number));
+                OSC_OP_TRY(add_entry(r, op, OSC_FLOAT32, number));
             if (op->half_name)
                 OSC_OP_TRY(add_entry(r, op, OSC_FLOAT16, 0));
         }

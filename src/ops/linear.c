@@ -52,7 +52,9 @@ static OrtStatus *make_output(osc_op_call *call, size_t kept, size_t size, float
 static osc_linear_job job_of(const osc_op_call *call)
 {
     const osc_op_tensor *panels = &call->inputs[PANELS];
-    return (osc_linear_job){.type = panels->type == OSC_FLOAT32 ? OSC_STORED_FLOAT32 : panels->type == OSC_FLOAT16 ? OSC_STORED_FLOAT16 : OSC_STORED_BFLOAT16,
+    return (osc_linear_job){.type = panels->type == OSC_FLOAT32   ? OSC_STORED_FLOAT32
+                                    : panels->type == OSC_FLOAT16 ? OSC_STORED_FLOAT16
+                                                                  : OSC_STORED_BFLOAT16,
                             .depth = (size_t)panels->dims[1],
                             .columns = (size_t)call->node->attributes[COLUMNS].integer,
                             .panels = panels->data};
@@ -100,7 +102,8 @@ static OrtStatus *compute_matmul(osc_op_call *call)
     p.job.rows = x->count / p.job.depth;
     size_t row_tasks = (p.job.rows - 1) / TASK_ROWS + 1;
     p.task_rows = ((p.job.rows - 1) / row_tasks / OSC_LINEAR_TILE_ROWS + 1) * OSC_LINEAR_TILE_ROWS;
-    p.task_columns = (p.job.rows <= FEW_ROWS && p.job.type != OSC_STORED_FLOAT32 ? 3 : 6) * (size_t)OSC_PANEL;
+    p.task_columns =
+        (p.job.rows <= FEW_ROWS && p.job.type != OSC_STORED_FLOAT32 ? 3 : 6) * (size_t)OSC_PANEL;
     p.column_tasks = (p.job.columns - 1) / p.task_columns + 1;
     return osc_op_parallel(
         call, (osc_op_work){.task = run_blocks,
@@ -142,11 +145,11 @@ static void run_lookups(const void *context, size_t begin, size_t end, void *scr
     size_t depth = l->job.depth;
     for (size_t i = begin; i < end; i++) {
         size_t column = (size_t)l->indices[i] + (l->indices[i] < 0 ? l->job.columns : 0);
-        const uint16_t *from =
-            (const uint16_t *)l->job.panels + column / OSC_PANEL * depth * OSC_PANEL + column % OSC_PANEL;
+        const uint16_t *from = (const uint16_t *)l->job.panels +
+                               column / OSC_PANEL * depth * OSC_PANEL + column % OSC_PANEL;
         for (size_t k = 0; k < depth; k++, from += OSC_PANEL)
-            l->job.out[i * depth + k] =
-                l->job.type == OSC_STORED_FLOAT16 ? osc_half_to_float(*from) : widen_bfloat16(*from);
+            l->job.out[i * depth + k] = l->job.type == OSC_STORED_FLOAT16 ? osc_half_to_float(*from)
+                                                                          : widen_bfloat16(*from);
     }
 }
 
@@ -179,21 +182,24 @@ static void shape_gather(const osc_op_node *node, const osc_op_shape *inputs, os
         out->dims[axis] = axis + 1 < out->rank ? inputs[X].dims[axis] : inputs[PANELS].dims[1];
 }
 
-#define OP(Name, first, first_type, stored_type, run, infer)                                  \
-    {                                                                                         \
-        .name = (Name), .inputs = OSC_OP_PORTS({.name = (first), .type = (first_type)}, {.name = "panels", .type = (stored_type)}), \
-        .outputs = OSC_OP_PORTS({.name = "y", .type = OSC_FLOAT32}),                                          \
-        .attributes = OSC_OP_ATTRIBUTES({"columns", OSC_OP_INT}), .create = create,           \
-        .compute = (run), .shape = (infer)                                                    \
+#define OP(Name, first, first_type, stored_type, run, infer)                        \
+    {                                                                               \
+        .name = (Name),                                                             \
+        .inputs = OSC_OP_PORTS({.name = (first), .type = (first_type)},             \
+                               {.name = "panels", .type = (stored_type)}),          \
+        .outputs = OSC_OP_PORTS({.name = "y", .type = OSC_FLOAT32}),                \
+        .attributes = OSC_OP_ATTRIBUTES({"columns", OSC_OP_INT}), .create = create, \
+        .compute = (run), .shape = (infer)                                          \
     }
 
-#define LINEAR(Name, stored_type) \
-    { \
-        .name = (Name), .numbered_names = 8, \
-        .inputs = OSC_OP_PORTS({.name = "x"}, {.name = "panels", .type = (stored_type)}, {.name = "bias"}), \
-        .outputs = OSC_OP_PORTS({.name = "y"}), \
+#define LINEAR(Name, stored_type)                                                            \
+    {                                                                                        \
+        .name = (Name), .numbered_names = 8,                                                 \
+        .inputs = OSC_OP_PORTS({.name = "x"}, {.name = "panels", .type = (stored_type)},     \
+                               {.name = "bias"}),                                            \
+        .outputs = OSC_OP_PORTS({.name = "y"}),                                              \
         .attributes = OSC_OP_ATTRIBUTES({"columns", OSC_OP_INT}, OSC_ACTIVATION_ATTRIBUTES), \
-        .create = create, .compute = compute_matmul, .shape = shape_matmul \
+        .create = create, .compute = compute_matmul, .shape = shape_matmul                   \
     }
 
 const osc_op osc_ops_linear[] = {

@@ -80,7 +80,8 @@ static OrtStatus *compute(osc_op_call *call)
                   .task = run_blocks, .job = &w, .count = batch * w.blocks, .grain = TASK_BLOCKS}));
     for (size_t item = 0, i = 0; item < batch; item++)
         for (size_t column = 0; column < w.columns; column++, i++)
-            merge_blocks(&w, w.partial + item * w.blocks * 2 * w.columns + column, (float *)outputs[MEAN] + i,
+            merge_blocks(&w, w.partial + item * w.blocks * 2 * w.columns + column,
+                         (float *)outputs[MEAN] + i,
                          w.has_variance ? (float *)outputs[VARIANCE] + i : NULL);
     return NULL;
 }

@@ -48,7 +48,8 @@ static OrtStatus *read_inputs(osc_op_call *call, const OrtKernelInfo *info)
                        ? node->ort->KernelInfoGetConstantInput_tensor(info, i, &is_constant, &value)
                        : node->ort->KernelContext_GetInput(call->context, i, &value));
         if (!info && !value)
-            return osc_op_fail(node, "needs the input \"%s\"", osc_op_input_port(node->op, i)->name);
+            return osc_op_fail(node, "needs the input \"%s\"",
+                               osc_op_input_port(node->op, i)->name);
         if (!info || is_constant)
             OSC_OP_TRY(read_tensor(call, i, value));
     }
@@ -128,7 +129,8 @@ OrtStatus *osc_op_create(const OrtCustomOp *self, const OrtApi *api, const OrtKe
 {
     (void)api;
     const osc_op_entry *entry = (const osc_op_entry *)self;
-    osc_op_node blank = {.op = entry->op, .name = entry->name, .ort = entry->ort, .type = entry->type};
+    osc_op_node blank = {
+        .op = entry->op, .name = entry->name, .ort = entry->ort, .type = entry->type};
     osc_op_node *node = malloc(sizeof *node);
     *out = NULL;
     if (!node)

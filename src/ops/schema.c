@@ -135,8 +135,8 @@ static void read_integers(const osc_op_node *node, const OrtShapeInferContext *c
         OrtStatus *status = node->ort->ShapeInferContext_GetAttribute(
             context, node->op->attributes[i].name, &attribute);
         if (!status && node->op->attributes[i].type == OSC_OP_INT)
-            status = node->ort->ReadOpAttr(attribute, OSC_ORT_ATTRIBUTE_INT,
-                                           &value->integer, sizeof(int64_t), &bytes);
+            status = node->ort->ReadOpAttr(attribute, OSC_ORT_ATTRIBUTE_INT, &value->integer,
+                                           sizeof(int64_t), &bytes);
         if (!status && node->op->attributes[i].type == OSC_OP_INTS)
             status = node->ort->ReadOpAttr(attribute, OSC_ORT_ATTRIBUTE_INTS, value->integers,
                                            sizeof value->integers, &bytes);
@@ -184,7 +184,8 @@ static OrtStatus *infer(osc_op_call *call, osc_op_node *node, OrtShapeInferConte
 
 static OrtStatus *infer_shape(const OrtCustomOp *self, OrtShapeInferContext *context)
 {
-    osc_op_node node = {.op = entry_of(self)->op, .name = entry_of(self)->name, .ort = entry_of(self)->ort};
+    osc_op_node node = {
+        .op = entry_of(self)->op, .name = entry_of(self)->name, .ort = entry_of(self)->ort};
     osc_op_call call;
     osc_op_begin(&call, &node, NULL);
     OrtStatus *status = infer(&call, &node, context);
@@ -192,7 +193,8 @@ static OrtStatus *infer_shape(const OrtCustomOp *self, OrtShapeInferContext *con
     return status;
 }
 
-osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype type, unsigned number)
+osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype type,
+                             unsigned number)
 {
     osc_ort_custom_op table = {
         .version = OSC_ORT_OPS_API,
@@ -220,6 +222,7 @@ osc_op_entry osc_op_entry_of(const osc_op *op, const osc_ort_ops *ort, osc_dtype
     if (op->numbered_names)
         snprintf(entry.name, sizeof entry.name, "%s_%u", op->name, number);
     else
-        snprintf(entry.name, sizeof entry.name, "%s", type == OSC_FLOAT16 ? op->half_name : op->name);
+        snprintf(entry.name, sizeof entry.name, "%s",
+                 type == OSC_FLOAT16 ? op->half_name : op->name);
     return entry;
 }

@@ -51,8 +51,8 @@ static void match_everywhere(osc_rewrite_context *c)
     OSC_EACH_ANCHOR (c, node) {
         uint32_t output = node->outputs[0];
         osc_match match;
-        if (!osc_is_replaced(c, output) && osc_matches_any(c, output, c->rewrite->patterns, &match) &&
-            osc_may_round(c, output))
+        if (!osc_is_replaced(c, output) &&
+            osc_matches_any(c, output, c->rewrite->patterns, &match) && osc_may_round(c, output))
             c->rewrite->rewrite_match(c, &match);
     }
 }

@@ -1,7 +1,8 @@
 /* Reads lines "IN<TAB>OUT", normalizes each model and applies every exact rewrite to it, and
  * answers with a line of JSON: the matches of each rewrite. Nothing is run, so it is quick enough
  * for many random graphs. With an argument, OUT gets external data of that name. A line that starts
- * with "!" gets only stock operators. ONLY_REWRITES may list the rewrites to apply, exact or not. */
+ * with "!" gets only stock operators. ONLY_REWRITES may list the rewrites to apply, exact or not.
+ */
 #include "io/json/write.h"
 #include "model/onnx/model.h"
 #include "model/onnx/save.h"

@@ -181,6 +181,16 @@ osc_remedy osc_rewrite_remedy(osc_diagnosis *c, const char *rewrite, const osc_s
     return osc_matcher_judge(c->matcher, rewrite, &targets);
 }
 
+void osc_prefer_rewrite(osc_diagnosis *c, const char *rewrite, const char *lead,
+                        osc_finding_draft *draft)
+{
+    osc_remedy remedy = osc_rewrite_remedy(c, rewrite, draft->suspects, NULL);
+    if (remedy.applies == OSC_APPLIES) {
+        draft->remedy = remedy;
+        draft->fix = osc_say_rewrite_fix(c, &remedy, lead, "");
+    }
+}
+
 /* A decode step is made again for every token, and any other phase once. */
 static double share_of_generation(const osc_diagnosis *c, double at_stake_ns)
 {

@@ -56,6 +56,11 @@ typedef struct {
     osc_remedy remedy;
 } osc_finding_draft;
 
+/* Makes a rewrite the draft's remedy, with `lead` before its command, if it is known to apply to
+ * the draft's suspects. */
+void osc_prefer_rewrite(osc_diagnosis *c, const char *rewrite, const char *lead,
+                        osc_finding_draft *draft);
+
 void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft);
 
 /* Whether an earlier rule has raised a finding of at least this severity. */

@@ -102,6 +102,71 @@ static void raise_for(osc_diagnosis *c, const osc_suspects *saved, const fusion 
     osc_raise(c, &draft);
 }
 
+/* ---- What the rewrites themselves find ---- */
+
+/* Small nodes that a rewrite takes into a larger one, with the part of their time that it saves. */
+static const struct {
+    const char *rewrites, *what;
+    double saved;
+} ABSORBED[] = {
+    {"fold-scales", "scale and shift the channels around convolutions, which their weights can do",
+     0.9},
+    {"fused-conv",
+     "are the activations, residuals and norms around convolutions, each a pass over memory of its "
+     "own",
+     0.6},
+    {"compact-activations", "spell out activations in a way that ONNX Runtime does not fuse", 0.5},
+    {"fused-linear narrow-weights",
+     "are the biases and activations of products, each a pass over memory of its own", 0.6},
+    {"fused-norm compact-norms",
+     "make up layer norms and their residuals, which take one pass over memory when fused", 0.5},
+    {"fused-elementwise",
+     "form chains of elementwise work, which take one pass over memory when fused", 0.5},
+};
+
+#define LEAST_SHARE_SAVED 0.05
+
+/* A node that is slow by itself is left to slow-kernel, which says why. */
+static bool is_small_work(const osc_diagnosis *c, const osc_step *step)
+{
+    bool is_small =
+        step->on_cpu && (step->kind == OSC_OP_ELEMENTWISE || step->kind == OSC_OP_REDUCE) &&
+        !osc_is_explained(c, step) && !osc_step_is(step, "PRelu Softplus Mish AveragePool");
+    return is_small && step->ns > 20 * OSC_US * step->cost.calls;
+}
+
+static void check_absorbed(osc_diagnosis *c)
+{
+    double small_ns = 0;
+    OSC_EACH_STEP (c->steps, step)
+        small_ns += is_small_work(c, step) ? step->ns : 0;
+    if (c->steps->cold || small_ns < LEAST_SHARE_SAVED * c->steps->run_ns)
+        return;
+    for (size_t i = 0; i < OSC_COUNT_OF(ABSORBED); i++) {
+        osc_suspects saved = {0};
+        const char *name = NULL;
+        OSC_EACH_STEP (c->steps, step) {
+            const char *rewrite =
+                is_small_work(c, step) ? osc_matcher_rewrite_of(c->matcher, step->place) : NULL;
+            if (rewrite && osc_among(rewrite, ABSORBED[i].rewrites)) {
+                osc_suspect(c, &saved, step, ABSORBED[i].saved);
+                name = rewrite;
+            }
+        }
+        if (saved.steps.len < 2 || saved.ns < LEAST_SHARE_SAVED * c->steps->run_ns)
+            continue;
+        osc_finding_draft draft = {
+            .suspects = &saved,
+            .message =
+                osc_say(c, "%s (%s) %s. The time at stake is an estimate.", osc_say_ops(c, &saved),
+                        osc_show_many(saved.steps.len, "node").text, ABSORBED[i].what),
+            .remedy = osc_rewrite_remedy(c, name, &saved, NULL),
+        };
+        draft.fix = osc_say_rewrite_fix(c, &draft.remedy, "Fuse them, and measure the gain", "");
+        osc_raise(c, &draft);
+    }
+}
+
 static void check(osc_diagnosis *c)
 {
     osc_suspects gates = {0}, sampling = {0};
@@ -113,14 +178,17 @@ static void check(osc_diagnosis *c)
     }
     raise_for(c, &sampling, &SAMPLING);
     raise_for(c, &gates, &GATE);
+    check_absorbed(c);
 }
 
 const osc_rule osc_rule_fusion_available = {
     .id = "fusion-available",
     .summary = "Several nodes do what one of ortscope's fused operators does faster.",
-    .evidence = "On the CPU, an activation is multiplied by another tensor of its size; or the "
-                "results of GridSample are weighted and summed. It is only info if the rewrite "
-                "does not apply to the model.",
+    .evidence =
+        "On the CPU, an activation is multiplied by another tensor of its size; or the "
+        "results of GridSample are weighted and summed. It is only info if the rewrite "
+        "does not apply to the model. With the model, it is also raised for elementwise nodes and "
+        "norms that a rewrite would take into a larger node, if that saves 5% of the run.",
     .stake = "The part of those nodes that the fused kernel saves in our benchmarks.",
     .advice = "Run `ortscope optimize`, which keeps the fusion only if it is faster here.",
     .each_phase = true,

@@ -58,6 +58,10 @@ static void check(osc_diagnosis *c)
             "ortscope compare %s --vary opt-level=all,extended%s",
             osc_say_operand(c), osc_say_conditions(c, "--opt-level")),
     };
+    if (!at_ends_only)
+        osc_prefer_rewrite(c, "fused-conv",
+                           "Keep the convolutions and the nodes between them in one layout",
+                           &draft);
     osc_raise(c, &draft);
 }
 

@@ -47,6 +47,8 @@ static void check(osc_diagnosis *c)
             .fix = "Apply the body to the whole tensor at once, in place of a Python loop over its "
                    "rows; for a recurrence, export an LSTM or GRU operator.",
         };
+        osc_prefer_rewrite(c, "vectorize-loop", "Apply the body to the whole tensor at once",
+                           &draft);
         osc_raise(c, &draft);
     }
 }
@@ -57,7 +59,8 @@ const osc_rule osc_rule_loop_overhead = {
     .evidence = "A loop turns at least 8 times a run. Its own time counts, and that of each node "
                 "in it which moves under 8 kB and does under 32,768 FLOPs a call.",
     .stake = "The loop's own time and that of those nodes, less the profiler's cost.",
-    .advice = "Vectorize the body over the axis that the loop walks.",
+    .advice = "Apply the body to the whole tensor at once. `ortscope optimize` does that for a "
+              "loop over rows that carries nothing from turn to turn.",
     .each_phase = true,
     .check = check,
 };

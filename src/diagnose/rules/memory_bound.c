@@ -115,7 +115,7 @@ static const char *say_quantize_floats(osc_diagnosis *c)
 static void advise(osc_diagnosis *c, const weight_readers *readers, osc_finding_draft *draft)
 {
     const osc_suspects *nodes = &readers->of_width[readers->usual];
-    bool is_narrowed = osc_starts(nodes->steps.at[0]->op, "NarrowMatMul");
+    bool is_narrowed = osc_op_reads_panels(nodes->steps.at[0]->op) && readers->usual == HALF;
     const char *aside = NULL;
     if (readers->usual == FULL && advise_narrowing(c, nodes, draft, &aside))
         return;

@@ -3,26 +3,49 @@
 
 #define FLOAT_GLUE "Transpose ReorderInput ReorderOutput Reshape"
 
+/* Convolutions in float32 reach about this part of the machine's arithmetic and bandwidth. */
+#define FLOAT_CONV_EFFICIENCY 0.6
+
+/* The part of a ConvInteger's time that a float Conv would save. NaN without this machine's limits.
+ */
+static double part_saved_by_floats(const osc_diagnosis *c, const osc_step *step)
+{
+    if (!c->live)
+        return NAN;
+    double float_ns =
+        osc_work_least_ns(&step->cost, &c->live->limits.all_threads) / FLOAT_CONV_EFFICIENCY;
+    return isnan(float_ns) ? NAN : fmax(1 - float_ns / step->ns, 0);
+}
+
 static void check_conv_integer(osc_diagnosis *c)
 {
     osc_suspects convs = {0};
-    OSC_EACH_STEP (c->steps, step)
-        if (step->on_cpu && osc_same(step->op, "ConvInteger"))
-            osc_suspect(c, &convs, step, 1);
-    if (osc_matters(c, &convs)) {
-        osc_finding_draft draft = {
-            .suspects = &convs,
-            .message = osc_say(c,
-                               "Dynamic quantization made %s. That operator is often slower than "
-                               "the float Conv that it replaced.",
-                               osc_show_many(convs.steps.len, "ConvInteger node").text),
-            .remedy = osc_manual_remedy("quantize-again"),
-            .fix = "Quantize the float model again and leave Conv out, or quantize it statically:\n"
-                   "quantize_dynamic(\"float.onnx\", \"int8.onnx\", "
-                   "op_types_to_quantize=[\"MatMul\"])",
-        };
-        osc_raise(c, &draft);
+    bool is_estimated = true;
+    OSC_EACH_STEP (c->steps, step) {
+        if (!step->on_cpu || !osc_same(step->op, "ConvInteger"))
+            continue;
+        double part = part_saved_by_floats(c, step);
+        is_estimated &= !isnan(part);
+        osc_suspect(c, &convs, step, isnan(part) ? 1 : part);
     }
+    if (!osc_matters(c, &convs))
+        return;
+    osc_finding_draft draft = {
+        .suspects = &convs,
+        .unmeasured = !is_estimated,
+        .least = !is_estimated && convs.ns > c->steps->run_ns / 5 ? OSC_MEDIUM : OSC_INFO,
+        .message = osc_say(c,
+                           "Dynamic quantization made %s. That operator is often slower than the "
+                           "float Conv that it replaced.",
+                           osc_show_many(convs.steps.len, "ConvInteger node").text),
+        .remedy = osc_manual_remedy("quantize-again"),
+        .fix = "Quantize the float model again and leave Conv out, or quantize it statically:\n"
+               "quantize_dynamic(\"float.onnx\", \"int8.onnx\", op_types_to_quantize=[\"MatMul\"])",
+    };
+    osc_prefer_rewrite(c, "float-conv",
+                       "Compute them in float32 again, with weights that are four times as large",
+                       &draft);
+    osc_raise(c, &draft);
 }
 
 /* A float operator between DequantizeLinear and QuantizeLinear, which ORT could not fuse. */
@@ -68,6 +91,8 @@ static void check_open_groups(osc_diagnosis *c)
                "quantize_static(\"float.onnx\", \"int8.onnx\", reader, "
                "activation_type=QuantType.QUInt8, nodes_to_exclude=[...])",
     };
+    osc_prefer_rewrite(c, "close-qdq", "Drop the clamp, which the QuantizeLinear makes needless",
+                       &draft);
     osc_raise(c, &draft);
 }
 
@@ -114,8 +139,9 @@ const osc_rule osc_rule_quantized_slow_path = {
     .evidence = "On the CPU: ConvInteger nodes; a float operator between a DequantizeLinear and a "
                 "QuantizeLinear; or MatMulNBits without accuracy_level 4. The last needs the "
                 "model, since a trace does not hold attributes.",
-    .stake = "The time of those nodes and of their conversions. The cure does the same work "
-             "faster, so it gains a part of that.",
+    .stake = "For ConvInteger, its time beyond an estimate for a float Conv on this machine; a "
+             "trace gets none. Otherwise the time of "
+             "those nodes and of their conversions, of which the cure gains a part.",
     .advice = "Leave Conv out of dynamic quantization, close each dequantize-operator-quantize "
               "group, or set accuracy_level to 4.",
     .each_phase = true,

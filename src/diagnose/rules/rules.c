@@ -11,7 +11,8 @@ extern const osc_rule osc_rule_provider_not_used, osc_rule_shader_recompile,
     osc_rule_attention_dominates, osc_rule_kv_cache_copies, osc_rule_slow_attention_kernel,
     osc_rule_layout_churn, osc_rule_fusion_available, osc_rule_slow_kernel,
     osc_rule_unfused_attention, osc_rule_memory_bound, osc_rule_cold_start,
-    osc_rule_profiler_overhead, osc_rule_changing_shapes;
+    osc_rule_profiler_overhead, osc_rule_changing_shapes, osc_rule_unjudged_operator,
+    osc_rule_slow_load;
 
 const osc_rule *const osc_rules[] = {
     &osc_rule_provider_not_used,
@@ -36,6 +37,8 @@ const osc_rule *const osc_rules[] = {
     &osc_rule_slow_kernel,
     &osc_rule_unfused_attention,
     &osc_rule_memory_bound,
+    &osc_rule_unjudged_operator,
+    &osc_rule_slow_load,
     &osc_rule_cold_start,
     &osc_rule_profiler_overhead,
     &osc_rule_changing_shapes,

@@ -1,7 +1,11 @@
-/* Any operator that is far slower than its work allows, whatever the reason. */
-#include "diagnose/rules/context.h"
+/* Any operator that is far slower than its work allows, with the trait that makes it so. */
+#include "diagnose/rules/slow_forms.h"
+
+#include "base/version.h"
+#include "runtime/runtimes.h"
 
 #define LEAST_SHARE 0.10
+#define LEAST_SHARE_OF_KNOWN_FORM 0.05
 #define LEAST_CALL_NS (30 * OSC_US)
 
 /* Healthy kernels were up to 6 times slower than one core's limit (LayerNormalization in 1.24.3);
@@ -13,6 +17,9 @@
 #define AS_CHEAP_AS_ADD "PRelu LeakyRelu Clip"
 #define SLOWER_THAN_ADD 5.0
 #define LEAST_YARDSTICK_BYTES 131072.0
+/* A form that is known to be slow must be this much slower, in case a later release has cured it.
+ */
+#define SLOWER_IF_KNOWN 6.0
 
 /* What the trace's own machine was seen to do, from operators other than the one being judged. */
 static osc_rates rates_seen(const osc_diagnosis *c, const char *except)
@@ -58,19 +65,90 @@ static double cores_of(const osc_diagnosis *c, const osc_step *step)
                : 1;
 }
 
-static const char *say_fix(osc_diagnosis *c, const osc_remedy *remedy)
+/* ---- Remedies ---- */
+
+/* The release in use against the newest that we know, or else against one from before the
+ * regressions of 1.27. */
+static const char *say_other_release(osc_diagnosis *c)
 {
-    const char *compare =
-        osc_say(c,
-                "Kernels change between releases, so measure an older and a newer one; else spell "
-                "the operator with others:\n"
-                "ortscope compare %s --vary ort=1.24.3,1.32.0%s",
-                osc_say_operand(c), osc_say_conditions(c, "--ort"));
-    if (remedy->kind != OSC_REMEDY_REWRITE)
-        return compare;
-    if (remedy->applies == OSC_DOES_NOT_APPLY)
-        return osc_say(c, "%s %s", osc_say_obstacle(c, remedy), compare);
-    return osc_say(c, "%s\n%s", compare, osc_say_optimize(c, remedy));
+    const char *own = c->live ? c->live->release : NULL;
+    bool is_old = own && !osc_version_at_least(own, OSC_PINNED_RELEASE);
+    return osc_say(c,
+                   "Kernels change between releases, so measure another:\nortscope compare %s "
+                   "--vary ort=%s,%s%s",
+                   osc_say_operand(c), own ? own : OSC_PINNED_RELEASE,
+                   is_old ? OSC_PINNED_RELEASE : "1.24.3", osc_say_conditions(c, "--ort"));
+}
+
+/* A rewrite that takes the node in with its neighbours cures it too. */
+static osc_remedy rewrite_for(osc_diagnosis *c, const osc_slow_form *form, const osc_suspects *slow,
+                              const osc_step *slowest)
+{
+    osc_remedy first = osc_rewrite_remedy(c, form->rewrites[0], slow, NULL);
+    if (first.applies != OSC_DOES_NOT_APPLY)
+        return first;
+    const char *other = osc_matcher_rewrite_of(c->matcher, slowest->place);
+    if (!other && !(other = form->rewrites[1]))
+        return first;
+    osc_remedy second = osc_rewrite_remedy(c, other, slow, NULL);
+    return second.applies == OSC_DOES_NOT_APPLY ? first : second;
+}
+
+/* Without the arena, each large output is mapped anew and faults in its pages. */
+static bool waits_for_pages(const osc_diagnosis *c, const osc_step *step)
+{
+    return c->live && c->live->without_arena &&
+           osc_shape_bytes(osc_step_output(step, 0)) >= LEAST_YARDSTICK_BYTES;
+}
+
+/* Fills the remedy and the fix, and gives the cause as a sentence. */
+static const char *explain(osc_diagnosis *c, const osc_step *slowest, osc_finding_draft *draft)
+{
+    const osc_slow_form *form = osc_slow_form_of(c, slowest);
+    if (waits_for_pages(c, slowest) && !(form && form->is_always_slow)) {
+        draft->remedy = osc_setting_remedy("arena");
+        draft->fix = osc_say(c,
+                             "Leave the arena on, unless you need the memory back:\nortscope "
+                             "compare %s --vary arena=off,on%s",
+                             osc_say_operand(c), osc_say_conditions(c, "--arena"));
+        return "With --arena off, every run gets fresh pages from the system for its outputs.";
+    }
+    if (!form) {
+        draft->remedy = osc_setting_remedy("ort");
+        draft->fix = say_other_release(c);
+        return "It has no trait that is known to be slow, which is how a regression looks.";
+    }
+    draft->remedy = form->rewrites[0] ? rewrite_for(c, form, draft->suspects, slowest)
+                                      : osc_manual_remedy(form->manual);
+    draft->fix = form->rewrites[0]
+                     ? osc_say_rewrite_fix(c, &draft->remedy, "Rewrite it, and measure the gain",
+                                           form->by_hand)
+                     : form->by_hand;
+    return form->trait;
+}
+
+/* ---- Judging ---- */
+
+static const char *say_rate(osc_diagnosis *c, const osc_cost *work, osc_rates rates,
+                            bool by_machine)
+{
+    bool computes = work->flops / rates.flops_per_ns > work->bytes / rates.bytes_per_ns;
+    const char *unit = computes ? "GFLOP/s" : "GB/s";
+    double reached = (computes ? work->flops : work->bytes) / work->self_ns;
+    double limit = computes ? rates.flops_per_ns : rates.bytes_per_ns;
+    if (!(reached < limit))
+        return osc_say(c, "takes %s of the run",
+                       osc_show_share(fmin(work->self_ns / c->steps->run_ns, 1)).text);
+    return osc_say(c, "reaches %s %s, where %s %s %s", osc_show_number(reached).text, unit,
+                   by_machine ? "one core of this machine does" : "other nodes of this trace reach",
+                   osc_show_number(limit).text, unit);
+}
+
+static bool can_be_judged(const osc_diagnosis *c, const osc_step *step)
+{
+    return step->on_cpu && !osc_is_explained(c, step) && step->kind != OSC_OP_VIEW &&
+           step->kind != OSC_OP_CONTROL && step->kind != OSC_OP_ATTENTION &&
+           !osc_starts(step->op, "Elementwise_");
 }
 
 static void judge(osc_diagnosis *c, const char *op, bool by_machine)
@@ -81,42 +159,37 @@ static void judge(osc_diagnosis *c, const char *op, bool by_machine)
                                                      : SLOWER_THAN_TRACE;
     osc_suspects slow = {0};
     osc_cost work = {0};
+    const osc_step *slowest = NULL;
+    double least_share = LEAST_SHARE;
     OSC_EACH_STEP (c->steps, step) {
-        double allowed_ns = least_ns(step, rates) / (by_machine ? cores_of(c, step) : 1);
-        if (!step->on_cpu || !osc_same(step->op, op) || osc_is_explained(c, step) ||
-            step->kind == OSC_OP_VIEW || step->kind == OSC_OP_CONTROL ||
-            step->kind == OSC_OP_ATTENTION || step->ns < LEAST_CALL_NS * step->cost.calls ||
-            !(step->ns > factor * allowed_ns))
+        if (!osc_same(step->op, op) || !can_be_judged(c, step) || step->ns < LEAST_CALL_NS)
             continue;
-        osc_suspect(c, &slow, step, 1 - allowed_ns / step->ns);
+        double allowed_ns = least_ns(step, rates) / (by_machine ? cores_of(c, step) : 1);
+        const osc_slow_form *form = osc_slow_form_of(c, step);
+        bool is_known = form && form->is_always_slow && !(step->ns < SLOWER_IF_KNOWN * allowed_ns);
+        if (!is_known &&
+            (step->ns < LEAST_CALL_NS * step->cost.calls || !(step->ns > factor * allowed_ns)))
+            continue;
+        osc_suspect(c, &slow, step, isnan(allowed_ns) ? 1 : 1 - allowed_ns / step->ns);
         osc_cost_add(
             &work,
             &(osc_cost){.self_ns = step->ns, .flops = step->cost.flops, .bytes = step->cost.bytes});
+        slowest = !slowest || step->ns > slowest->ns ? step : slowest;
+        least_share = form && form->rewrites[0] ? LEAST_SHARE_OF_KNOWN_FORM : least_share;
     }
-    if (!slow.steps.len || slow.ns < LEAST_SHARE * c->steps->run_ns)
+    if (!slowest || slow.ns < least_share * c->steps->run_ns)
         return;
-    const osc_step *slowest = slow.steps.at[0];
-    for (size_t i = 1; i < slow.steps.len; i++)
-        slowest = slow.steps.at[i]->ns > slowest->ns ? slow.steps.at[i] : slowest;
-    bool computes = work.flops / rates.flops_per_ns > work.bytes / rates.bytes_per_ns;
-    const char *unit = computes ? "GFLOP/s" : "GB/s";
-    osc_remedy remedy = osc_same(op, "PRelu") ? osc_rewrite_remedy(c, "prelu", &slow, NULL)
-                                              : osc_setting_remedy("ort");
-    osc_finding_draft draft = {
-        .suspects = &slow,
-        .message = osc_say(
-            c, "%s (%s, on %s) reaches %s %s, where %s %s %s.%s", op,
-            osc_show_many(slow.steps.len, "node").text,
-            osc_shape_text(c->arena, osc_step_input(slowest, 0)),
-            osc_show_number((computes ? work.flops : work.bytes) / work.self_ns).text, unit,
-            by_machine ? "one core of this machine does" : "other nodes of this trace reach",
-            osc_show_number(computes ? rates.flops_per_ns : rates.bytes_per_ns).text, unit,
-            c->log->slow_convolutions
-                ? " The log says that cuDNN ran a convolution in its fallback mode."
-                : ""),
-        .remedy = remedy,
-        .fix = say_fix(c, &remedy),
-    };
+    osc_finding_draft draft = {.suspects = &slow};
+    const char *cause = explain(c, slowest, &draft);
+    const char *input =
+        slowest->in.len
+            ? osc_say(c, ", on %s", osc_shape_text(c->arena, osc_step_input(slowest, 0)))
+            : "";
+    draft.message = osc_say(c, "%s (%s%s) %s. %s%s", op, osc_show_many(slow.steps.len, "node").text,
+                            input, say_rate(c, &work, rates, by_machine), cause,
+                            c->log->slow_convolutions
+                                ? " The log says that cuDNN ran a convolution in its fallback mode."
+                                : "");
     osc_raise(c, &draft);
 }
 
@@ -138,7 +211,7 @@ static void check(osc_diagnosis *c)
     }
     for (uint32_t id = 0; op_ns && id < ops.keys.len; id++) {
         const char *op = osc_intern_text(&ops, id);
-        if (!(op_ns[id] > 0 && op_ns[id] >= LEAST_SHARE * c->steps->run_ns))
+        if (!(op_ns[id] > 0 && op_ns[id] >= LEAST_SHARE_OF_KNOWN_FORM * c->steps->run_ns))
             continue;
         if (c->live)
             judge(c, op, true);
@@ -155,11 +228,16 @@ const osc_rule osc_rule_slow_kernel = {
         "long as one core of this machine needs for their work, or two cores if they use the "
         "thread pool. A trace is judged only against its own other nodes, at 14 times; for PRelu, "
         "LeakyRelu and Clip, live or not, 5 times the plain arithmetic beside them is enough. "
-        "Fused attention, operators with unknown costs, and nodes that another rule has explained, "
-        "are not judged.",
+        "A form that is always slow, such as ZipMap or a MatMul of integers, needs no such "
+        "comparison, and 5% of "
+        "the run is enough where a rewrite is known. Fused attention, and nodes that another rule "
+        "has explained, are not judged.",
     .stake = "Their time beyond what the work needs.",
-    .advice = "Measure other releases, since this is how a regression looks. Otherwise change the "
-              "type or layout, or spell the operator with others.",
+    .advice = "Follow the finding, which names the trait that makes the node slow and its remedy. "
+              "That is a rewrite of "
+              "`ortscope optimize` where one applies; or another type, layout or operator in the "
+              "export; or the arena, if it is off. "
+              "Where no trait is known, measure another release.",
     .each_phase = true,
     .check = check,
 };

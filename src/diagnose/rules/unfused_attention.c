@@ -1,6 +1,19 @@
 /* Attention spelled out as MatMul, Softmax, MatMul. */
 #include "diagnose/rules/attention_waste.h"
 
+/* ORT's own optimizer fuses few of the spellings that we cannot, and its operators are no faster on
+ * the CPU where there is a mask. */
+static void advise_on_cpu(osc_diagnosis *c, const osc_suspects *saved, osc_finding_draft *draft)
+{
+    osc_remedy stock = osc_rewrite_remedy(c, "stock-attention", saved, "Softmax");
+    draft->inherent = stock.applies == OSC_DOES_NOT_APPLY;
+    draft->remedy =
+        draft->inherent ? osc_rewrite_remedy(c, "fused-attention", saved, "Softmax") : stock;
+    draft->fix = osc_say_rewrite_fix(c, &draft->remedy,
+                                     "Turn it into MultiHeadAttention, and measure the gain",
+                                     "No remedy is known for this spelling.");
+}
+
 static void check(osc_diagnosis *c)
 {
     osc_suspects saved = {0};
@@ -16,9 +29,13 @@ static void check(osc_diagnosis *c)
                            osc_show_many(saved.steps.len, "smaller node").text),
     };
     draft.remedy = osc_attention_remedy(c, &saved, "Softmax");
-    if (osc_steps_append_to_cache(c->steps) || draft.remedy.applies == OSC_APPLIES ||
-        draft.remedy.kind == OSC_REMEDY_SETTING) {
+    bool has_cache = osc_steps_append_to_cache(c->steps);
+    bool can_try = draft.remedy.applies != OSC_DOES_NOT_APPLY &&
+                   (draft.remedy.applies == OSC_APPLIES || !c->steps->has_device);
+    if (has_cache || can_try || draft.remedy.kind == OSC_REMEDY_SETTING) {
         draft.fix = osc_say_attention_fix(c, &draft.remedy);
+    } else if (!c->steps->has_device) {
+        advise_on_cpu(c, &saved, &draft);
     } else {
         draft.remedy = osc_manual_remedy("export-fused-attention");
         draft.fix = osc_say(c,
@@ -41,9 +58,9 @@ const osc_rule osc_rule_unfused_attention = {
     .stake = "Half of the Softmax, and the scaling, masking, transposing and shape nodes of the "
              "block. The MatMuls remain after fusion, so on a CPU the gain is small.",
     .advice = "Run `ortscope optimize`, for its fused-attention rewrite on the CPU, and for "
-              "decoder-attention on a device or with `--kernels off`. Where neither applies, "
-              "export with a fused attention operator, or run the transformer optimizer of ONNX "
-              "Runtime.",
+              "decoder-attention or stock-attention without our kernels. Where none applies, it is "
+              "only info on the CPU; "
+              "for a device, run the transformer optimizer of ONNX Runtime.",
     .each_phase = true,
     .check = check,
 };

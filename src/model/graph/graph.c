@@ -181,10 +181,12 @@ double osc_node_float(const osc_node *node, const char *name, double otherwise)
     return attribute ? attribute->number : otherwise;
 }
 
-bool osc_node_text_is(const osc_node *node, const char *name, const char *otherwise, const char *words)
+bool osc_node_text_is(const osc_node *node, const char *name, const char *otherwise,
+                      const char *words)
 {
     const osc_attribute *attribute = osc_node_attribute(node, name);
-    return osc_str_among(attribute && attribute->text.len ? attribute->text : osc_str_of(otherwise), words);
+    return osc_str_among(attribute && attribute->text.len ? attribute->text : osc_str_of(otherwise),
+                         words);
 }
 
 bool osc_node_is_ours(const osc_node *node, const char *stems)

@@ -71,7 +71,8 @@ typedef struct {
     uint32_t *inputs, *outputs; /* values; OSC_NONE where an optional one is left out */
     osc_attribute *attributes;
     osc_str bytes; /* the NodeProto that it was read or copied from, if any */
-    const char *origin; /* of a new node: the label of the file's node whose work it does, or NULL */
+    const char
+        *origin; /* of a new node: the label of the file's node whose work it does, or NULL */
 } osc_node;
 
 /* The main graph, or the body of a control-flow node. Its own nodes are consecutive. */
@@ -184,7 +185,8 @@ int64_t osc_node_int(const osc_node *node, const char *name, int64_t otherwise);
 double osc_node_float(const osc_node *node, const char *name, double otherwise);
 
 /* Whether a text attribute is one of `words`. An absent one is `otherwise`. */
-bool osc_node_text_is(const osc_node *node, const char *name, const char *otherwise, const char *words);
+bool osc_node_text_is(const osc_node *node, const char *name, const char *otherwise,
+                      const char *words);
 
 int64_t osc_node_int_at(const osc_node *node, const char *name, size_t index, int64_t otherwise);
 

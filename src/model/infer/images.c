@@ -35,7 +35,8 @@ static osc_size resized(const osc_rule_context *c, osc_size dim, uint32_t index)
     if (osc_has_input(c, 3) && osc_dim(c, osc_input(c, 3), 0) != OSC_SIZE_ZERO) {
         const osc_inferred *sizes = osc_input_with_atoms(c, 3);
         bool has_scales = osc_has_input(c, 2) && osc_dim(c, osc_input(c, 2), 0) != OSC_SIZE_ZERO;
-        bool stretches = osc_node_text_is(c->node, "keep_aspect_ratio_policy", "stretch", "stretch");
+        bool stretches =
+            osc_node_text_is(c->node, "keep_aspect_ratio_policy", "stretch", "stretch");
         return sizes->integers && index < sizes->count && stretches && !has_scales
                    ? sizes->integers[index]
                    : osc_unknown_size(c);

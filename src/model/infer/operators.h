@@ -71,7 +71,8 @@ osc_inference_rule osc_evaluate_gather, osc_infer_compress, osc_infer_gather,
 
 /* normalization.c */
 osc_inference_rule osc_infer_batch_normalization, osc_infer_embedding_normalization,
-    osc_infer_channel_moments, osc_infer_layer_normalization, osc_infer_our_layer_norm, osc_infer_skip_normalization;
+    osc_infer_channel_moments, osc_infer_layer_normalization, osc_infer_our_layer_norm,
+    osc_infer_skip_normalization;
 
 /* products.c */
 osc_inference_rule osc_infer_narrow_gather, osc_infer_narrow_matmul, osc_infer_determinant,
@@ -105,7 +106,7 @@ osc_dim_list osc_concatenated_dims(const osc_rule_context *c, const osc_inferred
                                    size_t count, int64_t axis);
 
 /* windows.c */
-osc_inference_rule osc_infer_channels_last_conv, osc_infer_conv, osc_infer_conv_transpose, osc_infer_global_pool, osc_infer_pool,
-    osc_infer_quantized_conv;
+osc_inference_rule osc_infer_channels_last_conv, osc_infer_conv, osc_infer_conv_transpose,
+    osc_infer_global_pool, osc_infer_pool, osc_infer_quantized_conv;
 
 #endif

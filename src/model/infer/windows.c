@@ -14,8 +14,8 @@ static bool is_modest(int64_t number, int64_t least)
 }
 
 /* The weights, which are optional, have their taps from axis `first_taps` on. */
-static bool read_window(const osc_rule_context *c, const osc_inferred *weights, uint32_t first_taps, uint32_t axis,
-                        uint32_t axis_count, window *out)
+static bool read_window(const osc_rule_context *c, const osc_inferred *weights, uint32_t first_taps,
+                        uint32_t axis, uint32_t axis_count, window *out)
 {
     int64_t kernel = osc_node_int_at(c->node, "kernel_shape", axis, -1);
     if (kernel < 0 && weights)

@@ -405,7 +405,7 @@ static void encode_model(encoder *e)
         if (is_outdated_opset(model, &field))
             osc_onnx_put_opset(&e->field, OSC_ONNX_MODEL_OPSET, "", model->opset);
         else if (field.number != OSC_ONNX_MODEL_IR && field.number != OSC_ONNX_MODEL_GRAPH &&
-            field.number != OSC_ONNX_MODEL_FUNCTION)
+                 field.number != OSC_ONNX_MODEL_FUNCTION)
             put_copy(e, OSC_MESSAGE_MODEL, &field);
         flush_field(e);
     }

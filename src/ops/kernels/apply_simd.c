@@ -135,11 +135,11 @@ INLINE void apply_to_rows(osc_step_function function, size_t operand_count,
 typedef void loop(const osc_operand *operands, float *out, size_t rows, size_t count,
                   size_t stride);
 
-#define DEFINE_LOOP(name, operand_count, needs_subnormals)                                      \
+#define DEFINE_LOOP(name, operand_count, needs_subnormals)                                       \
     static void apply_##name(const osc_operand *operands, float *out, size_t rows, size_t count, \
-                             size_t stride)                                                     \
-    {                                                                                           \
-        apply_to_rows(OSC_FUNCTION_##name, operand_count, operands, out, rows, count, stride);  \
+                             size_t stride)                                                      \
+    {                                                                                            \
+        apply_to_rows(OSC_FUNCTION_##name, operand_count, operands, out, rows, count, stride);   \
     }
 OSC_FUNCTIONS(DEFINE_LOOP)
 

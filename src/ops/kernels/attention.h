@@ -45,8 +45,8 @@ typedef struct {
 
     osc_vectors queries;
     osc_attention_cache keys, values;
-    /* There is no past, and the keys have no present: they are read where they lie. Only tiles can do
-     * that. */
+    /* There is no past, and the keys have no present: they are read where they lie. Only tiles can
+     * do that. */
     bool is_by_token;
     float *out; /* [batch, query_tokens, heads, size] */
 
@@ -129,7 +129,8 @@ static inline float *osc_attention_output(const osc_attention_job *job, size_t g
 }
 
 /* Whether it is all zeros instead. */
-static inline bool osc_attention_gives_zeros(const osc_attention_job *job, size_t group, float sum_of_weights)
+static inline bool osc_attention_gives_zeros(const osc_attention_job *job, size_t group,
+                                             float sum_of_weights)
 {
     return !job->lengths[group / job->kv_heads].seen || (job->zeroes_nan && !(sum_of_weights > 0));
 }

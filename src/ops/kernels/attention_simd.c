@@ -155,7 +155,8 @@ INLINE float highest_product(float *scores, size_t count)
             highest[chain] = v_highest(highest[chain], v_load(false, scores, i + chain * LANES));
     for (; i < count; i += LANES)
         highest[0] = v_highest(highest[0], v_load(false, scores, i));
-    return v_highest_lane(v_highest(v_highest(highest[0], highest[1]), v_highest(highest[2], highest[3])));
+    return v_highest_lane(
+        v_highest(v_highest(highest[0], highest[1]), v_highest(highest[2], highest[3])));
 }
 
 /* Turns the products of one row with the keys of `range` into weights that are not yet divided by
@@ -164,7 +165,8 @@ static void weigh(const osc_attention_job *job, const float *bias, token_range r
                   float header[OSC_PART_HEADER])
 {
     size_t count = range.end - range.first;
-    bool is_capped = job->softcap > 0, is_plain = !is_capped && (!bias || (job->bias_is_uniform && *bias == 0));
+    bool is_capped = job->softcap > 0,
+         is_plain = !is_capped && (!bias || (job->bias_is_uniform && *bias == 0));
     float highest = is_plain    ? highest_product(scores, count)
                     : is_capped ? finish_scores(true, job, bias, range.first, scores, count)
                                 : finish_scores(false, job, bias, range.first, scores, count);
@@ -382,7 +384,8 @@ void OSC_KERNEL(prepare_keys)(const osc_attention_job *job, size_t group, size_t
     size_t sequence = group / job->kv_heads, end = smaller(job->lengths[sequence].seen, tokens.end);
     size_t step = job->is_by_token ? job->keys.new_tokens.token_step : job->size;
     for (size_t token = tokens.first; token < end; token += LANES) {
-        const float *keys = job->is_by_token ? osc_vector_at(&job->keys.new_tokens, sequence, group % job->kv_heads, 0)
+        const float *keys = job->is_by_token ? osc_vector_at(&job->keys.new_tokens, sequence,
+                                                             group % job->kv_heads, 0)
                                              : all_tokens(job, &job->keys, group);
         transpose_keys(keys + token * step, step, smaller(end - token, LANES), job->size,
                        strip_at(job, group, token / STRIP * STRIP) + token % STRIP);
@@ -429,8 +432,13 @@ void OSC_KERNEL(attend_in_tiles)(const osc_attention_job *job, size_t group, siz
     float *scores = scratch, *queries = scores + TILE * stride, *weighted = queries + TILE * size;
     token_range range = tokens_of_tile(job, group, first_row, rows);
     gather_queries(job, group, first_row, rows, queries);
-    osc_product p = {.rows = rows, .depth = size, .left = queries, .left_stride = size, .right_stride = STRIP,
-                     .out_stride = stride, .is_cached = job->longest <= PART / 2};
+    osc_product p = {.rows = rows,
+                     .depth = size,
+                     .left = queries,
+                     .left_stride = size,
+                     .right_stride = STRIP,
+                     .out_stride = stride,
+                     .is_cached = job->longest <= PART / 2};
     for (size_t token = range.first; token < range.end; token += STRIP) {
         p.columns = smaller(range.end - token, STRIP);
         p.right = strip_at(job, group, token);
@@ -449,8 +457,13 @@ void OSC_KERNEL(attend_in_tiles)(const osc_attention_job *job, size_t group, siz
     /* As many values are taken at once as stay in the first-level cache. */
     enum { VALUES_AT_ONCE = 6144 };
     const size_t step = larger(VALUES_AT_ONCE / size, STRIP);
-    p = (osc_product){.rows = rows, .columns = size, .out = weighted, .left_stride = stride, .right_stride = size,
-                      .out_stride = size, .is_cached = true};
+    p = (osc_product){.rows = rows,
+                      .columns = size,
+                      .out = weighted,
+                      .left_stride = stride,
+                      .right_stride = size,
+                      .out_stride = size,
+                      .is_cached = true};
     for (size_t token = range.first; token < range.end; token += p.depth, p.adds = true) {
         p.depth = even_part(range.end - token, step);
         p.left = scores + token;
@@ -458,11 +471,14 @@ void OSC_KERNEL(attend_in_tiles)(const osc_attention_job *job, size_t group, siz
         OSC_KERNEL(product)(&p);
     }
     for (size_t r = 0; r < rows; r++) {
-        float *out = osc_attention_output(job, group, first_row + r), sum = headers[r][OSC_PART_SUM_OF_WEIGHTS];
+        float *out = osc_attention_output(job, group, first_row + r),
+              sum = headers[r][OSC_PART_SUM_OF_WEIGHTS];
         bool is_zero = osc_attention_gives_zeros(job, group, sum);
         for (size_t i = 0; i < size; i += LANES) {
             size_t some = smaller(size - i, LANES);
-            v_store_some(out + i, some, is_zero ? (vf){0} : v_load_some(weighted + r * size + i, some) * (1 / sum));
+            v_store_some(out + i, some,
+                         is_zero ? (vf){0}
+                                 : v_load_some(weighted + r * size + i, some) * (1 / sum));
         }
     }
 }

@@ -1,7 +1,7 @@
 /* Direct convolutions. An ordinary one lays the windows of some pixels out as the rows of a matrix,
  * a piece of their depth at a time, and multiplies that with the filters. */
-#include "ops/kernels/convolution.h"
 #include "ops/kernels/apply.h"
+#include "ops/kernels/convolution.h"
 #include "ops/kernels/product.h"
 
 osc_convolve_kernel OSC_KERNEL(convolve);
@@ -46,7 +46,8 @@ static void gather_stretch(const osc_conv_job *job, const pixel_run *run, size_t
     const size_t channels = job->channels, tap = first / channels;
     const size_t y = tapped(&job->y, run->y, tap / job->x.taps);
     const bool has_row = y < job->y.size;
-    const float *row = run->picture + (has_row ? y * job->x.size * channels : 0), slope = job->slope;
+    const float *row = run->picture + (has_row ? y * job->x.size * channels : 0),
+                slope = job->slope;
     const ptrdiff_t length = has_row ? (ptrdiff_t)(job->x.size * channels) : 0;
     const ptrdiff_t step = (ptrdiff_t)(job->x.stride * channels);
     ptrdiff_t start =
@@ -94,7 +95,7 @@ void OSC_KERNEL(convolve)(const osc_conv_job *job, const osc_conv_part *part, fl
                          .out_stride = job->columns,
                          .panel_stride = depth * OSC_PANEL,
                          .adds = k > 0,
- .is_left_new = is_pointwise,
+                         .is_left_new = is_pointwise,
                          .next = k + piece < depth ? panels + (k + piece) * OSC_PANEL : NULL};
         p.left_stride = is_pointwise ? depth : p.depth;
         if (!is_pointwise)
@@ -121,12 +122,14 @@ typedef struct {
 } known_filter;
 
 /* Adds one row of the filter. A known one loads each pixel once, for all the sums that it is in. */
-INLINE void filter_row(known_filter known, bool is_inside, const osc_conv_job *job, const float *row, size_t x,
-                       const float *filter, size_t some, vf sums[PIXELS])
+INLINE void filter_row(known_filter known, bool is_inside, const osc_conv_job *job,
+                       const float *row, size_t x, const float *filter, size_t some,
+                       vf sums[PIXELS])
 {
     enum { MOST_TAPS = 7 };
     vf weights[MOST_TAPS];
-    const size_t channels = job->channels, span = known.taps ? (PIXELS - 1) * known.stride + known.taps : 0;
+    const size_t channels = job->channels,
+                 span = known.taps ? (PIXELS - 1) * known.stride + known.taps : 0;
     UNROLLED (tap, known.taps)
         weights[tap] = v_load(false, filter, tap * OSC_PANEL);
 #pragma GCC unroll 32
@@ -147,8 +150,8 @@ INLINE void filter_row(known_filter known, bool is_inside, const osc_conv_job *j
 }
 
 /* One vector of channels of up to PIXELS pixels. Away from the edges no tap needs a check. */
-INLINE void filter_channels(known_filter known, bool is_inside, const osc_conv_job *job, const pixel_run *run,
-                            size_t pixel, size_t channel, size_t some)
+INLINE void filter_channels(known_filter known, bool is_inside, const osc_conv_job *job,
+                            const pixel_run *run, size_t pixel, size_t channel, size_t some)
 {
     const size_t channels = job->channels;
     const float *filter = job->panels + channel % OSC_PANEL +
@@ -172,7 +175,8 @@ INLINE void filter_channels(known_filter known, bool is_inside, const osc_conv_j
     }
 }
 
-INLINE void filter_pixels(known_filter known, const osc_conv_job *job, const pixel_run *run, size_t pixel)
+INLINE void filter_pixels(known_filter known, const osc_conv_job *job, const pixel_run *run,
+                          size_t pixel)
 {
     bool is_inside = run->count == PIXELS && tapped(&job->x, run->x, 0) < job->x.size &&
                      tapped(&job->x, run->x + PIXELS - 1, job->x.taps - 1) < job->x.size;
@@ -185,14 +189,16 @@ INLINE void filter_pixels(known_filter known, const osc_conv_job *job, const pix
         filter_channels(known, false, job, run, pixel, channel, (job->channels - channel) % LANES);
 }
 
-/* Channels are taken one vector at a time, an order that the processor does not foresee. So this asks
- * for what the next run will be the first to touch. */
+/* Channels are taken one vector at a time, an order that the processor does not foresee. So this
+ * asks for what the next run will be the first to touch. */
 INLINE void ask_for_next_run(const osc_conv_job *job, const pixel_run *run, size_t pixel)
 {
     enum { LINE_BYTES = 64 };
-    const size_t pixel_bytes = job->channels * sizeof(float), x = tapped(&job->x, run->x + PIXELS, job->x.taps - 1);
+    const size_t pixel_bytes = job->channels * sizeof(float),
+                 x = tapped(&job->x, run->x + PIXELS, job->x.taps - 1);
     for (size_t back = 1; back <= smaller(job->y.stride, job->y.taps); back++) {
-        size_t start = (tapped(&job->y, run->y, job->y.taps - back) * job->x.size + x) * pixel_bytes;
+        size_t start =
+            (tapped(&job->y, run->y, job->y.taps - back) * job->x.size + x) * pixel_bytes;
         for (size_t i = 0; i < PIXELS * job->x.stride * pixel_bytes; i += LINE_BYTES)
             prefetch_at(run->picture, start + i);
     }
@@ -229,8 +235,9 @@ void OSC_KERNEL(convolve_depthwise)(const osc_conv_job *shared, const osc_conv_p
             if (job.y.size * job.x.size * job.channels > MOST_CACHED_ELEMENTS)
                 ask_for_next_run(&job, &run, pixel);
             filter_run(&job, &run, pixel);
-            OSC_KERNEL(activate)(&shared->epilogue.activation, job.out + pixel * job.channels,
-                                 run.count, job.channels, job.channels);
+            OSC_KERNEL(activate)
+            (&shared->epilogue.activation, job.out + pixel * job.channels, run.count, job.channels,
+             job.channels);
         }
     }
 }

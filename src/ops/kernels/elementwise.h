@@ -65,7 +65,8 @@ typedef struct {
 /* Layer normalization of the rows from `begin` up to `end`. */
 typedef void osc_normalize_rows_kernel(const osc_layer_norm_job *job, size_t begin, size_t end);
 
-/* Of each column of at least one row: the mean, and unless `squares` is NULL the sum of the squared distances from it. */
+/* Of each column of at least one row: the mean, and unless `squares` is NULL the sum of the squared
+ * distances from it. */
 typedef void osc_column_moments_kernel(const float *x, size_t rows, size_t columns, float *means,
                                        float *squares);
 

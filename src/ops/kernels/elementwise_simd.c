@@ -88,7 +88,8 @@ static size_t end_of_block(size_t first, size_t row)
 static void look_ahead(const osc_program_job *job, size_t next, size_t step)
 {
     size_t lines = BLOCK / LINE, steps = job->program->step_count;
-    size_t first = next + step * lines / steps * LINE, end = next + (step + 1) * lines / steps * LINE;
+    size_t first = next + step * lines / steps * LINE,
+           end = next + (step + 1) * lines / steps * LINE;
     for (size_t i = 0; i < job->program->input_count; i++)
         for (size_t at = first; job->inputs[i].rank == 1 && job->inputs[i].steps[0] && at < end;
              at += LINE)

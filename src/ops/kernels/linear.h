@@ -33,9 +33,9 @@ typedef struct {
     osc_stored_type type;
     size_t depth, columns; /* of the matrix; neither is 0 */
     size_t rows;
-    const float *x;     /* [rows, depth] */
-    const void *panels; /* [panels, depth, OSC_PANEL] */
-    float *out;         /* [rows, columns] */
+    const float *x;        /* [rows, depth] */
+    const void *panels;    /* [panels, depth, OSC_PANEL] */
+    float *out;            /* [rows, columns] */
     osc_epilogue epilogue; /* without a residual */
 } osc_linear_job;
 

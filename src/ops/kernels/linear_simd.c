@@ -1,7 +1,7 @@
 /* With few rows the time goes into reading the weights, so narrow ones are widened in registers as
  * they stream past. With many rows a block of them is widened once, for all the rows. */
-#include "ops/kernels/linear.h"
 #include "ops/kernels/apply.h"
+#include "ops/kernels/linear.h"
 #include "ops/kernels/product.h"
 
 osc_linear_kernel OSC_KERNEL(linear);
@@ -29,7 +29,8 @@ INLINE void put_in_order(bool half, vf pair[2])
 
 INLINE const uint16_t *weights_at(const osc_linear_job *job, size_t k, size_t column)
 {
-    return (const uint16_t *)job->panels + (column / OSC_PANEL * job->depth + k) * OSC_PANEL + column % OSC_PANEL;
+    return (const uint16_t *)job->panels + (column / OSC_PANEL * job->depth + k) * OSC_PANEL +
+           column % OSC_PANEL;
 }
 
 /* ---- Few rows ---- */
@@ -181,7 +182,8 @@ static void finish_streamed(const osc_linear_job *job, size_t begin, size_t end)
         osc_operand terms[OSC_MOST_OPERANDS] = {{out, LANES}, {job->epilogue.bias + begin, LANES}};
         OSC_KERNEL(apply)(OSC_FUNCTION_Add, terms, out, end - begin);
     }
-    OSC_KERNEL(activate)(&job->epilogue.activation, job->out + begin, job->rows, end - begin, job->columns);
+    OSC_KERNEL(activate)
+    (&job->epilogue.activation, job->out + begin, job->rows, end - begin, job->columns);
 }
 
 /* ---- Many rows, or weights in float32 ---- */
@@ -232,7 +234,7 @@ static void multiply_in_blocks(const osc_linear_job *job, size_t begin, size_t e
                              .left_stride = depth,
                              .out_stride = job->columns,
                              .adds = k > 0,
- .is_left_new = column == begin,
+                             .is_left_new = column == begin,
                              .next_bytes = piece * row_bytes,
                              .next_stride = depth * row_bytes};
             if (next_column < job->columns)

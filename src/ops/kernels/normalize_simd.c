@@ -24,7 +24,8 @@ INLINE float sum_of_row(bool squares, const float *x, size_t width, float mean)
         size_t some = smaller(width - i, LANES);
         vf term = v_load_some(x + i, some);
         if (squares)
-            term = v_select(v_lane_numbers() < (int32_t)some, (term - mean) * (term - mean), (vf){0});
+            term =
+                v_select(v_lane_numbers() < (int32_t)some, (term - mean) * (term - mean), (vf){0});
         sums[0] += term;
     }
     return v_sum_of_lanes(sums[0] + sums[1] + (sums[2] + sums[3]));

@@ -19,12 +19,17 @@ INLINE vf load_vector(bool is_partial, const float *at, size_t last)
 }
 
 /* A tile of half the width may have twice the rows. Without them, it would wait for its sums. */
-enum { TALL_ROWS = 2 * TILE_ROWS, TALL_VECTORS = TILE_VECTORS / 2, SUMS = TILE_ROWS * TILE_VECTORS };
+enum {
+    TALL_ROWS = 2 * TILE_ROWS,
+    TALL_VECTORS = TILE_VECTORS / 2,
+    SUMS = TILE_ROWS * TILE_VECTORS
+};
 
 /* The cheapest activations are applied in the registers, where they need no second pass. */
 INLINE bool is_applied_in_tile(osc_step_function function)
 {
-    return function == OSC_FUNCTION_Identity || function == OSC_FUNCTION_Relu || function == OSC_FUNCTION_HardSwish;
+    return function == OSC_FUNCTION_Identity || function == OSC_FUNCTION_Relu ||
+           function == OSC_FUNCTION_HardSwish;
 }
 
 INLINE void finish_tile(size_t rows, size_t vectors, bool is_partial, const osc_product *p,
@@ -42,7 +47,7 @@ INLINE void finish_tile(size_t rows, size_t vectors, bool is_partial, const osc_
         UNROLLED (r, rows)
             UNROLLED (v, vectors)
                 sums[r * vectors + v] += load_vector(is_partial && v + 1 == vectors,
-                                          addends[i] + r * strides[i] + v * LANES, last);
+                                                     addends[i] + r * strides[i] + v * LANES, last);
     }
     const osc_fused_activation activation = p->epilogue.activation;
     if (activation.function == OSC_FUNCTION_Relu)
@@ -52,7 +57,8 @@ INLINE void finish_tile(size_t rows, size_t vectors, bool is_partial, const osc_
     if (activation.function == OSC_FUNCTION_HardSwish)
         UNROLLED (r, rows)
             UNROLLED (v, vectors)
-                sums[r * vectors + v] *= v_at_most(v_at_least(sums[r * vectors + v] * activation.alpha + activation.beta, 0), 1);
+                sums[r * vectors + v] *= v_at_most(
+                    v_at_least(sums[r * vectors + v] * activation.alpha + activation.beta, 0), 1);
     float *out = p->out + start;
     UNROLLED (r, rows) {
         UNROLLED (v, vectors) {
@@ -85,7 +91,8 @@ INLINE void multiply_tile(size_t rows, size_t vectors, bool is_partial, const os
     /* A second pointer lets both halves of a tall tile use the same registers for their rows. */
     const float *lower = rows > TILE_ROWS ? left + TILE_ROWS * left_stride : left;
     while (left < end) {
-        const float *stop = t->is_first_pass ? left + smaller((size_t)(end - left), LINE_FLOATS) : end;
+        const float *stop =
+            t->is_first_pass ? left + smaller((size_t)(end - left), LINE_FLOATS) : end;
         if (t->is_first_pass)
             UNROLLED (r, rows)
                 prefetch_at(left, (rows + r) * left_stride * sizeof *left);
@@ -103,7 +110,8 @@ INLINE void multiply_tile(size_t rows, size_t vectors, bool is_partial, const os
                     right + v * LANES / OSC_PANEL * panel_stride + v * LANES % OSC_PANEL, last);
             UNROLLED (r, rows)
                 UNROLLED (v, vectors)
-                    sums[r * vectors + v] += (r < TILE_ROWS ? left : lower)[r % TILE_ROWS * left_stride] * factors[v];
+                    sums[r * vectors + v] +=
+                        (r < TILE_ROWS ? left : lower)[r % TILE_ROWS * left_stride] * factors[v];
         }
     }
     finish_tile(rows, vectors, is_partial, p, t, sums);
@@ -134,10 +142,10 @@ INLINE void multiply_rows(size_t rows, const osc_product *p, const tile *t, size
         multiply_tile(rows, TILE_VECTORS, true, p, t);
 }
 
-#define DEFINE_HEIGHT(rows)                                                                   \
+#define DEFINE_HEIGHT(rows)                                                                 \
     static void multiply_##rows##_rows(const osc_product *p, const tile *t, size_t columns) \
-    {                                                                                         \
-        multiply_rows(rows, p, t, columns);                                                   \
+    {                                                                                       \
+        multiply_rows(rows, p, t, columns);                                                 \
     }
 EACH_TILE_HEIGHT(DEFINE_HEIGHT)
 
@@ -148,8 +156,8 @@ static void (*const BY_HEIGHT[])(const osc_product *, const tile *,
 static void activate_rows(const osc_product *p, size_t first, size_t rows)
 {
     if (!is_applied_in_tile(p->epilogue.activation.function))
-        OSC_KERNEL(activate)(&p->epilogue.activation, p->out + first * p->out_stride, rows,
-                             p->columns, p->out_stride);
+        OSC_KERNEL(activate)
+        (&p->epilogue.activation, p->out + first * p->out_stride, rows, p->columns, p->out_stride);
 }
 
 /* The tiles are about equally high, since a low one waits for its loads. */
@@ -157,14 +165,18 @@ void OSC_KERNEL(product)(const osc_product *p)
 {
     if (!p->rows || !p->columns)
         return;
-    tile t = {.next = p->next ? p->next : (const void *)p->left, .last = (p->columns - 1) % LANES + 1, .is_first_pass = p->is_left_new};
-    for (; p->columns <= (size_t)TALL_VECTORS * LANES && t.row + TALL_ROWS <= p->rows; t.row += TALL_ROWS) {
+    tile t = {.next = p->next ? p->next : (const void *)p->left,
+              .last = (p->columns - 1) % LANES + 1,
+              .is_first_pass = p->is_left_new};
+    for (; p->columns <= (size_t)TALL_VECTORS * LANES && t.row + TALL_ROWS <= p->rows;
+         t.row += TALL_ROWS) {
         multiply_tall(p, &t, p->columns);
         activate_rows(p, t.row, TALL_ROWS);
     }
     if (t.row == p->rows)
         return;
-    size_t left = p->rows - t.row, tiles = (left - 1) / TILE_ROWS + 1, height = left / tiles, higher = left % tiles;
+    size_t left = p->rows - t.row, tiles = (left - 1) / TILE_ROWS + 1, height = left / tiles,
+           higher = left % tiles;
     size_t steps = tiles * ((p->columns - 1) / TILE_COLUMNS + 1) * p->depth;
     t.pace = p->next && !t.row ? (p->next_bytes + steps - 1) / steps : 0;
     for (size_t i = 0; i < tiles; i++) {

@@ -47,7 +47,8 @@ size_t osc_winograd_weight_count(const osc_conv_job *job, const osc_winograd *w)
 
 static double point_at(const osc_winograd_axis *form, size_t point)
 {
-    return !point ? 0 : OSC_WINOGRAD_ROOTS(form->points)[(point - 1) / 2] * (point % 2 ? 1.0 : -1.0);
+    return !point ? 0
+                  : OSC_WINOGRAD_ROOTS(form->points)[(point - 1) / 2] * (point % 2 ? 1.0 : -1.0);
 }
 
 /* What a tap adds to the filter's value at a point, over the denominator of Lagrange's formula. */

@@ -105,7 +105,8 @@ INLINE void evaluate_window(size_t high, size_t wide, const osc_conv_job *job, c
         UNROLLED (j, wide) {
             size_t row = y + i * job->y.dilation, column = x + j * job->x.dilation;
             bool is_inside = row < job->y.size && column < job->x.size;
-            pixels[i * wide + j] = is_inside ? picture + (row * job->x.size + column) * channels : NULL;
+            pixels[i * wide + j] =
+                is_inside ? picture + (row * job->x.size + column) * channels : NULL;
         }
     }
     for (size_t channel = 0; channel < channels; channel += LANES) {
@@ -136,8 +137,8 @@ INLINE void evaluate_window(size_t high, size_t wide, const osc_conv_job *job, c
     }
 }
 
-INLINE void evaluate_tiles(size_t high, size_t wide, const osc_conv_job *job,
-                           const position *tiles, size_t count, float *to, size_t stride)
+INLINE void evaluate_tiles(size_t high, size_t wide, const osc_conv_job *job, const position *tiles,
+                           size_t count, float *to, size_t stride)
 {
     const osc_winograd *w = job->winograd;
     for (const position *tile = tiles; tile < tiles + count; tile++) {
@@ -198,8 +199,8 @@ INLINE void interpolate_tile(size_t high, size_t wide, size_t out_wide, const os
         }
     }
     for (size_t i = 0; job->epilogue.activation.function && i < rows; i++)
-        OSC_KERNEL(activate)(&job->epilogue.activation, out + start + i * row_step, pixels,
-                             s.columns, step);
+        OSC_KERNEL(activate)
+        (&job->epilogue.activation, out + start + i * row_step, pixels, s.columns, step);
 }
 
 static void interpolate_tiles(const osc_conv_job *job, const position *tiles, size_t count, strip s)

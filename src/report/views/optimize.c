@@ -2,6 +2,7 @@
 #include "report/views/optimize.h"
 
 #include "base/units.h"
+#include "report/views/optimize_gains.h"
 #include "report/views/optimize_output.h"
 
 static osc_interval speedup(const osc_race_result *results, osc_metric metric)
@@ -224,9 +225,16 @@ static void add_next_step(osc_report *report, const osc_optimize_result *r)
     osc_buf flags = {.arena = &report->arena};
     for (size_t i = 0; i < r->conditions.len; i++)
         osc_buf_text(&flags, r->conditions.at[i]);
-    if (!r->is_changed)
-        osc_report_line(report, "Next", "the session's options may still help: ortscope tune %s%s",
-                        osc_shell_word(&report->arena, r->input_path), osc_buf_string(&flags));
+    if (r->is_changed)
+        return;
+    const char *operands =
+        osc_arena_printf(&report->arena, "%s%s", osc_shell_word(&report->arena, r->input_path),
+                         osc_buf_string(&flags));
+    osc_report_line(report, "Next", "the session's options may still help: ortscope tune %s",
+                    operands);
+    osc_report_line(report, "Next",
+                    "the findings may show what a new export could cure: ortscope %s %s",
+                    r->prompt_tokens ? "generate" : "profile", operands);
 }
 
 static void add_what_was_timed(osc_report *report, const osc_optimize_result *r)
@@ -288,6 +296,7 @@ void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_o
     if (r->is_changed)
         add_errors(report, r);
     add_generation(report, r);
+    osc_view_optimize_gains(report, r, main_metric(r));
     add_rewrites_data(report, r);
     add_rewrites_screen(report, r);
     add_result(report, r);

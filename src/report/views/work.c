@@ -39,7 +39,7 @@ static void add_limits(const osc_view *view, bool on_screen)
 /* The verdict that holds for most of the time, where one does. */
 static void add_line(const osc_view *view)
 {
-    static const char *const verdicts[] = {"compute", "memory", "overhead"};
+    static const char *const verdicts[] = {"compute", "memory", "overhead", "neither"};
     const osc_steps *steps = &view->facts->scopes.at[0].steps;
     const osc_rates *limit = &view->facts->live->limits.all_threads;
     osc_cost sums[OSC_COUNT_OF(verdicts)] = {{0}};
@@ -55,6 +55,12 @@ static void add_line(const osc_view *view)
     const osc_cost *sum = &sums[most];
     if (steps->has_device || !(sum->estimate_ns > steps->run_ns / 3))
         return;
+    if (most == 3) {
+        osc_report_line(view->report, "Bound",
+                        "neither arithmetic nor memory explains %.0f%% of the run (--by work)",
+                        100 * sum->estimate_ns / steps->run_ns);
+        return;
+    }
     bool computes = most == 0;
     osc_report_line(
         view->report, "Bound", "%s for %.0f%% of the run%s (--by work)", verdicts[most],

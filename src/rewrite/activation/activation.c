@@ -32,7 +32,8 @@ static const struct {
     {"Selu", "Selu", 2, {"alpha", "gamma"}, {1.67326319217681884765625, 1.05070102214813232421875}},
 };
 
-static bool match_single(const osc_rewrite_context *c, const osc_node *node, osc_activation_match *a)
+static bool match_single(const osc_rewrite_context *c, const osc_node *node,
+                         osc_activation_match *a)
 {
     size_t row = 0;
     while (row < OSC_COUNT_OF(SINGLE_NODES) && !osc_node_is(node, SINGLE_NODES[row].ops))
@@ -46,7 +47,8 @@ static bool match_single(const osc_rewrite_context *c, const osc_node *node, osc
                                 .node_count = 1,
                                 .nodes = {node}};
     for (size_t i = 0; i < a->parameter_count; i++)
-        a->parameters[i] = osc_node_float(node, SINGLE_NODES[row].attributes[i], SINGLE_NODES[row].defaults[i]);
+        a->parameters[i] =
+            osc_node_float(node, SINGLE_NODES[row].attributes[i], SINGLE_NODES[row].defaults[i]);
     if (osc_node_is(node, "Clip"))
         osc_clip_bounds(c, node, a->parameters);
     if (osc_node_text_is(node, "approximate", "none", "tanh"))
@@ -59,16 +61,18 @@ static bool match_mish(osc_rewrite_context *c, const osc_node *last, osc_activat
     osc_match m;
     if (!osc_matches(c, last->outputs[0], "Mul(x, gate=Tanh(softplus=Softplus(x)))", &m))
         return false;
-    *a = (osc_activation_match){.function = "Mish",
-                                .x = osc_captured(&m, "x"),
-                                .out = last->outputs[0],
-                                .node_count = 3,
-                                .nodes = {osc_value_producer(c->model, osc_captured(&m, "softplus")),
-                                          osc_value_producer(c->model, osc_captured(&m, "gate")), last}};
+    *a = (osc_activation_match){
+        .function = "Mish",
+        .x = osc_captured(&m, "x"),
+        .out = last->outputs[0],
+        .node_count = 3,
+        .nodes = {osc_value_producer(c->model, osc_captured(&m, "softplus")),
+                  osc_value_producer(c->model, osc_captured(&m, "gate")), last}};
     return true;
 }
 
-static bool match_spelled(const osc_rewrite_context *c, const osc_node *core, osc_activation_match *a)
+static bool match_spelled(const osc_rewrite_context *c, const osc_node *core,
+                          osc_activation_match *a)
 {
     static const struct {
         const char *function;
@@ -82,7 +86,8 @@ static bool match_spelled(const osc_rewrite_context *c, const osc_node *core, os
         [OSC_HARD_SWISH] = {"HardSwish", 2},
     };
     osc_gate_match g;
-    if (!osc_spelled_activation_at(c, core, &g) || (g.constant_rank && g.constant_rank > osc_rank_of(c, g.gate)))
+    if (!osc_spelled_activation_at(c, core, &g) ||
+        (g.constant_rank && g.constant_rank > osc_rank_of(c, g.gate)))
         return false;
     *a = (osc_activation_match){.function = KINDS[g.activation].function,
                                 .parameters = {g.alpha, g.beta},
@@ -171,7 +176,8 @@ uint32_t osc_emit_activation(osc_rewrite_context *c, const osc_activation_match 
         return OSC_EMIT(c, "Clip", x, least, osc_emit_float(c, p[1]));
     }
     if (osc_among(a->function, "Gelu GeluTanh"))
-        return OSC_EMIT(c, osc_same(a->function, "Gelu") ? "com.microsoft:Gelu" : "com.microsoft:FastGelu", x);
+        return OSC_EMIT(
+            c, osc_same(a->function, "Gelu") ? "com.microsoft:Gelu" : "com.microsoft:FastGelu", x);
     if (osc_same(a->function, "Swish")) {
         uint32_t scaled = p[0] == 1 ? x : OSC_EMIT(c, "Mul", x, osc_emit_float(c, p[0]));
         return OSC_EMIT(c, "Mul", x, OSC_EMIT(c, "Sigmoid", scaled));

@@ -38,7 +38,9 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_compact_activations = {
     .name = "compact-activations",
-    .summary = "Spells Gelu, Swish, HardSwish and Mish in the forms that ONNX Runtime runs fastest.",
+    .family = OSC_FAMILY_ACTIVATIONS_NORMS,
+    .summary =
+        "Spells Gelu, Swish, HardSwish and Mish in the forms that ONNX Runtime runs fastest.",
     .least_opset = 8,
     .rounds_differently = true,
     .rewrite_model = rewrite_model,

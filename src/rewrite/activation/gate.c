@@ -133,7 +133,8 @@ static bool follow(const osc_rewrite_context *c, osc_gate_match *m, const osc_no
         if (!add_node(m, next))
             return false;
         m->out = next->outputs[0];
-        if ((m->stands_alone || m->up != OSC_NONE) && !times_gate && is_near(m, a, scale) && is_near(m, b, offset))
+        if ((m->stands_alone || m->up != OSC_NONE) && !times_gate && is_near(m, a, scale) &&
+            is_near(m, b, offset))
             return true;
     }
     return false;
@@ -143,8 +144,9 @@ void osc_clip_bounds(const osc_rewrite_context *c, const osc_node *clip, double 
 {
     for (uint32_t i = 0; i < 2; i++) {
         uint32_t input = osc_node_input(clip, 1 + i);
-        bounds[i] = input != OSC_NONE ? osc_scalar(c, input)
-                                      : osc_node_float(clip, i ? "max" : "min", i ? FLT_MAX : -FLT_MAX);
+        bounds[i] = input != OSC_NONE
+                        ? osc_scalar(c, input)
+                        : osc_node_float(clip, i ? "max" : "min", i ? FLT_MAX : -FLT_MAX);
     }
 }
 
@@ -152,7 +154,8 @@ void osc_clip_bounds(const osc_rewrite_context *c, const osc_node *clip, double 
 static bool match_hard(const osc_rewrite_context *c, const osc_node *core, const polynomial *p,
                        osc_gate_match *m)
 {
-    double bounds[2] = {0, 1}, slope = osc_node_float(core, "alpha", 0.2), offset = osc_node_float(core, "beta", 0.5);
+    double bounds[2] = {0, 1}, slope = osc_node_float(core, "alpha", 0.2),
+           offset = osc_node_float(core, "beta", 0.5);
     if (osc_node_is(core, "Clip")) {
         osc_clip_bounds(c, core, bounds);
         slope = 1 / bounds[1];
@@ -211,7 +214,8 @@ static bool match_single(const osc_rewrite_context *c, const osc_node *core, osc
 
 /* Every path back from the core through the polynomial reaches the gate. Any value on the way fits
  * a HardSigmoid, so there the farthest is taken. */
-static bool find_gate(const osc_rewrite_context *c, const osc_node *core, bool stands_alone, osc_gate_match *out)
+static bool find_gate(const osc_rewrite_context *c, const osc_node *core, bool stands_alone,
+                      osc_gate_match *out)
 {
     bool has_found = false;
     uint32_t gate = core->inputs[0];
@@ -230,7 +234,8 @@ static bool find_gate(const osc_rewrite_context *c, const osc_node *core, bool s
     return has_found;
 }
 
-bool osc_spelled_activation_at(const osc_rewrite_context *c, const osc_node *core, osc_gate_match *out)
+bool osc_spelled_activation_at(const osc_rewrite_context *c, const osc_node *core,
+                               osc_gate_match *out)
 {
     return osc_node_is(core, "Sigmoid Erf Tanh Clip HardSigmoid") && core->input_count &&
            find_gate(c, core, true, out);

@@ -23,8 +23,8 @@ enum { OSC_GATE_MAX_NODES = 24 };
 
 typedef struct {
     osc_activation activation;
-    bool stands_alone; /* and has no `up` */
-    double alpha, beta;           /* of QuickGelu, and of the hard ones */
+    bool stands_alone;      /* and has no `up` */
+    double alpha, beta;     /* of QuickGelu, and of the hard ones */
     uint32_t gate, up, out; /* values */
     uint32_t constant_rank; /* the highest, to which the constants would broadcast the result */
     osc_dtype constant_type;
@@ -37,7 +37,8 @@ bool osc_gate_match_at(const osc_rewrite_context *c, const osc_node *core, osc_g
 
 /* The same for an activation by itself that takes more nodes than the core, which is a Sigmoid, an
  * Erf, a Tanh, a Clip or a HardSigmoid. */
-bool osc_spelled_activation_at(const osc_rewrite_context *c, const osc_node *core, osc_gate_match *out);
+bool osc_spelled_activation_at(const osc_rewrite_context *c, const osc_node *core,
+                               osc_gate_match *out);
 
 /* The constant bounds of a Clip. NaN if they are not known. */
 void osc_clip_bounds(const osc_rewrite_context *c, const osc_node *clip, double bounds[2]);

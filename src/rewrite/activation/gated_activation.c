@@ -218,6 +218,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_gated_activation = {
     .name = "gated-activation",
+    .family = OSC_FAMILY_ACTIVATIONS_NORMS,
     .summary = "Computes an activation, its product with another tensor, and the Split before "
                "them in one pass.",
     .least_opset = 11,

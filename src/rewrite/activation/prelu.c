@@ -29,6 +29,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_prelu = {
     .name = "prelu",
+    .family = OSC_FAMILY_ACTIVATIONS_NORMS,
     .summary = "Spells PRelu as Relu(x) + slope * Min(x, 0), which some releases run faster.",
     .least_opset = 8,
     .cpu_only = true,

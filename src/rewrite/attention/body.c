@@ -169,12 +169,14 @@ const char *osc_define_token_attention(osc_rewrite_context *c, const osc_attenti
     enum { NAMES = 8, QUERIES = 0, KEYS, VALUES };
     static const char *const INPUTS[] = {"queries", "keys", "values"};
     osc_function_body body;
-    osc_numbered_function_begin(c, &body, a->zeroes_nan ? "TokenAttentionSafe" : "TokenAttention",
-                                (const char *[]){"num_heads", "kv_num_heads", "head_size", "scale", "softcap", NULL});
+    osc_numbered_function_begin(
+        c, &body, a->zeroes_nan ? "TokenAttentionSafe" : "TokenAttention",
+        (const char *[]){"num_heads", "kv_num_heads", "head_size", "scale", "softcap", NULL});
     uint32_t split = OSC_INTS(c, 0, 0, a->heads, a->head_size), heads[OSC_COUNT_OF(INPUTS)];
     for (size_t i = 0; i < OSC_COUNT_OF(INPUTS); i++) {
         uint32_t by_token = OSC_EMIT(c, "Reshape", osc_function_input(c, &body, INPUTS[i]), split);
-        heads[i] = osc_emit_transpose(c, by_token, i == KEYS ? (int64_t[]){0, 2, 3, 1} : (int64_t[]){0, 2, 1, 3}, 4);
+        heads[i] = osc_emit_transpose(
+            c, by_token, i == KEYS ? (int64_t[]){0, 2, 3, 1} : (int64_t[]){0, 2, 1, 3}, 4);
     }
     uint32_t bias = osc_function_input(c, &body, "bias");
     uint32_t scores = OSC_EMIT(c, "MatMul", heads[QUERIES], heads[KEYS]);

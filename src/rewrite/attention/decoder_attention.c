@@ -200,6 +200,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_decoder_attention = {
     .name = "decoder-attention",
+    .family = OSC_FAMILY_ATTENTION,
     .summary = "Fuses a decoder's rotary embedding, KV cache and attention as GroupQueryAttention.",
     .note = "The model now needs ONNX Runtime 1.26 or later, for GroupQueryAttention with a mask.",
     .least_opset = 12,

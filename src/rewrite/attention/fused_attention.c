@@ -161,10 +161,12 @@ static const char *prepare_by_token(osc_rewrite_context *c, osc_attention *a, in
     return osc_define_token_attention(c, a);
 }
 
-static const char *prepare_by_head(osc_rewrite_context *c, const osc_attention *a, bool is_cached, input_list *in)
+static const char *prepare_by_head(osc_rewrite_context *c, const osc_attention *a, bool is_cached,
+                                   input_list *in)
 {
     if (c->model->opset < 12) {
-        osc_decline(c, "attention with a cache, a softcap or grouped heads needs opset 12 or later");
+        osc_decline(c,
+                    "attention with a cache, a softcap or grouped heads needs opset 12 or later");
         return NULL;
     }
     osc_rotary queries = {0}, keys = {0};
@@ -177,7 +179,8 @@ static const char *prepare_by_head(osc_rewrite_context *c, const osc_attention *
     if (is_cached) {
         in->at[in->len++] = osc_emit_merged_heads(
             c, c->graph, a, variant.is_rotary ? keys.source : a->keys.new_tokens, a->kv_heads);
-        in->at[in->len++] = osc_emit_merged_heads(c, c->graph, a, a->values.new_tokens, a->kv_heads);
+        in->at[in->len++] =
+            osc_emit_merged_heads(c, c->graph, a, a->values.new_tokens, a->kv_heads);
         in->at[in->len++] = a->keys.past;
         in->at[in->len++] = a->values.past;
         in->at[in->len++] = osc_emit_dim(c, a->keys.past, TOKEN_AXIS);
@@ -200,8 +203,10 @@ static void fuse(osc_rewrite_context *c, osc_attention *a, osc_ids row_counts)
     input_list in = {0};
     bool is_cached = can_take_cache(c, a);
     bool is_plain = !is_cached && !(a->softcap > 0) && a->heads == a->kv_heads;
-    bool is_by_token = c->model->opset < 12 || (osc_is_by_token(c, &a->keys) && osc_is_by_token(c, &a->values));
-    const char *op = is_plain && is_by_token ? prepare_by_token(c, a, &in) : prepare_by_head(c, a, is_cached, &in);
+    bool is_by_token =
+        c->model->opset < 12 || (osc_is_by_token(c, &a->keys) && osc_is_by_token(c, &a->values));
+    const char *op = is_plain && is_by_token ? prepare_by_token(c, a, &in)
+                                             : prepare_by_head(c, a, is_cached, &in);
     if (!op)
         return;
     uint32_t merged = osc_emit(c, op, in.at, in.len);
@@ -248,6 +253,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_fused_attention = {
     .name = "fused-attention",
+    .family = OSC_FAMILY_ATTENTION,
     .summary = "Computes attention, with its rotary embedding and KV cache, in one kernel of ours.",
     .least_opset = 11,
     .uses_kernels = true,

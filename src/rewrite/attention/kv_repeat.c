@@ -75,6 +75,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_kv_repeat = {
     .name = "kv-repeat",
+    .family = OSC_FAMILY_ATTENTION,
     .summary = "Groups the queries by KV head, so that keys and values are not copied for each.",
     .least_opset = 10,
     .assumption = OSC_ASSUME_DECLARED_SIZES,

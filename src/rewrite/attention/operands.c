@@ -41,8 +41,8 @@ uint32_t osc_emit_swapped_heads(osc_rewrite_context *c, uint32_t value)
     return osc_emit_transpose(c, value, (int64_t[]){0, 2, 1, 3}, 4);
 }
 
-/* Of [batch, tokens, heads, size], the value that it was reshaped from if that has the heads side by
- * side. Else OSC_NONE. */
+/* Of [batch, tokens, heads, size], the value that it was reshaped from if that has the heads side
+ * by side. Else OSC_NONE. */
 static uint32_t before_split(osc_rewrite_context *c, uint32_t by_token, int64_t width)
 {
     osc_match split;
@@ -89,10 +89,12 @@ void osc_emit_merged_operands(osc_rewrite_context *c, osc_attention *a, uint32_t
     out[2] = osc_emit_merged_heads(c, c->graph, a, a->values.all, a->kv_heads);
     for (size_t i = 0; i < 2; i++) {
         osc_match scaled;
-        if (!osc_matches(c, out[i] < c->inference->value_count ? out[i] : OSC_NONE, "Mul(x, #factor)", &scaled))
+        if (!osc_matches(c, out[i] < c->inference->value_count ? out[i] : OSC_NONE,
+                         "Mul(x, #factor)", &scaled))
             continue;
         double scale = a->scale * osc_scalar(c, osc_captured(&scaled, "factor"));
-        if (isnormal((float)scale) && scale > 0 && osc_rank_of(c, osc_captured(&scaled, "x")) == 3) {
+        if (isnormal((float)scale) && scale > 0 &&
+            osc_rank_of(c, osc_captured(&scaled, "x")) == 3) {
             a->scale = scale;
             out[i] = osc_captured(&scaled, "x");
         }

@@ -19,7 +19,8 @@ uint32_t osc_emit_swapped_heads(osc_rewrite_context *c, uint32_t value);
 uint32_t osc_emit_merged_heads(osc_rewrite_context *c, uint32_t graph, const osc_attention *a,
                                uint32_t heads, int64_t count);
 
-/* Whether the model has the keys or the values as [batch, tokens, heads, size] before it uses them. */
+/* Whether the model has the keys or the values as [batch, tokens, heads, size] before it uses them.
+ */
 bool osc_is_by_token(osc_rewrite_context *c, const osc_attention_operand *operand);
 
 /* Gives the queries, all keys and all values with their heads side by side. A constant factor that

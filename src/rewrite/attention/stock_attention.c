@@ -12,7 +12,8 @@ static const char *const PATTERNS[] = {OSC_ATTENTION_PATTERNS, NULL};
 static const char *why_unfit(osc_rewrite_context *c, const osc_attention *a)
 {
     if (a->masks.len || a->clamp > -INFINITY || a->softcap > 0 || a->heads != a->kv_heads)
-        return "it has a mask, a softcap or grouped heads, with which ONNX Runtime's operator is no faster";
+        return "it has a mask, a softcap or grouped heads, with which ONNX Runtime's operator is "
+               "no faster";
     if (!osc_is_by_token(c, &a->keys) || !osc_is_by_token(c, &a->values))
         return "its keys and values come head by head, and would have to be transposed";
     if (osc_attention_tokens(c, &a->keys) != osc_attention_tokens(c, &a->values))
@@ -44,6 +45,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_stock_attention = {
     .name = "stock-attention",
+    .family = OSC_FAMILY_ATTENTION,
     .summary = "Turns attention that has no mask into ONNX Runtime's MultiHeadAttention.",
     .least_opset = 11,
     .least_release = "1.19",

@@ -22,22 +22,27 @@ static bool read_batch_norm(osc_rewrite_context *c, const osc_node *node, osc_af
     osc_floats lists[CONSTANTS];
     int64_t channels = osc_fixed_dim_of(c, osc_node_input(node, 0), 1);
     for (uint32_t i = 0; i < CONSTANTS; i++)
-        if (!osc_floats_of(c, osc_node_input(node, 1 + i), &lists[i]) || (int64_t)lists[i].count != channels)
+        if (!osc_floats_of(c, osc_node_input(node, 1 + i), &lists[i]) ||
+            (int64_t)lists[i].count != channels)
             return false;
-    if (node->output_count > 1 || osc_node_int(node, "training_mode", 0) || !osc_affine_identity(c->arena, channels, out))
+    if (node->output_count > 1 || osc_node_int(node, "training_mode", 0) ||
+        !osc_affine_identity(c->arena, channels, out))
         return false;
     out->x = node->inputs[0];
     for (int64_t i = 0; i < channels; i++) {
-        out->scales[i] = osc_float_at(&lists[SCALE], i) /
-                         sqrt(osc_float_at(&lists[VARIANCE], i) + osc_node_float(node, "epsilon", 1e-5));
-        out->shifts[i] = osc_float_at(&lists[SHIFT], i) - osc_float_at(&lists[MEAN], i) * out->scales[i];
+        out->scales[i] =
+            osc_float_at(&lists[SCALE], i) /
+            sqrt(osc_float_at(&lists[VARIANCE], i) + osc_node_float(node, "epsilon", 1e-5));
+        out->shifts[i] =
+            osc_float_at(&lists[SHIFT], i) - osc_float_at(&lists[MEAN], i) * out->scales[i];
     }
     return true;
 }
 
 static bool read_arithmetic(osc_rewrite_context *c, const osc_node *node, osc_affine *out)
 {
-    bool is_first = osc_value_constant(c->model, osc_node_input(node, 0)) && osc_node_is(node, "Mul Add");
+    bool is_first =
+        osc_value_constant(c->model, osc_node_input(node, 0)) && osc_node_is(node, "Mul Add");
     uint32_t x = osc_node_input(node, is_first);
     const float *constants;
     if (!osc_floats_along(c, osc_node_input(node, !is_first), x, 1, &constants) ||
@@ -58,8 +63,9 @@ static bool read_arithmetic(osc_rewrite_context *c, const osc_node *node, osc_af
 
 bool osc_affine_of(osc_rewrite_context *c, const osc_node *node, osc_affine *out)
 {
-    bool fits = osc_node_is(node, OSC_AFFINE_OPS) && osc_is_float32(c, osc_node_output(node, 0)) &&
-                (osc_node_is(node, "BatchNormalization") ? read_batch_norm : read_arithmetic)(c, node, out);
+    bool fits =
+        osc_node_is(node, OSC_AFFINE_OPS) && osc_is_float32(c, osc_node_output(node, 0)) &&
+        (osc_node_is(node, "BatchNormalization") ? read_batch_norm : read_arithmetic)(c, node, out);
     for (int64_t i = 0; fits && i < out->channels; i++)
         fits = fabs(out->scales[i]) < LARGEST_CONSTANT && fabs(out->shifts[i]) < LARGEST_CONSTANT;
     return fits;

@@ -25,8 +25,10 @@ bool osc_channels_last_open(osc_rewrite_context *c, osc_channels_last *out)
     for (size_t n = model->order.len; n-- > 0;) {
         const osc_node *node = &model->nodes.at[model->order.at[n]];
         uint32_t output = osc_node_output(node, 0);
-        bool passes = osc_is_elementwise(node) || osc_node_is(node, "Concat Split Slice Pad " NORMS);
-        if (!osc_node_is(node, "Conv") && !(passes && output != OSC_NONE && out->feeds_conv[output]))
+        bool passes =
+            osc_is_elementwise(node) || osc_node_is(node, "Concat Split Slice Pad " NORMS);
+        if (!osc_node_is(node, "Conv") &&
+            !(passes && output != OSC_NONE && out->feeds_conv[output]))
             continue;
         for (uint32_t i = 0; i < node->input_count; i++)
             if (node->inputs[i] != OSC_NONE)
@@ -37,7 +39,8 @@ bool osc_channels_last_open(osc_rewrite_context *c, osc_channels_last *out)
 
 bool osc_has_channels_last(const osc_channels_last *l, uint32_t value)
 {
-    return value != OSC_NONE && l->forms[value] != OSC_NONE && l->c->model->values.at[value].graph == l->c->graph;
+    return value != OSC_NONE && l->forms[value] != OSC_NONE &&
+           l->c->model->values.at[value].graph == l->c->graph;
 }
 
 /* Where an axis goes, and where the one at a position has come from. */
@@ -66,7 +69,8 @@ static void declare(osc_rewrite_context *c, uint32_t form, uint32_t like, int64_
     int64_t dims[MOST_RANK];
     for (int64_t position = 0; position < rank; position++)
         dims[position] = osc_fixed_dim_of(c, like, source_of(position, rank));
-    osc_declare(c, form, OSC_AS_INNER, &(osc_shape){.type = OSC_FLOAT32, .rank = (uint32_t)rank, .dims = dims}, true);
+    osc_declare(c, form, OSC_AS_INNER,
+                &(osc_shape){.type = OSC_FLOAT32, .rank = (uint32_t)rank, .dims = dims}, true);
 }
 
 void osc_give_channels_last(const osc_channels_last *l, uint32_t value, uint32_t form, int64_t rank)
@@ -116,15 +120,20 @@ static void continue_joining(const osc_channels_last *l, const osc_node *node)
         uint32_t input = node->inputs[i];
         if (input != OSC_NONE && osc_rank_of(c, input) < 0)
             return;
-        has_form |= osc_has_channels_last(l, input) && osc_rank_of(c, input) == rank && !osc_is_repeated_in(c, input, out);
+        has_form |= osc_has_channels_last(l, input) && osc_rank_of(c, input) == rank &&
+                    !osc_is_repeated_in(c, input, out);
     }
-    uint32_t *inputs = has_form && axis >= 0 ? OSC_NEW(c->arena, uint32_t, node->input_count) : NULL;
+    uint32_t *inputs =
+        has_form && axis >= 0 ? OSC_NEW(c->arena, uint32_t, node->input_count) : NULL;
     if (!inputs)
         return;
     for (uint32_t i = 0; i < node->input_count; i++) {
         uint32_t input = node->inputs[i];
-        bool is_single = input == OSC_NONE || osc_volume_of(c, input, 0, osc_rank_of(c, input)) == osc_fixed(c, 1);
-        inputs[i] = is_single && !osc_has_channels_last(l, input) ? input : osc_emit_channels_last(l, input, rank);
+        bool is_single = input == OSC_NONE ||
+                         osc_volume_of(c, input, 0, osc_rank_of(c, input)) == osc_fixed(c, 1);
+        inputs[i] = is_single && !osc_has_channels_last(l, input)
+                        ? input
+                        : osc_emit_channels_last(l, input, rank);
     }
     const osc_node *copy = emit_copy_with(l, inputs);
     if (is_concat)
@@ -149,8 +158,8 @@ static void continue_slice(const osc_channels_last *l, const osc_node *node, int
     osc_rewrite_context *c = l->c;
     osc_size_list listed;
     int64_t axes[MOST_RANK];
-    if (!osc_node_sizes(c, node, "axes", AXES, &listed) || listed.len > MOST_RANK || node->input_count <= AXES ||
-        osc_known(c, node->inputs[AXES])->type != OSC_INT64)
+    if (!osc_node_sizes(c, node, "axes", AXES, &listed) || listed.len > MOST_RANK ||
+        node->input_count <= AXES || osc_known(c, node->inputs[AXES])->type != OSC_INT64)
         return;
     for (size_t i = 0; i < listed.len; i++) {
         int64_t axis = osc_axis_of(c, node->inputs[0], osc_number_of(c, listed.at[i], INT64_MAX));
@@ -168,13 +177,16 @@ static void continue_slice(const osc_channels_last *l, const osc_node *node, int
 static void continue_pad(const osc_channels_last *l, const osc_node *node, int64_t rank)
 {
     enum { PADS = 1, AXES = 3 };
-    uint32_t *inputs = node->input_count > PADS && osc_node_input(node, AXES) == OSC_NONE ? inputs_with_form(l) : NULL;
+    uint32_t *inputs = node->input_count > PADS && osc_node_input(node, AXES) == OSC_NONE
+                           ? inputs_with_form(l)
+                           : NULL;
     if (!inputs)
         return;
     int64_t order[2 * MOST_RANK];
     for (int64_t i = 0; i < 2 * rank; i++)
         order[i] = i / rank * rank + source_of(i % rank, rank);
-    inputs[PADS] = OSC_EMIT(l->c, "Gather", inputs[PADS], osc_emit_ints(l->c, order, 2 * (size_t)rank));
+    inputs[PADS] =
+        OSC_EMIT(l->c, "Gather", inputs[PADS], osc_emit_ints(l->c, order, 2 * (size_t)rank));
     give_outputs(l, emit_copy_with(l, inputs), rank);
 }
 
@@ -187,7 +199,8 @@ static void continue_shape(const osc_channels_last *l, const osc_node *node, int
     uint32_t sizes = OSC_EMIT(c, "Shape", l->forms[node->inputs[0]]);
     sizes = OSC_EMIT(c, "Gather", sizes, osc_emit_ints(c, order, (size_t)rank));
     osc_replace(c, node->outputs[0],
-                osc_emit_slice(c, sizes, 0, osc_node_int(node, "start", 0), osc_node_int(node, "end", rank)));
+                osc_emit_slice(c, sizes, 0, osc_node_int(node, "start", 0),
+                               osc_node_int(node, "end", rank)));
 }
 
 /* Two Transposes become one, or none. One that puts the channels in front starts a chain. */
@@ -196,7 +209,8 @@ static void continue_transpose(const osc_channels_last *l, const osc_node *node)
     osc_rewrite_context *c = l->c;
     uint32_t x = node->inputs[0], out = node->outputs[0];
     int64_t rank = osc_rank_of(c, x), order[MOST_RANK];
-    bool starts_chain = (rank == 3 || rank == 4) && l->feeds_conv[out] && osc_is_float32(c, x) && !osc_is_folded(c, x);
+    bool starts_chain = (rank == 3 || rank == 4) && l->feeds_conv[out] && osc_is_float32(c, x) &&
+                        !osc_is_folded(c, x);
     for (int64_t axis = 0; axis < rank && rank <= MOST_RANK; axis++) {
         int64_t from = osc_node_int_at(node, "perm", (size_t)axis, rank - 1 - axis);
         if (from < 0 || from >= rank)
@@ -218,12 +232,15 @@ static uint32_t emit_moments(osc_rewrite_context *c, uint32_t form, int64_t rank
     osc_function_body body;
     osc_numbered_function_begin(c, &body, has_variance ? "ChannelMoments" : "ChannelMeans", NULL);
     uint32_t x = osc_emit_channels_to_front(c, osc_function_input(c, &body, "x"), rank);
-    uint32_t mean = OSC_EMIT(c, "GlobalAveragePool", x), outputs[2] = {osc_emit_channels_to_end(c, mean, rank)};
+    uint32_t mean = OSC_EMIT(c, "GlobalAveragePool", x),
+             outputs[2] = {osc_emit_channels_to_end(c, mean, rank)};
     if (has_variance) {
         uint32_t centered = OSC_EMIT(c, "Sub", x, mean);
-        outputs[1] = osc_emit_channels_to_end(c, OSC_EMIT(c, "GlobalAveragePool", OSC_EMIT(c, "Mul", centered, centered)), rank);
+        outputs[1] = osc_emit_channels_to_end(
+            c, OSC_EMIT(c, "GlobalAveragePool", OSC_EMIT(c, "Mul", centered, centered)), rank);
     }
-    const char *op = osc_numbered_function_end(c, &body, outputs, has_variance ? 2 : 1, MOMENTS_NAMES);
+    const char *op =
+        osc_numbered_function_end(c, &body, outputs, has_variance ? 2 : 1, MOMENTS_NAMES);
     return op ? OSC_EMIT(c, op, form) : OSC_NONE;
 }
 
@@ -241,7 +258,8 @@ static void continue_reduction(const osc_channels_last *l, const osc_node *node,
             axes[count++] = position;
     bool is_ours = reduced == spatial && (pools || osc_node_is(node, "ReduceMean"));
     uint32_t form = l->forms[node->inputs[0]];
-    uint32_t y = is_ours ? emit_moments(c, form, rank, false) : osc_emit_on_axes(c, node->op, form, axes, count);
+    uint32_t y = is_ours ? emit_moments(c, form, rank, false)
+                         : osc_emit_on_axes(c, node->op, form, axes, count);
     if (y == OSC_NONE)
         return;
     osc_stand_for(c, node);
@@ -253,7 +271,8 @@ static void continue_reduction(const osc_channels_last *l, const osc_node *node,
 
 /* What follows the moments is elementwise, and can be fused with the nodes after it. `scale` and
  * `shift` are lists, or OSC_NONE. */
-static void give_instance_norm(const osc_channels_last *l, const osc_norm *norm, uint32_t scale, uint32_t shift)
+static void give_instance_norm(const osc_channels_last *l, const osc_norm *norm, uint32_t scale,
+                               uint32_t shift)
 {
     osc_rewrite_context *c = l->c;
     int64_t rank = osc_rank_of(c, norm->x);
@@ -261,10 +280,12 @@ static void give_instance_norm(const osc_channels_last *l, const osc_norm *norm,
     if (mean == OSC_NONE)
         return;
     uint32_t variance = osc_emit_output(c);
-    uint32_t root = OSC_EMIT(c, "Sqrt", OSC_EMIT(c, "Add", variance, osc_emit_float(c, norm->epsilon)));
+    uint32_t root =
+        OSC_EMIT(c, "Sqrt", OSC_EMIT(c, "Add", variance, osc_emit_float(c, norm->epsilon)));
     uint32_t factor = OSC_EMIT(c, "Div", scale == OSC_NONE ? osc_emit_float(c, 1) : scale, root);
     uint32_t y = OSC_EMIT(c, "Mul", OSC_EMIT(c, "Sub", x, mean), factor);
-    osc_give_channels_last(l, norm->out, shift == OSC_NONE ? y : OSC_EMIT(c, "Add", y, shift), rank);
+    osc_give_channels_last(l, norm->out, shift == OSC_NONE ? y : OSC_EMIT(c, "Add", y, shift),
+                           rank);
 }
 
 static float narrowed(const void *recipe, const int64_t *index)
@@ -283,10 +304,13 @@ static void continue_norm(const osc_channels_last *l, const osc_node *node, int6
     osc_rewrite_context *c = l->c;
     osc_affine affine;
     if (osc_node_is(node, "InstanceNormalization") && node->input_count == 3) {
-        osc_norm norm = {.x = node->inputs[0], .out = node->outputs[0], .epsilon = osc_node_float(node, "epsilon", 1e-5)};
+        osc_norm norm = {.x = node->inputs[0],
+                         .out = node->outputs[0],
+                         .epsilon = osc_node_float(node, "epsilon", 1e-5)};
         give_instance_norm(l, &norm, node->inputs[1], node->inputs[2]);
     } else if (osc_affine_of(c, node, &affine)) {
-        uint32_t y = OSC_EMIT(c, "Mul", l->forms[affine.x], emit_list(c, affine.scales, affine.channels));
+        uint32_t y =
+            OSC_EMIT(c, "Mul", l->forms[affine.x], emit_list(c, affine.scales, affine.channels));
         osc_stand_for(c, node);
         y = OSC_EMIT(c, "Add", y, emit_list(c, affine.shifts, affine.channels));
         osc_give_channels_last(l, node->outputs[0], y, rank);
@@ -302,9 +326,11 @@ void osc_continue_channels_last(const osc_channels_last *l)
     osc_norm norm;
     c->has_replaced = true;
     /* Until there is a match, the model must stay as it is. */
-    if (x == OSC_NONE || osc_is_replaced(c, node->outputs[0]) || (!c->matches && !osc_node_is(node, "Transpose")))
+    if (x == OSC_NONE || osc_is_replaced(c, node->outputs[0]) ||
+        (!c->matches && !osc_node_is(node, "Transpose")))
         return;
-    if (osc_plain_norm_at(c, node, &norm) && osc_is_instance_norm(c, &norm) && osc_has_channels_last(l, norm.x))
+    if (osc_plain_norm_at(c, node, &norm) && osc_is_instance_norm(c, &norm) &&
+        osc_has_channels_last(l, norm.x))
         give_instance_norm(l, &norm, OSC_NONE, OSC_NONE);
     else if (osc_is_elementwise(node) || osc_node_is(node, "Concat"))
         continue_joining(l, node);

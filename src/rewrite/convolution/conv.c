@@ -7,7 +7,8 @@
 
 enum { LARGEST_ATTRIBUTE = 1 << 20 };
 
-static bool read_list(const osc_node *node, const char *name, size_t count, int64_t least, int64_t *out)
+static bool read_list(const osc_node *node, const char *name, size_t count, int64_t least,
+                      int64_t *out)
 {
     const osc_attribute *list = osc_node_attribute(node, name);
     bool fits = !list || list->ints.len == count;
@@ -18,9 +19,11 @@ static bool read_list(const osc_node *node, const char *name, size_t count, int6
     return fits;
 }
 
-static bool pad_to_same(const osc_rewrite_context *c, const osc_node *node, size_t axis, osc_conv_window *w)
+static bool pad_to_same(const osc_rewrite_context *c, const osc_node *node, size_t axis,
+                        osc_conv_window *w)
 {
-    int64_t size = osc_fixed_dim_of(c, node->inputs[0], 2 + (int64_t)axis), stride = w->strides[axis];
+    int64_t size = osc_fixed_dim_of(c, node->inputs[0], 2 + (int64_t)axis),
+            stride = w->strides[axis];
     if (osc_node_is(node, "ConvTranspose") || w->dilations[axis] > 1 || (size <= 0 && stride > 1))
         return false;
     int64_t total = w->taps[axis] - 1 - (stride > 1 ? (size - 1) % stride : 0);
@@ -32,7 +35,8 @@ static bool pad_to_same(const osc_rewrite_context *c, const osc_node *node, size
 bool osc_read_window(const osc_rewrite_context *c, const osc_node *node, osc_conv_window *w)
 {
     w->group = osc_node_int(node, "group", 1);
-    bool fits = w->group > 0 && w->group <= LARGEST_ATTRIBUTE && read_list(node, "strides", w->axes, 1, w->strides) &&
+    bool fits = w->group > 0 && w->group <= LARGEST_ATTRIBUTE &&
+                read_list(node, "strides", w->axes, 1, w->strides) &&
                 read_list(node, "dilations", w->axes, 1, w->dilations) &&
                 read_list(node, "pads", 2 * w->axes, 0, w->pads);
     bool is_automatic = !osc_node_text_is(node, "auto_pad", "NOTSET", "NOTSET");
@@ -52,7 +56,8 @@ bool osc_conv_at(osc_rewrite_context *c, const char *op, osc_conv *out)
     uint32_t bias = osc_node_input(node, 2);
     *out = (osc_conv){.x = osc_node_input(node, 0), .y = node->outputs[0]};
     if (!osc_node_is(node, op) || !osc_is_float32(c, out->x) || osc_is_folded(c, out->x) ||
-        (osc_made_by(c, out->x, "DequantizeLinear") && osc_node_is(osc_only_reader(c, out->y), "QuantizeLinear")) ||
+        (osc_made_by(c, out->x, "DequantizeLinear") &&
+         osc_node_is(osc_only_reader(c, out->y), "QuantizeLinear")) ||
         !osc_floats_of(c, osc_node_input(node, 1), &out->weights) ||
         (bias != OSC_NONE && !osc_floats_of(c, bias, &out->bias)))
         return false;
@@ -69,7 +74,8 @@ bool osc_conv_at(osc_rewrite_context *c, const char *op, osc_conv *out)
     out->columns = is_transposed ? grouped : shape->dims[0];
     return shape->dims[0] % out->window.group == 0 && (rank < 0 || rank == shape->rank) &&
            osc_number_of(c, osc_dim_of(c, out->x, 1), out->channels) == out->channels &&
-           (bias == OSC_NONE || (out->bias.shape.rank == 1 && (int64_t)out->bias.count == out->columns));
+           (bias == OSC_NONE ||
+            (out->bias.shape.rank == 1 && (int64_t)out->bias.count == out->columns));
 }
 
 bool osc_is_padded(const osc_conv_window *window)
@@ -101,7 +107,8 @@ osc_conv_window osc_window_in_2d(osc_conv_window w)
 
 uint32_t osc_emit_channels_to_end(osc_rewrite_context *c, uint32_t x, int64_t rank)
 {
-    return osc_emit_transpose(c, x, rank == 3 ? (int64_t[]){0, 2, 1} : (int64_t[]){0, 2, 3, 1}, (size_t)rank);
+    return osc_emit_transpose(c, x, rank == 3 ? (int64_t[]){0, 2, 1} : (int64_t[]){0, 2, 3, 1},
+                              (size_t)rank);
 }
 
 uint32_t osc_emit_channels_to_front(osc_rewrite_context *c, uint32_t x, int64_t rank)

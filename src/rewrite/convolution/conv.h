@@ -18,12 +18,12 @@ typedef struct {
     osc_floats weights, bias;  /* the latter may be all zeros, with a count of 0 */
 } osc_conv;
 
-/* Reads the attributes of a node with a window over `x`, whose `axes` and `taps` are filled. False if
- * one is not valid, or its automatic padding depends on a size that is not fixed. */
+/* Reads the attributes of a node with a window over `x`, whose `axes` and `taps` are filled. False
+ * if one is not valid, or its automatic padding depends on a size that is not fixed. */
 bool osc_read_window(const osc_rewrite_context *c, const osc_node *node, osc_conv_window *window);
 
-/* Whether the node at hand is such an `op`, which ORT does not compute at load. It must not be part of
- * a quantized group either. */
+/* Whether the node at hand is such an `op`, which ORT does not compute at load. It must not be part
+ * of a quantized group either. */
 bool osc_conv_at(osc_rewrite_context *c, const char *op, osc_conv *out);
 
 bool osc_is_padded(const osc_conv_window *window);

@@ -19,7 +19,8 @@ static void rewrite_model(osc_rewrite_context *c)
             continue;
         osc_conv_window window = osc_window_in_2d(conv.window);
         uint32_t inputs[] = {osc_emit_on_axis(c, "Unsqueeze", conv.x, 2),
-                             osc_emit_on_axis(c, "Unsqueeze", node->inputs[1], 2), osc_node_input(node, 2)};
+                             osc_emit_on_axis(c, "Unsqueeze", node->inputs[1], 2),
+                             osc_node_input(node, 2)};
         uint32_t y = osc_emit(c, "Conv", inputs, conv.bias.count ? 3 : 2);
         osc_stand_for(c, node);
         osc_set_window(c, &window);
@@ -29,7 +30,9 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_conv_as_2d = {
     .name = "conv-as-2d",
-    .summary = "Runs convolutions over one axis as ones over two, for which ONNX Runtime has faster kernels.",
+    .family = OSC_FAMILY_CONVOLUTIONS,
+    .summary = "Runs convolutions over one axis as ones over two, for which ONNX Runtime has "
+               "faster kernels.",
     .least_opset = 9,
     .cpu_only = true,
     .rounds_differently = true,

@@ -1,5 +1,5 @@
-/* ORT computes ConvTranspose as a product and a slow scatter. With a stride s, each of the s phases of
- * the output is an ordinary convolution of the input with every s-th tap:
+/* ORT computes ConvTranspose as a product and a slow scatter. With a stride s, each of the s phases
+ * of the output is an ordinary convolution of the input with every s-th tap:
  *
  *     y[i s + phase] = sum over j of x[i - j] W[phase + j s]
  *
@@ -16,8 +16,9 @@ static bool is_plain(const osc_rewrite_context *c, const osc_conv *conv)
     bool fits = conv->window.group == 1 && !osc_node_attribute(c->anchor, "output_shape");
     for (size_t axis = 0; axis < conv->window.axes; axis++) {
         int64_t extra = osc_node_int_at(c->anchor, "output_padding", axis, 0);
-        fits &= conv->window.dilations[axis] == 1 && conv->window.strides[axis] <= conv->window.taps[axis] &&
-                extra >= 0 && extra < conv->window.strides[axis];
+        fits &= conv->window.dilations[axis] == 1 &&
+                conv->window.strides[axis] <= conv->window.taps[axis] && extra >= 0 &&
+                extra < conv->window.strides[axis];
     }
     return fits;
 }
@@ -32,7 +33,8 @@ static float phase_weight(const void *recipe, const int64_t *index)
 {
     const osc_conv *conv = recipe;
     const osc_conv_window *w = &conv->window;
-    int64_t at = index[1] * conv->columns + index[0] % conv->columns, phases = index[0] / conv->columns;
+    int64_t at = index[1] * conv->columns + index[0] % conv->columns,
+            phases = index[0] / conv->columns;
     for (size_t axis = 0; axis < w->axes; axis++) {
         int64_t phase = axis + 1 < w->axes ? phases / w->strides[1] : phases % w->strides[axis];
         int64_t tap = phase + (taps_of_phase(w, axis) - 1 - index[2 + axis]) * w->strides[axis];
@@ -49,8 +51,8 @@ static float phase_bias(const void *recipe, const int64_t *index)
     return osc_float_at(&conv->bias, *index % conv->columns);
 }
 
-/* Pads one end of an axis so that as little as can be of its `surplus` is left to cut off, and gives
- * that. */
+/* Pads one end of an axis so that as little as can be of its `surplus` is left to cut off, and
+ * gives that. */
 static int64_t pad_end(int64_t surplus, int64_t stride, int64_t taps, int64_t *pad)
 {
     int64_t steps = surplus < 0 ? -1 : OSC_MIN(surplus / stride, taps - 1);
@@ -75,8 +77,10 @@ static uint32_t emit_interleaved(osc_rewrite_context *c, const osc_conv *conv, u
 static uint32_t emit_as_conv(osc_rewrite_context *c, const osc_conv *conv)
 {
     const osc_conv_window *old = &conv->window;
-    osc_conv_window window = {.axes = old->axes, .strides = {1, 1}, .dilations = {1, 1}, .group = 1};
-    int64_t dims[4] = {conv->columns, conv->channels}, cut_before[2], cut_after[2], rank = (int64_t)old->axes + 2;
+    osc_conv_window window = {
+        .axes = old->axes, .strides = {1, 1}, .dilations = {1, 1}, .group = 1};
+    int64_t dims[4] = {conv->columns, conv->channels}, cut_before[2], cut_after[2],
+            rank = (int64_t)old->axes + 2;
     for (size_t axis = 0; axis < old->axes; axis++) {
         int64_t stride = old->strides[axis], taps = dims[2 + axis] = taps_of_phase(old, axis);
         int64_t surplus = taps * stride - old->taps[axis] + old->pads[old->axes + axis] -
@@ -86,13 +90,15 @@ static uint32_t emit_as_conv(osc_rewrite_context *c, const osc_conv *conv)
         cut_after[axis] = pad_end(surplus, stride, taps, &window.pads[old->axes + axis]);
     }
     uint32_t weights = osc_emit_floats(c, dims, (uint32_t)rank, phase_weight, OSC_KEY(*conv));
-    uint32_t y = OSC_EMIT(c, "Conv", conv->x, weights, osc_emit_floats(c, dims, 1, phase_bias, OSC_KEY(*conv)));
+    uint32_t y = OSC_EMIT(c, "Conv", conv->x, weights,
+                          osc_emit_floats(c, dims, 1, phase_bias, OSC_KEY(*conv)));
     osc_stand_for(c, c->anchor);
     osc_set_window(c, &window);
     y = emit_interleaved(c, conv, osc_emit_channels_to_end(c, y, rank));
     for (size_t axis = 0; axis < old->axes; axis++)
         if (cut_before[axis] || cut_after[axis])
-            y = osc_emit_slice(c, y, 1 + (int64_t)axis, cut_before[axis], cut_after[axis] ? -cut_after[axis] : INT64_MAX);
+            y = osc_emit_slice(c, y, 1 + (int64_t)axis, cut_before[axis],
+                               cut_after[axis] ? -cut_after[axis] : INT64_MAX);
     return osc_emit_channels_to_front(c, y, rank);
 }
 
@@ -103,7 +109,9 @@ static void rewrite_model(osc_rewrite_context *c)
         if (!osc_conv_at(c, "ConvTranspose", &conv))
             continue;
         if (!is_plain(c, &conv))
-            osc_decline(c, "it has groups, a dilation, an output shape, or a stride longer than its filter");
+            osc_decline(
+                c,
+                "it has groups, a dilation, an output shape, or a stride longer than its filter");
         else if (osc_may_round(c, conv.y))
             osc_replace(c, conv.y, emit_as_conv(c, &conv));
     }
@@ -111,6 +119,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_conv_transpose = {
     .name = "conv-transpose",
+    .family = OSC_FAMILY_CONVOLUTIONS,
     .summary = "Computes ConvTranspose as an ordinary Conv whose channels are then interleaved.",
     .least_opset = 10,
     .cpu_only = true,

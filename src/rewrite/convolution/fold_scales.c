@@ -1,5 +1,5 @@
-/* Constant scales and shifts of whole channels, before or after a Conv, go into its weights and bias.
- * ORT does that only after it, and not for a single number.
+/* Constant scales and shifts of whole channels, before or after a Conv, go into its weights and
+ * bias. ORT does that only after it, and not for a single number.
  *
  *     s' * Conv(s * x + t, W, b) + t'  ->  Conv(x, s' W s, s' (b + W t) + t')
  *
@@ -20,12 +20,16 @@ typedef struct {
 } folding;
 
 /* The first or last step of an activation stays with it. */
-static void take_steps_before(osc_rewrite_context *c, const osc_activations *activations, folding *f)
+static void take_steps_before(osc_rewrite_context *c, const osc_activations *activations,
+                              folding *f)
 {
-    for (int i = 0; i < MOST_STEPS && osc_only_consumer(c, f->conv.x) && !osc_is_replaced(c, f->conv.x); i++) {
-        const osc_node *node = osc_made_by(c, f->conv.x, osc_is_padded(&f->conv.window) ? "Mul Div" : OSC_AFFINE_OPS);
+    for (int i = 0;
+         i < MOST_STEPS && osc_only_consumer(c, f->conv.x) && !osc_is_replaced(c, f->conv.x); i++) {
+        const osc_node *node =
+            osc_made_by(c, f->conv.x, osc_is_padded(&f->conv.window) ? "Mul Div" : OSC_AFFINE_OPS);
         osc_affine step;
-        if (activations->making[f->conv.x] || !osc_affine_of(c, node, &step) || step.channels != f->before.channels)
+        if (activations->making[f->conv.x] || !osc_affine_of(c, node, &step) ||
+            step.channels != f->before.channels)
             return;
         osc_affine_join(&step, &f->before, &f->before);
         f->conv.x = step.x;
@@ -46,7 +50,8 @@ static void take_steps_after(osc_rewrite_context *c, const osc_activations *acti
 
 static int64_t channel_of(const osc_conv *conv, int64_t column, int64_t channel_in_group)
 {
-    return column / (conv->columns / conv->window.group) * conv->weights.shape.dims[1] + channel_in_group;
+    return column / (conv->columns / conv->window.group) * conv->weights.shape.dims[1] +
+           channel_in_group;
 }
 
 static float folded_weight(const void *recipe, const int64_t *index)
@@ -69,7 +74,8 @@ static float folded_bias(const void *recipe, const int64_t *index)
     for (int64_t channel = 0; channel < channels; channel++) {
         double shift = f->before.shifts[channel_of(&f->conv, column, channel)];
         for (int64_t tap = 0; shift != 0 && tap < taps; tap++)
-            sum += shift * osc_float_at(&f->conv.weights, (column * channels + channel) * taps + tap);
+            sum +=
+                shift * osc_float_at(&f->conv.weights, (column * channels + channel) * taps + tap);
     }
     return (float)(sum * f->after.scales[column] + f->after.shifts[column]);
 }
@@ -81,12 +87,14 @@ static void rewrite_model(osc_rewrite_context *c)
         return;
     OSC_EACH_ANCHOR (c, node) {
         folding f;
-        if (!osc_conv_at(c, "Conv", &f.conv) || !osc_affine_identity(&c->model->arena, f.conv.channels, &f.before) ||
+        if (!osc_conv_at(c, "Conv", &f.conv) ||
+            !osc_affine_identity(&c->model->arena, f.conv.channels, &f.before) ||
             !osc_affine_identity(&c->model->arena, f.conv.columns, &f.after))
             continue;
         take_steps_before(c, &activations, &f);
         take_steps_after(c, &activations, &f);
-        if ((f.conv.x == node->inputs[0] && f.conv.y == node->outputs[0]) || !osc_may_round(c, f.conv.y))
+        if ((f.conv.x == node->inputs[0] && f.conv.y == node->outputs[0]) ||
+            !osc_may_round(c, f.conv.y))
             continue;
         const osc_shape *shape = &f.conv.weights.shape;
         uint32_t weights = osc_emit_floats(c, shape->dims, shape->rank, folded_weight, OSC_KEY(f));
@@ -100,6 +108,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_fold_scales = {
     .name = "fold-scales",
+    .family = OSC_FAMILY_CONVOLUTIONS,
     .summary = "Folds constant scales and shifts around a convolution into its weights.",
     .least_opset = 9,
     .rounds_differently = true,

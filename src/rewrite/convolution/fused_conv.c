@@ -30,14 +30,17 @@ typedef struct {
 static void extend(osc_rewrite_context *c, const converter *v, layer *l)
 {
     const osc_activation_match *before = v->activations.making[l->conv.x];
-    if (before && osc_same(before->function, "LeakyRelu") && l->conv.window.group == 1 && !v->ends_with_conv[l->conv.x]) {
+    if (before && osc_same(before->function, "LeakyRelu") && l->conv.window.group == 1 &&
+        !v->ends_with_conv[l->conv.x]) {
         l->slope = before->parameters[0];
         l->conv.x = before->x;
     }
     const osc_node *next = osc_only_consumer(c, l->conv.y);
     uint32_t other = osc_node_is(next, "Add Sum") ? osc_other_input(next, l->conv.y) : OSC_NONE;
     const osc_node *maker = osc_value_producer(c->model, other);
-    if (osc_have_same_shape(c, other, l->conv.y) && (!maker || maker->graph != c->graph || maker < c->anchor) && !osc_is_replaced(c, next->outputs[0])) {
+    if (osc_have_same_shape(c, other, l->conv.y) &&
+        (!maker || maker->graph != c->graph || maker < c->anchor) &&
+        !osc_is_replaced(c, next->outputs[0])) {
         l->residual = other;
         l->conv.y = next->outputs[0];
     }
@@ -45,8 +48,8 @@ static void extend(osc_rewrite_context *c, const converter *v, layer *l)
         l->conv.y = l->activation->out;
 }
 
-/* The body takes the sizes of the filter from its inputs, so that many layers can share it. ORT folds
- * that when it loads the model, and cancels the Transposes of neighbouring layers. */
+/* The body takes the sizes of the filter from its inputs, so that many layers can share it. ORT
+ * folds that when it loads the model, and cancels the Transposes of neighbouring layers. */
 static uint32_t emit_filter(osc_rewrite_context *c, uint32_t panels, uint32_t bias, size_t axes)
 {
     uint32_t taps = axes == 2 ? panels : osc_emit_on_axis(c, "Unsqueeze", panels, 1);
@@ -68,9 +71,11 @@ static const char *define(osc_rewrite_context *c, const layer *l)
     osc_function_body body;
     size_t axes = l->conv.window.axes;
     osc_numbered_function_begin(c, &body, "ChannelsLastConv",
-                                (const char *[]){"strides", "dilations", "pads", "group", "slope", OSC_ACTIVATION_ATTRIBUTE_NAMES, NULL});
+                                (const char *[]){"strides", "dilations", "pads", "group", "slope",
+                                                 OSC_ACTIVATION_ATTRIBUTE_NAMES, NULL});
     uint32_t x = emit_as_picture(c, osc_function_input(c, &body, "x"), axes);
-    uint32_t panels = osc_function_input(c, &body, "panels"), bias = osc_function_input(c, &body, "bias");
+    uint32_t panels = osc_function_input(c, &body, "panels"),
+             bias = osc_function_input(c, &body, "bias");
     if (l->slope != 1) {
         x = OSC_EMIT(c, "LeakyRelu", x);
         osc_set_float(c, "alpha", l->slope);
@@ -80,9 +85,11 @@ static const char *define(osc_rewrite_context *c, const layer *l)
     osc_set_window(c, &window);
     osc_function_refer(c, &body, "group", "group", OSC_ATTRIBUTE_INT);
     if (l->residual != OSC_NONE)
-        y = OSC_EMIT(c, "Add", y, emit_as_picture(c, osc_function_input(c, &body, "residual"), axes));
+        y = OSC_EMIT(c, "Add", y,
+                     emit_as_picture(c, osc_function_input(c, &body, "residual"), axes));
     y = osc_emit_activation(c, l->activation, y);
-    y = osc_emit_channels_to_end(c, axes == 2 ? y : osc_emit_on_axis(c, "Squeeze", y, 2), (int64_t)axes + 2);
+    y = osc_emit_channels_to_end(c, axes == 2 ? y : osc_emit_on_axis(c, "Squeeze", y, 2),
+                                 (int64_t)axes + 2);
     return osc_numbered_function_end(c, &body, &y, 1, NAMES);
 }
 
@@ -123,7 +130,8 @@ static void fuse(osc_rewrite_context *c, const converter *v, const layer *l)
     size_t count = 0;
     inputs[count++] = osc_emit_channels_last(&v->layout, l->conv.x, rank);
     inputs[count++] = emit_panels(c, v, &l->conv);
-    inputs[count++] = l->conv.bias.count ? c->anchor->inputs[2] : osc_emit_float_list(c, NULL, l->conv.columns, 0);
+    inputs[count++] = l->conv.bias.count ? c->anchor->inputs[2]
+                                         : osc_emit_float_list(c, NULL, l->conv.columns, 0);
     if (l->residual != OSC_NONE)
         inputs[count++] = osc_emit_channels_last(&v->layout, l->residual, rank);
     uint32_t y = osc_emit(c, op, inputs, count);
@@ -150,7 +158,8 @@ static void rewrite_model(osc_rewrite_context *c)
 {
     converter v = {.panels = osc_arena_links(c->arena, c->model->values.len),
                    .ends_with_conv = OSC_NEW(c->arena, bool, c->model->values.len)};
-    if (!v.panels || !v.ends_with_conv || !osc_channels_last_open(c, &v.layout) || !osc_find_activations(c, &v.activations))
+    if (!v.panels || !v.ends_with_conv || !osc_channels_last_open(c, &v.layout) ||
+        !osc_find_activations(c, &v.activations))
         return;
     OSC_EACH_ANCHOR (c, node) {
         layer l = {.slope = 1, .residual = OSC_NONE};
@@ -165,8 +174,10 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_fused_conv = {
     .name = "fused-conv",
-    .summary = "Computes convolutions, with their activations and residuals, in kernels of ours that "
-               "use Winograd's method where it helps.",
+    .family = OSC_FAMILY_CONVOLUTIONS,
+    .summary =
+        "Computes convolutions, with their activations and residuals, in kernels of ours that "
+        "use Winograd's method where it helps.",
     .least_opset = 11,
     .uses_kernels = true,
     .rewrite_model = rewrite_model,

@@ -157,6 +157,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_deformable_attention = {
     .name = "deformable-attention",
+    .family = OSC_FAMILY_ATTENTION,
     .summary = "Runs multi-scale deformable attention, and its sampling arithmetic, as one kernel.",
     .least_opset = 16,
     .uses_kernels = true,

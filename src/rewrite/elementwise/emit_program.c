@@ -47,7 +47,8 @@ uint32_t osc_emit_program_body(osc_rewrite_context *c, osc_function_body *body,
 {
     uint32_t values[OSC_MOST_PROGRAM_OPERANDS + OSC_MOST_TERMS] = {0};
     for (size_t i = 0; i < p->operand_count + count_parameters(p); i++)
-        values[i] = osc_function_input(c, body, osc_arena_printf(&c->model->arena, "operand_%zu", i));
+        values[i] =
+            osc_function_input(c, body, osc_arena_printf(&c->model->arena, "operand_%zu", i));
     for (size_t t = 0; t < p->term_count; t++) {
         uint32_t inputs[OSC_MOST_TERM_INPUTS] = {0};
         for (size_t i = 0; i < p->terms[t].input_count; i++)
@@ -82,15 +83,20 @@ static size_t write_term(const osc_rewrite_context *c, writer *w, const osc_term
     }
     if (term->comparison) {
         bool swaps = osc_starts(term->comparison->op, "Less");
-        const char *function = osc_ends(term->comparison->op, "Equal") ? "GreaterOrEqual" : "Greater";
+        const char *function =
+            osc_ends(term->comparison->op, "Equal") ? "GreaterOrEqual" : "Greater";
         in[1] = write_step(w, function, (size_t[]){in[swaps], in[!swaps]}, 2);
         return write_step(w, "Where", in + 1, 3);
     }
     if (osc_node_is(node, "Pow")) {
         size_t square = write_step(w, "Mul", (size_t[]){in[0], in[0]}, 2);
-        return osc_scalar(c, node->inputs[1]) == 2 ? square : write_step(w, "Mul", (size_t[]){square, in[0]}, 2);
+        return osc_scalar(c, node->inputs[1]) == 2
+                   ? square
+                   : write_step(w, "Mul", (size_t[]){square, in[0]}, 2);
     }
-    const char *function = osc_node_is(node, "Sum") ? "Add" : osc_node_is(node, "PRelu") ? "LeakyRelu" : node->op;
+    const char *function = osc_node_is(node, "Sum")     ? "Add"
+                           : osc_node_is(node, "PRelu") ? "LeakyRelu"
+                                                        : node->op;
     size_t result = write_step(w, function, in, OSC_MIN(term->input_count, 2));
     for (size_t i = 2; i < term->input_count; i++)
         result = write_step(w, function, (size_t[]){result, in[i]}, 2);
@@ -104,7 +110,8 @@ static uint32_t emit_constant(osc_rewrite_context *c, double value)
     return osc_emit_tensor(c, &shape, &(float){(float)value});
 }
 
-const char *osc_emit_program_operands(osc_rewrite_context *c, const osc_program_match *p, osc_ids *inputs)
+const char *osc_emit_program_operands(osc_rewrite_context *c, const osc_program_match *p,
+                                      osc_ids *inputs)
 {
     size_t numbers[OSC_MOST_PROGRAM_OPERANDS + OSC_MOST_TERMS] = {0};
     writer w = {.text.arena = c->arena,

@@ -67,7 +67,8 @@ bool osc_program_finder_open(osc_rewrite_context *c, osc_program_finder *out)
 
 /* ---- Terms ---- */
 
-static bool take_inputs(const osc_rewrite_context *c, const osc_node *node, uint32_t first, osc_term *term)
+static bool take_inputs(const osc_rewrite_context *c, const osc_node *node, uint32_t first,
+                        osc_term *term)
 {
     for (uint32_t i = first; i < node->input_count; i++) {
         if (term->input_count == OSC_MOST_TERM_INPUTS || !osc_is_float32(c, node->inputs[i]))
@@ -92,9 +93,12 @@ static bool describe(const osc_rewrite_context *c, const osc_node *node, osc_ter
         return (osc_scalar(c, exponent) == 2 || osc_scalar(c, exponent) == 3) &&
                osc_rank_of(c, exponent) <= osc_rank_of(c, term->inputs[0]);
     }
-    bool fits = osc_node_is(node, "Sum Max Min")               ? node->input_count >= 2
-                : osc_node_is(node, "Add Sub Mul Div PRelu") ? node->input_count == 2
-                : node->input_count == 1 && osc_node_is(node, "Neg Abs Floor Ceil Sqrt Reciprocal Exp Log Sin Cos Erf");
+    bool fits =
+        osc_node_is(node, "Sum Max Min") ? node->input_count >= 2
+        : osc_node_is(node, "Add Sub Mul Div PRelu")
+            ? node->input_count == 2
+            : node->input_count == 1 &&
+                  osc_node_is(node, "Neg Abs Floor Ceil Sqrt Reciprocal Exp Log Sin Cos Erf");
     return fits && take_inputs(c, node, 0, term);
 }
 
@@ -118,12 +122,13 @@ static size_t most_operands(const osc_program_match *p)
     return count + 1 - p->term_count;
 }
 
-static void take_term(osc_rewrite_context *c, osc_program_finder *f, uint32_t value, uint32_t result,
-                      osc_program_match *p)
+static void take_term(osc_rewrite_context *c, osc_program_finder *f, uint32_t value,
+                      uint32_t result, osc_program_match *p)
 {
     osc_term term = {.node = osc_value_producer(c->model, value), .out = value};
-    if (!term.node || term.node->graph != c->graph || !osc_is_float32(c, value) || osc_is_folded(c, value) || osc_is_replaced(c, value) ||
-        p->term_count == OSC_MOST_TERMS || most_operands(p) + OSC_MOST_TERM_INPUTS > OSC_MOST_PROGRAM_OPERANDS)
+    if (!term.node || term.node->graph != c->graph || !osc_is_float32(c, value) ||
+        osc_is_folded(c, value) || osc_is_replaced(c, value) || p->term_count == OSC_MOST_TERMS ||
+        most_operands(p) + OSC_MOST_TERM_INPUTS > OSC_MOST_PROGRAM_OPERANDS)
         return;
     if ((term.activation = f->activations.making[value]))
         term.inputs[term.input_count++] = term.activation->x;
@@ -141,7 +146,8 @@ static void take_term(osc_rewrite_context *c, osc_program_finder *f, uint32_t va
     p->terms[p->term_count++] = term;
 }
 
-static bool is_only_for(const osc_rewrite_context *c, const osc_program_finder *f, uint32_t value, uint32_t result)
+static bool is_only_for(const osc_rewrite_context *c, const osc_program_finder *f, uint32_t value,
+                        uint32_t result)
 {
     const osc_value *v = &c->model->values.at[value];
     for (uint32_t i = 0; i < v->consumer_count; i++)

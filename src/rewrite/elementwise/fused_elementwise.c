@@ -33,7 +33,8 @@ static bool has_short_runs(const osc_rewrite_context *c, const osc_term *term)
     return false;
 }
 
-static bool is_worth_fusing(const osc_rewrite_context *c, const osc_program_match *p, uint32_t result)
+static bool is_worth_fusing(const osc_rewrite_context *c, const osc_program_match *p,
+                            uint32_t result)
 {
     osc_size volume = osc_volume_of(c, result, 0, osc_rank_of(c, result));
     if (!p->term_count || osc_number_of(c, volume, LEAST_ELEMENTS) < LEAST_ELEMENTS)
@@ -84,7 +85,9 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_fused_elementwise = {
     .name = "fused-elementwise",
-    .summary = "Computes each chain of arithmetic, activations and broadcasts in one pass over memory.",
+    .family = OSC_FAMILY_ACTIVATIONS_NORMS,
+    .summary =
+        "Computes each chain of arithmetic, activations and broadcasts in one pass over memory.",
     .least_opset = 11,
     .uses_kernels = true,
     .rewrite_model = rewrite_model,

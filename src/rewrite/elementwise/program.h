@@ -6,7 +6,12 @@
 #include "rewrite/match/function.h"
 
 /* With these, a program stays within the limits of docs/operators.md. */
-enum { OSC_MOST_TERMS = 16, OSC_MOST_TERM_INPUTS = 4, OSC_MOST_PROGRAM_OPERANDS = 32, OSC_MOST_PROGRAM_RANK = 8 };
+enum {
+    OSC_MOST_TERMS = 16,
+    OSC_MOST_TERM_INPUTS = 4,
+    OSC_MOST_PROGRAM_OPERANDS = 32,
+    OSC_MOST_PROGRAM_RANK = 8
+};
 
 /* An activation, a Where with its comparison, or another node. It takes at most three steps. */
 typedef struct {
@@ -33,8 +38,8 @@ typedef struct {
 /* False if memory ran out. */
 bool osc_program_finder_open(osc_rewrite_context *c, osc_program_finder *out);
 
-/* Takes the nodes that make `result`, as far back as no others need what they make and nothing would
- * be computed more often. */
+/* Takes the nodes that make `result`, as far back as no others need what they make and nothing
+ * would be computed more often. */
 void osc_find_program(osc_rewrite_context *c, osc_program_finder *finder, uint32_t result,
                       osc_program_match *out);
 

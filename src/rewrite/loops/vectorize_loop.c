@@ -1,5 +1,5 @@
-/* A Loop that takes the rows of tensors one by one, and carries nothing from turn to turn, becomes its
- * own body on the whole tensors. The turn is then the first axis of each value. */
+/* A Loop that takes the rows of tensors one by one, and carries nothing from turn to turn, becomes
+ * its own body on the whole tensors. The turn is then the first axis of each value. */
 #include "model/onnx/weights.h"
 #include "rewrite/match/emit.h"
 #include "rewrite/match/flow.h"
@@ -27,7 +27,8 @@ static uint32_t emit_invariant(const vectorizer *v, uint32_t value)
     osc_str elements;
     if (model->values.at[value].graph != v->graph)
         return value;
-    if (!weight || !osc_dtype_is_plain(weight->shape.type) || !osc_weight_data(model, weight, &elements))
+    if (!weight || !osc_dtype_is_plain(weight->shape.type) ||
+        !osc_weight_data(model, weight, &elements))
         return OSC_NONE;
     osc_shape shape = weight->shape;
     return osc_emit_tensor(v->c, &shape, elements.at);
@@ -40,21 +41,22 @@ static bool may_be_stacked(const osc_rewrite_context *c, const osc_node *node, u
     if (osc_node_is(node, "MatMul"))
         return input == 0 && rank >= 1 && osc_rank_of(c, osc_node_input(node, 1)) == 2;
     bool is_bound = osc_node_is(node, "Clip PRelu") && input > 0;
-    return (osc_is_elementwise(node) || osc_node_is(node, "Cast Identity")) && !is_bound && rank >= 0 &&
-           rank == osc_rank_of(c, node->outputs[0]);
+    return (osc_is_elementwise(node) || osc_node_is(node, "Cast Identity")) && !is_bound &&
+           rank >= 0 && rank == osc_rank_of(c, node->outputs[0]);
 }
 
 /* Leaves the node's output without a stacked form if it has none. */
 static void emit_stacked(const vectorizer *v, const osc_node *node)
 {
     osc_rewrite_context *c = v->c;
-    uint32_t out = osc_node_output(node, 0), *inputs = OSC_NEW(c->arena, uint32_t, node->input_count);
+    uint32_t out = osc_node_output(node, 0),
+             *inputs = OSC_NEW(c->arena, uint32_t, node->input_count);
     if (out == OSC_NONE || !inputs || osc_node_input(node, 0) == OSC_NONE)
         return;
     if (osc_node_is(node, "Gather") && osc_node_input(node, 1) == v->turn) {
         uint32_t whole = node->inputs[0];
-        if (osc_axis_of(c, whole, osc_node_int(node, "axis", 0)) == 0 && osc_dim_of(c, whole, 0) == v->turns &&
-            osc_rank_of(c, v->turn) == 0)
+        if (osc_axis_of(c, whole, osc_node_int(node, "axis", 0)) == 0 &&
+            osc_dim_of(c, whole, 0) == v->turns && osc_rank_of(c, v->turn) == 0)
             v->stacked[out] = emit_invariant(v, whole);
         return;
     }
@@ -63,7 +65,8 @@ static void emit_stacked(const vectorizer *v, const osc_node *node)
         uint32_t input = inputs[i] = node->inputs[i];
         if (input == OSC_NONE)
             continue;
-        bool is_stacked = v->stacked[input] != OSC_NONE && c->model->values.at[input].graph == v->graph;
+        bool is_stacked =
+            v->stacked[input] != OSC_NONE && c->model->values.at[input].graph == v->graph;
         inputs[i] = is_stacked ? v->stacked[input] : emit_invariant(v, input);
         if (inputs[i] == OSC_NONE || (is_stacked && !may_be_stacked(c, node, i)))
             return;
@@ -78,8 +81,9 @@ static void rewrite_loop(vectorizer *v, const osc_node *loop)
     osc_rewrite_context *c = v->c;
     osc_graph body = c->model->graphs.at[v->graph];
     const osc_inferred *turns = osc_known(c, loop->inputs[0]);
-    if (body.inputs.len != 2 || body.outputs.len != loop->output_count + 1 || turns->count != 1 || !turns->integers ||
-        !is_always_true(c, loop->inputs[1], OSC_NONE) || !is_always_true(c, body.outputs.at[0], body.inputs.at[1]))
+    if (body.inputs.len != 2 || body.outputs.len != loop->output_count + 1 || turns->count != 1 ||
+        !turns->integers || !is_always_true(c, loop->inputs[1], OSC_NONE) ||
+        !is_always_true(c, body.outputs.at[0], body.inputs.at[1]))
         return;
     v->turn = body.inputs.at[0];
     v->turns = turns->integers[0];
@@ -90,9 +94,11 @@ static void rewrite_loop(vectorizer *v, const osc_node *loop)
         emit_stacked(v, node);
     }
     for (size_t o = 1; o < body.outputs.len; o++)
-        is_whole &= v->stacked[body.outputs.at[o]] != OSC_NONE && c->model->values.at[body.outputs.at[o]].graph == v->graph;
+        is_whole &= v->stacked[body.outputs.at[o]] != OSC_NONE &&
+                    c->model->values.at[body.outputs.at[o]].graph == v->graph;
     if (!is_whole)
-        osc_decline(c, "its body does more than elementwise work and products on one row of its inputs");
+        osc_decline(
+            c, "its body does more than elementwise work and products on one row of its inputs");
     else if (osc_may_round(c, loop->outputs[0]))
         for (uint32_t o = 0; o < loop->output_count; o++)
             osc_replace(c, loop->outputs[o], v->stacked[body.outputs.at[1 + o]]);
@@ -102,7 +108,8 @@ static void rewrite_model(osc_rewrite_context *c)
 {
     vectorizer v = {.c = c, .stacked = osc_arena_links(c->arena, c->model->values.len)};
     OSC_EACH_ANCHOR (c, node) {
-        const osc_attribute *body = osc_node_is(node, "Loop") ? osc_node_attribute(node, "body") : NULL;
+        const osc_attribute *body =
+            osc_node_is(node, "Loop") ? osc_node_attribute(node, "body") : NULL;
         if (v.stacked && body && (v.graph = body->graph) != OSC_NONE && node->input_count == 2)
             rewrite_loop(&v, node);
     }
@@ -110,6 +117,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_vectorize_loop = {
     .name = "vectorize-loop",
+    .family = OSC_FAMILY_SLOW_OPERATORS,
     .summary = "Runs the body of a Loop over rows once, on the whole tensor.",
     .least_opset = 11,
     .rounds_differently = true,

@@ -64,7 +64,8 @@ uint32_t osc_emit_copy_with(osc_rewrite_context *c, const osc_node *node, const 
 void osc_stand_for(osc_rewrite_context *c, const osc_node *node)
 {
     if (c->latest)
-        c->latest->origin = node->origin ? node->origin : osc_node_label(&c->model->arena, c->model, node);
+        c->latest->origin =
+            node->origin ? node->origin : osc_node_label(&c->model->arena, c->model, node);
 }
 
 uint32_t osc_latest_output(const osc_rewrite_context *c, uint32_t position)
@@ -127,7 +128,8 @@ uint32_t osc_emit_concat(osc_rewrite_context *c, int64_t axis, const uint32_t *p
     return output;
 }
 
-uint32_t osc_emit_on_axes(osc_rewrite_context *c, const char *op, uint32_t input, const int64_t *axes, size_t count)
+uint32_t osc_emit_on_axes(osc_rewrite_context *c, const char *op, uint32_t input,
+                          const int64_t *axes, size_t count)
 {
     if (c->model->opset >= (osc_among(op, "Squeeze Unsqueeze ReduceSum") ? 13 : 18))
         return OSC_EMIT(c, op, input, osc_emit_ints(c, axes, count));
@@ -148,7 +150,8 @@ uint32_t osc_emit_with_rank(osc_rewrite_context *c, uint32_t input, int64_t rank
     return input;
 }
 
-uint32_t osc_emit_slice(osc_rewrite_context *c, uint32_t input, int64_t axis, int64_t first, int64_t end)
+uint32_t osc_emit_slice(osc_rewrite_context *c, uint32_t input, int64_t axis, int64_t first,
+                        int64_t end)
 {
     uint32_t starts = OSC_INTS(c, first), ends = OSC_INTS(c, end), axes = OSC_INTS(c, axis);
     return OSC_EMIT(c, "Slice", input, starts, ends, axes);
@@ -199,7 +202,8 @@ uint32_t osc_emit_computed(osc_rewrite_context *c, osc_shape shape, osc_weight_c
     return osc_model_add_weight(c->model, c->graph, new_name(c, "weight"), weight);
 }
 
-void osc_declare(osc_rewrite_context *c, uint32_t value, osc_declaration list, const osc_shape *shape, bool has_rank)
+void osc_declare(osc_rewrite_context *c, uint32_t value, osc_declaration list,
+                 const osc_shape *shape, bool has_rank)
 {
     if (value == OSC_NONE)
         return;

@@ -29,13 +29,15 @@ uint32_t osc_emit_concat(osc_rewrite_context *c, int64_t axis, const uint32_t *p
 
 /* Squeeze, Unsqueeze or a Reduce operator along one axis, as the model's opset spells it. */
 uint32_t osc_emit_on_axis(osc_rewrite_context *c, const char *op, uint32_t input, int64_t axis);
-uint32_t osc_emit_on_axes(osc_rewrite_context *c, const char *op, uint32_t input, const int64_t *axes, size_t count);
+uint32_t osc_emit_on_axes(osc_rewrite_context *c, const char *op, uint32_t input,
+                          const int64_t *axes, size_t count);
 
 /* Puts axes of size 1 in front of an input of `rank` axes, until it has `wanted`. */
 uint32_t osc_emit_with_rank(osc_rewrite_context *c, uint32_t input, int64_t rank, int64_t wanted);
 
 /* From opset 10. */
-uint32_t osc_emit_slice(osc_rewrite_context *c, uint32_t input, int64_t axis, int64_t first, int64_t end);
+uint32_t osc_emit_slice(osc_rewrite_context *c, uint32_t input, int64_t axis, int64_t first,
+                        int64_t end);
 
 /* The size of an axis, as a scalar. */
 uint32_t osc_emit_dim(osc_rewrite_context *c, uint32_t input, int64_t axis);
@@ -73,7 +75,8 @@ uint32_t osc_emit_ints(osc_rewrite_context *c, const int64_t *values, size_t cou
 uint32_t osc_emit_computed(osc_rewrite_context *c, osc_shape shape, osc_weight_computer *compute,
                            const void *recipe);
 
-void osc_declare(osc_rewrite_context *c, uint32_t value, osc_declaration list, const osc_shape *shape, bool has_rank);
+void osc_declare(osc_rewrite_context *c, uint32_t value, osc_declaration list,
+                 const osc_shape *shape, bool has_rank);
 
 /* Declares the type and the fixed sizes that were inferred for `like` as those of `value`. ONNX
  * Runtime needs that for a subgraph's outputs, and to fuse the nodes after one of our operators. */

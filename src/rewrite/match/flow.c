@@ -20,7 +20,8 @@ static void pass_forward(const osc_node *node, uint8_t *flow)
 {
     /* ORT keeps each DequantizeLinear for its integer kernels, and cannot run ours at load. */
     bool is_folded = osc_node_has_trait(node, OSC_OP_IS_PURE) &&
-                     !osc_same(node->op, "DequantizeLinear") && !osc_same(node->domain, OSC_OPS_DOMAIN);
+                     !osc_same(node->op, "DequantizeLinear") &&
+                     !osc_same(node->domain, OSC_OPS_DOMAIN);
     for (uint32_t i = 0; i < node->input_count; i++)
         is_folded &= node->inputs[i] == OSC_NONE || flow[node->inputs[i]] & IS_FOLDED;
     for (uint32_t o = 0; is_folded && o < node->output_count; o++)

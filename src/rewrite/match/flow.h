@@ -14,8 +14,8 @@ bool osc_is_folded(osc_rewrite_context *c, uint32_t value);
  * to only 30 dB if its text encoder rounds differently, and else to 100 dB. */
 bool osc_may_round(osc_rewrite_context *c, uint32_t value);
 
-/* Whether a value that is the same in every run may become a constant. Before a phase it may not: ORT
- * fuses a constant factor into the product beside it, which then rounds differently. */
+/* Whether a value that is the same in every run may become a constant. Before a phase it may not:
+ * ORT fuses a constant factor into the product beside it, which then rounds differently. */
 bool osc_may_fold(osc_rewrite_context *c, uint32_t value);
 
 #endif

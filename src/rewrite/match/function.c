@@ -141,8 +141,8 @@ static void put_nodes(osc_buf *out, uint32_t number, const osc_rewrite_context *
 }
 
 /* Leaves the body, and gives all of its FunctionProto but the name. */
-static osc_str encode(osc_rewrite_context *c, const osc_function_body *body, const uint32_t *outputs,
-                      size_t count)
+static osc_str encode(osc_rewrite_context *c, const osc_function_body *body,
+                      const uint32_t *outputs, size_t count)
 {
     osc_model *model = c->model;
     osc_buf message = {.arena = c->arena};
@@ -194,7 +194,8 @@ const char *osc_numbered_function_end(osc_rewrite_context *c, osc_function_body 
         if (!known || osc_str_ends(known->bytes, rest))
             return osc_arena_printf(c->arena, OSC_OPS_DOMAIN ":%s", name);
     }
-    osc_decline(c, "the model has %u different forms of our operator %s already, and can hold no more",
+    osc_decline(c,
+                "the model has %u different forms of our operator %s already, and can hold no more",
                 names, body->name);
     return NULL;
 }

@@ -44,11 +44,12 @@ bool osc_is_elementwise(const osc_node *node)
     if (osc_node_is(node, "com.microsoft:FastGelu"))
         return node->input_count == 1;
     return osc_node_is_ours(node, "Elementwise Gated") ||
-           osc_node_is(node, "Add Sub Mul Div Pow Sum Mean Max Min Neg Abs Sign Floor Ceil Round Sqrt "
-                             "Reciprocal Exp Log Sin Cos Tanh Erf Relu LeakyRelu PRelu Clip Elu Selu Celu "
-                             "Sigmoid HardSigmoid Swish HardSwish Gelu Softplus Softsign Mish Where "
-                             "Greater GreaterOrEqual Less LessOrEqual com.microsoft:Gelu "
-                             "com.microsoft:QuickGelu");
+           osc_node_is(
+               node, "Add Sub Mul Div Pow Sum Mean Max Min Neg Abs Sign Floor Ceil Round Sqrt "
+                     "Reciprocal Exp Log Sin Cos Tanh Erf Relu LeakyRelu PRelu Clip Elu Selu Celu "
+                     "Sigmoid HardSigmoid Swish HardSwish Gelu Softplus Softsign Mish Where "
+                     "Greater GreaterOrEqual Less LessOrEqual com.microsoft:Gelu "
+                     "com.microsoft:QuickGelu");
 }
 
 double osc_scalar(const osc_rewrite_context *c, uint32_t value)
@@ -85,7 +86,8 @@ uint32_t osc_reduced_axes(const osc_rewrite_context *c, const osc_node *reduce)
     uint32_t bits = 0;
     osc_node_sizes(c, reduce, "axes", 1, &axes);
     for (size_t i = 0; i < axes.len; i++) {
-        int64_t axis = osc_axis_of(c, osc_node_input(reduce, 0), osc_number_of(c, axes.at[i], INT64_MAX));
+        int64_t axis =
+            osc_axis_of(c, osc_node_input(reduce, 0), osc_number_of(c, axes.at[i], INT64_MAX));
         if (axis < 0)
             return 0;
         bits |= 1U << axis;

@@ -11,8 +11,21 @@
 typedef struct osc_rewrite_context osc_rewrite_context;
 typedef struct osc_match osc_match;
 
+/* The report sums the gains of each. */
+typedef enum {
+    OSC_FAMILY_WEIGHTS_TYPES,
+    OSC_FAMILY_SLOW_OPERATORS,
+    OSC_FAMILY_CONVOLUTIONS,
+    OSC_FAMILY_ATTENTION,
+    OSC_FAMILY_LINEAR_LAYERS,
+    OSC_FAMILY_ACTIVATIONS_NORMS,
+    OSC_FAMILY_UNNEEDED_ROWS,
+    OSC_FAMILIES,
+} osc_rewrite_family;
+
 typedef struct {
     const char *name, *summary;
+    osc_rewrite_family family;
     const char *changes; /* what it does to the results or the interface, if it needs --allow */
     const char *note;    /* for the report, if it is kept; optional */
     int64_t least_opset;

@@ -1,5 +1,5 @@
-/* ORT fuses one spelling of a layer norm, and none of an instance norm. Any other takes seven passes
- * over memory. */
+/* ORT fuses one spelling of a layer norm, and none of an instance norm. Any other takes seven
+ * passes over memory. */
 #include "rewrite/norm/norm.h"
 
 #include "rewrite/match/emit.h"
@@ -32,6 +32,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_compact_norms = {
     .name = "compact-norms",
+    .family = OSC_FAMILY_ACTIVATIONS_NORMS,
     .summary = "Turns a norm that is spelled out into LayerNormalization or InstanceNormalization.",
     .least_opset = 11,
     .rounds_differently = true,

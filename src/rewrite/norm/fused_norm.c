@@ -14,17 +14,20 @@ enum { NAMES = 16 };
 static bool is_needed_elsewhere(const osc_rewrite_context *c, const osc_node *node, uint32_t x)
 {
     const osc_value *value = &c->model->values.at[x];
-    uint32_t own_reads = osc_node_is(node, "LayerNormalization") ? 1 : osc_node_is(node, "Add") ? 3 : 2;
+    uint32_t own_reads = osc_node_is(node, "LayerNormalization") ? 1
+                         : osc_node_is(node, "Add")              ? 3
+                                                                 : 2;
     return value->is_output || value->consumer_count > own_reads;
 }
 
-static const char *define(osc_rewrite_context *c, const osc_norm *norm, const osc_program_match *program,
-                          bool gives_input)
+static const char *define(osc_rewrite_context *c, const osc_norm *norm,
+                          const osc_program_match *program, bool gives_input)
 {
     osc_function_body body;
     osc_numbered_function_begin(c, &body, gives_input ? "LayerNormAndInput" : "LayerNorm",
                                 (const char *[]){"program", "epsilon", NULL});
-    uint32_t scale = osc_function_input(c, &body, "scale"), shift = osc_function_input(c, &body, "shift");
+    uint32_t scale = osc_function_input(c, &body, "scale"),
+             shift = osc_function_input(c, &body, "shift");
     uint32_t outputs[2] = {OSC_NONE, osc_emit_program_body(c, &body, program)};
     /* See plain_residuals.c. */
     if (program->term_count && osc_node_is(c->latest, "Add"))
@@ -33,14 +36,16 @@ static const char *define(osc_rewrite_context *c, const osc_norm *norm, const os
     return osc_numbered_function_end(c, &body, outputs, gives_input ? 2 : 1, NAMES);
 }
 
-static void fuse(osc_rewrite_context *c, const osc_node *node, const osc_norm *norm, const osc_program_match *program)
+static void fuse(osc_rewrite_context *c, const osc_node *node, const osc_norm *norm,
+                 const osc_program_match *program)
 {
     bool gives_input = program->term_count && is_needed_elsewhere(c, node, norm->x);
     const char *op = define(c, norm, program, gives_input);
     if (!op)
         return;
     int64_t width = osc_fixed_dim_of(c, norm->x, -1);
-    uint32_t rows[] = {osc_emit_float_list(c, norm->scale, width, 1), osc_emit_float_list(c, norm->shift, width, 0)};
+    uint32_t rows[] = {osc_emit_float_list(c, norm->scale, width, 1),
+                       osc_emit_float_list(c, norm->shift, width, 0)};
     osc_ids inputs = {0};
     for (size_t i = 0; i < OSC_COUNT_OF(rows); i++)
         OSC_PUSH(c->arena, inputs, rows[i]);
@@ -76,6 +81,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_fused_norm = {
     .name = "fused-norm",
+    .family = OSC_FAMILY_ACTIVATIONS_NORMS,
     .summary = "Computes a layer norm, with the bias, scale and residual before it, in one pass.",
     .least_opset = 11,
     .uses_kernels = true,

@@ -18,10 +18,13 @@ static uint32_t axes_of_mean(const osc_rewrite_context *c, uint32_t mean)
 }
 
 /* Whether `root` is sqrt(variance + epsilon). `centered` gets x - mean. */
-static bool match_deviation(osc_rewrite_context *c, uint32_t root, osc_norm *norm, uint32_t *centered)
+static bool match_deviation(osc_rewrite_context *c, uint32_t root, osc_norm *norm,
+                            uint32_t *centered)
 {
     osc_match outer, square, inner;
-    if (!osc_matches(c, root, "Sqrt(Add(variance=ReduceMean|GlobalAveragePool(square, ...), #epsilon))", &outer))
+    if (!osc_matches(c, root,
+                     "Sqrt(Add(variance=ReduceMean|GlobalAveragePool(square, ...), #epsilon))",
+                     &outer))
         return false;
     uint32_t squared = osc_captured(&outer, "square");
     norm->is_fused_by_ort = osc_matches(c, squared, "Pow(centered, 2)", &square);
@@ -42,8 +45,11 @@ static bool match_deviation(osc_rewrite_context *c, uint32_t root, osc_norm *nor
 static uint32_t inverse_of(osc_rewrite_context *c, uint32_t value)
 {
     osc_match m;
-    bool matches = osc_matches(c, value, "Reciprocal(x)", &m) || osc_matches(c, value, "Div(1, x)", &m);
-    return matches && osc_rank_of(c, value) == osc_rank_of(c, osc_captured(&m, "x")) ? osc_captured(&m, "x") : OSC_NONE;
+    bool matches =
+        osc_matches(c, value, "Reciprocal(x)", &m) || osc_matches(c, value, "Div(1, x)", &m);
+    return matches && osc_rank_of(c, value) == osc_rank_of(c, osc_captured(&m, "x"))
+               ? osc_captured(&m, "x")
+               : OSC_NONE;
 }
 
 bool osc_plain_norm_at(osc_rewrite_context *c, const osc_node *node, osc_norm *out)
@@ -64,14 +70,17 @@ bool osc_plain_norm_at(osc_rewrite_context *c, const osc_node *node, osc_norm *o
 
 static bool is_over_rows(const osc_rewrite_context *c, const osc_norm *norm)
 {
-    return osc_fixed_dim_of(c, norm->x, -1) > 0 && norm->axes == 1U << (osc_rank_of(c, norm->x) - 1);
+    return osc_fixed_dim_of(c, norm->x, -1) > 0 &&
+           norm->axes == 1U << (osc_rank_of(c, norm->x) - 1);
 }
 
 /* Takes in the next node if it applies a constant row with `op`. */
-static bool take_row(const osc_rewrite_context *c, const char *op, osc_norm *norm, const float **row)
+static bool take_row(const osc_rewrite_context *c, const char *op, osc_norm *norm,
+                     const float **row)
 {
     const osc_node *next = osc_only_consumer(c, norm->out);
-    if (!osc_node_is(next, op) || !osc_floats_along(c, osc_other_input(next, norm->out), norm->x, -1, row))
+    if (!osc_node_is(next, op) ||
+        !osc_floats_along(c, osc_other_input(next, norm->out), norm->x, -1, row))
         return false;
     norm->out = next->outputs[0];
     return true;
@@ -82,14 +91,17 @@ static bool match_distributed(osc_rewrite_context *c, const osc_node *node, osc_
 {
     osc_match m;
     if (!osc_matches(c, node->outputs[0],
-                     "Add(Mul(x, factor), Sub(shift, Mul(mean=ReduceMean|GlobalAveragePool(x, ...), factor)))", &m))
+                     "Add(Mul(x, factor), Sub(shift, Mul(mean=ReduceMean|GlobalAveragePool(x, "
+                     "...), factor)))",
+                     &m))
         return false;
     const osc_node *product = osc_made_by(c, osc_captured(&m, "factor"), "Mul");
     for (uint32_t i = 0; product && i < 2; i++) {
         uint32_t centered;
         *out = (osc_norm){.out = node->outputs[0]};
         if (match_deviation(c, inverse_of(c, osc_node_input(product, i)), out, &centered) &&
-            out->x == osc_captured(&m, "x") && out->axes == axes_of_mean(c, osc_captured(&m, "mean"))) {
+            out->x == osc_captured(&m, "x") &&
+            out->axes == axes_of_mean(c, osc_captured(&m, "mean"))) {
             out->is_fused_by_ort = false;
             return is_over_rows(c, out) &&
                    osc_floats_along(c, osc_node_input(product, !i), out->x, -1, &out->scale) &&
@@ -109,7 +121,8 @@ static bool match_operator(const osc_rewrite_context *c, const osc_node *node, o
                       .epsilon = osc_node_float(node, "epsilon", 1e-5),
                       .is_fused_by_ort = true};
     for (uint32_t o = 1; o < node->output_count; o++) {
-        const osc_value *statistic = node->outputs[o] == OSC_NONE ? NULL : &c->model->values.at[node->outputs[o]];
+        const osc_value *statistic =
+            node->outputs[o] == OSC_NONE ? NULL : &c->model->values.at[node->outputs[o]];
         if (statistic && (statistic->consumer_count || statistic->is_output))
             return false;
     }
@@ -136,7 +149,8 @@ bool osc_is_instance_norm(const osc_rewrite_context *c, const osc_norm *norm)
     return osc_rank_of(c, norm->x) > 2 && norm->axes == (1U << osc_rank_of(c, norm->x)) - 4;
 }
 
-uint32_t osc_emit_layer_norm(osc_rewrite_context *c, uint32_t x, uint32_t scale, uint32_t shift, double epsilon)
+uint32_t osc_emit_layer_norm(osc_rewrite_context *c, uint32_t x, uint32_t scale, uint32_t shift,
+                             double epsilon)
 {
     if (c->model->opset >= 17) {
         uint32_t y = OSC_EMIT(c, "LayerNormalization", x, scale, shift);

@@ -1,4 +1,5 @@
-/* Recognises (x - mean) / sqrt(variance + epsilon) * scale + shift in float32, however it is spelled.
+/* Recognises (x - mean) / sqrt(variance + epsilon) * scale + shift in float32, however it is
+ * spelled.
  */
 #ifndef OSC_REWRITE_NORM_NORM_H
 #define OSC_REWRITE_NORM_NORM_H
@@ -16,14 +17,15 @@ typedef struct {
 /* Whether the node ends a norm that is spelled out, without its scale and shift. */
 bool osc_plain_norm_at(osc_rewrite_context *c, const osc_node *node, osc_norm *out);
 
-/* Whether the node is, or ends, a norm over a last axis of a fixed size. It takes in a constant scale
- * and shift, so `out->out` may be made by a later node. */
+/* Whether the node is, or ends, a norm over a last axis of a fixed size. It takes in a constant
+ * scale and shift, so `out->out` may be made by a later node. */
 bool osc_layer_norm_at(osc_rewrite_context *c, const osc_node *node, osc_norm *out);
 
 /* Whether a norm runs over all axes after the second, as InstanceNormalization does. */
 bool osc_is_instance_norm(const osc_rewrite_context *c, const osc_norm *norm);
 
 /* A LayerNormalization, or before opset 17 the nodes that ORT fuses into one. */
-uint32_t osc_emit_layer_norm(osc_rewrite_context *c, uint32_t x, uint32_t scale, uint32_t shift, double epsilon);
+uint32_t osc_emit_layer_norm(osc_rewrite_context *c, uint32_t x, uint32_t scale, uint32_t shift,
+                             double epsilon);
 
 #endif

@@ -14,10 +14,13 @@ static void rewrite_model(osc_rewrite_context *c)
             continue;
         const osc_node *add = osc_made_by(c, norm.x, "Add");
         if (!add || add->input_count != 2 || osc_rank_of(c, add->inputs[0]) != 3 ||
-            osc_rank_of(c, add->inputs[1]) != 3 || osc_is_replaced(c, norm.x) || !osc_may_round(c, norm.x))
+            osc_rank_of(c, add->inputs[1]) != 3 || osc_is_replaced(c, norm.x) ||
+            !osc_may_round(c, norm.x))
             continue;
-        /* ORT does not fuse a sum that is needed elsewhere. A norm that is spelled out reads it twice. */
-        if (c->model->values.at[norm.x].consumer_count > (osc_node_is(node, "LayerNormalization") ? 1U : 2U))
+        /* ORT does not fuse a sum that is needed elsewhere. A norm that is spelled out reads it
+         * twice. */
+        if (c->model->values.at[norm.x].consumer_count >
+            (osc_node_is(node, "LayerNormalization") ? 1U : 2U))
             continue;
         uint32_t sum = osc_emit(c, "Sum", add->inputs, 2);
         osc_stand_for(c, add);
@@ -27,8 +30,10 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_plain_residuals = {
     .name = "plain-residuals",
-    .summary = "Spells the residual before a layer norm as Sum, so that ONNX Runtime does not form its "
-               "slower SkipLayerNormalization.",
+    .family = OSC_FAMILY_ACTIVATIONS_NORMS,
+    .summary =
+        "Spells the residual before a layer norm as Sum, so that ONNX Runtime does not form its "
+        "slower SkipLayerNormalization.",
     .least_opset = 8,
     .cpu_only = true,
     .rounds_differently = true,

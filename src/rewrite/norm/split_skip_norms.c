@@ -1,5 +1,5 @@
-/* ORT's transformer optimizer leaves SkipLayerNormalization in a model. See plain_residuals.c for why
- * it is better taken apart. */
+/* ORT's transformer optimizer leaves SkipLayerNormalization in a model. See plain_residuals.c for
+ * why it is better taken apart. */
 #include "rewrite/norm/norm.h"
 
 #include "rewrite/match/emit.h"
@@ -8,7 +8,8 @@
 
 enum { SHIFT = 3, BIAS = 4, SUM = 3 };
 
-static const char *const PATTERNS[] = {"y=com.microsoft:SkipLayerNormalization(x, skip, scale, shift, ...)", NULL};
+static const char *const PATTERNS[] = {
+    "y=com.microsoft:SkipLayerNormalization(x, skip, scale, shift, ...)", NULL};
 
 static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 {
@@ -22,7 +23,8 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
             return;
         }
     }
-    uint32_t sum = OSC_EMIT(c, "Sum", bias == OSC_NONE ? x : OSC_EMIT(c, "Add", x, bias), osc_captured(match, "skip"));
+    uint32_t sum = OSC_EMIT(c, "Sum", bias == OSC_NONE ? x : OSC_EMIT(c, "Add", x, bias),
+                            osc_captured(match, "skip"));
     uint32_t y = osc_emit_layer_norm(c, sum, osc_captured(match, "scale"), node->inputs[SHIFT],
                                      osc_node_float(node, "epsilon", 1e-12));
     osc_stand_for(c, node);
@@ -32,7 +34,9 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_split_skip_norms = {
     .name = "split-skip-norms",
-    .summary = "Takes SkipLayerNormalization apart into Sum and LayerNormalization, which are faster.",
+    .family = OSC_FAMILY_ACTIVATIONS_NORMS,
+    .summary =
+        "Takes SkipLayerNormalization apart into Sum and LayerNormalization, which are faster.",
     .least_opset = 11,
     .cpu_only = true,
     .rounds_differently = true,

@@ -29,7 +29,8 @@ static uint32_t emit_matrix(osc_rewrite_context *c, uint32_t position, int64_t a
     uint32_t ones = position == SIZES ? OSC_INTS(c, 1, 1) : osc_emit_float_list(c, NULL, 2, 1);
     uint32_t same = position == SIZES ? OSC_INTS(c, size) : osc_emit_float_list(c, NULL, 1, 1);
     uint32_t own = osc_emit_slice(c, node->inputs[position], 0, axis, axis + 1);
-    uint32_t target = axis == 2 ? OSC_CONCAT(c, 0, ones, own, same) : OSC_CONCAT(c, 0, ones, same, own);
+    uint32_t target =
+        axis == 2 ? OSC_CONCAT(c, 0, ones, own, same) : OSC_CONCAT(c, 0, ones, same, own);
     uint32_t eye = osc_emit_floats(c, (int64_t[]){1, 1, size, size}, 4, identity, OSC_STR(""));
     uint32_t matrix = osc_emit_copy(c, node);
     osc_set_input(c, 0, eye);
@@ -51,7 +52,8 @@ static bool keeps_planes(const osc_rewrite_context *c, uint32_t x, uint32_t y)
     bool fits = osc_rank_of(c, x) == 4;
     for (int64_t axis = 0; fits && axis < 4; axis++) {
         int64_t size = osc_fixed_dim_of(c, x, axis);
-        fits = axis < 2 ? size > 0 && osc_fixed_dim_of(c, y, axis) == size : size > 1 && size <= LONGEST_SIDE;
+        fits = axis < 2 ? size > 0 && osc_fixed_dim_of(c, y, axis) == size
+                        : size > 1 && size <= LONGEST_SIDE;
     }
     return fits;
 }
@@ -64,17 +66,22 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     if (!osc_is_folded(c, x) || osc_is_folded(c, y) || !osc_is_float32(c, x) ||
         !osc_node_text_is(node, "mode", "nearest", "linear cubic"))
         return;
-    if (!is_separable(node) || !keeps_planes(c, x, y) || osc_fixed_dim_of(c, osc_node_input(node, position), 0) != 4) {
+    if (!is_separable(node) || !keeps_planes(c, x, y) ||
+        osc_fixed_dim_of(c, osc_node_input(node, position), 0) != 4) {
         osc_decline(c, "it is not proved to resize just the last two of four axes, each by itself");
         return;
     }
-    /* The product on the right takes all planes at once, so it is the faster one and comes first. */
-    uint32_t wide = OSC_EMIT(c, "MatMul", x, osc_emit_on_axes(c, "Squeeze", emit_matrix(c, position, 3), (int64_t[]){0, 1}, 2));
+    /* The product on the right takes all planes at once, so it is the faster one and comes first.
+     */
+    uint32_t wide =
+        OSC_EMIT(c, "MatMul", x,
+                 osc_emit_on_axes(c, "Squeeze", emit_matrix(c, position, 3), (int64_t[]){0, 1}, 2));
     osc_replace(c, y, OSC_EMIT(c, "MatMul", emit_matrix(c, position, 2), wide));
 }
 
 const osc_rewrite osc_rewrite_constant_resize = {
     .name = "constant-resize",
+    .family = OSC_FAMILY_SLOW_OPERATORS,
     .summary = "Resizes a constant to the input's size with two products.",
     .least_opset = 11,
     .rounds_differently = true,

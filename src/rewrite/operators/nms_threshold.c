@@ -10,18 +10,21 @@
 enum { SCORE_THRESHOLD = 4 };
 
 static const char *const PATTERNS[] = {
-    "strong=Greater(picked=GatherND(scores, picks=NonMaxSuppression(boxes, scores, ...)), #least)", NULL};
+    "strong=Greater(picked=GatherND(scores, picks=NonMaxSuppression(boxes, scores, ...)), #least)",
+    NULL};
 
 /* Whether the value is read only by `next`, and to keep its strong rows. */
-static bool is_only_filtered(const osc_rewrite_context *c, uint32_t value, uint32_t next, uint32_t strong)
+static bool is_only_filtered(const osc_rewrite_context *c, uint32_t value, uint32_t next,
+                             uint32_t strong)
 {
     const osc_value *v = &c->model->values.at[value];
     for (uint32_t i = 0; i < v->consumer_count; i++) {
         const osc_node *reader = &c->model->nodes.at[v->consumers[i]];
         uint32_t rows = osc_node_input(reader, 0);
         const osc_node *maker = osc_value_producer(c->model, rows);
-        bool filters = osc_node_is(reader, "Compress") && osc_node_input(reader, 1) == strong && rows != strong &&
-                       osc_node_int(reader, "axis", -1) == 0 && osc_node_is(maker, "NonMaxSuppression GatherND");
+        bool filters = osc_node_is(reader, "Compress") && osc_node_input(reader, 1) == strong &&
+                       rows != strong && osc_node_int(reader, "axis", -1) == 0 &&
+                       osc_node_is(maker, "NonMaxSuppression GatherND");
         if (osc_node_output(reader, 0) != next && !filters)
             return false;
     }
@@ -29,7 +32,8 @@ static bool is_only_filtered(const osc_rewrite_context *c, uint32_t value, uint3
 }
 
 /* Whether the mask filters only these two. */
-static bool filters_only(const osc_rewrite_context *c, uint32_t strong, uint32_t picks, uint32_t picked)
+static bool filters_only(const osc_rewrite_context *c, uint32_t strong, uint32_t picks,
+                         uint32_t picked)
 {
     const osc_value *v = &c->model->values.at[strong];
     for (uint32_t i = 0; i < v->consumer_count; i++) {
@@ -50,20 +54,21 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     if (osc_node_int(osc_value_producer(c->model, picked), "batch_dims", 0) || !isfinite(least) ||
         (own != OSC_NONE && !(osc_scalar(c, own) < least)))
         return;
-    if (!is_only_filtered(c, picks, picked, strong) || !is_only_filtered(c, picked, strong, strong) ||
-        !filters_only(c, strong, picks, picked)) {
+    if (!is_only_filtered(c, picks, picked, strong) ||
+        !is_only_filtered(c, picked, strong, strong) || !filters_only(c, strong, picks, picked)) {
         osc_decline(c, "its weak boxes are needed elsewhere");
         return;
     }
     uint32_t threshold = osc_emit_float_list(c, NULL, 1, (float)least);
-    uint32_t y = OSC_EMIT(c, "NonMaxSuppression", node->inputs[0], node->inputs[1], osc_node_input(node, 2),
-                          osc_node_input(node, 3), threshold);
+    uint32_t y = OSC_EMIT(c, "NonMaxSuppression", node->inputs[0], node->inputs[1],
+                          osc_node_input(node, 2), osc_node_input(node, 3), threshold);
     osc_set_int(c, "center_point_box", osc_node_int(node, "center_point_box", 0));
     osc_replace(c, picks, y);
 }
 
 const osc_rewrite osc_rewrite_nms_threshold = {
     .name = "nms-threshold",
+    .family = OSC_FAMILY_SLOW_OPERATORS,
     .summary = "Gives NonMaxSuppression the score threshold that the model applies after it.",
     .least_opset = 11,
     .patterns = PATTERNS,

@@ -1,5 +1,6 @@
-/* ORT's STFT runs a scalar transform for each frame, and Bluestein's slow one unless the length is a
- * power of two. A strided Conv with the windowed Fourier basis does more arithmetic, but in vectors. */
+/* ORT's STFT runs a scalar transform for each frame, and Bluestein's slow one unless the length is
+ * a power of two. A strided Conv with the windowed Fourier basis does more arithmetic, but in
+ * vectors. */
 #include "base/constants.h"
 #include "rewrite/convolution/conv.h"
 #include "rewrite/match/emit.h"
@@ -16,7 +17,8 @@ enum { LONGEST_FRAME = 2048 };
 
 static const char *const PATTERNS[] = {"y=STFT(signal, #step, ...)", NULL};
 
-/* Of [2 * bins, 1, length]: the real and the imaginary part of each bin. The recipe is the length. */
+/* Of [2 * bins, 1, length]: the real and the imaginary part of each bin. The recipe is the length.
+ */
 static float basis(const void *recipe, const int64_t *index)
 {
     int64_t length = *(const int64_t *)recipe;
@@ -40,9 +42,11 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     const osc_node *node = c->anchor;
     uint32_t signal = osc_captured(match, "signal"), window = osc_node_input(node, WINDOW);
     double step = osc_scalar(c, osc_captured(match, "step"));
-    double length = window != OSC_NONE ? (double)osc_fixed_dim_of(c, window, 0) : osc_scalar(c, osc_node_input(node, FRAME_LENGTH));
+    double length = window != OSC_NONE ? (double)osc_fixed_dim_of(c, window, 0)
+                                       : osc_scalar(c, osc_node_input(node, FRAME_LENGTH));
     int64_t rank = osc_rank_of(c, signal);
-    if (!osc_is_float32(c, signal) || (rank != 2 && (rank != 3 || osc_fixed_dim_of(c, signal, 2) != 1))) {
+    if (!osc_is_float32(c, signal) ||
+        (rank != 2 && (rank != 3 || osc_fixed_dim_of(c, signal, 2) != 1))) {
         osc_decline(c, "its signal is not proved to be real and of float32");
         return;
     }
@@ -54,7 +58,8 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     windowing w = {.length = (int64_t)length};
     bool is_computed = window != OSC_NONE && !osc_floats_of(c, window, &w.window);
     int64_t bins = osc_node_int(node, "onesided", 1) ? w.length / 2 + 1 : w.length;
-    uint32_t filters = osc_emit_floats(c, (int64_t[]){2 * bins, 1, w.length}, 3, windowed_basis, OSC_KEY(w));
+    uint32_t filters =
+        osc_emit_floats(c, (int64_t[]){2 * bins, 1, w.length}, 3, windowed_basis, OSC_KEY(w));
     filters = is_computed ? OSC_EMIT(c, "Mul", filters, window) : filters;
     uint32_t samples = rank == 2 ? signal : osc_emit_on_axis(c, "Squeeze", signal, 2);
     uint32_t y = OSC_EMIT(c, "Conv", osc_emit_on_axis(c, "Unsqueeze", samples, 1), filters);
@@ -66,6 +71,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_stft_as_conv = {
     .name = "stft-as-conv",
+    .family = OSC_FAMILY_SLOW_OPERATORS,
     .summary = "Computes STFT as one strided Conv with the Fourier basis.",
     .least_opset = 17,
     .rounds_differently = true,

@@ -9,13 +9,14 @@
 
 static const char *const PATTERNS[] = {"y=QuantizeLinear(clamped, #scale, #zero)", NULL};
 
-/* ORT drops a Relu or a Clip by itself. Gives the input of a Max or a Min with a number, or OSC_NONE. */
+/* ORT drops a Relu or a Clip by itself. Gives the input of a Max or a Min with a number, or
+ * OSC_NONE. */
 static uint32_t before_clamp(osc_rewrite_context *c, uint32_t value, double bounds[2])
 {
     osc_match m;
     bool is_floor = osc_matches(c, value, "Max(x, #bound)", &m);
-    if ((!is_floor && !osc_matches(c, value, "Min(x, #bound)", &m)) || !osc_only_consumer(c, value) ||
-        !osc_have_same_shape(c, value, osc_captured(&m, "x")))
+    if ((!is_floor && !osc_matches(c, value, "Min(x, #bound)", &m)) ||
+        !osc_only_consumer(c, value) || !osc_have_same_shape(c, value, osc_captured(&m, "x")))
         return OSC_NONE;
     double bound = osc_scalar(c, osc_captured(&m, "bound"));
     bounds[!is_floor] = is_floor ? fmax(bounds[0], bound) : fmin(bounds[1], bound);
@@ -24,7 +25,8 @@ static uint32_t before_clamp(osc_rewrite_context *c, uint32_t value, double boun
 
 static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 {
-    uint32_t clamped = osc_captured(match, "clamped"), x = clamped, zero = osc_captured(match, "zero");
+    uint32_t clamped = osc_captured(match, "clamped"), x = clamped,
+             zero = osc_captured(match, "zero");
     double bounds[2] = {-INFINITY, INFINITY}, scale = osc_scalar(c, osc_captured(match, "scale"));
     for (uint32_t before; (before = before_clamp(c, x, bounds)) != OSC_NONE;)
         x = before;
@@ -45,6 +47,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_close_qdq = {
     .name = "close-qdq",
+    .family = OSC_FAMILY_WEIGHTS_TYPES,
     .summary = "Drops a needless clamp that keeps a quantized layer from running in integers.",
     .changes = "it rounds some results to a neighbouring step",
     .least_opset = 10,

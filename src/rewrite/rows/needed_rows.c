@@ -1,5 +1,5 @@
-/* A classifier reads one token of its last layer, which is computed for all of them. The Gather or the
- * Slice moves up through the nodes that compute each row by itself and serve nothing else. */
+/* A classifier reads one token of its last layer, which is computed for all of them. The Gather or
+ * the Slice moves up through the nodes that compute each row by itself and serve nothing else. */
 #include "rewrite/rows/row_wise.h"
 
 #include "rewrite/match/emit.h"
@@ -25,15 +25,21 @@ static bool read_cut(mover *m, const osc_node *node)
     osc_rewrite_context *c = m->c;
     osc_size_list axes = {0}, steps = {0};
     bool gathers = osc_node_is(node, "Gather");
-    if (gathers ? node->input_count != 2 : !(osc_node_is(node, "Slice") && osc_node_sizes(c, node, "axes", 3, &axes) && axes.len == 1))
+    if (gathers ? node->input_count != 2
+                : !(osc_node_is(node, "Slice") && osc_node_sizes(c, node, "axes", 3, &axes) &&
+                    axes.len == 1))
         return false;
     if (osc_node_input(node, 4) != OSC_NONE &&
-        !(osc_node_sizes(c, node, "steps", 4, &steps) && steps.len == 1 && osc_number_of(c, steps.at[0], 0) == 1))
+        !(osc_node_sizes(c, node, "steps", 4, &steps) && steps.len == 1 &&
+          osc_number_of(c, steps.at[0], 0) == 1))
         return false;
     m->whole = osc_node_input(node, 0);
     m->out = node->outputs[0];
-    int64_t axis = osc_axis_of(c, m->whole, gathers ? osc_node_int(node, "axis", 0) : osc_number_of(c, axes.at[0], INT64_MAX));
-    double first = osc_scalar(c, osc_node_input(node, 1)), end = gathers ? first + 1 : osc_scalar(c, osc_node_input(node, 2));
+    int64_t axis = osc_axis_of(c, m->whole,
+                               gathers ? osc_node_int(node, "axis", 0)
+                                       : osc_number_of(c, axes.at[0], INT64_MAX));
+    double first = osc_scalar(c, osc_node_input(node, 1)),
+           end = gathers ? first + 1 : osc_scalar(c, osc_node_input(node, 2));
     bool reaches_end = first < 0 && (gathers ? end == 0 : end > INT32_MAX - 1);
     double count = (reaches_end ? 0 : end) - first;
     int64_t rows = osc_fixed_dim_of(c, m->whole, axis);
@@ -57,7 +63,8 @@ static bool is_only_cut(const mover *m, uint32_t value)
         if (m->taken_by[v->consumers[i]] != m->out)
             return false;
         for (uint32_t input = 0; reader != m->c->anchor && input < reader->input_count; input++)
-            if (reader->inputs[input] == value && osc_row_role_of(m->c, reader, input, m->axis) != OSC_ROWS_OWN_A_PART)
+            if (reader->inputs[input] == value &&
+                osc_row_role_of(m->c, reader, input, m->axis) != OSC_ROWS_OWN_A_PART)
                 return false;
     }
     return !v->is_output;
@@ -67,7 +74,8 @@ static void take_producer(mover *m, uint32_t value)
 {
     const osc_model *model = m->c->model;
     const osc_node *node = osc_value_producer(model, value);
-    if (!node || node->graph != m->c->graph || m->taken_by[model->values.at[value].producer] != OSC_NONE ||
+    if (!node || node->graph != m->c->graph ||
+        m->taken_by[model->values.at[value].producer] != OSC_NONE ||
         !osc_is_row_wise(m->c, node, m->axis) || osc_is_folded(m->c, value))
         return;
     for (uint32_t o = 0; o < node->output_count; o++)
@@ -101,9 +109,10 @@ static void emit_for_rows(mover *m, const osc_node *node)
     for (uint32_t i = 0; inputs && i < node->input_count; i++) {
         uint32_t input = inputs[i] = node->inputs[i];
         if (osc_row_role_of(c, node, i, m->axis) == OSC_ROWS_OWN_A_PART)
-            inputs[i] = m->parts[input] != OSC_NONE
-                            ? m->parts[input]
-                            : osc_emit_slice(c, input, osc_axis_of(c, input, m->axis), m->first, m->end);
+            inputs[i] =
+                m->parts[input] != OSC_NONE
+                    ? m->parts[input]
+                    : osc_emit_slice(c, input, osc_axis_of(c, input, m->axis), m->first, m->end);
     }
     osc_emit_copy_with(c, node, inputs);
     for (uint32_t o = 0; o < node->output_count; o++)
@@ -113,7 +122,8 @@ static void emit_for_rows(mover *m, const osc_node *node)
 
 static int compare_ids(const void *a, const void *b)
 {
-    return (*(const uint32_t *)a > *(const uint32_t *)b) - (*(const uint32_t *)a < *(const uint32_t *)b);
+    return (*(const uint32_t *)a > *(const uint32_t *)b) -
+           (*(const uint32_t *)a < *(const uint32_t *)b);
 }
 
 static void rewrite_model(osc_rewrite_context *c)
@@ -131,7 +141,8 @@ static void rewrite_model(osc_rewrite_context *c)
             emit_for_rows(&m, &c->model->nodes.at[m.nodes.at[n]]);
         uint32_t rows = m.parts[m.whole];
         if (osc_node_is(node, "Gather")) {
-            uint32_t index = osc_emit_with_rank(c, osc_emit_scalar(c, OSC_INT64, 0), 0, osc_rank_of(c, node->inputs[1]));
+            uint32_t index = osc_emit_with_rank(c, osc_emit_scalar(c, OSC_INT64, 0), 0,
+                                                osc_rank_of(c, node->inputs[1]));
             rows = osc_emit_copy_with(c, node, (uint32_t[]){rows, index});
         }
         osc_replace(c, m.out, rows);
@@ -140,6 +151,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_needed_rows = {
     .name = "needed-rows",
+    .family = OSC_FAMILY_UNNEEDED_ROWS,
     .summary = "Computes the last layers only for the tokens that the output is taken from.",
     .least_opset = 10,
     .rounds_differently = true,

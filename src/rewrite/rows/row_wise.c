@@ -19,34 +19,43 @@ static bool runs_along_rows(const osc_rewrite_context *c, const osc_node *node)
     bool is_softmax = osc_node_is(node, "Softmax LogSoftmax");
     if (last < 0)
         return false;
-    if (is_softmax || osc_node_is(node, "LayerNormalization SimplifiedLayerNormalization RMSNormalization"))
-        return osc_axis_of(c, x, osc_node_int(node, "axis", is_softmax && c->model->opset < 13 ? 1 : -1)) == last;
+    if (is_softmax ||
+        osc_node_is(node, "LayerNormalization SimplifiedLayerNormalization RMSNormalization"))
+        return osc_axis_of(
+                   c, x, osc_node_int(node, "axis", is_softmax && c->model->opset < 13 ? 1 : -1)) ==
+               last;
     if (osc_node_is(node, "ReduceMean ReduceSum ReduceL2 ReduceMax"))
         return osc_node_int(node, "keepdims", 1) && osc_reduced_axes(c, node) == 1U << last;
     return osc_node_is_ours(node, "LayerNorm FirstHalfGated SecondHalfGated");
 }
 
-osc_row_role osc_row_role_of(const osc_rewrite_context *c, const osc_node *node, uint32_t input, int64_t axis)
+osc_row_role osc_row_role_of(const osc_rewrite_context *c, const osc_node *node, uint32_t input,
+                             int64_t axis)
 {
     enum { KEYS = 1, VALUES = 2 };
     uint32_t value = node->inputs[input];
     bool attends = osc_node_is_ours(node, "Attention TokenAttention");
-    if (value == OSC_NONE || (osc_is_layer(c, node) && input > 0) || (attends && (input == KEYS || input == VALUES)))
+    if (value == OSC_NONE || (osc_is_layer(c, node) && input > 0) ||
+        (attends && (input == KEYS || input == VALUES)))
         return OSC_ROWS_SHARE_IT;
     bool is_known = osc_is_layer(c, node) || osc_is_elementwise(node) || runs_along_rows(c, node) ||
-                    osc_node_is(node, "Cast Identity com.microsoft:BiasGelu") || (attends && axis == -2);
+                    osc_node_is(node, "Cast Identity com.microsoft:BiasGelu") ||
+                    (attends && axis == -2);
     osc_size rows = osc_dim_of(c, node->outputs[0], axis);
     if (!is_known || osc_rank_of(c, value) < 0 || rows == OSC_NO_SIZE)
         return OSC_ROWS_UNKNOWN;
     if (osc_dim_of(c, value, axis) == rows)
         return OSC_ROWS_OWN_A_PART;
-    return osc_rank_of(c, value) < -axis || osc_fixed_dim_of(c, value, axis) == 1 ? OSC_ROWS_SHARE_IT : OSC_ROWS_UNKNOWN;
+    return osc_rank_of(c, value) < -axis || osc_fixed_dim_of(c, value, axis) == 1
+               ? OSC_ROWS_SHARE_IT
+               : OSC_ROWS_UNKNOWN;
 }
 
 bool osc_is_row_wise(const osc_rewrite_context *c, const osc_node *node, int64_t axis)
 {
     bool has_rows = false;
-    for (uint32_t i = 0; node && osc_node_output(node, 0) != OSC_NONE && i < node->input_count; i++) {
+    for (uint32_t i = 0; node && osc_node_output(node, 0) != OSC_NONE && i < node->input_count;
+         i++) {
         osc_row_role role = osc_row_role_of(c, node, i, axis);
         if (role == OSC_ROWS_UNKNOWN)
             return false;

@@ -1,4 +1,5 @@
-/* Nodes that compute each row by itself. A row runs along the last axis: in a transformer, a token. */
+/* Nodes that compute each row by itself. A row runs along the last axis: in a transformer, a token.
+ */
 #ifndef OSC_REWRITE_ROWS_ROW_WISE_H
 #define OSC_REWRITE_ROWS_ROW_WISE_H
 
@@ -12,12 +13,14 @@ typedef enum {
 } osc_row_role;
 
 /* `axis` is negative, and is not the last. */
-osc_row_role osc_row_role_of(const osc_rewrite_context *c, const osc_node *node, uint32_t input, int64_t axis);
+osc_row_role osc_row_role_of(const osc_rewrite_context *c, const osc_node *node, uint32_t input,
+                             int64_t axis);
 
 /* Whether every input has a known role, and some input has a part for each row. Accepts NULL. */
 bool osc_is_row_wise(const osc_rewrite_context *c, const osc_node *node, int64_t axis);
 
-/* Whether the node multiplies its rows with a matrix, which is what makes saving rows worthwhile. */
+/* Whether the node multiplies its rows with a matrix, which is what makes saving rows worthwhile.
+ */
 bool osc_is_layer(const osc_rewrite_context *c, const osc_node *node);
 
 #endif

@@ -1,9 +1,10 @@
-/* Layers compute only the real tokens of a batch, packed into one sequence. Any other node, attention
- * above all, gets them back in their places, with each padded place holding the token before it.
+/* Layers compute only the real tokens of a batch, packed into one sequence. Any other node,
+ * attention above all, gets them back in their places, with each padded place holding the token
+ * before it.
  *
- * That the model ignores its padded tokens is not proved, so the user has to allow this, and the check
- * compares padded batches. The first token of each sequence is always computed: pooling reads it, and
- * every padded place then has one before it. */
+ * That the model ignores its padded tokens is not proved, so the user has to allow this, and the
+ * check compares padded batches. The first token of each sequence is always computed: pooling reads
+ * it, and every padded place then has one before it. */
 #include "rewrite/rows/skip_padding.h"
 
 #include "rewrite/match/emit.h"
@@ -17,8 +18,8 @@ uint32_t osc_padding_mask_of(const osc_model *model)
     osc_ids inputs = model->graphs.at[OSC_MAIN_GRAPH].inputs;
     for (size_t i = 0; i < inputs.len; i++) {
         const osc_value *input = &model->values.at[inputs.at[i]];
-        if (osc_among(input->name, "attention_mask input_mask") && input->has_shape && input->shape.rank == 2 &&
-            osc_dtype_is_plain(input->shape.type))
+        if (osc_among(input->name, "attention_mask input_mask") && input->has_shape &&
+            input->shape.rank == 2 && osc_dtype_is_plain(input->shape.type))
             return inputs.at[i];
     }
     return OSC_NONE;
@@ -36,7 +37,8 @@ static void emit_indices(packer *p)
 {
     osc_rewrite_context *c = p->c;
     uint32_t zero = osc_emit_scalar(c, OSC_INT64, 0), one = osc_emit_scalar(c, OSC_INT64, 1);
-    uint32_t is_first = OSC_EMIT(c, "Equal", OSC_EMIT(c, "Range", zero, osc_emit_dim(c, p->mask, 1), one), zero);
+    uint32_t is_first =
+        OSC_EMIT(c, "Equal", OSC_EMIT(c, "Range", zero, osc_emit_dim(c, p->mask, 1), one), zero);
     uint32_t is_kept = OSC_EMIT(c, "Or", osc_emit_cast(c, p->mask, OSC_BOOL), is_first);
     p->kept = osc_emit_transpose(c, OSC_EMIT(c, "NonZero", is_kept), (int64_t[]){1, 0}, 2);
     uint32_t ones = OSC_EMIT(c, "Reshape", osc_emit_cast(c, is_kept, OSC_INT64), OSC_INTS(c, -1));
@@ -48,11 +50,12 @@ static bool has_tokens(const packer *p, uint32_t value)
 {
     const osc_rewrite_context *c = p->c;
     return osc_is_float32(c, value) &&
-           OSC_HAS_DIMS(c, value, osc_dim_of(c, p->mask, 0), osc_dim_of(c, p->mask, 1), osc_dim_of(c, value, 2));
+           OSC_HAS_DIMS(c, value, osc_dim_of(c, p->mask, 0), osc_dim_of(c, p->mask, 1),
+                        osc_dim_of(c, value, 2));
 }
 
-/* Each input must have a part for each token, or be the same for all. Other nodes are packed only to
- * save unpacking what a layer has made. */
+/* Each input must have a part for each token, or be the same for all. Other nodes are packed only
+ * to save unpacking what a layer has made. */
 static bool can_pack(const packer *p, const osc_node *node)
 {
     const osc_rewrite_context *c = p->c;
@@ -81,7 +84,8 @@ static void pack(packer *p, const osc_node *node)
         if (osc_row_role_of(c, node, i, TOKEN_AXIS) != OSC_ROWS_OWN_A_PART)
             continue;
         if (p->packed[input] == OSC_NONE)
-            p->packed[input] = osc_emit_on_axis(c, "Unsqueeze", OSC_EMIT(c, "GatherND", input, p->kept), 0);
+            p->packed[input] =
+                osc_emit_on_axis(c, "Unsqueeze", OSC_EMIT(c, "GatherND", input, p->kept), 0);
         inputs[i] = p->packed[input];
     }
     osc_emit_copy_with(c, node, inputs);
@@ -90,7 +94,8 @@ static void pack(packer *p, const osc_node *node)
         if (node->outputs[o] == OSC_NONE)
             continue;
         uint32_t packed = p->packed[node->outputs[o]] = osc_node_output(copy, o);
-        osc_replace(c, node->outputs[o], OSC_EMIT(c, "Gather", osc_emit_on_axis(c, "Squeeze", packed, 0), p->sources));
+        osc_replace(c, node->outputs[o],
+                    OSC_EMIT(c, "Gather", osc_emit_on_axis(c, "Squeeze", packed, 0), p->sources));
     }
 }
 
@@ -114,6 +119,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_skip_padding = {
     .name = "skip-padding",
+    .family = OSC_FAMILY_UNNEEDED_ROWS,
     .summary = "Computes only the real tokens of a padded batch.",
     .changes = "it changes the outputs at padded tokens",
     .note = "Outputs at padded tokens now repeat an earlier token, so pooling must use the mask.",

@@ -13,8 +13,8 @@ static bool is_same_matrix(const osc_matrix *a, const osc_matrix *b)
     return is_same_weight || osc_matrices_are_equal(a, b);
 }
 
-osc_known_matrix *osc_catalogue_look_up(osc_rewrite_context *c, osc_catalogue *known, const osc_matrix *matrix,
-                             bool adds)
+osc_known_matrix *osc_catalogue_look_up(osc_rewrite_context *c, osc_catalogue *known,
+                                        const osc_matrix *matrix, bool adds)
 {
     osc_buf key = {.arena = c->arena};
     osc_str sample = osc_matrix_key(c->arena, matrix);
@@ -29,9 +29,9 @@ osc_known_matrix *osc_catalogue_look_up(osc_rewrite_context *c, osc_catalogue *k
     if (!adds || osc_intern_add(&known->keys, (osc_str){key.at, key.len}) != known->matrices.len)
         return NULL;
     osc_known_matrix added = {.matrix = *matrix,
-                          .type = known->narrows ? osc_matrix_narrow_type(matrix) : OSC_FLOAT32,
-                          .panels = OSC_NONE,
-                          .rows = OSC_NONE};
+                              .type = known->narrows ? osc_matrix_narrow_type(matrix) : OSC_FLOAT32,
+                              .panels = OSC_NONE,
+                              .rows = OSC_NONE};
     return OSC_PUSH(c->arena, known->matrices, added) ? &known->matrices.at[known->matrices.len - 1]
                                                       : NULL;
 }
@@ -82,7 +82,8 @@ static bool is_only_matrix(const osc_model *model, uint32_t weight, bool may_be_
     return !value->is_output;
 }
 
-osc_known_matrix *osc_catalogue_take(osc_rewrite_context *c, osc_catalogue *known, const osc_matrix *matrix, uint32_t weight)
+osc_known_matrix *osc_catalogue_take(osc_rewrite_context *c, osc_catalogue *known,
+                                     const osc_matrix *matrix, uint32_t weight)
 {
     osc_known_matrix *found = osc_catalogue_look_up(c, known, matrix, true);
     if (found && found->type == OSC_UNDEFINED)

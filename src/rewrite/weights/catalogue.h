@@ -7,7 +7,7 @@
 
 typedef struct {
     osc_matrix matrix;
-    osc_dtype type;        /* to store it in; OSC_UNDEFINED if it is to be narrowed, and cannot be */
+    osc_dtype type; /* to store it in; OSC_UNDEFINED if it is to be narrowed, and cannot be */
     uint32_t panels, rows; /* its new weights, or OSC_NONE */
 } osc_known_matrix;
 
@@ -22,11 +22,13 @@ typedef struct {
 bool osc_matrix_of_node(osc_rewrite_context *c, bool is_gather, osc_matrix *out, uint32_t *weight);
 
 /* NULL if the matrix is not there and is not to be added. */
-osc_known_matrix *osc_catalogue_look_up(osc_rewrite_context *c, osc_catalogue *known, const osc_matrix *matrix, bool adds);
+osc_known_matrix *osc_catalogue_look_up(osc_rewrite_context *c, osc_catalogue *known,
+                                        const osc_matrix *matrix, bool adds);
 
-/* Adds the matrix of a weight. If it cannot be stored anew, or the model would come to hold it twice,
- * the rewrite declines and this gives NULL. */
-osc_known_matrix *osc_catalogue_take(osc_rewrite_context *c, osc_catalogue *known, const osc_matrix *matrix, uint32_t weight);
+/* Adds the matrix of a weight. If it cannot be stored anew, or the model would come to hold it
+ * twice, the rewrite declines and this gives NULL. */
+osc_known_matrix *osc_catalogue_take(osc_rewrite_context *c, osc_catalogue *known,
+                                     const osc_matrix *matrix, uint32_t weight);
 
 /* Its new weight, in panels or row by row. */
 uint32_t osc_emit_known_matrix(osc_rewrite_context *c, osc_known_matrix *known, bool in_panels);

@@ -60,6 +60,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_constant_work = {
     .name = "constant-work",
+    .family = OSC_FAMILY_WEIGHTS_TYPES,
     .summary = "Has weights dequantized once, at load, and not in every run.",
     .note = "Dequantized weights are now held as floats in memory; the file stays as small.",
     .least_opset = 10,

@@ -39,7 +39,8 @@ bool osc_floats_along(const osc_rewrite_context *c, uint32_t value, uint32_t lik
 {
     osc_floats floats;
     int64_t rank = osc_rank_of(c, like), size = osc_fixed_dim_of(c, like, axis);
-    if (size <= 0 || size > MOST_LISTED_ELEMENTS || !osc_floats_of(c, value, &floats) || floats.shape.rank > rank)
+    if (size <= 0 || size > MOST_LISTED_ELEMENTS || !osc_floats_of(c, value, &floats) ||
+        floats.shape.rank > rank)
         return false;
     bool varies = floats.count > 1;
     if (varies && (floats.count != (size_t)size ||

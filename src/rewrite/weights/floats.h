@@ -18,8 +18,9 @@ bool osc_floats_of(const osc_rewrite_context *c, uint32_t value, osc_floats *out
 
 float osc_float_at(const osc_floats *floats, int64_t index);
 
-/* Whether a value is a finite constant that varies along at most one axis of `like`, with that axis'
- * fixed size, and gives it no more axes. `out` gets a number for each position on the axis. */
+/* Whether a value is a finite constant that varies along at most one axis of `like`, with that
+ * axis' fixed size, and gives it no more axes. `out` gets a number for each position on the axis.
+ */
 bool osc_floats_along(const osc_rewrite_context *c, uint32_t value, uint32_t like, int64_t axis,
                       const float **out);
 
@@ -33,6 +34,7 @@ uint32_t osc_emit_floats(osc_rewrite_context *c, const int64_t *dims, uint32_t r
                          osc_float_rule *rule, osc_str recipe);
 
 /* A new weight of one axis, with a copy of `values`; or with `fill` if that is NULL. */
-uint32_t osc_emit_float_list(osc_rewrite_context *c, const float *values, int64_t count, float fill);
+uint32_t osc_emit_float_list(osc_rewrite_context *c, const float *values, int64_t count,
+                             float fill);
 
 #endif

@@ -88,6 +88,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_fp16_to_fp32 = {
     .name = "fp16-to-fp32",
+    .family = OSC_FAMILY_WEIGHTS_TYPES,
     .summary =
         "Computes a float16 model in float32, and keeps the types of its inputs and outputs.",
     .changes = "it rounds differently, and doubles the weights in memory",

@@ -30,7 +30,9 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_fused_linear = {
     .name = "fused-linear",
-    .summary = "Computes a product with a weight, its bias and its activation in one kernel of ours.",
+    .family = OSC_FAMILY_LINEAR_LAYERS,
+    .summary =
+        "Computes a product with a weight, its bias and its activation in one kernel of ours.",
     .least_opset = 11,
     .uses_kernels = true,
     .rewrite_model = rewrite_model,

@@ -26,7 +26,8 @@ static bool is_head(const osc_rewrite_context *c, const osc_node *node)
     const osc_node *tied = osc_value_producer(c->model, weight);
     if (osc_node_is(tied, "Transpose"))
         weight = osc_node_input(tied, 0);
-    return osc_node_is(node, "com.microsoft:MatMulNBits") || osc_node_is_ours(node, "NarrowMatMul Linear") ||
+    return osc_node_is(node, "com.microsoft:MatMulNBits") ||
+           osc_node_is_ours(node, "NarrowMatMul Linear") ||
            (osc_node_is(node, "MatMul") && osc_rank_of(c, weight) == 2 &&
             osc_value_stored_weight(c->model, weight));
 }
@@ -141,6 +142,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_last_token_logits = {
     .name = "last-token-logits",
+    .family = OSC_FAMILY_UNNEEDED_ROWS,
     .summary = "Computes the logits of the last position only.",
     .changes = "it changes the shape of the logits",
     .least_opset = 10,

@@ -26,7 +26,8 @@ bool osc_find_linear(osc_rewrite_context *c, const osc_activations *activations,
 /* [panels, depth, 32] as [depth, columns]. ORT folds that when it loads the model. */
 static uint32_t emit_unpacked_panels(osc_rewrite_context *c, uint32_t panels, uint32_t bias)
 {
-    uint32_t matrix = OSC_EMIT(c, "Flatten", osc_emit_transpose(c, panels, (int64_t[]){1, 0, 2}, 3));
+    uint32_t matrix =
+        OSC_EMIT(c, "Flatten", osc_emit_transpose(c, panels, (int64_t[]){1, 0, 2}, 3));
     uint32_t first = OSC_INTS(c, 0), end = OSC_EMIT(c, "Shape", bias);
     return OSC_EMIT(c, "Slice", matrix, first, end, OSC_INTS(c, 1));
 }
@@ -34,12 +35,16 @@ static uint32_t emit_unpacked_panels(osc_rewrite_context *c, uint32_t panels, ui
 static const char *define(osc_rewrite_context *c, const osc_linear *linear, osc_dtype type)
 {
     osc_function_body body;
-    const char *stem = type == OSC_FLOAT32 ? "Linear" : type == OSC_FLOAT16 ? "LinearFp16" : "LinearBf16";
-    osc_numbered_function_begin(c, &body, stem, (const char *[]){"columns", OSC_ACTIVATION_ATTRIBUTE_NAMES, NULL});
+    const char *stem = type == OSC_FLOAT32   ? "Linear"
+                       : type == OSC_FLOAT16 ? "LinearFp16"
+                                             : "LinearBf16";
+    osc_numbered_function_begin(c, &body, stem,
+                                (const char *[]){"columns", OSC_ACTIVATION_ATTRIBUTE_NAMES, NULL});
     uint32_t x = osc_function_input(c, &body, "x"), panels = osc_function_input(c, &body, "panels");
     uint32_t bias = osc_function_input(c, &body, "bias");
     uint32_t matrix = emit_unpacked_panels(c, panels, bias);
-    uint32_t y = OSC_EMIT(c, "MatMul", x, type == OSC_FLOAT32 ? matrix : osc_emit_cast(c, matrix, OSC_FLOAT32));
+    uint32_t y = OSC_EMIT(c, "MatMul", x,
+                          type == OSC_FLOAT32 ? matrix : osc_emit_cast(c, matrix, OSC_FLOAT32));
     y = osc_emit_activation(c, linear->activation, linear->bias ? OSC_EMIT(c, "Add", y, bias) : y);
     return osc_numbered_function_end(c, &body, &y, 1, NAMES);
 }
@@ -51,7 +56,8 @@ bool osc_replace_linear(osc_rewrite_context *c, const osc_linear *linear, osc_kn
         return false;
     int64_t columns = (int64_t)matrix->matrix.columns;
     uint32_t panels = osc_emit_known_matrix(c, matrix, true);
-    uint32_t y = OSC_EMIT(c, op, c->anchor->inputs[0], panels, osc_emit_float_list(c, linear->bias, columns, 0));
+    uint32_t y = OSC_EMIT(c, op, c->anchor->inputs[0], panels,
+                          osc_emit_float_list(c, linear->bias, columns, 0));
     osc_stand_for(c, c->anchor);
     osc_set_int(c, "columns", columns);
     osc_set_activation(c, linear->activation);

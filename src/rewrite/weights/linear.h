@@ -1,4 +1,5 @@
-/* A product with a constant matrix, and the bias and activation after it, as one of our operators. */
+/* A product with a constant matrix, and the bias and activation after it, as one of our operators.
+ */
 #ifndef OSC_REWRITE_WEIGHTS_LINEAR_H
 #define OSC_REWRITE_WEIGHTS_LINEAR_H
 

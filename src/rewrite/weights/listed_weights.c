@@ -114,6 +114,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_listed_weights = {
     .name = "listed-weights",
+    .family = OSC_FAMILY_WEIGHTS_TYPES,
     .summary = "Takes weights off the list of inputs, so that they can be folded and prepacked.",
     .note = "The weights that were listed as inputs can no longer be fed.",
     .rewrite_model = rewrite_model,

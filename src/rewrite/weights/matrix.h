@@ -29,7 +29,8 @@ osc_str osc_matrix_key(osc_arena *arena, const osc_matrix *matrix);
 /* Whether two matrices of one shape have the same bits. */
 bool osc_matrices_are_equal(const osc_matrix *a, const osc_matrix *b);
 
-/* A weight of float32 or of the matrix's narrow type: row by row, or in the panels of docs/operators.md. */
+/* A weight of float32 or of the matrix's narrow type: row by row, or in the panels of
+ * docs/operators.md. */
 uint32_t osc_emit_matrix_rows(osc_rewrite_context *c, const osc_matrix *matrix, osc_dtype type);
 uint32_t osc_emit_matrix_panels(osc_rewrite_context *c, const osc_matrix *matrix, osc_dtype type);
 

@@ -1,9 +1,9 @@
 /* Many float32 models were trained in 16 bits, so half of each weight's bytes hold nothing. Where
  * every value of a matrix fits, it is stored in 16 bits, and still computed with in float32.
  *
- *     MatMul(x, W), Gemm(x, W, C)  ->  NarrowMatMul(x, panels of W), or Linear with a bias or an activation
- *     Gather(E, indices)           ->  NarrowGather(indices, those panels), if E is W transposed
- *                                      Cast(Gather(E in 16 bits, indices)), otherwise
+ *     MatMul(x, W), Gemm(x, W, C)  ->  NarrowMatMul(x, panels of W), or Linear with a bias or an
+ * activation Gather(E, indices)           ->  NarrowGather(indices, those panels), if E is W
+ * transposed Cast(Gather(E in 16 bits, indices)), otherwise
  */
 #include "rewrite/match/emit.h"
 #include "rewrite/match/flow.h"
@@ -47,7 +47,8 @@ static uint32_t emit_on_panels(osc_rewrite_context *c, osc_known_matrix *known, 
     return y;
 }
 
-static void narrow_product(osc_rewrite_context *c, const osc_activations *activations, osc_known_matrix *found)
+static void narrow_product(osc_rewrite_context *c, const osc_activations *activations,
+                           osc_known_matrix *found)
 {
     const osc_node *node = c->anchor;
     osc_linear linear;
@@ -59,7 +60,8 @@ static void narrow_product(osc_rewrite_context *c, const osc_activations *activa
     osc_replace(c, node->outputs[0], addend == OSC_NONE ? y : OSC_EMIT(c, "Add", y, addend));
 }
 
-static void narrow_embedding(osc_rewrite_context *c, osc_catalogue *known, osc_matrix table, uint32_t weight)
+static void narrow_embedding(osc_rewrite_context *c, osc_catalogue *known, osc_matrix table,
+                             uint32_t weight)
 {
     osc_matrix transposed = osc_matrix_transposed(table);
     osc_known_matrix *head = osc_catalogue_look_up(c, known, &transposed, false);
@@ -73,9 +75,10 @@ static void narrow_embedding(osc_rewrite_context *c, osc_catalogue *known, osc_m
     osc_known_matrix *found =
         table.columns >= LEAST_COLUMNS ? osc_catalogue_take(c, known, &table, weight) : NULL;
     if (found)
-        osc_replace(c, old,
-                    osc_emit_cast(c, OSC_EMIT(c, "Gather", osc_emit_known_matrix(c, found, false), indices),
-                                  OSC_FLOAT32));
+        osc_replace(
+            c, old,
+            osc_emit_cast(c, OSC_EMIT(c, "Gather", osc_emit_known_matrix(c, found, false), indices),
+                          OSC_FLOAT32));
 }
 
 /* The products come first, so that each embedding finds the head that it is tied to. */
@@ -102,6 +105,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_narrow_weights = {
     .name = "narrow-weights",
+    .family = OSC_FAMILY_LINEAR_LAYERS,
     .summary = "Stores weights in 16 bits where no value changes, and still computes in float32.",
     .least_opset = 13, /* the first with bfloat16 */
     .uses_kernels = true,

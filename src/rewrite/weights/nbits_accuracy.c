@@ -17,6 +17,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 
 const osc_rewrite osc_rewrite_nbits_accuracy = {
     .name = "accuracy-level",
+    .family = OSC_FAMILY_WEIGHTS_TYPES,
     .summary = "Sets MatMulNBits' accuracy_level to 4.",
     .changes = "it rounds activations to 8 bits",
     .patterns = PATTERNS,

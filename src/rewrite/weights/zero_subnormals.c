@@ -1,5 +1,5 @@
-/* Some processors take a hundred times as long on a subnormal number. A weight below 1.2e-38 adds less
- * to a layer's sums than their rounding does, so it becomes 0. */
+/* Some processors take a hundred times as long on a subnormal number. A weight below 1.2e-38 adds
+ * less to a layer's sums than their rounding does, so it becomes 0. */
 #include "rewrite/match/emit.h"
 #include "rewrite/weights/floats.h"
 
@@ -33,8 +33,8 @@ static void rewrite_model(osc_rewrite_context *c)
     OSC_EACH_ANCHOR (c, node) {
         uint32_t weight = osc_node_input(node, 1);
         osc_floats old;
-        if (!flushed || !osc_node_is(node, "Conv ConvTranspose MatMul Gemm") || !osc_floats_of(c, weight, &old) ||
-            !has_subnormals(&old))
+        if (!flushed || !osc_node_is(node, "Conv ConvTranspose MatMul Gemm") ||
+            !osc_floats_of(c, weight, &old) || !has_subnormals(&old))
             continue;
         if (flushed[weight] == OSC_NONE) {
             osc_floats *floats = OSC_NEW(&c->model->arena, osc_floats, 1);
@@ -53,6 +53,7 @@ static void rewrite_model(osc_rewrite_context *c)
 
 const osc_rewrite osc_rewrite_zero_subnormals = {
     .name = "zero-subnormals",
+    .family = OSC_FAMILY_WEIGHTS_TYPES,
     .summary = "Sets subnormal weights to 0, since some processors are very slow on them.",
     .cpu_only = true,
     .rewrite_model = rewrite_model,

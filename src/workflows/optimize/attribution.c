@@ -6,6 +6,8 @@
 #include "experiment/measurement.h"
 #include "model/onnx/model.h"
 
+#include <stdlib.h>
+
 enum { BEFORE, AFTER, SIDES };
 enum { EVENT_BUDGET = 60000, LEAST_RUNS = 3, MOST_RUNS = 30, PROFILED_TOKENS = 7 };
 
@@ -31,6 +33,10 @@ typedef struct {
 typedef struct {
     double run_ns[OSC_METRICS], unclaimed_gain_ns[OSC_METRICS];
     effect effects[OSC_METRICS][OSC_REWRITE_COUNT];
+    int first_side; /* AFTER if the original is not profiled */
+    osc_metric main_metric;
+    osc_arena *arena;               /* of the result */
+    osc_operator_shares ops[SIDES]; /* of that metric, in nanoseconds until they are ranked */
 } totals;
 
 /* Of one ONNX file. */
@@ -76,7 +82,40 @@ static void add_node(attribution *a, int side, const osc_node_time *node)
         p->rewrite = rewrite_of(a, i < node->sources.len ? node->sources.at[i] : node->name);
 }
 
-static osc_status add_side(attribution *a, int side, const osc_selection *runs, osc_error *err)
+static void add_operator(totals *t, int side, const osc_node_time *node)
+{
+    osc_str op = {node->op, osc_op_stem_length(node->op)};
+    osc_operator_shares *ops = &t->ops[side];
+    size_t i = 0;
+    while (i < ops->len && !osc_str_equal(op, osc_str_of(ops->at[i].op)))
+        i++;
+    if (i < ops->len ||
+        OSC_PUSH(t->arena, *ops, (osc_operator_share){.op = osc_str_copy(t->arena, op)}))
+        ops->at[i].share += node->ns;
+}
+
+static int compare_shares(const void *a, const void *b)
+{
+    double first = ((const osc_operator_share *)a)->share,
+           second = ((const osc_operator_share *)b)->share;
+    return (first < second) - (first > second);
+}
+
+static osc_operator_shares ranked(osc_operator_shares ops)
+{
+    double sum = 0;
+    for (size_t i = 0; i < ops.len; i++)
+        sum += ops.at[i].share;
+    if (!(sum > 0))
+        return (osc_operator_shares){0};
+    for (size_t i = 0; i < ops.len; i++)
+        ops.at[i].share /= sum;
+    qsort(ops.at, ops.len, sizeof *ops.at, compare_shares);
+    return ops;
+}
+
+static osc_status add_side(attribution *a, int side, osc_metric metric, const osc_selection *runs,
+                           osc_error *err)
 {
     osc_analysis *analysis = &a->analyses[side];
     osc_timeline_close(analysis->timeline);
@@ -85,8 +124,11 @@ static osc_status add_side(attribution *a, int side, const osc_selection *runs, 
     OSC_TRY(osc_analysis_gather(analysis, runs, NULL, err));
     const osc_scope *scope = analysis->facts.scopes.at;
     osc_measurement measurement = osc_measurement_of_scope(&a->arena, &analysis->facts, scope);
-    for (size_t i = 0; i < measurement.nodes.len; i++)
+    for (size_t i = 0; i < measurement.nodes.len; i++) {
         add_node(a, side, &measurement.nodes.at[i]);
+        if (metric == a->totals->main_metric)
+            add_operator(a->totals, side, &measurement.nodes.at[i]);
+    }
     a->profiler_ns = fmax(a->profiler_ns, scope->steps.tally.floor_ns + scope->steps.tally.gap_ns);
     return osc_arena_status(&a->arena, err);
 }
@@ -147,8 +189,8 @@ static osc_status attribute_phase(attribution *a, osc_metric metric, size_t firs
     a->names = (osc_intern){.arena = &a->arena};
     a->parts.len = 0;
     a->profiler_ns = 0;
-    for (int side = 0; side < SIDES; side++)
-        OSC_TRY(add_side(a, side, &runs, err));
+    for (int side = a->totals->first_side; side < SIDES; side++)
+        OSC_TRY(add_side(a, side, metric, &runs, err));
     add_phase(a, metric);
     return OSC_OK;
 }
@@ -171,9 +213,11 @@ static osc_status read_profiles(osc_optimizer *o, attribution *a, osc_error *err
         runs = 1;
     }
     const char *paths[SIDES] = {0};
-    osc_variants both = {.at = (osc_variant *[]){&variants[BEFORE], &variants[AFTER]}, .len = 2};
-    OSC_TRY(osc_race_profiled(o->workspace, both, (int64_t)runs, paths, err));
-    for (int side = 0; side < SIDES; side++) {
+    int first = a->totals->first_side;
+    osc_variant *both[SIDES] = {&variants[BEFORE], &variants[AFTER]};
+    osc_variants profiled = {.at = both + first, .len = (size_t)(SIDES - first)};
+    OSC_TRY(osc_race_profiled(o->workspace, profiled, (int64_t)runs, paths + first, err));
+    for (int side = first; side < SIDES; side++) {
         if (!paths[side])
             return OSC_REFUSED;
         OSC_TRY(osc_model_open(drafts[side]->file.path, &a->analyses[side].source, err));
@@ -187,7 +231,8 @@ static osc_status attribute(const osc_pipeline *p, osc_optimizer *o, attribution
     OSC_EACH_REWRITE (r, a->draft->applied) {
         const osc_texts *nodes = &a->draft->bundle.rewrites[r].replaced_nodes;
         for (size_t i = 0; i < nodes->len; i++) {
-            uint32_t id = *nodes->at[i] ? osc_intern_add(&a->replaced, osc_str_of(nodes->at[i])) : OSC_NONE;
+            uint32_t id =
+                *nodes->at[i] ? osc_intern_add(&a->replaced, osc_str_of(nodes->at[i])) : OSC_NONE;
             if (id == a->replaced_by.len)
                 OSC_PUSH(&a->arena, a->replaced_by, r);
             else if (id < a->replaced_by.len)
@@ -217,16 +262,46 @@ static osc_status attribute_file(const osc_pipeline *p, osc_optimizer *o, const 
     return status;
 }
 
+static osc_status profile_parts(osc_pipeline *p, const osc_pipeline_draft *draft, totals *t,
+                                osc_error *err)
+{
+    t->arena = &p->workspace->arena;
+    t->main_metric = p->timed.generation ? OSC_DECODE_STEP : OSC_WHOLE;
+    /* A first step has the nodes of the later ones, and by itself no inputs of a real size. */
+    for (size_t i = 0; i < p->part_count; i++)
+        if (p->parts[i].part != OSC_PART_FIRST_STEP)
+            OSC_TRY(attribute_file(p, &p->parts[i], &draft->parts[i], t, err));
+    if (t->first_side == BEFORE)
+        p->original_shares = ranked(t->ops[BEFORE]);
+    p->draft_shares = ranked(t->ops[AFTER]);
+    p->profiled = draft->applied;
+    return OSC_OK;
+}
+
+osc_status osc_draft_find_remaining_time(osc_pipeline *p, const osc_pipeline_draft *draft,
+                                         osc_error *err)
+{
+    if (!draft->applied && p->original_shares.len) {
+        p->result->remaining = p->original_shares;
+        return OSC_OK;
+    }
+    if (p->profiled != draft->applied || !p->draft_shares.len) {
+        osc_tell_stage(p->workspace, "race: a profile of where the time goes");
+        totals t = {.first_side = AFTER};
+        osc_status status = profile_parts(p, draft, &t, err);
+        if (status != OSC_OK)
+            return osc_is_fatal(status) ? status : OSC_OK;
+    }
+    p->result->remaining = p->draft_shares;
+    return OSC_OK;
+}
+
 osc_status osc_draft_find_losers(osc_pipeline *p, const osc_pipeline_draft *draft,
                                  osc_rewrite_set *losers, osc_error *err)
 {
     osc_tell_stage(p->workspace, "race: a profile of what each rewrite gains");
-    totals t = {0};
-    osc_status status = OSC_OK;
-    /* A first step has the nodes of the later ones, and by itself no inputs of a real size. */
-    for (size_t i = 0; i < p->part_count && status == OSC_OK; i++)
-        if (p->parts[i].part != OSC_PART_FIRST_STEP)
-            status = attribute_file(p, &p->parts[i], &draft->parts[i], &t, err);
+    totals t = {.first_side = BEFORE};
+    osc_status status = profile_parts(p, draft, &t, err);
     *losers = status == OSC_OK ? judge(&t, draft->applied, p->result->attempts) : 0;
     if (status == OSC_OK || osc_is_fatal(status))
         return status;

@@ -228,7 +228,8 @@ static void compare_tensor(osc_optimizer *o, osc_arena *scratch, comparison *c, 
         expected = last_position(scratch, expected);
     osc_feed real_tokens;
     if (got && c->skips_padding) {
-        real_tokens = osc_output_ignoring_padding(scratch, &o->sampler.samples.at[sample], o->sampler.padding_mask, &expected, *got);
+        real_tokens = osc_output_ignoring_padding(scratch, &o->sampler.samples.at[sample],
+                                                  o->sampler.padding_mask, &expected, *got);
         got = &real_tokens;
     }
     osc_agreement one = {.broken = !got};

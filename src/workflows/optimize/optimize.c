@@ -4,8 +4,8 @@
 #include "experiment/first_run.h"
 #include "experiment/work.h"
 #include "model/onnx/model.h"
-#include "rewrite/rows/skip_padding.h"
 #include "os/clock.h"
+#include "rewrite/rows/skip_padding.h"
 #include "runtime/our_ops.h"
 #include "runtime/worker_inputs.h"
 
@@ -23,7 +23,8 @@ static osc_status parse_names(osc_arena *arena, const osc_texts *lists, osc_rewr
             uint32_t r = osc_rewrite_find(name);
             if (r == OSC_NONE)
                 return OSC_FAIL(err, OSC_USAGE, "there is no rewrite \"%.*s\"; they are: %s",
-                                (int)name.len, name.at, osc_rewrite_set_text(arena, OSC_ALL_REWRITES));
+                                (int)name.len, name.at,
+                                osc_rewrite_set_text(arena, OSC_ALL_REWRITES));
             *out |= osc_set_of(r);
             at += name.len;
         }
@@ -210,6 +211,8 @@ static osc_status run_stages(osc_pipeline *p, osc_error *err)
     osc_status status = osc_pipeline_start(p, generation, err);
     if (status == OSC_OK)
         status = osc_pipeline_select(p, chosen, allowed, &best, err);
+    if (status == OSC_OK && !p->request->keep_all)
+        status = osc_draft_find_remaining_time(p, &best, err);
     p->workspace->task = task;
     stop_workers(p);
     if (status == OSC_CANCELLED) {

@@ -89,6 +89,14 @@ typedef struct {
     osc_texts rewrites; /* of a model */
 } osc_output_file;
 
+/* An operator's part of a profiled run, or of a decode step. */
+typedef struct {
+    const char *op;
+    double share;
+} osc_operator_share;
+
+typedef OSC_ARRAY(osc_operator_share) osc_operator_shares;
+
 typedef struct {
     const char *input_path, *output_path;
     const char *version;            /* of ONNX Runtime; NULL if the deadline came first */
@@ -100,7 +108,8 @@ typedef struct {
     OSC_ARRAY(osc_output_file) files; /* of a folder */
     osc_attempt attempts[OSC_REWRITE_COUNT];
     bool is_changed, is_timed;
-    int64_t missed_deadline_ns; /* the deadline, if it ended the work; otherwise 0 */
+    osc_operator_shares remaining; /* of the output, largest first; empty if it was not profiled */
+    int64_t missed_deadline_ns;    /* the deadline, if it ended the work; otherwise 0 */
 
     osc_texts checked_inputs; /* a label for each */
     /* If the outputs were accepted only because the model amplifies rounding: how far the original

@@ -12,7 +12,8 @@ static bool copy_mask(osc_arena *arena, const osc_feeds *feeds, const char *name
 {
     for (size_t i = 0; name && i < feeds->len; i++) {
         const osc_shape *shape = &feeds->at[i].shape;
-        if (!osc_same(feeds->at[i].name, name) || shape->rank != 2 || !osc_dtype_is_plain(shape->type))
+        if (!osc_same(feeds->at[i].name, name) || shape->rank != 2 ||
+            !osc_dtype_is_plain(shape->type))
             continue;
         *out = (mask_copy){.position = i,
                            .shape = *shape,
@@ -30,7 +31,8 @@ static bool is_padding(const mask_copy *mask, size_t token)
     return osc_element_get(mask->shape.type, mask->elements, token) == 0;
 }
 
-bool osc_sample_with_padding(osc_arena *arena, const osc_sample *sample, const char *name, osc_sample *out)
+bool osc_sample_with_padding(osc_arena *arena, const osc_sample *sample, const char *name,
+                             osc_sample *out)
 {
     mask_copy mask;
     if (!copy_mask(arena, &sample->feeds, name, &mask) || mask.shape.dims[1] < 2)

@@ -4,14 +4,16 @@
 
 #include "model/inputs/sample.h"
 
-/* A copy of the sample whose rows end in padding of different lengths. False if it has no such mask,
- * or is too short. */
-bool osc_sample_with_padding(osc_arena *arena, const osc_sample *sample, const char *mask, osc_sample *out);
+/* A copy of the sample whose rows end in padding of different lengths. False if it has no such
+ * mask, or is too short. */
+bool osc_sample_with_padding(osc_arena *arena, const osc_sample *sample, const char *mask,
+                             osc_sample *out);
 
 /* Whether the mask among these inputs hides any token. */
 bool osc_feeds_have_padding(osc_arena *arena, const osc_feeds *feeds, const char *mask);
 
-/* `got`, but with the elements of `expected` at the padded tokens, if it has an item for each token. */
+/* `got`, but with the elements of `expected` at the padded tokens, if it has an item for each
+ * token. */
 osc_feed osc_output_ignoring_padding(osc_arena *arena, const osc_sample *sample, const char *mask,
                                      const osc_feed *expected, osc_feed got);
 

@@ -29,6 +29,11 @@ typedef struct {
     osc_candidates generator;
     osc_variant timed; /* the original, as it is raced */
     osc_pipeline_draft original;
+
+    /* Where the time went in the latest profiles: of the original, and of a draft with these
+     * rewrites. */
+    osc_operator_shares original_shares, draft_shares;
+    osc_rewrite_set profiled;
 } osc_pipeline;
 
 /* pipeline_draft.c: as the functions of one part's draft. */
@@ -64,6 +69,10 @@ osc_attempt_outcome osc_race_outcome(const osc_pipeline *p, const osc_variant *v
  * draft's rewrites. `*losers` gets those that clearly cost time and nowhere save any. */
 osc_status osc_draft_find_losers(osc_pipeline *p, const osc_pipeline_draft *draft,
                                  osc_rewrite_set *losers, osc_error *err);
+
+/* Fills the result's `remaining`, with a new profile unless the latest was of this draft. */
+osc_status osc_draft_find_remaining_time(osc_pipeline *p, const osc_pipeline_draft *draft,
+                                         osc_error *err);
 
 /* selection.c: finds the rewrites to keep, and fills the result's attempts and rows. Whether or not
  * this succeeds, `*best` is the best model that has been proved. */

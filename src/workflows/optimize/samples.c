@@ -204,6 +204,7 @@ osc_status osc_sampler_finish(osc_sampler *s, osc_error *err)
             OSC_TRY(osc_sampler_offer(s, padded, &taken, err));
     if (s->padding_mask && !osc_feeds_have_padding(arena, &s->timed.feeds, s->padding_mask))
         OSC_PUSH(arena, *s->notes,
-                 "The timed inputs have no padding, so skip-padding has nothing to skip. Pass a padded batch with --inputs.");
+                 "The timed inputs have no padding, so skip-padding has nothing to skip. Pass a "
+                 "padded batch with --inputs.");
     return osc_arena_status(arena, err);
 }

@@ -12,7 +12,8 @@ static char *ends[TENSORS];
 
 static size_t pick(size_t least, size_t most)
 {
-    return least + (size_t)((uniform(0.5F) + 0.5F) * (float)(most - least + 1)) % (most - least + 1);
+    return least +
+           (size_t)((uniform(0.5F) + 0.5F) * (float)(most - least + 1)) % (most - least + 1);
 }
 
 static osc_conv_axis random_axis(size_t taps, size_t most_stride, size_t most_size)
@@ -95,7 +96,8 @@ static void check(const osc_kernels *kernels, method how, osc_conv_job job)
     run_in_parts(&job, by_method[how], pixels, how != DEPTHWISE);
     for (size_t at = 0; at < count; at++) {
         double wanted = definition(&job, how == DEPTHWISE, at);
-        if (is_close(job.out[at], wanted, (how == WINOGRAD ? 1e-5 : 1e-6) * (1 + sqrt((double)depth))))
+        if (is_close(job.out[at], wanted,
+                     (how == WINOGRAD ? 1e-5 : 1e-6) * (1 + sqrt((double)depth))))
             continue;
         printf("%s, method %d, %zu x %zu taps, %zu to %zu channels, at %zu: %.9g, not %.9g\n",
                kernels->name, how, job.y.taps, job.x.taps, job.channels, job.columns, at,
@@ -118,7 +120,8 @@ void check_convolution(const osc_kernels *kernels)
         check(kernels, DEPTHWISE, job);
         job.channels = columns % 8 ? pick(1, 20) : 70;
         check(kernels, DIRECT, job);
-        job.y = job.x = (osc_conv_axis){.size = 3, .out_size = 3, .taps = 1, .stride = 1, .dilation = 1};
+        job.y = job.x =
+            (osc_conv_axis){.size = 3, .out_size = 3, .taps = 1, .stride = 1, .dilation = 1};
         job.channels = columns % 8 ? pick(1, 20) : OSC_MOST_DEPTH + 1;
         check(kernels, DIRECT, job);
     }

@@ -69,8 +69,8 @@ static double allowed_error(osc_step_function function, double x, double wanted)
     bool is_sigmoid = function == OSC_FUNCTION_Sigmoid || function == OSC_FUNCTION_Swish;
     bool is_absolute = function == OSC_FUNCTION_Gelu || function == OSC_FUNCTION_GeluTanh ||
                        function == OSC_FUNCTION_HardSigmoid || function == OSC_FUNCTION_HardSwish;
-    return fabs(wanted) * (is_sigmoid ? 1e-5 : 5e-7) + (is_absolute ? 1e-6 * fmin(fabs(x) + 1, 9) : 0) +
-           (is_sigmoid ? 1e-35 : 2e-43);
+    return fabs(wanted) * (is_sigmoid ? 1e-5 : 5e-7) +
+           (is_absolute ? 1e-6 * fmin(fabs(x) + 1, 9) : 0) + (is_sigmoid ? 1e-35 : 2e-43);
 }
 
 static void run(const osc_kernels *kernels, const char *text, const osc_program_input *inputs,
@@ -80,12 +80,13 @@ static void run(const osc_kernels *kernels, const char *text, const osc_program_
     if (!osc_program_read(text, input_count, &program))
         exit(2);
     kernels->run_program(&(osc_program_job){.program = &program, .inputs = inputs, .out = out},
-                         begin, end, (float *)ends[SCRATCH] - program.slot_count * OSC_PROGRAM_BLOCK);
+                         begin, end,
+                         (float *)ends[SCRATCH] - program.slot_count * OSC_PROGRAM_BLOCK);
 }
 
 static float any_number(size_t at)
 {
-    static const float SPECIAL[] = {NAN, INFINITY, -INFINITY, 0,    -0.0F,   1e-40F, 1,     -1,
+    static const float SPECIAL[] = {NAN, INFINITY, -INFINITY, 0,    -0.0F,  1e-40F, 1,     -1,
                                     20,  -20,      88.5F,     -100, 1.3e5F, -3e9F,  1e20F, FLT_MAX};
     return at % 4 == 0   ? SPECIAL[at / 4 % (sizeof SPECIAL / sizeof *SPECIAL)]
            : at % 4 == 1 ? uniform(6)
@@ -102,7 +103,8 @@ static void check_function(const osc_kernels *kernels, osc_step_function functio
         operands[i] = (float *)ends[i] - count;
         bool is_parameter = i && function > OSC_FUNCTION_Where;
         for (size_t at = 0; at < count; at++)
-            operands[i][at] = is_parameter ? 1.1F + uniform(1) : any_number(at / (1 + 63 * i) + count);
+            operands[i][at] =
+                is_parameter ? 1.1F + uniform(1) : any_number(at / (1 + 63 * i) + count);
         inputs[i] = osc_program_input_of(operands[i], &length, 1, &length, 1);
     }
     char text[40];

@@ -48,9 +48,9 @@ static void check(const osc_kernels *kernels, osc_linear_job job, size_t begin, 
         for (size_t k = 0; column >= begin && k < job.depth; k++)
             wanted += (double)x[row * job.depth + k] * weight_at(&job, k, column);
         if (job.epilogue.bias && column >= begin) {
- wanted += job.epilogue.bias[column];
- wanted *= wanted < 0 ? 0.5 : 1;
-}
+            wanted += job.epilogue.bias[column];
+            wanted *= wanted < 0 ? 0.5 : 1;
+        }
         if (is_close(job.out[i], wanted, 3e-5))
             continue;
         printf("%s, type %d, %zu x %zu x %zu, at %zu: %.9g, not %.9g\n", kernels->name, job.type,
