@@ -10,15 +10,18 @@ from bench import (
     comparing,
     decoder,
     deformable,
+    everyday,
     gated,
     generation,
     inference,
     language,
     latency,
+    operators,
     pipelines,
     reading,
     recording,
     scale,
+    slow_forms,
 )
 from bench.common import WORK, Result, adopt_orphans
 
@@ -48,6 +51,10 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "optimize": decoder.whole_command,
     "gated": gated.against_stock,
     "deformable": deformable.speed_ups,
+    "everyday": everyday.against_stock,
+    "padding": everyday.padded_batch,
+    "cases": slow_forms.against_cures,
+    "operators": operators.gaps,
     "inference": inference.zoo_shapes,
 }
 

@@ -27,9 +27,10 @@ def aligned(array: Any) -> Any:
     return out
 
 
-def inputs(sides: list[int], queries: int | None) -> Feeds:
+def inputs(sides: list[int], queries: int | None, is_spread: bool = False) -> Feeds:
     """With no `queries`, each pixel is one and looks a few pixels around itself, as in an encoder.
-    Otherwise each looks within a box of its own, anywhere in the picture."""
+    Otherwise each looks within a box of its own, anywhere in the picture. If `is_spread`, all points
+    lie evenly over the picture instead."""
     rng = np.random.default_rng(0)
     pixels = sum(side * side for side in sides)
     shape = (1, queries or pixels, HEADS, len(sides), POINTS)
@@ -44,6 +45,8 @@ def inputs(sides: list[int], queries: int | None) -> Feeds:
         "locations": centres[:, None, None, None] + reach * rng.standard_normal((*shape, 2)),
         "weights": rng.dirichlet(np.ones(len(sides) * POINTS), shape[:3]).reshape(shape),
     }
+    if is_spread:
+        feeds["locations"] = rng.uniform(0, 1, (*shape, 2))
     return {name: aligned(array) for name, array in feeds.items()}
 
 
@@ -147,6 +150,8 @@ def layer(name: str, sides: list[int], queries: int | None, target: float) -> It
 def speed_ups() -> Iterator[Result]:
     yield from layer("RT-DETR decoder", [80, 40, 20], 300, 7)
     yield from layer("encoder at 640", [80, 40, 20, 10], None, 10)
+    spread = inputs([80, 40, 20, 10], None, is_spread=True)
+    yield from one_thread("the same with spread points", WORK / "deformable.onnx", spread, 10, 10)
     pixels = np.random.default_rng(0).standard_normal((1, 3, 640, 640), np.float32)
     yield from one_thread(
         "Deformable-DETR", model("deformable_detr"), {"pixel_values": pixels}, 4, 1.8

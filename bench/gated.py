@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,7 +13,7 @@ import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 
 from bench.common import WORK, Result, ortscope, wheel_folder
-from bench.sessions import session
+from bench.sessions import paired_speedups, session
 
 PREFILLS = [(76, 54, 684), (1, 256, 1536), (1, 512, 14336)]
 CASES = [
@@ -79,23 +78,24 @@ def race(
     runners: list[Callable[[], None]], clock: Callable[[], float], least: int = 9
 ) -> list[float]:
     """Each one's speed-up over the first: the median over rounds, each the best of three runs."""
-    rounds: list[list[float]] = []
-    deadline = time.monotonic() + len(runners) / 2
-    while len(rounds) < least or time.monotonic() < deadline:
-        best = [float("inf")] * len(runners)
-        for i in np.random.default_rng(len(rounds)).permutation(len(runners)).repeat(3):
-            start = clock()
-            runners[i]()
-            best[i] = min(best[i], clock() - start)
-        rounds.append([best[0] / own for own in best])
-    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+    return paired_speedups(runners, len(runners) / 2, clock, repeats=3, least=least)
 
 
 def measure(kind: str, shape: tuple[int, ...], target: float) -> Iterator[Result]:
     stock, fused = WORK / "gated_stock.onnx", WORK / "gated_fused.onnx"
     model = stock_model(kind, shape)
     onnx.save(model, stock)
-    quickly = ["--keep-all", "--runs", 1, "--warmup", 1, "--threads", 1]
+    quickly = [
+        "--only",
+        "gated-activation",
+        "--keep-all",
+        "--runs",
+        1,
+        "--warmup",
+        1,
+        "--threads",
+        1,
+    ]
     ortscope("optimize", stock, fused, "--ort", wheel_folder(), *quickly)
     tensors = {}
     for port in [*model.graph.input, *model.graph.output]:

@@ -80,11 +80,18 @@ make_genai_builder() {
 # Optimum exports whole pipelines and runs them, with the exports' PyTorch and transformers.
 make_optimum() {
     [ ! -e build/optimum/.complete ] || return 0
-    local packages=(optimum-onnx==0.1.0 "$(grep '^onnxruntime==' requirements-dev.txt)")
+    local packages=(optimum-onnx==0.1.0 timm onnxscript "$(grep '^onnxruntime==' requirements-dev.txt)")
     echo "setup: installing with pip into build/optimum: ${packages[*]}"
     build/torch/bin/python -m venv --system-site-packages build/optimum
     build/optimum/bin/python -m pip install --quiet "${packages[@]}"
     touch build/optimum/.complete
+}
+
+# Without its dependencies, since one of them sends usage data.
+install_openvino() {
+    [ ! -e build/openvino/openvino ] || return 0
+    echo "setup: installing with pip into build/openvino: openvino"
+    build/venv/bin/python -m pip install --quiet --no-deps --target build/openvino openvino
 }
 
 target=$1
@@ -147,6 +154,7 @@ bench)
     conda_environment build/torch python=3.11 pytorch-cpu=2.8.0 transformers=4.57.6 torchvision onnx
     make_genai_builder
     make_optimum
+    install_openvino
     scripts/build_llama_cpp.sh
     ;;
 esac

@@ -155,8 +155,8 @@ def write_corpus(reader, folder):
 
 
 def search(reader):
-    if reader == "graphs":
-        return graph_fuzzing.search(os.environ.get("FUZZ_SEEDS", "0-99999"))
+    if reader in ("graphs", "layers"):
+        return graph_fuzzing.search(os.environ.get("FUZZ_SEEDS", "0-99999"), reader == "layers")
     work, seconds = ROOT / "build/fuzz", int(os.environ.get("FUZZ_SECONDS", "600"))
     write_corpus(reader, work / reader)
     flags = [
@@ -187,5 +187,7 @@ def search(reader):
 
 
 if __name__ == "__main__":
-    failed = [reader for reader in sys.argv[1:] or [*SEEDS, "graphs"] if not search(reader)]
+    failed = [
+        reader for reader in sys.argv[1:] or [*SEEDS, "graphs", "layers"] if not search(reader)
+    ]
     sys.exit(bool(failed))

@@ -11,10 +11,18 @@ import onnxruntime as ort
 
 from harness import BUILD, ROOT, environment
 from models.random_graphs import random_graph
+from models.random_layers import random_network
 from rewriting import OPS_LIBRARY, OUR_DOMAIN
 
 # These may rely on it that two dimensions with one name have one size.
-ATTENTION_REWRITES = ["fused-attention", "decoder-attention", "kv-repeat"]
+TRUSTING_REWRITES = [
+    "fused-attention",
+    "decoder-attention",
+    "kv-repeat",
+    "stock-attention",
+    "needed-rows",
+    "scatter-rows",
+]
 TOLERANCE = 1e-4
 
 
@@ -97,9 +105,16 @@ def difference(got, expected):
 
 
 class Comparison:
-    def __init__(self, folder):
-        self.folder, self.rewriter = folder, Rewriter()
+    """`make` gives a graph for a seed. With `optimizes`, the rewritten one also runs as users run it."""
+
+    def __init__(self, folder, make=random_graph, optimizes=False):
+        self.folder, self.make, self.rewriter = folder, make, Rewriter()
         self.stock, self.with_library = session_options(), session_options(library=True)
+        self.as_users_run = {}
+        for library in (False, True) if optimizes else ():
+            options = session_options(optimizes=True, library=library)
+            options.enable_mem_reuse = True
+            self.as_users_run[f"optimized, with{'' if library else 'out'} our library"] = options
         self.default_level = session_options(optimizes=True)
         self.run_options = ort.RunOptions()
         self.run_options.log_severity_level = 4
@@ -122,7 +137,7 @@ class Comparison:
     def load_rewritten(self, rewritten):
         """Our library can change only a model that names our domain."""
         sessions = {}
-        choices = {"without our library": self.stock}
+        choices = {"without our library": self.stock} | self.as_users_run
         if OUR_DOMAIN.encode() in rewritten:
             choices["with our library"] = self.with_library
         for how, options in choices.items():
@@ -149,7 +164,7 @@ class Comparison:
 
     def compare(self, seed):
         """Raises Mismatch, and then leaves the files. So does a crash inside ORT."""
-        graph = random_graph(seed)
+        graph = self.make(seed)
         original = graph.model.SerializeToString()
         self.counts["graphs"] += 1
         paths = [self.folder / f"{seed}{suffix}.onnx" for suffix in ("", ".rewritten")]
@@ -162,7 +177,7 @@ class Comparison:
             rewritten = paths[1].read_bytes()
             sessions = self.load_rewritten(rewritten)
             self.check_validity(original, rewritten)
-            trusts_names = any(map(matches.get, ATTENTION_REWRITES))
+            trusts_names = any(map(matches.get, TRUSTING_REWRITES))
             for feeds in graph.feeds:
                 if trusts_names and graph.contradicts_names(feeds):
                     continue
@@ -187,16 +202,17 @@ class Comparison:
                 yield f"rewrite_model ended with status {status}"
 
 
-def search(seeds):
+def search(seeds, of_layers=False):
     """Returns whether every graph kept its results. `seeds` is FIRST-LAST, or one number.
 
-    A graph that fails stays in build/fuzz/graphs, with its rewritten form and its inputs.
+    A graph that fails stays in build/fuzz/graphs or layers, with its rewritten form and its inputs.
     """
     first, _, last = seeds.partition("-")
     seeds = range(int(first), int(last or first) + 1)
-    folder = ROOT / "build/fuzz/graphs"
+    folder = ROOT / "build/fuzz" / ("layers" if of_layers else "graphs")
     folder.mkdir(parents=True, exist_ok=True)
-    comparison, failed = Comparison(folder), 0
+    comparison = Comparison(folder, random_network, True) if of_layers else Comparison(folder)
+    failed = 0
     for start in range(0, len(seeds), 5000):
         for failure in comparison.failures(seeds[start : start + 5000]):
             failed += 1

@@ -18,7 +18,11 @@ def with_scripted_times(path, slow_op):
         if is_start:
             event["ts"] = now = now + 1
             continue
-        is_slow = event["args"].get("op_name") == slow_op and int(event["args"]["output_size"]) > 64
+        # An output that is no tensor has no size.
+        is_slow = (
+            event["args"].get("op_name") == slow_op
+            and not 0 < int(event["args"]["output_size"]) <= 64
+        )
         now += 10_000 if is_slow else 10
         event["dur"] = now - event["ts"]
     return traces.write(path.with_name("scripted.json"), events)

@@ -1,6 +1,7 @@
 """Runs `optimize`, and the models that it writes."""
 
 import json
+import re
 import subprocess
 from collections import Counter
 
@@ -22,18 +23,25 @@ def optimize(path, *flags, out=None, keep_all=True, ort=PINNED, **options):
     return result | {"rewrites": by(result["rewrites"], "name"), "out": out}
 
 
-def rewrite_unchecked(path, out=None, data_name=None):
-    """Applies every exact rewrite with no check to fall back on. Gives the file and the matches."""
+def rewrite_unchecked(path, out=None, data_name=None, only=None):
+    """Applies every exact rewrite, or `only` some, with no check to fall back on.
+
+    Gives the file and the matches."""
     out = out or path.with_name("rewritten.onnx")
     answer = subprocess.check_output(
         [BUILD / "tests/rewrite_model", *([data_name] if data_name else [])],
         input=f"{path}\t{out}\n",
-        env=environment(),
+        env=environment(**{} if only is None else {"ONLY_REWRITES": only}),
         text=True,
     )
     matches = json.loads(answer)
     assert "error" not in matches, matches["error"]
     return out, matches
+
+
+def normalized(path, **options):
+    """The file that normalization alone makes."""
+    return rewrite_unchecked(path, only="", **options)[0]
 
 
 def session(path, library=False):
@@ -82,6 +90,11 @@ def operator_counts(path):
     model = onnx.load(path, load_external_data=False)
     bodies = [model.graph, *(f for f in model.functions if f.domain != OUR_DOMAIN)]
     return Counter(node.op_type for body in bodies for node in all_nodes(body.node))
+
+
+def stems(path):
+    """The same, but without the numbers that some of our operators have."""
+    return Counter(re.sub(r"_\d+$", "", op) for op in operator_counts(path).elements())
 
 
 def assert_same_outputs(out, original, feeds, tolerance=1e-4):

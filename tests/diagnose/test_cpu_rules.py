@@ -44,7 +44,7 @@ def test_fault_and_its_fix(make, rule, op, in_trace, fixed, save, tmp_path):
         found = finding(result, rule)
         assert op in found["ops"] and found["severity"] != "info" and found["fix"]
         assert set(found["nodes"]) <= {row["name"] for row in result["nodes"]}
-        assert found["severity"] == ("high" if found["share"] >= 0.2 else "medium")
+        assert found["severity"] == ("high" if (found["share"] or 0) >= 0.2 else "medium")
         stakes = [f["at_stake_us"] or 0 for f in result["findings"]]
         assert stakes == sorted(stakes, reverse=True)
 
@@ -259,7 +259,7 @@ def test_the_gate(save, tmp_path):
 
 def test_explain_and_the_rules_page():
     rules = data("explain")["rules"]
-    assert len(rules) == 25 and all(all(row.values()) for row in rules)
+    assert len(rules) == 27 and all(all(row.values()) for row in rules)
     assert run("explain", "denormals").out.startswith("denormals: ")
     assert "lists them" in run("explain", "gremlins", status=2).err
     assert (ROOT / "docs/rules.md").read_text() == run("explain", "all", "--format", "markdown").out

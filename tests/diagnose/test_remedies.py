@@ -51,6 +51,11 @@ def weighted_samples():
     return g.model(g.op("ReduceSum", g.op("Mul", y, g.input("w", [1, 1, 32, 32])), g.ints([-1])))
 
 
+def too_old_to_fuse(model):
+    model.opset_import[0].version = 10
+    return model
+
+
 def also_output(model, op):
     """The result of each node of this operator becomes an output of the model too."""
     for node in model.graph.node:
@@ -188,7 +193,13 @@ DECLINED = {
     ),
     "old gate": (lambda: gated(10), "Mul", "fusion-available", "gated-activation", "opset 11"),
     "samples": (weighted_samples, "GridSample", "fusion-available", "deformable-attention", ""),
-    "infinite": (lambda: prelu_layers(np.inf), "PRelu", "slow-kernel", "prelu", "not finite"),
+    "infinite": (
+        lambda: too_old_to_fuse(prelu_layers(np.inf)),
+        "PRelu",
+        "slow-kernel",
+        "prelu",
+        "not finite",
+    ),
     "another prelu": (
         lambda: prelu_layers(None, 0.25),
         *("PRelu", "slow-kernel", "prelu", "only other parts"),
@@ -259,13 +270,11 @@ def test_a_model_that_cannot_be_rewritten_is_still_reported(save, tmp_path):
 
 
 def test_a_name_in_the_reason_starts_no_line_of_code(save, tmp_path):
-    model = prelu_layers(np.inf)
+    model = too_old_to_fuse(prelu_layers(np.inf))
     trace = scripted_trace(save(model), "PRelu", tmp_path)
     model.graph.node[0].name = "first\nsecond"
-    sentence, code = finding(report(trace, "--model", save(model)), "slow-kernel")["fix"].split(
-        "\n"
-    )
-    assert "second" in sentence and code.startswith("ortscope compare")
+    fix = finding(report(trace, "--model", save(model)), "slow-kernel")["fix"]
+    assert "second" in fix and "\n" not in fix
 
 
 def test_other_constant_work_is_not_sent_to_optimize(save, tmp_path):

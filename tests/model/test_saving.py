@@ -9,7 +9,7 @@ from onnx import TensorProto as T
 from onnx import helper, numpy_helper
 
 from models.builder import Graph, loop
-from rewriting import assert_same_outputs, ops, outputs, rewrite_unchecked
+from rewriting import assert_same_outputs, normalized, ops, outputs, rewrite_unchecked
 
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
 
@@ -28,7 +28,7 @@ def test_a_transposed_weight_is_folded(shape, dtype, is_external, save):
     weight = g.random(*shape).astype(dtype)
     y = g.op("MatMul", g.input("x", ["n", shape[1]], kind), g.op("Transpose", g.const(weight)))
     path = save(g.model((y, kind)), **(EXTERNAL if is_external else {}))
-    out, _ = rewrite_unchecked(path, data_name="moved.bin" if is_external else None)
+    out = normalized(path, data_name="moved.bin" if is_external else None)
     assert ops(out) == ["MatMul"]
     np.testing.assert_equal(weights_of(out), [weight.T])
 
@@ -64,7 +64,7 @@ def test_untouched_parts_and_unknown_fields_survive(save):
     parts = [*graph.node, *graph.node[0].attribute, *graph.initializer, *graph.value_info]
     for message in (model, graph, *graph.input, *graph.output, *parts):
         message.MergeFromString(b"\xba\x3e\x06future")  # Field 999, which ONNX does not define.
-    out, _ = rewrite_unchecked(save(model))
+    out = normalized(save(model))
     assert out.read_bytes().count(b"future") == 9
     assert onnx.load(out).SerializeToString() == model.SerializeToString()
 

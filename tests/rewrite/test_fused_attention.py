@@ -11,7 +11,7 @@ from harness import PINNED, data
 from models import language_models
 from models.builder import Graph
 from models.spelled_decoders import Decoder
-from rewriting import assert_close, assert_same_outputs, operator_counts, optimize, session
+from rewriting import assert_close, assert_same_outputs, operator_counts, optimize, session, stems
 
 NAME = "fused-attention"
 RUNS = [((2, 0, 5), (13, 1, 1)), ((0, 0), (6, 1, 15, 1)), ((0,), (4, 3, 1))]
@@ -116,7 +116,7 @@ def encoder_layer(mask_shape, finish=lambda g, y: y):
 @pytest.mark.parametrize("mask_shape", [None, ["batch", 1, 1, "frames"], [3, "tokens", "frames"]])
 def test_attention_without_a_cache(mask_shape, save):
     path, out, rewrite, _ = fuse(save, encoder_layer(mask_shape))
-    assert rewrite["kept"] and operator_counts(out)["Attention"] == 1
+    assert rewrite["kept"] and stems(out)["TokenAttention"] == 1
     rng = np.random.default_rng(0)
     for sizes in [(1, 1, 300), (3, 70, 11)]:
         named = dict(zip(["batch", "tokens", "frames"], sizes, strict=True))

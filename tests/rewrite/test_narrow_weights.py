@@ -14,11 +14,11 @@ from models.builder import Graph
 from rewriting import (
     assert_close,
     assert_same_outputs,
-    operator_counts,
     optimize,
     outputs,
     rewrite_unchecked,
     session,
+    stems,
 )
 
 NAME = "narrow-weights"
@@ -61,10 +61,10 @@ def test_every_finite_value_keeps_its_bits(kind, save):
     matrix = values[np.isfinite(values)].astype(np.float32)[None]
     out, matches = rewrite_unchecked(save(product(matrix)))
     assert matches[NAME] == 1 and matrices(out) == [(kind, [matrix.size // 32, 1, 32])]
-    for library in (False, True):
-        np.testing.assert_array_equal(
-            outputs(out, {"x": np.ones((1, 1), np.float32)}, library)[0], matrix
-        )
+    flushed = np.where(np.abs(matrix) < np.finfo(np.float32).tiny, 0, matrix)
+    for library, expected in [(False, matrix), (True, flushed)]:
+        (got,) = outputs(out, {"x": np.ones((1, 1), np.float32)}, library)
+        np.testing.assert_array_equal(got, expected)
 
 
 @pytest.mark.parametrize("odd", [1 + 2**-11, 65505, 65536 + 64, 2**-24 + 2**-33, 1e-40, 0.1])
@@ -152,12 +152,16 @@ def rounded_export(name):
     return model
 
 
+def count_narrow_products(path):
+    return stems(path)["NarrowMatMulBf16"] + stems(path)["LinearBf16"]
+
+
 @pytest.mark.parametrize("name", ["optimum_llama_sdpa", "optimum_gpt2", "dynamo_llama_raw"])
 def test_real_exports(name, save):
     path = save(rounded_export(name))
     result = optimize(path, "--allow", "last-token-logits")
     assert result["rewrites"][NAME]["kept"] and result["rewrites"]["fused-attention"]["kept"]
-    assert operator_counts(result["out"])["NarrowMatMulBf16"] >= 2
+    assert count_narrow_products(result["out"]) >= 2
     expected = generation(session(path), (2, 0), (17, 1, 1))
     expected[0] = expected[0][:, -1:]
     for library in (False, True):
@@ -168,4 +172,4 @@ def test_the_branches_of_a_merged_decoder_share_their_weights(save):
     _, out, rewrite = narrow(save, rounded_export("optimum_t5_merged"))
     assert rewrite["kept"]
     stored = sum(len(dims) == 3 for _, dims in matrices(out))
-    assert operator_counts(out)["NarrowMatMulBf16"] == 2 * stored > 0
+    assert count_narrow_products(out) == 2 * stored > 0

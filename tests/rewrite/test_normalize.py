@@ -13,6 +13,7 @@ from models.builder import Graph
 from rewriting import (
     assert_close,
     assert_same_outputs,
+    normalized,
     operator_counts,
     optimize,
     outputs,
@@ -92,7 +93,7 @@ STEPS = {
 def test_a_step_or_its_near_miss(name, save):
     nodes, operator, count = STEPS[name]
     path = save(between_x_and_y(nodes))
-    out, _ = rewrite_unchecked(path)
+    out = normalized(path)
     assert operator_counts(out)[operator] == count
     assert_same_outputs(out, path, {"x": X}, tolerance=0)
 

@@ -21,6 +21,8 @@ from models.builder import Graph
 from rewriting import assert_close, ops, optimize, outputs
 
 RNG = np.random.default_rng(0)
+# This leaves the nodes that the rewrite prelu makes as they are.
+UNFUSED = ["--skip", "fused-elementwise"]
 
 
 def feeds_of(model, **sizes):
@@ -85,12 +87,13 @@ def test_only_what_helps_is_kept(save):
     assert result["rewrites"]["constant-work"]["kept"] and 1 < gain["speedup_low"] < gain["speedup"]
     assert gain["speedup"] == pytest.approx(1 / result["variants"][1]["ratio"], rel=1e-5)
 
-    result = optimize(save(slow.prelu(False)), "--runs", 10, ort="1.24.3", keep_all=False)
+    result = optimize(save(slow.prelu(False)), "--runs", 10, *UNFUSED, ort="1.24.3", keep_all=False)
     assert result["rewrites"]["prelu"]["matches"] == 1 and not result["rewrites"]["prelu"]["kept"]
     assert result["out"].read_bytes() == path.read_bytes() and result["result"]["speedup"] == 1
-    text = run("optimize", path, result["out"], "--skip", "prelu,constant-work").out
+    text = run("optimize", path, result["out"], *UNFUSED, "--skip", "prelu,constant-work").out
     assert "Nothing to gain" in text and "Timed" not in text
     assert "no rewrite that was tried matches" in text and "ortscope tune" in text
+    assert "a run spends" in text and "in PRelu" in text and "ortscope profile" in text
 
 
 @pytest.mark.parametrize("name", [None, ""])
@@ -101,7 +104,7 @@ def test_a_rewrite_that_loses_is_taken_out_of_its_bundle(name, save):
     weight = g.op("DequantizeLinear", g.const(weight), g.const(scale), name=name)
     y = g.op("Conv", g.input("x", [1, 256, 3, 3]), weight)
     z = g.op("PRelu", g.input("z", [256, 1024]), g.floats([0.1]), name=name)
-    result = optimize(save(g.model(y, z)), "--runs", 100, ort="1.24.3", keep_all=False)
+    result = optimize(save(g.model(y, z)), "--runs", 100, *UNFUSED, ort="1.24.3", keep_all=False)
     loser, winner = (result["rewrites"][key] for key in ("prelu", "constant-work"))
     assert not loser["kept"] and "in a profile" in loser["reason"] and loser["speedup"] is None
     assert loser["estimated_speedup"] < 1 < winner["estimated_speedup"]
@@ -170,7 +173,7 @@ def test_without_kernels_only_stock_operators_are_inserted(save, tmp_path):
     assert "--kernels off" in result["rewrites"]["gated-activation"]["reason"]
     assert {node.domain for node in onnx.load(result["out"]).graph.node} == {""}
 
-    fused = optimize(path, "--skip", "prelu", out=tmp_path / "fused.onnx")
+    fused = optimize(path, *UNFUSED, "--skip", "prelu", out=tmp_path / "fused.onnx")
     assert fused["result"]["ops_library"]
     result = optimize(fused["out"], "--kernels", "off")
     assert result["rewrites"]["prelu"]["kept"] and result["result"]["ops_library"] is None
@@ -196,7 +199,7 @@ def test_all_else_survives_byte_for_byte(tmp_path):
     for message in (model, model.graph, model.graph.node[1], model.graph.initializer[0]):
         message.MergeFromString(unknown)
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
-    result = optimize(tmp_path / "m.onnx")
+    result = optimize(tmp_path / "m.onnx", *UNFUSED)
     out = onnx.load(result["out"])
     onnx.checker.check_model(out, full_check=True)
     for parts, count in ((out.graph.node, 4), (out.graph.initializer, 1)):
@@ -226,7 +229,7 @@ def test_a_value_that_a_subgraph_reads_is_kept(save):
 
 @pytest.mark.parametrize("changes", [True, False])
 def test_external_data(changes, save, tmp_path):
-    model, flags = with_prelu(), [] if changes else ["--skip", "prelu"]
+    model, flags = with_prelu(), [] if changes else [*UNFUSED, "--skip", "prelu"]
     feeds = feeds_of(model, rows=3, width=5)
     (tmp_path / "sub").mkdir(), (tmp_path / "far").mkdir()
     path = save(model, save_as_external_data=True, location="sub/weights", size_threshold=100)
@@ -329,7 +332,7 @@ def test_outputs_that_are_not_checked_are_named(save):
     assert any(note.endswith("not checked: all.") for note in optimize(save(model))["notes"])
 
 
-@pytest.mark.parametrize(("opset", "kept"), [(7, 0), (9, 1), (11, 2)])
+@pytest.mark.parametrize(("opset", "kept"), [(7, 0), (9, 1), (11, 3)])
 def test_an_old_model_with_unnamed_nodes(opset, kept, save):
     g = Graph()
     x = g.op("PRelu", g.input("x", ["n", 8]), g.weight(8), name="")
@@ -345,7 +348,7 @@ def test_an_old_model_with_unnamed_nodes(opset, kept, save):
     rewrites = result["rewrites"]
     assert sum(row["kept"] for row in rewrites.values()) == kept
     for name, row in rewrites.items():
-        matched = name in ("prelu", "gated-activation")
+        matched = name in ("prelu", "gated-activation", "fused-elementwise")
         assert row["kept"] or ("needs opset" if matched else "no match") in row["reason"]
     onnx.checker.check_model(result["out"], full_check=True)
     assert_close(outputs(result["out"], feeds), outputs(path, feeds))

@@ -92,7 +92,11 @@ def test_a_genai_folder_runs_with_our_operators_and_without(tmp_path):
     assert not any(str(OPS_LIBRARY).encode() in text for text in contents(out).values())
     assert lm.genai_ids(out, PROMPT, 12) == expected
 
-    ours = {n.op_type for n in onnx.load(out / "model.onnx").graph.node if n.domain == OUR_DOMAIN}
+    ours = {
+        n.op_type.split("_")[0]
+        for n in onnx.load(out / "model.onnx").graph.node
+        if n.domain == OUR_DOMAIN
+    }
     before = contents(out)
     for kernels in ("on", "off"):
         flags = [*QUICK, *IDS, "--new-tokens", 12, "--kernels", kernels]

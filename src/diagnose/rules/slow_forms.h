@@ -13,8 +13,8 @@ typedef struct {
     bool is_always_slow;     /* so that it needs no comparison with the machine's limits */
     const char *trait;       /* a sentence */
     const char *rewrites[2]; /* optional: the first that applies is the remedy */
-    const char *manual;      /* otherwise the remedy has this name, */
-    const char *by_hand;     /* and this sentence says what to do */
+    const char *manual;      /* the remedy's name if there is no rewrite */
+    const char *by_hand;     /* a sentence on what to do where no rewrite applies */
 } osc_slow_form;
 
 /* NULL if the step has none of the known traits. */

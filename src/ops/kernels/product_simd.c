@@ -157,7 +157,7 @@ static void activate_rows(const osc_product *p, size_t first, size_t rows)
 {
     if (!is_applied_in_tile(p->epilogue.activation.function))
         OSC_KERNEL(activate)
-        (&p->epilogue.activation, p->out + first * p->out_stride, rows, p->columns, p->out_stride);
+    (&p->epilogue.activation, p->out + first * p->out_stride, rows, p->columns, p->out_stride);
 }
 
 /* The tiles are about equally high, since a low one waits for its loads. */

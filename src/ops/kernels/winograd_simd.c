@@ -200,7 +200,7 @@ INLINE void interpolate_tile(size_t high, size_t wide, size_t out_wide, const os
     }
     for (size_t i = 0; job->epilogue.activation.function && i < rows; i++)
         OSC_KERNEL(activate)
-        (&job->epilogue.activation, out + start + i * row_step, pixels, s.columns, step);
+    (&job->epilogue.activation, out + start + i * row_step, pixels, s.columns, step);
 }
 
 static void interpolate_tiles(const osc_conv_job *job, const position *tiles, size_t count, strip s)

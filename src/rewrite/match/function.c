@@ -98,6 +98,18 @@ static void put_names(osc_buf *out, uint32_t number, const osc_model *model, con
 static void put_nodes(osc_buf *out, uint32_t number, const osc_rewrite_context *c,
                       const osc_function_body *body, uint32_t graph);
 
+/* One that came from an inlined function has the bytes of the caller's, under the caller's name. */
+static void put_attribute(osc_buf *node, const osc_attribute *attribute)
+{
+    osc_buf renamed = {.arena = node->arena};
+    osc_pb_put_text(&renamed, OSC_ONNX_ATTR_NAME, attribute->name);
+    osc_pb fields = {.rest = attribute->bytes};
+    for (osc_pb_field field; osc_pb_next(&fields, &field);)
+        if (field.number != OSC_ONNX_ATTR_NAME)
+            osc_pb_put_field(&renamed, &field);
+    osc_pb_put_message(node, OSC_ONNX_NODE_ATTRIBUTE, &renamed);
+}
+
 static void put_branch(osc_buf *node, const osc_rewrite_context *c, const osc_function_body *body,
                        const osc_attribute *branch)
 {
@@ -130,7 +142,7 @@ static void put_nodes(osc_buf *out, uint32_t number, const osc_rewrite_context *
         osc_pb_put_text(&message, OSC_ONNX_NODE_OP, node->op);
         for (uint32_t i = 0; i < node->attribute_count; i++) {
             if (node->attributes[i].graph == OSC_NONE)
-                osc_pb_put_bytes(&message, OSC_ONNX_NODE_ATTRIBUTE, node->attributes[i].bytes);
+                put_attribute(&message, &node->attributes[i]);
             else
                 put_branch(&message, c, body, &node->attributes[i]);
         }

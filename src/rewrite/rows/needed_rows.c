@@ -114,7 +114,7 @@ static void emit_for_rows(mover *m, const osc_node *node)
                     ? m->parts[input]
                     : osc_emit_slice(c, input, osc_axis_of(c, input, m->axis), m->first, m->end);
     }
-    osc_emit_copy_with(c, node, inputs);
+    osc_emit_for_other_rows(c, node, inputs);
     for (uint32_t o = 0; o < node->output_count; o++)
         if (node->outputs[o] != OSC_NONE)
             m->parts[node->outputs[o]] = osc_latest_output(c, o);

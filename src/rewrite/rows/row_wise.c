@@ -1,6 +1,7 @@
 /* Stock operators and our own alike. */
 #include "rewrite/rows/row_wise.h"
 
+#include "rewrite/match/emit.h"
 #include "rewrite/match/query.h"
 
 bool osc_is_layer(const osc_rewrite_context *c, const osc_node *node)
@@ -62,4 +63,21 @@ bool osc_is_row_wise(const osc_rewrite_context *c, const osc_node *node, int64_t
         has_rows |= role == OSC_ROWS_OWN_A_PART;
     }
     return has_rows;
+}
+
+/* Nothing else tells ONNX's checker the type of what one of our operators makes. */
+const osc_node *osc_emit_for_other_rows(osc_rewrite_context *c, const osc_node *node,
+                                        const uint32_t *inputs)
+{
+    osc_emit_copy_with(c, node, inputs);
+    for (uint32_t o = 0; osc_same(node->domain, OSC_OPS_DOMAIN) && o < node->output_count; o++) {
+        const osc_inferred *known = osc_known(c, node->outputs[o]);
+        int64_t dims[OSC_MOST_INFERRED_RANK];
+        for (uint32_t axis = 0; axis < known->rank; axis++)
+            dims[axis] = axis + 1 < known->rank ? -1 : osc_fixed_dim_of(c, node->outputs[o], -1);
+        osc_shape shape = {.type = known->type, .rank = known->rank, .dims = dims};
+        if (known->type)
+            osc_declare(c, osc_latest_output(c, o), OSC_AS_INNER, &shape, known->has_rank);
+    }
+    return c->latest;
 }

@@ -23,4 +23,8 @@ bool osc_is_row_wise(const osc_rewrite_context *c, const osc_node *node, int64_t
  */
 bool osc_is_layer(const osc_rewrite_context *c, const osc_node *node);
 
+/* A copy of a row-wise node that works on other rows. Accepts NULL for the inputs. */
+const osc_node *osc_emit_for_other_rows(osc_rewrite_context *c, const osc_node *node,
+                                        const uint32_t *inputs);
+
 #endif

@@ -88,8 +88,7 @@ static void pack(packer *p, const osc_node *node)
                 osc_emit_on_axis(c, "Unsqueeze", OSC_EMIT(c, "GatherND", input, p->kept), 0);
         inputs[i] = p->packed[input];
     }
-    osc_emit_copy_with(c, node, inputs);
-    const osc_node *copy = c->latest;
+    const osc_node *copy = osc_emit_for_other_rows(c, node, inputs);
     for (uint32_t o = 0; copy && o < node->output_count; o++) {
         if (node->outputs[o] == OSC_NONE)
             continue;
