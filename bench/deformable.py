@@ -29,8 +29,8 @@ def aligned(array: Any) -> Any:
 
 def inputs(sides: list[int], queries: int | None, is_spread: bool = False) -> Feeds:
     """With no `queries`, each pixel is one and looks a few pixels around itself, as in an encoder.
-    Otherwise each looks within a box of its own, anywhere in the picture. If `is_spread`, all points
-    lie evenly over the picture instead."""
+    Otherwise each looks within a box of its own, anywhere in the picture. If `is_spread`, all
+    points lie evenly over the picture instead."""
     rng = np.random.default_rng(0)
     pixels = sum(side * side for side in sides)
     shape = (1, queries or pixels, HEADS, len(sides), POINTS)

@@ -90,7 +90,7 @@ def feeds_of(name: str, path: Path) -> Feeds:
 
 
 def optimized(path: Path, feeds: Feeds, label: str, *flags: str) -> tuple[Path, float]:
-    """With the command's defaults but for the threads. Gives the file, and the seconds that it took."""
+    """With the command's defaults, on one thread. Gives the file, and the seconds that it took."""
     folder = WORK / f"everyday_{label}"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
@@ -144,7 +144,7 @@ def measure(name: str, speedups: list[float], stock_speedups: list[float]) -> It
     speedups.append(widest)
     stock_speedups.append(stock)
     figure = (
-        f"{widest:.2f}x at {decibels(ours()[0], original()[0]):.0f} dB; capped at AVX2 {avx2:.2f}x; "
+        f"{widest:.2f}x at {decibels(ours()[0], original()[0]):.0f} dB; AVX2 {avx2:.2f}x; "
         f"on two threads {threaded:.2f}x; with --kernels off {stock:.2f}x"
     )
     yield Result(name, figure, f"{TARGETS[name]}x", widest >= TARGETS[name])
@@ -181,7 +181,10 @@ def padded_batch() -> Iterator[Result]:
     ]
     _, speedup, without = paired_speedups(runners, 10)
     agreement = decibels(runners[1]()[0][real], runners[0]()[0][real])
-    figure = f"{speedup:.2f}x, and {speedup / without:.2f}x over the exact rewrites; {agreement:.0f} dB at the real tokens"
+    figure = (
+        f"{speedup:.2f}x, and {speedup / without:.2f}x over the exact rewrites; "
+        f"{agreement:.0f} dB at the real tokens"
+    )
     yield Result(
         "skip-padding on minilm", figure, "1.8x, and 95 dB", speedup >= 1.8 and agreement >= 95
     )

@@ -1,4 +1,4 @@
-"""The standard operators, each by itself in the types, axes, opsets and broadcasts that models use."""
+"""The standard operators, each by itself, in typical types, axes, opsets and broadcasts."""
 
 from __future__ import annotations
 

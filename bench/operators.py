@@ -1,5 +1,5 @@
-"""Times each standard CPU operator against what its FLOPs and bytes allow on this machine. A large gap
-must get a finding that names its cause."""
+"""Times each standard CPU operator against what its FLOPs and bytes allow on this machine.
+A large gap must get a finding that names its cause."""
 
 from __future__ import annotations
 

@@ -37,8 +37,8 @@ def paired_speedups(
     repeats: int = 1,
     least: int = 5,
 ) -> list[float]:
-    """Each one's speed-up over the first: the median over `least` rounds or more, in shuffled turns. A turn
-    counts the best of its `repeats`."""
+    """Each one's speed-up over the first: the median over `least` rounds or more, in shuffled
+    turns. A turn counts the best of its `repeats`."""
     for run in runners:
         run()
     rounds: list[list[float]] = []

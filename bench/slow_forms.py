@@ -1,5 +1,5 @@
-"""Models that are slow for one known reason: the finding that each gets, and how close `optimize` comes
-to the model that was cured by hand."""
+"""Models that are slow for one known reason: the finding that each gets, and how close
+`optimize` comes to the model that was cured by hand."""
 
 from __future__ import annotations
 
@@ -20,9 +20,10 @@ FORMS, MODELS = (
     importlib.import_module(f"models.{name}") for name in ("slow_forms", "slow_models")
 )
 CASES = {
-    FORMS: "spectrogram scattered_rows weak_boxes classifier growing_list integer_product mish late_average_pool scaled_convs",
-    MODELS: "fp16_on_cpu dynamic_quant_conv qdq_not_fused nbits_accuracy_level initializers_as_inputs loop_overhead "
-    "all_position_logits kv_repeat prelu",
+    FORMS: """spectrogram scattered_rows weak_boxes classifier growing_list integer_product mish
+        late_average_pool scaled_convs""",
+    MODELS: """fp16_on_cpu dynamic_quant_conv qdq_not_fused nbits_accuracy_level loop_overhead
+        initializers_as_inputs all_position_logits kv_repeat prelu""",
 }
 LEAST_SHARE = 0.9
 

@@ -105,7 +105,7 @@ def difference(got, expected):
 
 
 class Comparison:
-    """`make` gives a graph for a seed. With `optimizes`, the rewritten one also runs as users run it."""
+    """`make` gives a graph for a seed. With `optimizes`, ORT also optimizes its new form."""
 
     def __init__(self, folder, make=random_graph, optimizes=False):
         self.folder, self.make, self.rewriter = folder, make, Rewriter()

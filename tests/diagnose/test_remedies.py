@@ -201,7 +201,7 @@ DECLINED = {
         "not finite",
     ),
     "another prelu": (
-        lambda: prelu_layers(None, 0.25),
+        lambda: too_old_to_fuse(prelu_layers(None, 0.25)),
         *("PRelu", "slow-kernel", "prelu", "only other parts"),
     ),
 }

@@ -1,4 +1,4 @@
-"""slow-kernel names the trait and the remedy, and what cannot be judged is said. Times are scripted."""
+"""The traits and remedies of slow-kernel, and what cannot be judged. Times are scripted."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Standard operators in forms that ONNX Runtime runs slowly. With `fixed`, as one would cure each."""
+"""Standard operators in forms that ONNX Runtime runs slowly. With `fixed`, their cures."""
 
 import numpy as np
 from onnx import TensorProto as T

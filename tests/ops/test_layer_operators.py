@@ -16,7 +16,7 @@ def normal(*shape):
 
 
 def run(op, inputs, constants=(), outputs=1, **attributes):
-    """The inputs at the positions `constants` are weights. Any number of threads gives the same bits."""
+    """Inputs at the positions `constants` are weights. All numbers of threads must agree."""
     g, feeds, names = Graph(), {}, []
     for position, array in enumerate(inputs):
         if position in constants:

@@ -1,5 +1,5 @@
-"""What the rewrites of layers make of typical networks. test_random_graphs.py checks their results on
-many more."""
+"""What the rewrites of layers make of typical networks. test_random_graphs.py checks their
+results on many more."""
 
 import numpy as np
 import onnx

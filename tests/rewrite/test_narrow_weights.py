@@ -59,7 +59,7 @@ def test_every_finite_value_keeps_its_bits(kind, save):
         else bits.astype(np.uint16).view(np.float16)
     )
     matrix = values[np.isfinite(values)].astype(np.float32)[None]
-    out, matches = rewrite_unchecked(save(product(matrix)))
+    out, matches = rewrite_unchecked(save(product(matrix)), only=NAME)
     assert matches[NAME] == 1 and matrices(out) == [(kind, [matrix.size // 32, 1, 32])]
     flushed = np.where(np.abs(matrix) < np.finfo(np.float32).tiny, 0, matrix)
     for library, expected in [(False, matrix), (True, flushed)]:

@@ -83,6 +83,13 @@ def test_a_near_miss_is_left(rewrite, stays, build, tmp_path):
     assert not matches[rewrite] and stays in operator_counts(out)
 
 
+def test_no_box_may_be_strong(tmp_path):
+    model = slow_forms.weak_boxes()
+    path, feeds = saved(model, tmp_path), slow_forms.random_feeds(model)
+    feeds["scores"] /= 2
+    assert_same_outputs(rewrite_unchecked(path)[0], path, feeds)
+
+
 def test_the_spectrogram_is_numpys(tmp_path):
     model = slow_forms.spectrogram()
     out, _ = rewrite_unchecked(saved(model, tmp_path))

@@ -29,6 +29,17 @@ static void pass_forward(const osc_node *node, uint8_t *flow)
             flow[node->outputs[o]] |= IS_FOLDED;
 }
 
+/* An earlier rewrite may have put it into a program. */
+static bool takes_sine(const osc_node *node)
+{
+    const osc_attribute *program = osc_node_is_ours(node, "Elementwise LayerNorm")
+                                       ? osc_node_attribute(node, "program")
+                                       : NULL;
+    return osc_node_is(node, "Sin Cos") ||
+           (program && (osc_str_find(program->text, OSC_STR("Sin")) ||
+                        osc_str_find(program->text, OSC_STR("Cos"))));
+}
+
 static void pass_backward(const osc_rewrite_context *c, const osc_node *node, uint8_t *flow)
 {
     unsigned bits = 0;
@@ -37,7 +48,7 @@ static void pass_backward(const osc_rewrite_context *c, const osc_node *node, ui
     if (osc_node_is(node, "Conv ConvTranspose MatMul Gemm") ||
         osc_node_is_ours(node, "ChannelsLastConv Linear NarrowMatMul"))
         bits = (bits & FEEDS_PHASE) | FEEDS_LAYER;
-    else if (bits & FEEDS_LAYER && osc_node_is(node, "Sin Cos"))
+    else if (bits & FEEDS_LAYER && takes_sine(node))
         bits |= FEEDS_SINE;
     else if ((bits & FEEDS_LAYER && osc_node_is(node, "Atan")) ||
              (bits & FEEDS_SINE && osc_node_is(node, "CumSum")))

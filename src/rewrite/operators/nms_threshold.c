@@ -13,32 +13,23 @@ static const char *const PATTERNS[] = {
     "strong=Greater(picked=GatherND(scores, picks=NonMaxSuppression(boxes, scores, ...)), #least)",
     NULL};
 
-/* Whether the value is read only by `next`, and to keep its strong rows. */
-static bool is_only_filtered(const osc_rewrite_context *c, uint32_t value, uint32_t next,
-                             uint32_t strong)
+/* Whether a node keeps the strong rows of the picks or of their scores. */
+static bool is_filter(const osc_node *node, const osc_match *match)
+{
+    uint32_t rows = osc_node_input(node, 0);
+    return osc_node_is(node, "Compress") && osc_node_int(node, "axis", -1) == 0 &&
+           osc_node_input(node, 1) == osc_captured(match, "strong") &&
+           (rows == osc_captured(match, "picks") || rows == osc_captured(match, "picked"));
+}
+
+/* Whether a value is read only by filters, and by the node that makes `next`. */
+static bool is_only_filtered(const osc_rewrite_context *c, const osc_match *match, uint32_t value,
+                             uint32_t next)
 {
     const osc_value *v = &c->model->values.at[value];
     for (uint32_t i = 0; i < v->consumer_count; i++) {
         const osc_node *reader = &c->model->nodes.at[v->consumers[i]];
-        uint32_t rows = osc_node_input(reader, 0);
-        const osc_node *maker = osc_value_producer(c->model, rows);
-        bool filters = osc_node_is(reader, "Compress") && osc_node_input(reader, 1) == strong &&
-                       rows != strong && osc_node_int(reader, "axis", -1) == 0 &&
-                       osc_node_is(maker, "NonMaxSuppression GatherND");
-        if (osc_node_output(reader, 0) != next && !filters)
-            return false;
-    }
-    return !v->is_output;
-}
-
-/* Whether the mask filters only these two. */
-static bool filters_only(const osc_rewrite_context *c, uint32_t strong, uint32_t picks,
-                         uint32_t picked)
-{
-    const osc_value *v = &c->model->values.at[strong];
-    for (uint32_t i = 0; i < v->consumer_count; i++) {
-        uint32_t rows = osc_node_input(&c->model->nodes.at[v->consumers[i]], 0);
-        if (rows != picks && rows != picked)
+        if (osc_node_output(reader, 0) != next && !is_filter(reader, match))
             return false;
     }
     return !v->is_output;
@@ -54,8 +45,8 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     if (osc_node_int(osc_value_producer(c->model, picked), "batch_dims", 0) || !isfinite(least) ||
         (own != OSC_NONE && !(osc_scalar(c, own) < least)))
         return;
-    if (!is_only_filtered(c, picks, picked, strong) ||
-        !is_only_filtered(c, picked, strong, strong) || !filters_only(c, strong, picks, picked)) {
+    if (!is_only_filtered(c, match, picks, picked) || !is_only_filtered(c, match, picked, strong) ||
+        !is_only_filtered(c, match, strong, strong)) {
         osc_decline(c, "its weak boxes are needed elsewhere");
         return;
     }
@@ -63,7 +54,12 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     uint32_t y = OSC_EMIT(c, "NonMaxSuppression", node->inputs[0], node->inputs[1],
                           osc_node_input(node, 2), osc_node_input(node, 3), threshold);
     osc_set_int(c, "center_point_box", osc_node_int(node, "center_point_box", 0));
-    osc_replace(c, picks, y);
+    uint32_t scores = OSC_EMIT(c, "GatherND", node->inputs[1], y);
+    osc_value mask = c->model->values.at[strong];
+    for (uint32_t i = 0; i < mask.consumer_count; i++) {
+        const osc_node *filter = &c->model->nodes.at[mask.consumers[i]];
+        osc_replace(c, osc_node_output(filter, 0), filter->inputs[0] == picks ? y : scores);
+    }
 }
 
 const osc_rewrite osc_rewrite_nms_threshold = {
