@@ -4,6 +4,25 @@
 
 #include <stdlib.h>
 
+/* Asking ORT for a shape allocates memory, so that of a constant input is kept from the load. */
+enum { MOST_KEPT_AXES = 5 };
+struct osc_op_constant {
+    osc_op_tensor tensor; /* without data if it is not kept */
+    int64_t dims[MOST_KEPT_AXES];
+};
+
+static void keep_constants(const osc_op_call *call, osc_op_node *node)
+{
+    node->constants = calloc(node->input_count + 1, sizeof *node->constants);
+    for (size_t i = 0; node->constants && i < node->input_count; i++) {
+        struct osc_op_constant *kept = &node->constants[i];
+        if (!call->inputs[i].count || call->inputs[i].rank > MOST_KEPT_AXES)
+            continue;
+        kept->tensor = call->inputs[i];
+        kept->tensor.dims = memcpy(kept->dims, kept->tensor.dims, kept->tensor.rank * sizeof *kept->dims);
+    }
+}
+
 static OrtStatus *read_dims(osc_op_call *call, const OrtTensorTypeAndShapeInfo *info,
                             osc_op_tensor *out)
 {
@@ -25,6 +44,10 @@ static OrtStatus *read_tensor(osc_op_call *call, size_t index, const OrtValue *v
     OrtTensorTypeAndShapeInfo *info;
     void *data;
     OSC_OP_TRY(node->ort->GetTensorMutableData((OrtValue *)value, &data));
+    if (data && node->constants && node->constants[index].tensor.data == data) {
+        call->inputs[index] = node->constants[index].tensor;
+        return NULL;
+    }
     OSC_OP_TRY(node->ort->GetTensorTypeAndShape(value, &info));
     osc_dtype fixed = osc_op_input_port(node->op, index)->type;
     call->inputs[index] = (osc_op_tensor){.type = fixed ? fixed : node->type, .data = data};
@@ -120,6 +143,8 @@ static OrtStatus *set_up(osc_op_node *node, const OrtKernelInfo *info)
     OrtStatus *status = read_inputs(&call, info);
     if (!status)
         status = node->op->create(&call, node);
+    if (!status)
+        keep_constants(&call, node);
     osc_op_end(&call);
     return status;
 }
@@ -164,6 +189,7 @@ void osc_op_destroy(void *kernel)
     for (size_t i = 0; node->attributes && i < osc_op_count_attributes(node->op); i++)
         free(node->attributes[i].text);
     free(node->attributes);
+    free(node->constants);
     free(node->state);
     free(node);
     osc_op_release_thread_scratch();

@@ -67,6 +67,7 @@ typedef struct {
     size_t input_count;
     const osc_kernels *kernels;
     osc_op_value *attributes; /* in the operator's order */
+    struct osc_op_constant *constants; /* for each input; optional */
     void *state;              /* what `create` has prepared; runs only read it */
 } osc_op_node;
 

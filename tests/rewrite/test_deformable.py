@@ -11,7 +11,7 @@ from onnx import helper
 from harness import PINNED
 from models.builder import Graph
 from models.deformable_models import MISSES, Spec, attention
-from rewriting import OPS_LIBRARY, assert_close, ops, optimize, outputs
+from rewriting import OPS_LIBRARY, assert_close, ops, optimize, outputs, rewrite_unchecked
 
 NAME = "deformable-attention"
 ISAS = ["scalar", "avx2", "avx512"]
@@ -190,3 +190,15 @@ def test_bad_inputs_are_named(name, wrong, saying):
     feeds[name] = np.array(wrong) if name == "levels" else np.zeros(wrong, np.float32)
     with pytest.raises(Exception, match=saying):
         run_operator(feeds, 2)
+
+
+@pytest.mark.parametrize("reference", [0, 4])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_large_picture_is_sampled_head_by_head(reference, dtype, save):
+    sizes = {"levels": ((60, 50), (20, 25)), "batch": 2, "queries": 3600, "heads": 8, "depth": 40}
+    spec = Spec(**sizes, points=4, reference=reference, dtype=dtype)
+    path = save(attention(spec))
+    out, matches = rewrite_unchecked(path, only=NAME)
+    feeds = spec.feeds(np.random.default_rng(0))
+    assert matches[NAME]
+    assert_close(outputs(out, feeds, True), outputs(out, feeds), 1e-5 if dtype == np.float32 else 0.05)

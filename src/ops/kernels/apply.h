@@ -19,4 +19,25 @@ void OSC_KERNEL(apply)(osc_step_function function, const osc_operand operands[OS
 void OSC_KERNEL(activate)(const osc_fused_activation *activation, float *data, size_t rows,
                           size_t columns, size_t stride);
 
+/* The cheapest activations are applied to sums in the registers, where they need no second pass. */
+INLINE bool is_applied_in_registers(osc_step_function function)
+{
+    return function == OSC_FUNCTION_Identity || function == OSC_FUNCTION_Relu || function == OSC_FUNCTION_HardSwish;
+}
+
+/* It leaves any other for `activate`. */
+INLINE void activate_in_registers(const osc_fused_activation *activation, vf *sums, size_t count)
+{
+    const float alpha = activation->alpha, beta = activation->beta;
+    if (activation->function == OSC_FUNCTION_Relu) {
+#pragma GCC unroll 24
+        for (size_t i = 0; i != count; i++)
+            sums[i] = v_at_least(sums[i], 0);
+    } else if (activation->function == OSC_FUNCTION_HardSwish) {
+#pragma GCC unroll 24
+        for (size_t i = 0; i != count; i++)
+            sums[i] *= v_at_most(v_at_least(sums[i] * alpha + beta, 0), 1);
+    }
+}
+
 #endif

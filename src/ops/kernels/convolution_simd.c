@@ -130,13 +130,17 @@ INLINE void filter_row(known_filter known, bool is_inside, const osc_conv_job *j
     vf weights[MOST_TAPS];
     const size_t channels = job->channels,
                  span = known.taps ? (PIXELS - 1) * known.stride + known.taps : 0;
+    uintptr_t address = (uintptr_t)row + x * channels * sizeof(float);
     UNROLLED (tap, known.taps)
         weights[tap] = v_load(false, filter, tap * OSC_PANEL);
 #pragma GCC unroll 32
     for (size_t i = 0; i < span; i++) {
+        uintptr_t at = address;
+        address += channels * sizeof(float);
+        __asm__("" : "+r"(address)); /* One addition is cheaper than a spilled offset for each pixel. */
         if (!is_inside && x + i >= job->x.size)
             continue;
-        vf pixel = v_load_some(row + (x + i) * channels, some);
+        vf pixel = v_load_some((const float *)at, some); /* NOLINT(*-int-to-ptr) */
         UNROLLED (tap, known.taps)
             if (i >= tap && (i - tap) % known.stride == 0 && (i - tap) / known.stride < PIXELS)
                 sums[(i - tap) / known.stride] += weights[tap] * pixel;
@@ -165,28 +169,33 @@ INLINE void filter_channels(known_filter known, bool is_inside, const osc_conv_j
             filter_row(known, is_inside, job, run->picture + y * job->x.size * channels + channel,
                        tapped(&job->x, run->x, 0), filter, some, sums);
     }
-    UNROLLED (p, PIXELS) {
-        size_t at = (pixel + p) * channels + channel;
-        if (!is_inside && p >= run->count)
-            break;
-        if (job->epilogue.residual)
-            sums[p] += v_load_some(job->epilogue.residual + at, some);
-        v_store_some(job->out + at, some, sums[p]);
-    }
+    const size_t start = pixel * channels + channel;
+    if (job->epilogue.residual)
+        UNROLLED (p, PIXELS)
+            if (is_inside || p < run->count)
+                sums[p] += v_load_some(job->epilogue.residual + start + p * channels, some);
+    activate_in_registers(&job->epilogue.activation, sums, PIXELS);
+    UNROLLED (p, PIXELS)
+        if (is_inside || p < run->count)
+            v_store_some(job->out + start + p * channels, some, sums[p]);
 }
 
-INLINE void filter_pixels(known_filter known, const osc_conv_job *job, const pixel_run *run,
-                          size_t pixel)
+INLINE void filter_all_channels(known_filter known, bool is_inside, const osc_conv_job *job, const pixel_run *run, size_t pixel)
 {
-    bool is_inside = run->count == PIXELS && tapped(&job->x, run->x, 0) < job->x.size &&
-                     tapped(&job->x, run->x + PIXELS - 1, job->x.taps - 1) < job->x.size;
     size_t channel = 0;
-    for (; is_inside && job->channels - channel >= LANES; channel += LANES)
-        filter_channels(known, true, job, run, pixel, channel, LANES);
     for (; job->channels - channel >= LANES; channel += LANES)
-        filter_channels(known, false, job, run, pixel, channel, LANES);
+        filter_channels(known, is_inside, job, run, pixel, channel, LANES);
     if (channel < job->channels)
-        filter_channels(known, false, job, run, pixel, channel, (job->channels - channel) % LANES);
+        filter_channels(known, is_inside, job, run, pixel, channel, (job->channels - channel) % LANES);
+}
+
+INLINE void filter_pixels(known_filter known, const osc_conv_job *job, const pixel_run *run, size_t pixel)
+{
+    if (run->count == PIXELS && tapped(&job->x, run->x, 0) < job->x.size &&
+        tapped(&job->x, run->x + PIXELS - 1, job->x.taps - 1) < job->x.size)
+        filter_all_channels(known, true, job, run, pixel);
+    else
+        filter_all_channels(known, false, job, run, pixel);
 }
 
 /* Channels are taken one vector at a time, an order that the processor does not foresee. So this
@@ -216,6 +225,8 @@ INLINE void filter_run(const osc_conv_job *job, const pixel_run *run, size_t pix
         filter_pixels((known_filter){3, 2}, job, run, pixel);
     else if (taps == 5 && stride == 1)
         filter_pixels((known_filter){5, 1}, job, run, pixel);
+    else if (taps == 5 && stride == 2)
+        filter_pixels((known_filter){5, 2}, job, run, pixel);
     else if (taps == 7 && stride == 1)
         filter_pixels((known_filter){7, 1}, job, run, pixel);
     else
@@ -235,6 +246,7 @@ void OSC_KERNEL(convolve_depthwise)(const osc_conv_job *shared, const osc_conv_p
             if (job.y.size * job.x.size * job.channels > MOST_CACHED_ELEMENTS)
                 ask_for_next_run(&job, &run, pixel);
             filter_run(&job, &run, pixel);
+            if (!is_applied_in_registers(job.epilogue.activation.function))
             OSC_KERNEL(activate)
             (&shared->epilogue.activation, job.out + pixel * job.channels, run.count, job.channels,
              job.channels);

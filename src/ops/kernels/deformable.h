@@ -31,6 +31,11 @@ typedef struct {
     /* For each point, its level: the sizes and the first pixel. The level lies within `pixels`. */
     const float *widths, *heights;
     const int32_t *firsts;
+
+    /* Optional: the values of one head of one picture, as [pixels, depth]. Only that head is then
+     * computed, and the queries must be those of that picture. Otherwise `head` is 0. */
+    const void *packed;
+    size_t head;
 } osc_deformable_job;
 
 /* Writes the queries from `begin` up to `end`, counted over the whole batch. Outside a level all is

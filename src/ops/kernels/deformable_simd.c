@@ -110,7 +110,7 @@ INLINE const void *pixel_at(uintptr_t image, size_t pixel_bytes, int32_t pixel)
 INLINE void gather(bool half, const osc_deformable_job *job, size_t vectors, size_t lanes,
                    const piece *now, const piece *next, vf *sums)
 {
-    size_t bytes = element_bytes(half), pixel_bytes = job->heads * job->depth * bytes;
+    size_t bytes = element_bytes(half), pixel_bytes = (job->packed ? 1 : job->heads) * job->depth * bytes;
     size_t count = least(job->points - now->first, BLOCK);
     for (size_t k = 0; k < count; k++) {
         vf sample[VECTORS];
@@ -140,9 +140,22 @@ INLINE piece after(const osc_deformable_job *job, piece at)
     if ((at.column += at.width) < job->depth)
         return at;
     at.column = 0;
-    at.head = at.head + 1 < job->heads ? at.head + 1 : 0;
-    at.query += !at.head;
+    at.head = !job->packed && at.head + 1 < job->heads ? at.head + 1 : job->head;
+    at.query += at.head == job->head;
     return at;
+}
+
+/* One head's part of each query lies too far from the next for the processor to foresee. */
+INLINE void ask_for_later_query(bool half, const osc_deformable_job *job, const piece *at)
+{
+    enum { QUERIES_AHEAD = 4 };
+    size_t row = (at->query + QUERIES_AHEAD) * job->heads + at->head, bytes = element_bytes(half);
+    size_t point = row * job->points + at->first;
+    prefetch_at(job->weights, point * bytes);
+    UNROLLED (line, 2) {
+        prefetch_at(job->offsets, 2 * point * bytes + line * LINE_BYTES);
+        prefetch_at(job->out, row * job->depth * bytes + line * LINE_BYTES);
+    }
 }
 
 /* Completes a piece, which keeps what it can of the one before it. */
@@ -151,27 +164,31 @@ INLINE void prepare(bool half, const osc_deformable_job *job, placement *p, corn
 {
     bool is_one_block = job->points <= BLOCK;
     size_t left = job->depth - at->column, bytes = element_bytes(half);
-    if (!at->head && !at->column)
+    if (!job->packed && !at->head && !at->column)
         p->image = (uintptr_t)job->value +
                    at->query / job->queries * job->pixels * job->heads * job->depth * bytes;
-    at->image = p->image + (at->head * job->depth + at->column) * bytes;
+    at->image = p->image + ((at->head - job->head) * job->depth + at->column) * bytes;
     at->width = left >= STRIP ? STRIP : least(left, LANES);
     if (is_one_block && at->column)
         return;
-    if (!is_one_block || !at->head) {
+    /* What is the same for all queries of a picture is kept. */
+    bool is_new_query = at->head == job->head, is_kept = job->packed && at->corners;
+    if (!is_one_block || (is_new_query && (!is_kept || job->scale.query_step)))
         spread(half, job, &job->scale, at->query, at->first, p->scale);
+    if (!is_one_block || (is_new_query && (!is_kept || job->shift.query_step)))
         spread(half, job, &job->shift, at->query, at->first, p->shift);
-    }
+    if (job->packed)
+        ask_for_later_query(half, job, at);
     at->corners = &both[at->corners == both];
     locate(half, job, p, at->query * job->heads + at->head, at->first, at->corners);
 }
 
 INLINE void run(bool half, const osc_deformable_job *job, size_t begin, size_t end)
 {
-    placement p = {0};
+    placement p = {.image = (uintptr_t)job->packed};
     corners both[2] = {0};
     vf sums[VECTORS] = {0};
-    piece now = {.query = begin};
+    piece now = {.query = begin, .head = job->head};
     prepare(half, job, &p, both, &now);
     for (piece next; now.query < end; now = next) {
         next = after(job, now);

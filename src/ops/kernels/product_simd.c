@@ -11,7 +11,7 @@ typedef struct {
     bool is_first_pass; /* over rows of `left` that may lie in memory: it asks for the next ones */
 } tile;
 
-enum { LINE_FLOATS = 16 };
+enum { LINE_FLOATS = 16, BYTES_AHEAD = 2048 };
 
 INLINE vf load_vector(bool is_partial, const float *at, size_t last)
 {
@@ -24,13 +24,6 @@ enum {
     TALL_VECTORS = TILE_VECTORS / 2,
     SUMS = TILE_ROWS * TILE_VECTORS
 };
-
-/* The cheapest activations are applied in the registers, where they need no second pass. */
-INLINE bool is_applied_in_tile(osc_step_function function)
-{
-    return function == OSC_FUNCTION_Identity || function == OSC_FUNCTION_Relu ||
-           function == OSC_FUNCTION_HardSwish;
-}
 
 INLINE void finish_tile(size_t rows, size_t vectors, bool is_partial, const osc_product *p,
                         const tile *t, vf sums[SUMS])
@@ -49,16 +42,7 @@ INLINE void finish_tile(size_t rows, size_t vectors, bool is_partial, const osc_
                 sums[r * vectors + v] += load_vector(is_partial && v + 1 == vectors,
                                                      addends[i] + r * strides[i] + v * LANES, last);
     }
-    const osc_fused_activation activation = p->epilogue.activation;
-    if (activation.function == OSC_FUNCTION_Relu)
-        UNROLLED (r, rows)
-            UNROLLED (v, vectors)
-                sums[r * vectors + v] = v_at_least(sums[r * vectors + v], 0);
-    if (activation.function == OSC_FUNCTION_HardSwish)
-        UNROLLED (r, rows)
-            UNROLLED (v, vectors)
-                sums[r * vectors + v] *= v_at_most(
-                    v_at_least(sums[r * vectors + v] * activation.alpha + activation.beta, 0), 1);
+    activate_in_registers(&p->epilogue.activation, sums, rows * vectors);
     float *out = p->out + start;
     UNROLLED (r, rows) {
         UNROLLED (v, vectors) {
@@ -100,6 +84,11 @@ INLINE void multiply_tile(size_t rows, size_t vectors, bool is_partial, const os
             vf factors[TILE_VECTORS];
             if (rows > TILE_ROWS) {
                 __asm__("" : "+r"(lower), "+r"(left));
+            } else if (rows == 1) {
+                /* One row waits for its own weights, so it asks for those. */
+                UNROLLED (v, vectors)
+                    if (v * LANES % LINE_FLOATS == 0)
+                        prefetch_at(right + v * LANES / OSC_PANEL * panel_stride + v * LANES % OSC_PANEL, BYTES_AHEAD);
             } else {
                 prefetch_far_at(next, 0);
                 prefetch_far_at(next, next_stride);
@@ -155,7 +144,7 @@ static void (*const BY_HEIGHT[])(const osc_product *, const tile *,
 
 static void activate_rows(const osc_product *p, size_t first, size_t rows)
 {
-    if (!is_applied_in_tile(p->epilogue.activation.function))
+    if (!is_applied_in_registers(p->epilogue.activation.function))
         OSC_KERNEL(activate)
     (&p->epilogue.activation, p->out + first * p->out_stride, rows, p->columns, p->out_stride);
 }

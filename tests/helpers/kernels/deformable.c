@@ -46,6 +46,8 @@ static void check(const osc_kernels *kernels, bool half, size_t depth, size_t po
         widths,
         heights,
         firsts,
+        NULL,
+        0,
     };
     if (is_wild)
         set(half, job.value, 0, INFINITY);
