@@ -31,7 +31,7 @@ def judge(case: Case) -> tuple[str, str]:
         WORK / "operator.npz",
     ]
     report = ortscope("profile", WORK / "operator.onnx", *flags)
-    limits, node = report["limits"], max(report["nodes"], key=lambda node: node["self_us"])
+    limits, node = report["machine"], max(report["nodes"], key=lambda node: node["self_us"])
     alarms = [
         f for f in report["findings"] if f["severity"] != "info" or f["rule"] == "unjudged-operator"
     ]
@@ -48,7 +48,7 @@ def judge(case: Case) -> tuple[str, str]:
     verdict = (
         "cured" if remedy.get("applies") else "unjudged" if is_unjudged else "with a named cause"
     )
-    return verdict, f"{gap}; {remedy['name']}"
+    return verdict, f"{gap}; {verdict}: {remedy['name']}"
 
 
 def gaps() -> Iterator[Result]:

@@ -223,6 +223,12 @@ double osc_step_weight_bits(const osc_step *step)
     return 8 * step->cost.weight_bytes / (step->cost.flops / (2 * rows));
 }
 
+bool osc_step_gathers_elements(const osc_step *step)
+{
+    return osc_starts(step->op, "Gather") &&
+           osc_shape_bytes(osc_step_output(step, 0)) < 64 * osc_shape_elements(osc_step_input(step, 1));
+}
+
 bool osc_step_is_bookkeeping(const osc_step *step)
 {
     return osc_step_is(step, "Shape Size") ||

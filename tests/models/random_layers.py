@@ -96,7 +96,8 @@ def snake(g, x):
 def select(g, x):
     """It is continuous, so that rounding cannot flip a result."""
     kinds = ["Greater", "Less", *["GreaterOrEqual", "LessOrEqual"] * (g.opset >= 12)]
-    return g.op("Where", g.binary(g.pick(*kinds), x, 0), x, g.binary("Mul", x, 0.3))
+    condition = g.binary(g.pick(*kinds), x, 0)
+    return g.op("Where", g.op("Not", condition) if g.chance(0.4) else condition, x, g.binary("Mul", x, 0.3))
 
 
 ACTIVATIONS = [

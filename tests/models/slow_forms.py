@@ -125,10 +125,12 @@ def late_average_pool(fixed=False, needs_late_opset=False):
     return g.model(y, opset=18 if fixed else 20, ir_version=9)
 
 
-def resized_table(mode="cubic", transformation="half_pixel", uses_scales=False):
+def resized_table(mode="cubic", transformation="half_pixel", uses_scales=False, corner=1.0):
     """A position embedding that is fitted to the input."""
     g = Graph()
-    x, table = g.input("x", [1, 48, "height", "width"]), g.weight(1, 48, 16, 12)
+    x, values = g.input("x", [1, 48, "height", "width"]), g.random(1, 48, 16, 12)
+    values[-1, -1, -1, -1] = corner
+    table = g.floats(values)
     sizes = g.op("Concat", g.ints([1, 48]), g.op("Shape", x, start=2), axis=0)
     how = {"mode": mode, "coordinate_transformation_mode": transformation}
     if not uses_scales:

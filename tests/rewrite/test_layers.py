@@ -154,3 +154,25 @@ def test_the_report_gives_the_families_and_the_remaining_time(tmp_path):
     shares = [row["share"] for row in remaining]
     assert "Softmax" in [row["op"] for row in remaining]
     assert shares == sorted(shares, reverse=True) and sum(shares) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("only", ["fold-scales fused-conv fused-elementwise", "compact-activations"])
+def test_a_large_offset_is_taken_off_first(only, tmp_path):
+    """Air pressure in pascals: folding the offset into later constants would cancel."""
+    g = Layers(9, opset=17)
+    x = g.input("x", [1, 4, 40, 40])
+    scaled = g.op("Div", g.op("Sub", x, g.floats(101325)), g.floats(10))
+    clipped = g.op("Clip", g.op("Add", x, g.floats(-101322)), g.floats(0), g.floats(6))
+    path = saved(g, tmp_path, g.op("Conv", scaled, g.weight(8, 4, 1, 1)), g.op("Div", clipped, g.floats(6)))
+    out, _ = rewrite_unchecked(path, only=only)
+    assert_same_outputs(out, path, {"x": 101325 + 3 * g.normal(1, 4, 40, 40)}, 1e-5)
+
+
+@pytest.mark.parametrize("axes", [1, 2])
+def test_a_transposed_convolution_takes_an_empty_batch(axes, tmp_path):
+    g = Layers(10, opset=17)
+    x = g.input("x", ["detections", 4, *"hw"[:axes]])
+    path = saved(g, tmp_path, g.op("ConvTranspose", x, g.weight(4, 3, *[2] * axes), strides=[2] * axes))
+    out, matches = rewrite_unchecked(path)
+    assert matches["conv-transpose"]
+    assert_same_outputs(out, path, {"x": g.normal(0, 4, *[5] * axes)})

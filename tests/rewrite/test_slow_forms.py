@@ -75,6 +75,8 @@ def test_a_slow_form_is_cured_and_keeps_its_results(rewrite, gone, build, tmp_pa
         case("vectorize-loop", "Loop", slow_forms.loop_over_rows, uses_turn=True),
         case("average-pool", "AveragePool", slow_forms.late_average_pool, fixed=True),
         case("constant-resize", "Resize", slow_forms.resized_table, mode="nearest"),
+        case("constant-resize", "Resize", slow_forms.resized_table, uses_scales=True),
+        case("constant-resize", "Resize", slow_forms.resized_table, corner=-np.inf),
         case("stft-as-conv", "STFT", slow_forms.spectrogram, length=4096),
     ],
 )
@@ -113,6 +115,18 @@ def test_the_opset_goes_back_only_where_every_node_allows_it(tmp_path):
         model = slow_forms.late_average_pool(needs_late_opset=needs_late_opset)
         out, _ = rewrite_unchecked(saved(model, tmp_path))
         assert [i.version for i in onnx.load(out).opset_import if not i.domain] == [opset]
+
+
+@pytest.mark.parametrize(
+    ("window", "size"),
+    [({"kernel_shape": [1], "strides": [2], "auto_pad": "SAME_UPPER"}, 8), ({"kernel_shape": [3]}, 2)],
+)
+def test_a_pool_runs_wherever_it_did(window, size, tmp_path):
+    g = Graph()
+    y = g.op("AveragePool", g.input("x", [1, 2, "length"]), **window)
+    y = y if "auto_pad" in window else g.op("Gelu", y)
+    path = saved(g.model(y, opset=20, ir_version=9), tmp_path)
+    assert_same_outputs(rewrite_unchecked(path)[0], path, {"x": np.ones((1, 2, size), np.float32)})
 
 
 def test_dropping_zipmap_needs_allowing_and_gives_the_same_probabilities(tmp_path):

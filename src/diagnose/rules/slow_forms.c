@@ -66,6 +66,12 @@ static bool has_groups(const osc_diagnosis *c, const osc_step *step)
     return node && osc_node_int(node, "group", 1) > 1 && !osc_ends(step->name, "_nchwc");
 }
 
+static bool gives_indices(const osc_diagnosis *c, const osc_step *step)
+{
+    (void)c;
+    return step->out.len > 1;
+}
+
 static bool has_three_axes(const osc_diagnosis *c, const osc_step *step)
 {
     (void)c;
@@ -174,7 +180,25 @@ static const osc_slow_form FORMS[] = {
      .trait = "In some releases it branches on the sign of every element.",
      .rewrites = {"prelu"},
      .by_hand = "Spell it as Relu(x) + slope * Min(x, 0)."},
-    {.ops = "Sin Cos Selu Elu Softsign Pow Where",
+    {.ops = "Pow",
+     .trait = "For any exponent but 2 and 3, it calls the C library's pow for each element.",
+     .manual = "replace-operators",
+     .by_hand = "Use Sqrt for an exponent of 0.5, and Exp and Log for other powers of positive numbers."},
+    {.ops = "TopK",
+     .trait = "It sorts all that it keeps, so its time grows with k.",
+     .manual = "replace-operators",
+     .by_hand = "Keep fewer elements, or export it with sorted=0."},
+    {.ops = "MaxPool",
+     .has = gives_indices,
+     .trait = "It gives the indices too, and gets a scalar loop for that.",
+     .manual = "replace-operators",
+     .by_hand = "Export it without return_indices."},
+    {.ops = "MatMul FusedMatMul",
+     .has = has_short_last_axis,
+     .trait = "Its matrices are so narrow that starting each product costs more than computing it.",
+     .manual = "replace-operators",
+     .by_hand = "Spell it with Mul and ReduceSum, with the long axis last."},
+    {.ops = "Sin Cos Selu Elu Softsign Where",
      .trait = "It works on one element at a time.",
      .rewrites = {"fused-elementwise"},
      .by_hand = "Apply it to a smaller tensor, or spell it with arithmetic."},
@@ -202,6 +226,11 @@ static const osc_slow_form FORMS[] = {
      .trait = "ONNX Runtime has blocked kernels only for two spatial axes.",
      .rewrites = {"fused-conv", "conv-as-2d"},
      .by_hand = "Export it as a Conv over [batch, channels, 1, length]."},
+    {.ops = "MaxPool AveragePool",
+     .has = has_one_axis,
+     .trait = "ONNX Runtime has blocked kernels only for two spatial axes.",
+     .manual = "change-layout",
+     .by_hand = "Export it as a pool over [batch, channels, 1, length]."},
     {.ops = "Conv FusedConv MaxPool AveragePool",
      .has = has_three_axes,
      .trait = "ONNX Runtime has blocked kernels only for two spatial axes.",
@@ -214,7 +243,7 @@ static const osc_slow_form FORMS[] = {
      .by_hand = "Use linear interpolation, or resize outside the model."},
     {.ops = "Softmax LogSoftmax ReduceSum ReduceMean ReduceMax ReduceMin ReduceL2 ArgMax ArgMin "
             "Concat Split Slice "
-            "Pad Expand Tile Transpose CumSum LayerNormalization",
+            "Gather Pad Expand Tile Transpose CumSum LayerNormalization",
      .has = has_short_last_axis,
      .trait = "Its last axis is short, so it starts a new loop every few elements.",
      .manual = "change-layout",
@@ -230,12 +259,10 @@ static const osc_slow_form FORMS[] = {
      .trait = "ONNX Runtime has fast kernels mostly for float32.",
      .manual = "change-type",
      .by_hand = "Export this part of the model in float32."},
-    {.ops = "Resize GridSample RoiAlign LRN LpPool LpNormalization ScatterElements ScatterND "
-            "GatherElements GatherND CumSum "
-            "ArgMax ArgMin ReduceProd ReduceLogSumExp Mod Round Sign Trilu OneHot DepthToSpace "
-            "SpaceToDepth Pad Tan Asin Acos Atan "
-            "Sinh Cosh Asinh Acosh Atanh RandomNormal RandomNormalLike RandomUniform "
-            "RandomUniformLike",
+    {.ops = "Resize GridSample RoiAlign LRN LpPool GlobalLpPool LpNormalization ScatterElements ScatterND GatherElements CumSum "
+            "ArgMax ArgMin Hardmax ReduceProd ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp Mod Round Sign Trilu OneHot "
+            "NonZero Compress DepthToSpace SpaceToDepth Col2Im Pad Celu Shrink Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh "
+            "RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
      .trait = "ONNX Runtime has only a scalar loop for it.",
      .manual = "replace-operators",
      .by_hand = "Apply it to a smaller tensor, or compute it outside the model."},

@@ -45,9 +45,7 @@ static osc_rates rates_seen(const osc_diagnosis *c, const char *except)
 
 static double least_ns(const osc_step *step, osc_rates rates)
 {
-    /* Gathering single elements is bound by the latency of memory, which we do not measure. */
-    if (osc_starts(step->op, "Gather") && osc_shape_bytes(osc_step_output(step, 0)) <
-                                              64 * osc_shape_elements(osc_step_input(step, 1)))
+    if (osc_step_gathers_elements(step))
         return NAN;
     /* With no yardstick for arithmetic, only an operator that does little of it can be judged. */
     if (isnan(rates.flops_per_ns) && step->cost.flops <= step->cost.bytes)

@@ -165,6 +165,10 @@ static bool match_hard(const osc_rewrite_context *c, const osc_node *core, const
         return false;
     m->alpha = p->coefficients[1] * slope;
     m->beta = p->coefficients[0] * slope + offset;
+    /* With a large beta, alpha * x + beta would cancel where the model's x + constant is exact. */
+    enum { LARGEST_BETA = 16 };
+    if (!(fabs(m->beta) <= LARGEST_BETA))
+        return false;
     osc_gate_match gated = *m;
     if (follow(c, &gated, core, 1 / bounds[1], 0, true)) {
         *m = gated;

@@ -59,7 +59,7 @@ static bool read_arithmetic(osc_rewrite_context *c, const osc_node *node, osc_af
 }
 
 /* A factor far from 1 could take a weight out of the range of float32. */
-#define LARGEST_CONSTANT 1e15
+#define LARGEST_CONSTANT 1e12
 
 bool osc_affine_of(osc_rewrite_context *c, const osc_node *node, osc_affine *out)
 {
@@ -71,10 +71,17 @@ bool osc_affine_of(osc_rewrite_context *c, const osc_node *node, osc_affine *out
     return fits;
 }
 
-void osc_affine_join(const osc_affine *first, const osc_affine *second, const osc_affine *out)
+bool osc_affine_join(const osc_affine *first, const osc_affine *second, double largest_shift, const osc_affine *out)
 {
+    for (int64_t i = 0; i < out->channels; i++) {
+        double scale = fabs(first->scales[i] * second->scales[i]);
+        if (scale > LARGEST_CONSTANT || (scale > 0 && scale < 1 / LARGEST_CONSTANT) ||
+            fabs(first->shifts[i] * second->scales[i] + second->shifts[i]) > largest_shift)
+            return false;
+    }
     for (int64_t i = 0; i < out->channels; i++) {
         out->shifts[i] = first->shifts[i] * second->scales[i] + second->shifts[i];
         out->scales[i] = first->scales[i] * second->scales[i];
     }
+    return true;
 }

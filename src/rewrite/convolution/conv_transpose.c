@@ -60,18 +60,19 @@ static int64_t pad_end(int64_t surplus, int64_t stride, int64_t taps, int64_t *p
     return surplus - steps * stride;
 }
 
-/* Each Reshape has zeros to copy the sizes that are not known, so a merged axis is last but one. */
+/* The new sizes are computed, since a -1 among them would fail on an empty batch. */
 static uint32_t emit_interleaved(osc_rewrite_context *c, const osc_conv *conv, uint32_t y)
 {
     const int64_t *strides = conv->window.strides;
-    if (conv->window.axes == 1)
-        return OSC_EMIT(c, "Reshape", y, OSC_INTS(c, 0, -1, conv->columns));
-    uint32_t width = OSC_EMIT(c, "Gather", OSC_EMIT(c, "Shape", y), OSC_INTS(c, 2));
-    width = OSC_EMIT(c, "Mul", width, OSC_INTS(c, strides[1]));
-    y = OSC_EMIT(c, "Reshape", y, OSC_INTS(c, 0, 0, 0, strides[0], strides[1] * conv->columns));
-    y = osc_emit_transpose(c, y, (int64_t[]){0, 1, 3, 2, 4}, 5);
-    uint32_t first = OSC_INTS(c, 0, -1);
-    return OSC_EMIT(c, "Reshape", y, OSC_CONCAT(c, 0, first, width, OSC_INTS(c, conv->columns)));
+    size_t axes = conv->window.axes;
+    uint32_t sizes = OSC_EMIT(c, "Gather", OSC_EMIT(c, "Shape", y), osc_emit_ints(c, (int64_t[]){1, 2}, axes));
+    sizes = OSC_EMIT(c, "Mul", sizes, osc_emit_ints(c, strides, axes));
+    if (axes == 2) {
+        y = OSC_EMIT(c, "Reshape", y, OSC_INTS(c, 0, 0, 0, strides[0], strides[1] * conv->columns));
+        y = osc_emit_transpose(c, y, (int64_t[]){0, 1, 3, 2, 4}, 5);
+    }
+    uint32_t batch = OSC_INTS(c, 0);
+    return OSC_EMIT(c, "Reshape", y, OSC_CONCAT(c, 0, batch, sizes, OSC_INTS(c, conv->columns)));
 }
 
 static uint32_t emit_as_conv(osc_rewrite_context *c, const osc_conv *conv)

@@ -12,7 +12,13 @@
 #include "rewrite/match/flow.h"
 #include "rewrite/match/query.h"
 
+#include <float.h>
+
 enum { MOST_STEPS = 8 };
+
+/* x - mean is exact for data near the mean, but Conv(x) - Conv(mean) cancels. This loses four bits at
+ * most, if the Conv's input is of the order of 1. */
+#define LARGEST_SHIFT_BEFORE 16.0
 
 typedef struct {
     osc_conv conv;
@@ -29,9 +35,9 @@ static void take_steps_before(osc_rewrite_context *c, const osc_activations *act
             osc_made_by(c, f->conv.x, osc_is_padded(&f->conv.window) ? "Mul Div" : OSC_AFFINE_OPS);
         osc_affine step;
         if (activations->making[f->conv.x] || !osc_affine_of(c, node, &step) ||
-            step.channels != f->before.channels)
+            step.channels != f->before.channels ||
+            !osc_affine_join(&step, &f->before, LARGEST_SHIFT_BEFORE, &f->before))
             return;
-        osc_affine_join(&step, &f->before, &f->before);
         f->conv.x = step.x;
     }
 }
@@ -41,9 +47,9 @@ static void take_steps_after(osc_rewrite_context *c, const osc_activations *acti
     for (int i = 0; i < MOST_STEPS; i++) {
         const osc_node *node = osc_only_consumer(c, f->conv.y);
         osc_affine step;
-        if (activations->after[f->conv.y] || !osc_affine_of(c, node, &step) || step.x != f->conv.y)
+        if (activations->after[f->conv.y] || !osc_affine_of(c, node, &step) || step.x != f->conv.y ||
+            !osc_affine_join(&f->after, &step, FLT_MAX, &f->after))
             return;
-        osc_affine_join(&f->after, &step, &f->after);
         f->conv.y = node->outputs[0];
     }
 }

@@ -1,6 +1,7 @@
 /* A program's two forms: the text that our kernel runs, and the stock nodes of its body.
  *
- * Both take the operands first, and then the constants of the activations. */
+ * Both take the operands first, and then the constants of the activations. A condition is
+ * passed as float32. */
 #include "rewrite/elementwise/program.h"
 
 #include "rewrite/match/emit.h"
@@ -37,6 +38,8 @@ static uint32_t emit_term(osc_rewrite_context *c, const osc_term *term, const ui
         return osc_emit_activation(c, term->activation, in[0]);
     if (term->comparison)
         return OSC_EMIT(c, "Where", OSC_EMIT(c, term->comparison->op, in[0], in[1]), in[2], in[3]);
+    if (osc_node_is(term->node, "Where"))
+        return OSC_EMIT(c, "Where", osc_emit_cast(c, in[0], OSC_BOOL), in[1], in[2]);
     if (osc_node_is(term->node, "Pow"))
         return OSC_EMIT(c, "Pow", in[0], osc_emit_float(c, osc_scalar(c, term->node->inputs[1])));
     return osc_emit(c, term->node->op, in, term->input_count);
@@ -88,6 +91,8 @@ static size_t write_term(const osc_rewrite_context *c, writer *w, const osc_term
         in[1] = write_step(w, function, (size_t[]){in[swaps], in[!swaps]}, 2);
         return write_step(w, "Where", in + 1, 3);
     }
+    if (osc_node_is(node, "Where"))
+        return write_step(w, "Where", in, 3);
     if (osc_node_is(node, "Pow")) {
         size_t square = write_step(w, "Mul", (size_t[]){in[0], in[0]}, 2);
         return osc_scalar(c, node->inputs[1]) == 2
@@ -121,6 +126,8 @@ const char *osc_emit_program_operands(osc_rewrite_context *c, const osc_program_
         uint32_t operand = p->operands[numbers[i] = i];
         if (osc_rank_of(c, operand) == 0 && !isnan(osc_scalar(c, operand)))
             operand = emit_constant(c, osc_scalar(c, operand));
+        else if (osc_known(c, operand)->type == OSC_BOOL)
+            operand = osc_emit_cast(c, operand, OSC_FLOAT32);
         OSC_PUSH(c->arena, *inputs, operand);
     }
     for (size_t t = 0; t < p->term_count; t++) {

@@ -82,10 +82,15 @@ static bool describe(const osc_rewrite_context *c, const osc_node *node, osc_ter
 {
     if (osc_node_is(node, "Where")) {
         uint32_t condition = osc_node_input(node, 0);
-        term->comparison = osc_made_by(c, condition, "Greater GreaterOrEqual Less LessOrEqual");
-        return term->comparison && term->comparison->input_count == 2 && node->input_count == 3 &&
-               osc_only_consumer(c, condition) && take_inputs(c, term->comparison, 0, term) &&
-               take_inputs(c, node, 1, term);
+        const osc_node *comparison = osc_made_by(c, condition, "Greater GreaterOrEqual Less LessOrEqual");
+        if (comparison && comparison->input_count == 2 && osc_only_consumer(c, condition) &&
+            take_inputs(c, comparison, 0, term)) {
+            term->comparison = comparison;
+        } else {
+            term->inputs[0] = condition;
+            term->input_count = 1;
+        }
+        return node->input_count == 3 && osc_known(c, condition)->type == OSC_BOOL && take_inputs(c, node, 1, term);
     }
     if (osc_node_is(node, "Pow")) {
         uint32_t exponent = osc_node_input(node, 1);

@@ -40,12 +40,12 @@ static bool is_worth_fusing(const osc_rewrite_context *c, const osc_program_matc
     if (!p->term_count || osc_number_of(c, volume, LEAST_ELEMENTS) < LEAST_ELEMENTS)
         return false;
     const osc_term *first = p->terms;
-    if (p->term_count > 1 || first->comparison)
+    if (p->term_count > 1)
         return true;
     if (first->activation)
         return first->activation->node_count > 1 ||
                osc_among(first->activation->function, "Softplus Softsign Mish Selu");
-    return osc_node_is(first->node, "Sin Cos PRelu") || has_short_runs(c, first);
+    return osc_node_is(first->node, "Sin Cos PRelu Where") || has_short_runs(c, first);
 }
 
 static void fuse(osc_rewrite_context *c, const osc_program_match *p, uint32_t result)

@@ -76,6 +76,15 @@ static void emit_stacked(const vectorizer *v, const osc_node *node)
         v->stacked[out] = osc_emit_copy_with(c, node, inputs);
 }
 
+/* After no turn at all, a Loop gives 0 for each size of a row that is not fixed. */
+static bool can_be_output(const vectorizer *v, uint32_t row)
+{
+    const osc_rewrite_context *c = v->c;
+    return row != OSC_NONE && v->stacked[row] != OSC_NONE && c->model->values.at[row].graph == v->graph &&
+           (osc_size_at_least(c->inference->sizes, v->turns, 1) ||
+            osc_number_of(c, osc_volume_of(c, row, 0, osc_rank_of(c, row)), 0) > 0);
+}
+
 static void rewrite_loop(vectorizer *v, const osc_node *loop)
 {
     osc_rewrite_context *c = v->c;
@@ -94,8 +103,7 @@ static void rewrite_loop(vectorizer *v, const osc_node *loop)
         emit_stacked(v, node);
     }
     for (size_t o = 1; o < body.outputs.len; o++)
-        is_whole &= v->stacked[body.outputs.at[o]] != OSC_NONE &&
-                    c->model->values.at[body.outputs.at[o]].graph == v->graph;
+        is_whole &= can_be_output(v, body.outputs.at[o]);
     if (!is_whole)
         osc_decline(
             c, "its body does more than elementwise work and products on one row of its inputs");

@@ -29,7 +29,7 @@ static bool has_no_dilation(const osc_node *pool)
     return has_none;
 }
 
-/* The pools have changed how they round their sizes up. */
+/* The pools have changed how they round their sizes up, and how they pad by themselves. */
 static bool fits_older_opset(const osc_rewrite_context *c, const osc_node *node)
 {
     for (uint32_t i = 0; i < node->input_count + node->output_count; i++) {
@@ -40,7 +40,7 @@ static bool fits_older_opset(const osc_rewrite_context *c, const osc_node *node)
             return false;
     }
     if (osc_node_is(node, "AveragePool MaxPool"))
-        return !osc_node_int(node, "ceil_mode", 0) && has_no_dilation(node) &&
+        return !osc_node_int(node, "ceil_mode", 0) && has_no_dilation(node) && osc_node_text_is(node, "auto_pad", "NOTSET", "NOTSET VALID") &&
                osc_can_rewrite_graph(c->model, node->graph);
     return osc_node_is(node, UNCHANGED_OPERATORS);
 }
@@ -88,8 +88,7 @@ static bool read_pool(const osc_rewrite_context *c, const osc_node *node, osc_co
         int64_t size = osc_fixed_dim_of(c, node->inputs[0], 2 + (int64_t)axis);
         fits = w->dilations[axis] == 1 && w->pads[axis] < w->taps[axis] &&
                w->pads[w->axes + axis] < w->taps[axis] &&
-               (OSC_MAX(size, 1) + w->pads[axis] + w->pads[w->axes + axis] >= w->taps[axis] ||
-                (size < 0 && w->strides[axis] == 1));
+               OSC_MAX(size, 1) + w->pads[axis] + w->pads[w->axes + axis] >= w->taps[axis] ;
     }
     return fits;
 }

@@ -54,7 +54,10 @@ osc_row_role osc_row_role_of(const osc_rewrite_context *c, const osc_node *node,
 
 bool osc_is_row_wise(const osc_rewrite_context *c, const osc_node *node, int64_t axis)
 {
+    enum { MOST_INPUTS = 64 };
     bool has_rows = false;
+    if (node && node->input_count > MOST_INPUTS)
+        return false;
     for (uint32_t i = 0; node && osc_node_output(node, 0) != OSC_NONE && i < node->input_count;
          i++) {
         osc_row_role role = osc_row_role_of(c, node, i, axis);
