@@ -225,8 +225,8 @@ double osc_step_weight_bits(const osc_step *step)
 
 bool osc_step_gathers_elements(const osc_step *step)
 {
-    return osc_starts(step->op, "Gather") &&
-           osc_shape_bytes(osc_step_output(step, 0)) < 64 * osc_shape_elements(osc_step_input(step, 1));
+    return osc_starts(step->op, "Gather") && osc_shape_bytes(osc_step_output(step, 0)) <
+                                                 64 * osc_shape_elements(osc_step_input(step, 1));
 }
 
 bool osc_step_is_bookkeeping(const osc_step *step)

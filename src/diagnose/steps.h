@@ -65,7 +65,8 @@ bool osc_steps_append_to_cache(const osc_steps *steps);
  * the bits that it reads for each element. Else NaN. */
 double osc_step_weight_bits(const osc_step *step);
 
-/* Whether it gathers single elements. That is bound by the latency of memory, which we do not measure. */
+/* Whether it gathers single elements. That is bound by the latency of memory, which we do not
+ * measure. */
 bool osc_step_gathers_elements(const osc_step *step);
 
 /* Whether it only computes with shapes, indices or a few scalars. */

@@ -142,11 +142,13 @@ static void pack_pixels(const void *context, size_t begin, size_t end, void *scr
     size_t bytes = head_bytes(job);
     for (size_t pixel = begin; pixel < end; pixel++)
         memcpy((char *)w->packed + pixel * bytes,
-               (const char *)job->value + ((w->picture * job->pixels + pixel) * job->heads + job->head) * bytes, bytes);
+               (const char *)job->value +
+                   ((w->picture * job->pixels + pixel) * job->heads + job->head) * bytes,
+               bytes);
 }
 
-/* Where the values outgrow the second-level cache and each is read many times, the heads take turns,
- * each with its own values side by side. The results are the same. */
+/* Where the values outgrow the second-level cache and each is read many times, the heads take
+ * turns, each with its own values side by side. The results are the same. */
 static bool is_worth_packing(const osc_deformable_job *job)
 {
     enum { CACHE_BYTES = 2 << 20, LEAST_POINTS_PER_PIXEL = 8 };
@@ -157,8 +159,12 @@ static bool is_worth_packing(const osc_deformable_job *job)
 static OrtStatus *run_head_by_head(osc_op_call *call, work *w, size_t batch)
 {
     osc_deformable_job *job = &w->job;
-    osc_op_work packing = {.task = pack_pixels, .job = w, .count = job->pixels, .grain = GRAIN / job->depth};
-    osc_op_work sampling = {.task = run_queries, .job = w, .count = job->queries, .grain = GRAIN / job->depth / job->points};
+    osc_op_work packing = {
+        .task = pack_pixels, .job = w, .count = job->pixels, .grain = GRAIN / job->depth};
+    osc_op_work sampling = {.task = run_queries,
+                            .job = w,
+                            .count = job->queries,
+                            .grain = GRAIN / job->depth / job->points};
     OSC_OP_TRY(osc_op_scratch(call, job->pixels, head_bytes(job), &w->packed));
     job->packed = w->packed;
     for (w->picture = 0; w->picture < batch; w->picture++) {
@@ -174,9 +180,9 @@ static OrtStatus *compute(osc_op_call *call)
 {
     const osc_op_tensor *in = call->inputs;
     work w = {.job = {.half = call->node->type == OSC_FLOAT16,
-               .value = in[VALUE].data,
-               .offsets = in[OFFSETS].data,
-               .weights = in[WEIGHTS].data},
+                      .value = in[VALUE].data,
+                      .offsets = in[OFFSETS].data,
+                      .weights = in[WEIGHTS].data},
               .kernel = call->node->kernels->deformable};
     osc_deformable_job *job = &w.job;
     OSC_OP_TRY(check_shapes(call, job));

@@ -19,7 +19,8 @@ static void keep_constants(const osc_op_call *call, osc_op_node *node)
         if (!call->inputs[i].count || call->inputs[i].rank > MOST_KEPT_AXES)
             continue;
         kept->tensor = call->inputs[i];
-        kept->tensor.dims = memcpy(kept->dims, kept->tensor.dims, kept->tensor.rank * sizeof *kept->dims);
+        kept->tensor.dims =
+            memcpy(kept->dims, kept->tensor.dims, kept->tensor.rank * sizeof *kept->dims);
     }
 }
 

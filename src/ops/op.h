@@ -66,9 +66,9 @@ typedef struct {
     osc_dtype type;
     size_t input_count;
     const osc_kernels *kernels;
-    osc_op_value *attributes; /* in the operator's order */
+    osc_op_value *attributes;          /* in the operator's order */
     struct osc_op_constant *constants; /* for each input; optional */
-    void *state;              /* what `create` has prepared; runs only read it */
+    void *state;                       /* what `create` has prepared; runs only read it */
 } osc_op_node;
 
 /* One call of an operator's function. */

@@ -97,7 +97,9 @@ def select(g, x):
     """It is continuous, so that rounding cannot flip a result."""
     kinds = ["Greater", "Less", *["GreaterOrEqual", "LessOrEqual"] * (g.opset >= 12)]
     condition = g.binary(g.pick(*kinds), x, 0)
-    return g.op("Where", g.op("Not", condition) if g.chance(0.4) else condition, x, g.binary("Mul", x, 0.3))
+    return g.op(
+        "Where", g.op("Not", condition) if g.chance(0.4) else condition, x, g.binary("Mul", x, 0.3)
+    )
 
 
 ACTIVATIONS = [
@@ -323,6 +325,35 @@ def attention(g, x, width, bias):
     return linear(g, g.op("Reshape", attended, g.ints([0, 0, width])), width, width)
 
 
+def folded_attention(g, x, width, bias):
+    """torch.bmm's spelling, with the heads in the batch, as BART and CLIP had it."""
+    heads = g.pick(1, 2, 4)
+    size, shape = width // heads, g.op("Shape", x)
+    batch, tokens = (g.op("Gather", shape, g.ints([axis])) for axis in (0, 1))
+    groups, each = g.op("Mul", batch, g.ints([heads])), g.ints([heads])
+
+    def reshaped(value, *sizes):
+        return g.op("Reshape", value, g.op("Concat", *sizes, axis=0))
+
+    def fold():
+        by_token = g.op("Reshape", linear(g, x, width, width), g.ints([0, 0, heads, size]))
+        return reshaped(
+            g.op("Transpose", by_token, perm=[0, 2, 1, 3]), groups, tokens, g.ints([size])
+        )
+
+    keys = g.op("Transpose", fold(), perm=[0, 2, 1])
+    scores = g.op("MatMul", g.binary("Mul", fold(), size**-0.5), keys)
+    if bias:
+        masked = g.binary("Add", reshaped(scores, batch, each, tokens, tokens), bias)
+        scores = reshaped(masked, groups, tokens, tokens)
+    elif g.chance(0.5):
+        by_key = g.op("Transpose", g.cut(fold(), 2, 0, 1), perm=[0, 2, 1])
+        scores = g.binary("Add", scores, by_key)
+    attended = g.op("MatMul", g.op("Softmax", scores, axis=2), fold())
+    by_head = reshaped(attended, batch, each, tokens, g.ints([size]))
+    return g.op("Reshape", g.op("Transpose", by_head, perm=[0, 2, 1, 3]), g.ints([0, 0, width]))
+
+
 def feed_forward(g, x, width, _bias):
     hidden = g.pick(50, 200)
     return linear(g, activation(g, linear(g, x, width, hidden)), hidden, width)
@@ -346,7 +377,7 @@ def transformer(g):
     width, is_masked = g.pick(24, 128, 132), g.chance(0.5)
     x, bias = g.input("x", ["batch", "tokens", width]), padding_bias(g) if is_masked else None
     for _ in range(g.pick(1, 2, 3)):
-        x = encoder_block(g, x, width, bias, g.pick(attention, feed_forward))
+        x = encoder_block(g, x, width, bias, g.pick(attention, folded_attention, feed_forward))
     ending, rank = g.pick("plain", "gather", "slice"), 3
     if ending == "gather":
         index = g.pick(0, 0, -1, 2, [1])

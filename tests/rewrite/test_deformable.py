@@ -201,4 +201,6 @@ def test_a_large_picture_is_sampled_head_by_head(reference, dtype, save):
     out, matches = rewrite_unchecked(path, only=NAME)
     feeds = spec.feeds(np.random.default_rng(0))
     assert matches[NAME]
-    assert_close(outputs(out, feeds, True), outputs(out, feeds), 1e-5 if dtype == np.float32 else 0.05)
+    assert_close(
+        outputs(out, feeds, True), outputs(out, feeds), 1e-5 if dtype == np.float32 else 0.05
+    )

@@ -156,14 +156,18 @@ def test_the_report_gives_the_families_and_the_remaining_time(tmp_path):
     assert shares == sorted(shares, reverse=True) and sum(shares) == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize("only", ["fold-scales fused-conv fused-elementwise", "compact-activations"])
+@pytest.mark.parametrize(
+    "only", ["fold-scales fused-conv fused-elementwise", "compact-activations"]
+)
 def test_a_large_offset_is_taken_off_first(only, tmp_path):
     """Air pressure in pascals: folding the offset into later constants would cancel."""
     g = Layers(9, opset=17)
     x = g.input("x", [1, 4, 40, 40])
     scaled = g.op("Div", g.op("Sub", x, g.floats(101325)), g.floats(10))
     clipped = g.op("Clip", g.op("Add", x, g.floats(-101322)), g.floats(0), g.floats(6))
-    path = saved(g, tmp_path, g.op("Conv", scaled, g.weight(8, 4, 1, 1)), g.op("Div", clipped, g.floats(6)))
+    path = saved(
+        g, tmp_path, g.op("Conv", scaled, g.weight(8, 4, 1, 1)), g.op("Div", clipped, g.floats(6))
+    )
     out, _ = rewrite_unchecked(path, only=only)
     assert_same_outputs(out, path, {"x": 101325 + 3 * g.normal(1, 4, 40, 40)}, 1e-5)
 
@@ -172,7 +176,33 @@ def test_a_large_offset_is_taken_off_first(only, tmp_path):
 def test_a_transposed_convolution_takes_an_empty_batch(axes, tmp_path):
     g = Layers(10, opset=17)
     x = g.input("x", ["detections", 4, *"hw"[:axes]])
-    path = saved(g, tmp_path, g.op("ConvTranspose", x, g.weight(4, 3, *[2] * axes), strides=[2] * axes))
+    path = saved(
+        g, tmp_path, g.op("ConvTranspose", x, g.weight(4, 3, *[2] * axes), strides=[2] * axes)
+    )
     out, matches = rewrite_unchecked(path)
     assert matches["conv-transpose"]
     assert_same_outputs(out, path, {"x": g.normal(0, 4, *[5] * axes)})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_attention_with_its_heads_in_the_batch(seed, tmp_path):
+    g = Layers(seed, opset=13)
+    x, bias = g.input("x", ["batch", "tokens", WIDTH]), random_layers.padding_bias(g)
+    path = saved(g, tmp_path, random_layers.folded_attention(g, x, WIDTH, bias if seed else None))
+    out, matches = rewrite_unchecked(path)
+    assert matches["fused-attention"] == 1 and "Softmax" not in operator_counts(out)
+    assert_same_outputs(out, path, padded_batch(g, [33, 4, 17], 33))
+
+
+def test_attention_in_shifted_windows(tmp_path):
+    """Swin adds a mask for each window to a view of the scores."""
+    g = Layers(11, opset=17)
+    queries, keys, values = (g.input(name, [8, 3, 9, 16]) for name in "qkv")
+    scores = g.op("MatMul", queries, g.op("Transpose", keys, perm=[0, 1, 3, 2]))
+    scores = g.op("Add", scores, g.weight(1, 3, 9, 9))
+    masked = g.op("Add", g.op("Reshape", scores, g.ints([-1, 4, 3, 9, 9])), g.weight(1, 4, 1, 9, 9))
+    weights = g.op("Softmax", g.op("Reshape", masked, g.ints([-1, 3, 9, 9])))
+    path = saved(g, tmp_path, g.op("MatMul", weights, values))
+    out, matches = rewrite_unchecked(path)
+    assert matches["fused-attention"] == 1
+    assert_same_outputs(out, path, {name: g.normal(8, 3, 9, 16) for name in "qkv"})

@@ -119,7 +119,10 @@ def test_the_opset_goes_back_only_where_every_node_allows_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("window", "size"),
-    [({"kernel_shape": [1], "strides": [2], "auto_pad": "SAME_UPPER"}, 8), ({"kernel_shape": [3]}, 2)],
+    [
+        ({"kernel_shape": [1], "strides": [2], "auto_pad": "SAME_UPPER"}, 8),
+        ({"kernel_shape": [3]}, 2),
+    ],
 )
 def test_a_pool_runs_wherever_it_did(window, size, tmp_path):
     g = Graph()

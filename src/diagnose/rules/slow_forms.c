@@ -183,7 +183,8 @@ static const osc_slow_form FORMS[] = {
     {.ops = "Pow",
      .trait = "For any exponent but 2 and 3, it calls the C library's pow for each element.",
      .manual = "replace-operators",
-     .by_hand = "Use Sqrt for an exponent of 0.5, and Exp and Log for other powers of positive numbers."},
+     .by_hand =
+         "Use Sqrt for an exponent of 0.5, and Exp and Log for other powers of positive numbers."},
     {.ops = "TopK",
      .trait = "It sorts all that it keeps, so its time grows with k.",
      .manual = "replace-operators",
@@ -259,9 +260,12 @@ static const osc_slow_form FORMS[] = {
      .trait = "ONNX Runtime has fast kernels mostly for float32.",
      .manual = "change-type",
      .by_hand = "Export this part of the model in float32."},
-    {.ops = "Resize GridSample RoiAlign LRN LpPool GlobalLpPool LpNormalization ScatterElements ScatterND GatherElements CumSum "
-            "ArgMax ArgMin Hardmax ReduceProd ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp Mod Round Sign Trilu OneHot "
-            "NonZero Compress DepthToSpace SpaceToDepth Col2Im Pad Celu Shrink Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh "
+    {.ops = "Resize GridSample RoiAlign LRN LpPool GlobalLpPool LpNormalization ScatterElements "
+            "ScatterND GatherElements CumSum "
+            "ArgMax ArgMin Hardmax ReduceProd ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum "
+            "ReduceLogSumExp Mod Round Sign Trilu OneHot "
+            "NonZero Compress DepthToSpace SpaceToDepth Col2Im Pad Celu Shrink Tan Asin Acos Atan "
+            "Sinh Cosh Asinh Acosh Atanh "
             "RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
      .trait = "ONNX Runtime has only a scalar loop for it.",
      .manual = "replace-operators",

@@ -7,8 +7,10 @@
 
 static bool is_unjudged(const osc_diagnosis *c, const osc_step *step)
 {
-    return step->on_cpu && (step->kind == OSC_OP_UNKNOWN || (osc_step_gathers_elements(step) && !osc_step_is_bookkeeping(step))) && *step->op &&
-           !osc_starts(step->op, "DeformableAttention") &&
+    return step->on_cpu &&
+           (step->kind == OSC_OP_UNKNOWN ||
+            (osc_step_gathers_elements(step) && !osc_step_is_bookkeeping(step))) &&
+           *step->op && !osc_starts(step->op, "DeformableAttention") &&
            !osc_is_partition(c->timeline, step->place);
 }
 

@@ -22,7 +22,8 @@ void OSC_KERNEL(activate)(const osc_fused_activation *activation, float *data, s
 /* The cheapest activations are applied to sums in the registers, where they need no second pass. */
 INLINE bool is_applied_in_registers(osc_step_function function)
 {
-    return function == OSC_FUNCTION_Identity || function == OSC_FUNCTION_Relu || function == OSC_FUNCTION_HardSwish;
+    return function == OSC_FUNCTION_Identity || function == OSC_FUNCTION_Relu ||
+           function == OSC_FUNCTION_HardSwish;
 }
 
 /* It leaves any other for `activate`. */

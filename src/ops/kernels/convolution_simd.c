@@ -137,7 +137,9 @@ INLINE void filter_row(known_filter known, bool is_inside, const osc_conv_job *j
     for (size_t i = 0; i < span; i++) {
         uintptr_t at = address;
         address += channels * sizeof(float);
-        __asm__("" : "+r"(address)); /* One addition is cheaper than a spilled offset for each pixel. */
+        __asm__(
+            ""
+            : "+r"(address)); /* One addition is cheaper than a spilled offset for each pixel. */
         if (!is_inside && x + i >= job->x.size)
             continue;
         vf pixel = v_load_some((const float *)at, some); /* NOLINT(*-int-to-ptr) */
@@ -180,16 +182,19 @@ INLINE void filter_channels(known_filter known, bool is_inside, const osc_conv_j
             v_store_some(job->out + start + p * channels, some, sums[p]);
 }
 
-INLINE void filter_all_channels(known_filter known, bool is_inside, const osc_conv_job *job, const pixel_run *run, size_t pixel)
+INLINE void filter_all_channels(known_filter known, bool is_inside, const osc_conv_job *job,
+                                const pixel_run *run, size_t pixel)
 {
     size_t channel = 0;
     for (; job->channels - channel >= LANES; channel += LANES)
         filter_channels(known, is_inside, job, run, pixel, channel, LANES);
     if (channel < job->channels)
-        filter_channels(known, is_inside, job, run, pixel, channel, (job->channels - channel) % LANES);
+        filter_channels(known, is_inside, job, run, pixel, channel,
+                        (job->channels - channel) % LANES);
 }
 
-INLINE void filter_pixels(known_filter known, const osc_conv_job *job, const pixel_run *run, size_t pixel)
+INLINE void filter_pixels(known_filter known, const osc_conv_job *job, const pixel_run *run,
+                          size_t pixel)
 {
     if (run->count == PIXELS && tapped(&job->x, run->x, 0) < job->x.size &&
         tapped(&job->x, run->x + PIXELS - 1, job->x.taps - 1) < job->x.size)
@@ -247,7 +252,7 @@ void OSC_KERNEL(convolve_depthwise)(const osc_conv_job *shared, const osc_conv_p
                 ask_for_next_run(&job, &run, pixel);
             filter_run(&job, &run, pixel);
             if (!is_applied_in_registers(job.epilogue.activation.function))
-            OSC_KERNEL(activate)
+                OSC_KERNEL(activate)
             (&shared->epilogue.activation, job.out + pixel * job.channels, run.count, job.channels,
              job.channels);
         }

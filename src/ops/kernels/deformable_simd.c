@@ -110,7 +110,8 @@ INLINE const void *pixel_at(uintptr_t image, size_t pixel_bytes, int32_t pixel)
 INLINE void gather(bool half, const osc_deformable_job *job, size_t vectors, size_t lanes,
                    const piece *now, const piece *next, vf *sums)
 {
-    size_t bytes = element_bytes(half), pixel_bytes = (job->packed ? 1 : job->heads) * job->depth * bytes;
+    size_t bytes = element_bytes(half),
+           pixel_bytes = (job->packed ? 1 : job->heads) * job->depth * bytes;
     size_t count = least(job->points - now->first, BLOCK);
     for (size_t k = 0; k < count; k++) {
         vf sample[VECTORS];

@@ -88,7 +88,9 @@ INLINE void multiply_tile(size_t rows, size_t vectors, bool is_partial, const os
                 /* One row waits for its own weights, so it asks for those. */
                 UNROLLED (v, vectors)
                     if (v * LANES % LINE_FLOATS == 0)
-                        prefetch_at(right + v * LANES / OSC_PANEL * panel_stride + v * LANES % OSC_PANEL, BYTES_AHEAD);
+                        prefetch_at(right + v * LANES / OSC_PANEL * panel_stride +
+                                        v * LANES % OSC_PANEL,
+                                    BYTES_AHEAD);
             } else {
                 prefetch_far_at(next, 0);
                 prefetch_far_at(next, next_stride);

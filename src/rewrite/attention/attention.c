@@ -105,6 +105,10 @@ static bool recognize_product(osc_rewrite_context *c, uint32_t scores, osc_atten
     a->product = scores;
     a->queries = before_factors(c, osc_captured(&match, "queries"), &a->scale);
     uint32_t keys = before_factors(c, osc_captured(&match, "keys"), &a->scale);
+    if (a->is_folded) {
+        a->keys = (osc_attention_operand){.all = keys, .past = OSC_NONE, .new_tokens = OSC_NONE};
+        return true;
+    }
     /* Where nothing else needs the keys, exporters merge their two Transposes. */
     if (osc_matches(c, keys, "Transpose[perm=0 2 3 1](keys)", &match)) {
         a->keys = (osc_attention_operand){.all = osc_captured(&match, "keys"),
@@ -124,21 +128,43 @@ static bool recognize_masks(osc_rewrite_context *c, uint32_t scores, int steps, 
 static bool recognize_mask(osc_rewrite_context *c, uint32_t scores, osc_attention_mask mask,
                            int steps, osc_attention *a)
 {
+    mask.rank = osc_rank_of(c, mask.tensor);
     return recognize_masks(c, scores, steps - 1, a) && OSC_PUSH(c->arena, a->masks, mask);
+}
+
+/* Whether `view` is the scores with leading axes of which all but the first have fixed sizes. */
+static bool is_view_of(const osc_rewrite_context *c, uint32_t view, uint32_t scores)
+{
+    int64_t rank = osc_rank_of(c, view);
+    return rank > 2 && osc_number_of(c, osc_volume_of(c, view, 1, rank - 2), 0) > 0 &&
+           osc_dim_of(c, view, -1) == osc_dim_of(c, scores, -1) &&
+           osc_dim_of(c, view, -2) == osc_dim_of(c, scores, -2);
 }
 
 static bool recognize_masks(osc_rewrite_context *c, uint32_t scores, int steps, osc_attention *a)
 {
     osc_match match;
+    if (steps && a->takes_all_forms &&
+        osc_matches(c, scores, "Reshape(Add(view=Reshape(scores, _), mask), _)", &match)) {
+        uint32_t inner = osc_captured(&match, "scores");
+        osc_attention_mask mask = {.tensor = osc_captured(&match, "mask"),
+                                   .view = osc_captured(&match, "view")};
+        return osc_have_same_shape(c, inner, scores) && is_view_of(c, mask.view, inner) &&
+               osc_rank_of(c, mask.tensor) <= osc_rank_of(c, mask.view) &&
+               recognize_mask(c, inner, mask, steps, a);
+    }
     if (steps && osc_matches(c, scores, "Add(left, right)", &match)) {
         uint32_t left = osc_captured(&match, "left"), right = osc_captured(&match, "right");
-        return recognize_mask(c, left, (osc_attention_mask){.tensor = right}, steps, a) ||
-               recognize_mask(c, right, (osc_attention_mask){.tensor = left}, steps, a);
+        return recognize_mask(c, left, (osc_attention_mask){.tensor = right, .view = OSC_NONE},
+                              steps, a) ||
+               recognize_mask(c, right, (osc_attention_mask){.tensor = left, .view = OSC_NONE},
+                              steps, a);
     }
     bool keeps = osc_matches(c, scores, "Where(mask, scores, #floor)", &match);
     if (steps && (keeps || osc_matches(c, scores, "Where(mask, #floor, scores)", &match))) {
         osc_attention_mask mask = {.kind = keeps ? OSC_MASK_KEEPS_TRUE : OSC_MASK_HIDES_TRUE,
                                    .tensor = osc_captured(&match, "mask"),
+                                   .view = OSC_NONE,
                                    .floor = osc_scalar(c, osc_captured(&match, "floor"))};
         return recognize_mask(c, osc_captured(&match, "scores"), mask, steps, a);
     }
@@ -172,8 +198,23 @@ static bool has_sizes_of_attention(const osc_rewrite_context *c, osc_attention *
            has_heads(c, a, a->values.all, a->kv_heads, osc_dim_of(c, a->values.all, 2));
 }
 
-const char *osc_attention_recognize(osc_rewrite_context *c, const osc_match *match,
-                                    osc_attention *out)
+static bool has_sizes_of_folded_attention(const osc_rewrite_context *c, osc_attention *a)
+{
+    osc_size size = osc_dim_of(c, a->queries, 2), keys = osc_dim_of(c, a->values.all, 1);
+    a->batch = osc_dim_of(c, a->queries, 0);
+    a->new_tokens = osc_dim_of(c, a->queries, 1);
+    a->head_size = osc_number_of(c, size, 0);
+    a->heads = a->kv_heads = 1;
+    a->values =
+        (osc_attention_operand){.all = a->values.all, .past = OSC_NONE, .new_tokens = OSC_NONE};
+    return a->head_size > 0 && OSC_HAS_DIMS(c, a->queries, a->batch, a->new_tokens, size) &&
+           OSC_HAS_DIMS(c, a->output, a->batch, a->new_tokens, size) &&
+           OSC_HAS_DIMS(c, a->keys.all, a->batch, size, keys) &&
+           OSC_HAS_DIMS(c, a->values.all, a->batch, keys, size);
+}
+
+static const char *recognize(osc_rewrite_context *c, const osc_match *match, bool takes_all_forms,
+                             osc_attention *out)
 {
     uint32_t scores = osc_captured(match, "scores"), weights = osc_captured(match, "weights");
     const osc_node *softmax = c->anchor = osc_value_producer(c->model, weights);
@@ -181,13 +222,17 @@ const char *osc_attention_recognize(osc_rewrite_context *c, const osc_match *mat
                            .weights = weights,
                            .values = operand_of(c, osc_captured(match, "values")),
                            .clamp = -INFINITY,
+                           .takes_all_forms = takes_all_forms,
+                           .is_folded = takes_all_forms && osc_rank_of(c, scores) == 3,
                            .zeroes_nan = osc_captured(match, "zeroed") != OSC_NONE};
     if (osc_known(c, weights)->type != OSC_FLOAT32 ||
         osc_known(c, out->output)->type != OSC_FLOAT32)
         return "it is not all float32";
     int64_t axis = osc_node_int(softmax, "axis", c->model->opset < 13 ? 1 : -1);
-    if (osc_rank_of(c, scores) != 4 || osc_axis_of(c, scores, axis) != 3)
-        return "its Softmax is not over the last of four axes";
+    int64_t rank = out->is_folded ? 3 : 4;
+    if (osc_rank_of(c, scores) != rank || osc_axis_of(c, scores, axis) != rank - 1)
+        return takes_all_forms ? "its Softmax is not over the last of three or four axes"
+                               : "its Softmax is not over the last of four axes";
     osc_match clamp;
     if (osc_matches(c, scores, "Max(scores, #floor)", &clamp)) {
         out->clamp = osc_scalar(c, osc_captured(&clamp, "floor"));
@@ -196,8 +241,20 @@ const char *osc_attention_recognize(osc_rewrite_context *c, const osc_match *mat
     if (!recognize_masks(c, scores, MOST_STEPS, out) || !(out->scale > 0 && isfinite(out->scale)))
         return "its scores are not a product of queries and keys with one positive constant as the "
                "scale, and then only a softcap and masks";
-    if (!has_sizes_of_attention(c, out))
+    if (!(out->is_folded ? has_sizes_of_folded_attention : has_sizes_of_attention)(c, out))
         return "its queries, keys and values are not proved to be [batch, heads, tokens, size] "
                "with the same sizes; inputs must name their free axes alike for that";
     return NULL;
+}
+
+const char *osc_attention_recognize(osc_rewrite_context *c, const osc_match *match,
+                                    osc_attention *out)
+{
+    return recognize(c, match, false, out);
+}
+
+const char *osc_attention_recognize_all_forms(osc_rewrite_context *c, const osc_match *match,
+                                              osc_attention *out)
+{
+    return recognize(c, match, true, out);
 }

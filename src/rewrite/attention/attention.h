@@ -25,7 +25,10 @@ typedef enum {
 typedef struct {
     osc_mask_kind kind;
     uint32_t tensor;
+    int64_t rank; /* of the tensor, or -1 */
     double floor;
+    uint32_t view; /* the scores with other leading axes, if the mask is added to them so; else
+                      OSC_NONE */
 } osc_attention_mask;
 
 /* Keys or values. Each tensor is [batch, kv_heads, tokens, head_size]. */
@@ -46,6 +49,11 @@ typedef struct {
     OSC_ARRAY(osc_attention_mask) masks; /* in the order in which they are applied */
     double clamp;                        /* the least that the masked scores may be, or -INFINITY */
     bool zeroes_nan;                     /* in the weights */
+
+    /* The heads are folded into the batch: each tensor lacks that axis, `heads` is 1, and
+     * `keys.all` is [batch, head_size, tokens]. */
+    bool is_folded;
+    bool takes_all_forms; /* that, and masks with a `view` */
 } osc_attention;
 
 osc_size osc_attention_tokens(const osc_rewrite_context *c, const osc_attention_operand *operand);
@@ -56,6 +64,10 @@ bool osc_attention_has_cache(osc_rewrite_context *c, const osc_match *match);
 /* Gives why a match is not attention of this form in float32, or NULL. */
 const char *osc_attention_recognize(osc_rewrite_context *c, const osc_match *match,
                                     osc_attention *out);
+
+/* The same, but also for folded heads and for masks that are added to a view of the scores. */
+const char *osc_attention_recognize_all_forms(osc_rewrite_context *c, const osc_match *match,
+                                              osc_attention *out);
 
 /* Whether `repeated` is `*source`, of four axes, with each head repeated `*group` times in a row.
  */

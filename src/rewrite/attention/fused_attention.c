@@ -44,7 +44,7 @@ static bool only_counts_rows(const osc_rewrite_context *c, const osc_attention *
                              const osc_node *shape, inner_values *inner)
 {
     const osc_model *model = c->model;
-    if (!osc_node_is(shape, "Shape") || osc_node_output(shape, 0) == OSC_NONE)
+    if (a->is_folded || !osc_node_is(shape, "Shape") || osc_node_output(shape, 0) == OSC_NONE)
         return false;
     const osc_value *sizes = &model->values.at[shape->outputs[0]];
     for (uint32_t i = 0; i < sizes->consumer_count; i++) {
@@ -113,7 +113,9 @@ static const char *why_unfit(const osc_rewrite_context *c, const osc_attention *
     }
     if (!is_exact)
         return "it replaces hidden scores with a number that is not low enough to be added instead";
-    if (!has_a_value_for_each_key(c, a))
+    if (a->is_folded && a->softcap > 0)
+        return "its heads are folded into the batch, and it has a softcap";
+    if (!a->is_folded && !has_a_value_for_each_key(c, a))
         return "its keys and values are not proved to have the same number of tokens";
     if (c->model->values.at[a->product].is_output || !ends_in_output(c, a, a->product, inner))
         return "its scores or its weights are needed elsewhere";
@@ -203,8 +205,8 @@ static void fuse(osc_rewrite_context *c, osc_attention *a, osc_ids row_counts)
     input_list in = {0};
     bool is_cached = can_take_cache(c, a);
     bool is_plain = !is_cached && !(a->softcap > 0) && a->heads == a->kv_heads;
-    bool is_by_token =
-        c->model->opset < 12 || (osc_is_by_token(c, &a->keys) && osc_is_by_token(c, &a->values));
+    bool is_by_token = a->is_folded || c->model->opset < 12 ||
+                       (osc_is_by_token(c, &a->keys) && osc_is_by_token(c, &a->values));
     const char *op = is_plain && is_by_token ? prepare_by_token(c, a, &in)
                                              : prepare_by_head(c, a, is_cached, &in);
     if (!op)
@@ -244,7 +246,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
         return;
     osc_attention a;
     inner_values inner = {0};
-    const char *obstacle = osc_attention_recognize(c, match, &a);
+    const char *obstacle = osc_attention_recognize_all_forms(c, match, &a);
     if (obstacle || (obstacle = why_unfit(c, &a, &inner)))
         osc_decline(c, "%s", obstacle);
     else

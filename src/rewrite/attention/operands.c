@@ -81,6 +81,12 @@ bool osc_is_by_token(osc_rewrite_context *c, const osc_attention_operand *operan
 void osc_emit_merged_operands(osc_rewrite_context *c, osc_attention *a, uint32_t out[3])
 {
     int64_t width = a->kv_heads * a->head_size;
+    if (a->is_folded) {
+        out[0] = a->queries;
+        out[1] = osc_emit_transpose(c, a->keys.all, (int64_t[]){0, 2, 1}, 3);
+        out[2] = a->values.all;
+        return;
+    }
     out[0] = osc_emit_merged_heads(c, c->graph, a, a->queries, a->heads);
     out[1] = !a->keys.is_by_token ? osc_emit_merged_heads(c, c->graph, a, a->keys.all, a->kv_heads)
                                   : before_split(c, a->keys.all, width);
@@ -101,14 +107,39 @@ void osc_emit_merged_operands(osc_rewrite_context *c, osc_attention *a, uint32_t
     }
 }
 
+/* Spreads a mask over the leading axes of its view, and gives those the form [batch, heads]. */
+static uint32_t emit_mask_of_view(osc_rewrite_context *c, const osc_attention *a,
+                                  const osc_attention_mask *mask)
+{
+    int64_t rank = osc_rank_of(c, mask->view), dims[OSC_MOST_INFERRED_RANK];
+    for (int64_t axis = 0; axis < rank; axis++)
+        dims[axis] = axis == 0 ? -1 : axis < rank - 2 ? osc_fixed_dim_of(c, mask->view, axis) : 1;
+    uint32_t batch = osc_emit_slice(c, OSC_EMIT(c, "Shape", a->queries), 0, 0, 1);
+    uint32_t leading = OSC_CONCAT(c, 0, batch, OSC_INTS(c, a->heads));
+    uint32_t zeros = OSC_EMIT(c, "Expand", osc_emit_float(c, 0), leading);
+    zeros = OSC_EMIT(c, "Reshape", zeros, osc_emit_ints(c, dims, (size_t)rank));
+    uint32_t spread = OSC_EMIT(c, "Add", zeros, mask->tensor);
+    uint32_t last = osc_emit_slice(c, OSC_EMIT(c, "Shape", spread), 0, -2, INT64_MAX);
+    return OSC_EMIT(c, "Reshape", spread, OSC_CONCAT(c, 0, leading, last));
+}
+
 uint32_t osc_emit_attention_bias(osc_rewrite_context *c, const osc_attention *a)
 {
+    for (osc_attention_mask *mask = a->masks.at; mask && mask < a->masks.at + a->masks.len;
+         mask++) {
+        if (mask->view == OSC_NONE && !(a->is_folded && mask->rank == 3))
+            continue;
+        mask->tensor = mask->view != OSC_NONE ? emit_mask_of_view(c, a, mask)
+                                              : osc_emit_on_axis(c, "Unsqueeze", mask->tensor, 1);
+        mask->rank = 4;
+        mask->view = OSC_NONE;
+    }
     uint32_t bias = osc_emit_sum_of_masks(c, a, &(uint32_t){OSC_NONE});
     if (a->clamp > -INFINITY)
         bias = OSC_EMIT(c, "Max", bias, osc_emit_float(c, a->clamp));
     int64_t rank = 0;
     for (size_t i = 0; i < a->masks.len; i++)
-        rank = OSC_MAX(rank, osc_rank_of(c, a->masks.at[i].tensor));
+        rank = OSC_MAX(rank, a->masks.at[i].rank);
     return osc_emit_with_rank(c, bias, rank, 4);
 }
 
@@ -117,6 +148,8 @@ osc_output_form osc_find_attention_output(osc_rewrite_context *c, const osc_atte
 {
     osc_match match;
     const osc_node *transpose = osc_only_reader(c, *output = a->output);
+    if (a->is_folded)
+        return OSC_HEADS_MERGED;
     if (!transpose || !osc_matches(c, transpose->outputs[0], SWAPPED, &match))
         return OSC_BY_HEAD;
     const osc_node *merge = osc_only_reader(c, *output = transpose->outputs[0]);

@@ -71,7 +71,8 @@ bool osc_affine_of(osc_rewrite_context *c, const osc_node *node, osc_affine *out
     return fits;
 }
 
-bool osc_affine_join(const osc_affine *first, const osc_affine *second, double largest_shift, const osc_affine *out)
+bool osc_affine_join(const osc_affine *first, const osc_affine *second, double largest_shift,
+                     const osc_affine *out)
 {
     for (int64_t i = 0; i < out->channels; i++) {
         double scale = fabs(first->scales[i] * second->scales[i]);

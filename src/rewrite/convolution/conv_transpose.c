@@ -60,19 +60,23 @@ static int64_t pad_end(int64_t surplus, int64_t stride, int64_t taps, int64_t *p
     return surplus - steps * stride;
 }
 
-/* The new sizes are computed, since a -1 among them would fail on an empty batch. */
+/* A -1 among the new sizes would fail on an empty batch. ORT puts one into a Concat that has a
+ * single computed size, unless zeros are allowed. */
 static uint32_t emit_interleaved(osc_rewrite_context *c, const osc_conv *conv, uint32_t y)
 {
     const int64_t *strides = conv->window.strides;
     size_t axes = conv->window.axes;
-    uint32_t sizes = OSC_EMIT(c, "Gather", OSC_EMIT(c, "Shape", y), osc_emit_ints(c, (int64_t[]){1, 2}, axes));
-    sizes = OSC_EMIT(c, "Mul", sizes, osc_emit_ints(c, strides, axes));
+    uint32_t sizes = osc_emit_slice(c, OSC_EMIT(c, "Shape", y), 0, 0, -1);
+    sizes = OSC_EMIT(c, "Mul", sizes,
+                     osc_emit_ints(c, (int64_t[]){1, strides[0], strides[1]}, axes + 1));
     if (axes == 2) {
         y = OSC_EMIT(c, "Reshape", y, OSC_INTS(c, 0, 0, 0, strides[0], strides[1] * conv->columns));
         y = osc_emit_transpose(c, y, (int64_t[]){0, 1, 3, 2, 4}, 5);
     }
-    uint32_t batch = OSC_INTS(c, 0);
-    return OSC_EMIT(c, "Reshape", y, OSC_CONCAT(c, 0, batch, sizes, OSC_INTS(c, conv->columns)));
+    y = OSC_EMIT(c, "Reshape", y, OSC_CONCAT(c, 0, sizes, OSC_INTS(c, conv->columns)));
+    if (c->model->opset >= 14)
+        osc_set_int(c, "allowzero", 1);
+    return y;
 }
 
 static uint32_t emit_as_conv(osc_rewrite_context *c, const osc_conv *conv)

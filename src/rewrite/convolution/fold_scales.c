@@ -16,8 +16,8 @@
 
 enum { MOST_STEPS = 8 };
 
-/* x - mean is exact for data near the mean, but Conv(x) - Conv(mean) cancels. This loses four bits at
- * most, if the Conv's input is of the order of 1. */
+/* x - mean is exact for data near the mean, but Conv(x) - Conv(mean) cancels. This loses four bits
+ * at most, if the Conv's input is of the order of 1. */
 #define LARGEST_SHIFT_BEFORE 16.0
 
 typedef struct {
@@ -47,8 +47,8 @@ static void take_steps_after(osc_rewrite_context *c, const osc_activations *acti
     for (int i = 0; i < MOST_STEPS; i++) {
         const osc_node *node = osc_only_consumer(c, f->conv.y);
         osc_affine step;
-        if (activations->after[f->conv.y] || !osc_affine_of(c, node, &step) || step.x != f->conv.y ||
-            !osc_affine_join(&f->after, &step, FLT_MAX, &f->after))
+        if (activations->after[f->conv.y] || !osc_affine_of(c, node, &step) ||
+            step.x != f->conv.y || !osc_affine_join(&f->after, &step, FLT_MAX, &f->after))
             return;
         f->conv.y = node->outputs[0];
     }

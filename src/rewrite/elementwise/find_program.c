@@ -82,7 +82,8 @@ static bool describe(const osc_rewrite_context *c, const osc_node *node, osc_ter
 {
     if (osc_node_is(node, "Where")) {
         uint32_t condition = osc_node_input(node, 0);
-        const osc_node *comparison = osc_made_by(c, condition, "Greater GreaterOrEqual Less LessOrEqual");
+        const osc_node *comparison =
+            osc_made_by(c, condition, "Greater GreaterOrEqual Less LessOrEqual");
         if (comparison && comparison->input_count == 2 && osc_only_consumer(c, condition) &&
             take_inputs(c, comparison, 0, term)) {
             term->comparison = comparison;
@@ -90,7 +91,8 @@ static bool describe(const osc_rewrite_context *c, const osc_node *node, osc_ter
             term->inputs[0] = condition;
             term->input_count = 1;
         }
-        return node->input_count == 3 && osc_known(c, condition)->type == OSC_BOOL && take_inputs(c, node, 1, term);
+        return node->input_count == 3 && osc_known(c, condition)->type == OSC_BOOL &&
+               take_inputs(c, node, 1, term);
     }
     if (osc_node_is(node, "Pow")) {
         uint32_t exponent = osc_node_input(node, 1);

@@ -80,7 +80,8 @@ static void emit_stacked(const vectorizer *v, const osc_node *node)
 static bool can_be_output(const vectorizer *v, uint32_t row)
 {
     const osc_rewrite_context *c = v->c;
-    return row != OSC_NONE && v->stacked[row] != OSC_NONE && c->model->values.at[row].graph == v->graph &&
+    return row != OSC_NONE && v->stacked[row] != OSC_NONE &&
+           c->model->values.at[row].graph == v->graph &&
            (osc_size_at_least(c->inference->sizes, v->turns, 1) ||
             osc_number_of(c, osc_volume_of(c, row, 0, osc_rank_of(c, row)), 0) > 0);
 }

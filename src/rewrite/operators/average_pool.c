@@ -40,7 +40,8 @@ static bool fits_older_opset(const osc_rewrite_context *c, const osc_node *node)
             return false;
     }
     if (osc_node_is(node, "AveragePool MaxPool"))
-        return !osc_node_int(node, "ceil_mode", 0) && has_no_dilation(node) && osc_node_text_is(node, "auto_pad", "NOTSET", "NOTSET VALID") &&
+        return !osc_node_int(node, "ceil_mode", 0) && has_no_dilation(node) &&
+               osc_node_text_is(node, "auto_pad", "NOTSET", "NOTSET VALID") &&
                osc_can_rewrite_graph(c->model, node->graph);
     return osc_node_is(node, UNCHANGED_OPERATORS);
 }
@@ -88,7 +89,7 @@ static bool read_pool(const osc_rewrite_context *c, const osc_node *node, osc_co
         int64_t size = osc_fixed_dim_of(c, node->inputs[0], 2 + (int64_t)axis);
         fits = w->dilations[axis] == 1 && w->pads[axis] < w->taps[axis] &&
                w->pads[w->axes + axis] < w->taps[axis] &&
-               OSC_MAX(size, 1) + w->pads[axis] + w->pads[w->axes + axis] >= w->taps[axis] ;
+               OSC_MAX(size, 1) + w->pads[axis] + w->pads[w->axes + axis] >= w->taps[axis];
     }
     return fits;
 }

@@ -5,7 +5,8 @@
  *     Resize(X)  =  Resize(identity) X Resize(identity)
  *
  * X must be constant and finite: a product would spread an infinity that Resize keeps in its place.
- * The new sizes must be given as such, since with scales ORT treats an axis according to the other. */
+ * The new sizes must be given as such, since with scales ORT treats an axis according to the other.
+ */
 #include "rewrite/match/emit.h"
 #include "rewrite/match/flow.h"
 #include "rewrite/match/pattern.h"
@@ -81,7 +82,8 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
         return;
     if (!is_separable(node) || !keeps_planes(c, x, y) ||
         osc_fixed_dim_of(c, osc_node_input(node, SIZES), 0) != 4) {
-        osc_decline(c, "it is not proved to resize just the last two of four axes, each by itself and to a given size");
+        osc_decline(c, "it is not proved to resize just the last two of four axes, each by itself "
+                       "and to a given size");
         return;
     }
     if (!is_finite(c, x)) {
@@ -90,9 +92,8 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     }
     /* The product on the right takes all planes at once, so it is the faster one and comes first.
      */
-    uint32_t wide =
-        OSC_EMIT(c, "MatMul", x,
-                 osc_emit_on_axes(c, "Squeeze", emit_matrix(c, 3), (int64_t[]){0, 1}, 2));
+    uint32_t wide = OSC_EMIT(
+        c, "MatMul", x, osc_emit_on_axes(c, "Squeeze", emit_matrix(c, 3), (int64_t[]){0, 1}, 2));
     osc_replace(c, y, OSC_EMIT(c, "MatMul", emit_matrix(c, 2), wide));
 }
 

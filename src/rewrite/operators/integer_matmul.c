@@ -42,7 +42,8 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     /* The square of half of what is exact, which leaves room for the rounding of the norms. */
     uint32_t is_exact = OSC_EMIT(
         c, "Less", bound, osc_emit_scalar(c, OSC_FLOAT64, type == OSC_INT64 ? 0x1p104 : 0x1p60));
-    /* ORT warns of a Cast whose input and output are both read in subgraphs, so this stays outside. */
+    /* ORT warns of a Cast whose input and output are both read in subgraphs, so this stays outside.
+     */
     uint32_t floats = OSC_EMIT(c, "MatMul", a, b);
     osc_guard_begin(c, &guard);
     uint32_t product = osc_emit_cast(c, floats, type);
