@@ -45,7 +45,9 @@ def paired_speedups(
     deadline = time.monotonic() + seconds
     while len(rounds) < least or time.monotonic() < deadline:
         best = [float("inf")] * len(runners)
-        for i in np.random.default_rng(len(rounds)).permutation(len(runners)).repeat(repeats):
+        for i in (
+            np.random.default_rng(len(rounds)).permutation(len(runners)).repeat(repeats).tolist()
+        ):
             start = clock()
             runners[i]()
             best[i] = min(best[i], clock() - start)

@@ -11,7 +11,7 @@ enum { STRIDES, DILATIONS, PADS, GROUP, SLOPE, ACTIVATION };
  * past this limit belong to layers with few pixels, where reading them takes most of the time. */
 enum { MOST_WINOGRAD_BYTES = 12 << 20 };
 
-/* Measured on Zen 4: below this many tiles, the larger filter costs more than the products save. */
+/* With fewer tiles, reading the larger filter takes longer than the products that it saves. */
 enum { LEAST_TILES = 5 };
 
 /* The transformed windows of a task stay in the second-level cache. */

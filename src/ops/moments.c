@@ -56,17 +56,19 @@ static OrtStatus *compute(osc_op_call *call)
     if (x->rank < 3)
         return osc_op_fail(call->node, "x is %s, and must have three axes or more",
                            osc_op_dims_text(call, x));
-    void *memory, *outputs[OUTPUTS] = {NULL};
+    void *memory, *outputs[OUTPUTS];
     OSC_OP_TRY(osc_op_scratch(call, x->rank, sizeof(int64_t), &memory));
     int64_t *dims = memory;
     for (size_t axis = 0; axis < x->rank; axis++)
         dims[axis] = axis == 0 || axis + 1 == x->rank ? x->dims[axis] : 1;
-    for (size_t i = 0; call->node->op->outputs[i].name; i++)
-        OSC_OP_TRY(osc_op_output(call, i, dims, x->rank, &outputs[i]));
+    bool has_variance = call->node->op->outputs[VARIANCE].name != NULL;
+    OSC_OP_TRY(osc_op_output(call, MEAN, dims, x->rank, &outputs[MEAN]));
+    if (has_variance)
+        OSC_OP_TRY(osc_op_output(call, VARIANCE, dims, x->rank, &outputs[VARIANCE]));
     size_t batch = (size_t)dims[0];
     work w = {.kernel = call->node->kernels->column_moments,
               .x = x->data,
-              .has_variance = call->node->op->outputs[VARIANCE].name != NULL,
+              .has_variance = has_variance,
               .columns = (size_t)dims[x->rank - 1]};
     if (!batch || !w.columns)
         return NULL;

@@ -88,9 +88,9 @@ struct osc_op {
     /* Unless this is 0, its names are "name_0", "name_1" and so on. A model holds one body for each
      * name, and these let it hold as many different ones. */
     unsigned numbered_names;
+    int variant; /* for operators that share their functions */
     const osc_op_port *inputs, *outputs;
     const osc_op_attribute *attributes; /* optional; those that are listed are required */
-    int variant;                        /* for operators that share their functions */
 
     /* Optional: checks the attributes and the constant inputs when the model is loaded, and may
      * prepare the node's state from them, with `osc_op_state`. */

@@ -61,7 +61,8 @@ typedef void osc_convolve_depthwise_kernel(const osc_conv_job *job, const osc_co
 enum { OSC_WINOGRAD_MOST_POINTS = 8, OSC_WINOGRAD_MOST_TILES = 96 };
 
 /* Besides 0 and infinity, the filter and the data are evaluated at these, and at their negatives.
- * Of the pairs that we tried, these gave the least rounding errors. */
+ * Roots on both sides of 1 keep the factors of the transforms, and so the rounding errors, small.
+ */
 #define OSC_WINOGRAD_ROOTS(points) \
     ((points) == 6 ? (const float[]){0.625F, 1.5F, 0} : (const float[]){1, 2, 0.5F})
 

@@ -22,7 +22,7 @@ INLINE void advance(const osc_program_input *input, cursor *c, size_t count)
 {
     for (size_t axis = 0; count && axis < input->rank; axis++) {
         size_t size = input->sizes[axis], index = c->index[axis] + count;
-        count = index < size ? 0 : index - size < size ? 1 : index / size;
+        count = index < size ? 0 : index - size < size ? 1 : index / larger(size, 1);
         index -= count * size;
         c->offset += (index - c->index[axis]) * input->steps[axis];
         c->index[axis] = index;

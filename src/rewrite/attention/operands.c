@@ -125,8 +125,8 @@ static uint32_t emit_mask_of_view(osc_rewrite_context *c, const osc_attention *a
 
 uint32_t osc_emit_attention_bias(osc_rewrite_context *c, const osc_attention *a)
 {
-    for (osc_attention_mask *mask = a->masks.at; mask && mask < a->masks.at + a->masks.len;
-         mask++) {
+    for (size_t i = 0; i < a->masks.len; i++) {
+        osc_attention_mask *mask = &a->masks.at[i];
         if (mask->view == OSC_NONE && !(a->is_folded && mask->rank == 3))
             continue;
         mask->tensor = mask->view != OSC_NONE ? emit_mask_of_view(c, a, mask)

@@ -84,7 +84,7 @@ static uint32_t emit_as_conv(osc_rewrite_context *c, const osc_conv *conv)
     const osc_conv_window *old = &conv->window;
     osc_conv_window window = {
         .axes = old->axes, .strides = {1, 1}, .dilations = {1, 1}, .group = 1};
-    int64_t dims[4] = {conv->columns, conv->channels}, cut_before[2], cut_after[2],
+    int64_t dims[4] = {conv->columns, conv->channels}, cut_before[2] = {0}, cut_after[2] = {0},
             rank = (int64_t)old->axes + 2;
     for (size_t axis = 0; axis < old->axes; axis++) {
         int64_t stride = old->strides[axis], taps = dims[2 + axis] = taps_of_phase(old, axis);

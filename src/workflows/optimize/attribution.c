@@ -106,7 +106,7 @@ static osc_operator_shares ranked(osc_operator_shares ops)
     double sum = 0;
     for (size_t i = 0; i < ops.len; i++)
         sum += ops.at[i].share;
-    if (!(sum > 0))
+    if (!ops.at || !(sum > 0))
         return (osc_operator_shares){0};
     for (size_t i = 0; i < ops.len; i++)
         ops.at[i].share /= sum;

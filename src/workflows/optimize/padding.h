@@ -6,15 +6,15 @@
 
 /* A copy of the sample whose rows end in padding of different lengths. False if it has no such
  * mask, or is too short. */
-bool osc_sample_with_padding(osc_arena *arena, const osc_sample *sample, const char *mask,
+bool osc_sample_with_padding(osc_arena *arena, const osc_sample *sample, const char *name,
                              osc_sample *out);
 
-/* Whether the mask among these inputs hides any token. */
-bool osc_feeds_have_padding(osc_arena *arena, const osc_feeds *feeds, const char *mask);
+/* Whether the mask of this name among these inputs hides any token. */
+bool osc_feeds_have_padding(osc_arena *arena, const osc_feeds *feeds, const char *name);
 
 /* `got`, but with the elements of `expected` at the padded tokens, if it has an item for each
  * token. */
-osc_feed osc_output_ignoring_padding(osc_arena *arena, const osc_sample *sample, const char *mask,
+osc_feed osc_output_ignoring_padding(osc_arena *arena, const osc_sample *sample, const char *name,
                                      const osc_feed *expected, osc_feed got);
 
 #endif

@@ -51,7 +51,7 @@ static double formula(osc_step_function function, double x, double a, double b)
         [OSC_FUNCTION_Clip] = clip(x, a, b),
         [OSC_FUNCTION_Sigmoid] = 1 / (1 + exp(-x)),
         [OSC_FUNCTION_HardSigmoid] = clip(x * a + b, 0, 1),
-        [OSC_FUNCTION_Swish] = x / (1 + exp(-(float)(x * a))),
+        [OSC_FUNCTION_Swish] = x / (1 + exp(-(double)(float)(x * a))),
         [OSC_FUNCTION_HardSwish] = x * clip(x * a + b, 0, 1),
         [OSC_FUNCTION_Gelu] = x * erfc(-x / sqrt(2)) / 2,
         [OSC_FUNCTION_GeluTanh] = x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2,
