@@ -5,6 +5,7 @@
 #include "os/limits.h"
 #include "os/machine.h"
 #include "runtime/generator.h"
+#include "runtime/our_ops.h"
 #include "runtime/stopwatch.h"
 
 #define USUAL_NS (20 * OSC_SECOND)
@@ -155,6 +156,21 @@ static variant_state *in_order(const race *r, size_t i, int64_t turn)
     return r->round.at[turn % 2 ? r->round.len - 1 - i : i];
 }
 
+/* Each process stays on its own core, and shared cores differ in speed by a tenth or more for
+ * seconds at a time. On one core, the interval of DistilBERT's race was a fifth as wide. */
+static void share_one_cpu(const race *r)
+{
+    bool needs_one = r->rules->schedule.concurrency <= 1 && r->round.len > 1;
+    for (size_t i = 0; i < r->round.len; i++) {
+        const osc_setup *setup = &r->round.at[i]->setup;
+        needs_one &= setup->threads == 1 && !setup->parallel && osc_setup_is_on_cpu(setup);
+    }
+    int cpu = osc_current_cpu();
+    for (size_t i = 0; needs_one && i < r->round.len; i++)
+        if (!r->round.at[i]->variant->failure)
+            osc_process_pin(&r->round.at[i]->client.process, cpu);
+}
+
 /* `doing` is a verb for the line of progress. */
 static osc_status start_workers(race *r, const char *doing, osc_error *err)
 {
@@ -171,6 +187,7 @@ static osc_status start_workers(race *r, const char *doing, osc_error *err)
                           state->variant->processes + 1);
         OSC_TRY(record_failure(r, state, make_ready(r, state, err), err));
     }
+    share_one_cpu(r);
     return OSC_OK;
 }
 

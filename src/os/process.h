@@ -34,6 +34,12 @@ bool osc_process_stop(osc_process *process, int64_t grace_ns, const osc_task *ta
 /* Suspends all its threads, or lets them go on. */
 void osc_process_freeze(const osc_process *process, bool frozen);
 
+/* The CPU that the caller is running on, or -1. */
+int osc_current_cpu(void);
+
+/* Keeps the process's main thread on one CPU, if the system lets it. */
+void osc_process_pin(const osc_process *process, int cpu);
+
 /* Starts a child and waits for it. True if it exited with 0. */
 bool osc_process_run(const osc_process_spec *spec, int64_t timeout_ns, const osc_task *task);
 

@@ -46,13 +46,30 @@ static osc_status normalize(driver *d, osc_assumption assumption, osc_error *err
     return osc_normalize(d->model, &d->inference, err);
 }
 
+/* Tries the match on a context of its own, and so leaves no trace in the account. */
+static bool would_rewrite(const osc_rewrite_context *c, const osc_match *match)
+{
+    osc_rewrite_context trial = {.arena = c->arena,
+                                 .model = c->model,
+                                 .inference = c->inference,
+                                 .rewrite = c->rewrite,
+                                 .use = c->use,
+                                 .flow = c->flow,
+                                 .is_trial = true};
+    osc_begin_match(&trial, c->graph, c->anchor);
+    c->rewrite->rewrite_match(&trial, match);
+    return trial.matches > 0;
+}
+
 static void match_everywhere(osc_rewrite_context *c)
 {
     OSC_EACH_ANCHOR (c, node) {
         uint32_t output = node->outputs[0];
         osc_match match;
-        if (!osc_is_replaced(c, output) &&
-            osc_matches_any(c, output, c->rewrite->patterns, &match) && osc_may_round(c, output))
+        if (osc_is_replaced(c, output) || !osc_matches_any(c, output, c->rewrite->patterns, &match))
+            continue;
+        /* Only what would have been rewritten is worth a word on why it is not. */
+        if ((!osc_feeds_phase(c, output) || would_rewrite(c, &match)) && osc_may_round(c, output))
             c->rewrite->rewrite_match(c, &match);
     }
 }

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -92,6 +93,21 @@ void osc_process_freeze(const osc_process *process, bool frozen)
 {
     if (process->pid)
         kill(process->pid, frozen ? SIGSTOP : SIGCONT);
+}
+
+int osc_current_cpu(void)
+{
+    return sched_getcpu();
+}
+
+void osc_process_pin(const osc_process *process, int cpu)
+{
+    if (!process->pid || cpu < 0 || cpu >= CPU_SETSIZE)
+        return;
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)cpu, &one);
+    (void)sched_setaffinity(process->pid, sizeof one, &one);
 }
 
 bool osc_process_run(const osc_process_spec *spec, int64_t timeout_ns, const osc_task *task)

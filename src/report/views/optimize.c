@@ -120,7 +120,7 @@ static void add_rewrite_notes(osc_report *report, const osc_attempt *attempt)
 {
     const osc_rewrite_result *matching = &attempt->matching;
     if (matching->first_near_miss)
-        osc_report_note(report, "%s left %s as they are; for one, %s.", attempt->rewrite->name,
+        osc_report_note(report, "%s left out %s; for one, %s.", attempt->rewrite->name,
                         osc_show_many(matching->near_misses, "likely place").text,
                         matching->first_near_miss);
     osc_report_notes(report, &matching->notes);

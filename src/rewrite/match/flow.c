@@ -84,6 +84,11 @@ bool osc_is_folded(osc_rewrite_context *c, uint32_t value)
     return flow_of(c, value) & IS_FOLDED;
 }
 
+bool osc_feeds_phase(osc_rewrite_context *c, uint32_t value)
+{
+    return flow_of(c, value) & FEEDS_PHASE;
+}
+
 bool osc_may_fold(osc_rewrite_context *c, uint32_t value)
 {
     unsigned flow = flow_of(c, value);
@@ -93,7 +98,7 @@ bool osc_may_fold(osc_rewrite_context *c, uint32_t value)
 bool osc_may_round(osc_rewrite_context *c, uint32_t value)
 {
     bool rounds = c->rewrite->uses_kernels || c->rewrite->rounds_differently;
-    if (!rounds || !(flow_of(c, value) & FEEDS_PHASE))
+    if (!rounds || !osc_feeds_phase(c, value))
         return true;
     osc_decline(c, "the model computes a phase from its result, which magnifies any change in "
                    "rounding");

@@ -7,6 +7,9 @@
 /* Whether a value is a constant, or is computed from constants alone, which ORT does at load. */
 bool osc_is_folded(osc_rewrite_context *c, uint32_t value);
 
+/* Whether the model computes a phase from a value, and feeds that to further layers. */
+bool osc_feeds_phase(osc_rewrite_context *c, uint32_t value);
+
 /* Whether the rewrite may change how a value is rounded. If not, it declines.
  *
  * Speech models compute phases, from a running sum or an arctangent, and feed them to further
