@@ -12,15 +12,22 @@
 
 /* A kernel `name` has the type osc_name_kernel, and a *_simd.c file defines it as OSC_KERNEL(name).
  */
-#define OSC_KERNELS(X, isa)                                                                  \
-    X(gated, isa)                                                                            \
-    X(run_program, isa)                                                                      \
-    X(add_row, isa)                                                                          \
-    X(normalize_rows, isa)                                                                   \
-    X(column_moments, isa)                                                                   \
-    X(linear, isa)                                                                           \
-    X(convolve, isa) X(convolve_depthwise, isa) X(convolve_winograd, isa) X(deformable, isa) \
-        X(attend_in_parts, isa) X(prepare_keys, isa) X(attend_in_tiles, isa)
+/* clang-format off */
+#define OSC_KERNELS(X, isa)    \
+    X(gated, isa)              \
+    X(run_program, isa)        \
+    X(add_row, isa)            \
+    X(normalize_rows, isa)     \
+    X(column_moments, isa)     \
+    X(linear, isa)             \
+    X(convolve, isa)           \
+    X(convolve_depthwise, isa) \
+    X(convolve_winograd, isa)  \
+    X(deformable, isa)         \
+    X(attend_in_parts, isa)    \
+    X(prepare_keys, isa)       \
+    X(attend_in_tiles, isa)
+/* clang-format on */
 
 #define OSC_KERNEL_MEMBER(name, isa) osc_##name##_kernel *name;
 #define OSC_KERNEL_DECLARE(name, isa) osc_##name##_kernel osc_##name##_##isa;
