@@ -60,7 +60,7 @@ def classifier(fixed=False):
     return model
 
 
-def growing_list(fixed=False, axis=0, new_axis=1, reads_list=False):
+def growing_list(fixed=False, axis=0, new_axis=1, reads_list=False, item="row"):
     """Each turn also carries a running sum, so the Loop has to stay."""
     g, body, turns = Graph(), Graph("body_"), 800
     x = g.input("x", [turns, 3, 4])
@@ -74,7 +74,9 @@ def growing_list(fixed=False, axis=0, new_axis=1, reads_list=False):
     if fixed:
         total, rows = g.op("Loop", *start, body=body.graph(*outputs, row), outputs=2)
         return g.model(rows, total)
-    longer = body.op("SequenceInsert", "rows", row)
+    row = body.op("Mul", body.op("Softplus", row), total) if item == "chain" else row
+    items = {"row": row, "chain": row, "output": total, "input": "total", "outer": start[2]}
+    longer = body.op("SequenceInsert", "rows", items[item])
     graph = body.graph(*outputs)
     graph.output.insert(1, helper.make_tensor_sequence_value_info(longer, T.FLOAT, None))
     rows, total = g.op("Loop", *start[:2], g.op("SequenceEmpty"), start[2], body=graph, outputs=2)

@@ -132,15 +132,33 @@ def test_a_pool_runs_wherever_it_did(window, size, tmp_path):
     assert_same_outputs(rewrite_unchecked(path)[0], path, {"x": np.ones((1, 2, size), np.float32)})
 
 
-def test_dropping_zipmap_needs_allowing_and_gives_the_same_probabilities(tmp_path):
+@pytest.mark.parametrize(
+    ("item", "copies"), [("row", 0), ("chain", 0), ("output", 1), ("input", 1), ("outer", 1)]
+)
+def test_a_loop_copies_its_item_only_where_an_output_needs_that(item, copies, tmp_path):
+    model = slow_forms.growing_list(item=item)
+    path = saved(model, tmp_path)
+    out, matches = rewrite_unchecked(path)
+    loop = next(node for node in onnx.load(out).graph.node if node.op_type == "Loop")
+    ops = [node.op_type for node in loop.attribute[0].g.node]
+    # The other Identity hands on the condition.
+    assert matches["loop-outputs"] and ops.count("Identity") == copies + 1
+    assert_same_outputs(out, path, slow_forms.random_feeds(model))
+
+
+@pytest.mark.parametrize("gives_scores", [False, True])
+def test_dropping_zipmap_needs_allowing_and_gives_the_same_probabilities(gives_scores, tmp_path):
     model = slow_forms.classifier()
+    if gives_scores:
+        model.graph.output.append(slow_forms.classifier(fixed=True).graph.output[1])
     path, feeds = saved(model, tmp_path), slow_forms.random_feeds(model)
     assert "needs --allow drop-zipmap" in optimize(path)["rewrites"]["drop-zipmap"]["reason"]
     result = optimize(path, "--allow", "drop-zipmap")
     assert [port.name for port in onnx.load(result["out"]).graph.output][1] == "chances"
     maps = outputs(path, feeds)[1]
     expected = np.array([list(row.values()) for row in maps], np.float32)
-    assert_close(outputs(result["out"], feeds)[1:], [expected], 1e-6)
+    assert_close(outputs(result["out"], feeds)[1:], [expected] * (1 + gives_scores), 1e-6)
+    assert ("Identity" in operator_counts(result["out"])) == gives_scores
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,10 @@ static void make_scan_output(osc_rewrite_context *c, osc_node *loop, uint32_t gr
     osc_model *model = c->model;
     uint32_t outer = c->graph;
     c->graph = graph;
-    uint32_t item = OSC_EMIT(c, "Identity", l->item);
+    /* An output needs a node of its own in the body, but a needless copy costs in every turn. */
+    const osc_value *given = &model->values.at[l->item];
+    bool needs_copy = given->graph != graph || given->producer == OSC_NONE || given->is_output;
+    uint32_t item = needs_copy ? OSC_EMIT(c, "Identity", l->item) : l->item;
     osc_declare_like(c, item, OSC_AS_OUTPUT, l->item);
     c->graph = outer;
     osc_graph *body = &model->graphs.at[graph];

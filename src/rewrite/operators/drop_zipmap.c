@@ -20,7 +20,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
         osc_declare(c, maps, OSC_AS_OUTPUT, &shape, true);
         c->model->values.at[maps].declared[OSC_AS_INNER] = (osc_str){0};
     }
-    osc_replace(c, maps, OSC_EMIT(c, "Identity", scores));
+    osc_replace(c, maps, scores);
     OSC_PUSH(c->arena, c->notes,
              osc_arena_printf(c->arena,
                               "\"%s\" is now a tensor with a column for each class, in the order "
