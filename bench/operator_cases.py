@@ -194,7 +194,7 @@ def movement() -> Iterator[Case]:
         yield from (
             Case("Slice", tensor, ints(0), ints(999), ints(-1), ints(step)) for step in (2,)
         )
-        yield Case("Gather", tensor, ints(2, 1, 0), axis=-1)
+        yield Case("Gather", tensor, ints(*reversed(range(tensor.shape[-1]))), axis=-1)
     for mode in ("constant", "reflect", "edge"):
         yield Case("Pad", picture, ints(0, 0, 1, 1, 0, 0, 1, 1), mode=mode)
     yield from (Case("Expand", data(*shape), ints(*TOKENS)) for shape in [(384,), (4, 128, 1)])

@@ -38,6 +38,19 @@ def test_the_trait_and_its_rewrite(build, op, trait, rewrite, tmp_path):
     assert_follows(found, rewrite, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("axis", "picks", "with_model"),
+    [(-1, 384, True), (2, 100, True), (2, 100, False), (1, 99, True)],
+)
+def test_a_gather_along_the_last_axis_is_no_regression(axis, picks, with_model, tmp_path):
+    g = Graph()
+    x = g.op("Relu", g.input("x", [4, 128, 384]))
+    model = g.model(g.op("Gather", x, g.ints(list(reversed(range(picks)))), axis=axis))
+    found = finding(diagnose(model, "Gather", tmp_path, with_model=with_model), "slow-kernel")
+    assert found["remedy"]["name"] == ("ort" if axis == 1 else "change-layout")
+    assert ("along the last axis" in found["message"]) == (axis != 1)
+
+
 def test_a_rewrite_that_cannot_help_is_not_printed(tmp_path):
     model = slow_forms.weak_boxes(gives_all_picks=True)
     found = finding(diagnose(model, "NonMaxSuppression", tmp_path), "slow-kernel")

@@ -110,6 +110,16 @@ static bool moves_last_axis(const osc_diagnosis *c, const osc_step *step)
            osc_shape_dim(osc_step_output(step, 0), -1);
 }
 
+/* A trace does not give the axis, but shows it unless the length stays the same. */
+static bool picks_along_last_axis(const osc_diagnosis *c, const osc_step *step)
+{
+    const osc_node *node = node_of(c, step);
+    if (!node)
+        return moves_last_axis(c, step);
+    int64_t axis = osc_node_int(node, "axis", 0);
+    return axis == -1 || axis + 1 == (int64_t)osc_step_input(step, 0)->rank;
+}
+
 #define CHANNELS_FIRST "Export the model so that a long axis comes last, as with channels first."
 
 static const osc_slow_form FORMS[] = {
@@ -249,6 +259,12 @@ static const osc_slow_form FORMS[] = {
      .trait = "Its last axis is short, so it starts a new loop every few elements.",
      .manual = "change-layout",
      .by_hand = CHANNELS_FIRST},
+    {.ops = "Gather",
+     .has = picks_along_last_axis,
+     .trait = "It picks along the last axis, and so copies one element at a time.",
+     .manual = "change-layout",
+     .by_hand = "Use Slice where the indices are evenly spaced. Otherwise export the model so that "
+                "this axis is not the last."},
     {.ops = "Transpose",
      .has = moves_last_axis,
      .trait = "It moves the last axis, and so copies one element at a time.",
