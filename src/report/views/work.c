@@ -36,6 +36,19 @@ static void add_limits(const osc_view *view, bool on_screen)
                         osc_show_many((size_t)limits->threads, "thread").text);
 }
 
+/* Caches, integers and a shared machine's drift can beat the limit, which is then no yardstick. */
+static const char *say_rate(const osc_view *view, const osc_cost *sum, const osc_rates *limit,
+                            bool computes)
+{
+    const char *unit = computes ? "GFLOP/s" : "GB/s";
+    double reached = (computes ? sum->flops : sum->bytes) / sum->estimate_ns;
+    double possible = computes ? limit->flops_per_ns : limit->bytes_per_ns;
+    if (reached > possible)
+        return osc_arena_printf(view->scratch, ", at %s %s", osc_show_number(reached).text, unit);
+    return osc_arena_printf(view->scratch, ", at %s of this machine's %s %s",
+                            osc_show_number(reached).text, osc_show_number(possible).text, unit);
+}
+
 /* The verdict that holds for most of the time, where one does. */
 static void add_line(const osc_view *view)
 {
@@ -61,17 +74,9 @@ static void add_line(const osc_view *view)
                         100 * sum->estimate_ns / steps->run_ns);
         return;
     }
-    bool computes = most == 0;
-    osc_report_line(
-        view->report, "Bound", "%s for %.0f%% of the run%s (--by work)", verdicts[most],
-        100 * sum->estimate_ns / steps->run_ns,
-        most == 2
-            ? ""
-            : osc_arena_printf(
-                  view->scratch, ", at %s of this machine's %s %s",
-                  osc_show_number((computes ? sum->flops : sum->bytes) / sum->estimate_ns).text,
-                  osc_show_number(computes ? limit->flops_per_ns : limit->bytes_per_ns).text,
-                  computes ? "GFLOP/s" : "GB/s"));
+    osc_report_line(view->report, "Bound", "%s for %.0f%% of the run%s (--by work)", verdicts[most],
+                    100 * sum->estimate_ns / steps->run_ns,
+                    most == 2 ? "" : say_rate(view, sum, limit, most == 0));
 }
 
 void osc_view_work(const osc_view *view)
