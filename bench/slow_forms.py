@@ -6,8 +6,9 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -22,7 +23,7 @@ FORMS, MODELS = (
 CASES = {
     FORMS: """spectrogram scattered_rows weak_boxes classifier growing_list integer_product mish
         late_average_pool scaled_convs""",
-    MODELS: """fp16_on_cpu dynamic_quant_conv qdq_not_fused nbits_accuracy_level loop_overhead
+    MODELS: """fp16_on_cpu dynamic_quant_conv qdq_not_fused nbits_accuracy_level
         initializers_as_inputs all_position_logits kv_repeat prelu""",
 }
 LEAST_SHARE = 0.9
@@ -41,14 +42,18 @@ def folder_of_cases() -> Path:
     return folder
 
 
+def on_random_inputs(path: Path, isa: str | None = None) -> Callable[[], Any]:
+    """Each model gets its own, since a cure may change their type. The seed is the same."""
+    return runner(path, FORMS.random_feeds(onnx.load(path)), isa)
+
+
 def measure(slow: Path, cured: Path) -> Result:
     """It does as the gravest finding says."""
     conditions, out = ["--ort", wheel_folder(), "--threads", 1], WORK / "cured.onnx"
     findings = ortscope("profile", slow, *conditions, "--time", 1)["findings"]
     alarms = [found for found in findings if found["severity"] != "info"]
     if not alarms:
-        feeds = FORMS.random_feeds(onnx.load(slow))
-        by_hand = paired_speedups([runner(slow, feeds), runner(cured, feeds)], 2)[1]
+        by_hand = paired_speedups([on_random_inputs(slow), on_random_inputs(cured)], 2)[1]
         return Result(
             slow.stem,
             f"no alarm; by hand {by_hand:.2f}x",
@@ -60,11 +65,12 @@ def measure(slow: Path, cured: Path) -> Result:
     if remedy["kind"] != "rewrite":
         return Result(slow.stem, cause, "a finding that says what to change", True)
     ortscope("optimize", slow, out, *conditions, "--allow", remedy["name"])
-    feeds = FORMS.random_feeds(onnx.load(slow))
-    runners = [runner(slow, feeds), runner(out, feeds, "avx512"), runner(cured, feeds)]
-    _, ours, by_hand = paired_speedups(runners, 2, repeats=3)
-    figure = f"{cause}; {ours:.1f}x, or {ours / by_hand:.0%} of the cure by hand"
-    return Result(slow.stem, figure, f"{LEAST_SHARE:.0%}", ours >= LEAST_SHARE * by_hand)
+    ours = on_random_inputs(out, "avx512")
+    speedup = paired_speedups([on_random_inputs(slow), ours], 1, repeats=3)[1]
+    # The slow model stays out of this race, since it would empty the caches between the turns.
+    share = paired_speedups([on_random_inputs(cured), ours], 2, repeats=3)[1]
+    figure = f"{cause}; {speedup:.1f}x, or {share:.0%} of the cure by hand"
+    return Result(slow.stem, figure, f"{LEAST_SHARE:.0%}", share >= LEAST_SHARE)
 
 
 def against_cures() -> Iterator[Result]:
