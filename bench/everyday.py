@@ -138,7 +138,9 @@ def measure(name: str, speedups: list[float], stock_speedups: list[float]) -> It
         runner(plain, feeds),
         openvino_runner(path, feeds),
     ]
-    _, widest, avx2, fallback, stock, rival = paired_speedups([original, ours, *others], 25)
+    _, widest, avx2, fallback, stock, rival = paired_speedups(
+        [original, ours, *others], 25, least=15
+    )
     pair = [runner(path, feeds, None, 2), runner(fast, feeds, "avx512", 2)]
     threaded = paired_speedups(pair, 6, time.perf_counter)[1]
     speedups.append(widest)
