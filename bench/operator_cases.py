@@ -191,9 +191,7 @@ def movement() -> Iterator[Case]:
     for tensor in (x, pixels):
         yield Case("Concat", tensor, tensor, axis=-1)
         yield Case("Split", tensor, axis=-1, num_outputs=3, outputs=3)
-        yield from (
-            Case("Slice", tensor, ints(0), ints(999), ints(-1), ints(step)) for step in (2,)
-        )
+        yield Case("Slice", tensor, ints(0), ints(999), ints(-1), ints(2))
         yield Case("Gather", tensor, ints(*reversed(range(tensor.shape[-1]))), axis=-1)
     for mode in ("constant", "reflect", "edge"):
         yield Case("Pad", picture, ints(0, 0, 1, 1, 0, 0, 1, 1), mode=mode)

@@ -43,7 +43,7 @@ def folder_of_cases() -> Path:
 
 
 def on_random_inputs(path: Path, isa: str | None = None) -> Callable[[], Any]:
-    """Each model gets its own, since a cure may change their type. The seed is the same."""
+    """Inputs are made for each model from one seed, since its twin may take another type."""
     return runner(path, FORMS.random_feeds(onnx.load(path)), isa)
 
 

@@ -110,7 +110,7 @@ static bool moves_last_axis(const osc_diagnosis *c, const osc_step *step)
            osc_shape_dim(osc_step_output(step, 0), -1);
 }
 
-/* A trace does not give the axis, but shows it unless the length stays the same. */
+/* A trace has no attributes, so without the model a changed last dimension is the only sign. */
 static bool picks_along_last_axis(const osc_diagnosis *c, const osc_step *step)
 {
     const osc_node *node = node_of(c, step);
