@@ -22,9 +22,9 @@ FOLDERS = """
     capture capture/preload capture/supervisor
     rewrite/match rewrite/normalize rewrite/activation rewrite/weights rewrite/elementwise
     rewrite/norm rewrite/convolution rewrite/attention rewrite/deformable rewrite/rows
-    rewrite/loops rewrite/operators rewrite/quantized rewrite
+    rewrite/loops rewrite/operators rewrite/quantized rewrite/quantize rewrite
     diagnose diagnose/rules
-    experiment
+    experiment experiment/quality
     workflows/profile workflows/report workflows/record workflows/export
     workflows/explain workflows/runtimes workflows/generate workflows/compare workflows/tune
     workflows/bisect workflows/optimize

@@ -10,6 +10,7 @@
 /* What the user says of a model's inputs. The rest is generated. */
 typedef struct {
     osc_texts files;  /* real inputs: an .npz file, NAME=file.npy or a test_data_set folder */
+    const char *data; /* many real requests: see experiment/data_set.h; optional */
     osc_dims dims;    /* the sizes of free dimensions */
     osc_feeds shapes; /* whole shapes: only names and sizes */
     int64_t seed;
