@@ -12,7 +12,7 @@
  * that races takes them all. */
 #define CONDITIONS                                                                                 \
     "--ort --ep --ep-option --ep-library --config --threads --opt-level --execution-mode --arena " \
-    "--memory-pattern --custom-ops --kernels --dim --shape --inputs --concurrency"
+    "--memory-pattern --custom-ops --kernels --dim --shape --inputs --data --concurrency"
 
 static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
 {

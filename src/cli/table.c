@@ -81,6 +81,8 @@ const osc_flag_entry osc_flags[] = {
      "the whole shape of an input"},
     {"--inputs", "PATH", LIVE, osc_parse_texts, OPTION(run.inputs.files),
      "real inputs: .npz, NAME=file.npy or a test_data_set folder"},
+    {"--data", "PATH", LIVE, osc_parse_text, OPTION(run.inputs.data),
+     "many real requests: a folder of .npz files, or one text a line"},
     {"--seed", "N", LIVE, osc_parse_count, OPTION(run.inputs.seed), "the seed of generated inputs"},
     {"--vary", "KEY=A,B", COMPARE, osc_parse_pair, OPTION(compare.vary),
      "ort, ep, threads, opt-level, dim.NAME, config.KEY, ep-option.KEY"},

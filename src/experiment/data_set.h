@@ -27,9 +27,20 @@ osc_status osc_data_set_fingerprint(osc_data_set *set, size_t index, uint64_t *o
 osc_status osc_data_set_feeds(osc_data_set *set, size_t index, const osc_input_request *model,
                               osc_arena *arena, osc_feeds *out, osc_error *err);
 
+/* The same, with the sizes of the free dimensions and the notes. */
+osc_status osc_data_set_plan(osc_data_set *set, size_t index, const osc_input_request *model,
+                             osc_arena *arena, osc_input_plan *out, osc_error *err);
+
 /* For a language model: the ids of a text, or the real tokens in the first row of the request's
  * input of this name. */
 osc_status osc_data_set_tokens(osc_data_set *set, size_t index, const char *input_name,
                                osc_arena *arena, osc_ints *out, osc_error *err);
+
+/* A number that grows with a request's work, and is cheap to get: its tokens, or its elements. */
+osc_status osc_data_set_size(osc_data_set *set, size_t index, double *out, osc_error *err);
+
+/* Says how many texts are longer than the model takes, or NULL if none is. */
+const char *osc_data_set_note(osc_arena *arena, const osc_data_set *set,
+                              const osc_input_request *model);
 
 #endif

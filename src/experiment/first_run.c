@@ -2,30 +2,17 @@
 #include "experiment/first_run.h"
 
 #include "io/file.h"
-#include "io/sniff.h"
-#include "model/inputs/numpy.h"
-#include "model/inputs/test_data.h"
+#include "io/protection.h"
+#include "model/inputs/request_files.h"
 #include "os/machine.h"
 #include "runtime/stopwatch.h"
 
-static osc_status read_tensors(osc_arena *arena, const char *path, osc_str bytes, const char *name,
-                               osc_input_request *request, osc_error *err)
+static osc_status read_file(osc_arena *arena, const char *path, const char *name,
+                            osc_input_request *request, osc_error *err)
 {
-    const char *mistake = bytes.len ? osc_sniff_mistake(bytes) : "is empty; save it again";
     size_t before = request->given.len;
-    if (osc_is_npz(bytes)) {
-        OSC_TRY(
-            osc_import_npz(arena, path, bytes, (uint64_t)request->max_bytes, &request->given, err));
-    } else if (mistake) {
-        return OSC_FAIL(err, OSC_BAD_INPUT, "%s: %s", path, mistake);
-    } else {
-        osc_feed feed;
-        OSC_TRY((osc_is_npy(bytes) ? osc_import_npy : osc_onnx_read_feed)(arena, path, bytes, &feed,
-                                                                          err));
-        feed.name = feed.name ? feed.name : "";
-        OSC_PUSH(arena, request->given, feed);
-    }
-    OSC_TRY(osc_arena_status(arena, err));
+    osc_protect_input(path);
+    OSC_TRY(osc_tensor_file_read(arena, path, request->max_bytes, &request->given, err));
     if (name && request->given.len != before + 1)
         return OSC_FAIL(err, OSC_USAGE,
                         "--inputs %s=%s: the file holds %zu arrays; pass it without a name", name,
@@ -35,33 +22,27 @@ static osc_status read_tensors(osc_arena *arena, const char *path, osc_str bytes
     return OSC_OK;
 }
 
-static osc_status read_file(osc_arena *arena, const char *path, const char *name,
-                            osc_input_request *request, osc_error *err)
-{
-    osc_str bytes;
-    OSC_TRY(osc_file_map(path, SIZE_MAX, &bytes, err));
-    osc_status status = read_tensors(arena, path, bytes, name, request, err);
-    osc_file_unmap(bytes);
-    return status;
-}
-
 /* ONNX's test data: input_0.pb and so on, in the folder or in its first test_data_set. */
 static osc_status read_folder(osc_arena *arena, const char *folder, osc_input_request *request,
                               osc_error *err)
 {
-    const char *inner = osc_arena_printf(arena, "%s/test_data_set_0", folder);
-    size_t count = 0;
-    for (const char *path;
-         osc_is_file(path = osc_arena_printf(arena, "%s/input_%zu.pb",
-                                             osc_is_folder(inner) ? inner : folder, count));
-         count++)
-        OSC_TRY(read_file(arena, path, NULL, request, err));
-    if (!count)
+    const char *inner = osc_arena_printf(arena, "%s/" OSC_TEST_DATA_SET "0", folder);
+    if (osc_is_folder(osc_arena_printf(arena, "%s/" OSC_TEST_DATA_SET "1", folder)))
+        request->note = osc_arena_printf(
+            arena, "Only %s is used. To run all the requests, pass --data %s in place of --inputs.",
+            inner, osc_shell_word(arena, folder));
+    const char *chosen = osc_is_folder(inner) ? inner : folder;
+    if (!osc_is_file(osc_arena_printf(arena, "%s/input_0.pb", chosen)))
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: holds no input_0.pb; name a test_data_set folder, an .npz file, or "
-                        "NAME=file.npy",
+                        "NAME=file.npy, or pass a folder of .npz files with --data",
                         folder);
-    return OSC_OK;
+    for (size_t i = 0;; i++) {
+        const char *path = osc_arena_printf(arena, "%s/input_%zu.pb", chosen, i);
+        if (!osc_is_file(path))
+            return OSC_OK;
+        OSC_TRY(read_file(arena, path, NULL, request, err));
+    }
 }
 
 osc_status osc_input_request_prepare(osc_arena *arena, const osc_input_options *options,

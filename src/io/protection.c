@@ -9,6 +9,12 @@ static bool is_on;
 static osc_intern inputs = {.arena = &arena}, written = {.arena = &arena};
 static osc_texts outputs;
 
+typedef struct {
+    const char *folder, *ending;
+} file_family;
+
+static OSC_ARRAY(file_family) families;
+
 /* The size and the time tell a new file from a deleted one whose number it has been given. */
 typedef struct {
     uint64_t device, number;
@@ -40,6 +46,28 @@ bool osc_protect_input(const char *path)
     return osc_intern_add(&inputs, OSC_KEY(key)) == known;
 }
 
+void osc_protect_files_in(const char *folder, const char *ending)
+{
+    const char *real = is_on ? osc_real_path(&arena, folder) : NULL;
+    if (real)
+        OSC_PUSH(&arena, families, (file_family){real, osc_str_copy(&arena, osc_str_of(ending))});
+}
+
+static bool is_in_a_family(const char *path)
+{
+    osc_arena scratch = {0};
+    const char *real = families.len ? osc_real_path(&scratch, path) : NULL;
+    bool found = false;
+    for (size_t i = 0; real && i < families.len; i++) {
+        const char *folder = osc_folder_of(&scratch, real);
+        found |= osc_ends(real, families.at[i].ending) &&
+                 (osc_same(folder, families.at[i].folder) ||
+                  osc_same(osc_folder_of(&scratch, folder), families.at[i].folder));
+    }
+    osc_arena_finish(&scratch, &arena);
+    return found;
+}
+
 void osc_protection_note_written(const char *path)
 {
     if (!is_on)
@@ -56,7 +84,7 @@ osc_status osc_protection_check(const char *path, osc_error *err)
     osc_file_info info = osc_file_info_of(path);
     identity key = identity_of(info);
     bool is_input = info.kind == OSC_PATH_FILE &&
-                    osc_intern_find(&inputs, OSC_KEY(key)) != OSC_NONE &&
+                    (osc_intern_find(&inputs, OSC_KEY(key)) != OSC_NONE || is_in_a_family(path)) &&
                     osc_intern_find(&written, OSC_KEY(key)) == OSC_NONE;
     if (is_input)
         return OSC_FAIL(err, OSC_USAGE,

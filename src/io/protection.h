@@ -19,6 +19,9 @@ bool osc_protection_enable(bool on);
 /* Lists a file or a folder as read, if it exists. Accepts NULL. Returns whether it is new. */
 bool osc_protect_input(const char *path);
 
+/* Lists as read all files with this ending in a folder and one level below it, however many. */
+void osc_protect_files_in(const char *folder, const char *ending);
+
 /* Announces an output. Fails if it is an input, or another name for an earlier output. */
 osc_status osc_protection_add_output(const char *path, osc_error *err);
 

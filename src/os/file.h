@@ -76,6 +76,10 @@ void osc_find_files(osc_arena *arena, const char *folder, const char *pattern, o
 /* The same, for paths that start with the literal `prefix`. */
 void osc_find_prefixed(osc_arena *arena, const char *prefix, const char *pattern, osc_texts *found);
 
+/* Calls `visit` with each name in a folder that does not start with a dot, in no order. */
+int osc_folder_list(const char *path, void (*visit)(void *context, const char *name),
+                    void *context);
+
 /* Makes `path` this process's current folder. */
 int osc_folder_enter(const char *path);
 

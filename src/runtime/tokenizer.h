@@ -1,4 +1,5 @@
-/* Turns texts into token ids, with Hugging Face's `tokenizers` in a Python process. */
+/* Turns texts into token ids and back, with Hugging Face's `tokenizers` in a Python process.
+ * `path` is a tokenizer.json, and results live in the workspace. */
 #ifndef OSC_RUNTIME_TOKENIZER_H
 #define OSC_RUNTIME_TOKENIZER_H
 
@@ -9,10 +10,22 @@
 
 typedef OSC_ARRAY(osc_ints) osc_token_lists;
 
-/* Gives the ids of each text, never padded or truncated. `path` is a tokenizer.json. With
- * `adds_special_tokens`, they include those that the tokenizer puts around a text. The result lives
- * in the workspace. */
+/* Gives the ids of each text, never padded or truncated. With `adds_special_tokens`, they include
+ * those that the tokenizer puts around a text. */
 osc_status osc_tokenize(osc_workspace *workspace, const char *path, const osc_texts *texts,
                         bool adds_special_tokens, osc_token_lists *out, osc_error *err);
+
+/* The same for any number of texts, in constant memory. In the file `source`, each text ends with a
+ * NUL. The file `target` gets each one's count and ids, as 64-bit integers. */
+osc_status osc_tokenize_file(osc_workspace *workspace, const char *path, const char *source,
+                             bool adds_special_tokens, const char *target, osc_error *err);
+
+/* Takes the next list off the front of such a file's mapping, which it borrows and must not change.
+ * False at the end. */
+bool osc_next_token_list(osc_str *rest, osc_ints *out);
+
+/* Gives the text of each list of ids, without its special tokens. */
+osc_status osc_detokenize(osc_workspace *workspace, const char *path, const osc_token_lists *lists,
+                          osc_texts *out, osc_error *err);
 
 #endif

@@ -2,6 +2,7 @@
 #include "model/inputs/input_slots.h"
 
 #include "base/units.h"
+#include "model/inputs/numpy.h"
 
 #include <math.h>
 
@@ -70,9 +71,13 @@ static osc_status take_given(osc_chooser *c, osc_feed feed, osc_texts *notes, os
     const osc_model *model = c->request->model;
     /* numpy.savez calls the arrays that it is given by position arr_0, arr_1 and so on. */
     osc_slot *slot = find_slot(c, feed.name);
-    if (!slot && osc_starts(feed.name, "arr_"))
+    bool is_tensor = feed.shape.type != OSC_UNDEFINED;
+    if (slot && !is_tensor)
+        return OSC_FAIL(err, OSC_BAD_INPUT, "%s (%s): " OSC_NO_TENSOR, feed.source, feed.name);
+    if (!slot && is_tensor && osc_starts(feed.name, "arr_"))
         slot = find_slot(c, "");
-    bool spare = !find_slot(c, "") || (model && osc_model_port(model, feed.name) != OSC_NONE);
+    bool spare =
+        !is_tensor || !find_slot(c, "") || (model && osc_model_port(model, feed.name) != OSC_NONE);
     if (!slot && spare && *feed.name) {
         OSC_PUSH(c->arena, *notes,
                  osc_arena_printf(c->arena, "%s: \"%s\" is not a required input, and is not used.",
@@ -95,6 +100,12 @@ static osc_status take_given(osc_chooser *c, osc_feed feed, osc_texts *notes, os
             "type",
             feed.source, osc_shape_text(c->arena, &was), port->name, c->request->model_path,
             osc_shape_text(c->arena, &port->shape));
+    if (slot->given)
+        OSC_PUSH(c->arena, *notes,
+                 osc_arena_printf(c->arena,
+                                  "Input \"%s\" is in both %s and %s, and the last is used. To run "
+                                  "many requests, pass a folder of them with --data.",
+                                  port->name, slot->feed.source, feed.source));
     if (retyped)
         OSC_PUSH(c->arena, *notes,
                  osc_arena_printf(c->arena, "Input \"%s\" was converted from %s to %s.", port->name,
@@ -185,6 +196,8 @@ static osc_status add_feed(osc_chooser *c, osc_slot *slot, double *bytes, osc_in
 static osc_status choose(osc_chooser *c, osc_input_plan *out, osc_error *err)
 {
     *out = (osc_input_plan){0};
+    if (c->request->note)
+        OSC_PUSH(c->arena, out->notes, c->request->note);
     OSC_TRY(make_slots(c, &out->notes, err));
     OSC_TRY(osc_inputs_choose_sizes(c, err));
     double bytes = 0;

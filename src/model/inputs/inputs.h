@@ -22,6 +22,7 @@ typedef struct {
     osc_dims dims;          /* from --dim */
     osc_feeds shapes;       /* from --shape: only names and sizes */
     osc_feeds given;        /* real inputs; one with an empty name takes the next free input */
+    const char *note;       /* on where those came from, for the plan; optional */
     uint64_t seed;
     double max_bytes;
 } osc_input_request;

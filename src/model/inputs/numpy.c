@@ -108,8 +108,9 @@ static osc_str pack_strings(osc_arena *arena, const layout *form, osc_str items)
     return (osc_str){packed.at, packed.len};
 }
 
-osc_status osc_import_npy(osc_arena *arena, const char *path, osc_str bytes, osc_feed *out,
-                          osc_error *err)
+/* What is no tensor gets no type and no data. */
+static osc_status read_array(osc_arena *arena, const char *path, osc_str bytes, osc_feed *out,
+                             osc_error *err)
 {
     size_t start = bytes.len > 6 && bytes.at[6] == 1 ? 10 : 12;
     uint32_t header_bytes = 0;
@@ -123,10 +124,7 @@ osc_status osc_import_npy(osc_arena *arena, const char *path, osc_str bytes, osc
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: has no readable .npy header; save it again with numpy.save", path);
     if (out->shape.type == OSC_UNDEFINED)
-        return OSC_FAIL(err, OSC_BAD_INPUT,
-                        "%s: holds pickled objects, records or another type that is no tensor; "
-                        "save a plain array of numbers or strings",
-                        path);
+        return OSC_OK;
     start += header_bytes;
     double needed = osc_shape_elements(&out->shape) * (double)form.item_bytes;
     if (!(needed <= (double)(bytes.len - start)))
@@ -143,6 +141,15 @@ osc_status osc_import_npy(osc_arena *arena, const char *path, osc_str bytes, osc
     return osc_arena_status(arena, err);
 }
 
+osc_status osc_import_npy(osc_arena *arena, const char *path, osc_str bytes, osc_feed *out,
+                          osc_error *err)
+{
+    OSC_TRY(read_array(arena, path, bytes, out, err));
+    if (out->shape.type == OSC_UNDEFINED)
+        return OSC_FAIL(err, OSC_BAD_INPUT, "%s: " OSC_NO_TENSOR, path);
+    return OSC_OK;
+}
+
 osc_status osc_import_npz(osc_arena *arena, const char *path, osc_str bytes, uint64_t max_bytes,
                           osc_feeds *out, osc_error *err)
 {
@@ -153,8 +160,8 @@ osc_status osc_import_npz(osc_arena *arena, const char *path, osc_str bytes, uin
         osc_str key = osc_str_of(members.at[i].name);
         key.len -= osc_str_ends(key, OSC_STR(".npy")) ? 4 : 0;
         osc_feed feed;
-        status = osc_import_npy(arena, osc_arena_printf(arena, "%s (%s)", path, members.at[i].name),
-                                members.at[i].bytes, &feed, err);
+        status = read_array(arena, osc_arena_printf(arena, "%s (%s)", path, members.at[i].name),
+                            members.at[i].bytes, &feed, err);
         feed.name = osc_str_copy(arena, key);
         feed.source = path;
         OSC_PUSH(arena, *out, feed);

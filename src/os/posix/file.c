@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -148,6 +149,19 @@ int osc_file_append(const char *path, osc_str bytes)
     ssize_t written = write(fd, bytes.at, bytes.len);
     int problem = written < 0 ? errno : (size_t)written < bytes.len ? ENOSPC : 0;
     close(fd);
+    return problem;
+}
+
+int osc_folder_list(const char *path, void (*visit)(void *context, const char *name), void *context)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return errno;
+    for (const struct dirent *entry; errno = 0, (entry = readdir(folder));)
+        if (entry->d_name[0] != '.')
+            visit(context, entry->d_name);
+    int problem = errno;
+    closedir(folder);
     return problem;
 }
 
