@@ -19,18 +19,30 @@ endif()
 set(FLAGS_avx2 -mavx2 -mfma -mf16c)
 set(FLAGS_avx512 ${FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
-# Each kernels/*_simd.c is compiled once for each instruction set.
+# What adds a dot product of bytes to each. With AVX2 the instruction is written in assembly.
+set(DOT_FLAGS_avx512 -mavx512vnni)
+set(DOT_FLAGS_neon -march=armv8.2-a+dotprod)
+
+# Each kernels/*_simd.c is compiled once for each instruction set, and each kernels/*_integer.c once
+# more with the dot product.
+file(GLOB INTEGER_SOURCES CONFIGURE_DEPENDS src/ops/kernels/*_integer.c)
 file(GLOB SIMD_SOURCES CONFIGURE_DEPENDS src/ops/kernels/*_simd.c)
 file(GLOB KERNEL_SOURCES CONFIGURE_DEPENDS src/ops/kernels/*.c)
-list(FILTER KERNEL_SOURCES EXCLUDE REGEX "_simd\\.c$")
+list(FILTER KERNEL_SOURCES EXCLUDE REGEX "_(simd|integer)\\.c$")
 add_library(ortscope_kernels STATIC ${KERNEL_SOURCES} src/os/cpu.c)
 ops_options(ortscope_kernels)
 target_link_libraries(ortscope_kernels PUBLIC m)
 foreach(isa ${ISAS})
   string(TOUPPER ${isa} upper)
-  add_library(ortscope_${isa} OBJECT ${SIMD_SOURCES})
+  add_library(ortscope_${isa} OBJECT ${SIMD_SOURCES} ${INTEGER_SOURCES})
   ops_options(ortscope_${isa} -DOSC_SIMD_${upper} ${FLAGS_${isa}})
   target_sources(ortscope_kernels PRIVATE $<TARGET_OBJECTS:ortscope_${isa}>)
+  if(NOT isa STREQUAL scalar)
+    add_library(ortscope_${isa}_dot OBJECT ${INTEGER_SOURCES})
+    ops_options(ortscope_${isa}_dot -DOSC_SIMD_${upper} -DOSC_SIMD_DOT ${FLAGS_${isa}}
+                ${DOT_FLAGS_${isa}})
+    target_sources(ortscope_kernels PRIVATE $<TARGET_OBJECTS:ortscope_${isa}_dot>)
+  endif()
 endforeach()
 
 # Sessions keep pointers into it after their options have closed it, hence nodelete.

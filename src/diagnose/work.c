@@ -66,10 +66,14 @@ static const struct {
     {{OSC_OP_MATMUL, 0}, "Linear_"},
     {{OSC_OP_MATMUL, 0}, "LinearBf16_"},
     {{OSC_OP_MATMUL, 0}, "LinearFp16_"},
+    {{OSC_OP_MATMUL, 0}, "QuantizedLinear8_"},
+    {{OSC_OP_MATMUL, 0}, "QuantizedLinear4_"},
     {{OSC_OP_CONV, 0}, "ChannelsLastConv_"},
+    {{OSC_OP_CONV, 0}, "QuantizedConv_"},
     {{OSC_OP_REDUCE, 1}, "ChannelMeans_"},
     {{OSC_OP_REDUCE, 4}, "ChannelMoments_"},
     {{OSC_OP_SELECT, 0}, "NarrowGather"},
+    {{OSC_OP_SELECT, 0}, "QuantizedGather"},
     {{OSC_OP_ATTENTION, 0}, "TokenAttention"},
     {{OSC_OP_ELEMENTWISE, 8}, "LayerNorm_"},
     {{OSC_OP_ELEMENTWISE, 8}, "LayerNormAndInput_"},
@@ -108,7 +112,7 @@ size_t osc_op_stem_length(const char *op)
 
 bool osc_op_reads_panels(const char *op)
 {
-    return osc_starts(op, "NarrowMatMul") ||
+    return osc_starts(op, "NarrowMatMul") || osc_starts(op, "QuantizedLinear") ||
            (osc_starts(op, "Linear") && class_of(op).kind == OSC_OP_MATMUL);
 }
 
@@ -208,6 +212,16 @@ static void add_our_conv(const call *c, work *w)
                ((double)osc_shape_dim(panels, 0) * (double)osc_shape_dim(panels, -1));
 }
 
+/* Its filter is [panels, taps..., channels / 4, columns of a panel, 4], with the channels padded.
+ */
+static void add_quantized_conv(const call *c, work *w)
+{
+    const osc_shape *panels = &c->in.at[OSC_MIN(c->in.len - 1, 1)];
+    w->flops = 2 * osc_shape_elements(&c->out.at[0]) * (double)osc_shape_dim(&c->in.at[0], -1);
+    for (uint32_t axis = 1; axis + 3 < panels->rank; axis++)
+        w->flops *= (double)panels->dims[axis];
+}
+
 /* The sequence is [steps, batch, size], and the first output [steps, directions, batch, hidden].
  * Each step reads the recurrent weights again. */
 static void add_recurrence(const call *c, work *w)
@@ -234,6 +248,10 @@ static void add_conv(const call *c, work *w)
 {
     if (osc_starts(c->op, "ChannelsLastConv")) {
         add_our_conv(c, w);
+        return;
+    }
+    if (osc_starts(c->op, "QuantizedConv_")) {
+        add_quantized_conv(c, w);
         return;
     }
     const osc_model *model;

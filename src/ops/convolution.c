@@ -138,24 +138,17 @@ static void run_parts(const void *context, size_t begin, size_t end, void *scrat
     }
 }
 
-/* The size of the fewest equal parts, of about `most` at most, in multiples of `unit`. */
-static size_t even_share(size_t count, size_t most, size_t unit)
-{
-    size_t parts = (count - 1) / most + 1;
-    return ((count - 1) / parts / unit + 1) * unit;
-}
-
 /* Tasks that share pixels each prepare their windows, so columns are shared out only where there
  * are too few pixels to keep a few threads busy. */
 static void cut_into_tasks(work *w, size_t most_count, bool splits_columns)
 {
     enum { ENOUGH_TASKS = 4 };
     size_t columns = w->job->columns;
-    w->task_count = even_share(w->count, most_count, OSC_LINEAR_TILE_ROWS);
+    w->task_count = osc_op_even_share(w->count, most_count, OSC_LINEAR_TILE_ROWS);
     size_t row_tasks = (w->count - 1) / w->task_count + 1, most_columns = columns;
     if (splits_columns && row_tasks < ENOUGH_TASKS)
         most_columns = OSC_MIN(row_tasks % 2 ? (columns + 1) / 2 : columns, TASK_COLUMNS);
-    w->task_columns = even_share(columns, most_columns, OSC_STRIP);
+    w->task_columns = osc_op_even_share(columns, most_columns, OSC_STRIP);
     w->column_tasks = (columns - 1) / w->task_columns + 1;
 }
 

@@ -1,7 +1,7 @@
 /* MatMul and Gather with a matrix of weights that is stored in panels, in 16 bits or in 32. */
 #include "ops/activation.h"
 #include "ops/kernels/half.h"
-#include "ops/op.h"
+#include "ops/matrix.h"
 
 #include <inttypes.h>
 
@@ -33,20 +33,6 @@ static OrtStatus *create(osc_op_call *call, osc_op_node *node)
         OSC_OP_TRY(osc_op_read_activation(node, ACTIVATION, node->state));
     }
     return call->inputs[PANELS].type ? check_panels(call) : NULL;
-}
-
-/* The output has the first `kept` axes of x, and then one of `size`. */
-static OrtStatus *make_output(osc_op_call *call, size_t kept, size_t size, float **out)
-{
-    void *memory;
-    OSC_OP_TRY(osc_op_scratch(call, kept + 1, sizeof(int64_t), &memory));
-    int64_t *dims = memory;
-    for (size_t axis = 0; axis < kept; axis++)
-        dims[axis] = call->inputs[X].dims[axis];
-    dims[kept] = (int64_t)size;
-    OSC_OP_TRY(osc_op_output(call, 0, dims, kept + 1, &memory));
-    *out = memory;
-    return NULL;
 }
 
 static osc_linear_job job_of(const osc_op_call *call)
@@ -87,21 +73,18 @@ static OrtStatus *compute_matmul(osc_op_call *call)
     OSC_OP_TRY(check_panels(call));
     const osc_op_tensor *x = &call->inputs[X];
     product p = {.job = job_of(call), .kernel = call->node->kernels->linear};
-    if (!x->rank || x->dims[x->rank - 1] != (int64_t)p.job.depth)
-        return osc_op_fail(call->node, "x is %s, and its last axis must have the size %zu",
-                           osc_op_dims_text(call, x), p.job.depth);
+    OSC_OP_TRY(osc_matrix_check_rows(call, p.job.depth));
     if (call->node->input_count > BIAS) {
         OSC_OP_TRY(osc_op_check_list(call, BIAS, p.job.columns));
         p.job.epilogue = (osc_epilogue){.bias = call->inputs[BIAS].data,
                                         .activation = *(osc_fused_activation *)call->node->state};
     }
-    OSC_OP_TRY(make_output(call, x->rank - 1, p.job.columns, &p.job.out));
+    OSC_OP_TRY(osc_matrix_output(call, x->rank - 1, p.job.columns, &p.job.out));
     if (!x->count)
         return NULL;
     p.job.x = x->data;
     p.job.rows = x->count / p.job.depth;
-    size_t row_tasks = (p.job.rows - 1) / TASK_ROWS + 1;
-    p.task_rows = ((p.job.rows - 1) / row_tasks / OSC_LINEAR_TILE_ROWS + 1) * OSC_LINEAR_TILE_ROWS;
+    p.task_rows = osc_op_even_share(p.job.rows, TASK_ROWS, OSC_LINEAR_TILE_ROWS);
     p.task_columns =
         (p.job.rows <= FEW_ROWS && p.job.type != OSC_STORED_FLOAT32 ? 3 : 6) * (size_t)OSC_PANEL;
     p.column_tasks = (p.job.columns - 1) / p.task_columns + 1;
@@ -111,15 +94,6 @@ static OrtStatus *compute_matmul(osc_op_call *call)
                             .count = ((p.job.rows - 1) / p.task_rows + 1) * p.column_tasks,
                             .grain = LEAST_TASK_PRODUCTS / p.task_columns / x->count,
                             .scratch_bytes = OSC_LINEAR_SCRATCH * sizeof(float)});
-}
-
-static void shape_matmul(const osc_op_node *node, const osc_op_shape *inputs, osc_op_shape *out)
-{
-    out->rank = node->attributes[COLUMNS].integer > 0 ? inputs[X].rank : 0;
-    for (size_t axis = 0; axis < out->rank; axis++)
-        out->dims[axis] = axis + 1 < out->rank
-                              ? inputs[X].dims[axis]
-                              : (osc_op_dim){.size = node->attributes[COLUMNS].integer};
 }
 
 /* ---- Gather: each index picks a column, which is a row of the embedding ---- */
@@ -158,14 +132,8 @@ static OrtStatus *compute_gather(osc_op_call *call)
     OSC_OP_TRY(check_panels(call));
     const osc_op_tensor *indices = &call->inputs[X];
     lookup l = {.job = job_of(call), .indices = indices->data};
-    int64_t columns = (int64_t)l.job.columns;
-    for (size_t i = 0; i < indices->count; i++)
-        if (l.indices[i] < -columns || l.indices[i] >= columns)
-            return osc_op_fail(call->node,
-                               "the index %" PRId64 " is out of bounds: it must be within the "
-                               "inclusive range [%" PRId64 ",%" PRId64 "]",
-                               l.indices[i], -columns, columns - 1);
-    OSC_OP_TRY(make_output(call, indices->rank, l.job.depth, &l.job.out));
+    OSC_OP_TRY(osc_matrix_check_indices(call));
+    OSC_OP_TRY(osc_matrix_output(call, indices->rank, l.job.depth, &l.job.out));
     return osc_op_parallel(call, (osc_op_work){.task = run_lookups,
                                                .job = &l,
                                                .count = indices->count,
@@ -175,11 +143,8 @@ static OrtStatus *compute_gather(osc_op_call *call)
 static void shape_gather(const osc_op_node *node, const osc_op_shape *inputs, osc_op_shape *out)
 {
     (void)node;
-    if (!inputs[X].rank || inputs[PANELS].rank != 3)
-        return;
-    out->rank = inputs[X].rank + 1;
-    for (size_t axis = 0; axis < out->rank; axis++)
-        out->dims[axis] = axis + 1 < out->rank ? inputs[X].dims[axis] : inputs[PANELS].dims[1];
+    if (inputs[PANELS].rank == 3)
+        osc_matrix_gather_shape(&inputs[X], inputs[PANELS].dims[1], out);
 }
 
 #define OP(Name, first, first_type, stored_type, run, infer)                        \
@@ -199,15 +164,16 @@ static void shape_gather(const osc_op_node *node, const osc_op_shape *inputs, os
                                {.name = "bias"}),                                            \
         .outputs = OSC_OP_PORTS({.name = "y"}),                                              \
         .attributes = OSC_OP_ATTRIBUTES({"columns", OSC_OP_INT}, OSC_ACTIVATION_ATTRIBUTES), \
-        .create = create, .compute = compute_matmul, .shape = shape_matmul                   \
+        .create = create, .compute = compute_matmul, .shape = osc_matrix_product_shape       \
     }
 
 const osc_op osc_ops_linear[] = {
     LINEAR("Linear", OSC_FLOAT32),
     LINEAR("LinearBf16", OSC_BFLOAT16),
     LINEAR("LinearFp16", OSC_FLOAT16),
-    OP("NarrowMatMulBf16", "x", OSC_FLOAT32, OSC_BFLOAT16, compute_matmul, shape_matmul),
-    OP("NarrowMatMulFp16", "x", OSC_FLOAT32, OSC_FLOAT16, compute_matmul, shape_matmul),
+    OP("NarrowMatMulBf16", "x", OSC_FLOAT32, OSC_BFLOAT16, compute_matmul,
+       osc_matrix_product_shape),
+    OP("NarrowMatMulFp16", "x", OSC_FLOAT32, OSC_FLOAT16, compute_matmul, osc_matrix_product_shape),
     OP("NarrowGatherBf16", "indices", OSC_INT64, OSC_BFLOAT16, compute_gather, shape_gather),
     OP("NarrowGatherFp16", "indices", OSC_INT64, OSC_FLOAT16, compute_gather, shape_gather),
     {.name = NULL},

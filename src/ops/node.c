@@ -133,7 +133,9 @@ static OrtStatus *set_up(osc_op_node *node, const OrtKernelInfo *info)
 {
     const char *cap = getenv("ORTSCOPE_ISA");
     if (!(node->kernels = osc_kernels_choose(osc_cpu_features(), cap)))
-        return osc_op_fail(node, "ORTSCOPE_ISA is \"%s\"; set it to scalar, avx2, avx512 or neon",
+        return osc_op_fail(node,
+                           "ORTSCOPE_ISA is \"%s\"; set it to scalar, avx2, avxvnni, avx512, "
+                           "avx512vnni, neon or neondot",
                            cap);
     OSC_OP_TRY(node->ort->KernelInfo_GetInputCount(info, &node->input_count));
     OSC_OP_TRY(read_attributes(node, info));

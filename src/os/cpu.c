@@ -11,9 +11,14 @@ unsigned osc_cpu_features(void)
 {
     unsigned a, b, c, d;
     unsigned f16c = __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C ? OSC_CPU_F16C : 0;
+    /* Older compilers have no name for this one. */
+    enum { AVX_VNNI_BIT = 1 << 4 };
+    unsigned vnni =
+        __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & AVX_VNNI_BIT ? OSC_CPU_AVX_VNNI : 0;
     return BIT_IF("avx2", OSC_CPU_AVX2) | BIT_IF("fma", OSC_CPU_FMA) | BIT_IF("avx", f16c) |
            BIT_IF("avx512f", OSC_CPU_AVX512F) | BIT_IF("avx512bw", OSC_CPU_AVX512BW) |
-           BIT_IF("avx512dq", OSC_CPU_AVX512DQ) | BIT_IF("avx512vl", OSC_CPU_AVX512VL);
+           BIT_IF("avx512dq", OSC_CPU_AVX512DQ) | BIT_IF("avx512vl", OSC_CPU_AVX512VL) |
+           BIT_IF("avx", vnni) | BIT_IF("avx512vnni", OSC_CPU_AVX512_VNNI);
 }
 
 osc_float_mode osc_float_mode_get(void)
@@ -32,9 +37,11 @@ osc_float_mode osc_float_mode_flushing(osc_float_mode mode)
     return mode | DENORMALS_ARE_ZERO | FLUSH_TO_ZERO;
 }
 #elif defined(__aarch64__)
+#include <sys/auxv.h>
+
 unsigned osc_cpu_features(void)
 {
-    return OSC_CPU_NEON;
+    return OSC_CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? OSC_CPU_NEON_DOT : 0U);
 }
 
 osc_float_mode osc_float_mode_get(void)

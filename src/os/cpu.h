@@ -12,6 +12,9 @@ enum {
     OSC_CPU_AVX512DQ = 1 << 5,
     OSC_CPU_AVX512VL = 1 << 6,
     OSC_CPU_NEON = 1 << 7,
+    OSC_CPU_NEON_DOT = 1 << 8,
+    OSC_CPU_AVX_VNNI = 1 << 9,
+    OSC_CPU_AVX512_VNNI = 1 << 10,
 };
 
 unsigned osc_cpu_features(void);

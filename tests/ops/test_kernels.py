@@ -13,7 +13,8 @@ CROSS, QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 
 def test_kernels_match_the_reference():
     flags = Path("/proc/cpuinfo").read_text().split()
-    needs = {"neon": "asimd", "avx2": "avx2", "avx512": "avx512vl"}
+    needs = {"neon": "asimd", "neondot": "asimddp", "avx2": "avx2", "avxvnni": "avx_vnni"}
+    needs |= {"avx512": "avx512vl", "avx512vnni": "avx512_vnni"}
     done = subprocess.run([BUILD / "tests/kernel_checks"], capture_output=True, text=True)
     assert done.stdout.split() == ["scalar", *(isa for isa in needs if needs[isa] in flags)]
     assert done.returncode == 0
@@ -25,10 +26,13 @@ def test_neon_matches_the_reference(tmp_path):
     kernels = ROOT / "src/ops/kernels"
     build = [CROSS, "-std=c11", "-O2", "-ffp-contract=fast", "-D_GNU_SOURCE", f"-I{ROOT}/src"]
     build += ["-Wall", "-Wextra", "-Werror"]
-    neon = ["-DOSC_SIMD_NEON", "-c", *kernels.glob("*_simd.c")]
-    subprocess.run([*build, *neon], cwd=tmp_path, check=True)
+    neon, integers = [*build, "-DOSC_SIMD_NEON", "-c"], [*kernels.glob("*_integer.c")]
+    subprocess.run([*neon, *integers, *kernels.glob("*_simd.c")], cwd=tmp_path, check=True)
+    (tmp_path / "dot").mkdir()
+    dot = ["-DOSC_SIMD_DOT", "-march=armv8.2-a+dotprod"]
+    subprocess.run([*neon, *dot, *integers], cwd=tmp_path / "dot", check=True)
     rest = [*kernels.glob("*.c"), ROOT / "src/os/cpu.c", *ROOT.glob("tests/helpers/kernels/*.c")]
-    rest += [*tmp_path.glob("*.o"), "-lm", "-static", "-o", "check"]
+    rest += [*tmp_path.rglob("*.o"), "-lm", "-static", "-o", "check"]
     subprocess.run([*build, *rest], cwd=tmp_path, check=True)
     done = subprocess.run([QEMU, tmp_path / "check"], capture_output=True, text=True)
-    assert (done.stdout.split(), done.returncode) == (["scalar", "neon"], 0)
+    assert (done.stdout.split(), done.returncode) == (["scalar", "neon", "neondot"], 0)

@@ -75,9 +75,9 @@ osc_inference_rule osc_infer_batch_normalization, osc_infer_embedding_normalizat
     osc_infer_skip_normalization;
 
 /* products.c */
-osc_inference_rule osc_infer_narrow_gather, osc_infer_narrow_matmul, osc_infer_determinant,
-    osc_infer_einsum, osc_infer_fused_matmul, osc_infer_gemm, osc_infer_matmul,
-    osc_infer_packed_matmul, osc_infer_quantized_gemm, osc_infer_quantized_matmul,
+osc_inference_rule osc_infer_narrow_gather, osc_infer_narrow_matmul, osc_infer_quantized_gather,
+    osc_infer_determinant, osc_infer_einsum, osc_infer_fused_matmul, osc_infer_gemm,
+    osc_infer_matmul, osc_infer_packed_matmul, osc_infer_quantized_gemm, osc_infer_quantized_matmul,
     osc_infer_recurrent;
 
 /* reductions.c */
@@ -106,7 +106,7 @@ osc_dim_list osc_concatenated_dims(const osc_rule_context *c, const osc_inferred
                                    size_t count, int64_t axis);
 
 /* windows.c */
-osc_inference_rule osc_infer_channels_last_conv, osc_infer_conv, osc_infer_conv_transpose,
-    osc_infer_global_pool, osc_infer_pool, osc_infer_quantized_conv;
+osc_inference_rule osc_infer_channels_last_conv, osc_infer_quantized_conv, osc_infer_conv,
+    osc_infer_conv_transpose, osc_infer_global_pool, osc_infer_pool, osc_infer_quantized_conv;
 
 #endif

@@ -180,6 +180,12 @@ void osc_infer_narrow_matmul(const osc_rule_context *c)
     osc_give_dims(c, 0, osc_dims_with(osc_input_dims(c, 0), -1, osc_attribute_size(c, "columns")));
 }
 
+void osc_infer_quantized_gather(const osc_rule_context *c)
+{
+    osc_give_dims(c, 0,
+                  osc_dims_join(osc_input_dims(c, 0), OSC_DIMS(osc_dim(c, osc_input(c, 3), 0))));
+}
+
 void osc_infer_narrow_gather(const osc_rule_context *c)
 {
     osc_give_dims(c, 0,

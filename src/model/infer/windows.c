@@ -91,21 +91,32 @@ void osc_infer_quantized_conv(const osc_rule_context *c)
     infer_conv(c, osc_input(c, 3));
 }
 
-void osc_infer_channels_last_conv(const osc_rule_context *c)
+/* Besides the taps, the panels have `other_axes`. The third input has one value for each column. */
+static void infer_our_conv(const osc_rule_context *c, uint32_t other_axes)
 {
     const osc_inferred *input = osc_input(c, 0), *panels = osc_input(c, 1);
-    if (panels->rank < 4)
+    if (panels->rank <= other_axes)
         return;
     osc_size batch = osc_dim(c, input, 0);
     osc_dim_list dims = OSC_DIMS(batch);
-    for (uint32_t axis = 0; axis + 3 < panels->rank; axis++) {
+    for (uint32_t axis = 0; axis + other_axes < panels->rank; axis++) {
         window w;
-        osc_dims_push(&dims, read_window(c, panels, 1, axis, panels->rank - 3, &w)
+        osc_dims_push(&dims, read_window(c, panels, 1, axis, panels->rank - other_axes, &w)
                                  ? convolved(c, osc_dim(c, input, axis + 1), &w, axis)
                                  : osc_unknown_size(c));
     }
     osc_dims_push(&dims, osc_dim(c, osc_input(c, 2), 0));
     osc_give_dims(c, 0, dims);
+}
+
+void osc_infer_channels_last_conv(const osc_rule_context *c)
+{
+    infer_our_conv(c, 3);
+}
+
+void osc_infer_quantized_conv(const osc_rule_context *c)
+{
+    infer_our_conv(c, 4);
 }
 
 static osc_size spread(const osc_rule_context *c, osc_size dim, const window *w, uint32_t axis)

@@ -75,7 +75,7 @@ static bool step_index(visit *v)
         v->answer = weight_dim(v, 0, small_int(v, "axis", 0));
     else if (v->slot == 1 && osc_same(op, "GatherBlockQuantized"))
         v->answer = weight_dim(v, 0, small_int(v, "gather_axis", 0));
-    else if (v->slot == 0 && osc_starts(op, "NarrowGather"))
+    else if (v->slot == 0 && (osc_starts(op, "NarrowGather") || osc_starts(op, "QuantizedGather")))
         v->answer = small_int(v, "columns", -1);
     else if (v->slot < 2 && osc_ends(op, "EmbedLayerNormalization"))
         v->answer = weight_dim(v, v->slot + 2, 0);
@@ -194,6 +194,8 @@ static bool step_size(visit *v)
         return step_transpose(v);
     if (last && (osc_among(op, "MatMul MatMulInteger") || osc_starts(op, "NarrowMatMul")))
         v->answer = weight_dim(v, 1, -2);
+    else if (last && osc_starts(op, "QuantizedLinear"))
+        v->answer = weight_dim(v, 3, 0);
     else if (last && osc_same(op, "Gemm") && !small_int(v, "transA", 0))
         v->answer = weight_dim(v, 1, small_int(v, "transB", 0) ? 1 : 0);
     else if (last && osc_same(op, "MatMulNBits"))

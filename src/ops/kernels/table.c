@@ -6,22 +6,29 @@
 #include <string.h>
 
 #define ENTRY(name, isa) .name = osc_##name##_##isa,
+#define ENTRIES(floats, integers) OSC_KERNELS(ENTRY, floats) OSC_INTEGER_KERNELS(ENTRY, integers)
 
-OSC_KERNELS(OSC_KERNEL_DECLARE, scalar)
+#define DECLARE_INTEGERS(isa) OSC_INTEGER_KERNELS(OSC_KERNEL_DECLARE, isa)
+#define DECLARE(isa) OSC_KERNELS(OSC_KERNEL_DECLARE, isa) DECLARE_INTEGERS(isa)
+
+DECLARE(scalar)
 
 #if defined(__x86_64__)
-OSC_KERNELS(OSC_KERNEL_DECLARE, avx2)
-OSC_KERNELS(OSC_KERNEL_DECLARE, avx512)
-#define ON_X86(isa) OSC_KERNELS(ENTRY, isa)
+DECLARE(avx2)
+DECLARE(avx512)
+DECLARE_INTEGERS(avxvnni)
+DECLARE_INTEGERS(avx512vnni)
+#define ON_X86(floats, integers) ENTRIES(floats, integers)
 #else
-#define ON_X86(isa)
+#define ON_X86(floats, integers)
 #endif
 
 #if defined(__aarch64__)
-OSC_KERNELS(OSC_KERNEL_DECLARE, neon)
-#define ON_ARM(isa) OSC_KERNELS(ENTRY, isa)
+DECLARE(neon)
+DECLARE_INTEGERS(neondot)
+#define ON_ARM(floats, integers) ENTRIES(floats, integers)
 #else
-#define ON_ARM(isa)
+#define ON_ARM(floats, integers)
 #endif
 
 /* These agree with the compiler's flags in cmake/ops.cmake. */
@@ -31,10 +38,13 @@ enum {
 };
 
 const osc_kernels osc_kernel_table[OSC_KERNEL_SETS] = {
-    {.name = "scalar", .needs = 0, OSC_KERNELS(ENTRY, scalar)},
-    {.name = "neon", .needs = OSC_CPU_NEON, ON_ARM(neon)},
-    {.name = "avx2", .needs = AVX2, ON_X86(avx2)},
-    {.name = "avx512", .needs = AVX512, ON_X86(avx512)},
+    {.name = "scalar", .needs = 0, ENTRIES(scalar, scalar)},
+    {.name = "neon", .needs = OSC_CPU_NEON, ON_ARM(neon, neon)},
+    {.name = "neondot", .needs = OSC_CPU_NEON | OSC_CPU_NEON_DOT, ON_ARM(neon, neondot)},
+    {.name = "avx2", .needs = AVX2, ON_X86(avx2, avx2)},
+    {.name = "avxvnni", .needs = AVX2 | OSC_CPU_AVX_VNNI, ON_X86(avx2, avxvnni)},
+    {.name = "avx512", .needs = AVX512, ON_X86(avx512, avx512)},
+    {.name = "avx512vnni", .needs = AVX512 | OSC_CPU_AVX512_VNNI, ON_X86(avx512, avx512vnni)},
 };
 
 const osc_kernels *osc_kernels_choose(unsigned features, const char *cap)

@@ -9,6 +9,7 @@
 #include "ops/kernels/elementwise.h"
 #include "ops/kernels/gated.h"
 #include "ops/kernels/linear.h"
+#include "ops/kernels/quantized.h"
 
 /* A kernel `name` has the type osc_name_kernel, and a *_simd.c file defines it as OSC_KERNEL(name).
  */
@@ -27,6 +28,12 @@
     X(attend_in_parts, isa)    \
     X(prepare_keys, isa)       \
     X(attend_in_tiles, isa)
+
+/* A *_integer.c file defines these as OSC_INTEGER_KERNEL(name). A set that only adds a dot product
+ * of bytes to another has its own of these, and shares the rest. */
+#define OSC_INTEGER_KERNELS(X, isa) \
+    X(round_rows, isa)              \
+    X(quantized_linear, isa)
 /* clang-format on */
 
 #define OSC_KERNEL_MEMBER(name, isa) osc_##name##_kernel *name;
@@ -37,10 +44,11 @@ typedef struct {
     const char *name;
     unsigned needs; /* bits of os/cpu.h */
     OSC_KERNELS(OSC_KERNEL_MEMBER, )
+    OSC_INTEGER_KERNELS(OSC_KERNEL_MEMBER, )
 } osc_kernels;
 
 /* From the scalar reference to the widest. */
-enum { OSC_KERNEL_SETS = 4 };
+enum { OSC_KERNEL_SETS = 7 };
 extern const osc_kernels osc_kernel_table[OSC_KERNEL_SETS];
 
 static inline bool osc_kernels_can_run(const osc_kernels *kernels, unsigned features)

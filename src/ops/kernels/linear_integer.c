@@ -1,0 +1,165 @@
+/* A quantized linear layer. The products of a span are added up in integers, and each such sum is
+ * then scaled by its row's scale and its column's. */
+#include "ops/kernels/integer_tile.h"
+
+#include <float.h>
+
+osc_round_rows_kernel OSC_INTEGER_KERNEL(round_rows);
+osc_quantized_linear_kernel OSC_INTEGER_KERNEL(quantized_linear);
+
+/* ---- Rounding ---- */
+
+/* Zeros follow the `count` values. */
+INLINE vf load_scaled(bool is_whole, const float *x, const float *scales, size_t at, size_t count)
+{
+    if (!is_whole && at >= count)
+        return v_splat(0);
+    size_t some = is_whole ? LANES : smaller(count - at, LANES);
+    return v_load_some(x + at, some) * v_load_some(scales + at, some);
+}
+
+INLINE osc_rounded_span round_span(value_form form, bool is_whole, unsigned bits, float step,
+                                   const float *x, const float *scales, size_t count, size_t size,
+                                   uint8_t *to)
+{
+    vf highest[2] = {0}, probe[2] = {0};
+    for (size_t k = 0; k < size; k += PAIR) {
+        UNROLLED (i, 2) {
+            vf value = load_scaled(is_whole, x, scales, k + i * LANES, count);
+            highest[i] = v_highest(highest[i], v_abs(value));
+            probe[i] = (vf)((vi)probe[i] | (vi)(value * 0));
+        }
+    }
+    /* A scale that is a normal number has a finite reciprocal. */
+    float scale = v_highest_lane(v_highest(highest[0], highest[1])) * step;
+    scale = v_any(probe[0] + probe[1] != 0) ? NAN : scale > FLT_MIN ? scale : FLT_MIN;
+    const float factor = 1 / scale;
+    vu sum = {0};
+    for (size_t k = 0; k < size; k += PAIR) {
+        UNROLLED (i, 2) {
+            vu rounded = v_round(load_scaled(is_whole, x, scales, k + i * LANES, count) * factor);
+            v_store_rounded(form, to, k + i * LANES, rounded);
+            sum += rounded;
+        }
+    }
+    return (osc_rounded_span){.scale = scale,
+                              .correction = zero_correction(form, bits, v_sum_of_integers(sum))};
+}
+
+INLINE void round_rows(value_form form, const osc_quantized_linear_job *job, size_t begin,
+                       size_t end)
+{
+    const size_t depth = job->matrix.depth, size = job->span_size;
+    const unsigned bits = job->matrix.bits;
+    const float step = 1 / (float)((1 << (job->activation_bits - 1)) - 1);
+    size_t span = begin * job->span_count;
+    for (size_t row = begin; row < end; row++) {
+        for (size_t k = 0; k < depth; k += size, span++) {
+            const float *x = job->x + row * depth + k, *scales = job->matrix.input_scales + k;
+            uint8_t *to = job->rounded + span * size * value_bytes(form);
+            job->spans[span] =
+                k + size <= depth
+                    ? round_span(form, true, bits, step, x, scales, size, size, to)
+                    : round_span(form, false, bits, step, x, scales, depth - k, size, to);
+        }
+    }
+}
+
+void OSC_INTEGER_KERNEL(round_rows)(const osc_quantized_linear_job *job, size_t begin, size_t end)
+{
+    if (form_for(job->activation_bits) == BYTES)
+        round_rows(BYTES, job, begin, end);
+    else
+        round_rows(WIDE_FORM, job, begin, end);
+}
+
+/* ---- The product ---- */
+
+INLINE void multiply_columns(value_form form, unsigned bits, size_t rows, strip_tile *t,
+                             size_t column)
+{
+    const osc_quantized_linear_job *job = t->job;
+    const size_t vectors = tile_vectors(form, rows), digits = sums_for_value(form);
+    const size_t count = job->span_count, span_bytes = job->span_size * value_bytes(form);
+    const size_t panel_scales = job->matrix.blocks * OSC_PANEL;
+    const size_t to_second_scales = t->to_second ? panel_scales : 0;
+    const uint16_t *scales =
+        job->matrix.scales + (t->column + column) / OSC_PANEL * panel_scales + column % OSC_PANEL;
+    const osc_rounded_span *spans = job->spans + t->row * count;
+    const uint8_t *values[TILE_ROWS];
+    UNROLLED (r, rows) {
+        values[r] = job->rounded + (t->row + r) * count * span_bytes;
+        UNROLLED (v, vectors)
+            v_store(false, t->products[r], column + v * LANES, v_splat(0));
+    }
+    weight_cursor cursor = cursor_at(t, column);
+    for (size_t span = 0, in_block = 0; span < count; span++) {
+        vu sums[SUMS];
+        UNROLLED (line, rows * digits)
+            UNROLLED (v, vectors)
+                sums[line * vectors + v] =
+                    (vu){0} + (line % digits ? 0 : spans[line / digits * count + span].correction);
+        prefetch_at(scales, 2 * panel_scales * sizeof *scales);
+        prefetch_at(scales, 3 * panel_scales * sizeof *scales);
+        add_products(form, bits, rows, values, span * span_bytes, (span + 1) * span_bytes, &cursor,
+                     sums);
+        UNROLLED (v, vectors) {
+            vf column_scales = v_load(
+                true, scales, v * LANES / OSC_PANEL * to_second_scales + v * LANES % OSC_PANEL);
+            UNROLLED (r, rows) {
+                vu sum = sums[r * digits * vectors + v];
+                if (form == DIGITS)
+                    sum += sums[(r * digits + 1) * vectors + v] << DIGIT_BITS;
+                /* The product of the two scales could be too small for a float. */
+                vf term = __builtin_convertvector((vi)sum, vf) * column_scales;
+                float *total = t->products[r] + column + v * LANES;
+                v_store(false, total, 0,
+                        v_load(false, total, 0) + term * spans[r * count + span].scale);
+            }
+        }
+        in_block += job->span_size;
+        if (in_block == job->matrix.block_size) {
+            in_block = 0;
+            scales += OSC_PANEL;
+        }
+    }
+    t->next = cursor.next;
+}
+
+INLINE void multiply_strip(value_form form, unsigned bits, size_t rows, strip_tile *t)
+{
+    if (rows > most_tile_rows(form))
+        return;
+    for (size_t column = 0; column < t->columns; column += tile_vectors(form, rows) * LANES)
+        multiply_columns(form, bits, rows, t, column);
+}
+
+#define DEFINE_TILE(name, form, bits, rows)  \
+    static void name##_##rows(strip_tile *t) \
+    {                                        \
+        multiply_strip(form, bits, rows, t); \
+    }
+#define DEFINE_HEIGHT(rows)                    \
+    DEFINE_TILE(bytes_by_8, BYTES, 8, rows)    \
+    DEFINE_TILE(bytes_by_4, BYTES, 4, rows)    \
+    DEFINE_TILE(wide_by_8, WIDE_FORM, 8, rows) \
+    DEFINE_TILE(wide_by_4, WIDE_FORM, 4, rows)
+EACH_TILE_HEIGHT(DEFINE_HEIGHT)
+
+void OSC_INTEGER_KERNEL(quantized_linear)(const osc_quantized_linear_job *job,
+                                          const osc_conv_part *part)
+{
+    static tile_function *const TILES[2][2][TILE_ROWS] = {
+        {BY_HEIGHT(bytes_by_8), BY_HEIGHT(bytes_by_4)},
+        {BY_HEIGHT(wide_by_8), BY_HEIGHT(wide_by_4)}};
+    const value_form form = form_for(job->activation_bits);
+    const tiled_product product = {.job = job,
+                                   .form = form,
+                                   .by_height = TILES[form != BYTES][job->matrix.bits == 4],
+                                   .panels = job->matrix.panels,
+                                   .panel_bytes = osc_quantized_panel_bytes(&job->matrix),
+                                   .columns = job->matrix.columns,
+                                   .out = job->out,
+                                   .epilogue = &job->epilogue};
+    OSC_INTEGER_KERNEL(multiply_tiles)(&product, part);
+}

@@ -1,0 +1,67 @@
+/* Products with weights of 8 or 4 bits, in integers. Each takes two steps: one kernel rounds the
+ * input, and another, of the same instruction set, multiplies what that has written. */
+#ifndef OSC_OPS_KERNELS_QUANTIZED_H
+#define OSC_OPS_KERNELS_QUANTIZED_H
+
+#include "ops/kernels/convolution.h"
+
+/* A panel holds four bytes of each column side by side, and then the next four. */
+enum { OSC_QUAD = 4, OSC_QUAD_BYTES = OSC_QUAD * OSC_PANEL };
+
+/* The most bytes that a rounded value takes. */
+enum { OSC_ROUNDED_BYTES = 2 };
+
+/* ---- Linear layers ---- */
+
+/* A block's size is a multiple of the first. The second is how many products of 14 bits and 8 bits
+ * an int32 can add up. */
+enum { OSC_LEAST_BLOCK = 32, OSC_MOST_SPAN = 2048 };
+
+/* A row is rounded in spans, which are the blocks or equal parts of them. */
+static inline size_t osc_span_size(size_t block_size)
+{
+    size_t size = block_size < OSC_MOST_SPAN ? block_size : OSC_MOST_SPAN;
+    while (block_size % size)
+        size -= OSC_LEAST_BLOCK;
+    return size;
+}
+
+typedef struct {
+    float scale;         /* NaN if the span holds a value that is not finite */
+    uint32_t correction; /* for the weights' zero point, modulo 2^32 */
+} osc_rounded_span;
+
+/* The matrix, as docs/operators.md lays it out. No size is 0. */
+typedef struct {
+    unsigned bits; /* 8 or 4 */
+    size_t depth, columns;
+    size_t block_size, blocks;
+    const uint8_t *panels;
+    const uint16_t *scales;
+    const float *input_scales;
+} osc_quantized_matrix;
+
+static inline size_t osc_quantized_panel_bytes(const osc_quantized_matrix *matrix)
+{
+    return matrix->blocks * matrix->block_size * OSC_PANEL / 8 * matrix->bits;
+}
+
+typedef struct {
+    osc_quantized_matrix matrix;
+    unsigned activation_bits;     /* 7, 8 or 14 */
+    size_t span_size, span_count; /* the spans that cover a row */
+    const float *x;               /* [rows, depth] */
+    uint8_t *rounded;             /* room for [rows, span_count, span_size, OSC_ROUNDED_BYTES] */
+    osc_rounded_span *spans;      /* [rows, span_count] */
+    float *out;                   /* [rows, columns] */
+    osc_epilogue epilogue;        /* with a bias, and without a residual */
+} osc_quantized_linear_job;
+
+/* Fills `rounded` and `spans` for the rows from `begin` up to `end`. */
+typedef void osc_round_rows_kernel(const osc_quantized_linear_job *job, size_t begin, size_t end);
+
+/* The part counts rows. */
+typedef void osc_quantized_linear_kernel(const osc_quantized_linear_job *job,
+                                         const osc_conv_part *part);
+
+#endif
