@@ -430,7 +430,7 @@ static const osc_operator ours[] = {
     {.name = "Linear", .rule = osc_infer_narrow_matmul},
     {.name = "NarrowGather", .rule = osc_infer_narrow_gather, .types = {OSC_FLOAT32}},
     {.name = "NarrowMatMul", .rule = osc_infer_narrow_matmul},
-    {.name = "QuantizedConv", .rule = osc_infer_quantized_conv},
+    {.name = "QuantizedConv", .rule = osc_infer_our_quantized_conv},
     {.name = "QuantizedGather", .rule = osc_infer_quantized_gather, .types = {OSC_FLOAT32}},
     {.name = "QuantizedLinear", .rule = osc_infer_narrow_matmul},
     {.name = "RotaryCachedAttention", .rule = osc_infer_our_cached_attention},

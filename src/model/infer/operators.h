@@ -106,7 +106,7 @@ osc_dim_list osc_concatenated_dims(const osc_rule_context *c, const osc_inferred
                                    size_t count, int64_t axis);
 
 /* windows.c */
-osc_inference_rule osc_infer_channels_last_conv, osc_infer_quantized_conv, osc_infer_conv,
+osc_inference_rule osc_infer_channels_last_conv, osc_infer_our_quantized_conv, osc_infer_conv,
     osc_infer_conv_transpose, osc_infer_global_pool, osc_infer_pool, osc_infer_quantized_conv;
 
 #endif

@@ -114,7 +114,7 @@ void osc_infer_channels_last_conv(const osc_rule_context *c)
     infer_our_conv(c, 3);
 }
 
-void osc_infer_quantized_conv(const osc_rule_context *c)
+void osc_infer_our_quantized_conv(const osc_rule_context *c)
 {
     infer_our_conv(c, 4);
 }
