@@ -10,12 +10,12 @@
 /* Each family is a list that ends with an operator without a name. */
 extern const osc_op osc_ops_gated[], osc_ops_deformable[], osc_ops_attention[],
     osc_ops_group_query[], osc_ops_elementwise[], osc_ops_moments[], osc_ops_linear[],
-    osc_ops_convolution[], osc_ops_scatter[], osc_ops_quantized_linear[];
+    osc_ops_convolution[], osc_ops_scatter[], osc_ops_quantized_linear[], osc_ops_quantized_conv[];
 
 static const osc_op *const FAMILIES[] = {
-    osc_ops_gated,       osc_ops_deformable,      osc_ops_attention, osc_ops_group_query,
-    osc_ops_elementwise, osc_ops_moments,         osc_ops_linear,    osc_ops_convolution,
-    osc_ops_scatter,     osc_ops_quantized_linear};
+    osc_ops_gated,       osc_ops_deformable,       osc_ops_attention,     osc_ops_group_query,
+    osc_ops_elementwise, osc_ops_moments,          osc_ops_linear,        osc_ops_convolution,
+    osc_ops_scatter,     osc_ops_quantized_linear, osc_ops_quantized_conv};
 
 /* It must outlive every session, so one is kept for each ONNX Runtime in the process. */
 typedef struct registry {

@@ -2,6 +2,7 @@
 #include "ops/activation.h"
 #include "ops/kernels/half.h"
 #include "ops/matrix.h"
+#include "ops/parts.h"
 
 #include <inttypes.h>
 
@@ -84,7 +85,7 @@ static OrtStatus *compute_matmul(osc_op_call *call)
         return NULL;
     p.job.x = x->data;
     p.job.rows = x->count / p.job.depth;
-    p.task_rows = osc_op_even_share(p.job.rows, TASK_ROWS, OSC_LINEAR_TILE_ROWS);
+    p.task_rows = osc_even_share(p.job.rows, TASK_ROWS, OSC_LINEAR_TILE_ROWS);
     p.task_columns =
         (p.job.rows <= FEW_ROWS && p.job.type != OSC_STORED_FLOAT32 ? 3 : 6) * (size_t)OSC_PANEL;
     p.column_tasks = (p.job.columns - 1) / p.task_columns + 1;

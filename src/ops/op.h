@@ -150,11 +150,4 @@ typedef struct {
 
 OrtStatus *osc_op_parallel(osc_op_call *call, osc_op_work work);
 
-/* The size of the fewest equal parts, of about `most` at most, in multiples of `unit`. */
-static inline size_t osc_op_even_share(size_t count, size_t most, size_t unit)
-{
-    size_t parts = (count - 1) / most + 1;
-    return ((count - 1) / parts / unit + 1) * unit;
-}
-
 #endif

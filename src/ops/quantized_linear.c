@@ -2,6 +2,7 @@
 #include "ops/activation.h"
 #include "ops/kernels/half.h"
 #include "ops/matrix.h"
+#include "ops/parts.h"
 
 #include <inttypes.h>
 
@@ -81,7 +82,7 @@ static OrtStatus *create_linear(osc_op_call *call, osc_op_node *node)
 typedef struct {
     osc_quantized_linear_job job;
     const osc_kernels *kernels;
-    size_t rows, task_rows, column_tasks;
+    osc_output_parts parts;
 } product;
 
 static void run_rounding(const void *context, size_t begin, size_t end, void *scratch)
@@ -96,10 +97,7 @@ static void run_parts(const void *context, size_t begin, size_t end, void *scrat
     (void)scratch;
     const product *p = context;
     for (size_t task = begin; task < end; task++) {
-        osc_conv_part part = {.first = task / p->column_tasks * p->task_rows,
-                              .first_column = task % p->column_tasks * TASK_COLUMNS};
-        part.count = OSC_MIN(p->rows - part.first, p->task_rows);
-        part.columns = OSC_MIN(p->job.matrix.columns - part.first_column, TASK_COLUMNS);
+        osc_conv_part part = osc_part_at(&p->parts, task);
         p->kernels->quantized_linear(&p->job, &part);
     }
 }
@@ -110,14 +108,14 @@ static OrtStatus *round_rows(osc_op_call *call, product *p)
     job->span_size = osc_span_size(job->matrix.block_size);
     job->span_count = (job->matrix.depth - 1) / job->span_size + 1;
     void *rounded, *spans;
-    OSC_OP_TRY(osc_op_scratch(call, p->rows * job->span_count, sizeof *job->spans, &spans));
-    OSC_OP_TRY(osc_op_scratch(call, p->rows * job->span_count, job->span_size * OSC_ROUNDED_BYTES,
-                              &rounded));
+    OSC_OP_TRY(osc_op_scratch(call, p->parts.rows * job->span_count, sizeof *job->spans, &spans));
+    OSC_OP_TRY(osc_op_scratch(call, p->parts.rows * job->span_count,
+                              job->span_size * OSC_ROUNDED_BYTES, &rounded));
     job->rounded = rounded;
     job->spans = spans;
     return osc_op_parallel(call, (osc_op_work){.task = run_rounding,
                                                .job = p,
-                                               .count = p->rows,
+                                               .count = p->parts.rows,
                                                .grain = LEAST_TASK_VALUES / job->matrix.depth});
 }
 
@@ -137,15 +135,13 @@ static OrtStatus *compute_linear(osc_op_call *call)
     OSC_OP_TRY(osc_matrix_output(call, x->rank - 1, matrix->columns, &p.job.out));
     if (!x->count)
         return NULL;
-    p.rows = x->count / matrix->depth;
+    p.parts = osc_parts_of(x->count / matrix->depth, TASK_ROWS, matrix->columns, TASK_COLUMNS);
     OSC_OP_TRY(round_rows(call, &p));
-    p.task_rows = osc_op_even_share(p.rows, TASK_ROWS, OSC_LINEAR_TILE_ROWS);
-    p.column_tasks = (matrix->columns - 1) / TASK_COLUMNS + 1;
-    return osc_op_parallel(call,
-                           (osc_op_work){.task = run_parts,
-                                         .job = &p,
-                                         .count = ((p.rows - 1) / p.task_rows + 1) * p.column_tasks,
-                                         .grain = LEAST_TASK_PRODUCTS / TASK_COLUMNS / x->count});
+    return osc_op_parallel(call, (osc_op_work){.task = run_parts,
+                                               .job = &p,
+                                               .count = osc_parts_count(&p.parts),
+                                               .grain = LEAST_TASK_PRODUCTS /
+                                                        osc_part_size(&p.parts) / matrix->depth});
 }
 
 /* ---- Gather: each index picks a column, which is a row of the embedding ---- */

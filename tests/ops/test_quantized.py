@@ -5,7 +5,7 @@ import pytest
 from onnx import helper
 
 from models.builder import Graph
-from rewriting import OUR_DOMAIN, kernel_session
+from rewriting import OUR_DOMAIN, assert_close, kernel_session
 
 RNG = np.random.default_rng(0)
 ISAS = ["scalar", "avx2", "avxvnni", "avx512", ""]
@@ -175,3 +175,118 @@ def test_bad_weights_are_refused_at_load_or_in_a_run(name, array):
 def test_rows_of_another_size_are_refused(shape):
     with pytest.raises(Exception, match="last axis must have the size 5"):
         Matrix(8, 5, 40, 32).linear(8).run(None, {"x": np.zeros(shape, np.float32)})
+
+
+class Filter:
+    def __init__(self, taps, channels, columns, bits=8, fill=None):
+        shape = (*taps, channels, columns)
+        self.stored = RNG.integers(0, 256, shape) if fill is None else np.full(shape, fill)
+        padding = [(0, 0)] * len(taps) + [(0, -channels % 4), (0, -columns % 32)]
+        padded = np.pad(self.stored, padding, constant_values=128).astype(np.uint8)
+        quads = padded.reshape(*taps, -1, 4, padded.shape[-1] // 32, 32)
+        self.taps, self.limit = taps, 1 << bits - 1
+        self.weights = {
+            "panels": np.moveaxis(quads, [-2, -3], [0, -1]),
+            "scales": normal(columns) / 1000,
+            "input_scales": normal(channels) * 50,
+            "input_zeros": RNG.integers(-self.limit, self.limit, channels).astype(np.int8),
+            "bias": normal(columns),
+        }
+        ones = [1] * len(taps)
+        self.attributes = {"strides": ones, "dilations": ones, "pads": [0, 0] * len(taps)}
+        self.attributes |= LEAKY | {"slope": 0.25, "activation_bits": bits}
+
+    def session(self, changes=(), **options):
+        return session(
+            "QuantizedConv_47", self.weights | dict(changes), **self.attributes | options
+        )
+
+    def answer(self, x, residual=0):
+        w, a, axes = self.weights, self.attributes, len(self.taps)
+        zeros = w["input_zeros"].astype(float)
+        rounded = np.nan_to_num(np.rint(leaky(x, a["slope"]) * w["input_scales"]))
+        values = np.clip(rounded + zeros, -self.limit, self.limit - 1) - zeros
+        pads = zip(a["pads"][:axes], a["pads"][axes:], strict=True)
+        extents = (np.array(self.taps) - 1) * a["dilations"] + 1
+        windows = np.lib.stride_tricks.sliding_window_view(
+            np.pad(values, [(0, 0), *pads, (0, 0)]), extents, tuple(range(1, axes + 1))
+        )
+        windows = windows[
+            tuple(slice(None, None, n) for n in [1, *a["strides"], 1, *a["dilations"]])
+        ]
+        sums = np.tensordot(windows, np.moveaxis(self.stored - 128.0, -2, 0), axes + 1)
+        return leaky(sums * w["scales"] + w["bias"] + residual).astype(np.float32)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("bits", [7, 8])
+@pytest.mark.parametrize(
+    ("shape", "taps", "strides", "dilations", "pads"),
+    [
+        ((2, 30, 21, 3), (7, 7), [2, 2], [1, 1], [3, 3, 3, 3]),
+        ((1, 9, 8, 40), (3, 3), [1, 1], [1, 1], [1, 0, 2, 1]),
+        ((1, 9, 8, 17), (1, 1), [2, 3], [1, 1], [0, 1, 0, 0]),
+        ((3, 19, 18, 6), (2, 3), [5, 1], [3, 2], [4, 0, 0, 7]),
+        ((2, 500, 33), (5,), [1], [3], [6, 6]),
+        ((0, 4, 1), (2,), [1], [1], [0, 0]),
+    ],
+)
+def test_a_convolution(monkeypatch, isa, bits, shape, taps, strides, dilations, pads):
+    monkeypatch.setenv("ORTSCOPE_ISA", isa)
+    x, conv = normal(*shape), Filter(taps, shape[-1], 300 if shape[0] == 1 else 37, bits)
+    x.ravel()[:4] = [np.nan, np.inf, -np.inf, 1e30][: x.size]
+    conv.attributes |= {"strides": strides, "dilations": dilations, "pads": pads}
+    wanted = conv.answer(x)
+    got = conv.session().run(None, {"x": x})
+    assert_close(got, [wanted], 1e-6)
+    fed = conv.session(fed=conv.weights, threads=3).run(None, {"x": x} | conv.weights)
+    np.testing.assert_array_equal(got, fed)
+    residual = normal(*wanted.shape)
+    runner = conv.session({"residual": residual}, fed=["residual"])
+    assert_close(runner.run(None, {"x": x, "residual": residual}), [conv.answer(x, residual)], 1e-6)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("bits", [7, 8])
+def test_the_largest_window_does_not_overflow(monkeypatch, isa, bits):
+    monkeypatch.setenv("ORTSCOPE_ISA", isa)
+    for fill, zero in [(0, -128), (0, 127), (255, -128), (255, 127)]:
+        conv = Filter((256,), 256, 2, bits, fill)
+        conv.weights["input_zeros"][:], conv.weights["input_scales"][:] = zero, 1
+        x = np.full((2, 256, 256), 1e4, np.float32)
+        x[1] *= -1
+        assert_close(conv.session().run(None, {"x": x}), [conv.answer(x)], 1e-6)
+    with pytest.raises(Exception, match="a window has 65792 values"):
+        Filter((257,), 256, 2).session()
+
+
+def test_the_shape_of_a_convolution_at_load():
+    runner = Filter((3, 2), 5, 40).session(shape=["n", 9, 9, 5], strides=[2, 1])
+    assert runner.get_outputs()[0].shape == ["n", 4, 8, 40]
+
+
+@pytest.mark.parametrize("is_fed", [False, True])
+@pytest.mark.parametrize(
+    ("changes", "attributes", "saying"),
+    [
+        ({"x": normal(1, 5, 5, 4)}, {}, "5 channels"),
+        ({"x": normal(1, 2, 5, 5)}, {}, "room for one window"),
+        ({"x": normal(5, 5)}, {}, "4 axes"),
+        ({"panels": np.zeros((1, 3, 3, 1, 32, 4), np.uint8)}, {}, "panels is"),
+        ({"panels": np.zeros((1, 3, 0, 2, 32, 4), np.uint8)}, {}, "panels is"),
+        ({"panels": np.zeros((1, 3, 2, 32, 4), np.uint8)}, {}, "panels is"),
+        ({"scales": normal(0)}, {}, "neither may be empty"),
+        ({"input_scales": normal(9)}, {}, r"input_zeros is \[5\]"),
+        ({"bias": normal(7)}, {}, r"bias is \[7\]"),
+        ({"residual": normal(8)}, {}, "the residual is"),
+        ({}, {"strides": [0, 1]}, "positive stride"),
+        ({}, {"activation_bits": 14}, "7 or 8"),
+        ({}, {"dilations": [2**30] * 2, "pads": [2**30] * 4}, "out of memory"),
+    ],
+)
+def test_a_bad_convolution_is_an_error(is_fed, changes, attributes, saying):
+    conv, changes = Filter((3, 3), 5, 8), dict(changes)
+    x = changes.pop("x", normal(1, 5, 5, 5))
+    fed = changes if is_fed else {}
+    with pytest.raises(Exception, match=saying):
+        conv.session(changes, fed=fed, **attributes).run(None, {"x": x} | fed)

@@ -51,8 +51,7 @@ INLINE size_t value_bytes(value_form form)
 /* To the nearest integer, for sizes below 2^22. Anything else gives some integer. */
 INLINE vu v_round(vf x)
 {
-    const float shift = 0x1.8p23F;
-    return (vu)(x + shift) - (vu)v_splat(shift);
+    return (vu)(x + ROUNDING_SHIFT) - (vu)v_splat(ROUNDING_SHIFT);
 }
 
 INLINE uint32_t v_sum_of_integers(vu x)

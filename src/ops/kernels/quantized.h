@@ -64,4 +64,65 @@ typedef void osc_round_rows_kernel(const osc_quantized_linear_job *job, size_t b
 typedef void osc_quantized_linear_kernel(const osc_quantized_linear_job *job,
                                          const osc_conv_part *part);
 
+/* ---- Convolutions ---- */
+
+/* An int32 can add up this many products of a weight and a value's distance from its zero. */
+enum { OSC_MOST_WINDOW = 1 << 16 };
+
+/* The most pixels in a part. */
+enum { OSC_MOST_PART_PIXELS = 192 };
+
+/* The rounded picture has its padding written out, and lacks what lies between windows. So its
+ * windows begin `stride` apart. */
+typedef struct {
+    size_t size, stride;
+} osc_rounded_axis;
+
+static inline osc_rounded_axis osc_rounded_axis_of(const osc_conv_axis *axis)
+{
+    size_t extent = (axis->taps - 1) * axis->dilation + 1;
+    size_t stride = axis->stride < extent ? axis->stride : extent;
+    return (osc_rounded_axis){.size = (axis->out_size - 1) * stride + extent, .stride = stride};
+}
+
+static inline size_t osc_padded_channels(size_t channels)
+{
+    return (channels + OSC_QUAD - 1) / OSC_QUAD * OSC_QUAD;
+}
+
+static inline size_t osc_padded_columns(size_t columns)
+{
+    return (columns + OSC_STRIP - 1) / OSC_STRIP * OSC_STRIP;
+}
+
+/* A row of the rounded picture ends with room for a vector that reaches past its last pixel. */
+enum { OSC_ROW_SLACK = 64 };
+
+typedef struct {
+    osc_conv_job conv;        /* with a bias, and without its panels */
+    unsigned activation_bits; /* 7 or 8 */
+    const uint8_t *panels;    /* [panels, y.taps, x.taps, padded channels / 4, OSC_PANEL, 4] */
+    const float *scales, *input_scales;
+    /* What `osc_quantized_conv_prepare` makes of the input's zeros. */
+    const float *zeros;
+    const int32_t *corrections;
+
+    osc_rounded_axis y, x;
+    size_t
+        row_bytes; /* OSC_ROW_SLACK, and OSC_ROUNDED_BYTES for each padded channel of each pixel */
+    uint8_t *rounded; /* [batch, y.size, row_bytes] */
+    uint32_t *sums;   /* [batch, y.size, x.size + 1]: of a row's values before each pixel */
+} osc_quantized_conv_job;
+
+/* Fills `zeros`, one for each channel, and `corrections`, one for each padded column. Only
+ * the job's filter is read. */
+void osc_quantized_conv_prepare(const osc_quantized_conv_job *job, const int8_t *input_zeros,
+                                float *zeros, int32_t *corrections);
+
+/* Fills `rounded` and `sums` for some rows, which are counted over the batch. */
+typedef void osc_round_picture_kernel(const osc_quantized_conv_job *job, size_t begin, size_t end);
+
+typedef void osc_quantized_convolve_kernel(const osc_quantized_conv_job *job,
+                                           const osc_conv_part *part);
+
 #endif

@@ -77,6 +77,9 @@ INLINE vf v_abs(vf x)
     return (vf)((vi)x & INT32_MAX);
 }
 
+/* Added to a number below 2^22, this rounds it, and leaves the integer in the sum's lowest bits. */
+#define ROUNDING_SHIFT 0x1.8p23F
+
 /* Towards zero. The value must fit. */
 INLINE vi v_to_int(vf x)
 {

@@ -33,7 +33,9 @@
  * of bytes to another has its own of these, and shares the rest. */
 #define OSC_INTEGER_KERNELS(X, isa) \
     X(round_rows, isa)              \
-    X(quantized_linear, isa)
+    X(quantized_linear, isa)        \
+    X(round_picture, isa)           \
+    X(quantized_convolve, isa)
 /* clang-format on */
 
 #define OSC_KERNEL_MEMBER(name, isa) osc_##name##_kernel *name;

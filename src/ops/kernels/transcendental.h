@@ -30,9 +30,6 @@ INLINE vf v_gelu(vf x)
     return x * (0.5F * erfcf(x[0] * -0.70710678F));
 }
 #else
-/* Added to a number below 2^22, this rounds it, and leaves the integer in the sum's lowest bits. */
-#define ROUNDING_SHIFT 0x1.8p23F
-
 #define LN_2 0.693147182F
 #define LN_2_REST (-1.90465430e-9F)
 
