@@ -5,6 +5,7 @@
 #include "base/task.h"
 #include "diagnose/attention.h"
 #include "diagnose/search.h"
+#include "model/inputs/request_mix.h"
 #include "os/machine.h"
 #include "runtime/protocol/latency.h"
 #include "trace/timeline/programs.h"
@@ -18,6 +19,9 @@ typedef struct {
     osc_texts conditions; /* the user's flags for how it ran, each as " --flag value" */
     const char *release;  /* of ONNX Runtime */
     osc_texts fed_inputs;
+    const osc_feeds *feeds;     /* of a run; NULL for a generation */
+    const osc_request_mix *mix; /* that was timed in their place, or NULL */
+    bool has_data;              /* the conditions include --data */
     osc_machine machine;
     osc_limits limits;
 

@@ -61,7 +61,10 @@ static bool borrow_inputs(osc_candidate *candidate, const osc_candidate *baselin
     if (ports->len != theirs->len ||
         !same_dims(&candidate->run.inputs.dims, &baseline->run.inputs.dims))
         return false;
-    candidate->inputs = (osc_input_plan){.dims = baseline->inputs.dims};
+    if (baseline->inputs.mix && !osc_same(candidate->run.setup.model, baseline->run.setup.model))
+        return false;
+    candidate->inputs =
+        (osc_input_plan){.dims = baseline->inputs.dims, .mix = baseline->inputs.mix};
     for (size_t i = 0; i < baseline->inputs.feeds.len; i++) {
         osc_feed feed = baseline->inputs.feeds.at[i];
         const osc_port *port = i < ports->len ? &ports->at[i] : NULL;
@@ -74,6 +77,14 @@ static bool borrow_inputs(osc_candidate *candidate, const osc_candidate *baselin
         OSC_PUSH(&candidate->arena, candidate->inputs.feeds, feed);
     }
     return true;
+}
+
+/* With a data set, another model gets the same requests, and each is made to fit it. */
+static void follow_mix(osc_arena *arena, const osc_candidate *baseline, osc_input_request *request)
+{
+    request->same_requests_as = baseline->inputs.mix;
+    if (!osc_file_beside_model(arena, request->model_path, "tokenizer.json"))
+        request->tokenizer_of = baseline->run.setup.model;
 }
 
 static osc_status find_inputs(osc_client *client, osc_candidate *candidate,
@@ -92,11 +103,16 @@ static osc_status find_inputs(osc_client *client, osc_candidate *candidate,
                                           &request, err));
         request.inputs = &candidate->ports.inputs;
         request.outputs = &candidate->ports.outputs;
+        if (baseline && request.data)
+            follow_mix(&client->workspace->arena, baseline, &request);
         status = osc_first_run(client, &request, &candidate->inputs, &first, &attempts, err);
+        *borrowed = request.same_requests_as &&
+                    same_dims(&candidate->run.inputs.dims, &baseline->run.inputs.dims);
     }
     OSC_TRY(status);
     candidate->row.variant.peak_bytes = (double)first.peak_bytes;
     candidate->row.variant.feeds = candidate->inputs.feeds;
+    candidate->row.variant.mix = candidate->inputs.mix;
     return OSC_OK;
 }
 
@@ -168,13 +184,15 @@ static osc_status prepare_generation(osc_workspace *workspace, osc_candidate *ca
     *g = (osc_generation_state){.run = &candidate->run,
                                 .options = candidate->generation,
                                 .workspace = workspace,
-                                .separate_caches = candidate->separate_caches};
+                                .separate_caches = candidate->separate_caches,
+                                .baseline = baseline ? baseline->generation_state : NULL};
     OSC_TRY(osc_generation_open(g, err));
     candidate->row.version = g->client.version;
     OSC_TRY(osc_generation_once(g, &candidate->generated, err));
     variant->runtime = g->client.runtime;
     variant->setup = g->setup;
     variant->feeds = g->inputs.feeds;
+    variant->mix = g->mix;
     variant->generation = g->kind == OSC_SEARCH_NODE ? NULL : &g->plan;
     variant->peak_bytes = fmax(candidate->generated.peak_bytes, 0);
     candidate->row.batch = candidate->generated.batch;

@@ -37,8 +37,9 @@ static osc_status read_profile(osc_workspace *workspace, osc_candidate *candidat
     OSC_TRY(osc_inspect_graph(&model, analysis, &(osc_texts){0}, err));
     candidate->latency.run_ns.median = time_ns(candidate, baseline, OSC_WHOLE);
     candidate->live.latency = &candidate->latency;
-    OSC_TRY(osc_analysis_gather(analysis, &(osc_selection){.same_inputs = true}, &candidate->live,
-                                err));
+    osc_selection selection = {.same_inputs = true,
+                               .pass_runs = (size_t)osc_pass_runs(variant->mix)};
+    OSC_TRY(osc_analysis_gather(analysis, &selection, &candidate->live, err));
     take_measurement(candidate, analysis, NULL);
     return OSC_OK;
 }
@@ -94,7 +95,7 @@ static osc_status record(osc_workspace *workspace, osc_candidates list, const ch
                          osc_error *err)
 {
     osc_variants variants = {0};
-    double runs = MOST_RUNS;
+    double runs = MOST_RUNS * (double)osc_pass_runs(list.at[0]->row.variant.mix);
     for (size_t i = 0; i < list.len; i++) {
         const osc_candidate *candidate = list.at[i];
         const osc_model *model = candidate->analysis.source;

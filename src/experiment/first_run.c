@@ -1,6 +1,7 @@
 /* Reads real inputs, and tries generated ones. */
 #include "experiment/first_run.h"
 
+#include "experiment/mix.h"
 #include "io/file.h"
 #include "io/protection.h"
 #include "model/inputs/request_files.h"
@@ -51,6 +52,7 @@ osc_status osc_input_request_prepare(osc_arena *arena, const osc_input_options *
 {
     *request = (osc_input_request){.model_path = model_path,
                                    .model = model,
+                                   .data = options->data,
                                    .dims = options->dims,
                                    .shapes = options->shapes,
                                    .seed = (uint64_t)options->seed,
@@ -88,6 +90,8 @@ osc_status osc_first_run(osc_client *client, const osc_input_request *request, o
     osc_intern tried = {.arena = arena};
     const char *first_inputs = "", *first_reason = "";
     *attempts = 0;
+    if (request->data)
+        return osc_mix_first_run(client, request, plan, first, err);
     for (int attempt = 0; attempt < OSC_INPUT_ATTEMPTS; attempt++) {
         osc_status status = osc_inputs_choose(arena, request, attempt, plan, err);
         if (status != OSC_OK && !attempt)

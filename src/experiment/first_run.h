@@ -13,7 +13,7 @@ osc_status osc_input_request_prepare(osc_arena *arena, const osc_input_options *
                                      osc_input_request *request, osc_error *err);
 
 /* Feeds the client's session and makes its first run. If the model rejects the inputs, other
- * choices are tried; `*attempts` counts those that ran. */
+ * choices are tried; `*attempts` counts those that ran. With a data set, see experiment/mix.h. */
 osc_status osc_first_run(osc_client *client, const osc_input_request *request, osc_input_plan *plan,
                          osc_timings *first, int *attempts, osc_error *err);
 

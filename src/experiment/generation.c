@@ -189,6 +189,12 @@ osc_status osc_generation_measure(osc_generation_state *g, osc_generated_rows *r
         return OSC_FAIL(err, OSC_USAGE,
                         "--window ends at token %zu, after the last of %lld; raise --new-tokens",
                         options->window.last, (long long)lengths.at[lengths.len - 1]);
+    /* A text of a data set gives way to the new tokens. */
+    int64_t room = g->card.context - (g->encoder_reads_prompt ? 0 : largest(lengths));
+    if (g->data_prompt.len && g->card.context > 0)
+        prompt = OSC_MAX(OSC_MIN(prompt, room), 1);
+    if (g->data_prompt.len)
+        exact.len = (size_t)prompt;
     OSC_TRY(check_fits(g,
                        (osc_generation){.batch = largest(batches),
                                         .prompt_tokens = largest(prompts),

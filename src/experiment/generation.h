@@ -20,12 +20,13 @@ typedef struct {
 } osc_early_part;
 
 /* Set the members before `kind`, and leave the rest zero. */
-typedef struct {
+typedef struct osc_generation_state {
     const osc_run_request *run; /* its model may also be a folder */
     const osc_generation_request *options;
     const char *save_trace; /* where to keep the profile, or NULL */
     osc_workspace *workspace;
-    bool separate_caches; /* as in osc_generation */
+    bool separate_caches;                        /* as in osc_generation */
+    const struct osc_generation_state *baseline; /* whose request of a data set to use; optional */
 
     osc_model_kind kind;
     const char *path;        /* for messages: the file, or the folder if it has several parts */
@@ -41,6 +42,8 @@ typedef struct {
     osc_analysis analysis; /* of the decoder */
     osc_early_part encoder, first_step;
     osc_texts notes;
+    osc_request_mix *mix; /* set once a request of a data set has been taken */
+    osc_ints data_prompt; /* its tokens */
 
     /* Of the row that was measured last. */
     osc_generation plan;
@@ -66,7 +69,7 @@ osc_status osc_generation_open(osc_generation_state *g, osc_error *err);
 /* Accepts a state that was never opened. */
 void osc_generation_close(osc_generation_state *g);
 
-/* The ids of the prompt that the user gave, or none. */
+/* The ids of the prompt that the user gave, with a flag or in a data set; or none. */
 osc_status osc_generation_prompt(osc_generation_state *g, osc_ints *out, osc_error *err);
 
 /* Makes the inputs that `plan` needs. `*lead` is the number of ids before a search's new ones. */

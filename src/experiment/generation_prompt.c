@@ -1,6 +1,8 @@
 /* Turns the user's prompt into ids, with the tokenizer that belongs to the model. */
 #include "experiment/generation.h"
 
+#include "experiment/mix.h"
+#include "model/inputs/real_request.h"
 #include "runtime/tokenizer.h"
 
 static osc_status tokenize_in_genai(osc_generation_state *g, osc_ints *out, osc_error *err)
@@ -32,10 +34,41 @@ static osc_status tokenize(osc_generation_state *g, osc_ints *out, osc_error *er
     return OSC_OK;
 }
 
+/* The data is for the first part: an encoder of audio or images gets a request's tensors, and any
+ * other model its tokens. */
+static osc_status take_from_data(osc_generation_state *g, osc_error *err)
+{
+    const osc_generation_request *options = g->options;
+    osc_input_request *first = g->setup.encoder ? &g->encoder_request : &g->request;
+    osc_input_request request = *first;
+    request.data = g->run->inputs.data;
+    request.model_path = g->setup.encoder ? g->setup.encoder : g->setup.model;
+    request.seed = (uint64_t)g->run->inputs.seed;
+    if (g->baseline) {
+        request.same_requests_as = g->baseline->mix;
+        if (g->kind != OSC_GENAI_FOLDER &&
+            !osc_file_beside_model(&g->workspace->arena, request.model_path, "tokenizer.json"))
+            request.tokenizer_of = g->baseline->setup.model;
+    }
+    const osc_port *ids = osc_token_port(first->inputs);
+    if (!ids && g->kind != OSC_GENAI_FOLDER) {
+        OSC_TRY(osc_give_typical_request(g->workspace, &request, &g->mix, err));
+        first->given = request.given;
+        return OSC_OK;
+    }
+    if (options->prompt || options->prompt_ids.len || options->prompt_tokens.len ||
+        options->images.len || options->audios.len)
+        return OSC_OK;
+    return osc_typical_prompt(g->workspace, &request, ids ? ids->name : "input_ids",
+                              &g->data_prompt, &g->mix, err);
+}
+
 osc_status osc_generation_prompt(osc_generation_state *g, osc_ints *out, osc_error *err)
 {
     const osc_generation_request *options = g->options;
-    *out = options->prompt_ids;
+    if (g->run->inputs.data && !g->mix)
+        OSC_TRY(take_from_data(g, err));
+    *out = g->data_prompt.len ? g->data_prompt : options->prompt_ids;
     if (options->prompt && !options->images.len && !options->audios.len) {
         OSC_TRY((g->kind == OSC_GENAI_FOLDER ? tokenize_in_genai : tokenize)(g, out, err));
         if (!out->len)
@@ -45,10 +78,10 @@ osc_status osc_generation_prompt(osc_generation_state *g, osc_ints *out, osc_err
         *out = g->folder.start_tokens;
     for (size_t i = 0; g->card.vocabulary > 0 && i < out->len; i++)
         if (out->at[i] >= g->card.vocabulary)
-            return OSC_FAIL(err, OSC_BAD_INPUT,
-                            "%s: has a vocabulary of %lld, so there is no token %lld; %s", g->path,
-                            (long long)g->card.vocabulary, (long long)out->at[i],
-                            options->prompt ? "check that its tokenizer.json is the model's own"
-                                            : "pass ids below that");
+            return OSC_FAIL(
+                err, OSC_BAD_INPUT, "%s: has a vocabulary of %lld, so there is no token %lld; %s",
+                g->path, (long long)g->card.vocabulary, (long long)out->at[i],
+                !options->prompt_ids.len ? "check that its tokenizer.json is the model's own"
+                                         : "pass ids below that");
     return OSC_OK;
 }

@@ -86,6 +86,8 @@ static osc_status trial(const osc_live_model *model, const osc_setup *setup, osc
     if (status == OSC_OK)
         status = osc_stopwatch_once(&client, &first, err);
     if (status == OSC_OK)
+        status = osc_client_feed_mix(&client, model->mix, err);
+    if (status == OSC_OK)
         status = osc_stopwatch_measure(&client, &schedule, &first, &latency, err);
     osc_client_stop(&client);
     *out = latency.run_ns;
@@ -107,6 +109,9 @@ osc_status osc_inspect_machine(const osc_live_model *model, const osc_analysis *
 {
     osc_task_progress(model->workspace->task, "measuring this machine");
     live->conditions = model->run->conditions;
+    live->feeds = model->feeds;
+    live->mix = model->mix;
+    live->has_data = model->run->inputs.data != NULL;
     live->on_device = !osc_setup_is_on_cpu(model->setup);
     live->without_kernels = model->setup->no_kernels;
     live->without_arena = model->setup->no_arena;

@@ -12,6 +12,7 @@ typedef struct {
     osc_runtime runtime;
     const osc_setup *setup;
     const osc_feeds *feeds; /* NULL if single runs are not what is measured, and so no trial is */
+    const osc_request_mix *mix; /* optional */
     const osc_run_request *run;
 } osc_live_model;
 

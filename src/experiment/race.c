@@ -77,8 +77,11 @@ static osc_status generate(race *r, variant_state *state, double *ns, osc_error 
 static osc_status run(race *r, variant_state *state, int64_t most_runs, double *ns, osc_error *err)
 {
     int64_t callers = OSC_MAX(r->rules->schedule.concurrency, 1);
-    int64_t least = callers > 1 ? 4 * callers : state->run_ns < CACHE_BOUND_NS ? 3 : 1;
-    int64_t runs = OSC_MIN(OSC_MAX(TURN_NS / OSC_MAX(state->run_ns, 1), least), most_runs);
+    int64_t pass_runs = state->client.pass_runs, pass_ns = OSC_MAX(state->run_ns * pass_runs, 1);
+    int64_t least = callers > 1                ? callers * osc_passes_for(4, pass_runs)
+                    : pass_ns < CACHE_BOUND_NS ? 3
+                                               : 1;
+    int64_t runs = OSC_MIN(OSC_MAX(TURN_NS / pass_ns, least), osc_passes_for(most_runs, pass_runs));
     osc_arena scratch = {0};
     osc_timings timings;
     osc_status status = osc_client_run(&state->client, &(osc_batch){runs, 2 * OSC_SECOND, callers},
@@ -86,9 +89,9 @@ static osc_status run(race *r, variant_state *state, int64_t most_runs, double *
     if (status == OSC_OK) {
         double median_ns = osc_median(timings.run_ns.at, timings.run_ns.len);
         state->run_ns = (int64_t)median_ns;
-        state->round_runs += (int64_t)timings.run_ns.len;
-        ns[OSC_WHOLE] =
-            r->rules->throughput ? (double)timings.wall_ns / (double)timings.run_ns.len : median_ns;
+        int64_t made = (int64_t)timings.run_ns.len * pass_runs;
+        state->round_runs += made;
+        ns[OSC_WHOLE] = r->rules->throughput ? (double)timings.wall_ns / (double)made : median_ns;
         r->others_ns -= (double)timings.cpu_ns;
     }
     osc_arena_free(&scratch);
@@ -120,8 +123,8 @@ static osc_status warm_up(race *r, variant_state *state, osc_error *err)
     }
     /* The second run of a shape also allocates: it builds ORT's memory pattern. */
     osc_timings timings = {0};
-    OSC_TRY(
-        osc_stopwatch_repeat(&state->client, wanted < 0 ? 2 : wanted, INT64_MAX, 1, &timings, err));
+    int64_t passes = osc_passes_for(wanted < 0 ? 2 : wanted, state->client.pass_runs);
+    OSC_TRY(osc_stopwatch_repeat(&state->client, passes, INT64_MAX, 1, &timings, err));
     if (wanted < 0)
         OSC_TRY(osc_stopwatch_repeat(&state->client, 200, WARMUP_NS - timings.wall_ns, 1, &timings,
                                      err));
@@ -142,6 +145,7 @@ static osc_status make_ready(race *r, variant_state *state, osc_error *err)
         OSC_TRY(start_loading(r, state, err));
     OSC_TRY(osc_client_finish_opening(&state->client, &state->setup, err));
     OSC_TRY(osc_client_feed(&state->client, e->generation ? &(osc_feeds){0} : &e->feeds, err));
+    OSC_TRY(osc_client_feed_mix(&state->client, e->mix, err));
     OSC_TRY(warm_up(r, state, err));
     osc_process_freeze(&state->client.process, true);
     state->round_runs = 0;
@@ -374,11 +378,12 @@ static osc_status profile_round(race *r, const char **paths, osc_error *err)
         OSC_TRY(osc_workspace_path(r->workspace, "", &state->setup.profile_prefix, err));
     }
     OSC_TRY(start_workers(r, "profiling", err));
-    for (int64_t turn = 0; turn < r->rules->schedule.runs; turn += 3) {
+    int64_t turn_runs = OSC_MAX(osc_pass_runs(r->states->variant->mix), 3);
+    for (int64_t turn = 0; turn * turn_runs < r->rules->schedule.runs; turn++) {
         for (size_t i = 0; i < r->round.len; i++) {
             variant_state *state = in_order(r, i, turn);
             if (!state->variant->failure)
-                OSC_TRY(record_failure(r, state, take_turn(r, state, 3, err), err));
+                OSC_TRY(record_failure(r, state, take_turn(r, state, turn_runs, err), err));
         }
     }
     for (variant_state *state = r->states; state < r->states + r->count; state++) {

@@ -18,6 +18,8 @@ typedef struct {
     osc_runtime runtime;
     osc_setup setup;
     osc_feeds feeds;
+    const osc_request_mix
+        *mix; /* if set, a turn is whole passes, and a time the mean per request */
     const osc_generation *generation; /* if set, a turn is one generation */
     double peak_bytes;                /* of its process, or 0; bounds how many are alive at once */
     bool loads_alongside;             /* it may load while others do, since nothing is timed then */
@@ -49,8 +51,8 @@ typedef struct {
 osc_status osc_race(osc_workspace *workspace, osc_variants variants, const osc_race_rules *rules,
                     double *other_cores, osc_error *err);
 
-/* Profiles a cold run and `runs` more of each variant, in turns. `paths` gets a profile for each,
- * or NULL for one that fails. */
+/* Profiles a cold run or pass, and `runs` more runs of each variant, in turns. `paths` gets a
+ * profile for each, or NULL for one that fails. */
 osc_status osc_race_profiled(osc_workspace *workspace, osc_variants variants, int64_t runs,
                              const char **paths, osc_error *err);
 

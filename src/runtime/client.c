@@ -97,8 +97,10 @@ osc_status osc_client_ask(osc_client *client, osc_request *request, const char *
 osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_runtime runtime,
                             osc_error *err)
 {
-    *client =
-        (osc_client){.workspace = workspace, .runtime = runtime, .process.channel = OSC_NO_CHANNEL};
+    *client = (osc_client){.workspace = workspace,
+                           .runtime = runtime,
+                           .pass_runs = 1,
+                           .process.channel = OSC_NO_CHANNEL};
     OSC_TRY(osc_workspace_path(workspace, ".log", &client->log_path, err));
     const char *argv[] = {workspace->program, OSC_WORKER_FLAG, NULL};
     /* Microsoft's builds upload telemetry from 1.29 on, and leave a file in the temporary folder.
@@ -174,11 +176,24 @@ osc_status osc_client_finish_opening(osc_client *client, const osc_setup *setup,
                                  : osc_refusal_of_model(client->version, &failed, err);
 }
 
-osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error *err)
+static osc_status feed(osc_client *client, osc_ask ask, const osc_feeds *feeds, osc_error *err)
 {
     osc_reply reply;
-    return osc_client_ask(client, &(osc_request){.ask = OSC_ASK_FEED, .feeds = *feeds},
-                          "making inputs for", &client->workspace->arena, &reply, err);
+    client->pass_runs = ask == OSC_ASK_FEED ? 1 : client->pass_runs + 1;
+    return osc_client_ask(client, &(osc_request){.ask = ask, .feeds = *feeds}, "making inputs for",
+                          &client->workspace->arena, &reply, err);
+}
+
+osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error *err)
+{
+    return feed(client, OSC_ASK_FEED, feeds, err);
+}
+
+osc_status osc_client_feed_mix(osc_client *client, const osc_request_mix *mix, osc_error *err)
+{
+    for (size_t i = 0; mix && i < mix->requests.len; i++)
+        OSC_TRY(feed(client, i ? OSC_ASK_FEED_ANOTHER : OSC_ASK_FEED, &mix->requests.at[i], err));
+    return OSC_OK;
 }
 
 osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena *arena,

@@ -2,6 +2,7 @@
 #ifndef OSC_RUNTIME_CLIENT_H
 #define OSC_RUNTIME_CLIENT_H
 
+#include "model/inputs/request_mix.h"
 #include "os/process.h"
 #include "runtime/protocol/protocol.h"
 #include "runtime/runtimes.h"
@@ -16,6 +17,7 @@ typedef struct {
     osc_texts providers; /* compiled in */
     const char *model;
     osc_opened opened;
+    int64_t pass_runs; /* the requests that it has been fed */
 } osc_client;
 
 /* Starts a worker on `runtime`. Stop it whether or not this succeeds. */
@@ -48,6 +50,10 @@ osc_status osc_client_finish_opening(osc_client *client, const osc_setup *setup,
 osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error *err);
 osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena *arena,
                           osc_timings *out, osc_error *err);
+
+/* Replaces the feeds with the requests of a mix, so that a run becomes a pass over them. Does
+ * nothing if the mix is NULL or has none. */
+osc_status osc_client_feed_mix(osc_client *client, const osc_request_mix *mix, osc_error *err);
 
 /* Runs once, and gives the outputs that are tensors, in `arena`. */
 osc_status osc_client_outputs(osc_client *client, osc_arena *arena, osc_feeds *out, osc_error *err);

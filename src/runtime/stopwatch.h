@@ -12,7 +12,8 @@ osc_status osc_stopwatch_once(osc_client *client, osc_timings *out, osc_error *e
 osc_status osc_stopwatch_repeat(osc_client *client, int64_t count, int64_t budget_ns,
                                 int64_t threads, osc_timings *total, osc_error *err);
 
-/* `first` is the session's first run, which the caller has made. */
+/* `first` is the session's first run, which the caller has made. The schedule's counts of runs are
+ * rounded up to whole passes. */
 osc_status osc_stopwatch_measure(osc_client *client, const osc_schedule *schedule,
                                  const osc_timings *first, osc_latency *out, osc_error *err);
 

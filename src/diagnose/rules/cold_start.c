@@ -95,6 +95,8 @@ static void check(osc_diagnosis *c)
     const osc_phase *phase = &t->phases.at[t->runs.at[0].phase];
     double first_ns = (double)(c->live ? c->live->latency->first_ns : t->runs.at[0].dur_ns);
     double later_ns = c->live ? c->live->latency->run_ns.median : phase->median_ns;
+    if (c->live && c->live->mix)
+        later_ns = c->live->mix->typical_ns;
     if (!c->steps->cold &&
         !(first_ns > LEAST_FACTOR * later_ns && first_ns > later_ns + LEAST_EXCESS_NS))
         return;

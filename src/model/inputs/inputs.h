@@ -5,6 +5,7 @@
 #include "model/graph/graph.h"
 #include "model/inputs/feed.h"
 #include "model/inputs/model_card.h"
+#include "model/inputs/request_mix.h"
 
 typedef struct {
     const char *name;
@@ -25,13 +26,19 @@ typedef struct {
     const char *note;       /* on where those came from, for the plan; optional */
     uint64_t seed;
     double max_bytes;
+
+    /* For experiment/mix.h. All are optional. */
+    const char *data;                        /* from --data */
+    const char *tokenizer_of;                /* another model, whose tokenizer reads the texts */
+    const osc_request_mix *same_requests_as; /* in place of a choice of its own */
 } osc_input_request;
 
 typedef struct {
     osc_feeds feeds;
     osc_dims dims; /* every free dimension, with the size it got */
     osc_texts notes;
-    int attempt; /* that gave it */
+    int attempt;          /* that gave it */
+    osc_request_mix *mix; /* with --data, what is timed; `feeds` is then its typical request */
 } osc_input_plan;
 
 /* Attempt 0 is the best guess; later ones are for a model that rejects it. */

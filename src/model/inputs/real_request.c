@@ -68,13 +68,18 @@ const osc_feed *osc_token_mask(const osc_feeds *feeds)
     return NULL;
 }
 
-static const osc_port *find_port(const osc_input_request *model,
+static const osc_port *find_port(const osc_ports *inputs,
                                  bool (*is_wanted)(const char *name, const osc_shape *shape))
 {
-    for (size_t i = 0; i < model->inputs->len; i++)
-        if (is_wanted(model->inputs->at[i].name, &model->inputs->at[i].shape))
-            return &model->inputs->at[i];
+    for (size_t i = 0; i < inputs->len; i++)
+        if (is_wanted(inputs->at[i].name, &inputs->at[i].shape))
+            return &inputs->at[i];
     return NULL;
+}
+
+const osc_port *osc_token_port(const osc_ports *inputs)
+{
+    return find_port(inputs, holds_ids);
 }
 
 /* The size that the model or the user fixes for an axis, or -1. */
@@ -92,7 +97,7 @@ static int64_t fixed_size(const osc_input_request *model, const osc_port *port, 
 
 int64_t osc_text_limit(const osc_input_request *model, const osc_text_rules *rules)
 {
-    const osc_port *port = find_port(model, holds_ids);
+    const osc_port *port = osc_token_port(model->inputs);
     osc_model_card card = model->card;
     osc_card_complete(model, &card);
     return lower_limit(lower_limit(rules->most_tokens, card.context),
@@ -182,7 +187,8 @@ osc_status osc_complete_text(osc_arena *arena, const osc_input_request *model,
                              const osc_tokenized *text, const osc_text_rules *rules,
                              const char *label, osc_input_plan *out, osc_error *err)
 {
-    const osc_port *port = find_port(model, holds_ids), *mask = find_port(model, is_token_mask);
+    const osc_port *port = osc_token_port(model->inputs),
+                   *mask = find_port(model->inputs, is_token_mask);
     if (!port)
         return OSC_FAIL(err, OSC_USAGE,
                         "%s: is text, but %s takes no token ids; " OSC_WAYS_TO_GET_REQUESTS, label,

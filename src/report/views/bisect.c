@@ -200,6 +200,7 @@ void osc_view_bisect(osc_report *report, const osc_screen *screen, const osc_bis
         add_findings(b, report);
     add_builds(b, report);
     osc_view_comparison(report, screen, &comparison);
+    osc_view_mix(report, b->pair[0].variant.mix);
     add_machine(b, report);
     add_experiments(b, report);
     osc_report_notes(report, &b->notes);

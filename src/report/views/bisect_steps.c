@@ -23,6 +23,8 @@ static void add_words(osc_buf *out, const char *flag, const osc_texts *words)
 static void add_input_flags(osc_buf *out, const osc_bisect_request *o)
 {
     add_words(out, "--inputs", &o->run.inputs.files);
+    if (o->run.inputs.data)
+        add_word(out, "--data", o->run.inputs.data);
     for (size_t i = 0; i < o->run.inputs.dims.len; i++)
         add_word(out, "--dim",
                  osc_arena_printf(out->arena, "%s=%lld", o->run.inputs.dims.at[i].name,

@@ -22,6 +22,7 @@ void osc_view_compare(osc_report *report, const osc_screen *screen,
 {
     osc_view_comparison_headline(report, &result->comparison);
     osc_view_comparison(report, screen, &result->comparison);
+    osc_view_mix(report, result->comparison.rows.at[0]->variant.mix);
     if (result->gate.outcome != OSC_NO_GATE)
         add_gate(report, &result->gate);
     osc_report_notes(report, &result->notes);

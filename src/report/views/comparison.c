@@ -214,7 +214,9 @@ void osc_view_comparison(osc_report *report, const osc_screen *screen, const osc
     bool generates = c->rows.at[0]->variant.results[OSC_FIRST_TOKEN].time_ns.value > 0;
     add_data(report, c, !screen->by, generates);
     add_screen(report, c, generates ? OSC_FIRST_TOKEN : OSC_WHOLE,
-               generates ? "First token" : "Median");
+               generates                                       ? "First token"
+               : osc_pass_runs(c->rows.at[0]->variant.mix) > 1 ? "A request"
+                                                               : "Median");
     if (generates)
         add_screen(report, c, OSC_DECODE_STEP, "Tokens/s");
     osc_table *record = osc_report_record(report, "comparison");

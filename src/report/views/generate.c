@@ -117,6 +117,7 @@ osc_status osc_view_generate(osc_report *report, const osc_screen *screen,
     osc_view view = osc_view_of_analysis(&g->analysis, screen, report);
     osc_view_runtime(report, &result->runtime, g->path, &result->live);
     add_model(report, result);
+    osc_view_mix(report, g->mix);
     osc_view_generation(report, screen, g->path, result->rows.at, result->rows.len);
     add_shares(report, g, &result->rows.at[result->rows.len - 1]);
     osc_view_growth(&view, g->growth_runs, g->early_context, g->late_context);

@@ -22,6 +22,7 @@ void osc_view_inputs(const osc_view *view, const osc_input_plan *plan)
     }
     osc_report_line(report, "Inputs", "%s%s", osc_feeds_text(view->scratch, &plan->feeds),
                     !plan->feeds.len           ? ""
+                    : plan->mix                ? " (a typical request)"
                     : !given                   ? " (generated)"
                     : given == plan->feeds.len ? " (from files)"
                                                : " (partly from files)");
@@ -34,8 +35,9 @@ void osc_view_inputs(const osc_view *view, const osc_input_plan *plan)
         if (i < MOST_DIMS)
             osc_buf_printf(&line, "%s%s=%lld", i ? ", " : "", dim->name, (long long)dim->size);
     }
-    if (line.len && given < plan->feeds.len)
+    if (line.len && !plan->mix && given < plan->feeds.len)
         osc_report_line(report, "--dim", "%s%s", osc_buf_string(&line),
                         plan->dims.len > MOST_DIMS ? ", ..." : "");
+    osc_view_mix(report, plan->mix);
     osc_report_notes(report, &plan->notes);
 }

@@ -63,12 +63,17 @@ void osc_view_measured(const osc_view *view, const char *model_path, const osc_l
 
     double spread = osc_latency_spread(run_ns);
     osc_report_headline(
-        report, "%s: %s a run%s (median of %s%s)%s", osc_basename(model_path),
-        osc_show_time(run_ns->median).text,
+        report, "%s: %s a %s%s (%s%s)%s", osc_basename(model_path),
+        osc_show_time(run_ns->median).text, latency->pass_runs > 1 ? "request" : "run",
         latency->concurrency > 1 ? osc_arena_printf(view->scratch, " with %lld at a time",
                                                     (long long)latency->concurrency)
                                  : "",
-        osc_show_count((double)run_ns->count).text,
+        latency->pass_runs > 1
+            ? osc_arena_printf(
+                  view->scratch, "mean of %lld requests, timed %s", (long long)latency->pass_runs,
+                  osc_show_many(run_ns->count / (size_t)latency->pass_runs, "time").text)
+            : osc_arena_printf(view->scratch, "median of %s",
+                               osc_show_count((double)run_ns->count).text),
         isnan(spread)
             ? ""
             : osc_arena_printf(view->scratch, ", +-%s", osc_show_share(fmax(spread, 0.001)).text),

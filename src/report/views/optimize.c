@@ -239,6 +239,7 @@ static void add_next_step(osc_report *report, const osc_optimize_result *r)
 
 static void add_what_was_timed(osc_report *report, const osc_optimize_result *r)
 {
+    osc_view_mix(report, r->mix);
     bool has_raced = r->is_timed;
     for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++)
         has_raced |= a->outcome >= OSC_ATTEMPT_LOSES_IN_PROFILE && !osc_attempt_is_kept(a);

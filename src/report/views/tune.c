@@ -117,5 +117,6 @@ void osc_view_tune(osc_report *report, const osc_screen *screen, const osc_tune_
         osc_report_note(report, "There was no time for %s; raise --time.",
                         osc_show_many(result->skipped, "more setting").text);
     osc_view_comparison(report, screen, &result->comparison);
+    osc_view_mix(report, result->chosen->row.variant.mix);
     osc_report_notes(report, &result->notes);
 }

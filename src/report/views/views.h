@@ -146,4 +146,7 @@ void osc_view_measured(const osc_view *view, const char *model_path, const osc_l
 
 void osc_view_inputs(const osc_view *view, const osc_input_plan *plan);
 
+/* The `mix` record, the `mix_dims` list and their line. Accepts NULL. */
+void osc_view_mix(osc_report *report, const osc_request_mix *mix);
+
 #endif

@@ -22,7 +22,9 @@ static inline size_t osc_next_drawn(size_t index, size_t count)
 
 typedef struct {
     int64_t load_ns, first_ns, warmup_runs, concurrency;
+    /* Of a mix of requests, the median and its interval are those of the passes' means. */
     osc_summary run_ns;
+    int64_t pass_runs;
     int64_t wall_ns, cpu_ns; /* over the measured runs */
     double other_cores;      /* that other processes used meanwhile, or NaN */
     int64_t peak_bytes;      /* resident, loading included; -1 if unknown */

@@ -103,6 +103,7 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     code_ports(codec, &reply->opened.encoder_inputs);
     code_ports(codec, &reply->opened.encoder_outputs);
     osc_codec_ints(codec, &reply->timings.run_ns);
+    osc_codec_ints(codec, &reply->timings.request_ns);
     OSC_CODE(codec, reply->timings.wall_ns);
     OSC_CODE(codec, reply->timings.cpu_ns);
     OSC_CODE(codec, reply->timings.peak_bytes);

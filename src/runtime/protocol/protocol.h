@@ -64,13 +64,15 @@ typedef struct {
     osc_ports encoder_inputs, encoder_outputs;
 } osc_opened;
 
-/* Runs until either bound is met. Each thread runs at least once, if `most_runs` allows. */
+/* Runs until either bound is met. Each thread runs at least once, if `most_runs` allows. Where
+ * several requests have been fed, a run stands for a pass over all of them. */
 typedef struct {
     int64_t most_runs, budget_ns, threads;
 } osc_batch;
 
 typedef struct {
-    osc_ints run_ns;
+    osc_ints run_ns;     /* of a pass, the mean of its requests */
+    osc_ints request_ns; /* only of passes: each request's own time */
     int64_t wall_ns, cpu_ns, peak_bytes;
 } osc_timings;
 
@@ -78,6 +80,7 @@ typedef enum {
     OSC_ASK_LOAD,          /* library -> version, providers */
     OSC_ASK_OPEN,          /* setup -> opened */
     OSC_ASK_FEED,          /* feeds */
+    OSC_ASK_FEED_ANOTHER,  /* feeds, of one more request for each pass */
     OSC_ASK_RUN,           /* batch -> timings */
     OSC_ASK_END_PROFILING, /* -> path */
     OSC_ASK_TOKENIZE,      /* generation.text -> tokens */

@@ -55,9 +55,9 @@ static osc_status run_and_copy(osc_state *state, osc_writer *file, osc_arena *ar
     OrtValue **values = osc_arena_alloc(arena, names->len, sizeof(void *));
     if (!values)
         return OSC_FAIL_MEMORY(err);
-    OSC_CALL(state, Run, state->session, state->run_options, state->input_names.at,
-             (const OrtValue *const *)state->inputs.at, state->inputs.len, names->at, names->len,
-             values);
+    osc_fed_request fed = osc_state_request(state, 0);
+    OSC_CALL(state, Run, state->session, state->run_options, fed.names, fed.values, fed.count,
+             names->at, names->len, values);
     for (size_t i = 0; i < names->len; i++) {
         /* A sequence, a map or an empty optional is refused, and left out. */
         osc_feed feed = {.name = names->at[i]};

@@ -66,9 +66,9 @@ osc_status osc_state_sequence(osc_state *state, osc_arena *arena, osc_ints *out,
 {
     OrtValue *output = NULL;
     osc_view_of_value view;
-    OSC_CALL(state, Run, state->session, state->run_options, state->input_names.at,
-             (const OrtValue *const *)state->inputs.at, state->inputs.len, state->output_names.at,
-             1, &output);
+    osc_fed_request fed = osc_state_request(state, 0);
+    OSC_CALL(state, Run, state->session, state->run_options, fed.names, fed.values, fed.count,
+             state->output_names.at, 1, &output);
     osc_status status = osc_state_look_at(state, output, &view, err);
     for (size_t i = 0; status == OSC_OK && !osc_dtype_is_float(view.type) &&
                        i < OSC_MIN(view.last_size, view.elements);
@@ -93,63 +93,93 @@ osc_status osc_state_feed(osc_state *state, const osc_feeds *feeds, osc_error *e
 {
     while (state->inputs.len)
         state->ort.ReleaseValue(state->inputs.at[--state->inputs.len]);
-    state->input_names.len = 0;
+    state->input_names.len = state->request_ends.len = 0;
+    return osc_state_feed_another(state, feeds, err);
+}
+
+osc_status osc_state_feed_another(osc_state *state, const osc_feeds *feeds, osc_error *err)
+{
     for (size_t i = 0; i < feeds->len; i++)
         OSC_TRY(make_input(state, &feeds->at[i], err));
-    return OSC_OK;
+    OSC_PUSH(&state->arena, state->request_ends, (uint32_t)state->inputs.len);
+    return osc_arena_status(&state->arena, err);
+}
+
+osc_fed_request osc_state_request(const osc_state *state, size_t index)
+{
+    if (index >= state->request_ends.len || !state->inputs.len)
+        return (osc_fed_request){0};
+    size_t start = index ? state->request_ends.at[index - 1] : 0;
+    return (osc_fed_request){.names = state->input_names.at + start,
+                             .values = (const OrtValue *const *)state->inputs.at + start,
+                             .count = state->request_ends.at[index] - start};
 }
 
 /* One thread that makes requests. */
 typedef struct {
     const osc_state *state;
+    size_t requests, first_request; /* Callers start apart, so that they do not go in step. */
     atomic_llong *runs_left;
     int64_t deadline_ns;
     osc_arena arena;
     OrtValue **outputs;
-    OrtIoBinding *binding;
-    osc_ints run_ns;
+    OSC_ARRAY(OrtIoBinding *) bindings; /* for each request, or none */
+    osc_ints run_ns, request_ns;
     osc_thread thread;
     osc_status status;
     osc_error err;
 } caller;
 
-static osc_status prepare(caller *c, osc_error *err)
+/* Binding an input copies it to the device that uses it, once. */
+static osc_status bind_next_request(caller *c, osc_error *err)
 {
     const osc_state *state = c->state;
-    c->outputs = osc_arena_alloc(&c->arena, state->output_names.len, sizeof(void *));
-    if (!c->outputs)
+    osc_fed_request fed = osc_state_request(state, c->bindings.len);
+    if (!OSC_RESERVE(&c->arena, c->bindings, 1))
         return OSC_FAIL_MEMORY(err);
-    if (state->binding == OSC_BINDING_NONE)
-        return OSC_OK;
-    /* Binding an input copies it to the device that uses it, once. */
-    OSC_CALL(state, CreateIoBinding, state->session, &c->binding);
-    for (size_t i = 0; i < state->inputs.len; i++)
-        OSC_CALL(state, BindInput, c->binding, state->input_names.at[i], state->inputs.at[i]);
-    return OSC_ORT(&state->ort, err, SynchronizeBoundInputs, c->binding);
+    OSC_CALL(state, CreateIoBinding, state->session, &c->bindings.at[c->bindings.len]);
+    OrtIoBinding *binding = c->bindings.at[c->bindings.len++];
+    for (size_t i = 0; i < fed.count; i++)
+        OSC_CALL(state, BindInput, binding, fed.names[i], fed.values[i]);
+    return OSC_ORT(&state->ort, err, SynchronizeBoundInputs, binding);
 }
 
-static osc_status run_bound(caller *c, int64_t *start_ns, int64_t *end_ns, osc_error *err)
+static osc_status prepare(caller *c, osc_error *err)
 {
-    const osc_state *state = c->state;
-    /* Bound afresh, because an output whose shape depends on the data cannot be reused. */
-    state->ort.ClearBoundOutputs(c->binding);
-    for (size_t i = 0; i < state->output_names.len; i++)
-        OSC_CALL(state, BindOutputToDevice, c->binding, state->output_names.at[i],
-                 state->output_memory);
-    *start_ns = osc_now_ns();
-    OSC_CALL(state, RunWithBinding, state->session, state->run_options, c->binding);
-    OSC_CALL(state, SynchronizeBoundOutputs, c->binding);
-    *end_ns = osc_now_ns();
+    c->outputs = osc_arena_alloc(&c->arena, c->state->output_names.len, sizeof(void *));
+    if (!c->outputs)
+        return OSC_FAIL_MEMORY(err);
+    while (c->state->binding != OSC_BINDING_NONE && c->bindings.len < c->requests)
+        OSC_TRY(bind_next_request(c, err));
     return OSC_OK;
 }
 
-static osc_status run_plain(caller *c, int64_t *start_ns, int64_t *end_ns, osc_error *err)
+static osc_status run_bound(caller *c, size_t request, int64_t *start_ns, int64_t *end_ns,
+                            osc_error *err)
 {
     const osc_state *state = c->state;
+    OrtIoBinding *binding = c->bindings.at[request];
+    /* Bound afresh, because an output whose shape depends on the data cannot be reused. */
+    for (size_t i = 0; i < state->output_names.len; i++)
+        OSC_CALL(state, BindOutputToDevice, binding, state->output_names.at[i],
+                 state->output_memory);
     *start_ns = osc_now_ns();
-    OrtStatus *result = state->ort.Run(state->session, state->run_options, state->input_names.at,
-                                       (const OrtValue *const *)state->inputs.at, state->inputs.len,
-                                       state->output_names.at, state->output_names.len, c->outputs);
+    OSC_CALL(state, RunWithBinding, state->session, state->run_options, binding);
+    OSC_CALL(state, SynchronizeBoundOutputs, binding);
+    *end_ns = osc_now_ns();
+    state->ort.ClearBoundOutputs(binding);
+    return OSC_OK;
+}
+
+static osc_status run_plain(caller *c, size_t request, int64_t *start_ns, int64_t *end_ns,
+                            osc_error *err)
+{
+    const osc_state *state = c->state;
+    osc_fed_request fed = osc_state_request(state, request);
+    *start_ns = osc_now_ns();
+    OrtStatus *result =
+        state->ort.Run(state->session, state->run_options, fed.names, fed.values, fed.count,
+                       state->output_names.at, state->output_names.len, c->outputs);
     *end_ns = osc_now_ns();
     for (size_t i = 0; i < state->output_names.len; i++) {
         state->ort.ReleaseValue(c->outputs[i]);
@@ -158,15 +188,26 @@ static osc_status run_plain(caller *c, int64_t *start_ns, int64_t *end_ns, osc_e
     return osc_ort_check(&state->ort, result, err);
 }
 
+static osc_status make_pass(caller *c, int64_t *end_ns, osc_error *err)
+{
+    int64_t start_ns, sum_ns = 0;
+    for (size_t i = 0; i < c->requests; i++) {
+        size_t request = (c->first_request + i) % c->requests;
+        OSC_TRY((c->bindings.len ? run_bound : run_plain)(c, request, &start_ns, end_ns, err));
+        sum_ns += *end_ns - start_ns;
+        if (c->requests > 1)
+            OSC_PUSH(&c->arena, c->request_ns, *end_ns - start_ns);
+    }
+    OSC_PUSH(&c->arena, c->run_ns, sum_ns / (int64_t)OSC_MAX(c->requests, 1));
+    return osc_arena_status(&c->arena, err);
+}
+
 static void *make_requests(void *context)
 {
     caller *c = context;
-    for (int64_t start_ns, end_ns = 0;
-         end_ns < c->deadline_ns && atomic_fetch_sub(c->runs_left, 1) > 0;) {
-        c->status = (c->binding ? run_bound : run_plain)(c, &start_ns, &end_ns, &c->err);
-        if (c->status != OSC_OK || !OSC_PUSH(&c->arena, c->run_ns, end_ns - start_ns))
-            break;
-    }
+    for (int64_t end_ns = 0;
+         c->status == OSC_OK && end_ns < c->deadline_ns && atomic_fetch_sub(c->runs_left, 1) > 0;)
+        c->status = make_pass(c, &end_ns, &c->err);
     return NULL;
 }
 
@@ -205,8 +246,10 @@ osc_status osc_state_run(osc_state *state, const osc_batch *batch, osc_arena *ar
     caller *callers = OSC_NEW(arena, caller, count);
     if (!callers)
         return OSC_FAIL_MEMORY(err);
+    size_t requests = OSC_MAX(state->request_ends.len, 1);
     for (size_t i = 0; i < count; i++)
-        callers[i].state = state;
+        callers[i] =
+            (caller){.state = state, .requests = requests, .first_request = i * requests / count};
     osc_status status = run_callers(callers, count, batch, out, err);
     for (caller *c = callers; c < callers + count; c++) {
         if (status == OSC_OK && c->status != OSC_OK) {
@@ -215,8 +258,10 @@ osc_status osc_state_run(osc_state *state, const osc_batch *batch, osc_arena *ar
         }
         for (size_t i = 0; i < c->run_ns.len; i++)
             OSC_PUSH(arena, out->run_ns, c->run_ns.at[i]);
-        if (c->binding)
-            state->ort.ReleaseIoBinding(c->binding);
+        for (size_t i = 0; i < c->request_ns.len; i++)
+            OSC_PUSH(arena, out->request_ns, c->request_ns.at[i]);
+        for (size_t i = 0; i < c->bindings.len; i++)
+            state->ort.ReleaseIoBinding(c->bindings.at[i]);
         osc_arena_finish(&c->arena, arena);
     }
     return status == OSC_OK ? osc_arena_status(arena, err) : status;

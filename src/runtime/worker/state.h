@@ -28,7 +28,8 @@ typedef struct {
     osc_binding binding;
     OrtMemoryInfo *output_memory; /* where bound outputs go */
     osc_texts input_names, output_names;
-    OSC_ARRAY(OrtValue *) inputs;
+    OSC_ARRAY(OrtValue *) inputs; /* of all requests, one after another, as their names are */
+    osc_ids request_ends;         /* where each request's inputs end */
     osc_decoder *decoder;
     osc_genai *genai;
     osc_ints generated; /* the first sequence's new ids */
@@ -47,8 +48,18 @@ osc_status osc_state_end_profiling(osc_state *state, osc_reply *reply, osc_error
 osc_status osc_state_add_provider(osc_state *state, const osc_setup *setup, osc_opened *opened,
                                   osc_error *err);
 
-/* Replaces the inputs. */
+/* The first replaces all requests by one, and the second adds one. */
 osc_status osc_state_feed(osc_state *state, const osc_feeds *feeds, osc_error *err);
+osc_status osc_state_feed_another(osc_state *state, const osc_feeds *feeds, osc_error *err);
+
+typedef struct {
+    const char *const *names;
+    const OrtValue *const *values;
+    size_t count;
+} osc_fed_request;
+
+/* One that has not been fed is empty. */
+osc_fed_request osc_state_request(const osc_state *state, size_t index);
 
 /* The samples are allocated in `arena`. */
 osc_status osc_state_run(osc_state *state, const osc_batch *batch, osc_arena *arena,

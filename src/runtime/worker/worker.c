@@ -60,6 +60,8 @@ static osc_status answer(osc_state *state, const osc_request *request, osc_arena
         return open_session(state, request->setup, arena, reply, err);
     case OSC_ASK_FEED:
         return osc_state_feed(state, &request->feeds, err);
+    case OSC_ASK_FEED_ANOTHER:
+        return osc_state_feed_another(state, &request->feeds, err);
     case OSC_ASK_RUN:
         return osc_state_run(state, &request->batch, arena, &reply->timings, err);
     case OSC_ASK_END_PROFILING:

@@ -67,7 +67,12 @@ osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, 
         return OSC_FAIL(err, OSC_USAGE, "--select starts at run %zu, but the trace has %s",
                         selection->first, osc_show_many(t->runs.len, "run").text);
     find_medians(t, false);
-    if (!selection->generation)
+    t->pass_runs = OSC_MAX(selection->pass_runs, 1);
+    /* A long request is no slow start, and leaving out part of a pass would change the mix. */
+    if (t->pass_runs > 1)
+        while (t->warmup_runs < OSC_MIN(t->pass_runs, t->runs.len))
+            t->runs.at[t->warmup_runs++].warmup = true;
+    else if (!selection->generation)
         mark_warmup(t);
     int best = 0;
     for (size_t r = 0; r < t->runs.len; r++)

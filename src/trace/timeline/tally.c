@@ -26,17 +26,19 @@ static void add_run(const osc_timeline *t, const osc_run *run, osc_tally *tally)
 }
 
 /* One page fault or pre-emption is a thousand times a small node's time, and would rule its mean.
- */
+ * The runs of a mix differ by design, so there the median is taken over whole passes. */
 static void find_typical(const osc_timeline *t, const osc_ids *runs, osc_arena *arena,
                          osc_tally *tally)
 {
     enum { LEAST_SAMPLES = 3, MOST_SAMPLES = 15 };
-    size_t samples = OSC_MIN(runs->len, MOST_SAMPLES);
+    size_t pass_runs = OSC_MAX(t->pass_runs, 1), passes = runs->len / pass_runs;
+    size_t samples = OSC_MIN(passes, MOST_SAMPLES);
     osc_arena scratch = {0};
     int64_t *times =
         samples < LEAST_SAMPLES ? NULL : OSC_NEW(&scratch, int64_t, t->places.len * samples);
-    for (size_t i = 0; times && i < samples; i++) {
-        const osc_run *run = &t->runs.at[runs->at[(2 * i + 1) * runs->len / (2 * samples)]];
+    for (size_t k = 0; times && k < samples * pass_runs; k++) {
+        size_t i = k / pass_runs, pass = (2 * i + 1) * passes / (2 * samples);
+        const osc_run *run = &t->runs.at[runs->at[pass * pass_runs + k % pass_runs]];
         for (osc_walk walk = osc_walk_nodes(t, run); walk.at < walk.end; walk.at++) {
             int64_t *sum_ns = &times[t->calls[*walk.at].place * samples + i];
             *sum_ns = OSC_MIN(*sum_ns + t->calls[*walk.at].self_ns, INT64_MAX / 2);
@@ -46,8 +48,9 @@ static void find_typical(const osc_timeline *t, const osc_ids *runs, osc_arena *
         osc_cost *cost = &tally->places[p];
         /* A branch that few runs take has no median worth having. */
         bool regular = times && cost->calls >= (double)runs->len;
-        cost->typical_ns =
-            regular ? osc_median(times + p * samples, samples) * (double)runs->len : cost->self_ns;
+        cost->typical_ns = regular ? osc_median(times + p * samples, samples) * (double)runs->len /
+                                         (double)pass_runs
+                                   : cost->self_ns;
         tally->total.typical_ns += cost->typical_ns;
     }
     osc_arena_finish(&scratch, arena);
@@ -75,6 +78,10 @@ bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc
         add_run(t, &t->strays, out);
     find_typical(t, &runs, arena, out);
     out->run_ns = osc_summarise(durations.at, durations.len);
+    if (t->pass_runs > 1) {
+        out->run_ns.median = out->run_ns.mean;
+        out->run_ns.median_low = out->run_ns.median_high = NAN;
+    }
     return !arena->failed;
 }
 

@@ -18,11 +18,11 @@ typedef struct {
     osc_cost *kernels; /* for each subject; only device subjects are filled */
     osc_cost total;
     size_t runs;
-    double outside_ns; /* run time in no node */
-    osc_summary run_ns;
-    bool corrected;  /* the estimates add up to a measured, unprofiled run */
-    double floor_ns; /* what the correction took off each call */
-    double gap_ns;   /* the profiler's cost between one call and the next */
+    double outside_ns;  /* run time in no node */
+    osc_summary run_ns; /* of a mix of requests, its median is the mean */
+    bool corrected;     /* the estimates add up to a measured, unprofiled run */
+    double floor_ns;    /* what the correction took off each call */
+    double gap_ns;      /* the profiler's cost between one call and the next */
 } osc_tally;
 
 /* Whether a run, or the events in none, belong in the tally of a phase. A phase with no selected

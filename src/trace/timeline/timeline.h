@@ -51,6 +51,7 @@ typedef struct {
     size_t prefill_runs;
     const char *prefill_name; /* of their phase, if not "prefill" */
     bool same_inputs;         /* all runs had the same inputs, so they are one phase */
+    size_t pass_runs;         /* or, if above 1, they cycle through this many requests */
 } osc_selection;
 
 osc_value_parser osc_parse_selection; /* of "steady", "all" or a range such as "3-10" */
@@ -66,6 +67,7 @@ typedef struct {
     OSC_ARRAY(osc_phase) phases;
     osc_ids ranked_phases; /* those with selected runs, most time first */
     size_t selected_runs, warmup_runs;
+    size_t pass_runs;      /* as in the selection, and at least 1 */
     size_t guessed_nodes;  /* on pool threads while several runs were in flight */
     bool overlapping_runs; /* concurrent Run calls */
 } osc_timeline;

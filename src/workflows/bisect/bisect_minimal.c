@@ -193,6 +193,7 @@ osc_status osc_bisect_minimize(osc_bisect_result *b, osc_error *err)
         osc_run_request run = build->candidate->run;
         run.setup.model = path;
         run.inputs.files = inputs;
+        run.inputs.data = NULL;
         run.inputs.dims.len = run.inputs.shapes.len = 0;
         OSC_TRY(osc_bisect_prepare(b, &run,
                                    osc_arena_printf(arena, "the minimal model on %s", build->name),

@@ -1,6 +1,7 @@
 /* The generation that a decoder is timed on, and the steps that it is checked on. */
 #include "workflows/optimize/samples.h"
 
+#include "experiment/mix.h"
 #include "model/inputs/decoder.h"
 
 enum { PROMPT_TOKENS = 256, MOST_REAL_CACHE_BYTES = 1 << 27 };
@@ -186,8 +187,10 @@ static osc_status offer_own_step(osc_sampler *s, const osc_ints *prompt, const o
     return osc_sampler_offer(s, sample, taken, err);
 }
 
-/* Fills `s->decoder`, which has a batch of one, and `timed`. `own` gets the user's inputs. */
-static bool plan_generation(osc_sampler *s, osc_input_plan *own, osc_decoder_ports *timed)
+/* Fills `s->decoder`, which has a batch of one, and `timed`. `own` gets the user's inputs.
+ * `text` has the tokens of a data set's request, or none. */
+static bool plan_generation(osc_sampler *s, const osc_ints *text, osc_input_plan *own,
+                            osc_decoder_ports *timed)
 {
     osc_arena *arena = arena_of(s);
     osc_error ignored;
@@ -213,6 +216,8 @@ static bool plan_generation(osc_sampler *s, osc_input_plan *own, osc_decoder_por
     osc_feeds fixed = fixed_inputs(s, &own->feeds);
     osc_step_sizes prompt = {.batch = is_prompt ? step.batch : 1,
                              .new_tokens = is_prompt ? OSC_MIN(step.new_tokens, longest) : usual};
+    if (text->len)
+        prompt = (osc_step_sizes){.batch = 1, .new_tokens = OSC_MIN((int64_t)text->len, longest)};
     if (s->wanted)
         prompt =
             (osc_step_sizes){.batch = s->wanted->batch, .new_tokens = s->wanted->prompt_tokens};
@@ -221,6 +226,8 @@ static bool plan_generation(osc_sampler *s, osc_input_plan *own, osc_decoder_por
         return false;
     if (s->wanted)
         timed->plan.prompt = s->wanted->prompt;
+    else if (text->len)
+        timed->plan.prompt = (osc_ints){.at = text->at, .len = (size_t)prompt.new_tokens};
     else
         fill_prompt(s, ids, &timed->plan);
     return !arena->failed;
@@ -230,7 +237,14 @@ osc_status osc_sampler_start_decoder(osc_sampler *s, osc_error *err)
 {
     osc_input_plan own = {0};
     osc_decoder_ports *timed = OSC_NEW(arena_of(s), osc_decoder_ports, 1);
-    bool is_decoder = timed && plan_generation(s, &own, timed);
+    osc_ints text = {0};
+    osc_request_mix *mix = NULL;
+    bool is_decoder = timed && plan_generation(s, &text, &own, timed);
+    if (is_decoder && s->request.data && !s->wanted) {
+        const char *name = first_of_kind(&s->decoder, OSC_DRIVE_TOKENS)->name;
+        OSC_TRY(osc_typical_prompt(s->client->workspace, &s->request, name, &text, &mix, err));
+        is_decoder = plan_generation(s, &text, &own, timed);
+    }
     for (size_t i = 0; is_decoder && i < OSC_COUNT_OF(first_steps); i++) {
         osc_step_sizes step = first_steps[i];
         step.past = OSC_MIN(step.past, s->decoder.plan.prompt_tokens);
@@ -240,7 +254,7 @@ osc_status osc_sampler_start_decoder(osc_sampler *s, osc_error *err)
         OSC_TRY(offer_own_step(s, &timed->plan.prompt, &own.feeds, &is_decoder, err));
     if (is_decoder) {
         s->generation = &timed->plan;
-        s->timed = (osc_input_plan){.feeds = timed->feeds, .notes = own.notes};
+        s->timed = (osc_input_plan){.feeds = timed->feeds, .notes = own.notes, .mix = mix};
         s->peak_bytes = 2 * (double)s->request.model->file.len;
     } else {
         osc_sampler_close(s);

@@ -117,6 +117,7 @@ typedef struct {
     double own_relative_error;
 
     const char *timed_inputs;
+    const osc_request_mix *mix; /* of --data, or NULL */
     int64_t prompt_tokens;      /* that a decoder is timed on, or 0 */
     osc_agreement tokens;       /* of the generations that were timed */
     osc_comparison_row rows[2]; /* the original and the output */

@@ -51,6 +51,7 @@ static osc_status run_whole(osc_pipeline *p, const osc_generation_request *gener
     whole->separate_caches = true;
     OSC_TRY(osc_candidate_prepare(p->workspace, whole, NULL, &result->notes, err));
     p->timed = whole->row.variant;
+    result->mix = p->timed.mix;
     result->timed_inputs = osc_str_copy(&p->workspace->arena, osc_str_of(whole->row.inputs));
     result->prompt_tokens = p->timed.generation ? whole->generated.prompt_tokens : 0;
     const osc_texts *notes = &whole->generation_state->notes;
@@ -71,7 +72,12 @@ osc_status osc_pipeline_start(osc_pipeline *p, const osc_generation_request *gen
     osc_optimizer *o = &p->parts[0];
     OSC_TRY(run_part(o, NULL, err));
     p->timed = osc_draft_variant(o, &o->original, "original");
-    p->result->timed_inputs = o->sampler.samples.at[0].label;
+    const osc_request_mix *mix = p->timed.mix = o->sampler.timed.mix;
+    p->result->mix = mix;
+    p->result->timed_inputs =
+        mix && mix->requests.len
+            ? osc_arena_printf(&p->workspace->arena, "the requests of %s", mix->path)
+            : o->sampler.samples.at[0].label;
     p->result->prompt_tokens = p->timed.generation ? p->timed.generation->prompt_tokens : 0;
     return OSC_OK;
 }

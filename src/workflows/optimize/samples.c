@@ -5,7 +5,7 @@
 #include "model/inputs/input_slots.h"
 #include "workflows/optimize/padding.h"
 
-enum { SIZES_TO_TRY = 4 };
+enum { SIZES_TO_TRY = 4, REAL_SAMPLES = 3 };
 
 static osc_arena *arena_of(const osc_sampler *s)
 {
@@ -30,10 +30,15 @@ static void set_overrides_apart(osc_sampler *s)
     s->request.given = required;
 }
 
-static osc_sample sample_of(const osc_sampler *s, osc_feeds *feeds)
+static void add_overrides(const osc_sampler *s, osc_feeds *feeds)
 {
     for (size_t i = 0; i < s->overrides.len; i++)
         OSC_PUSH(arena_of(s), *feeds, s->overrides.at[i]);
+}
+
+static osc_sample sample_of(const osc_sampler *s, osc_feeds *feeds)
+{
+    add_overrides(s, feeds);
     return (osc_sample){.label = osc_feeds_text(arena_of(s), feeds), .feeds = *feeds};
 }
 
@@ -48,6 +53,8 @@ osc_status osc_sampler_start(osc_sampler *s, osc_error *err)
         OSC_TRY(osc_first_run(s->client, &s->request, &s->timed, &first, &attempts, err));
         s->peak_bytes = (double)first.peak_bytes;
         s->run_ns = (double)first.wall_ns;
+        for (size_t i = 0; s->timed.mix && i < s->timed.mix->requests.len; i++)
+            add_overrides(s, &s->timed.mix->requests.at[i]);
         OSC_TRY(osc_sampler_offer(s, sample_of(s, &s->timed.feeds), &taken, err));
         if (!taken)
             return OSC_FAIL(err, OSC_BAD_INPUT,
@@ -169,6 +176,32 @@ static bool has_random_input(const osc_feeds *feeds)
     return false;
 }
 
+/* The mix is in a random order, so its first requests will do. */
+static osc_status offer_real_requests(osc_sampler *s, osc_error *err)
+{
+    const osc_request_mix *mix = s->timed.mix;
+    for (size_t i = 0, count = 0; mix && i < mix->requests.len && count < REAL_SAMPLES; i++) {
+        if (mix->indices.at[i] == mix->typical)
+            continue;
+        const osc_feeds *feeds = &mix->requests.at[i];
+        const char *label = osc_arena_printf(arena_of(s), "%s, from %s",
+                                             osc_feeds_text(arena_of(s), feeds), mix->labels.at[i]);
+        bool taken;
+        OSC_TRY(osc_sampler_offer(s, (osc_sample){.label = label, .feeds = *feeds}, &taken, err));
+        count++;
+    }
+    return OSC_OK;
+}
+
+static bool times_padding(const osc_sampler *s)
+{
+    const osc_request_mix *mix = s->timed.mix;
+    for (size_t i = 0; mix && i < mix->requests.len; i++)
+        if (osc_feeds_have_padding(arena_of(s), &mix->requests.at[i], s->padding_mask))
+            return true;
+    return osc_feeds_have_padding(arena_of(s), &s->timed.feeds, s->padding_mask);
+}
+
 osc_status osc_sampler_finish(osc_sampler *s, osc_error *err)
 {
     if (s->generation)
@@ -202,9 +235,10 @@ osc_status osc_sampler_finish(osc_sampler *s, osc_error *err)
     for (size_t i = OSC_MIN(s->samples.len, 2); i-- > 0;)
         if (osc_sample_with_padding(arena, &s->samples.at[i], s->padding_mask, &padded))
             OSC_TRY(osc_sampler_offer(s, padded, &taken, err));
-    if (s->padding_mask && !osc_feeds_have_padding(arena, &s->timed.feeds, s->padding_mask))
+    OSC_TRY(offer_real_requests(s, err));
+    if (s->padding_mask && !times_padding(s))
         OSC_PUSH(arena, *s->notes,
                  "The timed inputs have no padding, so skip-padding has nothing to skip. Pass a "
-                 "padded batch with --inputs.");
+                 "padded batch with --inputs, or many with --data.");
     return osc_arena_status(arena, err);
 }

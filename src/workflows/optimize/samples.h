@@ -22,7 +22,7 @@ typedef struct {
     OSC_ARRAY(osc_saved_outputs) prefills; /* which hold the caches of a decoder's samples */
     osc_feeds overrides;                   /* the user's values for inputs that have a default */
 
-    osc_input_plan timed;             /* of a decoder, the inputs of its prefill */
+    osc_input_plan timed;             /* one request; of a decoder, the inputs of its prefill */
     const osc_generation *generation; /* that is timed, if the model is a decoder */
     osc_decoder_ports decoder;        /* then too */
     double peak_bytes;                /* of the original's process */

@@ -21,6 +21,7 @@ typedef struct {
     osc_setup setup;
     osc_input_request input_request;
     osc_client client;
+    const osc_request_mix *profiled_mix; /* NULL if only one request is profiled */
     osc_profile_result *result;
 } job;
 
@@ -52,11 +53,13 @@ static osc_status measure(job *j, osc_error *err)
         OSC_TRY(restart(j, &j->setup, err));
         OSC_TRY(osc_stopwatch_once(&j->client, &first, err));
     }
+    OSC_TRY(osc_client_feed_mix(&j->client, j->result->inputs.mix, err));
     return osc_stopwatch_measure(&j->client, &j->request->run.schedule, &first, &j->result->latency,
                                  err);
 }
 
-/* Profiles a cold run and up to `runs` more, and reads the result into the analysis. */
+/* Profiles a cold run and up to `runs` more, or as many passes of the mix, and reads the result
+ * into the analysis. */
 static osc_status record(job *j, int64_t runs, const char **path, osc_error *err)
 {
     osc_setup setup = j->setup;
@@ -64,6 +67,7 @@ static osc_status record(job *j, int64_t runs, const char **path, osc_error *err
     osc_task_progress(j->workspace->task, "profiling");
     OSC_TRY(osc_workspace_path(j->workspace, "", &setup.profile_prefix, err));
     OSC_TRY(restart(j, &setup, err));
+    OSC_TRY(osc_client_feed_mix(&j->client, j->profiled_mix, err));
     OSC_TRY(osc_stopwatch_once(&j->client, &timings, err));
     OSC_TRY(osc_stopwatch_repeat(&j->client, runs, INT64_MAX, j->result->latency.concurrency,
                                  &timings, err));
@@ -105,6 +109,15 @@ static osc_status profile_runs(job *j, osc_error *err)
     double runs = fmin(budget_ns / j->result->latency.run_ns.median, EVENT_BUDGET / events);
     runs = fmin(runs, (double)OSC_MIN(j->result->latency.run_ns.count, MOST_PROFILED_RUNS));
     runs = fmin(fmax(runs, LEAST_PROFILED_RUNS), 0.9 * OSC_ORT_EVENT_CAP / events - 1);
+    double pass_runs = (double)osc_pass_runs(j->result->inputs.mix);
+    if (pass_runs > 1 && 2 * pass_runs * events < 0.9 * OSC_ORT_EVENT_CAP) {
+        j->profiled_mix = j->result->inputs.mix;
+        runs = fmax(floor(runs / pass_runs), 1);
+    } else if (pass_runs > 1) {
+        OSC_PUSH(&j->workspace->arena, j->result->notes,
+                 "All the timed requests do not fit in one profile, so the time is divided among "
+                 "the nodes as in the typical request.");
+    }
     if (runs >= 1 || !path)
         OSC_TRY(record(j, (int64_t)fmax(runs, 0), &path, err));
     return j->request->save_trace ? osc_packed_copy(&path, 1, j->request->save_trace, err) : OSC_OK;
@@ -116,6 +129,7 @@ static osc_status diagnose(job *j, osc_error *err)
                             .runtime = j->client.runtime,
                             .setup = &j->setup,
                             .feeds = &j->result->inputs.feeds,
+                            .mix = j->result->inputs.mix,
                             .run = &j->request->run};
     osc_analysis *analysis = &j->result->analysis;
     /* The profiled worker's output holds the attention debug lines, if there are any. */
@@ -130,6 +144,7 @@ static osc_status diagnose(job *j, osc_error *err)
     OSC_TRY(osc_inspect_machine(&model, analysis, &j->result->live, err));
     osc_selection selection = j->request->selection;
     selection.same_inputs = true;
+    selection.pass_runs = (size_t)osc_pass_runs(j->profiled_mix);
     return osc_analysis_diagnose(analysis, &selection, &j->result->live, err);
 }
 
