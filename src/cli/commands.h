@@ -2,6 +2,7 @@
 #ifndef OSC_CLI_COMMANDS_H
 #define OSC_CLI_COMMANDS_H
 
+#include "experiment/quality/quality.h"
 #include "report/views/commands.h"
 #include "workflows/optimize/optimize.h"
 
@@ -17,6 +18,7 @@ typedef struct {
     osc_selection selection;
     const char *traced_model, *save_trace;
     double margin;
+    osc_quality_limits quality;
 
     /* What only one command takes. */
     osc_record_request record;

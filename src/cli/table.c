@@ -90,6 +90,8 @@ const osc_flag_entry osc_flags[] = {
      "a smaller difference does not matter (default 3%)"},
     {"--fail-above", "PERCENT", COMPARE, osc_parse_percent, OPTION(compare.fail_above),
      "exit 1 if a variant fails, or is slower by more than this"},
+    {"--quality", "METRIC=LIMIT", COMPARE | OPTIMIZE, osc_parse_quality, OPTION(quality),
+     "on --data: at least this cosine, top1 or snr (dB), or at most this kl"},
     {"--goal", "GOAL", TUNE, osc_parse_goal, OPTION(tune.goal), "latency (default) or throughput"},
     {"--generate", "", COMPARE, osc_parse_present, OPTION(compare.generates),
      "compare generations, as a prompt flag or a language model's folder does"},

@@ -49,9 +49,7 @@ const char *osc_tensor_compare(osc_arena *arena, const osc_feed *a, const osc_fe
                             scale);
 }
 
-/* For each expected output, the position of its namesake or OSC_NONE. NULL if none has one. */
-static const uint32_t *find_namesakes(osc_arena *arena, const osc_feeds *expected,
-                                      const osc_feeds *got)
+const uint32_t *osc_outputs_pair(osc_arena *arena, const osc_feeds *expected, const osc_feeds *got)
 {
     osc_intern names = {.arena = arena};
     osc_ids first = {0};
@@ -65,19 +63,23 @@ static const uint32_t *find_namesakes(osc_arena *arena, const osc_feeds *expecte
         namesakes[i] = id < first.len ? first.at[id] : OSC_NONE;
         has_any |= id < first.len;
     }
-    return has_any ? namesakes : NULL;
+    if (!has_any && expected->len != got->len)
+        return NULL;
+    for (uint32_t i = 0; namesakes && !has_any && i < expected->len; i++)
+        namesakes[i] = i;
+    return namesakes;
 }
 
 osc_agreement osc_outputs_compare(osc_arena *arena, const osc_feeds *expected, const osc_feeds *got,
                                   double tolerance)
 {
-    const uint32_t *namesakes = find_namesakes(arena, expected, got);
-    if (!expected->len || (!namesakes && expected->len != got->len))
+    const uint32_t *partners = osc_outputs_pair(arena, expected, got);
+    if (!expected->len || !partners)
         return OSC_NO_AGREEMENT;
     osc_agreement result = {.verdict = OSC_OUTPUTS_MATCH};
     for (uint32_t i = 0; i < expected->len; i++) {
         const osc_feed *a = &expected->at[i];
-        uint32_t other = namesakes ? namesakes[i] : i;
+        uint32_t other = partners[i];
         double before = result.max_relative_error;
         const char *why = other == OSC_NONE
                               ? "is missing"

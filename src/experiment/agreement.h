@@ -17,7 +17,11 @@ typedef struct {
 
 #define OSC_NO_AGREEMENT ((osc_agreement){OSC_NOT_COMPARED, NAN, NAN, NULL, false})
 
-/* Outputs pair by name, or if none does by position. Integers and strings must be equal, NaN and
+/* For each expected output, the position of its partner in `got` or OSC_NONE. Outputs pair by name,
+ * or if none does by position. NULL if that fails too, since their numbers differ. */
+const uint32_t *osc_outputs_pair(osc_arena *arena, const osc_feeds *expected, const osc_feeds *got);
+
+/* Compares each pair. Integers and strings must be equal, NaN and
  * infinities must be in the same places, and other numbers must be within `tolerance` of the
  * output's largest size; 16-bit ones get at least 1%. */
 osc_agreement osc_outputs_compare(osc_arena *arena, const osc_feeds *expected, const osc_feeds *got,

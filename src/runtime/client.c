@@ -3,6 +3,7 @@
 
 #include "io/file.h"
 #include "os/machine.h"
+#include "os/mapping.h"
 #include "os/signal.h"
 #include "runtime/refusal.h"
 #include "runtime/worker_inputs.h"
@@ -224,21 +225,32 @@ osc_status osc_client_save_outputs(osc_client *client, const osc_feeds *feeds, o
     OSC_TRY(osc_workspace_path(client->workspace, ".outputs", &request.outputs_path, err));
     OSC_TRY(osc_client_feed(client, feeds, err));
     OSC_TRY(osc_client_ask(client, &request, "running", arena, &reply, err));
-    OSC_TRY(osc_file_map(request.outputs_path, SIZE_MAX, &out->mapping, err));
+    osc_status status = osc_saved_outputs_open(request.outputs_path, &reply, arena, out, err);
     osc_file_remove(request.outputs_path);
+    return status;
+}
+
+/* The file is no input of the user's, so it needs no protection. */
+osc_status osc_saved_outputs_open(const char *path, const osc_reply *reply, osc_arena *arena,
+                                  osc_saved_outputs *out, osc_error *err)
+{
+    *out = (osc_saved_outputs){0};
+    if (!OSC_RESERVE(arena, out->tensors, reply->outputs.len))
+        return OSC_FAIL_MEMORY(err);
+    OSC_TRY(osc_mapping_open(path, SIZE_MAX, &out->mapping, err));
     osc_str rest = out->mapping;
-    for (size_t i = 0; i < reply.outputs.len; i++) {
-        size_t bytes = i < reply.output_bytes.len ? (size_t)reply.output_bytes.at[i] : SIZE_MAX;
+    for (size_t i = 0; i < reply->outputs.len; i++) {
+        size_t bytes = i < reply->output_bytes.len ? (size_t)reply->output_bytes.at[i] : SIZE_MAX;
         if (bytes > rest.len) {
             osc_saved_outputs_close(out);
             return OSC_FAIL(err, OSC_BAD_INPUT,
-                            "%s: is cut short; set TMPDIR to a folder with free space",
-                            request.outputs_path);
+                            "%s: is cut short; set TMPDIR to a folder with free space", path);
         }
-        reply.outputs.at[i].data = (osc_str){rest.at, bytes};
+        osc_feed tensor = reply->outputs.at[i];
+        tensor.data = (osc_str){rest.at, bytes};
+        OSC_PUSH(arena, out->tensors, tensor);
         rest = bytes ? (osc_str){rest.at + bytes, rest.len - bytes} : rest;
     }
-    out->tensors = reply.outputs;
     return OSC_OK;
 }
 

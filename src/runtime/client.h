@@ -68,6 +68,10 @@ typedef struct {
 /* Feeds the session and runs it once. The list lives in `arena`; close `out` if this succeeds. */
 osc_status osc_client_save_outputs(osc_client *client, const osc_feeds *feeds, osc_arena *arena,
                                    osc_saved_outputs *out, osc_error *err);
+
+/* Maps the file that a request named as its `outputs_path`, and which `reply` describes. */
+osc_status osc_saved_outputs_open(const char *path, const osc_reply *reply, osc_arena *arena,
+                                  osc_saved_outputs *out, osc_error *err);
 void osc_saved_outputs_close(osc_saved_outputs *outputs);
 
 /* Has ORT write its profile, and gives the file's path. */

@@ -18,13 +18,15 @@ osc_status osc_meter_open(osc_workspace *workspace, const osc_run_request *origi
                           const osc_quality_limits *limits, osc_meter **out, osc_error *err);
 void osc_meter_close(osc_meter *meter);
 
+/* Whether requests are teacher-forced through a decoder. */
+bool osc_meter_is_of_language_model(const osc_meter *meter);
+
 size_t osc_meter_request_count(const osc_meter *meter);
 
 /* Equal requests have equal fingerprints. */
 osc_status osc_meter_fingerprint(osc_meter *meter, size_t request, uint64_t *out, osc_error *err);
 
-/* `setup` names each ONNX file, and no folder. The caller closes `*out`, which is NULL on failure.
- */
+/* `setup` names each ONNX file, or a folder. The caller closes `*out`, which is NULL on failure. */
 osc_status osc_subject_open(osc_meter *meter, osc_runtime runtime, const osc_setup *setup,
                             osc_subject **out, osc_error *err);
 void osc_subject_close(osc_subject *subject);

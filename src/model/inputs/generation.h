@@ -42,6 +42,7 @@ typedef struct {
     uint32_t output;      /* of a cache */
     bool is_from_encoder; /* of a fixed input: it is the encoder's first output, and not its feed */
     bool has_free_length; /* of a cross-attention cache */
+    bool is_unknown_to[OSC_PARTS]; /* of a fixed input that only one of two decoders declares */
 } osc_drive;
 
 typedef struct {
@@ -55,6 +56,7 @@ typedef struct {
     uint32_t logits;
     osc_suppressed suppressed;
     bool separate_caches; /* past and present are never one buffer; set it before the layout */
+    bool saves_every_output; /* where logits are saved, all else but the caches is too */
 
     /* Of a genai model with media, whose processor makes the prompt. */
     const char *text;

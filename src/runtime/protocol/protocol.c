@@ -68,6 +68,7 @@ static void code_generation(osc_codec *codec, osc_generation *generation)
     osc_codec_ints(codec, &generation->prompt);
     OSC_CODE_PLAIN(codec, generation->drives);
     OSC_CODE(codec, generation->logits);
+    OSC_CODE(codec, generation->saves_every_output);
     code_feeds(codec, &generation->encoder_feeds);
     osc_codec_ints(codec, &generation->suppressed.always);
     osc_codec_ints(codec, &generation->suppressed.at_first);
@@ -84,6 +85,9 @@ void osc_code_request(osc_codec *codec, osc_request *request)
     code_feeds(codec, &request->feeds);
     OSC_CODE(codec, request->batch);
     code_generation(codec, &request->generation);
+    OSC_CODE(codec, request->reading.most_steps);
+    osc_codec_ints(codec, &request->reading.forced);
+    osc_codec_ints(codec, &request->reading.end_tokens);
     osc_codec_text(codec, &request->outputs_path);
 }
 

@@ -88,6 +88,7 @@ typedef enum {
     OSC_ASK_STEPS,    /* batch, the profile of setup -> steps, tokens; the first is the prefill */
     OSC_ASK_SEQUENCE, /* runs once -> tokens: the first row of the first output */
     OSC_ASK_OUTPUTS,  /* runs once -> outputs: those that are tensors; see `outputs_path` */
+    OSC_ASK_READ,     /* reading, `outputs_path` -> tokens, outputs: the logits of each step */
 } osc_ask;
 
 /* One token of a generation. A time that cannot be told apart is -1. */
@@ -96,6 +97,13 @@ typedef struct {
     int64_t encoder_ns; /* of the first step */
 } osc_stepped;
 
+/* Steps of a bare decoder that are looked at, and not timed. */
+typedef struct {
+    int64_t most_steps;  /* the prefill is one, if it is still to come */
+    osc_ints forced;     /* steps x batch: fed after the prefill, in place of the decoder's choices */
+    osc_ints end_tokens; /* it stops once the first sequence has chosen one */
+} osc_reading;
+
 typedef struct {
     osc_ask ask;
     const char *library;
@@ -103,6 +111,7 @@ typedef struct {
     osc_feeds feeds;
     osc_batch batch;
     osc_generation generation;
+    osc_reading reading;
     const char *outputs_path; /* if set, the outputs' elements go into this file, back to back */
 } osc_request;
 

@@ -2,6 +2,7 @@
  * input and never copied. */
 #include "runtime/worker/state.h"
 
+#include "base/largest.h"
 #include "os/machine.h"
 
 #include <math.h>
@@ -22,6 +23,10 @@ struct osc_decoder {
     OrtAllocator *cache_allocator;
     int64_t past, new_tokens;
     int64_t *tokens; /* batch x new_tokens */
+
+    /* Only while `osc_decoder_read` runs. */
+    osc_output_sink *sink;
+    osc_ids others; /* the outputs that it saves besides the logits */
 };
 
 void osc_decoder_close(osc_state *state)
@@ -71,6 +76,7 @@ static osc_status switch_to(osc_state *state, osc_model_part part, osc_error *er
             &state->parts[part == OSC_PART_DECODER ? OSC_PART_FIRST_STEP : OSC_PART_DECODER];
         d->takes_input[i] = osc_port_named(&d->part->inputs, d->feeds.at[i].name) != OSC_NONE ||
                             osc_port_named(&other->inputs, d->feeds.at[i].name) == OSC_NONE;
+        d->takes_input[i] &= !d->plan.drives.at[i].is_unknown_to[part];
         OSC_TRY(bind_input(state, i, err));
     }
     return OSC_OK;
@@ -162,28 +168,11 @@ static osc_status bind(osc_state *state, osc_error *err)
         else if (drive.kind != OSC_DRIVE_FIXED)
             OSC_TRY(make_step_input(state, i, err));
     }
+    for (size_t i = 0; i < d->others.len; i++)
+        if (d->gives_output[d->others.at[i]])
+            OSC_CALL(state, BindOutputToDevice, d->binding, state->output_names.at[d->others.at[i]],
+                     d->host);
     return OSC_OK;
-}
-
-/* The first of the largest, as NumPy has it. Finding the value first lets the loop vectorize. */
-static int64_t largest_float(const float *row, size_t count)
-{
-    enum { LANES = 16 };
-    float lanes[LANES], best = -INFINITY;
-    size_t whole = count / LANES * LANES;
-    for (size_t k = 0; k < LANES; k++)
-        lanes[k] = -INFINITY;
-    for (size_t i = 0; i < whole; i += LANES)
-        for (size_t k = 0; k < LANES; k++)
-            lanes[k] = row[i + k] > lanes[k] ? row[i + k] : lanes[k];
-    for (size_t i = 0; i < LANES + count - whole; i++) {
-        float value = i < LANES ? lanes[i] : row[whole + i - LANES];
-        best = value > best ? value : best;
-    }
-    for (size_t i = 0; i < count; i++)
-        if (row[i] == best)
-            return (int64_t)i;
-    return 0;
 }
 
 /* Sign and magnitude order 16-bit floats of either kind. */
@@ -222,9 +211,21 @@ static osc_status choose_tokens(osc_state *state, OrtValue *logits, osc_error *e
         if (!d->past)
             suppress(&view, last, &d->plan.suppressed.at_first);
         d->tokens[row] = view.type == OSC_FLOAT32
-                             ? largest_float((const float *)view.data + last, vocabulary)
+                             ? (int64_t)osc_largest_float((const float *)view.data + last, vocabulary)
                              : largest_half((const uint16_t *)view.data + last, vocabulary);
     }
+    return OSC_OK;
+}
+
+/* The logits were bound first, and the others last. */
+static osc_status save_outputs(osc_state *state, OrtValue **values, size_t count, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    const osc_texts *names = &state->output_names;
+    OSC_TRY(osc_sink_add(state, d->sink, names->at[d->plan.logits], values[0], err));
+    for (size_t i = d->others.len; i-- > 0;)
+        if (d->gives_output[d->others.at[i]])
+            OSC_TRY(osc_sink_add(state, d->sink, names->at[d->others.at[i]], values[--count], err));
     return OSC_OK;
 }
 
@@ -235,8 +236,10 @@ static osc_status take_outputs(osc_state *state, osc_stepped *out, osc_error *er
     OrtValue **values;
     size_t count;
     OSC_CALL(state, GetBoundOutputValues, d->binding, state->allocator, &values, &count);
+    osc_status status = d->sink ? save_outputs(state, values, count, err) : OSC_OK;
     int64_t start_ns = osc_now_ns();
-    osc_status status = choose_tokens(state, values[0], err);
+    if (status == OSC_OK)
+        status = choose_tokens(state, values[0], err);
     out->sampling_ns = osc_now_ns() - start_ns;
     for (size_t i = 0, next = 1; i < d->feeds.len && status == OSC_OK; i++) {
         osc_drive_kind kind = d->plan.drives.at[i].kind;
@@ -258,12 +261,24 @@ static osc_status run_encoder(osc_state *state, osc_stepped *out, osc_error *err
 {
     osc_decoder *d = state->decoder;
     const osc_loaded_part *encoder = &state->parts[OSC_PART_ENCODER];
-    OrtValue *states = NULL;
+    bool saves_all = d->sink && d->plan.saves_every_output;
+    size_t count = saves_all ? encoder->outputs.len : 1;
+    const char **names = OSC_NEW(&d->arena, const char *, count);
+    OrtValue **values = osc_arena_alloc(&d->arena, count, sizeof(void *));
+    OSC_TRY(osc_arena_status(&d->arena, err));
+    for (size_t i = 0; i < count; i++)
+        names[i] = encoder->outputs.at[i].name;
     int64_t start_ns = osc_now_ns();
     OSC_CALL(state, Run, encoder->session, state->run_options, d->encoder_names.at,
-             (const OrtValue *const *)d->encoder_values, d->encoder_names.len,
-             &encoder->outputs.at[0].name, 1, &states);
+             (const OrtValue *const *)d->encoder_values, d->encoder_names.len, names, count, values);
     out->encoder_ns = osc_now_ns() - start_ns;
+    osc_status status = OSC_OK;
+    for (size_t i = 0; saves_all && i < count && status == OSC_OK; i++)
+        status = osc_sink_add(state, d->sink, names[i], values[i], err);
+    for (size_t i = status == OSC_OK ? 1 : 0; i < count; i++)
+        state->ort.ReleaseValue(values[i]);
+    OSC_TRY(status);
+    OrtValue *states = values[0];
     for (size_t i = 0; i < d->feeds.len; i++)
         if (d->plan.drives.at[i].is_from_encoder)
             return replace(state, i, states, err);
@@ -312,6 +327,57 @@ osc_status osc_decoder_step(osc_state *state, const char *profile_prefix,
     OSC_TRY(run_part(state, d->part, d->part == profiled ? profile_prefix : NULL, out, err));
     out->step_ns = osc_now_ns() - start_ns;
     return OSC_OK;
+}
+
+static bool is_among(int64_t id, const osc_ints *ids)
+{
+    for (size_t i = 0; i < ids->len; i++)
+        if (ids->at[i] == id)
+            return true;
+    return false;
+}
+
+static osc_status read_steps(osc_state *state, const osc_reading *reading, osc_arena *arena,
+                             osc_ints *chosen, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    size_t batch = (size_t)d->plan.batch, taken = 0;
+    for (int64_t i = 0; i < reading->most_steps; i++) {
+        if (d->past && reading->forced.len - taken >= batch) {
+            memcpy(d->tokens, reading->forced.at + taken, batch * sizeof *d->tokens);
+            taken += batch;
+        }
+        osc_stepped step;
+        OSC_TRY(osc_decoder_step(state, NULL, OSC_PART_DECODER, &step, err));
+        OSC_PUSH(arena, *chosen, step.token);
+        if (is_among(step.token, &reading->end_tokens))
+            break;
+    }
+    return osc_arena_status(arena, err);
+}
+
+static bool continues_a_cache(const osc_decoder *d, uint32_t output)
+{
+    for (size_t i = 0; i < d->plan.drives.len; i++)
+        if (is_cache(d->plan.drives.at[i].kind) && d->plan.drives.at[i].output == output)
+            return true;
+    return false;
+}
+
+osc_status osc_decoder_read(osc_state *state, const osc_reading *reading, osc_output_sink *sink,
+                            osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    if (!d)
+        return OSC_FAIL(err, OSC_RUNTIME, "no generation has been started");
+    d->sink = sink->file ? sink : NULL;
+    for (uint32_t o = 0; d->sink && d->plan.saves_every_output && o < state->output_names.len; o++)
+        if (o != d->plan.logits && !continues_a_cache(d, o))
+            OSC_PUSH(&d->arena, d->others, o);
+    osc_status status = read_steps(state, reading, sink->arena, &sink->reply->tokens, err);
+    d->sink = NULL;
+    d->others.len = 0;
+    return status == OSC_OK ? osc_arena_status(&d->arena, err) : status;
 }
 
 /* A cache stays where the session makes it. Before ORT 1.23 only CUDA's place can be named. */
@@ -377,7 +443,8 @@ osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const
     if (!d)
         return OSC_FAIL_MEMORY(err);
     osc_arena *arena = &d->arena;
-    d->plan = (osc_generation){.batch = plan->batch, .logits = plan->logits};
+    d->plan = (osc_generation){.batch = plan->batch, .logits = plan->logits,
+ .saves_every_output = plan->saves_every_output};
     d->plan.suppressed = (osc_suppressed){.always = copy_ids(arena, &plan->suppressed.always),
                                           .at_first = copy_ids(arena, &plan->suppressed.at_first)};
     d->takes_input = OSC_NEW(arena, bool, feeds->len);

@@ -1,7 +1,9 @@
-/* Runs once, and copies the outputs for the parent to compare. */
+/* Copies outputs for the parent to compare. */
 #include "runtime/worker/state.h"
 
-#include "io/writer.h"
+#include "os/file.h"
+
+#include <errno.h>
 
 static osc_status read_shape(osc_state *state, const OrtTensorTypeAndShapeInfo *info,
                              osc_arena *arena, osc_shape *out, osc_error *err)
@@ -48,41 +50,58 @@ static osc_status read_tensor(osc_state *state, OrtValue *value, osc_arena *aren
     return OSC_OK;
 }
 
-static osc_status run_and_copy(osc_state *state, osc_writer *file, osc_arena *arena,
-                               osc_reply *reply, osc_error *err)
+/* The file is ours and short-lived, so it is not worth an `osc_writer`'s wait for the disk. */
+osc_status osc_sink_open(osc_output_sink *sink, osc_error *err)
+{
+    if (sink->path && !(sink->file = fopen(sink->path, "wb")))
+        return osc_file_cannot_write(sink->path, errno, err);
+    return OSC_OK;
+}
+
+osc_status osc_sink_finish(osc_output_sink *sink, osc_status status, osc_error *err)
+{
+    if (sink->file && fclose(sink->file) != 0 && status == OSC_OK)
+        status = osc_file_cannot_write(sink->path, errno, err);
+    if (status == OSC_OK)
+        return OSC_OK;
+    sink->reply->outputs.len = 0;
+    if (sink->path)
+        osc_file_remove(sink->path);
+    return status;
+}
+
+osc_status osc_sink_add(osc_state *state, osc_output_sink *sink, const char *name, OrtValue *value,
+                        osc_error *err)
+{
+    /* A sequence, a map or an empty optional is refused. */
+    osc_feed feed = {.name = name};
+    if (!value || read_tensor(state, value, sink->arena, &feed, err) != OSC_OK)
+        return osc_arena_status(sink->arena, err);
+    if (sink->file) {
+        if (feed.data.len && fwrite(feed.data.at, feed.data.len, 1, sink->file) != 1)
+            return osc_file_cannot_write(sink->path, errno, err);
+        OSC_PUSH(sink->arena, sink->reply->output_bytes, (int64_t)feed.data.len);
+        feed.data.len = 0;
+    }
+    feed.data.at = osc_arena_copy(sink->arena, feed.data.at, feed.data.len);
+    OSC_PUSH(sink->arena, sink->reply->outputs, feed);
+    return osc_arena_status(sink->arena, err);
+}
+
+osc_status osc_state_outputs(osc_state *state, osc_output_sink *sink, osc_error *err)
 {
     const osc_texts *names = &state->output_names;
-    OrtValue **values = osc_arena_alloc(arena, names->len, sizeof(void *));
+    OrtValue **values = osc_arena_alloc(sink->arena, names->len, sizeof(void *));
     if (!values)
         return OSC_FAIL_MEMORY(err);
     osc_fed_request fed = osc_state_request(state, 0);
     OSC_CALL(state, Run, state->session, state->run_options, fed.names, fed.values, fed.count,
              names->at, names->len, values);
+    osc_status status = OSC_OK;
     for (size_t i = 0; i < names->len; i++) {
-        /* A sequence, a map or an empty optional is refused, and left out. */
-        osc_feed feed = {.name = names->at[i]};
-        if (values[i] && read_tensor(state, values[i], arena, &feed, err) == OSC_OK) {
-            if (file) {
-                osc_writer_add(file, feed.data);
-                OSC_PUSH(arena, reply->output_bytes, (int64_t)feed.data.len);
-                feed.data.len = 0;
-            }
-            feed.data.at = osc_arena_copy(arena, feed.data.at, feed.data.len);
-            OSC_PUSH(arena, reply->outputs, feed);
-        }
+        if (status == OSC_OK)
+            status = osc_sink_add(state, sink, names->at[i], values[i], err);
         state->ort.ReleaseValue(values[i]);
     }
-    if (arena->failed)
-        reply->outputs.len = 0;
-    return osc_arena_status(arena, err);
-}
-
-osc_status osc_state_outputs(osc_state *state, const char *path, osc_arena *arena, osc_reply *reply,
-                             osc_error *err)
-{
-    if (!path)
-        return run_and_copy(state, NULL, arena, reply, err);
-    osc_writer file;
-    OSC_TRY(osc_writer_open(&file, path, err));
-    return osc_writer_finish(&file, run_and_copy(state, &file, arena, reply, err), err);
+    return status;
 }

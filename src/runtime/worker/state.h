@@ -5,6 +5,8 @@
 #include "ort/library.h"
 #include "runtime/protocol/protocol.h"
 
+#include <stdio.h>
+
 typedef struct osc_decoder osc_decoder;
 typedef struct osc_genai osc_genai;
 
@@ -68,9 +70,24 @@ osc_status osc_state_run(osc_state *state, const osc_batch *batch, osc_arena *ar
 /* Runs once, and gives the first row of the first output. */
 osc_status osc_state_sequence(osc_state *state, osc_arena *arena, osc_ints *out, osc_error *err);
 
-/* Runs once, and copies each output that is a tensor: into the file `path`, unless that is NULL. */
-osc_status osc_state_outputs(osc_state *state, const char *path, osc_arena *arena, osc_reply *reply,
-                             osc_error *err);
+/* Collects outputs in a reply. Their elements go into a file, if there is one. */
+typedef struct {
+    osc_arena *arena;
+    osc_reply *reply;
+    const char *path;
+    FILE *file;
+} osc_output_sink;
+
+/* Set the members before `file`. Finish it only if this succeeds; that passes `status` on. */
+osc_status osc_sink_open(osc_output_sink *sink, osc_error *err);
+osc_status osc_sink_finish(osc_output_sink *sink, osc_status status, osc_error *err);
+
+/* A value that is no tensor is left out. */
+osc_status osc_sink_add(osc_state *state, osc_output_sink *sink, const char *name, OrtValue *value,
+                        osc_error *err);
+
+/* Runs once. */
+osc_status osc_state_outputs(osc_state *state, osc_output_sink *sink, osc_error *err);
 
 void osc_state_close(osc_state *state);
 
@@ -94,6 +111,10 @@ osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const
 osc_status osc_decoder_step(osc_state *state, const char *profile_prefix,
                             osc_model_part profiled_part, osc_stepped *out, osc_error *err);
 void osc_decoder_close(osc_state *state);
+
+/* Gives the first sequence's choice at each step, and the logits if the sink has a file. */
+osc_status osc_decoder_read(osc_state *state, const osc_reading *reading, osc_output_sink *sink,
+                            osc_error *err);
 
 osc_status osc_genai_open(osc_state *state, const osc_setup *setup, osc_opened *opened,
                           osc_error *err);

@@ -50,6 +50,17 @@ static osc_status open_session(osc_state *state, osc_setup setup, osc_arena *are
     return osc_state_open(state, &setup, reply, err);
 }
 
+static osc_status give_outputs(osc_state *state, const osc_request *request, osc_arena *arena,
+                               osc_reply *reply, osc_error *err)
+{
+    osc_output_sink sink = {.arena = arena, .reply = reply, .path = request->outputs_path};
+    OSC_TRY(osc_sink_open(&sink, err));
+    osc_status status = request->ask == OSC_ASK_READ
+                            ? osc_decoder_read(state, &request->reading, &sink, err)
+                            : osc_state_outputs(state, &sink, err);
+    return osc_sink_finish(&sink, status, err);
+}
+
 static osc_status answer(osc_state *state, const osc_request *request, osc_arena *arena,
                          osc_reply *reply, osc_error *err)
 {
@@ -79,7 +90,8 @@ static osc_status answer(osc_state *state, const osc_request *request, osc_arena
     case OSC_ASK_SEQUENCE:
         return osc_state_sequence(state, arena, &reply->tokens, err);
     case OSC_ASK_OUTPUTS:
-        return osc_state_outputs(state, request->outputs_path, arena, reply, err);
+    case OSC_ASK_READ:
+        return give_outputs(state, request, arena, reply, err);
     }
     return OSC_FAIL(err, OSC_RUNTIME, "unknown request");
 }
