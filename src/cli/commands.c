@@ -86,6 +86,7 @@ osc_status osc_command_compare(const osc_arguments *args, osc_workspace *workspa
     request.traced_model = args->traced_model;
     request.selection = args->selection;
     request.margin = args->margin;
+    request.quality = args->quality;
     osc_compare_result result;
     osc_status status = osc_compare(workspace, &request, &result, err);
     if (status == OSC_OK)

@@ -5,9 +5,10 @@
 
 #define HALF_TOLERANCE 0.01
 
-static bool same_sizes(const osc_shape *a, const osc_shape *b)
+bool osc_shapes_are_comparable(const osc_shape *a, const osc_shape *b)
 {
-    return a->rank == b->rank &&
+    bool numbers = osc_dtype_is_plain(a->type) && osc_dtype_is_plain(b->type);
+    return (numbers || a->type == b->type) && a->rank == b->rank &&
            (!a->rank || memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0);
 }
 
@@ -16,7 +17,7 @@ const char *osc_tensor_compare(osc_arena *arena, const osc_feed *a, const osc_fe
 {
     osc_dtype type = a->shape.type, other = b->shape.type;
     bool numbers = osc_dtype_is_plain(type) && osc_dtype_is_plain(other);
-    bool misfits = !same_sizes(&a->shape, &b->shape) || (!numbers && type != other);
+    bool misfits = !osc_shapes_are_comparable(&a->shape, &b->shape);
     out->broken |= misfits;
     if (misfits)
         return osc_arena_printf(arena, "is %s, not %s", osc_shape_text(arena, &b->shape),

@@ -21,6 +21,9 @@ typedef struct {
  * or if none does by position. NULL if that fails too, since their numbers differ. */
 const uint32_t *osc_outputs_pair(osc_arena *arena, const osc_feeds *expected, const osc_feeds *got);
 
+/* Whether the sizes are equal, and the types are too or both are numbers. */
+bool osc_shapes_are_comparable(const osc_shape *a, const osc_shape *b);
+
 /* Compares each pair. Integers and strings must be equal, NaN and
  * infinities must be in the same places, and other numbers must be within `tolerance` of the
  * output's largest size; 16-bit ones get at least 1%. */

@@ -2,6 +2,7 @@
 #include "experiment/candidate.h"
 
 #include "experiment/first_run.h"
+#include "experiment/real_tokens.h"
 #include "runtime/generator.h"
 #include "runtime/our_ops.h"
 #include "runtime/stopwatch.h"
@@ -116,6 +117,18 @@ static osc_status find_inputs(osc_client *client, osc_candidate *candidate,
     return OSC_OK;
 }
 
+static osc_agreement compare_real_tokens(osc_candidate *candidate, const osc_candidate *baseline,
+                                         const osc_feeds *outputs, osc_arena *scratch)
+{
+    const osc_opened *ports = &baseline->ports;
+    const osc_feeds *feeds = &baseline->inputs.feeds;
+    osc_feeds expected =
+        osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, &baseline->outputs);
+    osc_feeds got = osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, outputs);
+    candidate->arena.failed |= scratch->failed;
+    return osc_outputs_compare(&candidate->arena, &expected, &got, OUTPUT_TOLERANCE);
+}
+
 static osc_status check_outputs(osc_client *client, osc_candidate *candidate,
                                 const osc_candidate *baseline, osc_error *err)
 {
@@ -126,8 +139,7 @@ static osc_status check_outputs(osc_client *client, osc_candidate *candidate,
     osc_status status = osc_client_outputs(client, &scratch, &outputs, err);
     if (status == OSC_OK)
         candidate->row.agreement =
-            osc_outputs_compare(&candidate->arena, &(baseline ? baseline : candidate)->outputs,
-                                &outputs, OUTPUT_TOLERANCE);
+            compare_real_tokens(candidate, baseline ? baseline : candidate, &outputs, &scratch);
     osc_arena_free(&scratch);
     candidate->outputs_vary =
         baseline ? baseline->outputs_vary : candidate->row.agreement.verdict == OSC_OUTPUTS_DIFFER;

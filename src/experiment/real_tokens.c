@@ -1,6 +1,8 @@
 /* A mask is [batch, tokens]. */
 #include "experiment/real_tokens.h"
 
+#include "model/inputs/real_request.h"
+
 static const osc_port *port_of(const osc_ports *ports, const osc_feed *tensor)
 {
     uint32_t at = osc_port_named(ports, tensor->name);
@@ -18,12 +20,12 @@ static bool runs_over_tokens(const osc_port *mask, const osc_port *port, const o
            osc_has_word(output->name, "start end");
 }
 
-/* Zero hides a token, except in an additive mask and in one that marks the padding. */
+/* Zero hides a token, except in an additive mask. */
 static const bool *read_mask(osc_arena *arena, const osc_feed *mask)
 {
     size_t count = (size_t)osc_shape_elements(&mask->shape), real_count = 0;
     const char *data = mask->data.at;
-    bool *is_real = OSC_NEW(arena, bool, count), keeps_zeros = osc_mentions(mask->name, "pad");
+    bool *is_real = OSC_NEW(arena, bool, count), keeps_zeros = false;
     if (!is_real)
         return NULL;
     for (size_t i = 0; i < count; i++)
@@ -38,17 +40,15 @@ static const bool *read_mask(osc_arena *arena, const osc_feed *mask)
 const bool *osc_real_tokens(osc_arena *arena, const osc_ports *inputs, const osc_ports *outputs,
                             const osc_feeds *feeds, const osc_feed *output)
 {
-    for (size_t i = 0; output->shape.rank >= 2 && i < feeds->len; i++) {
-        const osc_feed *mask = &feeds->at[i];
-        bool is_mask = mask->shape.rank == 2 && mask->fill == OSC_FILL_DATA &&
-                       osc_dtype_is_plain(mask->shape.type) && osc_mentions(mask->name, "mask") &&
-                       !osc_mentions(mask->name, "global special");
-        if (is_mask && mask->shape.dims[0] == output->shape.dims[0] &&
-            mask->shape.dims[1] == output->shape.dims[1] &&
-            runs_over_tokens(port_of(inputs, mask), port_of(outputs, output), output))
-            return read_mask(arena, mask);
-    }
-    return NULL;
+    const osc_feed *mask = osc_token_mask(feeds);
+    /* A "padding_mask" marks the padding in some models, and the tokens in others. */
+    if (!mask || mask->fill != OSC_FILL_DATA || osc_mentions(mask->name, "pad"))
+        return NULL;
+    bool fits = mask->shape.dims[0] == osc_shape_dim(&output->shape, 0) &&
+                mask->shape.dims[1] == osc_shape_dim(&output->shape, 1);
+    return fits && runs_over_tokens(port_of(inputs, mask), port_of(outputs, output), output)
+               ? read_mask(arena, mask)
+               : NULL;
 }
 
 osc_feeds osc_without_padding(osc_arena *arena, const osc_ports *inputs, const osc_ports *outputs,

@@ -20,7 +20,7 @@ void osc_trace_close(osc_trace *trace)
     free(trace);
 }
 
-uint32_t osc_trace_subject_id(osc_trace *trace, const osc_subject *subject)
+uint32_t osc_trace_subject_id(osc_trace *trace, const osc_event_subject *subject)
 {
     uint32_t id = osc_intern_add(&trace->subject_keys, OSC_KEY(*subject));
     return id != trace->subjects.len || OSC_PUSH(&trace->arena, trace->subjects, *subject)

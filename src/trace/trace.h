@@ -29,7 +29,7 @@ typedef struct {
     uint32_t index; /* ORT's number for the node, unique only inside one graph */
     uint32_t owner; /* the name of the node that launched a device kernel */
     uint32_t label; /* of its session, in `labels`: two models may name their nodes alike */
-} osc_subject;
+} osc_event_subject;
 
 /* Prepacked weights and absent inputs are not listed, so positions need not match the node's. */
 typedef struct {
@@ -112,7 +112,7 @@ typedef struct {
     osc_intern names;
     OSC_ARRAY(osc_event) events; /* in file order */
     OSC_ARRAY(osc_site) sites;
-    OSC_ARRAY(osc_subject) subjects;
+    OSC_ARRAY(osc_event_subject) subjects;
     OSC_ARRAY(osc_shapes) shapes;
     OSC_ARRAY(osc_lane) lanes;
     OSC_ARRAY(osc_session) sessions;
@@ -134,7 +134,7 @@ void osc_trace_close(osc_trace *trace);
 
 /* Each gives the id of an equal entry, added if need be, or OSC_NONE when memory runs out.
  * Sites are told apart by the members up to `more_calls`. */
-uint32_t osc_trace_subject_id(osc_trace *trace, const osc_subject *subject);
+uint32_t osc_trace_subject_id(osc_trace *trace, const osc_event_subject *subject);
 uint32_t osc_trace_site_id(osc_trace *trace, const osc_site *site);
 uint32_t osc_trace_lane_id(osc_trace *trace, const osc_lane *lane);
 
@@ -176,7 +176,7 @@ static inline const osc_site *osc_trace_site(const osc_trace *trace, uint32_t ev
     return &trace->sites.at[trace->events.at[event].site];
 }
 
-static inline const osc_subject *osc_trace_subject(const osc_trace *trace, uint32_t event)
+static inline const osc_event_subject *osc_trace_subject(const osc_trace *trace, uint32_t event)
 {
     return &trace->subjects.at[osc_trace_site(trace, event)->subject];
 }

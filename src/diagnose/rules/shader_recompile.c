@@ -113,7 +113,7 @@ static bool check_trace(osc_diagnosis *c)
             if (key == OSC_NONE || seen[key])
                 continue;
             seen[key] = true;
-            const osc_subject *kernel = osc_trace_subject(trace, *walk.at);
+            const osc_event_subject *kernel = osc_trace_subject(trace, *walk.at);
             uint32_t who[] = {place, kernel->op};
             history *h = history_of(c, &all, OSC_KEY(who));
             if (!h || !OSC_PUSH(c->arena, h->keys, osc_trace_text(trace, key)))

@@ -5,7 +5,7 @@
 #include "experiment/quality/texts.h"
 #include "io/file.h"
 #include "model/inputs/decoder.h"
-#include "model/inputs/encoder.h"
+#include "model/inputs/real_request.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -142,7 +142,8 @@ static osc_status plan_trial(osc_meter *meter, size_t most_steps, trial *t, osc_
         return read_feeds(meter, &meter->original.session, &(osc_feeds){0}, t, &t->work.feeds, err);
     osc_status status = osc_quality_text(&meter->texts, t->index, t->arena, &t->text, err);
     OSC_TRY(blame_original(meter, t->label, status, err));
-    size_t available = most_steps > USUAL_STEPS ? t->text.len - OSC_MIN(t->text.len, 2) : t->text.len / 2;
+    size_t available =
+        most_steps > USUAL_STEPS ? t->text.len - OSC_MIN(t->text.len, 2) : t->text.len / 2;
     force_text(t, OSC_MIN(most_steps, available));
     return OSC_OK;
 }
@@ -175,7 +176,8 @@ static osc_status find_reference(osc_meter *meter, bool keeps, trial *t, osc_int
         keeps &= meter->kept.len < MOST_KEPT_REQUESTS && meter->kept_bytes < MOST_KEPT_BYTES;
         if (keeps)
             OSC_TRY(osc_workspace_path(original->workspace, ".outputs", &path, err));
-        osc_status status = osc_quality_session_run(original, &t->work, path, t->arena, &reply, err);
+        osc_status status =
+            osc_quality_session_run(original, &t->work, path, t->arena, &reply, err);
         OSC_TRY(blame_original(meter, t->label, status, err));
         *chosen = reply.tokens;
         if (!keeps)
@@ -232,7 +234,8 @@ static size_t positions_in(const osc_feeds *steps)
 {
     size_t positions = 0;
     for (size_t i = 0; i < steps->len; i++)
-        positions += steps->at[i].shape.rank > 2 ? (size_t)osc_shape_dim(&steps->at[i].shape, -2) : 1;
+        positions +=
+            steps->at[i].shape.rank > 2 ? (size_t)osc_shape_dim(&steps->at[i].shape, -2) : 1;
     return positions;
 }
 
@@ -265,7 +268,8 @@ static void add_trial(const trial *t, osc_tally *tally)
         request.got = last_logits(t->arena, &t->got, positions);
         for (size_t next = fed - positions + 1; next <= fed; next++) {
             /* After an encoder, the start tokens are nothing that the model is to predict. */
-            bool is_predicted = next < t->text.len && (!t->work.feeds.len || next >= t->work.prompt.len);
+            bool is_predicted =
+                next < t->text.len && (!t->work.feeds.len || next >= t->work.prompt.len);
             OSC_PUSH(t->arena, request.next_tokens, is_predicted ? t->text.at[next] : -1);
         }
     }
@@ -375,7 +379,8 @@ static osc_status add_continuations(osc_subject *subject, const osc_measuring *m
     OSC_TRY(blame_original(meter, t.label, status, err));
     status = osc_quality_session_run(&subject->session, &work, NULL, arena, &second, err);
     if (status == OSC_REFUSED || status == OSC_RUNTIME) {
-        out->broken = osc_arena_printf(arena, "it fails to continue %s (%s)", t.label, err->message);
+        out->broken =
+            osc_arena_printf(arena, "it fails to continue %s (%s)", t.label, err->message);
         return OSC_OK;
     }
     OSC_TRY(status);
@@ -527,7 +532,8 @@ static osc_status check_original(osc_meter *meter, osc_error *err)
         status = plan_trial(meter, 0, &t, err);
     }
     if (status == OSC_OK)
-        status = compare_trial(&meter->original, &(osc_measuring){.requests.len = 0}, &t, &tally, err);
+        status =
+            compare_trial(&meter->original, &(osc_measuring){.requests.len = 0}, &t, &tally, err);
     close_trial(&t, &tally);
     if (status == OSC_OK)
         status = judge_own_runs(meter, &tally, err);
@@ -547,16 +553,13 @@ static osc_status open_meter(osc_meter *meter, osc_workspace *workspace, const o
         meter->is_language_model = status == OSC_OK;
     }
     if (run->inputs.data)
-        OSC_TRY(osc_data_set_open(workspace, run->inputs.data, run->setup.model, &meter->data, err));
+        OSC_TRY(
+            osc_data_set_open(workspace, run->inputs.data, run->setup.model, &meter->data, err));
     else if (!meter->is_language_model || has_encoder(meter))
         return OSC_FAIL(err, OSC_USAGE,
                         "--quality needs real requests for %s, since generated inputs say nothing "
-                        "of its quality; give them in one of these ways\n"
-                        "  --data texts.txt, with one text a line, if it has a tokenizer.json\n"
-                        "  --data FOLDER, after `ortscope record --save-requests FOLDER -- YOUR "
-                        "PROGRAM`\n"
-                        "  --data FOLDER, with one .npz file of inputs for each request\n"
-                        "  data=, an iterable of feeds, in Python",
+                        "of its quality; pass --data with a file of one text a line, if it has a "
+                        "tokenizer.json; or " OSC_WAYS_TO_GET_REQUESTS,
                         original->path);
     if (meter->is_language_model)
         OSC_TRY(osc_quality_texts_open(&meter->texts, original, meter->data, err));

@@ -14,7 +14,8 @@ static const struct {
     const char *expected;
 } metrics[OSC_QUALITY_METRICS] = {
     [OSC_COSINE] = {"cosine", "cosine", 0, 1, "a cosine above 0 and up to 1, such as cosine=0.995"},
-    [OSC_TOP1] = {"top1", "top-1 agreement", 0, 1, "a share above 0 and up to 1, such as top1=0.98"},
+    [OSC_TOP1] = {"top1", "top-1 agreement", 0, 1,
+                  "a share above 0 and up to 1, such as top1=0.98"},
     [OSC_SNR] = {"snr", "SNR", 0, OSC_MOST_SNR, "decibels above 0 and up to 160, such as snr=30"},
     [OSC_KL] = {"kl", "KL divergence", 0, 100, "nats above 0 and up to 100, such as kl=0.005"},
 };

@@ -34,7 +34,7 @@ typedef struct {
 
 typedef struct {
     OSC_ARRAY(osc_quality_figure) figures;
-    const char *broken; /* why the outputs cannot be compared, as a clause; or NULL */
+    const char *broken;   /* why the outputs cannot be compared, as a clause; or NULL */
     bool original_varies; /* its own outputs change from run to run, */
     double own_snr;       /* with this SNR */
 

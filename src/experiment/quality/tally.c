@@ -328,9 +328,8 @@ static osc_feed last_position(osc_arena *arena, const osc_feed *whole)
     dims[1] = 1;
     for (size_t row = 0; row < batch; row++)
         memcpy(data + row * bytes, whole->data.at + (row + 1) * row_bytes - bytes, bytes);
-    return (osc_feed){.name = whole->name,
-                      .shape = {whole->shape.type, 3, dims},
-                      .data = {data, batch * bytes}};
+    return (osc_feed){
+        .name = whole->name, .shape = {whole->shape.type, 3, dims}, .data = {data, batch * bytes}};
 }
 
 /* Gives why the two cannot be compared, or NULL. */
@@ -423,10 +422,10 @@ osc_status osc_tally_check(const osc_tally *t, const char *model, bool is_comple
     for (osc_quality_metric m = 0; m < OSC_QUALITY_METRICS && !is_open; m++) {
         if (!t->limits->is_set[m] || measures_any(t, m))
             continue;
-        const char *advice =
-            measures_any(t, OSC_TOP1) && m != OSC_TOP1 ? "use top1, as in --quality top1=0.98"
-            : measures_any(t, OSC_SNR)                 ? "use snr, as in --quality snr=30"
-                                                       : "pass --data on which it gives numbers";
+        const char *advice = measures_any(t, OSC_TOP1) && m != OSC_TOP1
+                                 ? "use top1, as in --quality top1=0.98"
+                             : measures_any(t, OSC_SNR) ? "use snr, as in --quality snr=30"
+                                                        : "pass --data on which it gives numbers";
         return OSC_FAIL(err, OSC_USAGE,
                         "%s: has no output that %s can measure, since that needs %s; %s", model,
                         osc_quality_metric_name(m),

@@ -92,7 +92,8 @@ static void choose_next(osc_quality_texts *texts, const osc_feed *logits, osc_ar
             for (size_t i = 0; i < vocabulary; i++)
                 row[i] =
                     (float)osc_element_get(logits->shape.type, logits->data.at, r * vocabulary + i);
-            g->last[r] = (int64_t)osc_logits_sample(row, vocabulary, osc_random_unit(&g->states[r]));
+            g->last[r] =
+                (int64_t)osc_logits_sample(row, vocabulary, osc_random_unit(&g->states[r]));
             OSC_PUSH(&texts->model->arena, g->rows[r], g->last[r]);
         }
         g->ended += has_ended(texts, &g->rows[r]);

@@ -23,10 +23,10 @@ double osc_cosine_loss(osc_powers powers);
 
 /* How two rows of logits differ. */
 typedef struct {
-    double kl;                /* KL(softmax(x) || softmax(y)), in nats */
-    double log_totals[2];     /* a logit less this is its log probability: of x, and of y */
-    bool flips;               /* the largest is elsewhere */
-    double amplified_flips;   /* the same with each error amplified, averaged over both signs */
+    double kl;              /* KL(softmax(x) || softmax(y)), in nats */
+    double log_totals[2];   /* a logit less this is its log probability: of x, and of y */
+    bool flips;             /* the largest is elsewhere */
+    double amplified_flips; /* the same with each error amplified, averaged over both signs */
 } osc_logits_difference;
 
 #define OSC_AMPLIFICATION 1.3F

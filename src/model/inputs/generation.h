@@ -55,7 +55,7 @@ typedef struct {
     OSC_ARRAY(osc_drive) drives;
     uint32_t logits;
     osc_suppressed suppressed;
-    bool separate_caches; /* past and present are never one buffer; set it before the layout */
+    bool separate_caches;    /* past and present are never one buffer; set it before the layout */
     bool saves_every_output; /* where logits are saved, all else but the caches is too */
 
     /* Of a genai model with media, whose processor makes the prompt. */

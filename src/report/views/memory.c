@@ -19,7 +19,7 @@ static void add_mark(const osc_view *view, osc_table *data, osc_table *screen, c
                      const osc_memory_mark *mark)
 {
     const osc_trace *trace = view->timeline->trace;
-    const osc_subject *node = osc_trace_subject(trace, mark->event);
+    const osc_event_subject *node = osc_trace_subject(trace, mark->event);
     uint32_t run = view->timeline->calls[mark->event].run;
     osc_cell name = osc_text(osc_trace_text(trace, node->name));
     osc_cell op = osc_text(osc_trace_text(trace, node->op));
@@ -50,7 +50,7 @@ void osc_view_memory(const osc_view *view)
     osc_buf line = {.arena = view->scratch};
     for (size_t i = 0; i < trace->peaks.len; i++) {
         const osc_memory_mark *peak = &trace->peaks.at[i];
-        const osc_subject *node = osc_trace_subject(trace, peak->event);
+        const osc_event_subject *node = osc_trace_subject(trace, peak->event);
         add_mark(view, data, screen, "peak", peak);
         osc_buf_printf(&line, "%s%s peaks at %s in %s", i ? "; " : "",
                        osc_provider_label(view->scratch, osc_trace_text(trace, node->provider)),

@@ -99,8 +99,8 @@ typedef struct {
 
 /* Steps of a bare decoder that are looked at, and not timed. */
 typedef struct {
-    int64_t most_steps;  /* the prefill is one, if it is still to come */
-    osc_ints forced;     /* steps x batch: fed after the prefill, in place of the decoder's choices */
+    int64_t most_steps; /* the prefill is one, if it is still to come */
+    osc_ints forced; /* steps x batch: fed after the prefill, in place of the decoder's choices */
     osc_ints end_tokens; /* it stops once the first sequence has chosen one */
 } osc_reading;
 

@@ -210,9 +210,10 @@ static osc_status choose_tokens(osc_state *state, OrtValue *logits, osc_error *e
         suppress(&view, last, &d->plan.suppressed.always);
         if (!d->past)
             suppress(&view, last, &d->plan.suppressed.at_first);
-        d->tokens[row] = view.type == OSC_FLOAT32
-                             ? (int64_t)osc_largest_float((const float *)view.data + last, vocabulary)
-                             : largest_half((const uint16_t *)view.data + last, vocabulary);
+        d->tokens[row] =
+            view.type == OSC_FLOAT32
+                ? (int64_t)osc_largest_float((const float *)view.data + last, vocabulary)
+                : largest_half((const uint16_t *)view.data + last, vocabulary);
     }
     return OSC_OK;
 }
@@ -270,7 +271,8 @@ static osc_status run_encoder(osc_state *state, osc_stepped *out, osc_error *err
         names[i] = encoder->outputs.at[i].name;
     int64_t start_ns = osc_now_ns();
     OSC_CALL(state, Run, encoder->session, state->run_options, d->encoder_names.at,
-             (const OrtValue *const *)d->encoder_values, d->encoder_names.len, names, count, values);
+             (const OrtValue *const *)d->encoder_values, d->encoder_names.len, names, count,
+             values);
     out->encoder_ns = osc_now_ns() - start_ns;
     osc_status status = OSC_OK;
     for (size_t i = 0; saves_all && i < count && status == OSC_OK; i++)
@@ -443,8 +445,9 @@ osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const
     if (!d)
         return OSC_FAIL_MEMORY(err);
     osc_arena *arena = &d->arena;
-    d->plan = (osc_generation){.batch = plan->batch, .logits = plan->logits,
- .saves_every_output = plan->saves_every_output};
+    d->plan = (osc_generation){.batch = plan->batch,
+                               .logits = plan->logits,
+                               .saves_every_output = plan->saves_every_output};
     d->plan.suppressed = (osc_suppressed){.always = copy_ids(arena, &plan->suppressed.always),
                                           .at_first = copy_ids(arena, &plan->suppressed.at_first)};
     d->takes_input = OSC_NEW(arena, bool, feeds->len);

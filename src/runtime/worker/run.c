@@ -10,7 +10,7 @@ static osc_status fill_value(osc_state *state, const osc_feed *feed, OrtValue *v
                              osc_error *err)
 {
     if (feed->shape.type == OSC_STRING) {
-        const char **strings = osc_feed_strings(&state->arena, feed);
+        const char **strings = osc_feed_strings(&state->feed_arena, feed);
         return strings ? OSC_ORT(&state->ort, err, FillStringTensor, value, strings,
                                  (size_t)osc_shape_elements(&feed->shape))
                        : OSC_FAIL_MEMORY(err);
@@ -82,7 +82,7 @@ static osc_status make_input(osc_state *state, const osc_feed *feed, osc_error *
 {
     if (!OSC_RESERVE(&state->arena, state->inputs, 1) ||
         !OSC_PUSH(&state->arena, state->input_names,
-                  osc_str_copy(&state->arena, osc_str_of(feed->name))))
+                  osc_str_copy(&state->feed_arena, osc_str_of(feed->name))))
         return OSC_FAIL_MEMORY(err);
     OSC_TRY(osc_state_make_value(state, feed, &state->inputs.at[state->inputs.len], err));
     state->inputs.len++;
@@ -93,6 +93,7 @@ osc_status osc_state_feed(osc_state *state, const osc_feeds *feeds, osc_error *e
 {
     while (state->inputs.len)
         state->ort.ReleaseValue(state->inputs.at[--state->inputs.len]);
+    osc_arena_free(&state->feed_arena);
     state->input_names.len = state->request_ends.len = 0;
     return osc_state_feed_another(state, feeds, err);
 }

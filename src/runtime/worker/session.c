@@ -230,5 +230,6 @@ void osc_state_close(osc_state *state)
         ort->ReleaseSessionOptions(state->options);
         ort->ReleaseEnv(state->env);
     }
+    osc_arena_free(&state->feed_arena);
     osc_arena_free(&state->arena);
 }

@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct {
     osc_arena arena;
+    osc_arena feed_arena; /* lasts until the inputs are replaced */
     const char *library;
     osc_ort ort;
     OrtEnv *env;

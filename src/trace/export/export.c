@@ -38,7 +38,7 @@ void osc_export_time(osc_export *e, int64_t ns)
 
 const char *osc_export_name(const osc_export *e, uint32_t event)
 {
-    const osc_subject *subject = osc_trace_subject(e->timeline->trace, event);
+    const osc_event_subject *subject = osc_trace_subject(e->timeline->trace, event);
     return subject->kind == OSC_EVENT_RUN    ? "model_run"
            : subject->kind == OSC_EVENT_INIT ? "session_initialization"
            : subject->kind == OSC_EVENT_LOAD ? "model_loading"

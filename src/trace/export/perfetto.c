@@ -62,7 +62,7 @@ static void add_slice(osc_export *e, const osc_slice *slice)
 {
     const osc_trace *trace = e->timeline->trace;
     const osc_site *site = osc_trace_site(trace, slice->event);
-    const osc_subject *subject = osc_trace_subject(trace, slice->event);
+    const osc_event_subject *subject = osc_trace_subject(trace, slice->event);
     bool is_node = subject->kind == OSC_EVENT_NODE;
     osc_buf_printf(&e->text, "{\"cat\":\"%s\",\"pid\":%u,\"tid\":%u,\"dur\":",
                    is_node                             ? "Node"

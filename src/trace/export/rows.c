@@ -23,7 +23,7 @@ static bool add_event(osc_export *e, const osc_run *run, uint32_t id, bool as_js
     const osc_trace *trace = t->trace;
     const osc_event *event = &trace->events.at[id];
     const osc_site *site = osc_trace_site(trace, id);
-    const osc_subject *subject = osc_trace_subject(trace, id);
+    const osc_event_subject *subject = osc_trace_subject(trace, id);
     bool is_run = subject->kind == OSC_EVENT_RUN, is_node = subject->kind == OSC_EVENT_NODE,
          in_run = run != &t->strays;
     uint32_t place = is_run ? OSC_NONE : t->calls[id].place;

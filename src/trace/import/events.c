@@ -105,7 +105,8 @@ static osc_str split_last(osc_str *text, char separator)
     return last;
 }
 
-static void describe_device(osc_event_reader *reader, const osc_record *record, osc_subject *out)
+static void describe_device(osc_event_reader *reader, const osc_record *record,
+                            osc_event_subject *out)
 {
     osc_str name = record->fields[OSC_FIELD_NAME];
     osc_str op = record->fields[OSC_FIELD_OP], owner = record->fields[OSC_FIELD_PARENT];
@@ -136,7 +137,7 @@ static uint32_t predicted_node(const osc_event_reader *reader, const osc_record 
     uint32_t id = reader->habits.at[reader->last_subject].successor;
     if (id == OSC_NONE)
         return OSC_NONE;
-    const osc_subject *subject = &trace->subjects.at[id];
+    const osc_event_subject *subject = &trace->subjects.at[id];
     return subject->kind == OSC_EVENT_NODE && subject->index == index &&
                    subject->label == reader->label && is_name(trace, subject->name, name) &&
                    is_name(trace, subject->op, record->fields[OSC_FIELD_OP]) &&
@@ -162,7 +163,8 @@ static uint32_t subject_id(osc_event_reader *reader, const osc_record *record, o
                            osc_str name)
 {
     osc_trace *trace = reader->trace;
-    osc_subject subject = {kind, OSC_NONE, OSC_NONE, OSC_NONE, OSC_NONE, OSC_NONE, reader->label};
+    osc_event_subject subject = {kind,     OSC_NONE, OSC_NONE,     OSC_NONE,
+                                 OSC_NONE, OSC_NONE, reader->label};
     if (kind == OSC_EVENT_NODE) {
         subject.index = (uint32_t)integer(record->fields[OSC_FIELD_INDEX], OSC_NONE);
         uint32_t predicted = predicted_node(reader, record, name, subject.index);

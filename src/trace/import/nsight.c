@@ -69,7 +69,8 @@ osc_status osc_nsight_add(osc_nsight *n, const osc_nsight_event *event, osc_erro
                         n->events->file, osc_show_count((double)n->most_events).text);
     uint32_t name =
         event->kind == OSC_EVENT_DEVICE ? osc_intern_add(&trace->names, event->name) : OSC_NONE;
-    osc_subject subject = {event->kind, name, OSC_NONE, OSC_NONE, OSC_NONE, OSC_NONE, OSC_NONE};
+    osc_event_subject subject = {event->kind, name,     OSC_NONE, OSC_NONE,
+                                 OSC_NONE,    OSC_NONE, OSC_NONE};
     osc_site site = {.subject = osc_trace_subject_id(trace, &subject),
                      .inputs = OSC_NONE,
                      .outputs = OSC_NONE,

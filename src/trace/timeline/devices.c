@@ -22,8 +22,8 @@ static bool starts_inside(const osc_timeline *t, uint32_t event, uint32_t run)
 
 static bool was_launched_by(const osc_trace *trace, uint32_t dispatch, uint32_t node)
 {
-    const osc_subject *device = osc_trace_subject(trace, dispatch);
-    const osc_subject *host = osc_trace_subject(trace, node);
+    const osc_event_subject *device = osc_trace_subject(trace, dispatch);
+    const osc_event_subject *host = osc_trace_subject(trace, node);
     if (osc_trace_session(trace, dispatch) != osc_trace_session(trace, node))
         return false;
     if (device->owner != OSC_NONE)
@@ -60,9 +60,9 @@ static void link(const replay *r, uint32_t dispatch, uint32_t node)
 static bool share_evenly(const replay *r, osc_arena *scratch)
 {
     const osc_trace *trace = r->t->trace;
-    const osc_subject *first = osc_trace_subject(trace, r->dispatches.at[0]);
+    const osc_event_subject *first = osc_trace_subject(trace, r->dispatches.at[0]);
     for (size_t i = 0; i < r->dispatches.len; i++) {
-        const osc_subject *each = osc_trace_subject(trace, r->dispatches.at[i]);
+        const osc_event_subject *each = osc_trace_subject(trace, r->dispatches.at[i]);
         if (each->owner != first->owner || each->op != first->op)
             return false;
     }

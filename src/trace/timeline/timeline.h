@@ -102,7 +102,8 @@ static inline osc_walk osc_walk_devices(const osc_timeline *timeline, const osc_
     return (osc_walk){first + run->node_count, first + run->count};
 }
 
-static inline const osc_subject *osc_place_subject(const osc_timeline *timeline, uint32_t place)
+static inline const osc_event_subject *osc_place_subject(const osc_timeline *timeline,
+                                                         uint32_t place)
 {
     return &timeline->trace->subjects.at[timeline->places.at[place].subject];
 }

@@ -6,6 +6,7 @@
 #include "experiment/work.h"
 #include "io/file.h"
 #include "workflows/compare/earlier.h"
+#include "workflows/compare/quality_check.h"
 
 enum { MOST_VARIANTS = 256 };
 
@@ -13,6 +14,7 @@ typedef struct {
     const osc_compare_request *request;
     osc_workspace *workspace;
     osc_candidates all, live;
+    osc_meter *meter; /* if there are quality limits */
     osc_texts notes;
 } job;
 
@@ -172,7 +174,7 @@ static osc_status race(job *c, double *other_cores, osc_error *err)
 static bool fails_gate(const osc_comparison_row *result, double limit)
 {
     bool fails = result->variant.failure != NULL;
-    for (int m = 0; m < OSC_METRICS; m++) {
+    for (int m = 0; limit >= 0 && m < OSC_METRICS; m++) {
         osc_interval ratio = result->variant.results[m].ratio;
         /* With no interval the ratio alone decides, or such a gate could never fail. */
         fails |= isnan(ratio.low) ? ratio.value > 1 + limit : osc_judge(ratio, limit) == OSC_SLOWER;
@@ -180,14 +182,25 @@ static bool fails_gate(const osc_comparison_row *result, double limit)
     return fails;
 }
 
-static osc_compare_gate apply_gate(const job *c)
+static bool misses_quality(const job *c, const osc_variant_qualities *qualities, const char *label)
 {
-    osc_compare_gate gate = {.outcome = OSC_NO_GATE, .limit = c->request->fail_above};
-    if (gate.limit < 0)
+    for (size_t i = 0; c->meter && i < qualities->len; i++)
+        if (qualities->at[i].label == label && qualities->at[i].miss)
+            return true;
+    return false;
+}
+
+static osc_compare_gate apply_gate(const job *c, const osc_variant_qualities *qualities)
+{
+    osc_compare_gate gate = {
+        .outcome = OSC_NO_GATE, .limit = c->request->fail_above, .quality = c->request->quality};
+    if (gate.limit < 0 && !c->meter)
         return gate;
-    for (size_t i = 1; i < c->all.len; i++)
-        if (fails_gate(&c->all.at[i]->row, gate.limit))
-            OSC_PUSH(&c->workspace->arena, gate.failed, c->all.at[i]->row.variant.label);
+    for (size_t i = 1; i < c->all.len; i++) {
+        const osc_comparison_row *row = &c->all.at[i]->row;
+        if (fails_gate(row, gate.limit) || misses_quality(c, qualities, row->variant.label))
+            OSC_PUSH(&c->workspace->arena, gate.failed, row->variant.label);
+    }
     gate.outcome = gate.failed.len ? OSC_GATE_FAILED : OSC_GATE_PASSED;
     return gate;
 }
@@ -199,6 +212,7 @@ static osc_status run(job *c, osc_compare_result *result, osc_error *err)
     OSC_TRY(add_paths(c, err));
     OSC_TRY(check_varied(c, err));
     OSC_TRY(choose_work(c, err));
+    OSC_TRY(osc_quality_check_start(c->workspace, &request->quality, c->all, &c->meter, err));
     result->comparison = osc_candidates_comparison(c->workspace, c->all, request->margin);
     OSC_TRY(race(c, &result->comparison.other_cores, err));
     osc_candidate *baseline = c->all.at[0];
@@ -213,7 +227,9 @@ static osc_status run(job *c, osc_compare_result *result, osc_error *err)
         osc_earlier_check(c->workspace, candidate, baseline, &c->notes);
         OSC_TRY(osc_arena_status(&candidate->arena, err));
     }
-    result->gate = apply_gate(c);
+    OSC_TRY(osc_quality_check_finish(c->workspace, c->meter, c->all, &result->qualities, &c->notes,
+                                     err));
+    result->gate = apply_gate(c, &result->qualities);
     result->notes = c->notes;
     return osc_arena_status(&c->workspace->arena, err);
 }
@@ -224,6 +240,7 @@ osc_status osc_compare(osc_workspace *workspace, const osc_compare_request *requ
     *result = (osc_compare_result){0};
     job c = {.request = request, .workspace = workspace};
     osc_status status = run(&c, result, err);
+    osc_meter_close(c.meter);
     result->candidates = c.all;
     return status;
 }

@@ -3,6 +3,7 @@
 #define OSC_WORKFLOWS_COMPARE_COMPARE_H
 
 #include "experiment/candidate.h"
+#include "experiment/quality/quality.h"
 
 typedef struct {
     osc_texts paths;     /* models, traces and saved reports; the first is the baseline */
@@ -14,19 +15,30 @@ typedef struct {
     osc_selection selection;  /* the runs of a trace that count */
     double margin;            /* the fraction within which a difference does not matter */
     double fail_above; /* the slowdown that fails the gate, as a fraction; negative for no gate */
+    osc_quality_limits quality; /* a variant that misses one fails the gate too */
 } osc_compare_request;
+
+typedef struct {
+    const char *label;
+    osc_quality quality;
+    const char *miss; /* as `osc_quality_miss` gives it */
+} osc_variant_quality;
+
+typedef OSC_ARRAY(osc_variant_quality) osc_variant_qualities;
 
 typedef enum { OSC_NO_GATE, OSC_GATE_PASSED, OSC_GATE_FAILED } osc_gate_outcome;
 
 typedef struct {
     osc_gate_outcome outcome;
-    double limit;
+    double limit; /* negative if only quality is gated */
+    osc_quality_limits quality;
     osc_texts failed; /* the labels of the variants that failed it */
 } osc_compare_gate;
 
 typedef struct {
     osc_comparison comparison;
     osc_compare_gate gate;
+    osc_variant_qualities qualities;
     osc_texts notes;
     osc_candidates candidates; /* which own the comparison's rows */
 } osc_compare_result;
