@@ -40,6 +40,7 @@ extern const osc_rewrite osc_rewrite_conv_as_2d;
 extern const osc_rewrite osc_rewrite_blocked_layout;
 extern const osc_rewrite osc_rewrite_needed_rows;
 extern const osc_rewrite osc_rewrite_skip_padding;
+extern const osc_rewrite osc_rewrite_quantize;
 
 /* clang-format off */
 const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
@@ -86,5 +87,6 @@ const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
     /* These work on the result, be it our operators or stock ones. */
     &osc_rewrite_needed_rows,
     &osc_rewrite_skip_padding,
+    [OSC_QUANTIZE] = &osc_rewrite_quantize,
 };
 /* clang-format on */

@@ -182,10 +182,29 @@ uint32_t osc_emit_activation(osc_rewrite_context *c, const osc_activation_match 
         uint32_t scaled = p[0] == 1 ? x : OSC_EMIT(c, "Mul", x, osc_emit_float(c, p[0]));
         return OSC_EMIT(c, "Mul", x, OSC_EMIT(c, "Sigmoid", scaled));
     }
+    if (!osc_among(a->function, "HardSigmoid HardSwish")) {
+        uint32_t y = OSC_EMIT(c, a->function, x);
+        if (osc_among(a->function, "LeakyRelu Selu"))
+            osc_set_float(c, "alpha", p[0]);
+        if (osc_same(a->function, "Selu"))
+            osc_set_float(c, "gamma", p[1]);
+        return y;
+    }
     uint32_t gate = OSC_EMIT(c, "HardSigmoid", x);
     osc_set_float(c, "alpha", p[0]);
     osc_set_float(c, "beta", p[1]);
     return osc_same(a->function, "HardSwish") ? OSC_EMIT(c, "Mul", x, gate) : gate;
+}
+
+const osc_activation_match *osc_activation_of_node(osc_rewrite_context *c, const osc_node *node,
+                                                   osc_activation_match *out)
+{
+    if (osc_node_text_is(node, "activation", "Identity", "Identity"))
+        return NULL;
+    *out = (osc_activation_match){
+        .function = osc_str_copy(c->arena, osc_node_attribute(node, "activation")->text),
+        .parameters = {osc_node_float(node, "alpha", 0), osc_node_float(node, "beta", 0)}};
+    return out;
 }
 
 void osc_set_activation(osc_rewrite_context *c, const osc_activation_match *a)

@@ -30,4 +30,8 @@ uint32_t osc_emit_activation(osc_rewrite_context *c, const osc_activation_match 
 void osc_set_activation(osc_rewrite_context *c, const osc_activation_match *a);
 #define OSC_ACTIVATION_ATTRIBUTE_NAMES "activation", "alpha", "beta"
 
+/* The reverse: fills and gives `out`, or gives NULL if the node names none. */
+const osc_activation_match *osc_activation_of_node(osc_rewrite_context *c, const osc_node *node,
+                                                   osc_activation_match *out);
+
 #endif

@@ -1,13 +1,11 @@
 /* activation(Conv(LeakyRelu(x)) + residual), each part but the Conv optional, becomes one of our
  * operators. It chooses between a direct convolution and Winograd's method as it runs. */
-#include "model/onnx/proto.h"
-#include "rewrite/activation/activation.h"
-#include "rewrite/convolution/channels_last.h"
-#include "rewrite/convolution/conv.h"
+#include "rewrite/convolution/fused_conv.h"
 
+#include "model/onnx/proto.h"
+#include "rewrite/convolution/channels_last.h"
 #include "rewrite/match/emit.h"
 #include "rewrite/match/flow.h"
-#include "rewrite/match/function.h"
 #include "rewrite/match/query.h"
 
 enum { NAMES = 48, PANEL = 32 };
@@ -50,13 +48,16 @@ static void extend(osc_rewrite_context *c, const converter *v, layer *l)
 
 /* The body takes the sizes of the filter from its inputs, so that many layers can share it. ORT
  * folds that when it loads the model, and cancels the Transposes of neighbouring layers. */
-static uint32_t emit_filter(osc_rewrite_context *c, uint32_t panels, uint32_t bias, size_t axes)
+static uint32_t emit_filter(osc_rewrite_context *c, const osc_fused_conv *conv)
 {
-    uint32_t taps = axes == 2 ? panels : osc_emit_on_axis(c, "Unsqueeze", panels, 1);
+    uint32_t panels = conv->panels;
+    uint32_t taps = conv->window.axes == 2 ? panels : osc_emit_on_axis(c, "Unsqueeze", panels, 1);
     uint32_t filter = osc_emit_transpose(c, taps, (int64_t[]){3, 1, 2, 0, 4}, 5);
     filter = OSC_EMIT(c, "Reshape", filter, OSC_INTS(c, 0, 0, 0, -1));
-    uint32_t first = OSC_INTS(c, 0), end = OSC_EMIT(c, "Shape", bias);
+    uint32_t first = OSC_INTS(c, 0), end = OSC_EMIT(c, "Shape", conv->bias);
     filter = OSC_EMIT(c, "Slice", filter, first, end, OSC_INTS(c, 3));
+    if (conv->scales != OSC_NONE)
+        filter = OSC_EMIT(c, "Mul", filter, conv->scales);
     return osc_emit_transpose(c, filter, (int64_t[]){3, 0, 1, 2}, 4);
 }
 
@@ -66,30 +67,43 @@ static uint32_t emit_as_picture(osc_rewrite_context *c, uint32_t x, size_t axes)
     return axes == 2 ? x : osc_emit_on_axis(c, "Unsqueeze", x, 2);
 }
 
+uint32_t osc_emit_fused_conv_body(osc_rewrite_context *c, osc_function_body *body,
+                                  const osc_fused_conv *conv)
+{
+    size_t axes = conv->window.axes;
+    uint32_t x = emit_as_picture(c, conv->x, axes);
+    if (conv->slope != 1) {
+        x = OSC_EMIT(c, "LeakyRelu", x);
+        osc_set_float(c, "alpha", conv->slope);
+    }
+    uint32_t y = OSC_EMIT(c, "Conv", x, emit_filter(c, conv), conv->bias);
+    osc_conv_window window = osc_window_in_2d(conv->window);
+    osc_set_window(c, &window);
+    if (conv->scales == OSC_NONE)
+        osc_function_refer(c, body, "group", "group", OSC_ATTRIBUTE_INT);
+    if (conv->has_residual)
+        y = OSC_EMIT(c, "Add", y,
+                     emit_as_picture(c, osc_function_input(c, body, "residual"), axes));
+    y = osc_emit_activation(c, conv->activation, y);
+    return osc_emit_channels_to_end(c, axes == 2 ? y : osc_emit_on_axis(c, "Squeeze", y, 2),
+                                    (int64_t)axes + 2);
+}
+
 static const char *define(osc_rewrite_context *c, const layer *l)
 {
     osc_function_body body;
-    size_t axes = l->conv.window.axes;
     osc_numbered_function_begin(c, &body, "ChannelsLastConv",
                                 (const char *[]){"strides", "dilations", "pads", "group", "slope",
                                                  OSC_ACTIVATION_ATTRIBUTE_NAMES, NULL});
-    uint32_t x = emit_as_picture(c, osc_function_input(c, &body, "x"), axes);
-    uint32_t panels = osc_function_input(c, &body, "panels"),
-             bias = osc_function_input(c, &body, "bias");
-    if (l->slope != 1) {
-        x = OSC_EMIT(c, "LeakyRelu", x);
-        osc_set_float(c, "alpha", l->slope);
-    }
-    uint32_t y = OSC_EMIT(c, "Conv", x, emit_filter(c, panels, bias, axes), bias);
-    osc_conv_window window = osc_window_in_2d(l->conv.window);
-    osc_set_window(c, &window);
-    osc_function_refer(c, &body, "group", "group", OSC_ATTRIBUTE_INT);
-    if (l->residual != OSC_NONE)
-        y = OSC_EMIT(c, "Add", y,
-                     emit_as_picture(c, osc_function_input(c, &body, "residual"), axes));
-    y = osc_emit_activation(c, l->activation, y);
-    y = osc_emit_channels_to_end(c, axes == 2 ? y : osc_emit_on_axis(c, "Squeeze", y, 2),
-                                 (int64_t)axes + 2);
+    osc_fused_conv conv = {.window = l->conv.window,
+                           .slope = l->slope,
+                           .has_residual = l->residual != OSC_NONE,
+                           .activation = l->activation,
+                           .scales = OSC_NONE};
+    conv.x = osc_function_input(c, &body, "x");
+    conv.panels = osc_function_input(c, &body, "panels");
+    conv.bias = osc_function_input(c, &body, "bias");
+    uint32_t y = osc_emit_fused_conv_body(c, &body, &conv);
     return osc_numbered_function_end(c, &body, &y, 1, NAMES);
 }
 

@@ -20,6 +20,7 @@ typedef enum {
     OSC_FAMILY_LINEAR_LAYERS,
     OSC_FAMILY_ACTIVATIONS_NORMS,
     OSC_FAMILY_UNNEEDED_ROWS,
+    OSC_FAMILY_QUANTIZATION,
     OSC_FAMILIES,
 } osc_rewrite_family;
 
@@ -30,6 +31,7 @@ typedef struct {
     const char *note;    /* for the report, if it is kept; optional */
     int64_t least_opset;
     const char *least_release; /* of ONNX Runtime; optional */
+    bool needs_quality_limit;  /* in place of --allow */
     bool cpu_only;
     bool uses_kernels;        /* ours, which run on the CPU */
     bool rounds_differently;  /* than the nodes that it replaces, as our kernels always do */
@@ -51,6 +53,7 @@ typedef struct {
 typedef struct {
     osc_texts fed_inputs; /* the inputs that the user gives, which must stay inputs */
     const char *logits;   /* the output that holds a decoder's logits */
+    struct osc_quantization_plan *quantization; /* without which nothing is quantized */
 } osc_model_use;
 
 struct osc_rewrite_context {

@@ -23,8 +23,7 @@ bool osc_find_linear(osc_rewrite_context *c, const osc_activations *activations,
     return true;
 }
 
-/* [panels, depth, 32] as [depth, columns]. ORT folds that when it loads the model. */
-static uint32_t emit_unpacked_panels(osc_rewrite_context *c, uint32_t panels, uint32_t bias)
+uint32_t osc_emit_unpacked_panels(osc_rewrite_context *c, uint32_t panels, uint32_t bias)
 {
     uint32_t matrix =
         OSC_EMIT(c, "Flatten", osc_emit_transpose(c, panels, (int64_t[]){1, 0, 2}, 3));
@@ -42,7 +41,7 @@ static const char *define(osc_rewrite_context *c, const osc_linear *linear, osc_
                                 (const char *[]){"columns", OSC_ACTIVATION_ATTRIBUTE_NAMES, NULL});
     uint32_t x = osc_function_input(c, &body, "x"), panels = osc_function_input(c, &body, "panels");
     uint32_t bias = osc_function_input(c, &body, "bias");
-    uint32_t matrix = emit_unpacked_panels(c, panels, bias);
+    uint32_t matrix = osc_emit_unpacked_panels(c, panels, bias);
     uint32_t y = OSC_EMIT(c, "MatMul", x,
                           type == OSC_FLOAT32 ? matrix : osc_emit_cast(c, matrix, OSC_FLOAT32));
     y = osc_emit_activation(c, linear->activation, linear->bias ? OSC_EMIT(c, "Add", y, bias) : y);

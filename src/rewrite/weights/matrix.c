@@ -7,9 +7,7 @@
 
 #include <math.h>
 
-/* The columns of a panel, which is part of the stored format. Elements are also read in such runs.
- */
-enum { PANEL = 32 };
+enum { PANEL = OSC_PANEL_COLUMNS };
 
 osc_matrix osc_matrix_transposed(osc_matrix matrix)
 {
@@ -18,6 +16,25 @@ osc_matrix osc_matrix_transposed(osc_matrix matrix)
     matrix.columns = rows;
     matrix.is_transposed = !matrix.is_transposed;
     return matrix;
+}
+
+bool osc_matrix_of_weight(osc_rewrite_context *c, const osc_weight *stored, osc_matrix *out)
+{
+    osc_dtype type = stored->shape.type;
+    double count = osc_shape_elements(&stored->shape);
+    osc_str elements = {0};
+    if (!stored->shape.rank || !(count > 0) ||
+        (type != OSC_FLOAT32 && type != OSC_FLOAT16 && type != OSC_BFLOAT16) ||
+        (!stored->compute && !osc_weight_data(c->model, stored, &elements)))
+        return false;
+    size_t columns = (size_t)osc_shape_dim(&stored->shape, -1);
+    *out = (osc_matrix){.rows = (size_t)count / columns,
+                        .columns = columns,
+                        .stored_type = type,
+                        .elements = elements.at,
+                        .compute = stored->compute,
+                        .recipe = stored->recipe};
+    return true;
 }
 
 bool osc_matrix_of(osc_rewrite_context *c, uint32_t value, osc_matrix *out, uint32_t *weight)
@@ -31,19 +48,8 @@ bool osc_matrix_of(osc_rewrite_context *c, uint32_t value, osc_matrix *out, uint
         node = osc_value_producer(c->model, value = osc_node_input(node, 0));
     *weight = osc_node_is(node, "Cast") ? osc_node_input(node, 0) : value;
     const osc_weight *stored = osc_value_constant(c->model, *weight);
-    if (!stored || stored->shape.rank != 2 || !(osc_shape_elements(&stored->shape) > 0))
+    if (!stored || stored->shape.rank != 2 || !osc_matrix_of_weight(c, stored, out))
         return false;
-    osc_dtype type = stored->shape.type;
-    osc_str elements = {0};
-    if ((type != OSC_FLOAT32 && type != OSC_FLOAT16 && type != OSC_BFLOAT16) ||
-        (!stored->compute && !osc_weight_data(c->model, stored, &elements)))
-        return false;
-    *out = (osc_matrix){.rows = (size_t)stored->shape.dims[0],
-                        .columns = (size_t)stored->shape.dims[1],
-                        .stored_type = type,
-                        .elements = elements.at,
-                        .compute = stored->compute,
-                        .recipe = stored->recipe};
     if (is_transposed)
         *out = osc_matrix_transposed(*out);
     return true;
@@ -59,12 +65,17 @@ static void read_stored(const osc_matrix *m, size_t first, size_t count, float *
                                   : m->elements + first * (osc_dtype_bits(m->stored_type) / 8);
     if (m->stored_type == OSC_FLOAT32)
         memcpy(out, from, count * sizeof *out);
-    for (size_t i = 0; m->stored_type != OSC_FLOAT32 && i < count; i++)
-        out[i] = (float)osc_element_get(m->stored_type, from, i);
+    for (size_t i = 0; m->stored_type == OSC_FLOAT16 && i < count; i++)
+        out[i] = (float)osc_element_get(OSC_FLOAT16, from, i);
+    for (size_t i = 0; m->stored_type == OSC_BFLOAT16 && i < count; i++) {
+        uint16_t upper;
+        memcpy(&upper, from + i * sizeof upper, sizeof upper);
+        uint32_t bits = (uint32_t)upper << 16;
+        memcpy(out + i, &bits, sizeof bits);
+    }
 }
 
-/* PANEL elements of a row, with zeros past its end. */
-static void read_run(const osc_matrix *m, size_t row, size_t column, float out[PANEL])
+void osc_matrix_read_run(const osc_matrix *m, size_t row, size_t column, osc_panel_row out)
 {
     size_t count = OSC_MIN(m->columns - column, PANEL);
     memset(out, 0, PANEL * sizeof *out);
@@ -128,7 +139,7 @@ osc_str osc_matrix_key(osc_arena *arena, const osc_matrix *matrix)
     osc_buf_add(&key, (size_t[]){matrix->rows, matrix->columns}, 2 * sizeof(size_t));
     for (size_t half = 0; half <= 2; half++) {
         float run[PANEL];
-        read_run(matrix, (matrix->rows - 1) * half / 2, (matrix->columns - 1) * half / 4, run);
+        osc_matrix_read_run(matrix, (matrix->rows - 1) * half / 2, (matrix->columns - 1) * half / 4, run);
         osc_buf_add(&key, run, sizeof run);
     }
     return (osc_str){key.at, key.len};
@@ -139,8 +150,8 @@ bool osc_matrices_are_equal(const osc_matrix *a, const osc_matrix *b)
     for (size_t column = 0; column < a->columns; column += PANEL) {
         for (size_t row = 0; row < a->rows; row++) {
             float first[PANEL], second[PANEL];
-            read_run(a, row, column, first);
-            read_run(b, row, column, second);
+            osc_matrix_read_run(a, row, column, first);
+            osc_matrix_read_run(b, row, column, second);
             for (size_t i = 0; i < PANEL; i++)
                 if (bits_of(first[i]) != bits_of(second[i]))
                     return false;
@@ -166,7 +177,7 @@ static void compute_stored(const void *recipe, size_t first, size_t count, void 
         size_t start = column - column % PANEL;
         size_t end = n->in_panels ? PANEL : OSC_MIN(m->columns - start, PANEL);
         float run[PANEL];
-        read_run(m, row, start, run);
+        osc_matrix_read_run(m, row, start, run);
         for (size_t i = column - start; i < end && done < count; i++, done++) {
             if (n->type == OSC_FLOAT32) {
                 memcpy((char *)out + done * sizeof *run, &run[i], sizeof *run);

@@ -5,6 +5,11 @@
 
 #include "rewrite/match/rewrite.h"
 
+/* The columns of a panel, which is part of the stored format. Elements are also read in such runs.
+ */
+enum { OSC_PANEL_COLUMNS = 32 };
+typedef float osc_panel_row[OSC_PANEL_COLUMNS];
+
 typedef struct {
     size_t rows, columns;
     bool is_transposed; /* it is stored column by column */
@@ -17,6 +22,12 @@ typedef struct {
 /* Whether a value is a float32 matrix that is a weight, or a Cast or a Transpose of one, and is not
  * empty. `weight` gets the value that holds it. */
 bool osc_matrix_of(osc_rewrite_context *c, uint32_t value, osc_matrix *out, uint32_t *weight);
+
+/* The same for a weight of floats, whose last axis gives the columns. */
+bool osc_matrix_of_weight(osc_rewrite_context *c, const osc_weight *stored, osc_matrix *out);
+
+/* Elements of a row from this column on, with zeros past its end. */
+void osc_matrix_read_run(const osc_matrix *matrix, size_t row, size_t column, osc_panel_row out);
 
 osc_matrix osc_matrix_transposed(osc_matrix matrix);
 

@@ -401,7 +401,7 @@ static osc_status check_session(osc_optimizer *o, osc_draft *draft, session *s,
 static osc_status check_sessions(osc_optimizer *o, osc_draft *draft, const osc_setup *setup,
                                  osc_error *err)
 {
-    bool uses_kernels = false;
+    bool uses_kernels = osc_set_has(draft->applied, OSC_QUANTIZE) && setup->our_ops;
     OSC_EACH_REWRITE (r, draft->applied)
         uses_kernels |= osc_rewrites[r]->uses_kernels;
     osc_setup stock_setup = *setup;

@@ -2,6 +2,7 @@
 #include "workflows/optimize/optimizer.h"
 
 #include "model/onnx/model.h"
+#include "rewrite/quantize/plan.h"
 #include "runtime/our_ops.h"
 
 static osc_bundle_request bundle_request(const osc_optimizer *o, const osc_draft *draft)
@@ -68,10 +69,18 @@ osc_status osc_draft_make(osc_optimizer *o, osc_draft *draft, osc_rewrite_set wa
 {
     osc_model *model;
     osc_status status = rewrite_input(o, false, draft, &model, err);
+    const osc_quantization_plan *plan = o->use.quantization;
     if (status == OSC_OK && draft->applied & wanted)
-        status = save(o, model, true, draft, err);
+        status = save(o, model, !plan || plan->stage == OSC_QUANTIZE_AS_CHOSEN, draft, err);
     osc_model_close(model);
     return status;
+}
+
+osc_status osc_draft_make_open(osc_optimizer *o, osc_draft *draft, osc_model **model,
+                               osc_error *err)
+{
+    OSC_TRY(rewrite_input(o, false, draft, model, err));
+    return save(o, *model, false, draft, err);
 }
 
 osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, osc_draft *out,

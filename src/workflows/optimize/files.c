@@ -153,12 +153,20 @@ osc_status osc_output_files_open(osc_output_files *f, osc_workspace *workspace,
     return osc_arena_status(&workspace->arena, err);
 }
 
-int64_t osc_output_files_copy_bytes(const osc_output_files *f)
+int64_t osc_output_files_bytes(const osc_output_files *f, osc_model_file file)
 {
-    int64_t bytes = osc_file_size(f->input_path);
-    for (size_t i = 0; !f->shares_data && i < f->data_names.len; i++)
+    int64_t bytes = osc_file_size(file.path);
+    if (file.own_data_path)
+        return bytes + OSC_MAX(osc_file_size(file.own_data_path), 0);
+    for (size_t i = 0; i < f->data_names.len; i++)
         bytes += osc_file_size(beside(f, f->input_path, f->data_names.at[i]));
     return bytes;
+}
+
+int64_t osc_output_files_copy_bytes(const osc_output_files *f)
+{
+    return f->shares_data ? osc_file_size(f->input_path)
+                          : osc_output_files_bytes(f, (osc_model_file){.path = f->input_path});
 }
 
 static osc_status make_folder(osc_output_files *f, osc_error *err)

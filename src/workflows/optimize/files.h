@@ -33,6 +33,9 @@ osc_status osc_output_files_open(osc_output_files *files, osc_workspace *workspa
                                  const osc_model *input, const char *output_path,
                                  const char *own_data_name, osc_error *err);
 
+/* The size of a draft, or of the input, with its external data. */
+int64_t osc_output_files_bytes(const osc_output_files *files, osc_model_file file);
+
 /* The size of what publishing the input itself would have to copy. */
 int64_t osc_output_files_copy_bytes(const osc_output_files *files);
 

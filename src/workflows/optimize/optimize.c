@@ -3,6 +3,7 @@
 
 #include "experiment/first_run.h"
 #include "experiment/work.h"
+#include "io/file.h"
 #include "model/onnx/model.h"
 #include "os/clock.h"
 #include "rewrite/rows/skip_padding.h"
@@ -40,6 +41,14 @@ static osc_status choose_rewrites(osc_pipeline *p, osc_rewrite_set *chosen,
     OSC_TRY(parse_names(arena, &p->request->only, &only, err));
     OSC_TRY(parse_names(arena, &p->request->skip, &skipped, err));
     OSC_TRY(parse_names(arena, &p->request->allow, allowed, err));
+    bool has_limits = osc_quality_has_limits(&p->request->quality);
+    if (osc_set_has(*allowed, OSC_QUANTIZE) && !has_limits)
+        return OSC_FAIL(err, OSC_USAGE,
+                        "--allow quantize: quantizing needs a limit instead, as in --data PATH "
+                        "--quality cosine=0.995");
+    /* A limit says how much the numbers may change. The interface is another matter. */
+    OSC_EACH_REWRITE (r, has_limits ? OSC_ALL_REWRITES : 0)
+        *allowed |= osc_rewrite_changes_numbers(osc_rewrites[r]) ? osc_set_of(r) : 0;
     *chosen = (p->request->only.len ? only : osc_set_of(OSC_REWRITE_COUNT) - 1) & ~skipped;
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
         bool is_chosen = osc_set_has(*chosen, r);
@@ -144,6 +153,7 @@ static void stop_workers(osc_pipeline *p)
     for (size_t i = 0; i < p->part_count; i++)
         if (p->parts[i].client.workspace)
             osc_process_stop(&p->parts[i].client.process, 0, NULL);
+    osc_quality_gate_close(&p->gate);
 }
 
 static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *best)
@@ -208,7 +218,12 @@ static osc_status run_stages(osc_pipeline *p, osc_error *err)
     osc_task limited = limited_task(p, start_ns);
     osc_pipeline_draft best = p->original;
     p->workspace->task = &limited;
-    osc_status status = osc_pipeline_start(p, generation, err);
+    osc_status status = OSC_OK;
+    if (osc_quality_has_limits(&p->request->quality))
+        status = osc_quality_gate_open(&p->gate, p->workspace, &p->request->run,
+                                       &p->request->quality, err);
+    if (status == OSC_OK)
+        status = osc_pipeline_start(p, generation, err);
     if (status == OSC_OK)
         status = osc_pipeline_select(p, chosen, allowed, &best, err);
     if (status == OSC_OK && !p->request->keep_all)
@@ -245,6 +260,7 @@ osc_status osc_optimize(osc_workspace *workspace, const osc_optimize_request *re
         osc_output_files_close(&o->files);
         osc_model_close(o->input);
     }
+    osc_file_unmap(p.rounded_weights);
     osc_candidates_close(&p.generator);
     osc_output_folder_close(&p.output);
     return status;

@@ -3,6 +3,7 @@
 #define OSC_WORKFLOWS_OPTIMIZE_OPTIMIZE_H
 
 #include "experiment/comparison.h"
+#include "experiment/quality/quality.h"
 #include "experiment/request.h"
 #include "model/inputs/folder.h"
 #include "rewrite/bundle.h"
@@ -15,6 +16,7 @@ typedef struct {
     bool keep_all;               /* keep every rewrite that passes the check, whatever its timing */
     double margin;               /* the fraction within which a difference does not matter */
     int64_t deadline_ns;         /* how long the whole command may take, or 0 */
+    osc_quality_limits quality;  /* any limit allows quantization, and binds every rewrite */
 } osc_optimize_request;
 
 typedef enum {
@@ -26,6 +28,9 @@ typedef enum {
     OSC_ATTEMPT_DOES_NOT_RUN,
     OSC_ATTEMPT_DOES_NOT_RUN_WITHOUT_KERNELS,
     OSC_ATTEMPT_CHANGES_OUTPUTS,
+    OSC_ATTEMPT_MISSES_QUALITY,
+
+    OSC_ATTEMPT_FINDS_NO_ROOM, /* no layer can be quantized within the limits */
 
     /* Dropped for its speed. */
     OSC_ATTEMPT_FAILS_WHEN_TIMED, /* it has a `detail` */
@@ -97,6 +102,30 @@ typedef struct {
 
 typedef OSC_ARRAY(osc_operator_share) osc_operator_shares;
 
+/* The original, or a model that was kept on the way to the output. */
+typedef struct {
+    const char *label;
+    int64_t bytes;                        /* of its files */
+    osc_race_result results[OSC_METRICS]; /* against the original */
+    osc_quality quality;                  /* on the held-out requests */
+} osc_optimize_step;
+
+typedef struct {
+    const char *name, *form;
+    size_t weights;
+    bool is_quantized, is_smoothed;
+    bool gets_faster;   /* in any quantized form */
+    double sensitivity; /* the share of the limits that its fastest form takes, or NaN */
+} osc_quantized_layer;
+
+/* What the search found, whether or not that was kept. It has no layers if there was none. */
+typedef struct {
+    OSC_ARRAY(osc_quantized_layer) layers;
+    size_t calibration_requests, search_requests;
+    const char *miss_of_fastest; /* with every layer in its fastest form, as a clause; or NULL */
+    const char *cpu_name;
+} osc_quantization;
+
 typedef struct {
     const char *input_path, *output_path;
     const char *version;            /* of ONNX Runtime; NULL if the deadline came first */
@@ -115,6 +144,9 @@ typedef struct {
     /* If the outputs were accepted only because the model amplifies rounding: how far the original
      * differs from itself when it rounds otherwise, against an output's largest value. */
     double own_relative_error;
+
+    OSC_ARRAY(osc_optimize_step) steps; /* empty without a limit on quality */
+    osc_quantization quantization;
 
     const char *timed_inputs;
     const osc_request_mix *mix; /* of --data, or NULL */

@@ -106,6 +106,11 @@ osc_status osc_optimizer_open_input(const osc_optimizer *o, osc_model **out, osc
 osc_status osc_draft_make(osc_optimizer *o, osc_draft *draft, osc_rewrite_set wanted,
                           osc_error *err);
 
+/* The same for a draft that is always saved, and never published. Close `*model` whether or not this
+ * succeeds. */
+osc_status osc_draft_make_open(osc_optimizer *o, osc_draft *draft, osc_model **model,
+                               osc_error *err);
+
 /* The same model with the reference's seeds and probes. */
 osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, osc_draft *out,
                                     osc_error *err);

@@ -4,8 +4,10 @@
 #define OSC_WORKFLOWS_OPTIMIZE_PIPELINE_H
 
 #include "experiment/candidate.h"
+#include "rewrite/quantize/plan.h"
 #include "workflows/optimize/optimizer.h"
 #include "workflows/optimize/output_folder.h"
+#include "workflows/optimize/quality_gate.h"
 
 /* A draft of each part. One to which no rewrite applies is the original. */
 typedef struct {
@@ -13,6 +15,7 @@ typedef struct {
     osc_rewrite_set applied;  /* to any part */
     osc_bundle_result bundle; /* with the matches of all parts */
     osc_check_result check;   /* the worst of them */
+    osc_quality quality;      /* if there is a limit on it */
     osc_draft parts[OSC_PARTS];
 } osc_pipeline_draft;
 
@@ -34,6 +37,10 @@ typedef struct {
      * rewrites. */
     osc_operator_shares original_shares, draft_shares;
     osc_rewrite_set profiled;
+
+    osc_quality_gate gate;
+    osc_quantization_plan plan;
+    osc_str rounded_weights; /* the mapped file that the plan's levels point into */
 } osc_pipeline;
 
 /* pipeline_draft.c: as the functions of one part's draft. */
@@ -44,6 +51,12 @@ void osc_pipeline_draft_discard(const osc_pipeline *p, osc_pipeline_draft *draft
 
 /* How the whole of it is run. */
 osc_setup osc_pipeline_draft_setup(const osc_pipeline *p, const osc_pipeline_draft *draft);
+
+/* The same as plain ONNX files, even where genai would run them. */
+osc_setup osc_pipeline_draft_files(const osc_pipeline *p, const osc_pipeline_draft *draft);
+
+/* The size of those, with their weights. */
+int64_t osc_pipeline_draft_bytes(const osc_pipeline *p, const osc_pipeline_draft *draft);
 
 /* pipeline_start.c: runs the original, and finds what is timed and what each part is checked on.
  * `generation` is NULL unless a folder or a flag calls for one. */

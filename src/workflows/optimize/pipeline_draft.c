@@ -82,22 +82,36 @@ void osc_pipeline_draft_discard(const osc_pipeline *p, osc_pipeline_draft *draft
         osc_draft_discard(&p->parts[i], &draft->parts[i]);
 }
 
-osc_setup osc_pipeline_draft_setup(const osc_pipeline *p, const osc_pipeline_draft *draft)
+osc_setup osc_pipeline_draft_files(const osc_pipeline *p, const osc_pipeline_draft *draft)
 {
     osc_setup setup = p->timed.setup;
-    setup.our_ops = NULL;
+    setup.our_ops = setup.genai = NULL;
     for (size_t i = 0; i < p->part_count; i++) {
         const osc_draft *own = &draft->parts[i];
         setup.our_ops = own->setup.our_ops ? own->setup.our_ops : setup.our_ops;
-        if (!setup.genai)
-            osc_setup_set_part(&setup, p->parts[i].part, own->file.path);
+        osc_setup_set_part(&setup, p->parts[i].part, own->file.path);
     }
+    return setup;
+}
+
+int64_t osc_pipeline_draft_bytes(const osc_pipeline *p, const osc_pipeline_draft *draft)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < p->part_count; i++)
+        bytes += osc_output_files_bytes(&p->parts[i].files, draft->parts[i].file);
+    return bytes;
+}
+
+osc_setup osc_pipeline_draft_setup(const osc_pipeline *p, const osc_pipeline_draft *draft)
+{
+    osc_setup files = osc_pipeline_draft_files(p, draft), setup = p->timed.setup;
+    if (!setup.genai)
+        return files;
+    setup.our_ops = osc_genai_takes_our_ops(p->result->folder, &setup) ? files.our_ops : NULL;
     /* genai loads only what lies in its folder. The staging folder has the drafts and the rest. */
-    if (setup.genai && draft->applied) {
+    if (draft->applied) {
         setup.model = p->output.staging;
         setup.genai_decoder = draft->parts[0].file.path + strlen(p->output.staging) + 1;
     }
-    if (setup.genai && !osc_genai_takes_our_ops(p->result->folder, &setup))
-        setup.our_ops = NULL;
     return setup;
 }

@@ -1,6 +1,6 @@
 /* Decides which rewrites are kept. The exact ones are checked and raced as one bundle. Each that
- * needs allowing then has to improve on the best model so far. */
-#include "workflows/optimize/pipeline.h"
+ * needs allowing then has to improve on the best model so far, and quantization comes last. */
+#include "workflows/optimize/quantizing.h"
 
 typedef struct {
     osc_pipeline *p;
@@ -10,6 +10,14 @@ typedef struct {
     osc_rewrite_set profiled; /* whose gains have been estimated */
     size_t races_won;
 } selection;
+
+static bool changes_numbers(osc_rewrite_set rewrites)
+{
+    OSC_EACH_REWRITE (r, rewrites)
+        if (osc_rewrite_changes_numbers(osc_rewrites[r]))
+            return true;
+    return false;
+}
 
 static void record_matching(osc_attempt *attempt, const osc_rewrite_result *matching)
 {
@@ -105,10 +113,21 @@ static osc_agreement tokens_of_race(const selection *s, const osc_variant varian
 static const char *unexplained_tokens(const selection *s, const osc_pipeline_draft *draft,
                                       const osc_variant variants[2])
 {
-    bool may_differ = !s->p->generator.len || draft->check.own_relative_error > 0;
-    OSC_EACH_REWRITE (r, draft->applied)
-        may_differ |= osc_rewrite_changes_numbers(osc_rewrites[r]);
+    bool may_differ = !s->p->generator.len || draft->check.own_relative_error > 0 ||
+                      changes_numbers(draft->applied);
     return may_differ ? NULL : tokens_of_race(s, variants).difference;
+}
+
+/* Adds a step to the result, if it has a limit on quality. */
+static void record_step(selection *s, const char *label, const osc_pipeline_draft *draft)
+{
+    if (s->p->gate.meter)
+        OSC_PUSH(&s->p->workspace->arena, s->p->result->steps,
+                 (osc_optimize_step){
+                     .label = label,
+                     .bytes = osc_pipeline_draft_bytes(s->p, draft),
+                     .results = {OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT},
+                     .quality = draft->quality});
 }
 
 /* Until the last race is run, the gain over the original is the product of the gains so far. */
@@ -129,11 +148,18 @@ static void record_win(selection *s, const osc_variant variants[2])
         rows[0].variant = variants[0];
     rows[1].variant = total;
     s->p->result->is_timed = true;
+    if (s->p->result->steps.len)
+        memcpy(s->p->result->steps.at[s->p->result->steps.len - 1].results, total.results,
+               sizeof total.results);
 }
 
 /* The draft's files pass to the best model. */
 static void keep(selection *s, osc_pipeline_draft *draft, osc_attempt_outcome outcome)
 {
+    const char *step = "exact";
+    OSC_EACH_REWRITE (r, draft->applied & ~s->best->applied)
+        step = r == OSC_QUANTIZE ? "quantized" : osc_rewrites[r]->changes ? osc_rewrites[r]->name : step;
+    record_step(s, step, draft);
     conclude(s, draft, draft->applied & ~s->best->applied, outcome, NULL);
     /* A rewrite that was kept may have lost its matches to the new one. */
     conclude(s, draft, s->best->applied & ~draft->applied, OSC_ATTEMPT_NOT_APPLIED, NULL);
@@ -151,6 +177,10 @@ static osc_status race(selection *s, osc_pipeline_draft *draft, osc_rewrite_set 
     osc_variant variants[2];
     osc_status status = osc_drafts_race(s->p, s->best, draft, variants, err);
     osc_attempt_outcome outcome = osc_race_outcome(s->p, &variants[1]);
+    /* A decoder is quantized for its steps. ORT's own kernels may slow the prefill, as is said. */
+    if (outcome == OSC_ATTEMPT_HELPS_AND_HURTS && on_trial == osc_set_of(OSC_QUANTIZE) &&
+        variants[1].results[OSC_DECODE_STEP].verdict == OSC_FASTER)
+        outcome = OSC_ATTEMPT_IS_FASTER;
     const char *detail = variants[1].failure;
     if (!detail && (detail = unexplained_tokens(s, draft, variants)))
         outcome = OSC_ATTEMPT_CHANGES_OUTPUTS;
@@ -166,8 +196,8 @@ static osc_status race(selection *s, osc_pipeline_draft *draft, osc_rewrite_set 
             memcpy(s->attempts[r].results, variants[1].results, sizeof variants[1].results);
     }
     if (has_won) {
-        record_win(s, variants);
         keep(s, draft, outcome);
+        record_win(s, variants);
     } else if (outcome == OSC_ATTEMPT_CHANGES_OUTPUTS) {
         /* Which of them is slowest says nothing of which has changed the tokens. */
         drop(s, draft, on_trial, outcome, detail);
@@ -177,6 +207,22 @@ static osc_status race(selection *s, osc_pipeline_draft *draft, osc_rewrite_set 
     return status;
 }
 
+/* `*miss` gets how the draft misses a limit on quality, or NULL. */
+static osc_status check_quality(selection *s, osc_pipeline_draft *draft, const char **miss,
+                                osc_error *err)
+{
+    osc_pipeline *p = s->p;
+    *miss = NULL;
+    if (!p->gate.meter)
+        return OSC_OK;
+    osc_tell_stage(p->workspace, "check: the quality on requests that were held out");
+    osc_setup setup = osc_pipeline_draft_files(p, draft);
+    OSC_TRY(osc_quality_gate_measure(&p->gate, p->timed.runtime, &setup,
+                                     !changes_numbers(draft->applied), &draft->quality, err));
+    *miss = osc_quality_miss(&p->workspace->arena, &draft->quality);
+    return OSC_OK;
+}
+
 /* Keeps the draft, or drops at least one of its rewrites. */
 static osc_status judge(selection *s, osc_pipeline_draft *draft, osc_rewrite_set on_trial,
                         osc_error *err)
@@ -184,11 +230,8 @@ static osc_status judge(selection *s, osc_pipeline_draft *draft, osc_rewrite_set
     OSC_TRY(osc_pipeline_draft_check(s->p, draft, err));
     if (!draft->check.has_passed)
         return drop_culprit(s, draft, err);
-    if (s->p->request->keep_all) {
-        keep(s, draft, OSC_ATTEMPT_KEPT_UNTIMED);
-        return OSC_OK;
-    }
-    if (osc_set_has_several(on_trial) && on_trial & ~s->profiled) {
+    bool keeps_all = s->p->request->keep_all;
+    if (!keeps_all && osc_set_has_several(on_trial) && on_trial & ~s->profiled) {
         osc_rewrite_set losers;
         OSC_TRY(osc_draft_find_losers(s->p, draft, &losers, err));
         s->profiled |= on_trial;
@@ -196,7 +239,15 @@ static osc_status judge(selection *s, osc_pipeline_draft *draft, osc_rewrite_set
         if (losers)
             return OSC_OK;
     }
-    return race(s, draft, on_trial, err);
+    const char *miss;
+    OSC_TRY(check_quality(s, draft, &miss, err));
+    if (miss)
+        drop(s, draft, on_trial, OSC_ATTEMPT_MISSES_QUALITY, miss);
+    else if (keeps_all)
+        keep(s, draft, OSC_ATTEMPT_KEPT_UNTIMED);
+    else
+        return race(s, draft, on_trial, err);
+    return OSC_OK;
 }
 
 /* Makes drafts until one is kept, or none of `wanted` applies. Dropping a rewrite may give another
@@ -227,6 +278,22 @@ static osc_status improve(selection *s, osc_rewrite_set wanted, osc_rewrite_set 
     return OSC_OK;
 }
 
+/* Exact rewrites that gained too little by themselves get another chance. Quantized layers take over
+ * what those fuse, and leave a larger share of the time to the rest. */
+static osc_status quantize(selection *s, osc_rewrite_set allowed, osc_error *err)
+{
+    OSC_EACH_REWRITE (r, ~allowed) {
+        osc_attempt_outcome outcome = s->attempts[r].outcome;
+        if (outcome == OSC_ATTEMPT_MAKES_NO_DIFFERENCE || outcome == OSC_ATTEMPT_HAS_NO_CLEAR_GAIN)
+            s->chosen |= osc_set_of(r);
+    }
+    osc_rewrite_set wanted = osc_set_of(OSC_QUANTIZE);
+    osc_attempt *attempt = &s->attempts[OSC_QUANTIZE];
+    OSC_TRY(osc_plan_quantization(s->p, s->chosen, allowed & (s->best->applied | wanted),
+                                  &attempt->outcome, &attempt->detail, err));
+    return attempt->outcome == OSC_ATTEMPT_OUT_OF_TIME ? improve(s, wanted, allowed, err) : OSC_OK;
+}
+
 static osc_status race_against_original(selection *s, osc_error *err)
 {
     osc_variant variants[2];
@@ -248,12 +315,14 @@ osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewr
         allowed &= osc_rewrites[r]->changes ? OSC_ALL_REWRITES : ~osc_set_of(r);
         lossy |= osc_rewrite_changes_numbers(osc_rewrites[r]) ? osc_set_of(r) : 0;
     }
+    record_step(&s, "original", &p->original);
     OSC_TRY(improve(&s, ~allowed, allowed, err));
     /* Those that change the numbers come last, since the check can say little after them. */
     const osc_rewrite_set groups[] = {allowed & ~lossy, allowed & lossy};
     for (size_t g = 0; g < OSC_COUNT_OF(groups); g++)
         OSC_EACH_REWRITE (r, groups[g])
             if (s.attempts[r].outcome == OSC_ATTEMPT_OUT_OF_TIME)
-                OSC_TRY(improve(&s, osc_set_of(r), allowed, err));
+                OSC_TRY(r == OSC_QUANTIZE ? quantize(&s, allowed, err)
+ : improve(&s, osc_set_of(r), allowed, err));
     return best->applied && s.races_won != 1 ? race_against_original(&s, err) : OSC_OK;
 }
