@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "report/views/optimize_gains.h"
 #include "report/views/optimize_output.h"
+#include "report/views/optimize_quality.h"
 
 static osc_interval speedup(const osc_race_result *results, osc_metric metric)
 {
@@ -43,6 +44,12 @@ static const char *why_not_applied(osc_arena *arena, const osc_optimize_result *
     case OSC_REWRITE_NEEDS_KERNELS:
         return "it needs our kernels, which --kernels off rules out";
     case OSC_REWRITE_NEEDS_ALLOWING:
+        if (rewrite->needs_quality_limit)
+            return osc_arena_printf(arena, "needs a limit such as %s, since %s",
+                                    r->prompt_tokens && !has_encoder(r) ? "--quality kl=0.005"
+                                    : r->prompt_tokens ? "--quality kl=0.005 with --data PATH"
+                                                       : "--quality cosine=0.995 with --data PATH",
+                                    rewrite->changes);
         return osc_arena_printf(arena, "needs --allow %s, since %s", rewrite->name,
                                 rewrite->changes);
     case OSC_REWRITE_NO_MATCH:
@@ -61,6 +68,8 @@ static const char *reason(osc_arena *arena, const osc_optimize_result *r,
         [OSC_ATTEMPT_DOES_NOT_RUN] = "the result does not run",
         [OSC_ATTEMPT_DOES_NOT_RUN_WITHOUT_KERNELS] = "the result does not run without our kernels",
         [OSC_ATTEMPT_CHANGES_OUTPUTS] = "the outputs differ",
+        [OSC_ATTEMPT_MISSES_QUALITY] = "it misses the limit on the held-out requests",
+        [OSC_ATTEMPT_FINDS_NO_ROOM] = "no layer can be quantized within the limit",
         [OSC_ATTEMPT_FAILS_WHEN_TIMED] = "the result failed while it was timed",
         [OSC_ATTEMPT_LOSES_IN_PROFILE] =
             "it is slower here: in a profile, its nodes take longer than those that they replace",
@@ -200,12 +209,12 @@ static void add_headline(osc_report *report, const osc_optimize_result *r)
         osc_report_headline(report, "Out of time: %s is checked, but not timed against %s", out,
                             in);
     else if (r->prompt_tokens)
-        osc_report_headline(report, "%s against %s: decoding is %s, and the %s is %s", out, in,
+        osc_report_headline(report, "%s against %s: decoding is %s, and the %s is %s%s", out, in,
                             gain_text(arena, &results[OSC_DECODE_STEP]),
                             has_encoder(r) ? "first token" : "prefill",
-                            gain_text(arena, &results[OSC_FIRST_TOKEN]));
+                            gain_text(arena, &results[OSC_FIRST_TOKEN]), osc_quality_clause(arena, r));
     else
-        osc_report_headline(report, "%s is %s than %s", out, gain_text(arena, results), in);
+        osc_report_headline(report, "%s is %s than %s%s", out, gain_text(arena, results), in, osc_quality_clause(arena, r));
 }
 
 static void add_next_step(osc_report *report, const osc_optimize_result *r)
@@ -294,8 +303,10 @@ void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_o
     add_headline(report, r);
     add_next_step(report, r);
     add_what_was_timed(report, r);
-    if (r->is_changed)
+    /* Errors on generated inputs say nothing of a model that is quantized for real ones. */
+    if (r->is_changed && !osc_attempt_is_kept(&r->attempts[OSC_QUANTIZE]))
         add_errors(report, r);
+    osc_view_optimize_quality(report, r, main_metric(r));
     add_generation(report, r);
     osc_view_optimize_gains(report, r, main_metric(r));
     add_rewrites_data(report, r);
