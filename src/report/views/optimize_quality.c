@@ -29,7 +29,7 @@ static const char *figures_text(osc_arena *arena, const osc_quality *quality)
         if (figure)
             osc_buf_printf(&text, "%s%s %s", text.len ? " and " : "",
                            osc_quality_metric_name(metric),
-                           osc_quality_value_text(arena, figure, figure->value));
+                           osc_quality_value_text(arena, metric, figure->value));
     }
     return osc_buf_string(&text);
 }

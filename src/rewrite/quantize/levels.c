@@ -2,6 +2,7 @@
 #include "rewrite/quantize/levels.h"
 
 #include "base/version.h"
+#include "rewrite/quantize/row_sums.h"
 
 /* With a dot-product instruction, 7-bit inputs are no faster than 8-bit ones. Without one, only
  * they are faster than float32. The search finds out which it is by timing them. */
@@ -61,12 +62,12 @@ static const osc_quantized_form STOCK_DECODER[] = {
 
 /* Smaller matrices leave the kernels' tiles mostly empty. A network's first convolution, which has
  * few channels, is also among its most sensitive. */
-enum { LEAST_DEPTH = 32, LEAST_COLUMNS = 24, LEAST_CHANNELS = 16 };
+enum { LEAST_SIZE = 16 };
 
 static const osc_quantized_form *forms_for(const osc_layer *layer, const char *version)
 {
     const osc_layer_weights *w = &layer->weights;
-    if (w->depth < LEAST_DEPTH || w->columns < LEAST_COLUMNS || osc_input_size(w) < LEAST_CHANNELS)
+    if (w->columns < LEAST_SIZE || osc_input_size(w) < LEAST_SIZE)
         return NULL;
     if (layer->is_for_our_kernels)
         return w->channels ? OUR_CONVOLUTION : layer->is_in_decoder ? OUR_DECODER : OUR_LINEAR;
@@ -91,5 +92,8 @@ void osc_choose_levels(osc_layer *layer, const char *version)
         if (own->block_size && own->weight_bits == stored->bits &&
             stored->block_size % OSC_PANEL_COLUMNS == 0)
             own->block_size = stored->block_size;
+        size_t depth = layer->weights.depth;
+        if (own->block_size)
+            own->cost *= (double)osc_round_up(depth, own->block_size) / (double)depth;
     }
 }
