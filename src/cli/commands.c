@@ -151,6 +151,7 @@ osc_status osc_command_optimize(const osc_arguments *args, osc_workspace *worksp
     osc_optimize_request request = args->optimize;
     request.run = args->run;
     request.output_path = args->operands.at[1];
+    request.quality = args->quality;
     request.margin = args->margin;
     request.generation = args->generation;
     osc_optimize_result result;

@@ -65,7 +65,7 @@ static void take_times(const osc_pipeline *p, const osc_trace *trace, level_time
 {
     size_t layers = p->plan.layers.len;
     for (uint32_t e = 0; e < trace->events.len; e++) {
-        const osc_subject *subject = osc_trace_subject(trace, e);
+        const osc_event_subject *subject = osc_trace_subject(trace, e);
         const char *name = osc_trace_text(trace, subject->name);
         if (subject->kind == OSC_EVENT_NODE && osc_starts(name, OSC_SWITCHED_PREFIX)) {
             char *slash;
