@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Union
 
+from ._data import as_path
 from ._flags import spell, word
 from ._launch import launch
 from ._result import Result, parse
@@ -43,7 +44,9 @@ def _failure(done: subprocess.CompletedProcess[str], otherwise: str) -> Error:
 def _call(
     command: str, operands: Sequence[object], flags: Mapping[str, object], capture: bool = True
 ) -> subprocess.CompletedProcess[str]:
-    return launch([command, *spell(flags), "--", *map(word, operands)], capture)
+    with as_path(flags.get("data")) as data:
+        words = spell({**flags, "data": data})
+        return launch([command, *words, "--", *map(word, operands)], capture)
 
 
 def _check(done: subprocess.CompletedProcess[str], output: Result | str) -> None:

@@ -12,6 +12,7 @@ import copy
 import ctypes
 import functools
 import os
+import sys
 import threading
 import types
 import weakref
@@ -29,6 +30,12 @@ RUN_METHODS = {
     "run_with_iobinding": 1,
     "run_with_ortvaluevector": 0,
     "run_async": 4,
+}
+# Those that take a dict of inputs as their second argument, and its name there.
+FEED_KEYWORDS = {
+    "run": "input_feed",
+    "run_async": "input_feed",
+    "run_with_ort_values": "input_dict_ort_values",
 }
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "size": (c_size_t,),
@@ -50,12 +57,46 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "before_end_profiling": (None, c_void_p),
     "after_end_profiling": (None, c_void_p, c_char_p),
     "before_run": (None, c_void_p, c_void_p, c_void_p, c_char_p, c_bool),
+    "wants_request": (c_bool, c_void_p),
+    "save_request": (None, c_void_p, c_void_p, c_size_t),
+    "run_failed": (None, c_void_p),
     "after_run": (None, c_void_p),
     "close": (None,),
     "load_c_library": (c_char_p, c_char_p),
     "verbosity": (c_int, c_void_p),
     "profile_run": (None, c_void_p, c_char_p),
 }
+
+
+class _NpzArray(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_char_p),
+        ("dims", ctypes.POINTER(c_int64)),
+        ("rank", c_size_t),
+        ("data", c_void_p),
+        ("bytes", c_size_t),
+    )
+
+
+def _as_arrays(session: Any, feed: dict[str, Any]) -> dict[str, Any]:
+    """Fails if an input is not a plain tensor. One that is None is an optional one, left out."""
+    numpy = sys.modules["numpy"]
+    types = {port.name: port.type for port in session.get_inputs()}
+    arrays = {}
+    for name, value in feed.items():
+        if value is None:
+            continue
+        if "seq(" in types.get(name, "") or "map(" in types.get(name, ""):
+            raise TypeError(name)
+        is_ort_value = type(value).__name__ == "OrtValue"
+        array = numpy.asarray(value.numpy() if is_ort_value else value, order="C")
+        if array.dtype.kind == "O" and all(isinstance(item, str) for item in array.flat):
+            array = array.astype(str)
+        if array.dtype.kind not in "fiubUS":
+            raise TypeError(name)
+        arrays[name] = array
+    return arrays
 
 
 def _address(options: object) -> int | None:
@@ -348,6 +389,7 @@ class Hook:
 
     def _wrap_run(self, original: Callable[..., Any], position: int) -> Callable[..., Any]:
         hook, asynchronous = self, original.__name__ == "run_async"
+        feed_keyword = FEED_KEYWORDS.get(original.__name__)
 
         @functools.wraps(original)
         def run(self: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -357,11 +399,14 @@ class Hook:
             call = _Run(hook, list(arguments), keywords)
             try:
                 target = call.begin(watch, position, asynchronous) or self
+                if hook.c.wants_request(call.state):
+                    call.save_request(self, feed_keyword)
                 result = original(target, *call.arguments, **keywords)
                 # Inside the `try`, since Ctrl-C may come while it ends.
                 if not asynchronous:
                     call.end()
             except BaseException:
+                hook.c.run_failed(call.state)
                 call.end()
                 raise
             return result
@@ -403,11 +448,32 @@ class _Run:
             theirs = self._get(2, "callback")
 
             def callback(*results: Any) -> None:
+                if results[-1]:
+                    hook.c.run_failed(self.state)
                 self.end()
                 theirs(*results)
 
             self._set(2, "callback", callback)
         return hook.profiling_sessions[profiling_session] if profiling_session else None
+
+    def save_request(self, session: Any, feed_keyword: str | None) -> None:
+        arrays: dict[str, Any] = {}
+        rows: list[_NpzArray] = []
+        # Whatever is wrong with the inputs, the program has to hear it from the runtime.
+        with contextlib.suppress(Exception):
+            arrays = _as_arrays(session, self._get(1, feed_keyword)) if feed_keyword else {}
+            rows = [
+                _NpzArray(
+                    name.encode(),
+                    array.dtype.str.encode(),
+                    (c_int64 * array.ndim)(*array.shape),
+                    array.ndim,
+                    array.ctypes.data,
+                    array.nbytes,
+                )
+                for name, array in arrays.items()
+            ]
+        self.hook.c.save_request(self.state, (_NpzArray * len(rows))(*rows), len(rows))
 
     def end(self) -> None:
         if self.profiled is not None:

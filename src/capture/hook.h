@@ -14,6 +14,7 @@
 #define OSC_CAPTURE_HOOK_H
 
 #include "base/arena.h"
+#include "capture/npz.h"
 #include "capture/snapshot.h"
 #include "os/thread.h"
 
@@ -56,7 +57,7 @@ typedef struct osc_watched_run {
     osc_watched_session *session;
     osc_session_profile *profile;
     const void *options;
-    char *file_prefix, *own_prefix;
+    char *file_prefix, *own_prefix, *request_path;
     uint64_t number, ordinal, changes;
     int64_t start_ns, other_pools_ns;
     int32_t thread;
@@ -95,6 +96,15 @@ ORTSCOPE_API void ortscope_hook_after_end_profiling(osc_watched_session *session
 ORTSCOPE_API void ortscope_hook_before_run(osc_watched_run *run, osc_watched_session *session,
                                            const void *options, const char *own_prefix,
                                            bool asynchronous);
+
+/* If the first says so after `ortscope_hook_before_run`, the hook hands the run's inputs to the
+ * second: all of them, or none if it cannot read some. The run's time starts when that returns. */
+ORTSCOPE_API bool ortscope_hook_wants_request(const osc_watched_run *run);
+ORTSCOPE_API void ortscope_hook_save_request(osc_watched_run *run, const osc_npz_array *inputs,
+                                             size_t count);
+
+/* Called before the next, so that no request is kept which the model rejects. */
+ORTSCOPE_API void ortscope_hook_run_failed(osc_watched_run *run);
 
 /* Called once the run is over, and its options are as they were. */
 ORTSCOPE_API void ortscope_hook_after_run(osc_watched_run *run);

@@ -39,6 +39,11 @@ OSC_WRAPPED_CALLS(OSC_DECLARE_WRAPPED)
 /* The state of a session, which starts now if it was created in a way that is not wrapped. */
 osc_watched_session *osc_native_session(OrtSession *session);
 
+/* Saves the inputs of a run, if `record` wants them. Those of a binding cannot be read, and are
+ * given as none. */
+void osc_native_save_request(osc_watched_run *run, osc_ort_names names,
+                             const OrtValue *const *values, size_t count);
+
 /* What the application has set on options, which ORT does not let us read: OSC_HOOK_ flags of
  * session options, and the profile prefix of run options as a copy to free, or NULL. */
 int osc_native_flags(const OrtSessionOptions *options);

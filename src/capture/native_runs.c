@@ -34,6 +34,8 @@ static OrtStatus *end(call *c, OrtStatus *status)
         osc_real.ReleaseRunOptions(c->made);
     else if (c->run.prefix && c->options)
         osc_real_succeeds(osc_real.RunOptionsDisableProfiling((OrtRunOptions *)c->options));
+    if (status)
+        ortscope_hook_run_failed(&c->run);
     ortscope_hook_after_run(&c->run);
     return status;
 }
@@ -45,6 +47,7 @@ OrtStatus *osc_wrapped_Run(OrtSession *session, const OrtRunOptions *options,
 {
     call c;
     begin(&c, session, options, false);
+    osc_native_save_request(&c.run, input_names, inputs, input_count);
     return end(&c, osc_real.Run(c.session, c.options, input_names, inputs, input_count,
                                 output_names, output_count, outputs));
 }
@@ -55,6 +58,7 @@ OrtStatus *osc_wrapped_RunWithBinding(OrtSession *session, const OrtRunOptions *
 {
     call c;
     begin(&c, session, options, false);
+    osc_native_save_request(&c.run, NULL, NULL, 0);
     return end(&c, osc_real.RunWithBinding(c.session, c.options, binding));
 }
 
@@ -80,6 +84,7 @@ OrtStatus *osc_wrapped_RunAsync(OrtSession *session, const OrtRunOptions *option
     c->callback = callback;
     c->context = context;
     begin(c, session, options, true);
+    osc_native_save_request(&c->run, input_names, inputs, input_count);
     OrtStatus *status = osc_real.RunAsync(c->session, c->options, input_names, inputs, input_count,
                                           output_names, output_count, outputs, on_done, c);
     if (status) {

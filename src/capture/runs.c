@@ -69,6 +69,14 @@ static void admit(osc_watched_run *run, const char *own_prefix)
         run->prefix = run->file_prefix;
 }
 
+static void unlock_and_start_clocks(osc_watched_run *run)
+{
+    run->changes = ++osc_capture.changes;
+    run->other_pools_ns = run->admitted ? other_pools_cpu_ns(run->session) : -1;
+    osc_capture_unlock();
+    run->start_ns = osc_calendar_ns();
+}
+
 void ortscope_hook_before_run(osc_watched_run *run, osc_watched_session *session,
                               const void *options, const char *own_prefix, bool asynchronous)
 {
@@ -95,10 +103,13 @@ void ortscope_hook_before_run(osc_watched_run *run, osc_watched_session *session
     take_options(run, options);
     /* A run outside the window that a profiler slows is no measure of the session's speed. */
     run->slowed = own_prefix || (session->profile && !session->profile->profiling_session);
-    run->changes = ++c->changes;
-    run->other_pools_ns = run->admitted ? other_pools_cpu_ns(session) : -1;
-    osc_capture_unlock();
-    run->start_ns = osc_calendar_ns();
+    unlock_and_start_clocks(run);
+}
+
+void osc_run_restart_clocks(osc_watched_run *run)
+{
+    osc_capture_lock();
+    unlock_and_start_clocks(run);
 }
 
 /* ORT does not say which file it wrote, but their names sort by time. */
@@ -179,5 +190,6 @@ void ortscope_hook_after_run(osc_watched_run *run)
     osc_capture_unlock();
     free(run->file_prefix);
     free(run->own_prefix);
+    free(run->request_path);
     run->session = NULL;
 }

@@ -27,7 +27,8 @@ struct osc_watched_session {
     void *handle;
     int flags;
     const char *runtime, *model, *label;
-    osc_snapshot *snapshot; /* NULL if the model cannot be loaded a second time */
+    const char *requests_folder; /* once one of its requests has been saved */
+    osc_snapshot *snapshot;      /* NULL if the model cannot be loaded a second time */
     uint64_t serial, model_number, runs;
     osc_session_profile *profile;
     void *_Atomic finished_profiling_session; /* see `osc_session_profile_finish` */
@@ -76,6 +77,9 @@ extern osc_capture_state osc_capture;
 void osc_capture_lock(void);
 void osc_capture_unlock(void);
 void osc_capture_wait(void);
+
+/* Leaves what was done since `ortscope_hook_before_run` out of the run's times. */
+void osc_run_restart_clocks(osc_watched_run *run);
 
 /* Everything below is called with the lock held. */
 

@@ -126,6 +126,8 @@ static osc_status check_conflicts(const osc_arguments *args, osc_error *err)
         1)
         return OSC_FAIL(err, OSC_USAGE,
                         "give only one of --window, --after with --for, and --signal");
+    if (args->record.save_limit_mb && !args->record.save_requests)
+        return OSC_FAIL(err, OSC_USAGE, "--save-limit needs --save-requests");
     bool has_media = args->generation.images.len || args->generation.audios.len;
     if ((args->generation.prompt != NULL) + (args->generation.prompt_ids.len > 0) +
             (args->generation.prompt_tokens.len > 0) >

@@ -10,6 +10,7 @@
 #include "os/machine.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 struct osc_data_set {
@@ -116,8 +117,7 @@ osc_status osc_data_set_fingerprint(osc_data_set *set, size_t index, uint64_t *o
 osc_status osc_data_set_size(osc_data_set *set, size_t index, double *out, osc_error *err)
 {
     if (set->is_text) {
-        size_t tokens = osc_text_set_get(&set->texts, index).ids.len;
-        *out = (double)OSC_MIN(tokens, (size_t)set->texts.rules.most_tokens);
+        *out = (double)osc_text_set_get(&set->texts, index).ids.len;
         return OSC_OK;
     }
     osc_arena scratch = {0};
@@ -128,6 +128,11 @@ osc_status osc_data_set_size(osc_data_set *set, size_t index, double *out, osc_e
         *out += tensors.at[i].data.len ? osc_shape_elements(&tensors.at[i].shape) : 0;
     osc_arena_free(&scratch);
     return status;
+}
+
+double osc_data_set_size_limit(const osc_data_set *set, const osc_input_request *model)
+{
+    return set->is_text ? (double)osc_text_limit(model, &set->texts.rules) : INFINITY;
 }
 
 osc_status osc_data_set_plan(osc_data_set *set, size_t index, const osc_input_request *model,

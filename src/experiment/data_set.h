@@ -39,6 +39,9 @@ osc_status osc_data_set_tokens(osc_data_set *set, size_t index, const char *inpu
 /* A number that grows with a request's work, and is cheap to get: its tokens, or its elements. */
 osc_status osc_data_set_size(osc_data_set *set, size_t index, double *out, osc_error *err);
 
+/* The size to which longer requests are cut for this model, or INFINITY. */
+double osc_data_set_size_limit(const osc_data_set *set, const osc_input_request *model);
+
 /* Says how many texts are longer than the model takes, or NULL if none is. */
 const char *osc_data_set_note(osc_arena *arena, const osc_data_set *set,
                               const osc_input_request *model);

@@ -37,7 +37,7 @@ static bool is_smaller(const void *sizes, uint32_t a, uint32_t b)
 /* One request from each of many equal stretches, so that a sorted file is covered too. */
 static osc_status fill_pool(picker *p, osc_error *err)
 {
-    double first_size;
+    double first_size, limit = osc_data_set_size_limit(p->set, p->request);
     OSC_TRY(osc_data_set_size(p->set, 0, &first_size, err));
     double affordable = fmin(MOST_POOLED_ELEMENTS / fmax(first_size, 1), MOST_POOLED);
     size_t total = p->mix->total, count = OSC_MIN(total, (size_t)fmax(affordable, MOST_TIMED));
@@ -49,6 +49,7 @@ static osc_status fill_pool(picker *p, osc_error *err)
         size_t index = start + (size_t)(osc_random_unit(&state) * (double)(end - start));
         OSC_TRY(osc_task_check(p->workspace->task, err));
         OSC_TRY(osc_data_set_size(p->set, index, &p->sizes[i], err));
+        p->sizes[i] = fmin(p->sizes[i], limit);
         p->mean_size += p->sizes[i] / (double)count;
         OSC_PUSH(&p->scratch, p->indices, (uint32_t)index);
         OSC_PUSH(&p->scratch, p->by_size, i);

@@ -72,6 +72,7 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(39, 13, OrtStatus *, CreateRunOptions, OrtRunOptions **) \
     X(43, 13, OrtStatus *, RunOptionsGetRunLogVerbosityLevel, const OrtRunOptions *, int *) \
     X(48, 13, OrtStatus *, CreateTensorAsOrtValue, OrtAllocator *, const int64_t *, size_t, unsigned, OrtValue **) \
+    X(50, 13, OrtStatus *, IsTensor, const OrtValue *, int *) \
     X(51, 13, OrtStatus *, GetTensorMutableData, OrtValue *, void **) \
     X(52, 13, OrtStatus *, FillStringTensor, OrtValue *, osc_ort_names, size_t) \
     X(53, 13, OrtStatus *, GetStringTensorDataLength, const OrtValue *, size_t *) \
@@ -84,6 +85,7 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(63, 13, OrtStatus *, GetSymbolicDimensions, const OrtTensorTypeAndShapeInfo *, const char **, size_t) \
     X(65, 13, OrtStatus *, GetTensorTypeAndShape, const OrtValue *, OrtTensorTypeAndShapeInfo **) \
     X(68, 13, OrtStatus *, CreateMemoryInfo, const char *, int, int, int, OrtMemoryInfo **) \
+    X(71, 13, OrtStatus *, MemoryInfoGetName, const OrtMemoryInfo *, const char **) \
     X(76, 13, OrtStatus *, AllocatorFree, OrtAllocator *, void *) \
     X(78, 13, OrtStatus *, GetAllocatorWithDefaultOptions, OrtAllocator **) \
     X(92, 13, void, ReleaseEnv, OrtEnv *) \
@@ -116,6 +118,7 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(171, 13, OrtStatus *, CreateTensorRTProviderOptions, OrtTensorRTProviderOptionsV2 **) \
     X(172, 13, OrtStatus *, UpdateTensorRTProviderOptions, OrtTensorRTProviderOptionsV2 *, osc_ort_names, osc_ort_names, size_t) \
     X(174, 13, void, ReleaseTensorRTProviderOptions, OrtTensorRTProviderOptionsV2 *) \
+    X(194, 13, OrtStatus *, GetTensorMemoryInfo, const OrtValue *, const OrtMemoryInfo **) \
     X(202, 13, OrtStatus *, SynchronizeBoundInputs, OrtIoBinding *) \
     X(203, 13, OrtStatus *, SynchronizeBoundOutputs, OrtIoBinding *) \
     X(204, 13, OrtStatus *, SessionOptionsAppendExecutionProvider_CUDA_V2, OrtSessionOptions *, const OrtCUDAProviderOptionsV2 *) \

@@ -67,6 +67,10 @@ int osc_file_rename_no_replace(const char *from, const char *to);
 /* Gives the file `to` the permissions of `from`, and its owner and group where that is allowed. */
 int osc_file_copy_permissions(const char *from, const char *to);
 
+/* Creates a file of these pieces that only its owner may use, or fails and leaves none. It never
+ * replaces one, and raises no signal at the process's limit for the size of a file. */
+int osc_file_create_private(const char *path, const osc_str *pieces, size_t count);
+
 /* Adds bytes to an existing file in one piece, whatever other processes append meanwhile. */
 int osc_file_append(const char *path, osc_str bytes);
 
@@ -83,8 +87,10 @@ int osc_folder_list(const char *path, void (*visit)(void *context, const char *n
 /* Makes `path` this process's current folder. */
 int osc_folder_enter(const char *path);
 
-/* Creates one folder, or fails with EEXIST if the name is taken. */
+/* Creates one folder, or fails with EEXIST if the name is taken. Only its owner may enter the
+ * second kind. */
 int osc_folder_make_new(const char *path);
+int osc_folder_make_private(const char *path);
 
 /* Creates `path` and its parents. */
 osc_status osc_folder_make(const char *path, osc_error *err);

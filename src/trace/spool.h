@@ -6,6 +6,7 @@
 #define OSC_TRACE_SPOOL_H
 
 #include "io/wire/codec.h"
+#include "os/file.h"
 
 #include <stdatomic.h>
 
@@ -17,7 +18,20 @@
 #define OSC_SPOOL_RUN_PREFIX "%s/r%llu"     /* folder, run number */
 #define OSC_SPOOL_SESSION_PREFIX "%s/s%llu" /* folder, session profile */
 
+/* A file that holds the path of the model whose requests are saved in a subfolder of this name. */
+#define OSC_SPOOL_MODEL_OF "%s/model-of-%s" /* folder, name */
+
 #define OSC_SPOOL_MAGIC UINT32_C(0x4f534331)
+
+/* Where the inputs of the window's runs are saved, and what went wrong with that. */
+typedef struct {
+    char folder[OSC_PATH_BYTES]; /* empty if they are not */
+    uint64_t most_bytes;
+    atomic_ullong bytes;
+    atomic_bool is_full;
+    atomic_ullong unreadable, unwritten; /* runs */
+    atomic_int problem;                  /* the errno value of the latest that was not written */
+} osc_shared_requests;
 
 /* Numbers the runs of all processes, and says which are in the window. */
 typedef struct {
@@ -26,6 +40,7 @@ typedef struct {
     int64_t from_ns, until_ns; /* on the monotonic clock */
     atomic_bool open;
     atomic_ullong runs, admitted, serials, processes, sessions;
+    osc_shared_requests requests;
 } osc_shared_window;
 
 /* Returns whether this run falls inside the window. */

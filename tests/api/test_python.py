@@ -13,7 +13,7 @@ import pytest
 
 import ortscope
 from harness import BUILD, ROOT, environment, library, report, run
-from models import language_models, slow_models
+from models import language_models, slow_models, text_models
 
 pytestmark = pytest.mark.unsanitized
 
@@ -124,3 +124,24 @@ def test_it_imports_neither_onnxruntime_nor_numpy():
     script = "import sys, ortscope; ortscope.explain(); print(*sys.modules)"
     modules = python("-c", script, capture_output=True, check=True).stdout.split()
     assert "ortscope" in modules and not {"onnxruntime", "numpy"} & set(modules)
+
+
+def test_data_is_any_iterable_of_feeds_or_of_texts(mlp, tmp_path):
+    model = text_models.saved(tmp_path / "encoder", text_models.encoder())
+    feeds = ({"x": np.ones((rows, 64))} for rows in (1, 2, 6))
+    result = ortscope.profile(mlp, data=feeds, **QUICK)
+    assert result.mix_dims[0].mean == 3 and not Path(result.mix.path).parent.exists()
+    result = ortscope.profile(model, data=iter(["w5\nw6", "", "café"]), **QUICK)
+    assert sorted(label[-2:] for label in result.mix.timed) == [":1", ":3"]
+    for bad in {"x": np.ones(1)}, ["w5", 3], [np.ones(1)]:
+        with pytest.raises(TypeError, match="iterable of texts"):
+            ortscope.profile(mlp, data=bad)
+    with pytest.raises(ValueError, match="empty"):
+        ortscope.profile(mlp, data=feeds)
+
+
+@pytest.mark.parametrize("quality", [{"cosine": 0.995, "snr": 30}, ["cosine=0.995", "snr=30"]])
+def test_quality_is_a_dict_or_strings(quality, mlp):
+    feeds = [{"x": np.random.RandomState(0).randn(2, 64)}]
+    result = ortscope.compare(mlp, mlp, data=feeds, quality=quality, **QUICK)
+    assert {row.metric: row.limit for row in result.quality if row.limit} == {"cosine": 0.995, "snr": 30}

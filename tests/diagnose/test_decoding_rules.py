@@ -135,7 +135,7 @@ def test_only_exact_weights_are_at_stake_in_narrowing(exact, save, tmp_path):
     model = save(rounded_to_bfloat16(slow.weight_reader(False), exact))
     found = weight_finding(model, "MatMul", tmp_path)
     if exact == 1:
-        assert (found["severity"], found["remedy"]["name"]) == ("info", "quantize-weights")
+        assert (found["severity"], found["remedy"]["name"]) == ("info", "quantize")
     else:
         assert (found["severity"], found["remedy"]["name"]) == ("high", "narrow-weights")
         assert found["at_stake_us"] == pytest.approx(10_000, rel=0.01)
@@ -147,7 +147,7 @@ def test_narrowed_weights_with_and_without_the_kernels(save, tmp_path):
     narrowed = tmp_path / "optimized.onnx"
     found = weight_finding(narrowed, "NarrowMatMulBf16", tmp_path)
     assert found["severity"] == "info" and found["message"].startswith("25.2 MB of weights")
-    assert "16-bit" in found["message"] and "bits=4" in found["fix"]
+    assert "16-bit" in found["message"] and "--quality" in found["fix"]
     row = by(report(tmp_path / "t.json")["ops"], "op")["NarrowMatMulBf16"]
     assert row["flops"] / row["calls"] == 2 * WIDTH * WIDTH
     assert row["bytes"] / row["calls"] == 2 * WIDTH * WIDTH + 2 * 4 * WIDTH
@@ -155,7 +155,7 @@ def test_narrowed_weights_with_and_without_the_kernels(save, tmp_path):
     assert found["remedy"] == remedy("setting", "kernels") and "32-bit" in found["message"]
 
 
-@pytest.mark.parametrize(("bits", "name"), [(8, "quantize-weights"), (4, "batch-requests")])
+@pytest.mark.parametrize(("bits", "name"), [(8, "quantize"), (4, "batch-requests")])
 def test_advice_fits_the_width_of_quantized_weights(bits, name, tmp_path):
     scales = {"float": [WIDTH * WIDTH // 32]}
     shapes = {"inputs": [ROW, scales], "parameter_size": str(WIDTH * WIDTH * (bits + 1) // 8)}

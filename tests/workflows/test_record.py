@@ -1,6 +1,5 @@
 """`record` on unmodified programs."""
 
-import functools
 import json
 import os
 import signal
@@ -27,9 +26,9 @@ from harness import (
     run,
 )
 from models import language_models, slow_models
+from programs import PACKAGES, app, python, python_path
 
 both_kinds = pytest.mark.parametrize("release", [OLD, NEW])
-PACKAGES = ROOT / "build/programs"
 
 
 @pytest.fixture
@@ -50,35 +49,6 @@ def record(tmp_path):
         return done
 
     return go
-
-
-def app(release, model, runs, how=""):
-    return ["--", BUILD / "tests/plain_app", library(release), model, runs, how]
-
-
-@functools.cache
-def python_path(release):
-    """The pinned release is the tests' own."""
-    folder = PACKAGES / f"python-{release}"
-    if release != NEW and not folder.exists():
-        install = ["install", "-q", "--no-deps", "--target", folder, f"onnxruntime=={release}"]
-        subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-    return {"PYTHONPATH": f"{ROOT / 'python'}:{folder}", "ORTSCOPE_BUILD": BUILD}
-
-
-def python(script):
-    start = """
-    import os, sys, time, numpy, onnxruntime as ort
-    def load(path="m.onnx", **settings):
-        options = ort.SessionOptions()
-        for name, value in {"intra_op_num_threads": 1, **settings}.items():
-            setattr(options, name, value)
-        return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    def run(session, first, last):
-        for n in range(first, last + 1):
-            assert session.run(None, {"x": numpy.zeros(n, "f")})[0].tolist() == [1] * n
-    """
-    return [sys.executable, "-c", textwrap.dedent(start) + textwrap.dedent(script)]
 
 
 @pytest.mark.parametrize("release", ["1.13.1", OLD, NEW])

@@ -10,6 +10,7 @@
 #include "trace/spool.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define CAPTURE_LIBRARY "libortscope_capture.so"
@@ -24,7 +25,10 @@ static osc_status create_shared_window(osc_workspace *workspace, const osc_recor
                                 .most_runs = r->most_runs,
                                 .from_ns = from_ns,
                                 .until_ns = r->for_ns ? from_ns + r->for_ns : INT64_MAX,
-                                .open = !r->signal};
+                                .open = !r->signal,
+                                .requests.most_bytes = r->most_request_bytes};
+    if (r->requests_folder)
+        snprintf(window.requests.folder, sizeof window.requests.folder, "%s", r->requests_folder);
     OSC_TRY(osc_file_write(osc_arena_printf(&workspace->arena, "%s/" OSC_SPOOL_JOURNAL, r->spool),
                            OSC_STR(""), err));
     OSC_TRY(osc_file_write(path, (osc_str){(const char *)&window, sizeof window}, err));
@@ -142,7 +146,11 @@ osc_status osc_supervise(osc_workspace *workspace, const osc_recording *recordin
                           .processes = s.window->processes,
                           .sessions = s.window->sessions,
                           .wall_ns = osc_now_ns() - start_ns,
-                          .filled = s.filled};
+                          .filled = s.filled,
+                          .requests_filled = s.window->requests.is_full,
+                          .unreadable_requests = s.window->requests.unreadable,
+                          .unwritten_requests = s.window->requests.unwritten,
+                          .request_problem = s.window->requests.problem};
     osc_mapping_close((osc_str){(const char *)s.window, sizeof *s.window});
     return status;
 }

@@ -132,16 +132,20 @@ const char *osc_say_conditions(osc_diagnosis *c, const char *varied)
     return osc_buf_string(&text);
 }
 
-const char *osc_say_optimize(osc_diagnosis *c, const osc_remedy *remedy)
+const char *osc_say_optimize_with(osc_diagnosis *c, const char *flags)
 {
-    bool needs_allowing = osc_rewrites[osc_rewrite_find(osc_str_of(remedy->name))]->changes;
     const char *folder = c->live ? c->live->folder : NULL, *input = folder ? folder : model_path(c);
     const char *ending = folder ? "" : ".onnx";
     bool taken = osc_same(osc_basename(input), osc_say(c, "optimized%s", ending));
-    return osc_say(c, "ortscope optimize %s %soptimized%s%s%s%s%s", osc_shell_word(c->arena, input),
-                   osc_same(input, ".") ? "../" : "", taken ? "2" : "", ending,
-                   needs_allowing ? " --allow " : "", needs_allowing ? remedy->name : "",
+    return osc_say(c, "ortscope optimize %s %soptimized%s%s%s%s", osc_shell_word(c->arena, input),
+                   osc_same(input, ".") ? "../" : "", taken ? "2" : "", ending, flags,
                    osc_say_conditions(c, NULL));
+}
+
+const char *osc_say_optimize(osc_diagnosis *c, const osc_remedy *remedy)
+{
+    bool needs_allowing = osc_rewrites[osc_rewrite_find(osc_str_of(remedy->name))]->changes;
+    return osc_say_optimize_with(c, needs_allowing ? osc_say(c, " --allow %s", remedy->name) : "");
 }
 
 const char *osc_say_obstacle(osc_diagnosis *c, const osc_remedy *remedy)

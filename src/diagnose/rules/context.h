@@ -89,6 +89,15 @@ const char *osc_say_conditions(osc_diagnosis *c, const char *varied);
 const char *osc_say_optimize(osc_diagnosis *c, const osc_remedy *remedy);
 const char *osc_say_obstacle(osc_diagnosis *c, const osc_remedy *remedy);
 
+/* The command that optimizes the model with these flags, each of which follows a space. */
+const char *osc_say_optimize_with(osc_diagnosis *c, const char *flags);
+
+/* Both make `quantize` the draft's remedy, with `lead` before its command. The second is for a
+ * model that is quantized already, so its command is for the float one. */
+void osc_advise_quantizing(osc_diagnosis *c, const char *lead, osc_finding_draft *draft);
+void osc_advise_quantizing_again(osc_diagnosis *c, const char *lead, bool allows_more_loss,
+                                 osc_finding_draft *draft);
+
 /* The fix of a rewrite's remedy: `lead`, a colon and the command. If the rewrite does not apply,
  * the sentence `by_hand` and the obstacle. If only our kernels are missing, how to load them. */
 const char *osc_say_rewrite_fix(osc_diagnosis *c, const osc_remedy *remedy, const char *lead,

@@ -81,65 +81,57 @@ static bool advise_narrowing(osc_diagnosis *c, const osc_suspects *nodes, osc_fi
     return true;
 }
 
-/* MatMulNBits leaves the activations of each block their own scale. quantize_dynamic has one for a
- * whole tensor, which raised the perplexity of SmolLM2 by half, where this raised it by 0.3%. */
-static const char *say_quantizer(osc_diagnosis *c, int bits, const char *model)
+/* `optimize` quantizes only for the CPU, and cannot judge the ids that a search node gives. */
+static void advise_by_hand(osc_diagnosis *c, int bits, const char *model, osc_finding_draft *draft)
 {
-    return osc_say(c,
-                   "from onnxruntime.quantization.matmul_nbits_quantizer import "
-                   "MatMulNBitsQuantizer\n"
-                   "q = MatMulNBitsQuantizer(%s, bits=%d, block_size=32, accuracy_level=4)\n"
-                   "q.model.replace_gemm_with_matmul()\n"
-                   "q.process()\n"
-                   "q.model.save_model_to_file(\"int%d.onnx\", True)",
-                   model, bits, bits);
-}
-
-#define GENAI_BUILDER \
-    "python -m onnxruntime_genai.models.builder -m MODEL_NAME -o FOLDER -p int4 -e cpu"
-
-static const char *say_quantize_floats(osc_diagnosis *c)
-{
-    if (c->live && c->live->in_genai)
-        return "Build the folder with 4-bit weights. That changes the results, so check "
-               "them:\n" GENAI_BUILDER;
-    if (c->search->passes.len)
-        return osc_say(c,
-                       "Quantize the decoder to 8 bits before it is wrapped in a search node (pip "
-                       "install onnx-ir), and check the outputs:\n%s",
-                       say_quantizer(c, 8, "\"decoder.onnx\""));
-    return osc_say(c, "Quantize them to 8 bits (pip install onnx-ir), and check the outputs:\n%s",
-                   say_quantizer(c, 8, osc_say_model(c)));
+    draft->remedy = osc_manual_remedy("quantize-weights");
+    draft->fix = osc_say(
+        c,
+        "Quantize the float32 %s to %d bits%s (pip install onnx-ir), and check the outputs:\n"
+        "from onnxruntime.quantization.matmul_nbits_quantizer import "
+        "MatMulNBitsQuantizer\n"
+        "q = MatMulNBitsQuantizer(%s, bits=%d, block_size=32, accuracy_level=4)\n"
+        "q.model.replace_gemm_with_matmul()\n"
+        "q.process()\n"
+        "q.model.save_model_to_file(\"int%d.onnx\", True)",
+        c->search->passes.len ? "decoder" : "model", bits,
+        c->search->passes.len ? " before it is wrapped in a search node" : "",
+        c->search->passes.len ? "\"decoder.onnx\"" : model, bits, bits);
 }
 
 static void advise(osc_diagnosis *c, const weight_readers *readers, osc_finding_draft *draft)
 {
     const osc_suspects *nodes = &readers->of_width[readers->usual];
-    bool is_narrowed = osc_op_reads_panels(nodes->steps.at[0]->op) && readers->usual == HALF;
     const char *aside = NULL;
     if (readers->usual == FULL && advise_narrowing(c, nodes, draft, &aside))
         return;
-    draft->remedy = osc_manual_remedy("quantize-weights");
     if (readers->usual == NIBBLE) {
         draft->unmeasured = true;
         draft->remedy = osc_manual_remedy("batch-requests");
         draft->fix = "Narrower weights would cost too much quality. Batch requests, so that one "
-                     "reading serves "
-                     "several, or take a smaller model.";
-    } else if (readers->usual == BYTE || is_narrowed) {
-        draft->at_stake_ns = SAVED_BY_4_BITS * nodes->ns;
-        draft->fix = osc_say(
-            c,
-            "Batch requests, so that one reading serves several. Or quantize the float32 model to "
-            "4 bits, which costs a small model much of its quality%s:\n%s",
-            c->live && c->live->in_genai ? "" : " (pip install onnx-ir)",
-            c->live && c->live->in_genai ? GENAI_BUILDER : say_quantizer(c, 4, "\"float.onnx\""));
-    } else {
-        draft->at_stake_ns =
-            (readers->usual == FULL ? SAVED_FROM_FLOAT32 : SAVED_BY_4_BITS) * nodes->ns;
-        draft->fix =
-            osc_say(c, "%s%s%s", aside ? aside : "", aside ? " " : "", say_quantize_floats(c));
+                     "reading serves several, or take a smaller model.";
+        return;
     }
+    bool is_quantized = readers->usual == BYTE;
+    draft->at_stake_ns =
+        (readers->usual == FULL ? SAVED_FROM_FLOAT32 : SAVED_BY_4_BITS) * nodes->ns;
+    if (c->steps->has_device || c->search->passes.len)
+        advise_by_hand(c, is_quantized ? 4 : 8, is_quantized ? "\"float.onnx\"" : osc_say_model(c),
+                       draft);
+    else if (is_quantized)
+        osc_advise_quantizing_again(
+            c,
+            "Batch requests, so that one reading serves several. Or allow more loss, so that some "
+            "of the float model's layers can take 4 bits",
+            true, draft);
+    else if (osc_op_reads_panels(nodes->steps.at[0]->op) && readers->usual == HALF)
+        osc_advise_quantizing_again(
+            c, "Quantize the original model, within a loss of quality that you choose", false,
+            draft);
+    else
+        osc_advise_quantizing(c, "Quantize them, within a loss of quality that you choose", draft);
+    if (aside)
+        draft->fix = osc_say(c, "%s %s", aside, draft->fix);
 }
 
 static void check(osc_diagnosis *c)
@@ -181,7 +173,8 @@ const osc_rule osc_rule_memory_bound = {
     .advice =
         "If the float32 weights fit 16 bits exactly, as those of most language models do, run "
         "`ortscope optimize` for its narrow-weights rewrite. Otherwise quantize them with "
-        "MatMulNBits, or batch requests. More threads and fusion will not help much.",
+        "`ortscope optimize --quality`, or batch requests. More threads and fusion will not help "
+        "much.",
     .each_phase = true,
     .check = check,
 };

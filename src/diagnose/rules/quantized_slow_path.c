@@ -38,10 +38,9 @@ static void check_conv_integer(osc_diagnosis *c)
                            "Dynamic quantization made %s. That operator is often slower than the "
                            "float Conv that it replaced.",
                            osc_show_many(convs.steps.len, "ConvInteger node").text),
-        .remedy = osc_manual_remedy("quantize-again"),
-        .fix = "Quantize the float model again and leave Conv out, or quantize it statically:\n"
-               "quantize_dynamic(\"float.onnx\", \"int8.onnx\", op_types_to_quantize=[\"MatMul\"])",
     };
+    osc_advise_quantizing_again(
+        c, "Quantize the float model again, only where that makes it faster", false, &draft);
     osc_prefer_rewrite(c, "float-conv",
                        "Compute them in float32 again, with weights that are four times as large",
                        &draft);
@@ -142,7 +141,7 @@ const osc_rule osc_rule_quantized_slow_path = {
     .stake = "For ConvInteger, its time beyond an estimate for a float Conv on this machine; a "
              "trace gets none. Otherwise the time of "
              "those nodes and of their conversions, of which the cure gains a part.",
-    .advice = "Leave Conv out of dynamic quantization, close each dequantize-operator-quantize "
+    .advice = "Quantize the float model with `ortscope optimize --quality`, close each dequantize-operator-quantize "
               "group, or set accuracy_level to 4.",
     .each_phase = true,
     .check = check,

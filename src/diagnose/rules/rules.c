@@ -12,7 +12,7 @@ extern const osc_rule osc_rule_provider_not_used, osc_rule_shader_recompile,
     osc_rule_layout_churn, osc_rule_fusion_available, osc_rule_slow_kernel,
     osc_rule_unfused_attention, osc_rule_memory_bound, osc_rule_cold_start,
     osc_rule_profiler_overhead, osc_rule_changing_shapes, osc_rule_unjudged_operator,
-    osc_rule_slow_load;
+    osc_rule_slow_load, osc_rule_padding_waste, osc_rule_quantization_available;
 
 const osc_rule *const osc_rules[] = {
     &osc_rule_provider_not_used,
@@ -37,17 +37,21 @@ const osc_rule *const osc_rules[] = {
     &osc_rule_slow_kernel,
     &osc_rule_unfused_attention,
     &osc_rule_memory_bound,
+    &osc_rule_padding_waste,
     &osc_rule_unjudged_operator,
     &osc_rule_slow_load,
     &osc_rule_cold_start,
     &osc_rule_profiler_overhead,
     &osc_rule_changing_shapes,
+    &osc_rule_quantization_available,
 };
 const size_t osc_rule_count = OSC_COUNT_OF(osc_rules);
 
 static bool has_more_at_stake(const void *context, uint32_t a, uint32_t b)
 {
     const osc_finding *x = (const osc_finding *)context + a, *y = (const osc_finding *)context + b;
+    if (x->rule->is_offer != y->rule->is_offer)
+        return y->rule->is_offer;
     if (isnan(x->at_stake_ns) && isnan(y->at_stake_ns))
         return x->severity > y->severity;
     if (!isnan(x->generation_share) && !isnan(y->generation_share))
@@ -105,6 +109,7 @@ osc_severity osc_worst_severity(const osc_findings *findings)
 {
     osc_severity worst = OSC_NO_FINDING;
     for (size_t i = 0; i < findings->len; i++)
-        worst = OSC_MAX(worst, findings->at[i].severity);
+        if (!findings->at[i].rule->is_offer)
+            worst = OSC_MAX(worst, findings->at[i].severity);
     return worst;
 }

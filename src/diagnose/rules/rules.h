@@ -21,6 +21,7 @@ typedef struct {
     bool each_phase;  /* checked for every phase that is judged; otherwise for the first only */
     bool each_model;  /* checked for the first phase of each label */
     bool even_warmup; /* its evidence is in shapes, so a prefill that is only warm-up will do */
+    bool is_offer;    /* of a gain where nothing is wrong, so it comes last and fails no gate */
     void (*check)(osc_diagnosis *c);
 } osc_rule;
 
@@ -48,6 +49,7 @@ osc_findings osc_rank_findings(osc_arena *arena, osc_findings found);
 /* The findings are ranked. `arena` remembers a failure. */
 osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts);
 
+/* Offers do not count. */
 osc_severity osc_worst_severity(const osc_findings *findings);
 
 #endif

@@ -27,15 +27,15 @@ osc_text_rules osc_text_rules_read(const char *tokenizer_path)
             config = config_beside(&arena, tokenizer_path, "config.json");
     int64_t padding_id = OSC_MAX(osc_config_number(tokenizer, "padding.pad_id"),
                                  osc_config_number(config, "pad_token_id"));
-    int64_t most = lower_limit(INT64_MAX, osc_config_number(tokenizer, "truncation.max_length"));
-    most = lower_limit(most, osc_config_number(settings, "model_max_length"));
+    int64_t truncation = osc_config_number(tokenizer, "truncation.max_length");
+    int64_t most = lower_limit(INT64_MAX, osc_config_number(settings, "model_max_length"));
     /* RoBERTa and its kin count positions from 2. */
     const char *type = osc_config_text(&arena, config, "model_type");
     int64_t unused = type && osc_mentions(type, "roberta camembert mpnet longformer") ? 2 : 0;
     most = lower_limit(most,
                        osc_config_number(config, "max_position_embeddings n_positions") - unused);
     osc_arena_free(&arena);
-    return (osc_text_rules){.most_tokens = most, .padding_id = OSC_MAX(padding_id, 0)};
+    return (osc_text_rules){.most_tokens = most, .encoder_tokens = lower_limit(INT64_MAX, truncation), .padding_id = OSC_MAX(padding_id, 0)};
 }
 
 osc_ints osc_tokenized_cut(osc_arena *arena, const osc_tokenized *text, int64_t most_tokens)
@@ -58,6 +58,11 @@ static bool is_token_mask(const char *name, const osc_shape *shape)
 {
     return shape->rank == 2 && osc_dtype_is_plain(shape->type) && osc_has_word(name, "mask") &&
            !osc_mentions(name, "encoder cross pixel image vocab key_padding global");
+}
+
+static bool is_cache(const char *name, const osc_shape *shape)
+{
+    return shape->rank > 2 && osc_mentions(name, "past cache");
 }
 
 const osc_feed *osc_token_mask(const osc_feeds *feeds)
@@ -100,8 +105,10 @@ int64_t osc_text_limit(const osc_input_request *model, const osc_text_rules *rul
     const osc_port *port = osc_token_port(model->inputs);
     osc_model_card card = model->card;
     osc_card_complete(model, &card);
-    return lower_limit(lower_limit(rules->most_tokens, card.context),
-                       port ? fixed_size(model, port, 1) : -1);
+    int64_t limit = lower_limit(rules->most_tokens, card.context);
+    if (port && !find_port(model->inputs, is_cache))
+        limit = OSC_MIN(limit, rules->encoder_tokens);
+    return lower_limit(limit, port ? fixed_size(model, port, 1) : -1);
 }
 
 static bool has_name(const osc_feeds *feeds, const char *name)
@@ -121,7 +128,7 @@ static osc_status choose(osc_arena *arena, const osc_input_request *request, osc
     for (const osc_feed *feed = request->given.at; feed < request->given.at + request->given.len;
          feed++) {
         ids = !ids && holds_ids(feed->name, &feed->shape) ? feed : ids;
-        has_cache |= feed->shape.rank > 2 && osc_mentions(feed->name, "past cache");
+        has_cache |= is_cache(feed->name, &feed->shape);
     }
     if (!ids || has_cache)
         return osc_inputs_choose(arena, request, 0, out, err);

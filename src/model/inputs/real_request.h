@@ -12,6 +12,9 @@
 /* What the files beside a tokenizer say of its texts. */
 typedef struct {
     int64_t most_tokens; /* INT64_MAX if they set no limit */
+    /* The tokenizer's own truncation, or INT64_MAX. An encoder is used with it, but in a language
+     * model's tokenizer it is only left over from training. */
+    int64_t encoder_tokens;
     int64_t padding_id;
 } osc_text_rules;
 

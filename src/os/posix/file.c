@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -141,6 +142,37 @@ int osc_file_copy_permissions(const char *from, const char *to)
     return errno_of(chmod(to, mode));
 }
 
+static int write_all(int fd, osc_str bytes)
+{
+    for (size_t done = 0; done < bytes.len;) {
+        ssize_t written = write(fd, bytes.at + done, bytes.len - done);
+        if (written < 0 && errno != EINTR)
+            return errno;
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return 0;
+}
+
+int osc_file_create_private(const char *path, const osc_str *pieces, size_t count)
+{
+    struct rlimit limit;
+    rlim_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += pieces[i].len;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur)
+        return EFBIG;
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), problem = 0;
+    if (fd < 0)
+        return errno;
+    for (size_t i = 0; !problem && i < count; i++)
+        problem = write_all(fd, pieces[i]);
+    if (close(fd) != 0 && !problem)
+        problem = errno;
+    if (problem)
+        unlink(path);
+    return problem;
+}
+
 int osc_file_append(const char *path, osc_str bytes)
 {
     int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
@@ -173,6 +205,11 @@ int osc_folder_enter(const char *path)
 int osc_folder_make_new(const char *path)
 {
     return mkdir(path, 0777) == 0 ? 0 : errno;
+}
+
+int osc_folder_make_private(const char *path)
+{
+    return errno_of(mkdir(path, 0700));
 }
 
 osc_status osc_folder_make(const char *path, osc_error *err)

@@ -33,6 +33,17 @@ static void add_callout(const osc_view *view, const osc_finding *finding)
                                                    .fix = finding->fix});
 }
 
+/* It takes no room from the faults, and does not repeat a command that one of them gives. */
+static void add_offer(osc_report *report, const osc_finding *finding)
+{
+    const char *command = strrchr(finding->fix, '\n');
+    for (size_t i = 0; command && i < report->callouts.len; i++)
+        if (osc_ends(report->callouts.at[i].fix, command))
+            return;
+    osc_report_line(report, "Faster", "%s: %s", finding->rule->id,
+                    command ? command + 1 : finding->fix);
+}
+
 /* The default screen spells out alarms; an info finding only if it is large, and either there is
  * no alarm or it is a cause of a generation's time. */
 static bool deserves_callout(const osc_view *view, const osc_finding *finding, osc_severity worst)
@@ -93,7 +104,7 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
     osc_ids order = order_on_screen(view->scratch, findings);
     for (size_t i = 0; i < order.len; i++) {
         const osc_finding *f = &findings->at[order.at[i]];
-        if (!view->screen->by && is_shown(report, f))
+        if (!view->screen->by && (f->rule->is_offer || is_shown(report, f)))
             continue;
         if (report->callouts.len < room && deserves_callout(view, f, worst))
             add_callout(view, f);
@@ -106,6 +117,9 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
     else if (rest.len)
         osc_report_line(report, "Findings", "no alarm; %s: see --by finding",
                         osc_buf_string(&rest));
-    else if (!findings->len && !osc_trace_is_of_nsight(view->timeline->trace))
+    else if (!report->callouts.len && !worst && !osc_trace_is_of_nsight(view->timeline->trace))
         osc_report_line(report, "Findings", "none");
+    for (size_t i = 0; !view->screen->by && i < findings->len; i++)
+        if (findings->at[i].rule->is_offer)
+            add_offer(report, &findings->at[i]);
 }

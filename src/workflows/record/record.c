@@ -9,7 +9,7 @@
 #include "trace/import/spool.h"
 
 /* With no window given, these keep a long-lived program from filling the disk. */
-enum { DEFAULT_RUNS = 10000 };
+enum { DEFAULT_RUNS = 10000, DEFAULT_SAVE_LIMIT_MB = 1000, MB = 1000 * 1000 };
 #define DEFAULT_BYTES (INT64_C(1) << 30)
 
 static bool has_window(const osc_record_request *request)
@@ -125,9 +125,19 @@ osc_status osc_record(osc_workspace *workspace, const osc_record_request *reques
     OSC_TRY(osc_workspace_path(workspace, ".json", &path, err));
     osc_recording asked = plan(request, argv.at);
     osc_recorded got;
+    if (request->save_requests) {
+        OSC_TRY(osc_requests_folder_prepare(&workspace->arena, request->save_requests,
+                                            &asked.requests_folder, err));
+        int64_t limit_mb = request->save_limit_mb ? request->save_limit_mb : DEFAULT_SAVE_LIMIT_MB;
+        result->save_limit_bytes = OSC_MIN(limit_mb, INT64_MAX / MB) * MB;
+        asked.most_request_bytes = (uint64_t)result->save_limit_bytes;
+    }
     OSC_TRY(make_spool(request, workspace, &asked.spool, err));
     osc_status status = osc_supervise(workspace, &asked, &got, err);
     bool ran = status == OSC_OK;
+    if (ran && request->save_requests)
+        result->saved =
+            osc_saved_requests_find(&workspace->arena, request->save_requests, asked.spool);
     if (ran) {
         osc_merge_options merge = {.numbers = NULL,
                                    .notes = notes_on(&workspace->arena, request, &asked, &got),

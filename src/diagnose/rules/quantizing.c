@@ -1,0 +1,47 @@
+/* Words the command that quantizes a model, with a limit that suits its kind. */
+#include "diagnose/rules/context.h"
+
+static bool has_port(const osc_model *model, bool among_inputs, const char *words, uint32_t rank)
+{
+    const osc_graph *graph = model ? &model->graphs.at[OSC_MAIN_GRAPH] : NULL;
+    const osc_ids *ports = !graph ? NULL : among_inputs ? &graph->inputs : &graph->outputs;
+    for (size_t i = 0; ports && i < ports->len; i++) {
+        const osc_value *port = &model->values.at[ports->at[i]];
+        if (port->shape.rank == rank && osc_mentions(port->name, words))
+            return true;
+    }
+    return false;
+}
+
+static const char *say_quality_flags(osc_diagnosis *c, bool allows_more_loss)
+{
+    const osc_model *model = c->facts->source;
+    bool decodes = (c->live && c->live->generates) || osc_steps_append_to_cache(c->steps) ||
+                   has_port(model, true, "past", 4);
+    bool classifies = has_port(model, false, "logit prob score class", 2);
+    /* A language model can be judged on its own text, unless that follows from an encoder's input.
+     */
+    bool needs_data =
+        !decodes || has_port(model, true, "encoder", 3) || has_port(model, true, "encoder", 4);
+    const char *limit = decodes      ? (allows_more_loss ? "kl=0.06" : "kl=0.005")
+                        : classifies ? "top1=0.98"
+                                     : "cosine=0.995";
+    return osc_say(c, "%s --quality %s",
+                   needs_data && !(c->live && c->live->has_data) ? " --data PATH" : "", limit);
+}
+
+void osc_advise_quantizing(osc_diagnosis *c, const char *lead, osc_finding_draft *draft)
+{
+    draft->remedy = (osc_remedy){.kind = OSC_REMEDY_REWRITE,
+                                 .name = "quantize",
+                                 .applies = c->facts->source ? OSC_APPLIES : OSC_NOT_JUDGED};
+    draft->fix = osc_say(c, "%s:\n%s", lead, osc_say_optimize_with(c, say_quality_flags(c, false)));
+}
+
+void osc_advise_quantizing_again(osc_diagnosis *c, const char *lead, bool allows_more_loss,
+                                 osc_finding_draft *draft)
+{
+    draft->remedy = (osc_remedy){.kind = OSC_REMEDY_REWRITE, .name = "quantize"};
+    draft->fix = osc_say(c, "%s:\nortscope optimize FLOAT_MODEL OUT%s%s", lead,
+                         say_quality_flags(c, allows_more_loss), osc_say_conditions(c, NULL));
+}
