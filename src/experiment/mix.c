@@ -20,6 +20,7 @@ enum { MOST_POOLED = 4096, MOST_TIMED = 32, LEAST_IF_SIZES_VARY = 4, WARM_RUNS =
 typedef struct {
     osc_workspace *workspace;
     const osc_input_request *request;
+    bool wants_prompt; /* which is not cut as the input of one run would be */
     osc_data_set *set;
     osc_request_mix *mix;
     osc_arena scratch;
@@ -37,7 +38,8 @@ static bool is_smaller(const void *sizes, uint32_t a, uint32_t b)
 /* One request from each of many equal stretches, so that a sorted file is covered too. */
 static osc_status fill_pool(picker *p, osc_error *err)
 {
-    double first_size, limit = osc_data_set_size_limit(p->set, p->request);
+    double first_size;
+    double limit = p->wants_prompt ? INFINITY : osc_data_set_size_limit(p->set, p->request);
     OSC_TRY(osc_data_set_size(p->set, 0, &first_size, err));
     double affordable = fmin(MOST_POOLED_ELEMENTS / fmax(first_size, 1), MOST_POOLED);
     size_t total = p->mix->total, count = OSC_MIN(total, (size_t)fmax(affordable, MOST_TIMED));
@@ -215,7 +217,7 @@ osc_status osc_typical_prompt(osc_workspace *workspace, const osc_input_request 
                               const char *input_name, osc_ints *ids, osc_request_mix **mix,
                               osc_error *err)
 {
-    picker p = {.workspace = workspace, .request = request};
+    picker p = {.workspace = workspace, .request = request, .wants_prompt = true};
     osc_status status = begin(&p, err);
     if (status == OSC_OK)
         status =

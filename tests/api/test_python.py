@@ -144,4 +144,7 @@ def test_data_is_any_iterable_of_feeds_or_of_texts(mlp, tmp_path):
 def test_quality_is_a_dict_or_strings(quality, mlp):
     feeds = [{"x": np.random.RandomState(0).randn(2, 64)}]
     result = ortscope.compare(mlp, mlp, data=feeds, quality=quality, **QUICK)
-    assert {row.metric: row.limit for row in result.quality if row.limit} == {"cosine": 0.995, "snr": 30}
+    assert {row.metric: row.limit for row in result.quality if row.limit} == {
+        "cosine": 0.995,
+        "snr": 30,
+    }

@@ -66,6 +66,12 @@ def test_the_fix_can_be_pasted(make, rule, tmp_path, monkeypatch):
     profile(path, "--save-trace", tmp_path / "t.json", runs=10)
     monkeypatch.chdir(tmp_path)
     code = finding(report("t.json", "--model", path), rule)["fix"].split("\n", 1)[1]
+    if "--data PATH" in code:
+        (port,) = onnx.load(path).graph.input
+        shape = [dim.dim_value or 1 for dim in port.type.tensor_type.shape.dim]
+        (tmp_path / "PATH").mkdir()
+        for seed in range(16):
+            np.savez(f"PATH/{seed}.npz", np.random.RandomState(seed).randn(*shape))
     if code.startswith("ortscope"):
         run(*shlex.split(code)[1:], "--ort", PINNED, "--runs", 1, "--keep-all")
     else:
@@ -259,7 +265,7 @@ def test_the_gate(save, tmp_path):
 
 def test_explain_and_the_rules_page():
     rules = data("explain")["rules"]
-    assert len(rules) == 27 and all(all(row.values()) for row in rules)
+    assert len(rules) == 29 and all(all(row.values()) for row in rules)
     assert run("explain", "denormals").out.startswith("denormals: ")
     assert "lists them" in run("explain", "gremlins", status=2).err
     assert (ROOT / "docs/rules.md").read_text() == run("explain", "all", "--format", "markdown").out

@@ -182,6 +182,13 @@ def test_the_printed_quantizer_reaches_a_gemm_and_the_branches_of_an_if(
     model = save(branching_products())
     found = weight_finding(model, "MatMul", tmp_path)
     assert "neither bfloat16 nor float16" in found["fix"]
+    # `optimize` quantizes only for the CPU, so with a device the fix is ORT's own quantizer.
+    events = traces.load(tmp_path / "scripted.json")
+    for event in events:
+        if event["args"].get("op_name") == "Gemm":
+            event["args"]["provider"] = "CUDAExecutionProvider"
+    trace = traces.write(tmp_path / "device.json", events)
+    found = finding(report(trace, "--model", model), "memory-bound")
     monkeypatch.chdir(tmp_path)
     exec(found["fix"].split("\n", 1)[1], {})
     graph = onnx.load("int8.onnx").graph

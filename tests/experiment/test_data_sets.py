@@ -134,7 +134,9 @@ def test_the_mix_keeps_the_mean_size_of_a_skewed_set(model, texts):
     timed = [counts[int(label.split(":")[1]) - 1] for label in result["mix"]["timed"]]
     assert result["mix"]["requests"] == 20_000 and 4 <= len(timed) <= 32
     assert np.mean(timed) == pytest.approx(counts.mean(), rel=0.05)
-    assert by(result["mix_dims"], "name")["tokens"]["mean"] == pytest.approx(np.mean(timed) + 2, 1e-3)
+    assert by(result["mix_dims"], "name")["tokens"]["mean"] == pytest.approx(
+        np.mean(timed) + 2, 1e-3
+    )
     assert profile(model, "--data", "texts.txt")["mix"]["typical"] == result["mix"]["typical"]
 
 
@@ -230,10 +232,11 @@ def test_variants_run_the_same_requests(model, texts, tmp_path):
     assert [variant["samples"] for variant in result["variants"]] == [5, 5]
 
 
-def test_tune_and_optimize_time_the_mix(model, texts):
+def test_tune_and_optimize_time_the_mix(texts, tmp_path):
+    model = text_models.saved(tmp_path / "wide", text_models.encoder(width=256))
     flags = [*QUICK, "--data", texts(1, 9, 4, 30)]
     assert len(data("tune", model, *flags, "--time", 0.01)["mix"]["timed"]) == 4
-    result = data("optimize", model, "out.onnx", *flags, "--keep-all")
+    result = data("optimize", model, "out.onnx", *flags, "--keep-all", "--allow", "skip-padding")
     assert [variant["samples"] for variant in result["variants"]] == [4, 4]
     assert sum("from texts.txt:" in label for label in result["result"]["checked_at"]) == 3
     assert not alarms(profile(model, "--data", "texts.txt")) & {"cold-start", "changing-shapes"}

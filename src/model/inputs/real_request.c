@@ -35,7 +35,9 @@ osc_text_rules osc_text_rules_read(const char *tokenizer_path)
     most = lower_limit(most,
                        osc_config_number(config, "max_position_embeddings n_positions") - unused);
     osc_arena_free(&arena);
-    return (osc_text_rules){.most_tokens = most, .encoder_tokens = lower_limit(INT64_MAX, truncation), .padding_id = OSC_MAX(padding_id, 0)};
+    return (osc_text_rules){.most_tokens = most,
+                            .encoder_tokens = lower_limit(INT64_MAX, truncation),
+                            .padding_id = OSC_MAX(padding_id, 0)};
 }
 
 osc_ints osc_tokenized_cut(osc_arena *arena, const osc_tokenized *text, int64_t most_tokens)
