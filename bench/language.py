@@ -49,7 +49,8 @@ class Generation:
         self.past = {port.name: empty for port in model.get_inputs() if "past" in port.name}
         self.made: list[list[int]] = []
 
-    def step(self) -> None:
+    def step(self) -> NDArray[np.float32]:
+        """Gives the logits."""
         positions = np.maximum(self.mask.cumsum(1) - 1, 0)[:, -self.ids.shape[1] :].copy()
         feeds = {"input_ids": self.ids, "attention_mask": self.mask, "position_ids": positions}
         logits, *present = self.model.run(None, feeds | self.past)
@@ -57,6 +58,7 @@ class Generation:
         self.ids = logits[:, -1:].argmax(-1)
         self.mask = np.pad(self.mask, [(0, 0), (0, 1)], constant_values=1)
         self.made.append(self.ids.ravel().tolist())
+        return np.asarray(logits)
 
 
 def in_turns(

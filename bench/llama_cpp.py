@@ -6,6 +6,7 @@ SmolLM2 to build/bench/smollm2-f16.gguf, with llama.cpp's own converter.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib
 import os
@@ -56,22 +57,37 @@ def binding() -> Any:
     return api
 
 
+def quantized_gguf_file(form: str) -> Path:
+    """`form` is such as "Q8_0". It is made as llama-quantize makes it by default."""
+    path, draft, api = WORK / f"smollm2-{form}.gguf", WORK / "draft.gguf", binding()
+    if not path.exists():
+        options = api.llama_model_quantize_default_params()
+        options.ftype = getattr(api, f"LLAMA_FTYPE_MOSTLY_{form}")
+        if api.llama_model_quantize(bytes(gguf_file()), bytes(draft), ctypes.byref(options)):
+            raise RuntimeError(f"llama.cpp cannot quantize {gguf_file()} to {form}")
+        draft.rename(path)
+    return path
+
+
 class LlamaCpp:
-    """Greedy decoding of one sequence by SmolLM2, with weights and KV cache in float16.
+    """Greedy decoding of one sequence by SmolLM2, with its KV cache in float16.
 
     with LlamaCpp(threads=1, flash_attention=True, context=256) as rival:
         token = rival.prefill(prompt)
         token = rival.step(token)
     """
 
-    def __init__(self, threads: int, flash_attention: bool, context: int) -> None:
-        """`context` is the most tokens that the cache must hold."""
+    def __init__(
+        self, threads: int, flash_attention: bool, context: int, weights: Path | None = None
+    ) -> None:
+        """`context` is the most tokens that the cache must hold. The usual weights are float16."""
         api = self.api = binding()
+        weights = weights or gguf_file()
         self.model = api.llama_model_load_from_file(
-            os.fsencode(gguf_file()), api.llama_model_default_params()
+            os.fsencode(weights), api.llama_model_default_params()
         )
         if not self.model:
-            raise RuntimeError(f"llama.cpp cannot load {gguf_file()}; delete it and run again")
+            raise RuntimeError(f"llama.cpp cannot load {weights}; delete it and run again")
         options = api.llama_context_default_params()
         options.n_ctx = options.n_batch = context
         options.n_threads = options.n_threads_batch = threads
@@ -103,8 +119,21 @@ class LlamaCpp:
         status = self.api.llama_decode(self.context, self.api.llama_batch_get_one(ids, len(ids)))
         if status:
             raise RuntimeError(f"llama_decode returned {status}; is the context long enough?")
+        return int(self.last_logits().argmax())
+
+    def last_logits(self) -> Any:
+        """Valid until the next step."""
         logits = self.api.llama_get_logits_ith(self.context, -1)
-        return int(np.ctypeslib.as_array(logits, (self.vocabulary,)).argmax())
+        return np.ctypeslib.as_array(logits, (self.vocabulary,))
+
+    def logits_of_each(self, tokens: Sequence[int]) -> Any:
+        """Starts a new sequence, and feeds it one token at a time."""
+        self.rewind(0)
+        rows = []
+        for token in tokens:
+            self.step(token)
+            rows.append(self.last_logits().copy())
+        return np.array(rows)
 
     def __enter__(self) -> Self:
         return self

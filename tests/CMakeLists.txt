@@ -60,3 +60,6 @@ endif()
 
 add_executable(rewrite_model helpers/rewrite_model.c)
 target_link_libraries(rewrite_model PRIVATE ortscope_core)
+
+add_executable(meter_calls helpers/meter_calls.c)
+target_link_libraries(meter_calls PRIVATE ortscope_core)
