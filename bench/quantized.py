@@ -34,7 +34,7 @@ ENCODERS = {
     "whisper": ("audio", "cosine", 0.995),
     "distilbert": ("texts", "top1", 0.98),
 }
-CONVOLUTIONAL = {name: ("images", "top1", 0.98) for name in ("resnet50", "mobilenetv3")}
+CONVOLUTIONAL = dict.fromkeys(("resnet50", "mobilenetv3"), ("images", "top1", 0.98))
 RIVALS: dict[str, dict[str, Any]] = {
     "quantize_dynamic": {},
     "quantize_dynamic by channel": {

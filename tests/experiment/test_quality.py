@@ -1,12 +1,11 @@
 """The metrics of --quality on models that are simply run, and the gate of `compare`."""
 
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto as T
 from pytest import approx
 
-from harness import by, data, fails, profile, run
+from harness import fails, profile, run
 from models import small_models
 from models.builder import Graph
 from qualities import (
