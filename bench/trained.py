@@ -28,12 +28,15 @@ BY_OPTIMUM = {
     "dinov2": ("facebook/dinov2-small", "feature-extraction"),
     "whisper": ("openai/whisper-tiny", "automatic-speech-recognition-with-past"),
 }
+TOKENIZERS = {"minilm": PUBLISHED["minilm"][0], "e5": "intfloat/e5-small-v2"}
 FROM_TIMM = {"resnet50": "resnet50.a1_in1k", "mobilenetv3": "mobilenetv3_large_100.ra_in1k"}
 
 
 def export(name: str, folder: Path) -> None:
     """MobileNet and E5 go through torch.export, and the others through TorchScript."""
     path = folder / "model.onnx"
+    if name in TOKENIZERS:
+        shutil.copy(hf_hub_download(TOKENIZERS[name], "tokenizer.json"), folder)
     if name in PUBLISHED:
         shutil.copy(hf_hub_download(*PUBLISHED[name]), path)
     elif name in BY_OPTIMUM:

@@ -46,6 +46,10 @@ def folder(tmp_path_factory):
     for name in ("t5", "whisper"):
         folders.encoder_decoder(name, folder / f"{name}_folder")
     np.savez(folder / "features.npz", input_features=np.ones((1, 8, 40), np.float32))
+    (folder / "texts.txt").write_text("".join(f"w{i} w5 w9\n" for i in range(3, 43)))
+    (folder / "requests").mkdir()
+    for i, x in enumerate(np.random.default_rng(0).standard_normal((40, 1, 64), np.float32)):
+        np.savez(folder / f"requests/{i}.npz", x=x)
     report = profile(folder / "model.onnx", "--save-trace", folder / "trace.json", runs=9)
     (folder / "baseline.json").write_text(json.dumps(report))
     for name in ("before", "after", "host1", "onnxruntime_profile_1", "ortscope-capture"):
