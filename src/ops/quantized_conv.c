@@ -14,7 +14,7 @@ enum { TASK_COLUMNS = 4 * OSC_STRIP, LEAST_TASK_PRODUCTS = 1 << 21, LEAST_TASK_B
 
 typedef struct {
     osc_fused_activation activation;
-    bool is_prepared; /* The filter is a constant, so `room` holds what follows from it. */
+    osc_prepared_filter prepared; /* empty unless the filter is a constant */
     int32_t room[];
 } state;
 
@@ -61,26 +61,10 @@ static OrtStatus *begin_job(osc_op_call *call, osc_quantized_conv_job *job)
                                         (unsigned)call->node->attributes[ACTIVATION_BITS].integer,
                                     .panels = in[PANELS].data,
                                     .scales = in[SCALES].data,
-                                    .input_scales = in[INPUT_SCALES].data};
+                                    .input_scales = in[INPUT_SCALES].data,
+                                    .input_zeros = in[INPUT_ZEROS].data};
     osc_window_read_axes(call, &job->conv);
     return NULL;
-}
-
-/* What is prepared is the corrections, and then the zeros. */
-static size_t count_prepared(const osc_conv_job *conv)
-{
-    return osc_padded_columns(conv->columns) + conv->channels;
-}
-
-static float *zeros_in(const osc_conv_job *conv, int32_t *prepared)
-{
-    return (float *)(prepared + osc_padded_columns(conv->columns));
-}
-
-static void prepare(const osc_op_call *call, const osc_quantized_conv_job *job, int32_t *room)
-{
-    osc_quantized_conv_prepare(job, call->inputs[INPUT_ZEROS].data, zeros_in(&job->conv, room),
-                               room);
 }
 
 static OrtStatus *create(osc_op_call *call, osc_op_node *node)
@@ -97,11 +81,11 @@ static OrtStatus *create(osc_op_call *call, osc_op_node *node)
     osc_quantized_conv_job job = {0};
     if (is_constant)
         OSC_OP_TRY(begin_job(call, &job));
-    OSC_OP_TRY(osc_op_state(node, sizeof(state) + count_prepared(&job.conv) * sizeof(int32_t)));
+    OSC_OP_TRY(
+        osc_op_state(node, sizeof(state) + osc_prepared_filter_size(&job) * sizeof(int32_t)));
     state *s = node->state;
-    s->is_prepared = is_constant;
     if (is_constant)
-        prepare(call, &job, s->room);
+        s->prepared = osc_prepare_filter(&job, s->room);
     return osc_op_read_activation(node, ACTIVATION, &s->activation);
 }
 
@@ -153,7 +137,7 @@ static OrtStatus *round_picture(osc_op_call *call, work *w, size_t batch)
 
 static OrtStatus *compute(osc_op_call *call)
 {
-    state *s = call->node->state;
+    const state *s = call->node->state;
     work w = {.kernels = call->node->kernels};
     osc_conv_job *conv = &w.job.conv;
     OSC_OP_TRY(begin_job(call, &w.job));
@@ -161,13 +145,12 @@ static OrtStatus *compute(osc_op_call *call)
     const size_t batch = (size_t)call->inputs[X].dims[0];
     if (!batch)
         return NULL;
-    void *prepared = s->room;
-    if (!s->is_prepared) {
-        OSC_OP_TRY(osc_op_scratch(call, count_prepared(conv), sizeof(int32_t), &prepared));
-        prepare(call, &w.job, prepared);
+    w.job.prepared = s->prepared;
+    if (!s->prepared.scales) {
+        void *room;
+        OSC_OP_TRY(osc_op_scratch(call, osc_prepared_filter_size(&w.job), sizeof(int32_t), &room));
+        w.job.prepared = osc_prepare_filter(&w.job, room);
     }
-    w.job.corrections = prepared;
-    w.job.zeros = zeros_in(conv, prepared);
     conv->epilogue.activation = s->activation;
     OSC_OP_TRY(round_picture(call, &w, batch));
     w.parts = osc_parts_of(batch * conv->y.out_size * conv->x.out_size, OSC_MOST_PART_PIXELS,

@@ -47,7 +47,7 @@ INLINE void round_row(value_form form, const osc_quantized_conv_job *job, size_t
 {
     const osc_conv_job *conv = &job->conv;
     const rounding r = {.scales = job->input_scales,
-                        .zeros = job->zeros,
+                        .zeros = job->prepared.zeros,
                         .channels = conv->channels,
                         .slope = conv->slope,
                         .limit = (float)(1 << (job->activation_bits - 1))};
@@ -90,7 +90,8 @@ void OSC_INTEGER_KERNEL(round_picture)(const osc_quantized_conv_job *job, size_t
 typedef struct {
     const osc_quantized_conv_job *job;
     size_t first;
-    size_t runs, run_bytes, run_stride, row_stride;
+    size_t runs, run_bytes, run_stride;
+    size_t to_next_row; /* from the start of a row's last run */
     const uint8_t *starts[OSC_MOST_PART_PIXELS];
     uint32_t corrections[OSC_MOST_PART_PIXELS];
 } windows;
@@ -106,7 +107,7 @@ static void find_windows(const osc_quantized_conv_job *job, const osc_conv_part 
     w->runs = across->taps / run_pixels;
     w->run_bytes = run_pixels * pixel_bytes;
     w->run_stride = across->dilation * pixel_bytes;
-    w->row_stride = down->dilation * job->row_bytes;
+    w->to_next_row = down->dilation * job->row_bytes - (w->runs - 1) * w->run_stride;
     for (size_t i = 0; i < part->count;) {
         const size_t out_row = (part->first + i) / across->out_size;
         const size_t row =
@@ -126,7 +127,7 @@ static void find_windows(const osc_quantized_conv_job *job, const osc_conv_part 
     }
 }
 
-INLINE void convolve_columns(value_form form, size_t rows, strip_tile *t, size_t column)
+INLINE void convolve_columns(value_form form, size_t rows, band_tile *t, size_t column)
 {
     const windows *w = t->job;
     const osc_quantized_conv_job *job = w->job;
@@ -138,30 +139,29 @@ INLINE void convolve_columns(value_form form, size_t rows, strip_tile *t, size_t
         UNROLLED (v, vectors)
             sums[r * vectors + v] =
                 w->corrections[first + r] +
-                (vu)v_load(false, job->corrections, t->column + column + v * LANES);
+                (vu)v_load(false, job->prepared.corrections, t->column + column + v * LANES);
     }
-    weight_cursor cursor = cursor_at(t, column);
-    size_t tap = 0, run = 0;
+    weight_cursor cursor = cursor_at(form, rows, t, column);
+    size_t run = 0, at = 0;
     do {
-        const size_t at = tap * w->row_stride + run * w->run_stride;
-        add_products(form, 8, rows, values, at, at + w->run_bytes, &cursor, sums);
+        const size_t end = at + w->run_bytes;
+        do
+            at += add_products(form, 8, rows, values, at, &cursor, sums);
+        while (at < end);
         run = run + 1 < w->runs ? run + 1 : 0;
-        tap += !run;
-    } while (tap < job->conv.y.taps);
+        at += (run ? w->run_stride : w->to_next_row) - w->run_bytes;
+    } while (cursor.at < t->panel_bytes);
     UNROLLED (v, vectors) {
-        const size_t at = column + v * LANES;
-        const vf scales = at < t->columns ? v_load_some(job->scales + t->column + at,
-                                                        smaller(t->columns - at, LANES))
-                                          : v_splat(0);
+        const vf scales = v_load(false, job->prepared.scales, t->column + column + v * LANES);
         UNROLLED (r, rows)
-            v_store(false, t->products[r], at,
-                    __builtin_convertvector((vi)sums[r * vectors + v], vf) * scales);
+            v_store(false, t->products[r], column + v * LANES,
+                    v_sums_to_float(sums[r * vectors + v]) * scales);
     }
     t->next = cursor.next;
 }
 
 /* Values of 8 bits never need digits. */
-INLINE void convolve_strip(value_form form, size_t rows, strip_tile *t)
+INLINE void convolve_band(value_form form, size_t rows, band_tile *t)
 {
     if (form == DIGITS)
         return;
@@ -169,14 +169,14 @@ INLINE void convolve_strip(value_form form, size_t rows, strip_tile *t)
         convolve_columns(form, rows, t, column);
 }
 
-#define DEFINE_HEIGHT(rows)                 \
-    static void bytes_##rows(strip_tile *t) \
-    {                                       \
-        convolve_strip(BYTES, rows, t);     \
-    }                                       \
-    static void wide_##rows(strip_tile *t)  \
-    {                                       \
-        convolve_strip(WIDE_FORM, rows, t); \
+#define DEFINE_HEIGHT(rows)                \
+    static void bytes_##rows(band_tile *t) \
+    {                                      \
+        convolve_band(BYTES, rows, t);     \
+    }                                      \
+    static void wide_##rows(band_tile *t)  \
+    {                                      \
+        convolve_band(WIDE_FORM, rows, t); \
     }
 EACH_TILE_HEIGHT(DEFINE_HEIGHT)
 

@@ -61,6 +61,12 @@ INLINE uint32_t v_sum_of_integers(vu x)
     return x[0];
 }
 
+/* Finished sums are signed. */
+INLINE vf v_sums_to_float(vu sums)
+{
+    return __builtin_convertvector((vi)sums, vf);
+}
+
 /* Stores LANES values, from the one numbered `at`, which is a multiple of LANES. */
 INLINE void v_store_rounded(value_form form, uint8_t *row, size_t at, vu x)
 {

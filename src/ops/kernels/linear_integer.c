@@ -65,8 +65,23 @@ INLINE void round_rows(value_form form, const osc_quantized_linear_job *job, siz
     }
 }
 
+/* The memory would otherwise be idle until the first tile begins. */
+static void ask_for_first_weights(const osc_quantized_matrix *matrix)
+{
+    const size_t head_bytes = BYTES_AHEAD / MOST_PANELS,
+                 panel_bytes = osc_quantized_panel_bytes(matrix);
+    for (size_t at = 0; at < smaller(matrix->depth * sizeof(float), 2 * head_bytes);
+         at += LINE_BYTES)
+        prefetch_at(matrix->input_scales, at);
+    for (size_t at = 0; at < head_bytes; at += LINE_BYTES)
+        UNROLLED (p, MOST_PANELS)
+            prefetch_far_at(matrix->panels, p * panel_bytes + at);
+}
+
 void OSC_INTEGER_KERNEL(round_rows)(const osc_quantized_linear_job *job, size_t begin, size_t end)
 {
+    if (!begin)
+        ask_for_first_weights(&job->matrix);
     if (form_for(job->activation_bits) == BYTES)
         round_rows(BYTES, job, begin, end);
     else
@@ -75,16 +90,22 @@ void OSC_INTEGER_KERNEL(round_rows)(const osc_quantized_linear_job *job, size_t 
 
 /* ---- The product ---- */
 
-INLINE void multiply_columns(value_form form, unsigned bits, size_t rows, strip_tile *t,
+INLINE void multiply_columns(value_form form, unsigned bits, size_t rows, band_tile *t,
                              size_t column)
 {
     const osc_quantized_linear_job *job = t->job;
     const size_t vectors = tile_vectors(form, rows), digits = sums_for_value(form);
     const size_t count = job->span_count, span_bytes = job->span_size * value_bytes(form);
     const size_t panel_scales = job->matrix.blocks * OSC_PANEL;
-    const size_t to_second_scales = t->to_second ? panel_scales : 0;
-    const uint16_t *scales =
-        job->matrix.scales + (t->column + column) / OSC_PANEL * panel_scales + column % OSC_PANEL;
+    const size_t panels = (vectors * LANES - 1) / OSC_PANEL + 1;
+    const uint16_t *scales[MOST_PANELS];
+    UNROLLED (p, panels) {
+        const size_t first = column + (p * OSC_PANEL < t->columns ? p * OSC_PANEL : 0);
+        scales[p] =
+            job->matrix.scales + (t->column + first) / OSC_PANEL * panel_scales + first % OSC_PANEL;
+        prefetch_at(scales[p], 0);
+        prefetch_at(scales[p], LINE_BYTES);
+    }
     const osc_rounded_span *spans = job->spans + t->row * count;
     const uint8_t *values[TILE_ROWS];
     UNROLLED (r, rows) {
@@ -92,26 +113,29 @@ INLINE void multiply_columns(value_form form, unsigned bits, size_t rows, strip_
         UNROLLED (v, vectors)
             v_store(false, t->products[r], column + v * LANES, v_splat(0));
     }
-    weight_cursor cursor = cursor_at(t, column);
-    for (size_t span = 0, in_block = 0; span < count; span++) {
+    weight_cursor cursor = cursor_at(form, rows, t, column);
+    for (size_t span = 0, at = 0, block = 0, in_block = 0; span < count; span++) {
         vu sums[SUMS];
         UNROLLED (line, rows * digits)
             UNROLLED (v, vectors)
                 sums[line * vectors + v] =
                     (vu){0} + (line % digits ? 0 : spans[line / digits * count + span].correction);
-        prefetch_at(scales, 2 * panel_scales * sizeof *scales);
-        prefetch_at(scales, 3 * panel_scales * sizeof *scales);
-        add_products(form, bits, rows, values, span * span_bytes, (span + 1) * span_bytes, &cursor,
-                     sums);
+        UNROLLED (p, panels)
+            prefetch_far_at(scales[p] + block * OSC_PANEL, 2 * LINE_BYTES);
+        do
+            at += add_products(form, bits, rows, values, at, &cursor, sums);
+        while (at < (span + 1) * span_bytes);
+        /* Otherwise the compiler keeps a second copy of the totals, on the stack. */
+        __asm__("" : : : "memory");
         UNROLLED (v, vectors) {
-            vf column_scales = v_load(
-                true, scales, v * LANES / OSC_PANEL * to_second_scales + v * LANES % OSC_PANEL);
+            vf column_scales = v_load(true, scales[v * LANES / OSC_PANEL],
+                                      block * OSC_PANEL + v * LANES % OSC_PANEL);
             UNROLLED (r, rows) {
                 vu sum = sums[r * digits * vectors + v];
                 if (form == DIGITS)
                     sum += sums[(r * digits + 1) * vectors + v] << DIGIT_BITS;
                 /* The product of the two scales could be too small for a float. */
-                vf term = __builtin_convertvector((vi)sum, vf) * column_scales;
+                vf term = v_sums_to_float(sum) * column_scales;
                 float *total = t->products[r] + column + v * LANES;
                 v_store(false, total, 0,
                         v_load(false, total, 0) + term * spans[r * count + span].scale);
@@ -120,13 +144,13 @@ INLINE void multiply_columns(value_form form, unsigned bits, size_t rows, strip_
         in_block += job->span_size;
         if (in_block == job->matrix.block_size) {
             in_block = 0;
-            scales += OSC_PANEL;
+            block++;
         }
     }
     t->next = cursor.next;
 }
 
-INLINE void multiply_strip(value_form form, unsigned bits, size_t rows, strip_tile *t)
+INLINE void multiply_band(value_form form, unsigned bits, size_t rows, band_tile *t)
 {
     if (rows > most_tile_rows(form))
         return;
@@ -134,10 +158,10 @@ INLINE void multiply_strip(value_form form, unsigned bits, size_t rows, strip_ti
         multiply_columns(form, bits, rows, t, column);
 }
 
-#define DEFINE_TILE(name, form, bits, rows)  \
-    static void name##_##rows(strip_tile *t) \
-    {                                        \
-        multiply_strip(form, bits, rows, t); \
+#define DEFINE_TILE(name, form, bits, rows) \
+    static void name##_##rows(band_tile *t) \
+    {                                       \
+        multiply_band(form, bits, rows, t); \
     }
 #define DEFINE_HEIGHT(rows)                    \
     DEFINE_TILE(bytes_by_8, BYTES, 8, rows)    \

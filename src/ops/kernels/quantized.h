@@ -8,6 +8,9 @@
 /* A panel holds four bytes of each column side by side, and then the next four. */
 enum { OSC_QUAD = 4, OSC_QUAD_BYTES = OSC_QUAD * OSC_PANEL };
 
+/* The widest tile, which reads this many panels at once. */
+enum { OSC_MOST_TILE_PANELS = 6, OSC_MOST_TILE_COLUMNS = OSC_MOST_TILE_PANELS * OSC_PANEL };
+
 /* The most bytes that a rounded value takes. */
 enum { OSC_ROUNDED_BYTES = 2 };
 
@@ -90,22 +93,22 @@ static inline size_t osc_padded_channels(size_t channels)
     return (channels + OSC_QUAD - 1) / OSC_QUAD * OSC_QUAD;
 }
 
-static inline size_t osc_padded_columns(size_t columns)
-{
-    return (columns + OSC_STRIP - 1) / OSC_STRIP * OSC_STRIP;
-}
-
 /* A row of the rounded picture ends with room for a vector that reaches past its last pixel. */
 enum { OSC_ROW_SLACK = 64 };
+
+/* What follows from a filter alone. The widest tile may read past the columns. */
+typedef struct {
+    const int32_t *corrections; /* of each column, for the input's zeros */
+    const float *scales, *zeros;
+} osc_prepared_filter;
 
 typedef struct {
     osc_conv_job conv;        /* with a bias, and without its panels */
     unsigned activation_bits; /* 7 or 8 */
     const uint8_t *panels;    /* [panels, y.taps, x.taps, padded channels / 4, OSC_PANEL, 4] */
     const float *scales, *input_scales;
-    /* What `osc_quantized_conv_prepare` makes of the input's zeros. */
-    const float *zeros;
-    const int32_t *corrections;
+    const int8_t *input_zeros;
+    osc_prepared_filter prepared;
 
     osc_rounded_axis y, x;
     size_t
@@ -114,10 +117,10 @@ typedef struct {
     uint32_t *sums;   /* [batch, y.size, x.size + 1]: of a row's values before each pixel */
 } osc_quantized_conv_job;
 
-/* Fills `zeros`, one for each channel, and `corrections`, one for each padded column. Only
- * the job's filter is read. */
-void osc_quantized_conv_prepare(const osc_quantized_conv_job *job, const int8_t *input_zeros,
-                                float *zeros, int32_t *corrections);
+/* These read only the job's filter. The second gives pointers into `room`, which has as many int32
+ * as the first says. */
+size_t osc_prepared_filter_size(const osc_quantized_conv_job *job);
+osc_prepared_filter osc_prepare_filter(const osc_quantized_conv_job *job, int32_t *room);
 
 /* Fills `rounded` and `sums` for some rows, which are counted over the batch. */
 typedef void osc_round_picture_kernel(const osc_quantized_conv_job *job, size_t begin, size_t end);
