@@ -126,6 +126,11 @@ osc_status osc_data_set_size(osc_data_set *set, size_t index, double *out, osc_e
     *out = 0;
     for (size_t i = 0; status == OSC_OK && i < tensors.len; i++)
         *out += tensors.at[i].data.len ? osc_shape_elements(&tensors.at[i].shape) : 0;
+    /* Real tokens count once more, so that requests of one shape are told apart by their padding.
+     */
+    const osc_feed *mask = status == OSC_OK ? osc_token_mask(&tensors) : NULL;
+    for (size_t i = 0; mask && i < (size_t)osc_shape_elements(&mask->shape); i++)
+        *out += osc_element_get(mask->shape.type, mask->data.at, i) != 0;
     osc_arena_free(&scratch);
     return status;
 }

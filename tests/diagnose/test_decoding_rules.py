@@ -184,9 +184,11 @@ def test_the_printed_quantizer_reaches_a_gemm_and_the_branches_of_an_if(
     assert "neither bfloat16 nor float16" in found["fix"]
     # `optimize` quantizes only for the CPU, so with a device the fix is ORT's own quantizer.
     events = traces.load(tmp_path / "scripted.json")
-    for event in events:
-        if event["args"].get("op_name") == "Gemm":
-            event["args"]["provider"] = "CUDAExecutionProvider"
+    for event in [event for event in events if event["cat"] == "Node"]:
+        event["args"]["provider"] = "CUDAExecutionProvider"
+        if event["args"]["op_name"] == "MatMul":
+            link = {"parent_name": event["name"], "op_name": "MatMul"}
+            events.append(traces.event("Kernel", "gemv", event["ts"], event["dur"], tid=-1, **link))
     trace = traces.write(tmp_path / "device.json", events)
     found = finding(report(trace, "--model", model), "memory-bound")
     monkeypatch.chdir(tmp_path)

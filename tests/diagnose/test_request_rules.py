@@ -57,7 +57,7 @@ def test_float_layers_can_be_quantized(classes, limit, model, tmp_path):
         assert words[words.index("--quality") + 1] == limit
         assert words[words.index("--data") + 1] == path and words.count("--data") == 1
     screen = run("profile", model, "--ort", PINNED, "--threads", 1, "--runs", 5, "--data", "t").out
-    assert "quantization-available: ortscope optimize" in screen
+    assert "[info] quantization-available" in screen
 
 
 def test_a_language_model_needs_no_data(save):

@@ -140,6 +140,13 @@ def test_the_mix_keeps_the_mean_size_of_a_skewed_set(model, texts):
     assert profile(model, "--data", "texts.txt")["mix"]["typical"] == result["mix"]["typical"]
 
 
+def test_the_mix_keeps_the_share_of_padding(model, requests):
+    real = np.random.RandomState(0).geometric(0.1, 300).clip(2, 64)
+    result = profile(model, "--data", requests(*(batch([n], padded_to=64) for n in real)))
+    timed = [np.load(path)["attention_mask"].sum() for path in result["mix"]["timed"]]
+    assert np.mean(timed) == pytest.approx(real.mean(), rel=0.05)
+
+
 @pytest.mark.parametrize("callers", [1, 2])
 def test_only_whole_passes_are_timed_and_profiled(callers, mlp, requests, tmp_path):
     flags = ["--data", requests(rows(1), rows(300), rows(7)), "--concurrency", callers]

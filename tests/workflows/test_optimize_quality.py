@@ -105,7 +105,13 @@ def test_quantizing_needs_a_limit_and_data(branches, requests, tmp_path):
 def test_a_limit_binds_and_allows_the_rewrites_that_repair(limit, is_kept, save, tmp_path):
     model = slow.dynamic_quant_conv(False)
     requests = q.write_requests(tmp_path / "requests", q.random_requests(4, slow.IMAGE))
-    flags = ["--data", requests, "--quality", f"snr={limit}", *["--allow", "float-conv"] * (not is_kept)]
+    flags = [
+        "--data",
+        requests,
+        "--quality",
+        f"snr={limit}",
+        *["--allow", "float-conv"] * (not is_kept),
+    ]
     result = optimize(save(model), *flags)
     assert result["rewrites"]["float-conv"]["kept"] == is_kept
     assert bool(stems(result["out"])["ConvInteger"]) != is_kept

@@ -34,14 +34,13 @@ static void add_callout(const osc_view *view, const osc_finding *finding)
 }
 
 /* It takes no room from the faults, and does not repeat a command that one of them gives. */
-static void add_offer(osc_report *report, const osc_finding *finding)
+static void add_offer(const osc_view *view, const osc_finding *finding)
 {
     const char *command = strrchr(finding->fix, '\n');
-    for (size_t i = 0; command && i < report->callouts.len; i++)
-        if (osc_ends(report->callouts.at[i].fix, command))
+    for (size_t i = 0; command && i < view->report->callouts.len; i++)
+        if (osc_ends(view->report->callouts.at[i].fix, command))
             return;
-    osc_report_line(report, "Faster", "%s: %s", finding->rule->id,
-                    command ? command + 1 : finding->fix);
+    add_callout(view, finding);
 }
 
 /* The default screen spells out alarms; an info finding only if it is large, and either there is
@@ -117,9 +116,9 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
     else if (rest.len)
         osc_report_line(report, "Findings", "no alarm; %s: see --by finding",
                         osc_buf_string(&rest));
-    else if (!report->callouts.len && !worst && !osc_trace_is_of_nsight(view->timeline->trace))
+    else if (!findings->len && !osc_trace_is_of_nsight(view->timeline->trace))
         osc_report_line(report, "Findings", "none");
     for (size_t i = 0; !view->screen->by && i < findings->len; i++)
         if (findings->at[i].rule->is_offer)
-            add_offer(report, &findings->at[i]);
+            add_offer(view, &findings->at[i]);
 }

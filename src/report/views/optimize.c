@@ -209,12 +209,13 @@ static void add_headline(osc_report *report, const osc_optimize_result *r)
         osc_report_headline(report, "Out of time: %s is checked, but not timed against %s", out,
                             in);
     else if (r->prompt_tokens)
-        osc_report_headline(report, "%s against %s: decoding is %s, and the %s is %s%s", out, in,
-                            gain_text(arena, &results[OSC_DECODE_STEP]),
-                            has_encoder(r) ? "first token" : "prefill",
-                            gain_text(arena, &results[OSC_FIRST_TOKEN]), osc_quality_clause(arena, r));
+        osc_report_headline(
+            report, "%s against %s: decoding is %s, and the %s is %s%s", out, in,
+            gain_text(arena, &results[OSC_DECODE_STEP]), has_encoder(r) ? "first token" : "prefill",
+            gain_text(arena, &results[OSC_FIRST_TOKEN]), osc_quality_clause(arena, r));
     else
-        osc_report_headline(report, "%s is %s than %s%s", out, gain_text(arena, results), in, osc_quality_clause(arena, r));
+        osc_report_headline(report, "%s is %s than %s%s", out, gain_text(arena, results), in,
+                            osc_quality_clause(arena, r));
 }
 
 static void add_next_step(osc_report *report, const osc_optimize_result *r)

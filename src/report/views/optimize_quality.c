@@ -9,7 +9,8 @@
 enum { ENOUGH_REQUESTS = 30 };
 
 /* Of the figures that a metric's limit binds, the one that is nearest to it. */
-static const osc_quality_figure *binding_figure(const osc_quality *quality, osc_quality_metric metric)
+static const osc_quality_figure *binding_figure(const osc_quality *quality,
+                                                osc_quality_metric metric)
 {
     const osc_quality_figure *binding = NULL;
     for (size_t i = 0; i < quality->figures.len; i++) {
@@ -87,10 +88,10 @@ static void add_steps(osc_report *report, const osc_optimize_result *r, osc_metr
 
 static const char *fate_of(osc_arena *arena, const osc_quantized_layer *layer)
 {
-    return layer->is_quantized ? osc_arena_printf(arena, "in %s", layer->form)
-                               : osc_arena_printf(arena, "left in %s, %s", layer->form,
-                                                  layer->gets_faster ? "for the limit's sake"
-                                                                     : "which is as fast");
+    return layer->is_quantized
+               ? osc_arena_printf(arena, "in %s", layer->form)
+               : osc_arena_printf(arena, "left in %s, %s", layer->form,
+                                  layer->gets_faster ? "for the limit's sake" : "which is as fast");
 }
 
 static void add_layers_line(osc_report *report, const osc_quantization *q)
@@ -124,10 +125,11 @@ static void add_layers(osc_report *report, const osc_optimize_result *r)
                    is_kept ? osc_text_or_unknown(q->cpu_name) : osc_blank());
     if (is_kept) {
         add_layers_line(report, q);
-        osc_report_line(report, "Tuned",
-                        "for this CPU%s%s; on another kind, other layers and forms may be faster, so "
-                        "optimize there",
-                        *q->cpu_name ? ", " : "", q->cpu_name);
+        osc_report_line(
+            report, "Tuned",
+            "for this CPU%s%s; on another kind, other layers and forms may be faster, so "
+            "optimize there",
+            *q->cpu_name ? ", " : "", q->cpu_name);
     }
     if (q->search_requests)
         osc_report_line(report, "Search",
@@ -150,8 +152,9 @@ void osc_view_optimize_quality(osc_report *report, const osc_optimize_result *r,
     osc_view_quality(report, r->rows[1].variant.label, quality);
     size_t requests = quality->figures.len ? quality->figures.at[0].requests : 0;
     if (osc_attempt_is_kept(&r->attempts[OSC_QUANTIZE]) && requests < ENOUGH_REQUESTS)
-        osc_report_note(report,
-                        "The quality rests on only %s. Before you ship the output, check it on more "
-                        "with `ortscope compare --data --quality`.",
-                        osc_show_many(requests, "held-out request").text);
+        osc_report_note(
+            report,
+            "The quality rests on only %s. Before you ship the output, check it on more "
+            "with `ortscope compare --data --quality`.",
+            osc_show_many(requests, "held-out request").text);
 }

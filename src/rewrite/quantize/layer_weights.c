@@ -44,9 +44,10 @@ static bool read_blocks(osc_rewrite_context *c, osc_layer_weights *out)
         (bits != 4 && bits != 8) || osc_node_input(node, GROUP_INDICES) != OSC_NONE ||
         osc_node_int(node, "weight_prepacked", 0))
         return false;
-    *out = (osc_layer_weights){.depth = (size_t)depth,
-                               .columns = (size_t)columns,
-                               .blocks = {.bits = (unsigned)bits, .block_size = (size_t)block_size}};
+    *out =
+        (osc_layer_weights){.depth = (size_t)depth,
+                            .columns = (size_t)columns,
+                            .blocks = {.bits = (unsigned)bits, .block_size = (size_t)block_size}};
     osc_stored_blocks *b = &out->blocks;
     size_t blocks = out->columns * blocks_in_column(out);
     uint32_t zero_points = osc_node_input(node, ZERO_POINTS);
@@ -116,10 +117,10 @@ static void read_column_of_blocks(const osc_layer_weights *w, size_t column, osc
     const uint8_t *elements = b->elements + column * blocks * b->block_size * b->bits / 8;
     for (size_t block = 0; block < blocks; block++) {
         float scale = stored_scale(w, column, block);
-        int zero = b->zero_points ? packed_element(b->zero_points +
-                                                       column * zero_point_bytes_in_column(w),
-                                                   b->bits, block)
-                                  : 1 << (b->bits - 1);
+        int zero = b->zero_points
+                       ? packed_element(b->zero_points + column * zero_point_bytes_in_column(w),
+                                        b->bits, block)
+                       : 1 << (b->bits - 1);
         size_t end = OSC_MIN((block + 1) * b->block_size, w->depth);
         for (size_t k = block * b->block_size; k < end; k++)
             out[k][column % OSC_PANEL_COLUMNS] =

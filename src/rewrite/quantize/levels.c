@@ -19,7 +19,8 @@ static const osc_quantized_form OUR_CONVOLUTION[] = {
     {0},
 };
 
-/* A decoder waits for its weights, so exact inputs are free, and a cost is the bytes of a weight. */
+/* A decoder waits for its weights, so exact inputs are free, and a cost is the bytes of a weight.
+ */
 static const osc_quantized_form OUR_DECODER[] = {
     {.name = "8-bit blocks",
      .weight_bits = 8,

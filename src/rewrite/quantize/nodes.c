@@ -13,7 +13,8 @@ uint32_t osc_emit_level_weight(osc_rewrite_context *c, const osc_quantized_node 
     const osc_quantized_node *recipe = osc_arena_copy(arena, node, sizeof *node);
     uint32_t graph = c->graph;
     c->graph = OSC_MAIN_GRAPH;
-    uint32_t weight = recipe && shape.dims ? osc_emit_computed(c, shape, compute, recipe) : OSC_NONE;
+    uint32_t weight =
+        recipe && shape.dims ? osc_emit_computed(c, shape, compute, recipe) : OSC_NONE;
     c->graph = graph;
     return weight;
 }

@@ -147,7 +147,8 @@ static const char *define_conv(osc_rewrite_context *c, const osc_quantized_form 
     conv.x = osc_function_input(c, &body, "x");
     conv.panels = emit_integers(c, osc_function_input(c, &body, "panels"), outer, form);
     conv.scales = osc_function_input(c, &body, "scales");
-    conv.panels = emit_scaled_rows(c, conv.panels, outer, osc_function_input(c, &body, "input_scales"));
+    conv.panels =
+        emit_scaled_rows(c, conv.panels, outer, osc_function_input(c, &body, "input_scales"));
     osc_function_input(c, &body, "input_zeros");
     conv.bias = osc_function_input(c, &body, "bias");
     uint32_t y = osc_emit_fused_conv_body(c, &body, &conv);
@@ -202,18 +203,23 @@ static uint32_t emit_conv(osc_rewrite_context *c, const osc_quantized_node *n,
     enum { X, PANELS, BIAS, RESIDUAL };
     const osc_node *old = n->old;
     const osc_shape *filter = &osc_value_constant(c->model, old->inputs[PANELS])->shape;
-    osc_fused_conv conv = {.window = {.axes = filter->rank - 3, .taps = {filter->dims[1], filter->dims[2]}},
-                           .slope = osc_node_float(old, "slope", 1),
-                           .has_residual = osc_node_input(old, RESIDUAL) != OSC_NONE,
-                           .activation = activation};
+    osc_fused_conv conv = {
+        .window = {.axes = filter->rank - 3, .taps = {filter->dims[1], filter->dims[2]}},
+        .slope = osc_node_float(old, "slope", 1),
+        .has_residual = osc_node_input(old, RESIDUAL) != OSC_NONE,
+        .activation = activation};
     const char *op =
         osc_read_window(c, old, &conv.window) ? define_conv(c, &n->level->form, conv) : NULL;
     if (!op)
         return OSC_NONE;
     const osc_level_values *v = n->values;
     emit_weights(c, n, conv.window.taps, conv.window.axes);
-    uint32_t inputs[] = {old->inputs[X],  v->panels,         v->scales,
-                         v->input_scales, v->input_zeros,    old->inputs[BIAS],
+    uint32_t inputs[] = {old->inputs[X],
+                         v->panels,
+                         v->scales,
+                         v->input_scales,
+                         v->input_zeros,
+                         old->inputs[BIAS],
                          osc_node_input(old, RESIDUAL)};
     uint32_t y = osc_emit(c, op, inputs, OSC_COUNT_OF(inputs) - !conv.has_residual);
     osc_stand_for(c, old);

@@ -24,7 +24,8 @@ static bool make_key(osc_rewrite_context *c, const osc_layer_weights *w, layer_k
 {
     *out = (layer_key){.depth = w->depth, .columns = w->columns, .channels = w->channels};
     if (w->channels)
-        out->first_taps = (uint64_t)osc_value_constant(c->model, c->anchor->inputs[1])->shape.dims[1];
+        out->first_taps =
+            (uint64_t)osc_value_constant(c->model, c->anchor->inputs[1])->shape.dims[1];
     osc_arena scratch = {0};
     osc_panel_row *panel = OSC_NEW(&scratch, osc_panel_row, w->depth);
     bool is_finite = panel != NULL;
@@ -45,9 +46,10 @@ static bool is_lookup(const osc_node *node)
     return osc_node_is_ours(node, "NarrowGather");
 }
 
-/* Whether the node at hand can be quantized. An embedding is only where it shares a layer's weights,
- * since it would get no faster. */
-static bool describe_layer(osc_rewrite_context *c, const osc_quantization_plan *plan, osc_layer *out)
+/* Whether the node at hand can be quantized. An embedding is only where it shares a layer's
+ * weights, since it would get no faster. */
+static bool describe_layer(osc_rewrite_context *c, const osc_quantization_plan *plan,
+                           osc_layer *out)
 {
     *out = (osc_layer){.is_in_decoder = c->use->logits != NULL,
                        .is_for_our_kernels = !plan || plan->uses_kernels};
@@ -91,7 +93,8 @@ static uint32_t emit_level(osc_rewrite_context *c, const quantizer *q, const osc
                                .layer = layer,
                                .level = &layer->levels[level],
                                .values = &q->values[id][first_sharing]};
-    return (layer->is_for_our_kernels ? osc_emit_our_quantized : osc_emit_stock_quantized)(c, &node);
+    return (layer->is_for_our_kernels ? osc_emit_our_quantized : osc_emit_stock_quantized)(c,
+                                                                                           &node);
 }
 
 static uint32_t emit_switch(osc_rewrite_context *c, const quantizer *q, const osc_node *old,
@@ -125,7 +128,8 @@ static uint32_t emit_switch(osc_rewrite_context *c, const quantizer *q, const os
     uint32_t then_branch = emit_branch(c, q, old, id, last_level, false);
     uint32_t else_branch = emit_branch(c, q, old, id, last_level - 1, true);
     uint32_t level = OSC_EMIT(c, "Gather", q->levels_input, osc_emit_scalar(c, OSC_INT64, id));
-    uint32_t is_last = OSC_EMIT(c, "Equal", level, osc_emit_scalar(c, OSC_INT64, (double)last_level));
+    uint32_t is_last =
+        OSC_EMIT(c, "Equal", level, osc_emit_scalar(c, OSC_INT64, (double)last_level));
     uint32_t y = OSC_EMIT(c, "If", is_last);
     osc_set_graph(c, "then_branch", then_branch);
     osc_set_graph(c, "else_branch", else_branch);
@@ -139,7 +143,8 @@ static uint32_t add_levels_input(osc_rewrite_context *c, size_t layers)
     uint32_t value = osc_model_add_value(model, OSC_MAIN_GRAPH, OSC_LEVELS_INPUT);
     osc_declare(c, value, OSC_AS_INPUT, &(osc_shape){.type = OSC_INT64, .rank = 1, .dims = &size},
                 true);
-    if (value != OSC_NONE && OSC_PUSH(&model->arena, model->graphs.at[OSC_MAIN_GRAPH].inputs, value))
+    if (value != OSC_NONE &&
+        OSC_PUSH(&model->arena, model->graphs.at[OSC_MAIN_GRAPH].inputs, value))
         model->values.at[value].is_input = true;
     return value;
 }
@@ -168,8 +173,8 @@ static void rewrite_node(osc_rewrite_context *c, quantizer *q, uint32_t id)
 static void rewrite_model(osc_rewrite_context *c)
 {
     quantizer q = {.plan = c->use->quantization, .levels_input = OSC_NONE};
-    if (!c->is_trial && (!q.plan || !(q.values = osc_arena_alloc(c->arena, q.plan->layers.len,
-                                                                 sizeof *q.values))))
+    if (!c->is_trial &&
+        (!q.plan || !(q.values = osc_arena_alloc(c->arena, q.plan->layers.len, sizeof *q.values))))
         return;
     bool is_counting = c->is_trial || q.plan->stage == OSC_QUANTIZE_OBSERVING;
     OSC_EACH_ANCHOR (c, node) {

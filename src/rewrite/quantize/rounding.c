@@ -199,9 +199,11 @@ bool osc_round_weights(osc_arena *arena, const osc_layer *layer, const osc_quant
                        const osc_input_statistics *seen, osc_rounded_weights *out)
 {
     size_t depth = layer->weights.depth, panel_count = osc_panel_count(&layer->weights);
-    size_t block_size = form->block_size ? form->block_size : osc_round_up(depth, OSC_PANEL_COLUMNS);
-    osc_level level = {.form = *form,
-                       .weights = {.block_size = block_size, .blocks = (depth - 1) / block_size + 1}};
+    size_t block_size =
+        form->block_size ? form->block_size : osc_round_up(depth, OSC_PANEL_COLUMNS);
+    osc_level level = {
+        .form = *form,
+        .weights = {.block_size = block_size, .blocks = (depth - 1) / block_size + 1}};
     float highest = (float)((1U << (form->weight_bits - 1)) - 1);
     rounder r = {.layer = layer,
                  .level = &level,

@@ -27,8 +27,7 @@ bool osc_statistics_open(osc_arena *arena, const osc_layer *layer, osc_input_sta
         !layer->weights.blocks.bits) {
         size_t groups = (size - 1) / LARGEST_GROUP + 1;
         out->group_size = osc_round_up((size - 1) / groups + 1, OSC_PANEL_COLUMNS);
-        out->products =
-            OSC_NEW(arena, float, group_count(out) * out->group_size * out->group_size);
+        out->products = OSC_NEW(arena, float, group_count(out) * out->group_size * out->group_size);
     }
     return !arena->failed;
 }

@@ -35,7 +35,8 @@ static void compute_scales(const void *recipe, size_t first, size_t count, void 
 {
     const osc_rounded_weights *w = &((const osc_quantized_node *)recipe)->level->weights;
     for (size_t at = first; at < first + count; at++) {
-        size_t column = at / w->blocks, row = column / OSC_PANEL_COLUMNS * w->blocks + at % w->blocks;
+        size_t column = at / w->blocks,
+               row = column / OSC_PANEL_COLUMNS * w->blocks + at % w->blocks;
         memcpy((char *)out + (at - first) * sizeof(float),
                w->scales + row * OSC_PANEL_COLUMNS + column % OSC_PANEL_COLUMNS, sizeof(float));
     }
@@ -68,8 +69,8 @@ uint32_t osc_emit_stock_quantized(osc_rewrite_context *c, const osc_quantized_no
     if (n->values->input_scales != OSC_NONE)
         x = OSC_EMIT(c, "Mul", x, n->values->input_scales);
     uint32_t y = OSC_EMIT(
-        c, form->block_size ? "com.microsoft:MatMulNBits" : "com.microsoft:DynamicQuantizeMatMul", x,
-        n->values->panels, n->values->scales);
+        c, form->block_size ? "com.microsoft:MatMulNBits" : "com.microsoft:DynamicQuantizeMatMul",
+        x, n->values->panels, n->values->scales);
     osc_stand_for(c, n->old);
     if (form->block_size) {
         osc_set_int(c, "K", (int64_t)n->layer->weights.depth);

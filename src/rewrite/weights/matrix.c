@@ -139,7 +139,8 @@ osc_str osc_matrix_key(osc_arena *arena, const osc_matrix *matrix)
     osc_buf_add(&key, (size_t[]){matrix->rows, matrix->columns}, 2 * sizeof(size_t));
     for (size_t half = 0; half <= 2; half++) {
         float run[PANEL];
-        osc_matrix_read_run(matrix, (matrix->rows - 1) * half / 2, (matrix->columns - 1) * half / 4, run);
+        osc_matrix_read_run(matrix, (matrix->rows - 1) * half / 2, (matrix->columns - 1) * half / 4,
+                            run);
         osc_buf_add(&key, run, sizeof run);
     }
     return (osc_str){key.at, key.len};

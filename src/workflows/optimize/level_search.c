@@ -50,7 +50,8 @@ static osc_status measure_loss(search *s, osc_ids requests, double *loss, osc_er
     OSC_TRY(measure(s, requests, &quality, err));
     *loss = quality.broken ? BROKEN_LOSS : 0;
     /* What a limit amounts to is an estimate, which must be the same for all layers. */
-    const osc_quality *scale = s->fastest.figures.len == quality.figures.len ? &s->fastest : &quality;
+    const osc_quality *scale =
+        s->fastest.figures.len == quality.figures.len ? &s->fastest : &quality;
     for (size_t i = 0; i < quality.figures.len; i++)
         if (!isnan(quality.figures.at[i].limit))
             *loss += quality.figures.at[i].loss /
@@ -183,9 +184,9 @@ static osc_status choose_levels(search *s, osc_error *err)
     OSC_TRY(osc_subject_open(p->gate.meter, p->timed.runtime, &setup, &s->subject, err));
     double request_ns;
     OSC_TRY(osc_time_of_request(s->subject, s->measuring, &request_ns, err));
-    osc_ids requests =
-        osc_requests_within(p->gate.search, request_ns,
-                            osc_stage_budget_ns(p->workspace, TRIAL_NS, 0.025), LEAST_TRIAL_REQUESTS);
+    osc_ids requests = osc_requests_within(p->gate.search, request_ns,
+                                           osc_stage_budget_ns(p->workspace, TRIAL_NS, 0.025),
+                                           LEAST_TRIAL_REQUESTS);
     p->result->quantization.search_requests = requests.len;
     OSC_TRY(measure(s, requests, &s->fastest, err));
     if (has_margin(&s->fastest))

@@ -28,7 +28,8 @@ static void expect_times(const osc_pipeline *p, const osc_layer *layer, osc_laye
     double runs = layer->is_in_decoder ? OSC_OPTIMIZE_NEW_TOKENS : 1;
     double weights = (double)(layer->weights.depth * layer->weights.columns);
     for (size_t level = 0; level < OSC_MOST_LEVELS; level++) {
-        bool is_known = level < layer->level_count && (layer->is_in_decoder || p->request->keep_all);
+        bool is_known =
+            level < layer->level_count && (layer->is_in_decoder || p->request->keep_all);
         trade->time_ns[level] =
             is_known ? runs * weights * layer->levels[level].form.cost / BYTES_PER_NS : NAN;
     }

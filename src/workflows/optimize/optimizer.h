@@ -106,8 +106,8 @@ osc_status osc_optimizer_open_input(const osc_optimizer *o, osc_model **out, osc
 osc_status osc_draft_make(osc_optimizer *o, osc_draft *draft, osc_rewrite_set wanted,
                           osc_error *err);
 
-/* The same for a draft that is always saved, and never published. Close `*model` whether or not this
- * succeeds. */
+/* The same for a draft that is always saved, and never published. Close `*model` whether or not
+ * this succeeds. */
 osc_status osc_draft_make_open(osc_optimizer *o, osc_draft *draft, osc_model **model,
                                osc_error *err);
 

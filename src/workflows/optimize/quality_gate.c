@@ -103,9 +103,9 @@ static osc_status measure(osc_quality_gate *gate, osc_subject *subject, bool is_
     double request_ns = INFINITY;
     if (!is_exact && measuring.requests.len > LEAST_HELD_OUT)
         OSC_TRY(osc_time_of_request(subject, measuring, &request_ns, err));
-    measuring.requests =
-        osc_requests_within(gate->held_out, request_ns,
-                            osc_stage_budget_ns(gate->workspace, HELD_OUT_NS, 0.25), LEAST_HELD_OUT);
+    measuring.requests = osc_requests_within(
+        gate->held_out, request_ns, osc_stage_budget_ns(gate->workspace, HELD_OUT_NS, 0.25),
+        LEAST_HELD_OUT);
     return osc_subject_measure(subject, &measuring, &gate->workspace->arena, out, err);
 }
 

@@ -29,15 +29,16 @@ static void describe_layers(osc_pipeline *p, const osc_layer_trade *trades)
     for (size_t i = 0; i < p->plan.layers.len; i++) {
         const osc_layer *layer = &p->plan.layers.at[i];
         size_t fastest = osc_fastest_level(&trades[i]);
-        OSC_PUSH(arena, out->layers,
-                 (osc_quantized_layer){
-                     .name = layer->name,
-                     .form = layer->levels[layer->level].form.name,
-                     .weights = layer->weights.depth * layer->weights.columns,
-                     .is_quantized = layer->level > 0,
-                     .is_smoothed = layer->levels[layer->level].weights.is_smoothed,
-                     .gets_faster = fastest > 0,
-                     .sensitivity = fastest && out->miss_of_fastest ? trades[i].loss[fastest] : NAN});
+        OSC_PUSH(
+            arena, out->layers,
+            (osc_quantized_layer){
+                .name = layer->name,
+                .form = layer->levels[layer->level].form.name,
+                .weights = layer->weights.depth * layer->weights.columns,
+                .is_quantized = layer->level > 0,
+                .is_smoothed = layer->levels[layer->level].weights.is_smoothed,
+                .gets_faster = fastest > 0,
+                .sensitivity = fastest && out->miss_of_fastest ? trades[i].loss[fastest] : NAN});
     }
     osc_machine machine = osc_machine_detect("");
     out->cpu_name = osc_str_copy(arena, osc_str_of(machine.cpu_name));

@@ -158,7 +158,9 @@ static void keep(selection *s, osc_pipeline_draft *draft, osc_attempt_outcome ou
 {
     const char *step = "exact";
     OSC_EACH_REWRITE (r, draft->applied & ~s->best->applied)
-        step = r == OSC_QUANTIZE ? "quantized" : osc_rewrites[r]->changes ? osc_rewrites[r]->name : step;
+        step = r == OSC_QUANTIZE          ? "quantized"
+               : osc_rewrites[r]->changes ? osc_rewrites[r]->name
+                                          : step;
     record_step(s, step, draft);
     conclude(s, draft, draft->applied & ~s->best->applied, outcome, NULL);
     /* A rewrite that was kept may have lost its matches to the new one. */
@@ -278,8 +280,8 @@ static osc_status improve(selection *s, osc_rewrite_set wanted, osc_rewrite_set 
     return OSC_OK;
 }
 
-/* Exact rewrites that gained too little by themselves get another chance. Quantized layers take over
- * what those fuse, and leave a larger share of the time to the rest. */
+/* Exact rewrites that gained too little by themselves get another chance. Quantized layers take
+ * over what those fuse, and leave a larger share of the time to the rest. */
 static osc_status quantize(selection *s, osc_rewrite_set allowed, osc_error *err)
 {
     OSC_EACH_REWRITE (r, ~allowed) {
@@ -323,6 +325,6 @@ osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewr
         OSC_EACH_REWRITE (r, groups[g])
             if (s.attempts[r].outcome == OSC_ATTEMPT_OUT_OF_TIME)
                 OSC_TRY(r == OSC_QUANTIZE ? quantize(&s, allowed, err)
- : improve(&s, osc_set_of(r), allowed, err));
+                                          : improve(&s, osc_set_of(r), allowed, err));
     return best->applied && s.races_won != 1 ? race_against_original(&s, err) : OSC_OK;
 }

@@ -6,8 +6,9 @@
 
 /* What is known of a layer at each of its levels. */
 typedef struct {
-    double time_ns[OSC_MOST_LEVELS]; /* NaN for a level that it lacks, or that is not worth having */
-    double loss[OSC_MOST_LEVELS];    /* in any unit in which the losses of layers add up */
+    double
+        time_ns[OSC_MOST_LEVELS]; /* NaN for a level that it lacks, or that is not worth having */
+    double loss[OSC_MOST_LEVELS]; /* in any unit in which the losses of layers add up */
 } osc_layer_trade;
 
 typedef struct {
