@@ -107,7 +107,7 @@ static osc_status find_inputs(osc_client *client, osc_candidate *candidate,
         if (baseline && request.data)
             follow_mix(&client->workspace->arena, baseline, &request);
         status = osc_first_run(client, &request, &candidate->inputs, &first, &attempts, err);
-        *borrowed = request.same_requests_as &&
+        *borrowed = baseline && request.data &&
                     same_dims(&candidate->run.inputs.dims, &baseline->run.inputs.dims);
     }
     OSC_TRY(status);

@@ -14,7 +14,7 @@ osc_status osc_stopwatch_repeat(osc_client *client, int64_t count, int64_t budge
 
 /* `first` is the session's first run, which the caller has made. The schedule's counts of runs are
  * rounded up to whole passes. */
-osc_status osc_stopwatch_measure(osc_client *client, const osc_schedule *schedule,
+osc_status osc_stopwatch_measure(osc_client *client, const osc_schedule *wanted,
                                  const osc_timings *first, osc_latency *out, osc_error *err);
 
 #endif

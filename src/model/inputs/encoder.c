@@ -3,19 +3,11 @@
 
 #include "model/inputs/folder_fit.h"
 #include "model/inputs/input_slots.h"
-
-static bool holds_ids(const char *name, const osc_shape *shape)
-{
-    return shape->rank == 2 && !osc_dtype_is_float(shape->type) &&
-           !osc_mentions(name, "mask type_id segment position");
-}
+#include "model/inputs/real_request.h"
 
 bool osc_encoder_reads_text(const osc_ports *inputs)
 {
-    for (size_t i = 0; i < inputs->len; i++)
-        if (holds_ids(inputs->at[i].name, &inputs->at[i].shape))
-            return true;
-    return false;
+    return osc_token_port(inputs) != NULL;
 }
 
 osc_status osc_encoder_lay_out(osc_arena *arena, const osc_input_request *request, int64_t batch,
@@ -32,7 +24,7 @@ osc_status osc_encoder_lay_out(osc_arena *arena, const osc_input_request *reques
                             "%s: its input \"%s\" has a batch of %lld; pass --batch %lld",
                             request->model_path, feed->name, (long long)feed->shape.dims[0],
                             (long long)feed->shape.dims[0]);
-        if (!holds_ids(feed->name, &feed->shape))
+        if (!osc_holds_token_ids(feed->name, &feed->shape))
             continue;
         if (feed->source || feed->shape.dims[1] != sizes.tokens)
             return OSC_FAIL(err, OSC_USAGE,

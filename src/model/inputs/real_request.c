@@ -50,7 +50,7 @@ osc_ints osc_tokenized_cut(osc_arena *arena, const osc_tokenized *text, int64_t 
     return out;
 }
 
-static bool holds_ids(const char *name, const osc_shape *shape)
+bool osc_holds_token_ids(const char *name, const osc_shape *shape)
 {
     return shape->rank == 2 && (shape->type == OSC_INT64 || shape->type == OSC_INT32) &&
            !osc_mentions(name, "mask type segment position pos_id");
@@ -86,7 +86,7 @@ static const osc_port *find_port(const osc_ports *inputs,
 
 const osc_port *osc_token_port(const osc_ports *inputs)
 {
-    return find_port(inputs, holds_ids);
+    return find_port(inputs, osc_holds_token_ids);
 }
 
 /* The size that the model or the user fixes for an axis, or -1. */
@@ -129,7 +129,7 @@ static osc_status choose(osc_arena *arena, const osc_input_request *request, osc
     bool has_cache = false;
     for (const osc_feed *feed = request->given.at; feed < request->given.at + request->given.len;
          feed++) {
-        ids = !ids && holds_ids(feed->name, &feed->shape) ? feed : ids;
+        ids = !ids && osc_holds_token_ids(feed->name, &feed->shape) ? feed : ids;
         has_cache |= is_cache(feed->name, &feed->shape);
     }
     if (!ids || has_cache)
