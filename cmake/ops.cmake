@@ -19,7 +19,12 @@ endif()
 set(FLAGS_avx2 -mavx2 -mfma -mf16c)
 set(FLAGS_avx512 ${FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
-# What adds a dot product of bytes to each. With AVX2 the instruction is written in assembly.
+# What adds a dot product of bytes to each. AVX-VNNI needs GCC 11 or Clang 12.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-mavxvnni HAS_AVX_VNNI)
+if(HAS_AVX_VNNI)
+  set(DOT_FLAGS_avx2 -mavxvnni)
+endif()
 set(DOT_FLAGS_avx512 -mavx512vnni)
 set(DOT_FLAGS_neon -march=armv8.2-a+dotprod)
 
@@ -32,12 +37,13 @@ list(FILTER KERNEL_SOURCES EXCLUDE REGEX "_(simd|integer)\\.c$")
 add_library(ortscope_kernels STATIC ${KERNEL_SOURCES} src/os/cpu.c)
 ops_options(ortscope_kernels)
 target_link_libraries(ortscope_kernels PUBLIC m)
+target_compile_definitions(ortscope_kernels PRIVATE OSC_HAS_AVX_VNNI=$<BOOL:${HAS_AVX_VNNI}>)
 foreach(isa ${ISAS})
   string(TOUPPER ${isa} upper)
   add_library(ortscope_${isa} OBJECT ${SIMD_SOURCES} ${INTEGER_SOURCES})
   ops_options(ortscope_${isa} -DOSC_SIMD_${upper} ${FLAGS_${isa}})
   target_sources(ortscope_kernels PRIVATE $<TARGET_OBJECTS:ortscope_${isa}>)
-  if(NOT isa STREQUAL scalar)
+  if(DOT_FLAGS_${isa})
     add_library(ortscope_${isa}_dot OBJECT ${INTEGER_SOURCES})
     ops_options(ortscope_${isa}_dot -DOSC_SIMD_${upper} -DOSC_SIMD_DOT ${FLAGS_${isa}}
                 ${DOT_FLAGS_${isa}})

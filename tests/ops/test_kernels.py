@@ -9,14 +9,15 @@ import pytest
 from harness import BUILD, ROOT
 
 CROSS, QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
+FLAGS = Path("/proc/cpuinfo").read_text().split()
+OPTIONS = ["-std=c11", "-O2", "-ffp-contract=fast", "-D_GNU_SOURCE", f"-I{ROOT}/src"]
 
 
 def test_kernels_match_the_reference():
-    flags = Path("/proc/cpuinfo").read_text().split()
     needs = {"neon": "asimd", "neondot": "asimddp", "avx2": "avx2", "avxvnni": "avx_vnni"}
     needs |= {"avx512": "avx512vl", "avx512vnni": "avx512_vnni"}
     done = subprocess.run([BUILD / "tests/kernel_checks"], capture_output=True, text=True)
-    assert done.stdout.split() == ["scalar", *(isa for isa in needs if needs[isa] in flags)]
+    assert done.stdout.split() == ["scalar", *(isa for isa in needs if needs[isa] in FLAGS)]
     assert done.returncode == 0
 
 
@@ -24,8 +25,7 @@ def test_kernels_match_the_reference():
 @pytest.mark.skipif(not (shutil.which(CROSS) and shutil.which(QEMU)), reason="needs qemu and gcc")
 def test_neon_matches_the_reference(tmp_path):
     kernels = ROOT / "src/ops/kernels"
-    build = [CROSS, "-std=c11", "-O2", "-ffp-contract=fast", "-D_GNU_SOURCE", f"-I{ROOT}/src"]
-    build += ["-Wall", "-Wextra", "-Werror"]
+    build = [CROSS, *OPTIONS, "-Wall", "-Wextra", "-Werror"]
     neon, integers = [*build, "-DOSC_SIMD_NEON", "-c"], [*kernels.glob("*_integer.c")]
     subprocess.run([*neon, *integers, *kernels.glob("*_simd.c")], cwd=tmp_path, check=True)
     (tmp_path / "dot").mkdir()
@@ -36,3 +36,17 @@ def test_neon_matches_the_reference(tmp_path):
     subprocess.run([*build, *rest], cwd=tmp_path, check=True)
     done = subprocess.run([QEMU, tmp_path / "check"], capture_output=True, text=True)
     assert (done.stdout.split(), done.returncode) == (["scalar", "neon", "neondot"], 0)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.skipif(
+    "avx512_vnni" not in FLAGS or "avx_vnni" in FLAGS, reason="needs only AVX-512's"
+)
+def test_avx_vnni_in_the_encoding_of_avx512(tmp_path):
+    """A processor without AVX-VNNI runs its kernels with the instruction in its other encoding."""
+    build = ["cc", *OPTIONS, "-DOSC_SIMD_AVX2", "-DOSC_SIMD_DOT"]
+    build += ["-mfma", "-mf16c", "-mavx512vl", "-mavx512vnni", "-o", tmp_path / "check"]
+    build += [*ROOT.glob("src/ops/kernels/*_integer.c"), *ROOT.glob("tests/helpers/kernels/*.c")]
+    subprocess.run([*build, BUILD / "libortscope_kernels.a", "-lm"], check=True)
+    done = subprocess.run([tmp_path / "check", "avxvnni"], capture_output=True, text=True)
+    assert (done.stdout.split(), done.returncode) == (["avxvnni"], 0)

@@ -163,7 +163,7 @@ INLINE void convolve_columns(value_form form, size_t rows, band_tile *t, size_t 
 /* Values of 8 bits never need digits. */
 INLINE void convolve_band(value_form form, size_t rows, band_tile *t)
 {
-    if (form == DIGITS)
+    if (form == DIGITS || rows > most_tile_rows(form))
         return;
     for (size_t column = 0; column < t->columns; column += tile_vectors(form, rows) * LANES)
         convolve_columns(form, rows, t, column);

@@ -22,21 +22,25 @@ INLINE size_t sums_for_value(value_form form)
     return form == DIGITS ? 2 : 1;
 }
 
+/* Without the dot product, AVX2 needs two of its 16 registers for the steps in between. */
 INLINE size_t most_tile_rows(value_form form)
 {
-    return TILE_ROWS / sums_for_value(form);
+    const bool lacks_registers = LANES == 8 && WIDE_FORM == WORDS;
+    return TILE_ROWS / sums_for_value(form) - lacks_registers;
 }
 
 /* One core keeps more reads in flight if it follows several panels at once, and asks for each some
  * way ahead, into the second-level cache. On Zen 4, six panels were 1.1 times as fast as two, and
- * asking for the first-level cache took 1.3 times as long. */
-enum { MOST_PANELS = OSC_MOST_TILE_PANELS, BYTES_AHEAD = 6144 /* of all the panels together */ };
+ * asking for the first-level cache took 1.3 times as long. The panels share the distance. */
+enum { MOST_PANELS = OSC_MOST_TILE_PANELS, BYTES_AHEAD = 6144 };
 
 /* A low tile is wider: as many whole panels as the registers hold, or an even part of one. Only a
  * single row takes more than a strip, since tiles of different heights share their band. */
 INLINE size_t tile_vectors(value_form form, size_t rows)
 {
-    const size_t fitting = SUMS / sums_for_value(form) / rows, in_panel = OSC_PANEL / LANES;
+    const size_t fitting =
+        rows == 1 ? SUMS / sums_for_value(form) : most_tile_rows(form) * TILE_VECTORS / rows;
+    const size_t in_panel = OSC_PANEL / LANES;
     const size_t most_panels = rows == 1 ? MOST_PANELS : OSC_STRIP / OSC_PANEL;
     if (fitting >= in_panel)
         return smaller(fitting / in_panel, most_panels) * in_panel;

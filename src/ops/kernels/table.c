@@ -18,6 +18,12 @@ DECLARE(avx2)
 DECLARE(avx512)
 DECLARE_INTEGERS(avxvnni)
 DECLARE_INTEGERS(avx512vnni)
+/* An old compiler lacks the instruction. */
+#if OSC_HAS_AVX_VNNI
+#define AVX_VNNI_KERNELS avxvnni
+#else
+#define AVX_VNNI_KERNELS avx2
+#endif
 #define ON_X86(floats, integers) ENTRIES(floats, integers)
 #else
 #define ON_X86(floats, integers)
@@ -42,7 +48,7 @@ const osc_kernels osc_kernel_table[OSC_KERNEL_SETS] = {
     {.name = "neon", .needs = OSC_CPU_NEON, ON_ARM(neon, neon)},
     {.name = "neondot", .needs = OSC_CPU_NEON | OSC_CPU_NEON_DOT, ON_ARM(neon, neondot)},
     {.name = "avx2", .needs = AVX2, ON_X86(avx2, avx2)},
-    {.name = "avxvnni", .needs = AVX2 | OSC_CPU_AVX_VNNI, ON_X86(avx2, avxvnni)},
+    {.name = "avxvnni", .needs = AVX2 | OSC_CPU_AVX_VNNI, ON_X86(avx2, AVX_VNNI_KERNELS)},
     {.name = "avx512", .needs = AVX512, ON_X86(avx512, avx512)},
     {.name = "avx512vnni", .needs = AVX512 | OSC_CPU_AVX512_VNNI, ON_X86(avx512, avx512vnni)},
 };

@@ -67,6 +67,7 @@ void check_deformable(const osc_kernels *kernels);
 void check_linear(const osc_kernels *kernels);
 void check_elementwise(const osc_kernels *kernels);
 void check_convolution(const osc_kernels *kernels);
+void check_quantized(const osc_kernels *kernels);
 void check_attention(const osc_kernels *kernels);
 
 #endif
