@@ -138,6 +138,11 @@ static void add_layers(osc_report *report, const osc_optimize_result *r)
     if (q->miss_of_fastest)
         osc_report_line(report, "Limit", "with every layer in its fastest form, %s",
                         q->miss_of_fastest);
+    if (q->miss_of_first_choice)
+        osc_report_line(report, "Limit",
+                        "the search's first choice missed it on the held-out requests (%s), so its "
+                        "safer second one was tried",
+                        q->miss_of_first_choice);
 }
 
 void osc_view_optimize_quality(osc_report *report, const osc_optimize_result *r, osc_metric metric)

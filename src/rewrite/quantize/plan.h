@@ -41,7 +41,8 @@ typedef struct {
     bool is_for_our_kernels;
     osc_level levels[OSC_MOST_LEVELS];
     size_t level_count;
-    size_t level; /* that was chosen */
+    size_t level;       /* that was chosen */
+    size_t safer_level; /* to fall back on, if the chosen ones miss the limit */
 } osc_layer;
 
 typedef enum {

@@ -450,7 +450,8 @@ osc_status osc_draft_check(osc_optimizer *o, osc_draft *draft, osc_error *err)
         }
     }
     OSC_TRY(check(o, draft, err));
-    if (draft->check.has_passed)
+    /* What a quantized draft is also depends on the plan. */
+    if (draft->check.has_passed && !osc_set_has(draft->applied, OSC_QUANTIZE))
         OSC_PUSH(&o->workspace->arena, o->passed, *draft);
     return OSC_OK;
 }

@@ -123,6 +123,7 @@ typedef struct {
     OSC_ARRAY(osc_quantized_layer) layers;
     size_t calibration_requests, search_requests;
     const char *miss_of_fastest; /* with every layer in its fastest form, as a clause; or NULL */
+    const char *miss_of_first_choice; /* on the held-out requests, if a safer one was then tried */
     const char *cpu_name;
 } osc_quantization;
 

@@ -22,6 +22,17 @@ static osc_status time_and_search(osc_pipeline *p, osc_pipeline_draft *switchabl
     return osc_search_levels(p, switchable, trades, err);
 }
 
+static void describe_levels(osc_pipeline *p)
+{
+    for (size_t i = 0; i < p->result->quantization.layers.len; i++) {
+        const osc_layer *layer = &p->plan.layers.at[i];
+        osc_quantized_layer *out = &p->result->quantization.layers.at[i];
+        out->form = layer->levels[layer->level].form.name;
+        out->is_quantized = layer->level > 0;
+        out->is_smoothed = layer->levels[layer->level].weights.is_smoothed;
+    }
+}
+
 static void describe_layers(osc_pipeline *p, const osc_layer_trade *trades)
 {
     osc_arena *arena = &p->workspace->arena;
@@ -29,19 +40,28 @@ static void describe_layers(osc_pipeline *p, const osc_layer_trade *trades)
     for (size_t i = 0; i < p->plan.layers.len; i++) {
         const osc_layer *layer = &p->plan.layers.at[i];
         size_t fastest = osc_fastest_level(&trades[i]);
-        OSC_PUSH(
-            arena, out->layers,
-            (osc_quantized_layer){
-                .name = layer->name,
-                .form = layer->levels[layer->level].form.name,
-                .weights = layer->weights.depth * layer->weights.columns,
-                .is_quantized = layer->level > 0,
-                .is_smoothed = layer->levels[layer->level].weights.is_smoothed,
-                .gets_faster = fastest > 0,
-                .sensitivity = fastest && out->miss_of_fastest ? trades[i].loss[fastest] : NAN});
+        double sensitivity = fastest && out->miss_of_fastest ? trades[i].loss[fastest] : NAN;
+        OSC_PUSH(arena, out->layers,
+                 (osc_quantized_layer){.name = layer->name,
+                                       .weights = layer->weights.depth * layer->weights.columns,
+                                       .gets_faster = fastest > 0,
+                                       .sensitivity = sensitivity});
     }
+    describe_levels(p);
     osc_machine machine = osc_machine_detect("");
     out->cpu_name = osc_str_copy(arena, osc_str_of(machine.cpu_name));
+}
+
+bool osc_plan_falls_back(osc_pipeline *p)
+{
+    bool changes = false, quantizes = false;
+    for (size_t i = 0; i < p->plan.layers.len; i++) {
+        osc_layer *layer = &p->plan.layers.at[i];
+        changes |= layer->level != layer->safer_level;
+        quantizes |= (layer->level = layer->safer_level) > 0;
+    }
+    describe_levels(p);
+    return changes && quantizes;
 }
 
 static osc_status make_plan(osc_pipeline *p, osc_rewrite_set chosen, osc_rewrite_set allowed,

@@ -27,4 +27,8 @@ osc_status osc_search_levels(osc_pipeline *p, const osc_pipeline_draft *switchab
 osc_status osc_plan_quantization(osc_pipeline *p, osc_rewrite_set chosen, osc_rewrite_set allowed,
                                  osc_attempt_outcome *outcome, const char **detail, osc_error *err);
 
+/* Goes to the safer levels, which the search chose before anything was judged. False if they
+ * quantize nothing, or are in use already. */
+bool osc_plan_falls_back(osc_pipeline *p);
+
 #endif

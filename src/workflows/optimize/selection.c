@@ -293,7 +293,14 @@ static osc_status quantize(selection *s, osc_rewrite_set allowed, osc_error *err
     osc_attempt *attempt = &s->attempts[OSC_QUANTIZE];
     OSC_TRY(osc_plan_quantization(s->p, s->chosen, allowed & (s->best->applied | wanted),
                                   &attempt->outcome, &attempt->detail, err));
-    return attempt->outcome == OSC_ATTEMPT_OUT_OF_TIME ? improve(s, wanted, allowed, err) : OSC_OK;
+    if (attempt->outcome != OSC_ATTEMPT_OUT_OF_TIME)
+        return OSC_OK;
+    OSC_TRY(improve(s, wanted, allowed, err));
+    if (attempt->outcome != OSC_ATTEMPT_MISSES_QUALITY || !osc_plan_falls_back(s->p))
+        return OSC_OK;
+    s->p->result->quantization.miss_of_first_choice = attempt->detail;
+    s->chosen |= wanted;
+    return improve(s, wanted, allowed, err);
 }
 
 static osc_status race_against_original(selection *s, osc_error *err)

@@ -93,3 +93,14 @@ size_t osc_halfway_upgrade(const osc_upgrades *upgrades, size_t low, size_t high
         left_ns -= upgrades->at[count].gain_ns;
     return count;
 }
+
+size_t osc_upgrades_within(const osc_upgrades *upgrades, size_t count, double share)
+{
+    double spare = 0;
+    for (size_t i = 0; i < count; i++)
+        spare += share * upgrades->at[i].loss;
+    size_t fewer = 0;
+    while (fewer < count && (spare -= upgrades->at[fewer].loss) >= 0)
+        fewer++;
+    return fewer;
+}

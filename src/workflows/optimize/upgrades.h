@@ -34,6 +34,9 @@ void osc_apply_upgrades(const osc_upgrades *upgrades, size_t count, int64_t *lev
 /* The count between two others whose gain lies nearest to the middle of theirs. */
 size_t osc_halfway_upgrade(const osc_upgrades *upgrades, size_t low, size_t high);
 
+/* The largest count with at most this share of the loss of the first `count`. */
+size_t osc_upgrades_within(const osc_upgrades *upgrades, size_t count, double share);
+
 double osc_gain_of_upgrades(const osc_upgrades *upgrades, size_t first, size_t end);
 
 #endif
