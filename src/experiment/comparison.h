@@ -16,6 +16,7 @@ typedef struct {
     const char *path, *version, *inputs;
     int64_t batch; /* of a generation, or 0 */
     osc_agreement agreement;
+    bool meets_quality; /* there is a limit on quality, and its outputs are within it */
     osc_changes changes;
     const char *phase; /* that the changes are of */
 } osc_comparison_row;

@@ -124,15 +124,15 @@ def test_convolutions_are_calibrated(axes, save):
 
 
 @pytest.mark.parametrize(
-    ("kernels", "limit", "forms"),
-    [("on", 0.1, {8}), ("on", 50, {4}), ("off", 0.1, {8}), ("off", 50, {4})],
+    ("kernels", "limit", "bits"),
+    [("on", 0.05, 8), ("on", 50, 4), ("off", 0.05, 8), ("off", 50, 4)],
 )
-def test_a_decoder_is_judged_on_its_own_text(kernels, limit, forms, save):
-    path = save(language_models.grouped(gated=True))
+def test_a_decoder_is_judged_on_its_own_text(kernels, limit, bits, save):
+    path = save(language_models.grouped())
     result = quantize(path, None, f"kl={limit}", "--kernels", kernels)
-    assert {f"{bits}-bit blocks" for bits in forms} <= {layer["form"] for layer in result["layers"]}
+    assert f"{bits}-bit blocks" in {layer["form"] for layer in result["layers"]}
     counts = stems(result["out"])
-    assert counts["MatMulNBits"] if kernels == "off" else counts[f"QuantizedLinear{min(forms)}"]
+    assert counts["MatMulNBits"] if kernels == "off" else counts[f"QuantizedLinear{bits}"]
     for library in (False, True):
         assert 0 < decoder_kl(result, path, library) < 2 * limit
 

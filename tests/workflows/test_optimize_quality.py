@@ -150,3 +150,23 @@ def test_a_genai_folder_still_generates(tmp_path):
     result = optimize(folder, "--quality", "kl=0.01", out=tmp_path / "out")
     assert result["rewrites"]["quantize"]["kept"]
     assert len(language_models.genai_ids(tmp_path / "out", [5, 6, 7], 4)) == 4
+
+
+def test_a_first_choice_that_misses_gives_way_to_a_safer_one(save, tmp_path):
+    """An input that no branch reads takes more of the range in the held-out first request."""
+    model = q.branches([1] * 8)
+    for weight in model.graph.initializer:
+        values = onnx.numpy_helper.to_array(weight) * (np.arange(q.WIDTH) > 0)[:, None]
+        weight.CopyFrom(onnx.numpy_helper.from_array(values, weight.name))
+    requests = q.random_requests(2, (400, q.WIDTH))
+    requests[0]["x"][0, 0] = 10
+    flags = ["--data", q.write_requests(tmp_path / "requests", requests), "--kernels", "off"]
+    done = run(
+        "optimize", save(model), tmp_path / "out.onnx", *QUICK, *flags, "--quality", "snr=38.5"
+    )
+    assert "its safer second one was tried" in " ".join(done.out.split())
+    assert 1 <= stems(tmp_path / "out.onnx")["DynamicQuantizeMatMul"] <= 3
+    (feeds, _) = requests
+    assert (
+        q.snr(*(outputs(tmp_path / name, feeds)[0] for name in ("model.onnx", "out.onnx"))) > 38.5
+    )

@@ -32,7 +32,17 @@ static const char *clause(osc_arena *arena, const osc_race_result *s, double mar
 
 static bool outputs_differ(const osc_comparison_row *row)
 {
-    return !row->variant.failure && row->agreement.verdict == OSC_OUTPUTS_DIFFER;
+    return !row->variant.failure && row->agreement.verdict == OSC_OUTPUTS_DIFFER &&
+           !row->meets_quality;
+}
+
+static const char *outputs_text(const osc_comparison_row *row)
+{
+    if (row->agreement.verdict == OSC_OUTPUTS_MATCH)
+        return "match";
+    return row->meets_quality    ? "within the limit"
+           : outputs_differ(row) ? "DIFFER"
+                                 : "not compared";
 }
 
 static void headline_of_two(osc_report *report, const osc_comparison *c)
@@ -142,7 +152,6 @@ static void add_data(osc_report *report, const osc_comparison *c, bool in_csv, b
 static void add_screen(osc_report *report, const osc_comparison *c, osc_metric metric,
                        const char *heading)
 {
-    static const char *const outputs[] = {"not compared", "match", "DIFFER"};
     osc_table *table = osc_report_screen(
         report,
         osc_arena_printf(&report->arena, "Variant,%s,Time ratio (95%%),Verdict,Outputs,Processes",
@@ -157,7 +166,7 @@ static void add_screen(osc_report *report, const osc_comparison *c, osc_metric m
                                               : osc_time(s->time_ns.value),
                   i && ran ? osc_text(osc_ratio_text(&report->arena, s->ratio)) : osc_blank(),
                   osc_text(osc_verdict_name(s->verdict)),
-                  i && ran ? osc_text(outputs[row->agreement.verdict]) : osc_blank(),
+                  i && ran ? osc_text(outputs_text(row)) : osc_blank(),
                   ran ? osc_count(row->variant.processes) : osc_blank());
     }
 }
@@ -185,7 +194,7 @@ static void add_words(osc_report *report, const osc_comparison *c)
         if (variant->failure)
             osc_report_note(report, "%s failed: %s", variant->label,
                             one_line(&report->arena, variant->failure));
-        else if (row->agreement.verdict == OSC_OUTPUTS_DIFFER)
+        else if (outputs_differ(row))
             osc_report_note(report, "The outputs of %s are not the baseline's: %s.", variant->label,
                             row->agreement.difference);
         for (int m = 0; m < OSC_METRICS; m++)

@@ -23,9 +23,9 @@ osc_status osc_quality_check_start(osc_workspace *workspace, const osc_quality_l
     return osc_meter_open(workspace, &all.at[0]->run, limits, meter, err);
 }
 
-static osc_status measure(osc_workspace *workspace, osc_meter *meter,
-                          const osc_candidate *candidate, const osc_measuring *measuring,
-                          osc_variant_qualities *out, osc_error *err)
+static osc_status measure(osc_workspace *workspace, osc_meter *meter, osc_candidate *candidate,
+                          const osc_measuring *measuring, osc_variant_qualities *out,
+                          osc_error *err)
 {
     osc_arena *arena = &workspace->arena;
     osc_variant_quality result = {.label = candidate->row.variant.label};
@@ -36,6 +36,8 @@ static osc_status measure(osc_workspace *workspace, osc_meter *meter,
     osc_subject_close(subject);
     OSC_TRY(status);
     result.miss = osc_quality_miss(arena, &result.quality);
+    for (size_t i = 0; i < result.quality.figures.len; i++)
+        candidate->row.meets_quality |= !result.miss && !isnan(result.quality.figures.at[i].limit);
     return OSC_PUSH(arena, *out, result) ? OSC_OK : OSC_FAIL_MEMORY(err);
 }
 

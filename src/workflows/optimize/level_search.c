@@ -7,7 +7,7 @@
 
 /* Times for all the sensitivities, and for each step of the bisection. */
 #define SENSITIVITY_NS (150 * OSC_SECOND)
-#define TRIAL_NS (12 * OSC_SECOND)
+#define TRIAL_NS (10 * OSC_SECOND)
 enum { LEAST_TRIAL_REQUESTS = 8, MOST_SENSITIVITY_REQUESTS = 24, MOST_TRIALS = 7 };
 
 /* The bisection ends once this share of the possible gain is in doubt. */

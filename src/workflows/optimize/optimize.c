@@ -171,6 +171,7 @@ static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *bes
         row->version = result->version;
         row->batch = p->timed.generation ? p->timed.generation->batch : 0;
         row->agreement = i ? best->check.agreement : OSC_NO_AGREEMENT;
+        row->meets_quality = i && result->steps.len > 1;
         row->variant.generation = NULL; /* It does not outlive the pipeline. */
     }
     if (result->tokens.difference && !result->rows[1].agreement.difference)
