@@ -254,7 +254,7 @@ static void score_choices(const pair *p, score *s)
 static void record(metric_sums *m, const char *label, double shortfall, double cautious,
                    double loss, double weight)
 {
-    if (!m->plain.requests || shortfall / weight > m->worst) {
+    if (m->plain.requests == 0 || shortfall / weight > m->worst) {
         m->worst = shortfall / weight;
         size_t len = strlen(label); /* The end of a long path says most. */
         snprintf(m->worst_request, LABEL_BYTES, "%s",

@@ -57,7 +57,7 @@ double osc_cosine_loss(osc_powers powers)
     return fmax(powers.error - (a - b) * (a - b), 0) / (2 * a * b);
 }
 
-/* e^x for x up to 0, within 2e-7 of it. It is 0 where it would be too small to count. */
+/* e^x for x up to 0, to about float precision. It is 0 where it would be too small to count. */
 static inline float exp_of_negative(float x)
 {
     /* Adding 1.5 * 2^23 leaves the nearest whole number in the lowest bits. */

@@ -349,7 +349,7 @@ static osc_status read_steps(osc_state *state, const osc_reading *reading, osc_a
             memcpy(d->tokens, reading->forced.at + taken, batch * sizeof *d->tokens);
             taken += batch;
         }
-        osc_stepped step;
+        osc_stepped step = {0};
         OSC_TRY(osc_decoder_step(state, NULL, OSC_PART_DECODER, &step, err));
         OSC_PUSH(arena, *chosen, step.token);
         if (is_among(step.token, &reading->end_tokens))
