@@ -1,11 +1,13 @@
 """padding-waste and quantization-available, on models whose time is nearly all in their layers."""
 
+import json
 import shlex
+import subprocess
 
 import numpy as np
 import pytest
 
-from harness import PINNED, data, finding, profile, run
+from harness import BINARY, PINNED, data, environment, finding, profile, run
 from models import small_models, text_models
 from models.text_models import batch
 from remedies import assert_follows, remedy
@@ -58,6 +60,15 @@ def test_float_layers_can_be_quantized(classes, limit, model, tmp_path):
         assert words[words.index("--data") + 1] == path and words.count("--data") == 1
     screen = run("profile", model, "--ort", PINNED, "--threads", 1, "--runs", 5, "--data", "t").out
     assert "[info] quantization-available" in screen
+
+
+def test_the_offer_fails_no_gate(model):
+    np.savez("batch.npz", **batch([60]))
+    flags = f"--ort {PINNED} --threads 1 --runs 5 --inputs batch.npz --fail-on info --format json"
+    command = [BINARY, "profile", model, *flags.split()]
+    done = subprocess.run(command, env=environment(), capture_output=True)
+    *faults, offer = json.loads(done.stdout)["findings"]
+    assert offer["rule"] == "quantization-available" and done.returncode == bool(faults)
 
 
 def test_a_language_model_needs_no_data(save):

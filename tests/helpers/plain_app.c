@@ -41,6 +41,19 @@ static void run_bound(OrtSession *session, int64_t number)
     CALL(ReleaseIoBinding, binding);
 }
 
+static void run_on_words(OrtSession *session)
+{
+    const char *words[] = {"caf\xc3\xa9", "", "tea"};
+    OrtAllocator *allocator;
+    OrtValue *x, *y = NULL;
+    MUST(GetAllocatorWithDefaultOptions, &allocator);
+    MUST(CreateTensorAsOrtValue, allocator, (int64_t[]){3}, 1, 8, &x);
+    MUST(FillStringTensor, x, words, 3);
+    MUST(Run, session, NULL, input_names, (const OrtValue *const *)&x, 1, output_names, 1, &y);
+    CALL(ReleaseValue, x);
+    CALL(ReleaseValue, y);
+}
+
 static OrtSession *create_session(const char *model, const char *how)
 {
     static char bytes[1 << 16];
@@ -82,6 +95,8 @@ int main(int argc, char **argv)
             run_async(session, number);
         else if (strcmp(how, "bound") == 0)
             run_bound(session, number);
+        else if (strcmp(how, "words") == 0)
+            run_on_words(session);
         else
             run(session, number % 2 && strcmp(how, "own-runs") != 0 ? NULL : options, number);
     }

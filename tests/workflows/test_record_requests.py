@@ -53,6 +53,13 @@ def test_a_native_program(release, how, model):
     assert profile(model, "--data", "saved")["mix_dims"][0]["mean"] == 6.5
 
 
+def test_native_strings(save):
+    g = Graph()
+    g.op("Identity", g.input("x", ["n"], T.STRING), out="y")
+    record(*app(NEW, save(g.model(("y", T.STRING)), "words.onnx"), 1, "words"))
+    assert saved("words")[0]["x"].tolist() == ["café", "", "tea"]
+
+
 def test_what_cannot_be_saved_is_counted(model):
     done = record(*app(NEW, model, 3, "bound"))
     assert "3 runs were not saved" in done.notes and done.report["saved_requests"] == []
