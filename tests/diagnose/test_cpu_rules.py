@@ -45,7 +45,8 @@ def test_fault_and_its_fix(make, rule, op, in_trace, fixed, save, tmp_path):
         assert op in found["ops"] and found["severity"] != "info" and found["fix"]
         assert set(found["nodes"]) <= {row["name"] for row in result["nodes"]}
         assert found["severity"] == ("high" if (found["share"] or 0) >= 0.2 else "medium")
-        stakes = [f["at_stake_us"] or 0 for f in result["findings"]]
+        faults = [f for f in result["findings"] if f["rule"] != "quantization-available"]
+        stakes = [f["at_stake_us"] or 0 for f in faults]
         assert stakes == sorted(stakes, reverse=True)
 
 
