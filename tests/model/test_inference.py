@@ -384,10 +384,26 @@ def test_our_operators_search_nodes_and_unknown_operators(tmp_path):
     x = g.input("x", ["n", 7, 2, 6])
     decoder.op("Neg", decoder.input("ids", ["rows", 4], T.INT32), out="next")
     search = g.op("GreedySearch", x, decoder=decoder.graph(("next", T.INT32)), **MS)
+    six, forty = g.weight(6), g.weight(40)
+    matrix = [
+        g.const(np.zeros((2, 4, 32, 4)), np.uint8),
+        g.const(np.ones((2, 1, 32)), np.float16),
+        six,
+    ]
+    conv = [
+        g.const(np.zeros((2, 3, 2, 2, 32, 4)), np.uint8),
+        forty,
+        six,
+        g.const([0] * 6, np.int8),
+        forty,
+    ]
     expected = {
         g.op("SecondHalfGatedGeluFp16", x, **ours): "n, 7, 2, 3",
         g.op("GatedSilu", x, x, **ours): "n, 7, 2, 6",
         g.op("DeformableAttention2", x, x, g.input("offsets", ["n", 9, 2]), **ours): "n, 9, 12",
+        g.op("QuantizedLinear4_1", x, *matrix, forty, columns=40, **ours): "n, 7, 2, 40",
+        g.op("QuantizedGather4", g.input("picks", ["n"], T.INT64), *matrix, **ours): "n, 6",
+        g.op("QuantizedConv_0", x, *conv, strides=[2, 1], pads=[0, 1, 0, 0], **ours): "n, 3, 2, 40",
         g.op("Mystery", x, domain="elsewhere", out="mystery"): None,
     }
     outputs = [(search, T.INT32), *((name, T.FLOAT, [3]) for name in expected)]

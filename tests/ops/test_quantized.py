@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
+from harness import by, profile
 from models.builder import Graph
 from rewriting import OUR_DOMAIN, assert_close, kernel_session
 
@@ -20,7 +21,7 @@ def leaky(x, slope=0.5):
     return np.where(x < 0, x * np.float32(slope), x)
 
 
-def session(op, weights, threads=1, shape=None, fed=(), **attributes):
+def one_node(op, weights, shape=None, fed=(), **attributes):
     """The weights that are named in `fed` are inputs of the model, and the others constants."""
     g = Graph()
     first = np.dtype(np.int64 if "Gather" in op else np.float32)
@@ -28,7 +29,11 @@ def session(op, weights, threads=1, shape=None, fed=(), **attributes):
     for name, array in weights.items():
         kind = helper.np_dtype_to_tensor_dtype(array.dtype)
         names.append(g.input(name, None, kind) if name in fed else g.const(array, array.dtype))
-    return kernel_session(g.model(g.op(op, *names, domain=OUR_DOMAIN, **attributes)), threads)
+    return g.model(g.op(op, *names, domain=OUR_DOMAIN, **attributes))
+
+
+def session(op, weights, threads=1, **options):
+    return kernel_session(one_node(op, weights, **options), threads)
 
 
 class Matrix:
@@ -290,3 +295,18 @@ def test_a_bad_convolution_is_an_error(is_fed, changes, attributes, saying):
     fed = changes if is_fed else {}
     with pytest.raises(Exception, match=saying):
         conv.session(changes, fed=fed, **attributes).run(None, {"x": x} | fed)
+
+
+def profiled(save, op, weights, **options):
+    row = by(profile(save(one_node(op + "_0", weights, **options)))["ops"], "op")[op]
+    return row["flops"] / row["calls"], row["bytes"] / row["calls"]
+
+
+def test_a_profile_counts_the_work_without_the_padding(save):
+    matrix, conv = Matrix(4, 70, 40, 64), Filter((3, 2), 5, 8)
+    weights = matrix.weights | {"bias": normal(40)}
+    options = matrix.attributes | LEAKY | {"activation_bits": 8, "shape": [3, 70]}
+    read = sum(array.nbytes for array in weights.values()) + 3 * (70 + 40) * 4
+    assert profiled(save, "QuantizedLinear4", weights, **options) == (2 * 3 * 70 * 40, read)
+    flops, _ = profiled(save, "QuantizedConv", conv.weights, shape=[1, 9, 9, 5], **conv.attributes)
+    assert flops == 2 * (7 * 8 * 8) * (3 * 2 * 5)

@@ -21,6 +21,12 @@
  */
 #define SLOWER_IF_KNOWN 6.0
 
+/* Ours reach four times the rate of floats, which is no measure for other nodes. */
+static bool multiplies_integers(const osc_step *step)
+{
+    return osc_starts(step->op, "QuantizedLinear") || osc_starts(step->op, "QuantizedConv");
+}
+
 /* What the trace's own machine was seen to do, from operators other than the one being judged. */
 static osc_rates rates_seen(const osc_diagnosis *c, const char *except)
 {
@@ -34,7 +40,7 @@ static osc_rates rates_seen(const osc_diagnosis *c, const char *except)
             bytes += step->cost.bytes;
             bytes_ns += step->ns;
         } else if ((step->kind == OSC_OP_MATMUL || step->kind == OSC_OP_CONV) &&
-                   step->cost.flops > 8 * step->cost.bytes) {
+                   step->cost.flops > 8 * step->cost.bytes && !multiplies_integers(step)) {
             flops += step->cost.flops;
             flops_ns += step->ns;
         }

@@ -154,7 +154,7 @@ INLINE void convolve_columns(value_form form, size_t rows, band_tile *t, size_t 
     UNROLLED (v, vectors) {
         const vf scales = v_load(false, job->prepared.scales, t->column + column + v * LANES);
         UNROLLED (r, rows)
-            v_store(false, t->products[r], column + v * LANES,
+            v_store(false, t->products, r * OSC_MOST_TILE_COLUMNS + column + v * LANES,
                     v_sums_to_float(sums[r * vectors + v]) * scales);
     }
     t->next = cursor.next;

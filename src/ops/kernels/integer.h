@@ -54,6 +54,17 @@ INLINE vu v_round(vf x)
     return (vu)(x + ROUNDING_SHIFT) - (vu)v_splat(ROUNDING_SHIFT);
 }
 
+INLINE vi v_highest_integer(vi a, vi b)
+{
+#if defined(OSC_SIMD_AVX512)
+    return (vi)_mm512_max_epi32((__m512i)a, (__m512i)b);
+#elif defined(OSC_SIMD_AVX2)
+    return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b);
+#else
+    return (vi)v_select(a > b, (vf)a, (vf)b);
+#endif
+}
+
 INLINE uint32_t v_sum_of_integers(vu x)
 {
     UNROLLED (step, LOG2_LANES)

@@ -63,7 +63,7 @@ typedef struct {
     /* Weights that are asked for meanwhile: from the byte `next` of each panel, which may lie past
      * its end, and `pace` further for each OSC_QUAD_BYTES. At `turn`, that skips the band. */
     size_t next, pace, turn;
-    _Alignas(LINE_BYTES) float products[TILE_ROWS][OSC_MOST_TILE_COLUMNS]; /* the result */
+    _Alignas(LINE_BYTES) float products[TILE_ROWS * OSC_MOST_TILE_COLUMNS]; /* the result */
 } band_tile;
 
 /* How far a tile has come through its weights. */
@@ -72,10 +72,16 @@ typedef struct {
     size_t at, next, pace, turn, skip;
 } weight_cursor;
 
-/* Whether one tile covers its band, and may then be the only one to read it. */
+/* Whether one tile covers its band. */
 INLINE bool covers_band(value_form form, size_t rows)
 {
     return tile_vectors(form, rows) * LANES >= OSC_STRIP;
+}
+
+/* Whether such a tile waits for the memory. For a higher one, asking for every line costs 5%. */
+INLINE bool streams(value_form form, size_t rows)
+{
+    return covers_band(form, rows) && rows * sums_for_value(form) <= 4;
 }
 
 INLINE weight_cursor cursor_at(value_form form, size_t rows, const band_tile *t, size_t column)
@@ -100,7 +106,7 @@ INLINE size_t add_products(value_form form, unsigned bits, size_t rows,
     const size_t vectors = tile_vectors(form, rows), quads = 8 / bits;
     const size_t digits = sums_for_value(form), lines = rows * digits;
     const size_t quad_bytes = OSC_QUAD * value_bytes(form), words = form == WORDS ? 2 : 1;
-    const size_t asked = covers_band(form, rows) ? 2 : 1, panels = band_panels(form, rows);
+    const size_t asked = streams(form, rows) ? 2 : 1, panels = band_panels(form, rows);
     UNROLLED (p, panels)
         UNROLLED (line, asked)
             prefetch_far_at(c->panels[p], c->next + line * LINE_BYTES);
@@ -122,7 +128,7 @@ INLINE size_t add_products(value_form form, unsigned bits, size_t rows,
     }
     c->at += OSC_QUAD_BYTES;
     c->next += c->pace;
-    if (covers_band(form, rows) && rows < most_tile_rows(form) && c->next == c->turn)
+    if (streams(form, rows) && c->next == c->turn)
         c->next += c->skip;
     return quads * quad_bytes;
 }

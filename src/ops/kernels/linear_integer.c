@@ -22,17 +22,16 @@ INLINE osc_rounded_span round_span(value_form form, bool is_whole, unsigned bits
                                    const float *x, const float *scales, size_t count, size_t size,
                                    uint8_t *to)
 {
-    vf highest[2] = {0}, probe[2] = {0};
-    for (size_t k = 0; k < size; k += PAIR) {
-        UNROLLED (i, 2) {
-            vf value = load_scaled(is_whole, x, scales, k + i * LANES, count);
-            highest[i] = v_highest(highest[i], v_abs(value));
-            probe[i] = (vf)((vi)probe[i] | (vi)(value * 0));
-        }
-    }
+    /* As integers, the sizes are in order too, and a NaN is above infinity. */
+    vi highest[2] = {0};
+    for (size_t k = 0; k < size; k += PAIR)
+        UNROLLED (i, 2)
+            highest[i] = v_highest_integer(
+                highest[i], (vi)v_abs(load_scaled(is_whole, x, scales, k + i * LANES, count)));
+    const vi both = v_highest_integer(highest[0], highest[1]);
     /* A scale that is a normal number has a finite reciprocal. */
-    float scale = v_highest_lane(v_highest(highest[0], highest[1])) * step;
-    scale = v_any(probe[0] + probe[1] != 0) ? NAN : scale > FLT_MIN ? scale : FLT_MIN;
+    float scale = v_highest_lane((vf)both) * step;
+    scale = v_any(both >= (vi)v_splat(INFINITY)) ? NAN : scale > FLT_MIN ? scale : FLT_MIN;
     const float factor = 1 / scale;
     vu sum = {0};
     for (size_t k = 0; k < size; k += PAIR) {
@@ -108,11 +107,11 @@ INLINE void multiply_columns(value_form form, unsigned bits, size_t rows, band_t
     }
     const osc_rounded_span *spans = job->spans + t->row * count;
     const uint8_t *values[TILE_ROWS];
-    UNROLLED (r, rows) {
+    UNROLLED (r, rows)
         values[r] = job->rounded + (t->row + r) * count * span_bytes;
-        UNROLLED (v, vectors)
-            v_store(false, t->products[r], column + v * LANES, v_splat(0));
-    }
+    _Alignas(LINE_BYTES) static const float ZEROS[TILE_ROWS * OSC_MOST_TILE_COLUMNS];
+    const float *so_far = ZEROS;
+    float *totals = t->products + column;
     weight_cursor cursor = cursor_at(form, rows, t, column);
     for (size_t span = 0, at = 0, block = 0, in_block = 0; span < count; span++) {
         vu sums[SUMS];
@@ -125,8 +124,6 @@ INLINE void multiply_columns(value_form form, unsigned bits, size_t rows, band_t
         do
             at += add_products(form, bits, rows, values, at, &cursor, sums);
         while (at < (span + 1) * span_bytes);
-        /* Otherwise the compiler keeps a second copy of the totals, on the stack. */
-        __asm__("" : : : "memory");
         UNROLLED (v, vectors) {
             vf column_scales = v_load(true, scales[v * LANES / OSC_PANEL],
                                       block * OSC_PANEL + v * LANES % OSC_PANEL);
@@ -136,11 +133,12 @@ INLINE void multiply_columns(value_form form, unsigned bits, size_t rows, band_t
                     sum += sums[(r * digits + 1) * vectors + v] << DIGIT_BITS;
                 /* The product of the two scales could be too small for a float. */
                 vf term = v_sums_to_float(sum) * column_scales;
-                float *total = t->products[r] + column + v * LANES;
-                v_store(false, total, 0,
-                        v_load(false, total, 0) + term * spans[r * count + span].scale);
+                const size_t place = r * OSC_MOST_TILE_COLUMNS + v * LANES;
+                v_store(false, totals, place,
+                        v_load(false, so_far, place) + term * spans[r * count + span].scale);
             }
         }
+        so_far = totals;
         in_block += job->span_size;
         if (in_block == job->matrix.block_size) {
             in_block = 0;

@@ -15,7 +15,8 @@ INLINE void finish_strip(const tiled_product *p, const band_tile *t, size_t rows
             if (v * LANES >= columns)
                 break;
             const size_t at = v * LANES, some = smaller(columns - at, LANES);
-            vf y = v_load(false, t->products[r], first + at) + v_load_some(e.bias + at, some);
+            vf y = v_load(false, t->products, r * OSC_MOST_TILE_COLUMNS + first + at) +
+                   v_load_some(e.bias + at, some);
             if (e.residual)
                 y += v_load_some(e.residual + r * stride + at, some);
             activate_in_registers(&e.activation, &y, 1);
