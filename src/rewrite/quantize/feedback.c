@@ -57,7 +57,7 @@ bool osc_feedback_make(osc_arena *arena, const osc_input_statistics *seen,
     }
     for (size_t first = 0; first < rows; first += n)
         factorize(matrices + first * n, n, column);
-    *out = (osc_feedback){.group_size = n, .factors = matrices};
+    *out = (osc_feedback){.inputs = seen->size, .group_size = n, .factors = matrices};
     return true;
 }
 
@@ -66,9 +66,9 @@ void osc_feedback_apply(const osc_feedback *f, size_t k, osc_panel_row *errors, 
 {
     if (!f->factors)
         return;
-    size_t group_start = k - k % f->group_size;
+    size_t input = k % f->inputs, group_start = k - input % f->group_size;
     first = OSC_MAX(first, group_start);
     if (first < end)
-        osc_add_rows(row, f->factors + k * f->group_size + (first - group_start), 1, errors[first],
+        osc_add_rows(row, f->factors + input * f->group_size + (first - group_start), 1, errors[first],
                      OSC_PANEL_COLUMNS, end - first);
 }

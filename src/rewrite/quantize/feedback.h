@@ -8,8 +8,9 @@
 
 /* All zeros is no feedback. */
 typedef struct {
+    size_t inputs; /* A convolution has as many rows of weights for each tap. */
     size_t group_size;
-    /* Each row of weights has `group_size` of these: how much of the error in each earlier row of
+    /* Each input has `group_size` of these: how much of the error in each earlier row of
      * its group is added to it. */
     float *factors;
 } osc_feedback;

@@ -219,8 +219,7 @@ bool osc_round_weights(osc_arena *arena, const osc_layer *layer, const osc_quant
     float *scales = OSC_NEW(arena, float, panel_count *panel_scales);
     if (!panels || !scales || !r.importance || !r.weights || !r.targets || !r.errors ||
         !osc_choose_input_scales(arena, layer, form, seen, r.weights, &level.weights) ||
-        (osc_form_needs_products(form) &&
-         !osc_feedback_make(arena, seen, level.weights.input_scales, &r.feedback)))
+        !osc_feedback_make(arena, seen, level.weights.input_scales, &r.feedback))
         return false;
     weigh_rows(&r, seen);
     memset(panels, form->weight_bits == 4 ? 0x88 : 0x80, panel_count * panel_bytes);

@@ -23,8 +23,7 @@ bool osc_statistics_open(osc_arena *arena, const osc_layer *layer, osc_input_sta
                                   .highest = OSC_NEW(arena, float, size),
                                   .samples = OSC_NEW(arena, float, size *OSC_SAMPLE_ROWS)};
     /* Weights that are quantized already have had their rounding chosen. */
-    if (osc_form_needs_products(&layer->levels[layer->level_count - 1].form) &&
-        !layer->weights.blocks.bits) {
+    if (!layer->weights.blocks.bits) {
         size_t groups = (size - 1) / LARGEST_GROUP + 1;
         out->group_size = osc_round_up((size - 1) / groups + 1, OSC_PANEL_COLUMNS);
         out->products = OSC_NEW(arena, float, group_count(out) * out->group_size * out->group_size);

@@ -27,10 +27,4 @@ bool osc_statistics_open(osc_arena *arena, const osc_layer *layer, osc_input_sta
  * memory ran out. */
 bool osc_statistics_add(osc_input_statistics *statistics, osc_str elements);
 
-/* Whether a form is crude enough for the products to be worth their time. */
-static inline bool osc_form_needs_products(const osc_quantized_form *form)
-{
-    return form->weight_bits < 8;
-}
-
 #endif
