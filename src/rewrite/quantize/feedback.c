@@ -69,6 +69,6 @@ void osc_feedback_apply(const osc_feedback *f, size_t k, osc_panel_row *errors, 
     size_t input = k % f->inputs, group_start = k - input % f->group_size;
     first = OSC_MAX(first, group_start);
     if (first < end)
-        osc_add_rows(row, f->factors + input * f->group_size + (first - group_start), 1, errors[first],
-                     OSC_PANEL_COLUMNS, end - first);
+        osc_add_rows(row, f->factors + input * f->group_size + (first - group_start), 1,
+                     errors[first], OSC_PANEL_COLUMNS, end - first);
 }

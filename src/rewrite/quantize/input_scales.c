@@ -143,10 +143,12 @@ static void fit_to_float16(const smoother *s, float *scales)
 }
 
 /* A channel's own extreme is often passed by later requests, and the extreme of all wastes the
- * steps of a quiet one. So its range ends between the two. */
+ * steps of a quiet one. So its range ends between the two. Cutting off costs far more than coarse
+ * steps do: ranges of 0.7 times these lost 10 dB on ResNet-50, and 1.4 times only 3. */
 static double range_end(double own, double of_all)
 {
-    return sqrt(fmax(own, of_all * QUIETEST_CHANNEL * QUIETEST_CHANNEL) * of_all);
+    const double headroom = 1.1;
+    return headroom * sqrt(fmax(own, of_all * QUIETEST_CHANNEL * QUIETEST_CHANNEL) * of_all);
 }
 
 static void fit_to_ranges(const osc_input_statistics *seen, unsigned bits, float *scales,
