@@ -10,7 +10,7 @@ enum { X, PANELS, SCALES, INPUT_SCALES, BIAS };
 enum { COLUMNS, BLOCK_SIZE, ACTIVATION_BITS, ACTIVATION };
 
 /* The rounded rows of a task stay in the second-level cache. */
-enum { TASK_ROWS = 192, TASK_COLUMNS = 3 * OSC_STRIP };
+enum { TASK_ROWS = 192 };
 enum { LEAST_TASK_PRODUCTS = 1 << 16, LEAST_TASK_VALUES = 1 << 15 };
 
 static bool has_dims(const osc_op_tensor *tensor, const int64_t *dims, size_t rank)
@@ -135,7 +135,10 @@ static OrtStatus *compute_linear(osc_op_call *call)
     OSC_OP_TRY(osc_matrix_output(call, x->rank - 1, matrix->columns, &p.job.out));
     if (!x->count)
         return NULL;
-    p.parts = osc_parts_of(x->count / matrix->depth, TASK_ROWS, matrix->columns, TASK_COLUMNS);
+    /* A task is one tile wide, so that threads get even shares. */
+    const size_t rows = x->count / matrix->depth;
+    p.parts = osc_parts_of(rows, TASK_ROWS, matrix->columns,
+                           rows == 1 ? OSC_MOST_TILE_COLUMNS : OSC_STRIP);
     OSC_OP_TRY(round_rows(call, &p));
     return osc_op_parallel(call, (osc_op_work){.task = run_parts,
                                                .job = &p,

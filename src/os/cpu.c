@@ -37,11 +37,9 @@ osc_float_mode osc_float_mode_flushing(osc_float_mode mode)
     return mode | DENORMALS_ARE_ZERO | FLUSH_TO_ZERO;
 }
 #elif defined(__aarch64__)
-#include <sys/auxv.h>
-
 unsigned osc_cpu_features(void)
 {
-    return OSC_CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? OSC_CPU_NEON_DOT : 0U);
+    return OSC_CPU_NEON | osc_cpu_features_from_system();
 }
 
 osc_float_mode osc_float_mode_get(void)

@@ -19,6 +19,9 @@ enum {
 
 unsigned osc_cpu_features(void);
 
+/* The part of them that the processor itself does not tell a program. */
+unsigned osc_cpu_features_from_system(void);
+
 /* The calling thread's control register for floating point. */
 typedef unsigned long osc_float_mode;
 

@@ -31,7 +31,8 @@ def test_neon_matches_the_reference(tmp_path):
     (tmp_path / "dot").mkdir()
     dot = ["-DOSC_SIMD_DOT", "-march=armv8.2-a+dotprod"]
     subprocess.run([*neon, *dot, *integers], cwd=tmp_path / "dot", check=True)
-    rest = [*kernels.glob("*.c"), ROOT / "src/os/cpu.c", *ROOT.glob("tests/helpers/kernels/*.c")]
+    rest = [*kernels.glob("*.c"), *ROOT.glob("src/os/**/cpu.c")]
+    rest += ROOT.glob("tests/helpers/kernels/*.c")
     rest += [*tmp_path.rglob("*.o"), "-lm", "-static", "-o", "check"]
     subprocess.run([*build, *rest], cwd=tmp_path, check=True)
     done = subprocess.run([QEMU, tmp_path / "check"], capture_output=True, text=True)

@@ -25,7 +25,7 @@ INLINE size_t sums_for_value(value_form form)
 /* Without the dot product, AVX2 needs two of its 16 registers for the steps in between. */
 INLINE size_t most_tile_rows(value_form form)
 {
-    const bool lacks_registers = LANES == 8 && WIDE_FORM == WORDS;
+    const bool lacks_registers = LANES == 8 && form_for(8) == WORDS;
     return TILE_ROWS / sums_for_value(form) - lacks_registers;
 }
 

@@ -9,6 +9,7 @@ INLINE void finish_strip(const tiled_product *p, const band_tile *t, size_t rows
     enum { VECTORS = OSC_STRIP / LANES };
     const size_t stride = p->columns;
     const osc_epilogue e = epilogue_from(*p->epilogue, t->row, t->column + first, stride);
+    const float *bias = p->epilogue->bias + t->column + first;
     float *out = p->out + t->row * stride + t->column + first;
     for (size_t r = 0; r < rows; r++) {
         UNROLLED (v, VECTORS) {
@@ -16,7 +17,7 @@ INLINE void finish_strip(const tiled_product *p, const band_tile *t, size_t rows
                 break;
             const size_t at = v * LANES, some = smaller(columns - at, LANES);
             vf y = v_load(false, t->products, r * OSC_MOST_TILE_COLUMNS + first + at) +
-                   v_load_some(e.bias + at, some);
+                   v_load_some(bias + at, some);
             if (e.residual)
                 y += v_load_some(e.residual + r * stride + at, some);
             activate_in_registers(&e.activation, &y, 1);
@@ -40,7 +41,7 @@ static void finish_tile(const tiled_product *p, const band_tile *t, size_t rows)
 
 INLINE void ask_for_rows(const float *data, size_t stride, const band_tile *t, size_t rows)
 {
-    for (size_t r = 0; data && r < rows; r++)
+    for (size_t r = 0; r < rows; r++)
         for (size_t at = 0; at < t->columns; at += LINE_BYTES / sizeof *data)
             prefetch_at(data + (t->row + r) * stride + t->column + at, 0);
 }
@@ -78,7 +79,8 @@ void OSC_INTEGER_KERNEL(multiply_tiles)(const tiled_product *p, const osc_conv_p
         for (size_t i = 0; i < tiles; i++) {
             const size_t rows = height + (i < higher);
             ask_for_rows(p->out, p->columns, &t, rows);
-            ask_for_rows(p->epilogue->residual, p->columns, &t, rows);
+            if (p->epilogue->residual)
+                ask_for_rows(p->epilogue->residual, p->columns, &t, rows);
             p->by_height[rows - 1](&t);
             finish_tile(p, &t, rows);
             t.row += rows;
