@@ -125,6 +125,12 @@ def test_a_limit_never_changes_the_interface(save):
     assert [step["name"] for step in result["steps"]][-2:] == ["last-token-logits", "quantized"]
 
 
+def test_a_quantized_head_can_be_shortened_later(save, tmp_path):
+    quantized = optimize(save(language_models.grouped()), "--quality", "kl=50")["out"]
+    result = optimize(quantized, "--allow", "last-token-logits", out=tmp_path / "short.onnx")
+    assert result["rewrites"]["last-token-logits"]["kept"]
+
+
 @pytest.mark.parametrize("merged", [True, False])
 def test_a_folder_with_an_encoder(merged, tmp_path):
     folder = folders.encoder_decoder("t5", tmp_path / "t5", merged)

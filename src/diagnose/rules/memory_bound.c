@@ -173,7 +173,7 @@ const osc_rule osc_rule_memory_bound = {
     .advice =
         "If the float32 weights fit 16 bits exactly, as those of most language models do, run "
         "`ortscope optimize` for its narrow-weights rewrite. Otherwise quantize them with "
-        "`ortscope optimize --quality`, or batch requests. More threads and fusion will not help "
+        "ortscope optimize --quality, or batch requests. More threads and fusion will not help "
         "much.",
     .each_phase = true,
     .check = check,

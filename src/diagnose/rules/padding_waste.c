@@ -121,6 +121,6 @@ const osc_rule osc_rule_padding_waste = {
                 "tokens, and take a quarter of the run or more on the CPU.",
     .stake = "The padding's share of the time of those products.",
     .advice = "Pad each batch only to its longest text, and sort the texts by length before "
-              "batching; or run `ortscope optimize --allow skip-padding`.",
+              "batching; or run ortscope optimize --allow skip-padding.",
     .check = check,
 };

@@ -141,7 +141,7 @@ const osc_rule osc_rule_quantized_slow_path = {
     .stake = "For ConvInteger, its time beyond an estimate for a float Conv on this machine; a "
              "trace gets none. Otherwise the time of "
              "those nodes and of their conversions, of which the cure gains a part.",
-    .advice = "Quantize the float model with `ortscope optimize --quality`, close each "
+    .advice = "Quantize the float model with ortscope optimize --quality, close each "
               "dequantize-operator-quantize "
               "group, or set accuracy_level to 4.",
     .each_phase = true,

@@ -46,7 +46,8 @@ static void pass_backward(const osc_rewrite_context *c, const osc_node *node, ui
     for (uint32_t o = 0; o < node->output_count; o++)
         bits |= bits_of(flow, node->outputs[o]) & ~(unsigned)IS_FOLDED;
     if (osc_node_is(node, "Conv ConvTranspose MatMul Gemm") ||
-        osc_node_is_ours(node, "ChannelsLastConv Linear NarrowMatMul"))
+        osc_node_is_ours(node,
+                         "ChannelsLastConv Linear NarrowMatMul QuantizedLinear QuantizedConv"))
         bits = (bits & FEEDS_PHASE) | FEEDS_LAYER;
     else if (bits & FEEDS_LAYER && takes_sine(node))
         bits |= FEEDS_SINE;

@@ -65,10 +65,15 @@ static const osc_quantized_form STOCK_DECODER[] = {
  * few channels, is also among its most sensitive. */
 enum { LEAST_SIZE = 16 };
 
+/* Only our linear kernel cuts longer sums into pieces that cannot overflow 32 bits. */
+enum { LONGEST_SUM = 50000 };
+
 static const osc_quantized_form *forms_for(const osc_layer *layer, const char *version)
 {
     const osc_layer_weights *w = &layer->weights;
     if (w->columns < LEAST_SIZE || osc_input_size(w) < LEAST_SIZE)
+        return NULL;
+    if (w->depth > LONGEST_SUM && (w->channels || !layer->is_for_our_kernels))
         return NULL;
     if (layer->is_for_our_kernels)
         return w->channels ? OUR_CONVOLUTION : layer->is_in_decoder ? OUR_DECODER : OUR_LINEAR;

@@ -8,7 +8,7 @@ bool osc_is_layer(const osc_rewrite_context *c, const osc_node *node)
 {
     if (osc_node_is(node, "com.microsoft:MatMulNBits"))
         return node->input_count <= 4;
-    return osc_node_is_ours(node, "Linear NarrowMatMul") ||
+    return osc_node_is_ours(node, "Linear NarrowMatMul QuantizedLinear") ||
            (osc_node_is(node, "MatMul") && osc_rank_of(c, osc_node_input(node, 1)) == 2);
 }
 

@@ -27,7 +27,7 @@ static bool is_head(const osc_rewrite_context *c, const osc_node *node)
     if (osc_node_is(tied, "Transpose"))
         weight = osc_node_input(tied, 0);
     return osc_node_is(node, "com.microsoft:MatMulNBits") ||
-           osc_node_is_ours(node, "NarrowMatMul Linear") ||
+           osc_node_is_ours(node, "NarrowMatMul Linear QuantizedLinear") ||
            (osc_node_is(node, "MatMul") && osc_rank_of(c, weight) == 2 &&
             osc_value_stored_weight(c->model, weight));
 }
