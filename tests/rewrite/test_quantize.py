@@ -137,13 +137,14 @@ def test_a_decoder_is_judged_on_its_own_text(kernels, limit, bits, save):
         assert 0 < decoder_kl(result, path, library) < 2 * limit
 
 
-def test_a_tied_embedding_is_stored_once(save):
+@pytest.mark.parametrize("precision", [np.float16, np.float32])
+def test_a_tied_embedding_is_stored_once(precision, save):
     model = language_models.grouped()
     weights = {w.name: w for w in model.graph.initializer}
     nodes = model.graph.node
     table = weights[next(n.input[0] for n in nodes if n.input[1:] == ["input_ids"])]
     head = weights[nodes[-1].input[1]]
-    values = (onnx.numpy_helper.to_array(table) / 4).astype(np.float16).astype(np.float32)
+    values = (onnx.numpy_helper.to_array(table) / 4).astype(precision).astype(np.float32)
     table.CopyFrom(onnx.numpy_helper.from_array(values, table.name))
     head.CopyFrom(onnx.numpy_helper.from_array(values.T.copy(), head.name))
     path = save(model)

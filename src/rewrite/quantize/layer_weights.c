@@ -80,6 +80,11 @@ static bool read_panels(osc_rewrite_context *c, bool is_convolution, osc_layer_w
     return true;
 }
 
+bool osc_is_lookup(const osc_node *node)
+{
+    return osc_node_is(node, "Gather") || osc_node_is_ours(node, "NarrowGather");
+}
+
 bool osc_layer_weights_of(osc_rewrite_context *c, osc_layer_weights *out)
 {
     const osc_node *node = c->anchor;
@@ -91,8 +96,11 @@ bool osc_layer_weights_of(osc_rewrite_context *c, osc_layer_weights *out)
         return read_panels(c, osc_node_is_ours(node, "ChannelsLastConv"), out);
     osc_matrix matrix;
     uint32_t weight;
-    if (!osc_matrix_of_node(c, false, &matrix, &weight))
+    bool is_gather = osc_node_is(node, "Gather");
+    if (!osc_matrix_of_node(c, is_gather, &matrix, &weight))
         return false;
+    if (is_gather)
+        matrix = osc_matrix_transposed(matrix);
     *out = (osc_layer_weights){.depth = matrix.rows, .columns = matrix.columns, .matrix = matrix};
     return true;
 }

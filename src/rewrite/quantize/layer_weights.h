@@ -21,8 +21,11 @@ typedef struct {
     osc_stored_blocks blocks;
 } osc_layer_weights;
 
-/* For the node at hand: a product with a constant matrix, or one of our convolutions or lookups.
- * False for any other. */
+/* Whether the node may be an embedding. */
+bool osc_is_lookup(const osc_node *node);
+
+/* For the node at hand: a product with a constant matrix, one of our convolutions, or a lookup,
+ * whose table is read as the head that is tied to it would be. False for any other. */
 bool osc_layer_weights_of(osc_rewrite_context *c, osc_layer_weights *out);
 
 static inline size_t osc_panel_count(const osc_layer_weights *weights)

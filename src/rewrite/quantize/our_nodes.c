@@ -5,6 +5,7 @@
 
 #include "rewrite/convolution/fused_conv.h"
 #include "rewrite/match/emit.h"
+#include "rewrite/match/query.h"
 #include "rewrite/quantize/rounding.h"
 #include "rewrite/weights/linear.h"
 
@@ -169,7 +170,10 @@ static uint32_t emit_gather(osc_rewrite_context *c, const osc_quantized_node *n)
     const char *op = define_gather(c, &n->level->form);
     const osc_level_values *v = n->values;
     emit_weights(c, n, NULL, 0);
-    uint32_t y = OSC_EMIT(c, op, n->old->inputs[0], v->panels, v->scales, v->input_scales);
+    uint32_t indices = n->old->inputs[osc_node_is(n->old, "Gather") ? 1 : 0];
+    if (osc_known(c, indices)->type != OSC_INT64)
+        indices = osc_emit_cast(c, indices, OSC_INT64);
+    uint32_t y = OSC_EMIT(c, op, indices, v->panels, v->scales, v->input_scales);
     set_matrix_attributes(c, n);
     return y;
 }
@@ -234,7 +238,7 @@ static uint32_t emit_conv(osc_rewrite_context *c, const osc_quantized_node *n,
 
 uint32_t osc_emit_our_quantized(osc_rewrite_context *c, const osc_quantized_node *n)
 {
-    if (osc_node_is_ours(n->old, "NarrowGather"))
+    if (osc_is_lookup(n->old))
         return emit_gather(c, n);
     osc_activation_match named;
     const osc_activation_match *activation = osc_activation_of_node(c, n->old, &named);

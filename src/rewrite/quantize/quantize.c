@@ -41,9 +41,14 @@ static bool make_key(osc_rewrite_context *c, const osc_layer_weights *w, layer_k
     return is_finite;
 }
 
-static bool is_lookup(const osc_node *node)
+/* Spares reading the tables that cannot be tied to a head. */
+static bool has_layer_like(const osc_quantization_plan *plan, const osc_layer_weights *w)
 {
-    return osc_node_is_ours(node, "NarrowGather");
+    for (size_t i = 0; i < plan->layers.len; i++)
+        if (plan->layers.at[i].weights.depth == w->depth &&
+            plan->layers.at[i].weights.columns == w->columns)
+            return true;
+    return false;
 }
 
 /* Whether the node at hand can be quantized. An embedding is only where it shares a layer's
@@ -55,6 +60,9 @@ static bool describe_layer(osc_rewrite_context *c, const osc_quantization_plan *
                        .is_for_our_kernels = !plan || plan->uses_kernels};
     if (!osc_layer_weights_of(c, &out->weights) ||
         (out->weights.is_in_panels && !out->is_for_our_kernels))
+        return false;
+    if (osc_is_lookup(c->anchor) &&
+        !(plan && plan->uses_kernels && has_layer_like(plan, &out->weights)))
         return false;
     osc_choose_levels(out, plan ? plan->version : NULL);
     return out->level_count > 1 && osc_may_round(c, c->anchor->outputs[0]);
@@ -179,7 +187,7 @@ static void rewrite_model(osc_rewrite_context *c)
     bool is_counting = c->is_trial || q.plan->stage == OSC_QUANTIZE_OBSERVING;
     OSC_EACH_ANCHOR (c, node) {
         osc_layer layer;
-        if ((is_counting && is_lookup(node)) || !describe_layer(c, q.plan, &layer))
+        if ((is_counting && osc_is_lookup(node)) || !describe_layer(c, q.plan, &layer))
             continue;
         uint32_t id = c->is_trial ? OSC_NONE : find_layer(c, q.plan, &layer);
         if (c->is_trial)
