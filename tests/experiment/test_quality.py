@@ -138,7 +138,33 @@ def test_integers_agree_when_they_are_equal(pair):
     share = np.mean(np.equal(*(outputs_of(model, requests) for model in args[:2])))
     assert figures(compare(*args, "--quality", "top1=0.1"))["top1"]["value"] == approx(share)
     assert share < 1
-    fails("compare", *args, *QUICK, "--quality", "kl=1", status=2, saying=["top1=0.98"])
+    for limit in ("kl=1", "snr=1"):
+        fails("compare", *args, *QUICK, "--quality", limit, status=2, saying=["top1=0.98"])
+
+
+def test_token_ids_have_no_cosine_but_pixels_do(pair):
+    def integers(kind):
+        return head(lambda g, x: [(g.op("Cast", g.op("Mul", x, g.floats(20)), to=kind), kind)])
+
+    args = pair(integers(T.INT8), rows(4, 16))
+    assert figures(compare(*args, "--quality", "cosine=0.1"))["cosine"]["value"] < 1
+    args[0].write_bytes(integers(T.INT32).SerializeToString())
+    fails("compare", *args, *QUICK, "--quality", "cosine=0.1", status=2, saying=["top1=0.98"])
+
+
+def test_only_caches_are_left_out(pair):
+    names = ["representations", "present.0.key", "new_cache"]
+    model = head(lambda g, x: [g.op("Neg", x, out=name) for name in names], inputs=(1, 4, 16))
+    result = compare(*pair(model, rows(1, 4, 16)), "--quality", "snr=1")
+    assert [row["output"] for row in result["quality"]] == ["representations"]
+
+
+def test_silent_requests_do_not_raise_the_snr(pair):
+    loud = rows(4, 16, count=3)
+    args = pair(head(lambda g, x: [x]), [{"x": np.zeros((4, 16), np.float32)}] * 3 + loud)
+    found = figures(compare(*args, "--quality", "snr=60", status=1))["snr"]
+    values = [*map(snr, *(outputs_of(model, loud) for model in args[:2]))]
+    assert (found["value"], found["worst"]) == approx((np.mean(values), min(values)))
 
 
 def test_masked_logits_and_half_precision(pair):

@@ -91,6 +91,20 @@ def test_repeated_requests_count_once(branches, tmp_path):
     assert not attempt["kept"] and "pass more with --data" in attempt["reason"]
 
 
+def test_the_search_gets_over_requests_with_empty_outputs(save, tmp_path):
+    """Only the first request, which is held out, has rows."""
+    path = save(q.one_layer(64, 32))
+    requests = [*q.random_requests(1, (8, 64)), *q.random_requests(1, (0, 64))]
+    flags = ["--data", q.write_requests(tmp_path / "requests", requests), "--quality", "snr=20"]
+    assert optimize(path, *flags)["quality"][0]["requests"] == 1
+
+
+def test_a_model_that_the_deadline_left_untimed_keeps_its_label(branches, requests):
+    flags = ["--data", requests, "--quality", "snr=20", "--deadline", 4, "--runs", 99999999]
+    result = optimize(branches, *flags)
+    assert {figure["variant"] for figure in result.get("quality", [])} <= {"optimized"}
+
+
 def test_quantizing_needs_a_limit_and_data(branches, requests, tmp_path):
     out = tmp_path / "out.onnx"
     command = ["optimize", branches, out, *QUICK]

@@ -410,7 +410,7 @@ static osc_status tally_requests(osc_subject *subject, const osc_measuring *meas
         close_trial(&t, tally);
         OSC_TRY(status);
     }
-    return osc_tally_check(tally, meter->original.session.path, true, err);
+    return osc_tally_check(tally, meter->original.session.path, !measuring->is_estimate, err);
 }
 
 osc_status osc_subject_measure(osc_subject *subject, const osc_measuring *measuring,

@@ -36,6 +36,7 @@ typedef struct {
     osc_feeds extra;      /* inputs that only the subject has, each in any of its parts */
     bool keeps_reference; /* in files, since these requests will be measured again */
     bool skips_steps;     /* a decoder with no other part reads each text in one prefill */
+    bool is_estimate;     /* and no verdict, so it may lack figures if the outputs are empty */
     bool continues;       /* a language model's result gets two continuations */
 } osc_measuring;
 

@@ -12,6 +12,10 @@
 #define PROBABILITY_SLACK 0.01   /* 16-bit probabilities add up to 1 only this well */
 enum { LABEL_BYTES = 256 };
 
+/* In the mean SNR they count only if there are no others. Silence that stays silent would otherwise
+ * make up for much noise in the requests that matter. */
+#define WEIGHT_OF_EQUAL_OUTPUTS 0x1p-60
+
 /* A weighted mean over requests, with what its standard error needs. */
 typedef struct {
     double requests, weight, sum, weight_squares, sum_squares, products;
@@ -26,7 +30,7 @@ typedef struct {
 
 struct osc_output_sums {
     const char *name;
-    bool is_float, was_empty;
+    bool is_float, holds_labels, was_empty;
     metric_sums metrics[OSC_QUALITY_METRICS];
 };
 
@@ -276,7 +280,8 @@ static void record_score(osc_output_sums *sums, const char *label, const score *
         double bound = pow(10, OSC_MOST_SNR / 10);
         double noise = s->powers.error > 0 ? fmin(s->powers.error / s->powers.expected, bound) : 0;
         double decibels = noise * bound > 1 ? 10 * log10(noise) : -OSC_MOST_SNR;
-        record(&m[OSC_SNR], label, decibels, decibels, noise, 1);
+        double weight = noise > 0 ? 1 : WEIGHT_OF_EQUAL_OUTPUTS;
+        record(&m[OSC_SNR], label, weight * decibels, weight * decibels, weight * noise, weight);
     }
     double kl = fmax(s->kl, 0);
     if (s->has_kl)
@@ -297,6 +302,8 @@ static osc_output_sums *sums_of(osc_tally *t, const osc_feed *output)
         return NULL;
     sums->name = osc_str_copy(&t->arena, osc_str_of(output->name));
     sums->is_float = osc_dtype_is_float(output->shape.type);
+    /* Narrower integers are pixels or samples. */
+    sums->holds_labels = !sums->is_float && osc_dtype_bits(output->shape.type) >= 32;
     return sums;
 }
 
@@ -364,9 +371,11 @@ static const char *add_output(osc_tally *t, osc_arena *arena, const osc_compared
     return NULL;
 }
 
+/* Only whole words count, since "representations" are no cache. */
 static bool is_cache(const osc_feed *output)
 {
-    return output->shape.rank > 2 && osc_mentions(output->name, "present past_key cache");
+    return output->shape.rank > 2 &&
+           osc_has_word(output->name, "present presents past_key cache caches");
 }
 
 void osc_tally_add(osc_tally *t, const osc_compared_request *request)
@@ -395,9 +404,12 @@ static bool is_preferred(const osc_output_sums *sums, osc_quality_metric metric)
                                                   : sums->is_float;
 }
 
-/* Where a preferred output cannot be measured, the others do not stand in for it. */
+/* Where a preferred output cannot be measured, the others do not stand in for it. A wrong label is
+ * no better for lying near the right one, so only top-1 may bind labels. */
 static bool is_measured(const osc_tally *t, const osc_output_sums *sums, osc_quality_metric metric)
 {
+    if (sums->holds_labels && metric != OSC_TOP1 && t->limits->is_set[metric])
+        return false;
     bool has_preferred = false;
     for (size_t i = 0; i < t->sums.len; i++)
         has_preferred |= is_preferred(t->sums.at[i], metric);
@@ -429,8 +441,8 @@ osc_status osc_tally_check(const osc_tally *t, const char *model, bool is_comple
         return OSC_FAIL(err, OSC_USAGE,
                         "%s: has no output that %s can measure, since that needs %s; %s", model,
                         osc_quality_metric_name(m),
-                        m == OSC_SNR      ? "a tensor of numbers"
-                        : m == OSC_COSINE ? "a vector of two or more numbers"
+                        m == OSC_SNR      ? "a tensor of numbers other than labels"
+                        : m == OSC_COSINE ? "a vector of two or more numbers other than labels"
                                           : "scores for two or more classes",
                         advice);
     }

@@ -213,6 +213,7 @@ osc_status osc_search_levels(osc_pipeline *p, const osc_pipeline_draft *switchab
     s.measuring = (osc_measuring){.requests = p->gate.search,
                                   .extra = {.at = &feed, .len = 1},
                                   .keeps_reference = true,
+                                  .is_estimate = true,
                                   .skips_steps = true};
     osc_status status = s.levels ? choose_levels(&s, err) : OSC_FAIL_MEMORY(err);
     for (size_t i = 0; status == OSC_OK && i < s.layers; i++)

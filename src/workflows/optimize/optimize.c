@@ -168,6 +168,7 @@ static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *bes
         osc_comparison_row *row = &result->rows[i];
         row->source = OSC_FROM_MODEL;
         row->path = i ? result->output_path : result->input_path;
+        row->variant.label = i ? "optimized" : "original"; /* also where there was no race */
         row->version = result->version;
         row->batch = p->timed.generation ? p->timed.generation->batch : 0;
         row->agreement = i ? best->check.agreement : OSC_NO_AGREEMENT;

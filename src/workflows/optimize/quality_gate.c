@@ -77,6 +77,7 @@ osc_status osc_time_of_request(osc_subject *subject, osc_measuring measuring, do
 {
     measuring.requests.len = OSC_MIN(measuring.requests.len, TIMED_REQUESTS);
     measuring.continues = false;
+    measuring.is_estimate = true;
     osc_arena scratch = {0};
     osc_quality ignored;
     osc_status status = OSC_OK;
