@@ -21,7 +21,7 @@ from onnxruntime.quantization import quantize_dynamic
 
 from bench.common import BINARY, ROOT, WORK, Result, ortscope, usage, wheel_folder
 from bench.everyday import Feeds, trained
-from bench.language import STEPS, Generation, gain, in_turns, instruction_sets
+from bench.language import STEPS, Generation, gain, in_turns
 from bench.llama_cpp import LlamaCpp, quantized_gguf_file
 from bench.pipelines import ENVIRONMENT, exported
 from bench.sessions import paired_speedups, session
@@ -47,6 +47,7 @@ MEAN_TARGET, DECODE_TARGET, Q8_TARGET, MOST_MEGABYTES = 1.55, 4.3, 1.5, 120
 FINE_KL, COARSE_KL = 0.005, 0.06
 MOST_SECONDS = {"minilm": 180, "smollm2": 600}
 NO_SLOWER = 0.97  # Two sessions of one model differ by about this much.
+ISA = os.environ.get("ORTSCOPE_ISA", "avx512vnni")  # a cap on our kernels: by default, none
 CONTEXT, CHECKED_TEXTS = 128, 100
 REAL_DATA = [str(ROOT / "build/optimum/bin/python"), "-m", "bench.real_data"]
 
@@ -111,6 +112,7 @@ def optimized(path: Path, data: Path, limit: str | None) -> Optimized:
     out = empty_folder(limit or "exact") / "model.onnx"
     start = time.monotonic()
     flags = ["--quality", limit] if limit else []
+    os.environ["ORTSCOPE_ISA"] = ISA
     report = ortscope("optimize", path, out, *conditions(data), *flags)
     bound = [row["value"] for row in report.get("quality", []) if row["limit"] is not None]
     return Optimized(out, time.monotonic() - start, bound[0] if bound else None)
@@ -159,14 +161,14 @@ def run_all(model: ort.InferenceSession, requests: list[Feeds]) -> None:
 
 def plain_model(name: str, speedups: list[float]) -> Iterator[Result]:
     kind, metric, limit = (ENCODERS | CONVOLUTIONAL)[name]
-    path, (data, other), widest = trained(name), real_data(kind), instruction_sets()[0]
+    path, (data, other) = trained(name), real_data(kind)
     ours, exact = optimized(path, data, f"{metric}={limit}"), optimized(path, data, None)
-    stock, fast = session(path, None), session(ours.path, widest)
+    stock, fast = session(path, None), session(ours.path, ISA)
     rivals = {label: rival(path, options) for label, options in RIVALS.items()}
     requests = requests_in(other, path, stock.get_inputs())
     expected = [stock.run(None, feeds)[0] for feeds in requests]
 
-    models = [stock, fast, session(exact.path, widest), *rivals.values()]
+    models = [stock, fast, session(exact.path, ISA), *rivals.values()]
     timed = requests[: 16 if kind == "texts" else 1]
     runners = [functools.partial(run_all, model, timed) for model in models]
     _, speedup, exact_speedup, *theirs = paired_speedups(runners, 20, least=15)
@@ -252,13 +254,13 @@ def against_llama_cpp(
 def language_model() -> Iterator[Result]:
     folder = Path(os.environ.get("ORTSCOPE_ZOO", WORK)) / "smollm2"
     path = (folder if folder.exists() else exported("smollm2")) / "model.onnx"
-    (data, other), widest = real_data("texts"), instruction_sets()[0]
+    data, other = real_data("texts")
     texts = [ids[:CONTEXT] for ids in token_ids(other, path)[:CHECKED_TEXTS]]
     prompt = [token for ids in texts for token in ids][:CONTEXT]
     limits = {FINE_KL: "Q8_0", COARSE_KL: "Q4_0"}
     results = [optimized(path, data, f"kl={limit}") for limit in limits]
-    stock, exact = session(path, None), session(optimized(path, data, None).path, widest)
-    fast = [session(ours.path, widest) for ours in results]
+    stock, exact = session(path, None), session(optimized(path, data, None).path, ISA)
+    fast = [session(ours.path, ISA) for ours in results]
     _, exact_ratios, *ratios = speedups_of([stock, exact, *fast], prompt)
     words = "decode {:.2f}x, prefill {:.2f}x"
     yield Result("smollm2, exact", words.format(*exact_ratios), "none", True)
