@@ -6,6 +6,7 @@ extern const osc_rewrite osc_rewrite_fp16_to_fp32;
 extern const osc_rewrite osc_rewrite_constant_work;
 extern const osc_rewrite osc_rewrite_zero_subnormals;
 extern const osc_rewrite osc_rewrite_float_conv;
+extern const osc_rewrite osc_rewrite_float_matmul;
 extern const osc_rewrite osc_rewrite_close_qdq;
 extern const osc_rewrite osc_rewrite_drop_zipmap;
 extern const osc_rewrite osc_rewrite_nms_threshold;
@@ -50,6 +51,7 @@ const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
     &osc_rewrite_constant_work,
     &osc_rewrite_zero_subnormals,
     &osc_rewrite_float_conv,
+    &osc_rewrite_float_matmul,
     &osc_rewrite_close_qdq,
     &osc_rewrite_drop_zipmap,
     &osc_rewrite_nms_threshold,

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from decoding import generation
 from models import language_models
@@ -164,3 +165,15 @@ def test_weights_in_blocks_move_to_our_kernels(bits, block_size, has_zero_points
     result = quantize(path, None, f"kl={most_kl}", "--skip", "accuracy-level")
     assert not stems(result["out"])["MatMulNBits"]
     assert decoder_kl(result, path) < 2 * most_kl
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("weight_type", [QuantType.QUInt8, QuantType.QInt8])
+def test_dynamic_quantization_is_done_anew(weight_type, per_channel, save, tmp_path):
+    path = tmp_path / "dynamic.onnx"
+    options = {"weight_type": weight_type, "per_channel": per_channel, "reduce_range": True}
+    quantize_dynamic(save(q.layers_with(ACTIVATIONS[:2])), path, **options)
+    result = quantize(path, q.random_requests(12, (1, 9, 200)), "snr=25")
+    counts = stems(result["out"])
+    assert counts["QuantizedLinear8"] == 2 and not counts["MatMulInteger"]
+    assert least_snr(result, path, q.random_requests(2, (1, 33, 200), seed=1)) > 30

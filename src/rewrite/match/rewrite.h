@@ -35,6 +35,7 @@ typedef struct {
     bool cpu_only;
     bool uses_kernels;        /* ours, which run on the CPU */
     bool rounds_differently;  /* than the nodes that it replaces, as our kernels always do */
+    bool dequantizes;         /* so that what it leaves may gain only once it is quantized anew */
     bool keeps_numbers;       /* it `changes` only the interface, or what no caller should read */
     bool keeps_last_position; /* of the outputs that it shortens */
     bool skips_padding;       /* the outputs are right only at the real tokens */

@@ -188,10 +188,10 @@ static void weigh_rows(const rounder *r, const osc_input_statistics *seen)
     const float *input_scales = r->level->weights.input_scales;
     for (size_t k = 0; k < seen->size; k++)
         mean += seen->square_sums[k] * pow((double)input_scales[k], 2) / (double)seen->size;
-    for (size_t row = 0; row < r->layer->weights.depth; row++) {
-        size_t k = row % seen->size;
+    for (size_t k = 0; k < seen->size; k++) {
         double power = seen->square_sums[k] * pow((double)input_scales[k], 2);
-        r->importance[row] = mean > 0 ? (float)(power / mean + 0.01) : 1;
+        for (size_t row = k; row < r->layer->weights.depth; row += seen->size)
+            r->importance[row] = mean > 0 ? (float)(power / mean + 0.01) : 1;
     }
 }
 

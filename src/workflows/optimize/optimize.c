@@ -42,10 +42,12 @@ static osc_status choose_rewrites(osc_pipeline *p, osc_rewrite_set *chosen,
     OSC_TRY(parse_names(arena, &p->request->skip, &skipped, err));
     OSC_TRY(parse_names(arena, &p->request->allow, allowed, err));
     bool has_limits = osc_quality_has_limits(&p->request->quality);
-    if (osc_set_has(*allowed, OSC_QUANTIZE) && !has_limits)
-        return OSC_FAIL(err, OSC_USAGE,
-                        "--allow quantize: quantizing needs a limit instead, as in --data PATH "
-                        "--quality cosine=0.995");
+    OSC_EACH_REWRITE (r, has_limits ? 0 : *allowed)
+        if (osc_rewrites[r]->needs_quality_limit)
+            return OSC_FAIL(err, OSC_USAGE,
+                            "--allow %s: that needs a limit instead, as in --data PATH --quality "
+                            "cosine=0.995",
+                            osc_rewrites[r]->name);
     /* A limit says how much the numbers may change. The interface is another matter. */
     OSC_EACH_REWRITE (r, has_limits ? OSC_ALL_REWRITES : 0)
         *allowed |= osc_rewrite_changes_numbers(osc_rewrites[r]) ? osc_set_of(r) : 0;

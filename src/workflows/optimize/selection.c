@@ -6,8 +6,9 @@ typedef struct {
     osc_pipeline *p;
     osc_attempt *attempts;
     osc_pipeline_draft *best;
-    osc_rewrite_set chosen;   /* by the user, and not yet dropped */
-    osc_rewrite_set profiled; /* whose gains have been estimated */
+    osc_rewrite_set chosen;         /* by the user, and not yet dropped */
+    osc_rewrite_set profiled;       /* whose gains have been estimated */
+    osc_rewrite_set second_chances; /* that were dropped, and go into the quantized drafts */
     size_t races_won;
 } selection;
 
@@ -252,6 +253,13 @@ static osc_status judge(selection *s, osc_pipeline_draft *draft, osc_rewrite_set
     return OSC_OK;
 }
 
+/* Of all that the user allows, those that a draft for the `wanted` ones may have. */
+static osc_rewrite_set allowed_with(const selection *s, osc_rewrite_set wanted,
+                                    osc_rewrite_set allowed)
+{
+    return allowed & (s->best->applied | s->second_chances | wanted);
+}
+
 /* Makes drafts until one is kept, or none of `wanted` applies. Dropping a rewrite may give another
  * its matches. `allowed` is all that the user allows. */
 static osc_status improve(selection *s, osc_rewrite_set wanted, osc_rewrite_set allowed,
@@ -260,7 +268,8 @@ static osc_status improve(selection *s, osc_rewrite_set wanted, osc_rewrite_set 
     osc_rewrite_set before = s->best->applied;
     for (bool more = true; more && s->best->applied == before && wanted & s->chosen;) {
         osc_tell_stage(s->p->workspace, "rewrite: normalizing the model and looking for matches");
-        osc_pipeline_draft draft = {.chosen = s->chosen, .allowed = allowed & (before | wanted)};
+        osc_pipeline_draft draft = {.chosen = s->chosen,
+                                    .allowed = allowed_with(s, wanted, allowed)};
         osc_status status = osc_pipeline_draft_make(s->p, &draft, wanted, err);
         osc_rewrite_set on_trial = draft.applied & wanted;
         more = on_trial != 0;
@@ -280,18 +289,34 @@ static osc_status improve(selection *s, osc_rewrite_set wanted, osc_rewrite_set 
     return OSC_OK;
 }
 
-/* Exact rewrites that gained too little by themselves get another chance. Quantized layers take
- * over what those fuse, and leave a larger share of the time to the rest. */
+/* Exact rewrites that gained too little by themselves get another chance: quantized layers take
+ * over what those fuse. So do rewrites that turn layers back into floats, even if that was slower.
+ */
+static bool deserves_second_chance(const osc_attempt *attempt)
+{
+    const osc_rewrite *rewrite = attempt->rewrite;
+    osc_attempt_outcome outcome = attempt->outcome;
+    if (outcome == OSC_ATTEMPT_MAKES_NO_DIFFERENCE || outcome == OSC_ATTEMPT_HAS_NO_CLEAR_GAIN)
+        return !rewrite->changes || rewrite->dequantizes;
+    return rewrite->dequantizes &&
+           (outcome == OSC_ATTEMPT_IS_SLOWER || outcome == OSC_ATTEMPT_HELPS_AND_HURTS);
+}
+
 static osc_status quantize(selection *s, osc_rewrite_set allowed, osc_error *err)
 {
-    OSC_EACH_REWRITE (r, ~allowed) {
-        osc_attempt_outcome outcome = s->attempts[r].outcome;
-        if (outcome == OSC_ATTEMPT_MAKES_NO_DIFFERENCE || outcome == OSC_ATTEMPT_HAS_NO_CLEAR_GAIN)
-            s->chosen |= osc_set_of(r);
-    }
     osc_rewrite_set wanted = osc_set_of(OSC_QUANTIZE);
     osc_attempt *attempt = &s->attempts[OSC_QUANTIZE];
-    OSC_TRY(osc_plan_quantization(s->p, s->chosen, allowed & (s->best->applied | wanted),
+    for (uint32_t r = 0; r < OSC_QUANTIZE; r++) {
+        if (!deserves_second_chance(&s->attempts[r]))
+            continue;
+        s->second_chances |= osc_set_of(r);
+        if (osc_rewrites[r]->dequantizes && attempt->matching.outcome == OSC_REWRITE_NO_MATCH)
+            attempt->outcome = OSC_ATTEMPT_OUT_OF_TIME;
+    }
+    if (attempt->outcome != OSC_ATTEMPT_OUT_OF_TIME)
+        return OSC_OK;
+    s->chosen |= s->second_chances;
+    OSC_TRY(osc_plan_quantization(s->p, s->chosen, allowed_with(s, wanted, allowed),
                                   &attempt->outcome, &attempt->detail, err));
     if (attempt->outcome != OSC_ATTEMPT_OUT_OF_TIME)
         return OSC_OK;
@@ -329,9 +354,10 @@ osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewr
     /* Those that change the numbers come last, since the check can say little after them. */
     const osc_rewrite_set groups[] = {allowed & ~lossy, allowed & lossy};
     for (size_t g = 0; g < OSC_COUNT_OF(groups); g++)
-        OSC_EACH_REWRITE (r, groups[g])
+        OSC_EACH_REWRITE (r, groups[g] & ~osc_set_of(OSC_QUANTIZE))
             if (s.attempts[r].outcome == OSC_ATTEMPT_OUT_OF_TIME)
-                OSC_TRY(r == OSC_QUANTIZE ? quantize(&s, allowed, err)
-                                          : improve(&s, osc_set_of(r), allowed, err));
+                OSC_TRY(improve(&s, osc_set_of(r), allowed, err));
+    if (osc_set_has(allowed, OSC_QUANTIZE))
+        OSC_TRY(quantize(&s, allowed, err));
     return best->applied && s.races_won != 1 ? race_against_original(&s, err) : OSC_OK;
 }

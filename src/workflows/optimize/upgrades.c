@@ -64,7 +64,7 @@ osc_upgrades osc_order_upgrades(osc_arena *arena, const osc_layer_trade *trades,
             if (OSC_PUSH(arena, all, next))
                 OSC_PUSH(arena, order, (uint32_t)all.len - 1);
     osc_sort_ids(arena, &order, is_cheaper, all.at);
-    for (size_t i = 0; i < order.len; i++)
+    for (size_t i = 0; all.at && i < order.len; i++)
         OSC_PUSH(arena, sorted, all.at[order.at[i]]);
     return sorted;
 }
