@@ -12,7 +12,7 @@
 
 /* Rows of one request are much alike, so a layer needs enough of both. */
 enum { ENOUGH_ROWS = 3072, ENOUGH_REQUESTS = 32 };
-#define CALIBRATION_NS (45 * OSC_SECOND)
+#define CALIBRATION_NS (30 * OSC_SECOND)
 
 typedef struct {
     osc_pipeline *p;

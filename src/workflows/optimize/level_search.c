@@ -6,9 +6,9 @@
 #include "base/units.h"
 
 /* Times for all the sensitivities, and for each step of the bisection. */
-#define SENSITIVITY_NS (150 * OSC_SECOND)
-#define TRIAL_NS (10 * OSC_SECOND)
-enum { LEAST_TRIAL_REQUESTS = 8, MOST_SENSITIVITY_REQUESTS = 24, MOST_TRIALS = 7 };
+#define SENSITIVITY_NS (100 * OSC_SECOND)
+#define TRIAL_NS (8 * OSC_SECOND)
+enum { LEAST_TRIAL_REQUESTS = 8, MOST_SENSITIVITY_REQUESTS = 24, MOST_TRIALS = 6 };
 
 /* The bisection ends once this share of the possible gain is in doubt. */
 #define GAIN_IN_DOUBT 0.01

@@ -9,7 +9,7 @@
 
 enum { MOST_REQUESTS = 1200, MOST_LOOKED_AT = 4 * MOST_REQUESTS };
 enum { LEAST_HELD_OUT = 16, TIMED_REQUESTS = 3 };
-#define HELD_OUT_NS (45 * OSC_SECOND)
+#define HELD_OUT_NS (35 * OSC_SECOND)
 
 static size_t common_divisor(size_t a, size_t b)
 {
