@@ -398,11 +398,12 @@ static osc_status tally_requests(osc_subject *subject, const osc_measuring *meas
                                  osc_tally *tally, osc_error *err)
 {
     osc_meter *meter = subject->meter;
-    size_t steps;
-    OSC_TRY(choose_steps(subject, &measuring->extra, measuring->skips_steps, &steps, err));
     for (size_t i = 0; i < measuring->requests.len && !tally->broken; i++) {
         osc_task_progress(subject->session.workspace->task, "measuring quality: request %zu of %zu",
                           i + 1, measuring->requests.len);
+        bool skips_steps = measuring->skips_steps || i % OSC_MAX(measuring->steps_in_every, 1);
+        size_t steps;
+        OSC_TRY(choose_steps(subject, &measuring->extra, skips_steps, &steps, err));
         trial t = {.index = measuring->requests.at[i], .arena = &(osc_arena){0}};
         osc_status status = plan_trial(meter, steps, &t, err);
         if (status == OSC_OK)

@@ -33,11 +33,12 @@ void osc_subject_close(osc_subject *subject);
 
 typedef struct {
     osc_ids requests;
-    osc_feeds extra;      /* inputs that only the subject has, each in any of its parts */
-    bool keeps_reference; /* in files, since these requests will be measured again */
-    bool skips_steps;     /* a decoder with no other part reads each text in one prefill */
-    bool is_estimate;     /* and no verdict, so it may lack figures if the outputs are empty */
-    bool continues;       /* a language model's result gets two continuations */
+    osc_feeds extra;       /* inputs that only the subject has, each in any of its parts */
+    bool keeps_reference;  /* in files, since these requests will be measured again */
+    bool skips_steps;      /* a decoder with no other part reads each text in one prefill */
+    bool is_estimate;      /* and no verdict, so it may lack figures if the outputs are empty */
+    size_t steps_in_every; /* or it takes steps in only one of so many texts; 0 for each */
+    bool continues;        /* a language model's result gets two continuations */
 } osc_measuring;
 
 /* The result lives in `arena`. A subject that fails on a request gives a `broken` result. */

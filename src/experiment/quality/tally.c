@@ -19,6 +19,7 @@ enum { LABEL_BYTES = 256 };
 /* A weighted mean over requests, with what its standard error needs. */
 typedef struct {
     double requests, weight, sum, weight_squares, sum_squares, products;
+    double largest_sum, its_weight; /* of the request that adds most */
 } mean;
 
 /* Each is of a shortfall, which grows as quality falls: 1 - cosine, flips, -SNR, or KL. */
@@ -52,7 +53,10 @@ typedef struct {
 
 static void mean_add(mean *m, double sum, double weight)
 {
-    m->requests++;
+    if (!m->requests++ || sum > m->largest_sum) {
+        m->largest_sum = sum;
+        m->its_weight = weight;
+    }
     m->weight += weight;
     m->sum += sum;
     m->weight_squares += weight * weight;
@@ -71,6 +75,23 @@ static double standard_error(const mean *m)
     double value = mean_value(m), n = m->requests;
     double squares = m->sum_squares - 2 * value * m->products + value * value * m->weight_squares;
     return n > 1 ? sqrt(fmax(squares, 0) * n / (n - 1)) / m->weight : 0;
+}
+
+/* A language model has rare positions at which any rounding tips it over: on SmolLM2 in 8 bits, one
+ * in 12,000 made a third of the KL divergence. Such a request counts in the mean, but as the
+ * measure of the spread it would forbid all quantization. */
+static mean without_largest(mean m)
+{
+    enum { LEAST_REQUESTS = 8 };
+    double sum = m.largest_sum, weight = m.its_weight;
+    if (m.requests < LEAST_REQUESTS)
+        return m;
+    return (mean){.requests = m.requests - 1,
+                  .weight = m.weight - weight,
+                  .sum = m.sum - sum,
+                  .weight_squares = m.weight_squares - weight * weight,
+                  .sum_squares = m.sum_squares - sum * sum,
+                  .products = m.products - sum * weight};
 }
 
 static bool is_real(const pair *p, size_t row, size_t token)
@@ -459,7 +480,8 @@ static osc_quality_figure figure_of(const osc_tally *t, osc_arena *arena,
 {
     const metric_sums *m = &sums->metrics[metric];
     /* Two standard errors of the difference between this sample and another as large. */
-    double margin = 2 * sqrt(2) * standard_error(&m->cautious);
+    mean spread = metric == OSC_KL ? without_largest(m->cautious) : m->cautious;
+    double margin = 2 * sqrt(2) * standard_error(&spread);
     double cautious = fmax(mean_value(&m->cautious), mean_value(&m->plain)) + margin;
     return (osc_quality_figure){
         .output = osc_str_copy(arena, osc_str_of(sums->name)),

@@ -8,8 +8,11 @@
 #include <math.h>
 
 enum { MOST_REQUESTS = 1200, MOST_LOOKED_AT = 4 * MOST_REQUESTS };
-enum { LEAST_HELD_OUT = 16, TIMED_REQUESTS = 3 };
-#define HELD_OUT_NS (35 * OSC_SECOND)
+enum { LEAST_HELD_OUT = 16, TIMED_REQUESTS = 4 };
+
+/* A decoder's steps round as its prefill does, and are far slower, so most texts take none. */
+enum { STEPS_IN_EVERY = TIMED_REQUESTS };
+#define HELD_OUT_NS (45 * OSC_SECOND)
 
 static size_t common_divisor(size_t a, size_t b)
 {
@@ -100,7 +103,8 @@ osc_ids osc_requests_within(osc_ids requests, double request_ns, double budget_n
 static osc_status measure(osc_quality_gate *gate, osc_subject *subject, bool is_exact,
                           osc_quality *out, osc_error *err)
 {
-    osc_measuring measuring = {.requests = gate->held_out, .continues = !is_exact};
+    osc_measuring measuring = {
+        .requests = gate->held_out, .steps_in_every = STEPS_IN_EVERY, .continues = !is_exact};
     double request_ns = INFINITY;
     if (!is_exact && measuring.requests.len > LEAST_HELD_OUT)
         OSC_TRY(osc_time_of_request(subject, measuring, &request_ns, err));
