@@ -53,7 +53,7 @@ typedef struct {
 
 static void mean_add(mean *m, double sum, double weight)
 {
-    if (!m->requests++ || sum > m->largest_sum) {
+    if (++m->requests == 1 || sum > m->largest_sum) {
         m->largest_sum = sum;
         m->its_weight = weight;
     }
