@@ -77,9 +77,9 @@ static double standard_error(const mean *m)
     return n > 1 ? sqrt(fmax(squares, 0) * n / (n - 1)) / m->weight : 0;
 }
 
-/* A language model has rare positions at which any rounding tips it over: on SmolLM2 in 8 bits, one
- * in 12,000 made a third of the KL divergence. Such a request counts in the mean, but as the
- * measure of the spread it would forbid all quantization. */
+/* A language model has rare positions at which any rounding tips it over: SmolLM2 in 8 bits had a
+ * KL divergence of 2.3 at one, against a mean of 0.002. Such a request counts in the mean, but as
+ * the measure of the spread it would keep most layers in float. */
 static mean without_largest(mean m)
 {
     enum { LEAST_REQUESTS = 8 };
