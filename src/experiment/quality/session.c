@@ -91,20 +91,12 @@ static osc_status ask(osc_quality_session *s, osc_request *request, osc_arena *a
     return status;
 }
 
-static const osc_feed *feed_named(const osc_feeds *feeds, const char *name)
-{
-    for (size_t i = 0; i < feeds->len; i++)
-        if (osc_same(feeds->at[i].name, name))
-            return &feeds->at[i];
-    return NULL;
-}
-
 static osc_input_request leaving_out(osc_input_request request, const osc_feeds *extra,
                                      osc_arena *arena)
 {
     osc_ports *ports = OSC_NEW(arena, osc_ports, 1);
     for (size_t i = 0; ports && i < request.inputs->len; i++)
-        if (!feed_named(extra, request.inputs->at[i].name))
+        if (!osc_feed_named(extra, request.inputs->at[i].name))
             OSC_PUSH(arena, *ports, request.inputs->at[i]);
     request.inputs = ports ? ports : request.inputs;
     return request;
@@ -138,11 +130,11 @@ bool osc_quality_session_borrow(const osc_quality_session *s, const osc_feeds *t
     const osc_ports *ports = osc_quality_session_inputs(s, extra, arena).inputs;
     bool by_position = ports->len == theirs->len;
     for (size_t i = 0; i < ports->len; i++)
-        by_position &= !feed_named(theirs, ports->at[i].name);
+        by_position &= !osc_feed_named(theirs, ports->at[i].name);
     *out = (osc_feeds){0};
     for (size_t i = 0; i < ports->len; i++) {
         const osc_port *port = &ports->at[i];
-        const osc_feed *found = by_position ? &theirs->at[i] : feed_named(theirs, port->name);
+        const osc_feed *found = by_position ? &theirs->at[i] : osc_feed_named(theirs, port->name);
         if (!found && port->kind == OSC_PORT_TENSOR)
             return false;
         if (found && OSC_PUSH(arena, *out, converted(arena, *found, port->shape.type)))
@@ -215,7 +207,7 @@ osc_status osc_quality_session_check_decoder(osc_quality_session *s, osc_error *
         s->decoder = before;
     for (size_t i = 0; status == OSC_OK && i < request.feeds.len; i++) {
         osc_drive_kind kind = request.generation.drives.at[i].kind;
-        const osc_feed *given = feed_named(&before.given, request.feeds.at[i].name);
+        const osc_feed *given = osc_feed_named(&before.given, request.feeds.at[i].name);
         if (given && (kind == OSC_DRIVE_FIXED || kind == OSC_DRIVE_CROSS_CACHE))
             OSC_PUSH(&s->arena, s->decoder.given, *given);
     }

@@ -160,6 +160,17 @@ static bool step_transpose(visit *v)
     return false;
 }
 
+/* Looking ids up in a table adds an axis at the end. */
+static bool step_embedding(visit *v)
+{
+    if (v->slot != 1 || !osc_same(v->node->op, "Gather") || weight_dim(v, 0, 1) <= 0 ||
+        weight_dim(v, 0, 2) >= 0)
+        return false;
+    v->at.axis--;
+    v->at.rank++;
+    return true;
+}
+
 static bool step_broadcast(visit *v)
 {
     const osc_weight *other =
@@ -180,12 +191,8 @@ static bool step_size(visit *v)
         v->answer = last               ? small_int(v, "head_size", weight_dim(v, 7, 1) * 2)
                     : v->at.axis == -3 ? small_int(v, "kv_num_heads", -1)
                                        : -1;
-    if (v->slot == 1 && osc_same(op, "Gather") && weight_dim(v, 0, 1) > 0 &&
-        weight_dim(v, 0, 2) < 0) {
-        v->at.axis--;
-        v->at.rank++;
+    if (step_embedding(v))
         return true;
-    }
     if (v->slot > 0)
         return false;
     if (osc_among(op, "Conv ConvInteger FusedConv"))
@@ -235,4 +242,45 @@ bool osc_demand_cache_axis(const osc_model *model, uint32_t value, uint32_t rank
         rank < 3 ? -1 : walk(model, (position){.value = value, .rank = rank}, step_cache);
     *axis = (uint32_t)(from_one - 1);
     return from_one > 1 && from_one <= rank;
+}
+
+/* The inputs of LSTM, GRU and RNN. */
+enum { RECURRENT_DATA = 0, RECURRENT_LENGTHS = 4, RECURRENT_HIDDEN = 5, RECURRENT_CELL = 6 };
+
+static bool is_recurrent(const osc_node *node)
+{
+    return osc_node_is(node, "LSTM GRU RNN com.microsoft:DynamicQuantizeLSTM");
+}
+
+/* Follows an axis through the operators that lie between an input and a recurrent one. */
+static bool follows_axis(visit *v)
+{
+    if (step_embedding(v))
+        return true;
+    if (v->slot > 0)
+        return false;
+    if (osc_same(v->node->op, "Transpose"))
+        return step_transpose(v);
+    return osc_among(v->node->op,
+                     "Cast Identity Slice Split Dropout Relu Tanh LayerNormalization") ||
+           (v->at.axis < -1 && osc_among(v->node->op, "MatMul Add") && weight_dim(v, 1, -3) < 0);
+}
+
+static bool step_batch(visit *v)
+{
+    if (!is_recurrent(v->node))
+        return follows_axis(v);
+    int64_t index = v->at.rank + v->at.axis, batch = small_int(v, "layout", 0) ? 0 : 1;
+    bool is_state = v->slot == RECURRENT_HIDDEN || v->slot == RECURRENT_CELL;
+    if (v->slot == RECURRENT_LENGTHS || ((v->slot == RECURRENT_DATA || is_state) && index == batch))
+        v->answer = 1;
+    return false;
+}
+
+bool osc_demand_batch_axis(const osc_model *model, uint32_t value, uint32_t rank, uint32_t *axis)
+{
+    for (*axis = 0; *axis < rank; ++*axis)
+        if (walk(model, (position){value, rank, (int64_t)*axis - rank, 1}, step_batch) > 0)
+            return true;
+    return false;
 }

@@ -20,4 +20,7 @@ bool osc_demand_positive(const osc_model *model, uint32_t value);
 /* Whether the value is a key or value cache, and if so the axis along which it grows. */
 bool osc_demand_cache_axis(const osc_model *model, uint32_t value, uint32_t rank, uint32_t *axis);
 
+/* Whether a recurrent operator takes the value, and if so the axis that is its batch there. */
+bool osc_demand_batch_axis(const osc_model *model, uint32_t value, uint32_t rank, uint32_t *axis);
+
 #endif

@@ -37,6 +37,40 @@ void osc_feed_fill(const osc_feed *feed, void *out)
     }
 }
 
+/* The element of a tensor that is element `index` once it is cropped or repeated to `sizes`. */
+static size_t source_element(const osc_shape *old, const osc_shape *sizes, size_t index)
+{
+    size_t from = 0, stride = 1;
+    for (uint32_t axis = old->rank; axis-- > 0;) {
+        from += index % (size_t)sizes->dims[axis] % (size_t)old->dims[axis] * stride;
+        index /= (size_t)sizes->dims[axis];
+        stride *= (size_t)old->dims[axis];
+    }
+    return from;
+}
+
+static osc_str resized_strings(osc_arena *arena, const osc_feed *feed, const osc_shape *sizes)
+{
+    const char **strings = osc_feed_strings(arena, feed);
+    osc_buf data = {.arena = arena};
+    for (size_t i = 0; strings && !arena->failed && i < (size_t)osc_shape_elements(sizes); i++) {
+        const char *text = strings[source_element(&feed->shape, sizes, i)];
+        osc_buf_add(&data, text, strlen(text) + 1);
+    }
+    return (osc_str){arena->failed ? NULL : osc_buf_string(&data), data.len};
+}
+
+static osc_str resized_numbers(osc_arena *arena, const osc_feed *feed, const osc_shape *sizes)
+{
+    size_t item_bytes = osc_dtype_bits(feed->shape.type) / 8;
+    size_t count = (size_t)osc_shape_elements(sizes);
+    char *data = item_bytes ? osc_arena_alloc(arena, count, item_bytes) : NULL;
+    for (size_t i = 0; data && i < count; i++)
+        memcpy(data + i * item_bytes,
+               feed->data.at + source_element(&feed->shape, sizes, i) * item_bytes, item_bytes);
+    return (osc_str){data, count * item_bytes};
+}
+
 bool osc_feed_resize(osc_arena *arena, osc_feed *feed, const osc_shape *sizes)
 {
     const osc_shape old = feed->shape;
@@ -44,21 +78,14 @@ bool osc_feed_resize(osc_arena *arena, osc_feed *feed, const osc_shape *sizes)
         return false;
     if (!old.rank || memcmp(old.dims, sizes->dims, old.rank * sizeof *old.dims) == 0)
         return true;
-    size_t item_bytes = osc_dtype_bits(old.type) / 8, count = (size_t)osc_shape_elements(sizes);
-    char *data = item_bytes && feed->data.len ? osc_arena_alloc(arena, count, item_bytes) : NULL;
-    if (!data)
+    if (!feed->data.len)
         return false;
-    for (size_t i = 0; i < count; i++) {
-        size_t from = 0, stride = 1, rest = i;
-        for (uint32_t axis = old.rank; axis-- > 0;) {
-            from += rest % (size_t)sizes->dims[axis] % (size_t)old.dims[axis] * stride;
-            rest /= (size_t)sizes->dims[axis];
-            stride *= (size_t)old.dims[axis];
-        }
-        memcpy(data + i * item_bytes, feed->data.at + from * item_bytes, item_bytes);
-    }
+    osc_str data = old.type == OSC_STRING ? resized_strings(arena, feed, sizes)
+                                          : resized_numbers(arena, feed, sizes);
+    if (!data.at)
+        return false;
     feed->shape.dims = osc_arena_copy(arena, sizes->dims, old.rank * sizeof *old.dims);
-    feed->data = (osc_str){data, count * item_bytes};
+    feed->data = data;
     return feed->shape.dims != NULL;
 }
 
@@ -138,4 +165,40 @@ uint32_t osc_port_named(const osc_ports *ports, const char *name)
         if (osc_same(ports->at[p].name, name))
             return p;
     return OSC_NONE;
+}
+
+const osc_feed *osc_feed_named(const osc_feeds *feeds, const char *name)
+{
+    for (size_t i = 0; i < feeds->len; i++)
+        if (osc_same(feeds->at[i].name, name))
+            return &feeds->at[i];
+    return NULL;
+}
+
+const char *osc_port_axis_name(const osc_port *port, uint32_t axis)
+{
+    const osc_texts *names = &port->dim_names;
+    const char *name = axis < names->len ? names->at[axis] : "";
+    /* Some converters give every free axis one name, which a batch cannot share with an image. */
+    bool placeholder =
+        osc_among(name, "? -1 None unk dynamic") ||
+        (names->len > 2 && osc_same(name, names->at[0]) && osc_same(name, names->at[2]));
+    return *name && !placeholder ? name : NULL;
+}
+
+const char *osc_port_dim_name(osc_arena *arena, const osc_port *port, uint32_t axis)
+{
+    const char *name = osc_port_axis_name(port, axis);
+    return name ? name : osc_arena_printf(arena, "%s:%u", port->name, axis);
+}
+
+bool osc_names_batch(const char *axis_name)
+{
+    return axis_name && (osc_mentions(axis_name, "batch") || osc_among(axis_name, "B b bs bsz"));
+}
+
+bool osc_names_time(const char *axis_name)
+{
+    return axis_name &&
+           (osc_mentions(axis_name, "seq len time token phon") || osc_among(axis_name, "T t"));
 }

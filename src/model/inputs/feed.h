@@ -40,7 +40,7 @@ typedef OSC_ARRAY(osc_feed) osc_feeds;
 void osc_feed_fill(const osc_feed *feed, void *out);
 
 /* Gives a feed of real data other sizes, by cropping or repeating it along each axis. False if that
- * cannot be done: for another rank, an empty tensor, strings, or elements smaller than a byte. */
+ * cannot be done: for another rank, an empty tensor, or elements smaller than a byte. */
 bool osc_feed_resize(osc_arena *arena, osc_feed *feed, const osc_shape *sizes);
 
 /* Makes the prompt's ids the elements of a feed, which must have as many. */
@@ -58,5 +58,21 @@ const char *osc_feeds_text(osc_arena *arena, const osc_feeds *feeds);
 
 /* The index of the port with this name, or OSC_NONE. */
 uint32_t osc_port_named(const osc_ports *ports, const char *name);
+
+/* The feed with this name, or NULL. */
+const osc_feed *osc_feed_named(const osc_feeds *feeds, const char *name);
+
+/* The name that the model gives an axis, or NULL if it gives none or only a placeholder. */
+const char *osc_port_axis_name(const osc_port *port, uint32_t axis);
+
+/* What --dim calls an axis: that name, or else <input>:<axis>. */
+const char *osc_port_dim_name(osc_arena *arena, const osc_port *port, uint32_t axis);
+
+/* What the name of an axis says that it runs over. Both accept NULL. */
+bool osc_names_batch(const char *axis_name);
+bool osc_names_time(const char *axis_name);
+
+/* What the name of a waveform mentions. */
+#define OSC_WAVEFORM_WORDS "audio wav pcm speech signal input_values"
 
 #endif

@@ -21,17 +21,9 @@ static bool is_free(const osc_slot *slot, uint32_t axis)
     return axis < slot->port->shape.rank && slot->port->shape.dims[axis] < 0;
 }
 
-/* An axis with no name of its own is called <input>:<axis>. */
 static const char *axis_name(const osc_chooser *c, const osc_slot *slot, uint32_t axis)
 {
-    const char *name = axis < slot->port->dim_names.len ? slot->port->dim_names.at[axis] : "";
-    /* Some converters give every free axis one name, which a batch cannot share with an image. */
-    bool placeholder =
-        osc_among(name, "? -1 None unk dynamic") ||
-        (slot->port->dim_names.len > 2 && osc_same(name, slot->port->dim_names.at[0]) &&
-         osc_same(name, slot->port->dim_names.at[2]));
-    return *name && !placeholder ? name
-                                 : osc_arena_printf(c->arena, "%s:%u", slot->port->name, axis);
+    return osc_port_dim_name(c->arena, slot->port, axis);
 }
 
 static int64_t size_in(const osc_dims *dims, const char *name)
@@ -171,8 +163,7 @@ static bool has_output_like(const osc_chooser *c, const char *words)
 
 static bool is_time_name(const char *name)
 {
-    return !strchr(name, ':') &&
-           (osc_mentions(name, "seq len time token phon") || osc_among(name, "T t"));
+    return !strchr(name, ':') && osc_names_time(name);
 }
 
 static bool has_axis_named(const osc_chooser *c, const char *name)
@@ -202,7 +193,7 @@ static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
     int64_t batch = c->prompt ? c->prompt->batch : 1;
     bool unnamed = strchr(name, ':') != NULL;
     bool sequence = !unnamed && is_time_name(name);
-    if (!unnamed && (osc_mentions(name, "batch") || osc_among(name, "B b bs bsz")))
+    if (!unnamed && osc_names_batch(name))
         return batch;
     if (!unnamed && (osc_mentions(name, "height width") || osc_among(name, "H W h w")))
         return image;
@@ -224,8 +215,7 @@ static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
         return shape->rank > 1 ? batch : 1;
     if (osc_dtype_is_float(shape->type) && axis + 1 == shape->rank &&
         (shape->rank < 3 || shape->dims[1] <= 2) && shape->rank <= 3 &&
-        (osc_mentions(name, "sample") ||
-         osc_mentions(slot->port->name, "audio wav pcm speech signal input_values")))
+        (osc_mentions(name, "sample") || osc_mentions(slot->port->name, OSC_WAVEFORM_WORDS)))
         return preset->audio;
     if (shape->rank == 4 && !sequence && !osc_mentions(slot->port->name, "past cache")) {
         bool channels_last = shape->dims[3] >= 1 && shape->dims[3] <= 4;

@@ -25,14 +25,6 @@ static osc_arena *arena_of(const osc_sampler *s)
     return &s->client->workspace->arena;
 }
 
-static const osc_feed *feed_named(const osc_feeds *feeds, const char *name)
-{
-    for (size_t i = 0; i < feeds->len; i++)
-        if (osc_same(feeds->at[i].name, name))
-            return &feeds->at[i];
-    return NULL;
-}
-
 /* The first of the decoder's inputs that is driven in this way, or NULL. */
 static const osc_feed *first_of_kind(const osc_decoder_ports *decoder, osc_drive_kind kind)
 {
@@ -74,7 +66,7 @@ static osc_feeds fixed_inputs(const osc_sampler *s, const osc_feeds *own)
     osc_feeds fixed = {0};
     for (size_t i = 0; i < s->decoder.feeds.len; i++) {
         osc_drive_kind kind = s->decoder.plan.drives.at[i].kind;
-        const osc_feed *feed = feed_named(own, s->decoder.feeds.at[i].name);
+        const osc_feed *feed = osc_feed_named(own, s->decoder.feeds.at[i].name);
         if (feed && feed->source && (kind == OSC_DRIVE_FIXED || kind == OSC_DRIVE_CROSS_CACHE))
             OSC_PUSH(arena_of(s), fixed, *feed);
     }
@@ -85,9 +77,10 @@ static osc_feeds fixed_inputs(const osc_sampler *s, const osc_feeds *own)
 static osc_step_sizes own_step(const osc_decoder_ports *decoder, const osc_feeds *own)
 {
     const osc_feed *empty_cache = first_of_kind(decoder, OSC_DRIVE_CACHE);
-    const osc_shape *ids = &feed_named(own, first_of_kind(decoder, OSC_DRIVE_TOKENS)->name)->shape;
+    const osc_shape *ids =
+        &osc_feed_named(own, first_of_kind(decoder, OSC_DRIVE_TOKENS)->name)->shape;
     return (osc_step_sizes){.batch = osc_shape_dim(ids, 0),
-                            .past = osc_shape_dim(&feed_named(own, empty_cache->name)->shape,
+                            .past = osc_shape_dim(&osc_feed_named(own, empty_cache->name)->shape,
                                                   osc_cache_time_axis(&empty_cache->shape)),
                             .new_tokens = osc_shape_dim(ids, 1)};
 }
@@ -152,7 +145,7 @@ static osc_status use_real_caches(osc_sampler *s, const osc_ints *prompt, osc_st
         if (drive.kind < OSC_DRIVE_CACHE || cache->source)
             continue;
         const osc_feed *present =
-            feed_named(&made->tensors, s->request.outputs->at[drive.output].name);
+            osc_feed_named(&made->tensors, s->request.outputs->at[drive.output].name);
         if (present && osc_same(osc_shape_text(arena, &present->shape),
                                 osc_shape_text(arena, &cache->shape))) {
             cache->fill = OSC_FILL_DATA;
@@ -178,7 +171,7 @@ static osc_status offer_own_step(osc_sampler *s, const osc_ints *prompt, const o
     osc_sample sample = sample_of_step(s, prompt, own_step(&s->decoder, own));
     OSC_TRY(use_real_caches(s, prompt, own_step(&s->decoder, own), &sample, err));
     for (size_t i = 0; i < sample.feeds.len; i++) {
-        const osc_feed *feed = feed_named(own, sample.feeds.at[i].name);
+        const osc_feed *feed = osc_feed_named(own, sample.feeds.at[i].name);
         if (feed && feed->source)
             sample.feeds.at[i] = *feed;
     }
@@ -208,7 +201,7 @@ static bool plan_generation(osc_sampler *s, const osc_ints *text, osc_input_plan
         return false;
 
     const osc_feed *ids =
-        feed_named(&own->feeds, first_of_kind(&s->decoder, OSC_DRIVE_TOKENS)->name);
+        osc_feed_named(&own->feeds, first_of_kind(&s->decoder, OSC_DRIVE_TOKENS)->name);
     ids = ids && ids->source ? ids : NULL;
     osc_step_sizes step = ids ? own_step(&s->decoder, &own->feeds) : (osc_step_sizes){0};
     /* The ids of a step on a full cache are too few to stand for a prompt. */
