@@ -27,6 +27,11 @@ static inline osc_interval osc_interval_exp(osc_interval logs)
     return (osc_interval){exp(logs.value), exp(logs.low), exp(logs.high)};
 }
 
+static inline osc_interval osc_interval_times(osc_interval interval, double factor)
+{
+    return (osc_interval){interval.value * factor, interval.low * factor, interval.high * factor};
+}
+
 static inline osc_interval osc_interval_inverse(osc_interval ratio)
 {
     return (osc_interval){1 / ratio.value, 1 / ratio.high, 1 / ratio.low};

@@ -32,12 +32,17 @@ static size_t interval_rank(size_t count)
     }
 }
 
-double osc_median(int64_t *values, size_t count)
+double osc_quantile(int64_t *values, size_t count, double fraction)
 {
     if (!count)
         return NAN;
     qsort(values, count, sizeof *values, compare);
-    return quantile(values, count, 0.5);
+    return quantile(values, count, fraction);
+}
+
+double osc_median(int64_t *values, size_t count)
+{
+    return osc_quantile(values, count, 0.5);
 }
 
 osc_summary osc_summarise(int64_t *values, size_t count)

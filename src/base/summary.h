@@ -15,7 +15,8 @@ typedef struct {
 /* Sorts `values`, and summarises them. Quantiles interpolate as NumPy's do. */
 osc_summary osc_summarise(int64_t *values, size_t count);
 
-/* Sorts `values`, and gives only their median: NaN if there are none. */
+/* Sorts `values`, and gives only their median, or another quantile: NaN if there are none. */
+double osc_quantile(int64_t *values, size_t count, double fraction);
 double osc_median(int64_t *values, size_t count);
 
 /* The median with its interval, or with the range of a sample that is too small for one. */

@@ -245,9 +245,8 @@ osc_status osc_candidate_record_failure(osc_candidate *candidate, osc_status sta
 {
     if (status != OSC_RUNTIME && status != OSC_BAD_INPUT)
         return status;
-    candidate->row.variant.failure = osc_str_copy(&candidate->arena, osc_str_of(err->message));
-    for (int m = 0; m < OSC_METRICS; m++)
-        candidate->row.variant.results[m].verdict = OSC_FAILED;
+    osc_variant_fail(&candidate->row.variant,
+                     osc_str_copy(&candidate->arena, osc_str_of(err->message)));
     return OSC_OK;
 }
 

@@ -1,29 +1,26 @@
-/* A race is a series of rounds. A round starts one process for each variant, and lets them run in
- * turns while the others are frozen, so that no idle pool spins and no option has to change. */
-#include "experiment/race.h"
+/* A race is a series of rounds. A round starts fresh workers for each variant, and lets them run in
+ * turns. */
+#include "experiment/race_workers.h"
 
 #include "os/limits.h"
 #include "os/machine.h"
-#include "runtime/generator.h"
 #include "runtime/our_ops.h"
-#include "runtime/stopwatch.h"
 
 #define USUAL_NS (20 * OSC_SECOND)
 #define ROUND_NS (300 * OSC_MS) /* for each variant */
-#define TURN_NS (15 * OSC_MS)
-#define WARMUP_NS (40 * OSC_MS)
-/* A turn's first run finds the caches taken. Below this, that shows, so a turn has three runs. */
-#define CACHE_BOUND_NS (10 * OSC_MS)
+/* A process loads only once, so a race that is about its costs needs many short rounds. */
+#define COST_ROUND_NS (100 * OSC_MS)
 enum { ROUNDS_FOR_RUNS = 5, PLANNED_ROUNDS = 8, MOST_ROUNDS = 200, MOST_ALIVE = 16 };
+
+/* What is compared: the metrics of each turn, and then the costs of each round. */
+enum { LOAD = OSC_METRICS, FIRST_ANSWER, PEAK, MEASURES };
 
 typedef struct {
     osc_variant *variant;
-    osc_setup setup; /* the variant's, perhaps with the profiler on */
-    osc_client client;
+    osc_race_workers workers;
     bool settled;
-    int64_t run_ns, round_runs;
-    osc_numbers turn_ns[OSC_METRICS];                         /* of this round */
-    osc_numbers log_ns[OSC_METRICS], log_ratios[OSC_METRICS]; /* one for each round */
+    osc_numbers values[MEASURES];                     /* of this round */
+    osc_numbers logs[MEASURES], log_ratios[MEASURES]; /* one for each round */
 } variant_state;
 
 typedef struct {
@@ -37,18 +34,12 @@ typedef struct {
     double wall_ns, others_ns;
 } race;
 
-static void stop_worker(variant_state *state)
-{
-    if (state->client.workspace)
-        osc_process_stop(&state->client.process, 0, NULL);
-}
-
 static osc_status record_failure(race *r, variant_state *state, osc_status status, osc_error *err)
 {
     if (status == OSC_OK || osc_is_fatal(status))
         return status;
-    state->variant->failure = osc_str_copy(&r->workspace->arena, osc_str_of(err->message));
-    stop_worker(state);
+    osc_variant_fail(state->variant, osc_str_copy(&r->workspace->arena, osc_str_of(err->message)));
+    osc_race_workers_stop(&state->workers);
     if (state == r->states && status == OSC_REFUSED)
         return OSC_FAIL(err, OSC_RUNTIME,
                         "%s: ran once, then failed; try real inputs with --inputs\n"
@@ -57,101 +48,28 @@ static osc_status record_failure(race *r, variant_state *state, osc_status statu
     return state == r->states ? status : OSC_OK;
 }
 
-static osc_status generate(race *r, variant_state *state, double *ns, osc_error *err)
-{
-    osc_generation plan = *state->variant->generation;
-    osc_generated row;
-    osc_latency steps;
-    OSC_TRY(osc_generator_measure(&state->client, &plan, &state->variant->feeds,
-                                  &(osc_schedule){.runs = 1}, &row, &steps, err));
-    state->variant->tokens = row.tokens;
-    ns[OSC_FIRST_TOKEN] = ns[OSC_WHOLE] = row.ttft_ns.median;
-    ns[OSC_DECODE_STEP] = row.mean_token_ns;
-    if (plan.new_tokens > 1)
-        ns[OSC_WHOLE] += row.mean_token_ns * (double)(plan.new_tokens - 1);
-    r->others_ns -= (double)steps.cpu_ns;
-    state->round_runs++;
-    return OSC_OK;
-}
-
-static osc_status run(race *r, variant_state *state, int64_t most_runs, double *ns, osc_error *err)
-{
-    int64_t callers = OSC_MAX(r->rules->schedule.concurrency, 1);
-    int64_t pass_runs = state->client.pass_runs, pass_ns = OSC_MAX(state->run_ns * pass_runs, 1);
-    int64_t least = callers > 1                ? callers * osc_passes_for(4, pass_runs)
-                    : pass_ns < CACHE_BOUND_NS ? 3
-                                               : 1;
-    int64_t runs = OSC_MIN(OSC_MAX(TURN_NS / pass_ns, least), osc_passes_for(most_runs, pass_runs));
-    osc_arena scratch = {0};
-    osc_timings timings;
-    osc_status status = osc_client_run(&state->client, &(osc_batch){runs, 2 * OSC_SECOND, callers},
-                                       &scratch, &timings, err);
-    if (status == OSC_OK) {
-        double median_ns = osc_median(timings.run_ns.at, timings.run_ns.len);
-        state->run_ns = (int64_t)median_ns;
-        int64_t made = (int64_t)timings.run_ns.len * pass_runs;
-        state->round_runs += made;
-        ns[OSC_WHOLE] = r->rules->throughput ? (double)timings.wall_ns / (double)made : median_ns;
-        r->others_ns -= (double)timings.cpu_ns;
-    }
-    osc_arena_free(&scratch);
-    return status;
-}
-
 static osc_status take_turn(race *r, variant_state *state, int64_t most_runs, osc_error *err)
 {
     double ns[OSC_METRICS] = {NAN, NAN, NAN};
-    osc_process_freeze(&state->client.process, false);
-    OSC_TRY(state->variant->generation ? generate(r, state, ns, err)
-                                       : run(r, state, most_runs, ns, err));
-    osc_process_freeze(&state->client.process, true);
+    OSC_TRY(osc_race_workers_take_turn(&state->workers, most_runs, ns, err));
     for (int m = 0; m < OSC_METRICS; m++)
         if (ns[m] >= 0)
-            OSC_PUSH(&r->arena, state->turn_ns[m], fmax(ns[m], 1));
+            OSC_PUSH(&r->arena, state->values[m], fmax(ns[m], 1));
     return osc_arena_status(&r->arena, err);
 }
 
-static osc_status warm_up(race *r, variant_state *state, osc_error *err)
+static bool loads_alongside(const race *r, const variant_state *state)
 {
-    const osc_variant *e = state->variant;
-    int64_t wanted = r->rules->schedule.warmup;
-    if (e->generation) {
-        osc_generation plan = *e->generation;
-        OSC_TRY(osc_generator_start(&state->client, &plan, &e->feeds, err));
-        return osc_generator_advance(&state->client, OSC_MIN(plan.new_tokens, OSC_WARMUP_TOKENS),
-                                     NULL, OSC_PART_DECODER, err);
-    }
-    /* The second run of a shape also allocates: it builds ORT's memory pattern. */
-    osc_timings timings = {0};
-    int64_t passes = osc_passes_for(wanted < 0 ? 2 : wanted, state->client.pass_runs);
-    OSC_TRY(osc_stopwatch_repeat(&state->client, passes, INT64_MAX, 1, &timings, err));
-    if (wanted < 0)
-        OSC_TRY(osc_stopwatch_repeat(&state->client, 200, WARMUP_NS - timings.wall_ns, 1, &timings,
-                                     err));
-    state->run_ns = timings.run_ns.len ? timings.run_ns.at[timings.run_ns.len - 1] : TURN_NS;
-    return OSC_OK;
-}
-
-static osc_status start_loading(race *r, variant_state *state, osc_error *err)
-{
-    OSC_TRY(osc_client_start(&state->client, r->workspace, state->variant->runtime, err));
-    return osc_client_start_opening(&state->client, &state->setup, err);
+    return state->variant->loads_alongside && !osc_goal_is_a_cost(r->rules->goal);
 }
 
 static osc_status make_ready(race *r, variant_state *state, osc_error *err)
 {
-    const osc_variant *e = state->variant;
-    if (!e->loads_alongside)
-        OSC_TRY(start_loading(r, state, err));
-    OSC_TRY(osc_client_finish_opening(&state->client, &state->setup, err));
-    OSC_TRY(osc_client_feed(&state->client, e->generation ? &(osc_feeds){0} : &e->feeds, err));
-    OSC_TRY(osc_client_feed_mix(&state->client, e->mix, err));
-    OSC_TRY(warm_up(r, state, err));
-    osc_process_freeze(&state->client.process, true);
-    state->round_runs = 0;
-    for (int m = 0; m < OSC_METRICS; m++)
-        state->turn_ns[m].len = 0;
-    return OSC_OK;
+    if (!loads_alongside(r, state))
+        OSC_TRY(osc_race_workers_start(&state->workers, err));
+    for (int m = 0; m < MEASURES; m++)
+        state->values[m].len = 0;
+    return osc_race_workers_make_ready(&state->workers, err);
 }
 
 /* Each turn reverses the order, so that a steady drift favours none. */
@@ -164,15 +82,17 @@ static variant_state *in_order(const race *r, size_t i, int64_t turn)
  * seconds at a time. On one core, the interval of DistilBERT's race was a fifth as wide. */
 static void share_one_cpu(const race *r)
 {
-    bool needs_one = r->rules->schedule.concurrency <= 1 && r->round.len > 1;
+    bool needs_one = r->round.len > 1;
     for (size_t i = 0; i < r->round.len; i++) {
-        const osc_setup *setup = &r->round.at[i]->setup;
-        needs_one &= setup->threads == 1 && !setup->parallel && osc_setup_is_on_cpu(setup);
+        const osc_variant *variant = r->round.at[i]->variant;
+        needs_one &= variant->setup.threads == 1 && !variant->setup.parallel &&
+                     osc_setup_is_on_cpu(&variant->setup) && variant->serving.processes <= 1 &&
+                     osc_callers_of(variant, r->rules) == 1;
     }
     int cpu = osc_current_cpu();
     for (size_t i = 0; needs_one && i < r->round.len; i++)
         if (!r->round.at[i]->variant->failure)
-            osc_process_pin(&r->round.at[i]->client.process, cpu);
+            osc_process_pin(&r->round.at[i]->workers.clients.at->process, cpu);
 }
 
 /* `doing` is a verb for the line of progress. */
@@ -180,8 +100,8 @@ static osc_status start_workers(race *r, const char *doing, osc_error *err)
 {
     for (size_t i = 0; i < r->round.len; i++) {
         variant_state *state = in_order(r, i, r->rounds);
-        if (state->variant->loads_alongside)
-            OSC_TRY(record_failure(r, state, start_loading(r, state, err), err));
+        if (loads_alongside(r, state))
+            OSC_TRY(record_failure(r, state, osc_race_workers_start(&state->workers, err), err));
     }
     for (size_t i = 0; i < r->round.len; i++) {
         variant_state *state = in_order(r, i, r->rounds);
@@ -209,52 +129,96 @@ static osc_status take_turns(race *r, int64_t span_ns, osc_error *err)
             variant_state *state = in_order(r, i, turn + r->rounds);
             if (!state->variant->failure)
                 OSC_TRY(record_failure(r, state, take_turn(r, state, quota, err), err));
-            fewest = state->variant->failure ? fewest : OSC_MIN(fewest, state->round_runs);
+            fewest = state->variant->failure ? fewest : OSC_MIN(fewest, state->workers.runs);
         }
     }
     r->others_ns += osc_busy_ns() - busy_ns;
     r->wall_ns += (double)(osc_now_ns() - start_ns);
+    for (size_t i = 0; i < r->round.len; i++)
+        r->others_ns -= (double)r->round.at[i]->workers.cpu_ns;
     return OSC_OK;
+}
+
+/* A load that others ran beside says little. */
+static void add_costs(race *r, variant_state *state)
+{
+    const osc_race_workers *workers = &state->workers;
+    double load_ns = loads_alongside(r, state) ? NAN : workers->load_ns;
+    const double costs[MEASURES] = {[LOAD] = load_ns,
+                                    [FIRST_ANSWER] = load_ns + workers->first_run_ns,
+                                    [PEAK] = workers->peak_bytes};
+    for (int m = OSC_METRICS; m < MEASURES; m++)
+        if (costs[m] > 0)
+            OSC_PUSH(&r->arena, state->values[m], costs[m]);
+}
+
+static bool decides(const race *r, int measure)
+{
+    osc_goal goal = r->rules->goal;
+    return goal == OSC_GOAL_LOAD     ? measure == FIRST_ANSWER
+           : goal == OSC_GOAL_MEMORY ? measure == PEAK
+                                     : measure < OSC_METRICS;
+}
+
+/* What turns a ratio of runs into the ratio that the goal is about. */
+static double log_scale(const race *r, const variant_state *state, int measure)
+{
+    bool is_per_item = r->rules->goal == OSC_GOAL_THROUGHPUT && measure == OSC_WHOLE;
+    return is_per_item ? log(osc_items_of(r->states->variant) / osc_items_of(state->variant)) : 0;
+}
+
+static bool is_settled(race *r, const variant_state *state)
+{
+    const osc_race_rules *rules = r->rules;
+    if (rules->schedule.runs)
+        return (int64_t)state->variant->processes >= OSC_MIN(rules->schedule.runs, ROUNDS_FOR_RUNS);
+    /* A verdict on a cost comes soon, and what that does to the time of a run must be seen too. */
+    bool needs_all_rounds = r->count == 1 || (osc_goal_is_a_cost(rules->goal) && !rules->screening);
+    bool settled = !needs_all_rounds || state->variant->processes >= PLANNED_ROUNDS;
+    for (int m = 0; m < MEASURES; m++) {
+        osc_numbers scaled = {0};
+        for (size_t i = 0; decides(r, m) && i < state->log_ratios[m].len; i++)
+            OSC_PUSH(&r->arena, scaled, state->log_ratios[m].at[i] + log_scale(r, state, m));
+        settled &=
+            !scaled.len ||
+            osc_is_settled(scaled, rules->threshold_only ? NAN : rules->margin, rules->threshold);
+    }
+    return settled;
 }
 
 /* The baseline goes last, since a median sorts its turns. */
 static void score(race *r)
 {
-    const osc_race_rules *rules = r->rules;
+    for (size_t i = 0; i < r->round.len; i++)
+        add_costs(r, r->round.at[i]);
     for (size_t i = r->round.len; i-- > 0;) {
         variant_state *state = r->round.at[i];
         if (state->variant->failure)
             continue;
         state->variant->processes++;
-        state->variant->samples += (size_t)state->round_runs;
-        state->settled = !rules->schedule.runs;
-        for (int m = 0; m < OSC_METRICS; m++) {
-            const osc_numbers *own = &state->turn_ns[m], *base = &r->states->turn_ns[m];
+        state->variant->samples += (size_t)state->workers.runs;
+        for (int m = 0; m < MEASURES; m++) {
+            const osc_numbers *own = &state->values[m], *base = &r->states->values[m];
             osc_numbers pairs = {0};
             for (size_t t = 0; t < OSC_MIN(own->len, base->len); t++)
                 OSC_PUSH(&r->arena, pairs, log(own->at[t] / base->at[t]));
             if (!pairs.len)
                 continue;
             OSC_PUSH(&r->arena, state->log_ratios[m], osc_middle(pairs));
-            OSC_PUSH(&r->arena, state->log_ns[m], log(osc_middle(*own)));
-            state->settled &=
-                osc_is_settled(state->log_ratios[m], rules->threshold_only ? NAN : rules->margin,
-                               rules->threshold);
+            OSC_PUSH(&r->arena, state->logs[m], log(osc_middle(*own)));
         }
-        if (r->count == 1)
-            state->settled &= state->variant->processes >= PLANNED_ROUNDS;
-        if (rules->schedule.runs)
-            state->settled = (int64_t)state->variant->processes >=
-                             OSC_MIN(rules->schedule.runs, ROUNDS_FOR_RUNS);
+        state->settled = is_settled(r, state);
     }
 }
 
 static osc_status run_round(race *r, osc_error *err)
 {
-    int64_t start_ns = osc_now_ns();
+    int64_t start_ns = osc_now_ns(), variants = (int64_t)r->round.len;
     OSC_TRY(start_workers(r, "timing", err));
     /* Where loading is slow, a process is used for longer. */
-    int64_t span_ns = OSC_MAX(ROUND_NS * (int64_t)r->round.len, osc_now_ns() - start_ns);
+    int64_t span_ns = osc_goal_is_a_cost(r->rules->goal)
+                          ? COST_ROUND_NS * variants
+                          : OSC_MAX(ROUND_NS * variants, osc_now_ns() - start_ns);
     OSC_TRY(take_turns(r, OSC_MIN(span_ns, r->budget_ns / PLANNED_ROUNDS), err));
     score(r);
     return osc_arena_status(&r->arena, err);
@@ -266,13 +230,20 @@ static osc_status run_round(race *r, osc_error *err)
 static bool is_promising(const race *r, const variant_state *state)
 {
     bool promising = false, proven = false;
-    for (int m = 0; m < OSC_METRICS; m++) {
+    for (int m = 0; m < MEASURES; m++) {
+        if (!decides(r, m))
+            continue;
         osc_interval ratio =
             osc_interval_exp(osc_trimmed_mean(state->log_ratios[m], PROOF_CONFIDENCE));
         promising |= ratio.value < 1 - r->rules->margin;
         proven |= osc_judge(ratio, r->rules->margin) == OSC_FASTER;
     }
     return promising && !proven;
+}
+
+static double bytes_of(const variant_state *state)
+{
+    return state->variant->peak_bytes * (double)OSC_MAX(state->variant->serving.processes, 1);
 }
 
 /* Those that are still open and have had the fewest processes, as many as fit in half the memory.
@@ -288,7 +259,7 @@ static bool choose_round(race *r, bool time_is_spent)
     for (const variant_state *state = r->states + first; state < r->states + r->count; state++)
         if (!state->variant->failure && !state->settled)
             fewest = OSC_MIN(fewest, state->variant->processes);
-    double room = (double)osc_machine_detect("").memory_bytes / 2 - r->states->variant->peak_bytes;
+    double room = (double)osc_machine_detect("").memory_bytes / 2 - bytes_of(r->states);
     r->round.len = 0;
     OSC_PUSH(&r->arena, r->round, r->states);
     bool any = false;
@@ -296,7 +267,7 @@ static bool choose_round(race *r, bool time_is_spent)
          state < r->states + r->count && r->round.len < MOST_ALIVE; state++) {
         if (state->variant->failure || state->settled || state->variant->processes != fewest)
             continue;
-        room -= state->variant->peak_bytes;
+        room -= bytes_of(state);
         if (first && (!any || room > 0))
             OSC_PUSH(&r->arena, r->round, state);
         any = true;
@@ -304,37 +275,77 @@ static bool choose_round(race *r, bool time_is_spent)
     return any && !r->arena.failed;
 }
 
+static osc_compared compared(const race *r, const variant_state *state, int measure, double scale)
+{
+    if (state->variant->failure)
+        return (osc_compared){OSC_NO_INTERVAL, OSC_NO_INTERVAL, OSC_FAILED};
+    osc_compared out = {
+        .value = osc_interval_exp(osc_trimmed_mean(state->logs[measure], OSC_CONFIDENCE)),
+        .ratio = osc_interval_exp(osc_trimmed_mean(state->log_ratios[measure], OSC_CONFIDENCE))};
+    out.ratio = osc_interval_times(out.ratio, scale);
+    out.verdict = state == r->states ? OSC_BASELINE : osc_judge(out.ratio, r->rules->margin);
+    return out;
+}
+
 static void publish(const race *r)
 {
     for (const variant_state *state = r->states; state < r->states + r->count; state++) {
+        osc_variant *variant = state->variant;
         for (int m = 0; m < OSC_METRICS; m++) {
-            osc_race_result *s = &state->variant->results[m];
-            *s = OSC_NO_RACE_RESULT;
-            if (state->variant->failure) {
-                s->verdict = OSC_FAILED;
-                continue;
-            }
-            s->time_ns = osc_interval_exp(osc_trimmed_mean(state->log_ns[m], OSC_CONFIDENCE));
-            s->ratio = osc_interval_exp(osc_trimmed_mean(state->log_ratios[m], OSC_CONFIDENCE));
-            s->verdict = state == r->states ? OSC_BASELINE : osc_judge(s->ratio, r->rules->margin);
+            osc_compared time = compared(r, state, m, 1);
+            variant->results[m] = (osc_race_result){time.value, time.ratio, time.verdict};
         }
+        const osc_ints *requests = &state->workers.request_ns;
+        variant->costs = (osc_costs){
+            .load_ns = compared(r, state, LOAD, 1),
+            .first_answer_ns = compared(r, state, FIRST_ANSWER, 1),
+            .peak_bytes = compared(r, state, PEAK, 1),
+            .item_ns = compared(r, state, OSC_WHOLE, exp(log_scale(r, state, OSC_WHOLE))),
+            .p95_ns = variant->failure ? NAN : osc_quantile(requests->at, requests->len, 0.95)};
+        variant->costs.item_ns.value =
+            osc_interval_times(variant->costs.item_ns.value, 1 / osc_items_of(variant));
     }
 }
 
 static bool make_states(race *r, osc_variants variants)
 {
     r->states = OSC_NEW(&r->arena, variant_state, variants.len);
-    for (; r->states && r->count < variants.len; r->count++)
-        r->states[r->count] = (variant_state){.variant = variants.at[r->count],
-                                              .setup = variants.at[r->count]->setup};
+    for (; r->states && r->count < variants.len; r->count++) {
+        osc_variant *variant = variants.at[r->count];
+        r->states[r->count] = (variant_state){.variant = variant,
+                                              .workers = {.workspace = r->workspace,
+                                                          .arena = &r->arena,
+                                                          .rules = r->rules,
+                                                          .variant = variant,
+                                                          .setup = variant->setup}};
+    }
     return r->states != NULL;
 }
 
 static void end_round(race *r)
 {
     for (size_t i = 0; i < r->round.len; i++)
-        stop_worker(r->round.at[i]);
+        osc_race_workers_stop(&r->round.at[i]->workers);
     r->rounds++;
+}
+
+void osc_variant_fail(osc_variant *variant, const char *why)
+{
+    variant->failure = why;
+    for (int m = 0; m < OSC_METRICS; m++)
+        variant->results[m].verdict = OSC_FAILED;
+}
+
+osc_compared osc_variant_cost(const osc_variant *variant, osc_goal goal)
+{
+    const osc_race_result *whole = &variant->results[OSC_WHOLE];
+    if (variant->failure)
+        return (osc_compared){OSC_NO_INTERVAL, OSC_NO_INTERVAL, OSC_FAILED};
+    return goal == OSC_GOAL_LOAD     ? variant->costs.first_answer_ns
+           : goal == OSC_GOAL_MEMORY ? variant->costs.peak_bytes
+           : goal == OSC_GOAL_THROUGHPUT
+               ? variant->costs.item_ns
+               : (osc_compared){whole->time_ns, whole->ratio, whole->verdict};
 }
 
 osc_status osc_race(osc_workspace *workspace, osc_variants variants, const osc_race_rules *rules,
@@ -375,7 +386,7 @@ static osc_status profile_round(race *r, const char **paths, osc_error *err)
             continue;
         if (!OSC_PUSH(&r->arena, r->round, state))
             return OSC_FAIL_MEMORY(err);
-        OSC_TRY(osc_workspace_path(r->workspace, "", &state->setup.profile_prefix, err));
+        OSC_TRY(osc_workspace_path(r->workspace, "", &state->workers.setup.profile_prefix, err));
     }
     OSC_TRY(start_workers(r, "profiling", err));
     int64_t turn_runs = OSC_MAX(osc_pass_runs(r->states->variant->mix), 3);
@@ -389,11 +400,11 @@ static osc_status profile_round(race *r, const char **paths, osc_error *err)
     for (variant_state *state = r->states; state < r->states + r->count; state++) {
         if (state->variant->failure)
             continue;
-        osc_process_freeze(&state->client.process, false);
+        osc_client *client = state->workers.clients.at;
+        osc_process_freeze(&client->process, false);
         OSC_TRY(record_failure(
-            r, state, osc_client_end_profiling(&state->client, &paths[state - r->states], err),
-            err));
-        stop_worker(state);
+            r, state, osc_client_end_profiling(client, &paths[state - r->states], err), err));
+        osc_race_workers_stop(&state->workers);
     }
     return OSC_OK;
 }
@@ -408,7 +419,7 @@ osc_status osc_race_profiled(osc_workspace *workspace, osc_variants variants, in
     for (size_t i = 0; status == OSC_OK && i < variants.len; i++) {
         copies[i] = *variants.at[i];
         copies[i].processes = 0;
-        r.states[i].variant = &copies[i];
+        r.states[i].variant = r.states[i].workers.variant = &copies[i];
     }
     if (status == OSC_OK)
         status = profile_round(&r, paths, err);

@@ -20,6 +20,11 @@ const char *osc_verdict_name(osc_verdict verdict)
     return (const char *[]){"unsure", "baseline", "same", "slower", "faster", "failed"}[verdict];
 }
 
+const char *osc_goal_name(osc_goal goal)
+{
+    return (const char *[]){"latency", "throughput", "load", "memory"}[goal];
+}
+
 bool osc_is_settled(osc_numbers log_ratios, double margin, double threshold)
 {
     if (log_ratios.len < LEAST_TO_STOP)

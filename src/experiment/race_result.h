@@ -20,6 +20,31 @@ typedef struct {
 
 #define OSC_NO_RACE_RESULT ((osc_race_result){OSC_NO_INTERVAL, OSC_NO_INTERVAL, OSC_UNSURE})
 
+typedef enum { OSC_GOAL_LATENCY, OSC_GOAL_THROUGHPUT, OSC_GOAL_LOAD, OSC_GOAL_MEMORY } osc_goal;
+
+const char *osc_goal_name(osc_goal goal);
+
+/* Whether it is about what a process costs once, and not about its runs. */
+static inline bool osc_goal_is_a_cost(osc_goal goal)
+{
+    return goal == OSC_GOAL_LOAD || goal == OSC_GOAL_MEMORY;
+}
+
+/* Any quantity of which less is better. OSC_FASTER means less than the baseline's. */
+typedef struct {
+    osc_interval value, ratio;
+    osc_verdict verdict;
+} osc_compared;
+
+/* What a race measures besides the time of a run. What it could not measure is NaN. */
+typedef struct {
+    osc_compared load_ns;         /* creating the session */
+    osc_compared first_answer_ns; /* that, and the first run or token */
+    osc_compared peak_bytes;      /* resident, summed over the variant's processes */
+    osc_compared item_ns;         /* in a race for throughput, a run's time over its items */
+    double p95_ns;                /* of single runs, or of whole generations */
+} osc_costs;
+
 /* `margin` is the fraction within which a difference does not matter. */
 osc_verdict osc_judge(osc_interval ratio, double margin);
 const char *osc_verdict_name(osc_verdict verdict);

@@ -200,9 +200,22 @@ osc_status osc_client_feed_mix(osc_client *client, const osc_request_mix *mix, o
 osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena *arena,
                           osc_timings *out, osc_error *err)
 {
+    *out = (osc_timings){0};
+    OSC_TRY(osc_client_start_running(client, batch, err));
+    return osc_client_finish_running(client, batch, arena, out, err);
+}
+
+osc_status osc_client_start_running(osc_client *client, const osc_batch *batch, osc_error *err)
+{
+    return send_request(client, &(osc_request){.ask = OSC_ASK_RUN, .batch = *batch}, "running",
+                        err);
+}
+
+osc_status osc_client_finish_running(osc_client *client, const osc_batch *batch, osc_arena *arena,
+                                     osc_timings *out, osc_error *err)
+{
     osc_reply reply;
-    osc_status status = osc_client_ask(client, &(osc_request){.ask = OSC_ASK_RUN, .batch = *batch},
-                                       "running", arena, &reply, err);
+    osc_status status = receive_reply(client, batch->budget_ns, "running", arena, &reply, err);
     *out = reply.timings;
     return status;
 }

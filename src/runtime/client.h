@@ -51,6 +51,11 @@ osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error
 osc_status osc_client_run(osc_client *client, const osc_batch *batch, osc_arena *arena,
                           osc_timings *out, osc_error *err);
 
+/* The latter in two halves, between which other workers can be set running too. */
+osc_status osc_client_start_running(osc_client *client, const osc_batch *batch, osc_error *err);
+osc_status osc_client_finish_running(osc_client *client, const osc_batch *batch, osc_arena *arena,
+                                     osc_timings *out, osc_error *err);
+
 /* Replaces the feeds with the requests of a mix, so that a run becomes a pass over them. Does
  * nothing if the mix is NULL or has none. */
 osc_status osc_client_feed_mix(osc_client *client, const osc_request_mix *mix, osc_error *err);

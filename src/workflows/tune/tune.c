@@ -57,7 +57,7 @@ static osc_status race(tuning *t, osc_candidates list, double until, bool screen
 {
     osc_race_rules rules = {.schedule = t->request.run.schedule,
                             .margin = t->request.margin,
-                            .throughput = t->request.goal == OSC_GOAL_THROUGHPUT,
+                            .goal = t->request.goal,
                             .screening = screening,
                             .least_rounds = least_rounds};
     rules.schedule.time_ns = OSC_MAX(left_ns(t, until), t->budget_ns / 10);

@@ -4,8 +4,6 @@
 
 #include "experiment/candidate.h"
 
-typedef enum { OSC_GOAL_LATENCY, OSC_GOAL_THROUGHPUT } osc_goal;
-
 typedef struct {
     osc_run_request run; /* its settings are the starting point */
     osc_generation_request generation;
