@@ -2,6 +2,8 @@
  * work at the same time, as a service's would. */
 #include "experiment/race_workers.h"
 
+#include "base/units.h"
+#include "os/clock.h"
 #include "runtime/generator.h"
 
 #define TURN_NS (15 * OSC_MS)
