@@ -48,3 +48,14 @@ bool osc_provider_uses_host_memory(const char *name)
 {
     return !*name || osc_among(osc_provider_append_name(name), "CPU XNNPACK DNNL AZURE ACL ArmNN");
 }
+
+/* ORT names such a node <provider>_<operator>_<n>, and its operator is a name that the provider
+ * made up. That has a number or a hash after a separator, which no real operator's has. */
+bool osc_names_partition(const char *name, const char *op, const char *provider)
+{
+    if (osc_starts(op, "DmlFusedNode") || osc_same(op, "EPContext"))
+        return true;
+    const char *separator = strpbrk(op, "_-");
+    return *provider && osc_starts(name, provider) && name[strlen(provider)] == '_' && separator &&
+           strpbrk(separator, "0123456789") && strstr(name, op);
+}

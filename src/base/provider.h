@@ -19,6 +19,9 @@ bool osc_provider_is_asynchronous(const char *name);
 /* Whether it computes in the host's own memory. A trace too old to name providers is taken to. */
 bool osc_provider_uses_host_memory(const char *name);
 
+/* Whether a node is a part of the graph that its provider compiled into one. */
+bool osc_names_partition(const char *name, const char *op, const char *provider);
+
 /* The short name to show. */
 const char *osc_provider_label(osc_arena *arena, const char *name);
 

@@ -46,6 +46,7 @@ typedef struct {
     const char *prefix; /* if set, the hook turns the session's profiler on with it */
     uint64_t profile;
     osc_thread_search pool_search;
+    int64_t start_ns;
 } osc_session_creation;
 
 /* A run in flight. All zeros is one that has not started. */
@@ -60,6 +61,7 @@ typedef struct osc_watched_run {
     char *file_prefix, *own_prefix, *request_path;
     uint64_t number, ordinal, changes;
     int64_t start_ns, other_pools_ns;
+    int64_t entry_ns; /* when the program called, which may be long before the run started */
     int32_t thread;
     bool admitted, changes_options, waited_for_options, slowed, cold;
 } osc_watched_run;

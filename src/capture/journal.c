@@ -2,6 +2,7 @@
  * that are missing. No descriptor is kept, because applications close those they do not know. */
 #include "capture/state.h"
 
+#include "base/units.h"
 #include "io/file.h"
 #include "os/environment.h"
 
@@ -30,6 +31,14 @@ void osc_spool_write(osc_spool_entry *entry)
     if (!arena.failed)
         osc_file_append(path, (osc_str){bytes.at, bytes.len});
     osc_arena_free(&arena);
+}
+
+void osc_spool_write_span(osc_spooled what, int64_t from_ns, int64_t until_ns)
+{
+    /* Shorter ones are not worth a write of their own. */
+    if (until_ns - from_ns >= 100 * OSC_US)
+        osc_spool_write(&(osc_spool_entry){
+            .is = {.where = what, .start_ns = from_ns, .wall_ns = until_ns - from_ns}});
 }
 
 void osc_spool_copy(const char *path, const char *prefix)

@@ -111,9 +111,10 @@ static int runtime_flags(void)
 static osc_watched_session *watch(native_session *native, osc_session_creation *creation, int flags,
                                   osc_snapshot *snapshot)
 {
-    const char *label = native->bytes.len ? osc_arena_printf(&native->arena, "a model of %zu bytes",
-                                                             native->bytes.len)
-                                          : NULL;
+    const char *label =
+        native->bytes.len
+            ? osc_arena_printf(&native->arena, OSC_SPOOL_FROM_BYTES "%zu bytes", native->bytes.len)
+            : NULL;
     osc_watched_session *watched = native->watched =
         ortscope_hook_watch(creation, &callbacks, native->session ? native : NULL, flags,
                             osc_real.version, native->path, label, snapshot);

@@ -80,7 +80,7 @@ static void unlock_and_start_clocks(osc_watched_run *run)
 void ortscope_hook_before_run(osc_watched_run *run, osc_watched_session *session,
                               const void *options, const char *own_prefix, bool asynchronous)
 {
-    *run = (osc_watched_run){.session = session};
+    *run = (osc_watched_run){.session = session, .entry_ns = osc_calendar_ns()};
     if (!session)
         return;
     osc_capture_state *c = &osc_capture;
@@ -158,6 +158,7 @@ static void write_to_journal(const osc_watched_run *run, int64_t wall_ns)
         .model = session->model,
         .runtime = session->runtime};
     osc_spool_write(&entry);
+    osc_spool_write_span(OSC_SPOOLED_PAUSE, run->entry_ns, run->start_ns);
 }
 
 void ortscope_hook_after_run(osc_watched_run *run)

@@ -93,6 +93,9 @@ bool osc_windows_admit(const osc_watched_session *session, uint64_t number);
 char *osc_spool_prefix(bool of_whole_session, uint64_t number);
 void osc_spool_write(osc_spool_entry *entry);
 
+/* Notes a load or a pause, so that it is not taken for the program's own time. */
+void osc_spool_write_span(osc_spooled what, int64_t from_ns, int64_t until_ns);
+
 /* Copies a profile of the application's own into the spool. */
 void osc_spool_copy(const char *path, const char *prefix);
 

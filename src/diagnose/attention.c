@@ -183,10 +183,7 @@ static void expect(osc_arena *arena, osc_attention_block *b)
     } else if (b->type == OSC_FLOAT32) {
         b->obstacle = "it is in fp32, and the faster kernels need fp16 or bf16";
         b->remedy = osc_manual_remedy("convert-to-fp16");
-        b->fix = "Convert the model to fp16:\n"
-                 "from onnxruntime.transformers.float16 import convert_float_to_float16\n"
-                 "onnx.save(convert_float_to_float16(onnx.load(\"model.onnx\"), "
-                 "keep_io_types=True), \"fp16.onnx\")";
+        b->fix = "Convert the model to fp16:";
     } else if (b->head_size > 256) {
         b->obstacle =
             osc_arena_printf(arena, "its head size of %lld is over 256", (long long)b->head_size);

@@ -8,6 +8,7 @@
 #include "model/inputs/request_mix.h"
 #include "os/machine.h"
 #include "runtime/protocol/latency.h"
+#include "trace/timeline/application.h"
 #include "trace/timeline/programs.h"
 
 /* What is known only of a model that ran here. A trace may come from any machine, and gets none. */
@@ -39,13 +40,16 @@ typedef struct {
     bool prefill_is_partial;      /* `prefill_ns` covers encoders that the trace may lack */
 } osc_live;
 
-/* One phase, which the rules judge by itself. */
+/* Of a program's models, only so many of the busiest are judged. */
+enum { OSC_MOST_JUDGED_MODELS = 32 };
+
+/* One phase, or one model of many shapes, which the rules judge by itself. */
 typedef struct {
     osc_steps steps;
     osc_attention_blocks attention;
     osc_search search;
-    const char *label; /* of its sessions, or NULL */
-    bool selected;     /* false for a prefill that is judged although it is only warm-up */
+    uint32_t label; /* of its sessions, or OSC_NONE */
+    bool selected;  /* false for a prefill that is judged although it is only warm-up */
 } osc_scope;
 
 /* Set the members up to `live`, of which all but the timeline are optional. */
@@ -58,8 +62,10 @@ typedef struct {
 
     osc_join join;
     osc_programs programs;
-    osc_tally tally;             /* of all that is selected */
-    OSC_ARRAY(osc_scope) scopes; /* at least one; the first has the most time */
+    osc_application application;
+    osc_tally tally; /* of all that is selected */
+    OSC_ARRAY(osc_scope)
+    scopes; /* at least one; the busiest model's first, and its largest first */
 } osc_facts;
 
 osc_status osc_facts_gather(osc_arena *arena, osc_facts *facts, osc_error *err);

@@ -7,11 +7,8 @@
 
 bool osc_is_partition(const osc_timeline *t, uint32_t place)
 {
-    const char *name = osc_place_name(t, place), *provider = osc_place_provider(t, place);
-    /* ORT names a fused node <provider>_<the provider's own name for it>_<n>. */
-    return osc_starts(osc_place_op(t, place), "DmlFusedNode") ||
-           (*provider && osc_starts(name, provider) && name[strlen(provider)] == '_') ||
-           osc_same(osc_place_op(t, place), "EPContext");
+    return osc_names_partition(osc_place_name(t, place), osc_place_op(t, place),
+                               osc_place_provider(t, place));
 }
 
 /* The length of the leading components that every module has, which say nothing. */

@@ -3,6 +3,8 @@
  * that they feed, or that feeds them; what remains was folded away. */
 #include "diagnose/join.h"
 
+#include "os/file.h"
+
 #include <stdlib.h>
 
 typedef struct {
@@ -381,6 +383,36 @@ static void collect(joiner *j)
     }
 }
 
+/* Of several models, the source is the one that was loaded from its file. If the file has moved
+ * since, it is the one with the largest share of its names. */
+static const bool *find_labels_of_source(joiner *j)
+{
+    const osc_trace *trace = j->t->trace;
+    size_t labels = trace->labels.keys.len;
+    bool *is_source = OSC_NEW(j->arena, bool, labels), found = false;
+    double *places = OSC_NEW(j->arena, double, labels), *named = OSC_NEW(j->arena, double, labels);
+    if (!is_source || !places || !named)
+        return NULL;
+    for (size_t s = 0; s < trace->sessions.len; s++) {
+        const osc_session *session = &trace->sessions.at[s];
+        if (session->part.model && osc_is_same_file(session->part.model, j->source.model->path))
+            found = is_source[session->label] = true;
+    }
+    for (uint32_t p = 0; !found && p < j->t->places.len; p++) {
+        uint32_t label = osc_place_subject(j->t, p)->label;
+        if (label == OSC_NONE)
+            continue;
+        places[label]++;
+        named[label] += source_by_name(j, p) != OSC_NONE;
+    }
+    size_t best = 0;
+    for (size_t label = 1; label < labels; label++)
+        if (named[label] / fmax(places[label], 1) > named[best] / fmax(places[best], 1))
+            best = label;
+    is_source[best] |= !found;
+    return is_source;
+}
+
 bool osc_join_build(osc_arena *arena, const osc_timeline *t, const osc_model *source,
                     const osc_model *optimized, osc_join *out)
 {
@@ -399,8 +431,13 @@ bool osc_join_build(osc_arena *arena, const osc_timeline *t, const osc_model *so
             OSC_PUSH(arena, j.numbered, n);
     if (arena->failed)
         return false;
+    if (source && osc_trace_has_several_models(t->trace))
+        out->is_source = find_labels_of_source(&j);
     for (uint32_t p = 0; p < t->places.len; p++) {
         out->links[p].primary = OSC_NONE;
+        if (!osc_join_covers(out, osc_place_subject(t, p)->label))
+            continue;
+        out->candidates++;
         if (optimized)
             find_ran(&j, p);
         seed(&j, p);

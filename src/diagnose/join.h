@@ -26,7 +26,16 @@ typedef struct {
     size_t source_nodes;                 /* not counting Constant nodes */
     osc_ids removed;                     /* source nodes with nothing left to run */
     size_t matched;                      /* places with a source */
+    const bool
+        *is_source; /* for each label, whether the source is its model; NULL if it is everyone's */
+    size_t candidates; /* places of such labels */
 } osc_join;
+
+/* Whether the source is the model of the sessions with this label, or of those with none. */
+static inline bool osc_join_covers(const osc_join *join, uint32_t label)
+{
+    return !join->is_source || label == OSC_NONE || join->is_source[label];
+}
 
 /* False when memory runs out. */
 bool osc_join_build(osc_arena *arena, const osc_timeline *timeline, const osc_model *source,

@@ -9,13 +9,13 @@
 #define LONGEST_GAP_NS 25e3
 enum { MOST_SKIPPED = 8, SMALL_INTEGERS = 64, SMALL_FLOATS = 4, FEW_ROWS = 4 };
 
-static const osc_run *typical_run(const osc_timeline *t, uint32_t phase, double median_ns,
+static const osc_run *typical_run(const osc_timeline *t, osc_run_filter filter, double median_ns,
                                   bool *cold)
 {
     const osc_run *best = &t->strays;
     *cold = true;
     for (const osc_run *run = t->runs.at; run && run < t->runs.at + t->runs.len; run++) {
-        if (!osc_run_counts(t, run, phase))
+        if (!osc_run_counts(t, run, filter))
             continue;
         *cold &= run->warmup &&
                  t->trace->sessions.at[osc_trace_session(t->trace, run->event)].starts_cold;
@@ -109,7 +109,7 @@ static void link_steps(osc_arena *arena, const osc_join *join, osc_steps *s)
 }
 
 bool osc_steps_build(osc_arena *arena, const osc_timeline *t, const osc_join *join,
-                     const osc_op_class *classes, uint32_t phase, const osc_tally *tally,
+                     const osc_op_class *classes, osc_run_filter filter, const osc_tally *tally,
                      osc_steps *out)
 {
     *out = (osc_steps){.tally = *tally,
@@ -117,7 +117,7 @@ bool osc_steps_build(osc_arena *arena, const osc_timeline *t, const osc_join *jo
                        .step_of_place = osc_arena_links(arena, t->places.len)};
     if (!out->steps || !out->step_of_place)
         return false;
-    const osc_run *run = out->run = typical_run(t, phase, tally->run_ns.median, &out->cold);
+    const osc_run *run = out->run = typical_run(t, filter, tally->run_ns.median, &out->cold);
     double runs = (double)OSC_MAX(tally->runs, 1);
     for (osc_walk walk = osc_walk_nodes(t, run); walk.at < walk.end; walk.at++) {
         uint32_t place = t->calls[*walk.at].place, parent = t->places.at[place].parent;

@@ -38,7 +38,7 @@ typedef struct {
 
 /* `tally` must have its work and its estimates. False when memory runs out. */
 bool osc_steps_build(osc_arena *arena, const osc_timeline *timeline, const osc_join *join,
-                     const osc_op_class *classes, uint32_t phase, const osc_tally *tally,
+                     const osc_op_class *classes, osc_run_filter filter, const osc_tally *tally,
                      osc_steps *out);
 
 /* The shape of an input or output. One that is not there has no type and no axes. */

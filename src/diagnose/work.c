@@ -353,7 +353,7 @@ static void note_mask_length(const osc_timeline *t, uint32_t place, const osc_si
 }
 
 void osc_tally_work(osc_arena *arena, const osc_timeline *t, const osc_join *join,
-                    const osc_op_class *classes, uint32_t phase, osc_tally *tally)
+                    const osc_op_class *classes, osc_run_filter filter, osc_tally *tally)
 {
     const osc_trace *trace = t->trace;
     latest *cache = OSC_NEW(arena, latest, t->places.len);
@@ -364,7 +364,7 @@ void osc_tally_work(osc_arena *arena, const osc_timeline *t, const osc_join *joi
     }
     for (size_t r = 0; cache && r <= t->runs.len; r++) {
         const osc_run *run = r < t->runs.len ? &t->runs.at[r] : &t->strays;
-        if (!osc_run_counts(t, run, phase))
+        if (!osc_run_counts(t, run, filter))
             continue;
         int64_t mask_length = 0;
         for (osc_walk walk = osc_walk_nodes(t, run); walk.at < walk.end; walk.at++) {

@@ -37,9 +37,9 @@ bool osc_op_reads_panels(const char *op);
 /* The class of each place. NULL when memory runs out. */
 const osc_op_class *osc_classify_places(osc_arena *arena, const osc_timeline *timeline);
 
-/* Fills the `flops`, `bytes` and `weight_bytes` of a tally that was made for `phase`. */
+/* Fills the `flops`, `bytes` and `weight_bytes` of a tally that was made with `filter`. */
 void osc_tally_work(osc_arena *arena, const osc_timeline *timeline, const osc_join *join,
-                    const osc_op_class *classes, uint32_t phase, osc_tally *tally);
+                    const osc_op_class *classes, osc_run_filter filter, osc_tally *tally);
 
 /* The least time in which `rates` allow this work. NaN if that is not known. */
 double osc_work_least_ns(const osc_cost *cost, const osc_rates *rates);

@@ -1,6 +1,8 @@
 /* From steps to entries, and ratios between measurements that could not take turns. */
 #include "experiment/measurement.h"
 
+#include "base/provider.h"
+
 /* Fresh processes of one model differ by about this much on a quiet machine. */
 #define PROCESS_REACH 0.015
 
@@ -11,6 +13,17 @@
  */
 #define EXCESS_DOUBT 0.2
 #define MOST_QUOTED_DOUBT 0.25
+
+/* An operator with less of a run than this is timed too roughly to tell the machine's speed. */
+#define LEAST_TELLING_SHARE 0.005
+
+const char *osc_compared_op(osc_arena *arena, const char *name, const char *op,
+                            const char *provider)
+{
+    return osc_names_partition(name, op, provider)
+               ? osc_arena_printf(arena, "%s partition", osc_provider_label(arena, provider))
+               : op;
+}
 
 const osc_scope *osc_scope_named(const osc_facts *facts, const char *phase)
 {
@@ -38,7 +51,7 @@ static void take_last_sizes(osc_arena *arena, const osc_timeline *t, const osc_s
         t->phases.at[last->phase].variants < 2)
         return;
     for (const osc_run *run = t->runs.at; run < t->runs.at + t->runs.len; run++)
-        last = osc_run_counts(t, run, steps->run->phase) ? run : last;
+        last = osc_run_counts(t, run, OSC_OF_PHASE(steps->run->phase)) ? run : last;
     for (osc_walk walk = osc_walk_nodes(t, last); walk.end > walk.at;) {
         uint32_t step = steps->step_of_place[t->calls[*--walk.end].place];
         if (step < nodes.len)
@@ -51,7 +64,7 @@ static osc_node_time entry_of_step(osc_arena *arena, const osc_join *join, const
 {
     osc_node_time entry = {
         .name = step->name,
-        .op = step->op,
+        .op = osc_compared_op(arena, step->name, step->op, step->provider),
         .provider = step->provider,
         .sizes = sizes_text(arena, step->out),
         .family = step->kind == OSC_OP_MATMUL      ? "matmul"
@@ -123,6 +136,48 @@ osc_measurement osc_measurement_of_scope(osc_arena *arena, const osc_facts *fact
     return measurement;
 }
 
+/* All the nodes of one operator, on each side. */
+typedef struct {
+    double ns[2];
+    uint64_t work[2]; /* a sum of hashes of their providers and sizes */
+} operator_times;
+
+double osc_shared_shift(osc_arena *arena, const osc_measurement *a, const osc_measurement *b)
+{
+    enum { LEAST_KINDS = 2, STEPS = 1000000 };
+    for (int c = 0; c < OSC_CONDITIONS; c++)
+        if (a->conditions[c] && b->conditions[c] && !osc_same(a->conditions[c], b->conditions[c]))
+            return 1;
+    osc_intern ops = {.arena = arena};
+    operator_times *times = OSC_NEW(arena, operator_times, a->nodes.len + b->nodes.len);
+    double all_ns = 0;
+    for (int side = 0; times && side < 2; side++) {
+        const osc_node_times *nodes = side ? &b->nodes : &a->nodes;
+        for (size_t i = 0; i < nodes->len; i++) {
+            const osc_node_time *node = &nodes->at[i];
+            uint32_t id = osc_intern_add(&ops, osc_str_of(node->op));
+            if (id == OSC_NONE)
+                return 1;
+            times[id].ns[side] += node->ns;
+            times[id].work[side] +=
+                osc_mix(osc_hash(osc_str_of(node->provider)) + osc_hash(osc_str_of(node->sizes)));
+            all_ns += side ? 0 : node->ns;
+        }
+    }
+    osc_ints ratios = {0};
+    for (size_t id = 0; times && id < ops.keys.len; id++) {
+        const operator_times *op = &times[id];
+        if (op->work[0] == op->work[1] && op->ns[0] > LEAST_TELLING_SHARE * all_ns && op->ns[1] > 0)
+            OSC_PUSH(arena, ratios, (int64_t)(STEPS * fmin(op->ns[1] / op->ns[0], STEPS)) + 1);
+    }
+    if (ratios.len < LEAST_KINDS)
+        return 1;
+    /* A ratio of 1 among an even number makes the median one that more than half have reached. */
+    if (ratios.len % 2 == 0)
+        OSC_PUSH(arena, ratios, STEPS);
+    return osc_median(ratios.at, ratios.len) / STEPS;
+}
+
 static double profiler_ns(osc_measured_side side)
 {
     return side.measurement && side.measurement->profiled ? side.measurement->profiler_ns : 0;
@@ -141,7 +196,7 @@ static double process_reach(osc_measured_side side, osc_measured_side other)
 }
 
 osc_race_result osc_compare_measurements(osc_measured_side a, osc_measured_side b, double margin,
-                                         double *net)
+                                         double shift, double *net)
 {
     osc_interval x = a.time_ns, y = b.time_ns;
     double ratio = y.value / x.value, apart = hypot(process_reach(a, b), process_reach(b, a));
@@ -156,8 +211,8 @@ osc_race_result osc_compare_measurements(osc_measured_side a, osc_measured_side 
     if (!isfinite(down + up + *net) || (a.measurement && a.measurement->cold) ||
         (b.measurement && b.measurement->cold))
         return result;
-    result.ratio.low = fmin(ratio, *net / (1 + doubt)) * exp(-down);
-    result.ratio.high = fmax(ratio, *net * (1 + doubt)) * exp(up);
+    result.ratio.low = fmin(ratio, *net / (1 + doubt)) * exp(-down) / fmax(shift, 1);
+    result.ratio.high = fmax(ratio, *net * (1 + doubt)) * exp(up) / fmin(shift, 1);
     result.verdict = osc_judge(result.ratio, margin);
     if (result.verdict !=
         osc_judge((osc_interval){*net, result.ratio.low, result.ratio.high}, margin))

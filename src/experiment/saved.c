@@ -2,6 +2,7 @@
 #include "experiment/saved.h"
 
 #include "base/summary.h"
+#include "experiment/measurement.h"
 #include "io/json/config.h"
 #include "io/json/members.h"
 #include "io/json/scan.h"
@@ -52,6 +53,7 @@ static osc_node_times read_entries(osc_arena *arena, osc_str list, const char *n
                                .calls = osc_member_number(item, "calls", 0) / runs,
                                .ns = fmax(fmax(host_ns, time_ns(item, "device_us") / runs), 0),
                                .step = OSC_NONE};
+        entry.op = osc_compared_op(arena, entry.name, entry.op, entry.provider);
         for (osc_str sources = osc_member(item, "sources"), name; osc_next_item(&sources, &name);)
             if (*name.at == '"')
                 OSC_PUSH(arena, entry.sources, osc_value_text(arena, name));

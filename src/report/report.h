@@ -21,6 +21,7 @@ typedef struct {
     osc_table_kind kind;
     const char *key; /* in JSON */
     bool in_csv;
+    bool leads;        /* a screen table that comes straight after the headline */
     osc_texts columns; /* JSON keys, or headings */
     OSC_ARRAY(osc_cell) cells;
 } osc_table;
@@ -90,6 +91,12 @@ static inline osc_row osc_table_row(const osc_table *table, size_t row)
 {
     return (osc_row){.columns = &table->columns,
                      .cells = table->columns.len ? osc_table_cell(table, row, 0) : NULL};
+}
+
+/* Whether it is shown to people: straight after the headline, or else after the lines. */
+static inline bool osc_table_is_shown(const osc_table *table, bool leading)
+{
+    return table->kind == OSC_TABLE_SCREEN && table->leads == leading && osc_table_rows(table);
 }
 
 /* Whether a column holds numbers, which align to the right. */

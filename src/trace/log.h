@@ -23,6 +23,9 @@ typedef struct {
     osc_log_entries refusals;           /* detail: why a provider left the node to the CPU */
     osc_log_entries attention;          /* detail: the SdpaKernel of a debug line */
     osc_texts missing_providers;        /* asked for, and not available */
+    osc_log_entries errors; /* detail: ORT's words; an error in a run has its node and operator */
+    size_t errors_before_load; /* how many of those came before the latest session that loaded */
+    size_t unfinished_loads;   /* sessions whose initialization began, and did not end well */
     size_t copies_to_host, copies_from_host;
     size_t slow_convolutions; /* cuDNN's fallback mode */
     osc_intern shader_keys;

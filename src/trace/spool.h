@@ -21,6 +21,9 @@
 /* A file that holds the path of the model whose requests are saved in a subfolder of this name. */
 #define OSC_SPOOL_MODEL_OF "%s/model-of-%s" /* folder, name */
 
+/* How the hooks begin the label of a model that has no file, before its size. */
+#define OSC_SPOOL_FROM_BYTES "a model of "
+
 #define OSC_SPOOL_MAGIC UINT32_C(0x4f534331)
 
 /* Where the inputs of the window's runs are saved, and what went wrong with that. */
@@ -54,6 +57,8 @@ typedef enum {
     OSC_SPOOLED_BY_SESSION, /* among others, in a session's profile that we started */
     OSC_SPOOLED_OWN,        /* the same, in one that the application started */
     OSC_SPOOLED_NOWHERE,    /* the session could not be profiled */
+    OSC_SPOOLED_LOAD,       /* no run: the time in which a session was created */
+    OSC_SPOOLED_PAUSE,      /* no run: the time in which the capture held the program up */
 } osc_spooled;
 
 typedef struct {

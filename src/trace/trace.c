@@ -76,3 +76,12 @@ bool osc_trace_keep_runs(osc_trace *trace, const bool *keep, size_t count)
     trace->sessions.at[0].starts_cold = false;
     return true;
 }
+
+const char *osc_doing_name(osc_doing doing)
+{
+    static const char *const names[OSC_DOINGS] = {[OSC_DOING_UNPROFILED] = "unprofiled",
+                                                  [OSC_DOING_LOAD] = "load",
+                                                  [OSC_DOING_RECORDING] = "recording",
+                                                  [OSC_DOING_UNWATCHED] = "unwatched"};
+    return names[doing];
+}

@@ -100,6 +100,27 @@ typedef struct {
     int64_t peak_bytes, held_bytes, grown_bytes;
 } osc_memory_mark;
 
+/* What a program was doing. Where several hold at once, the first counts. */
+typedef enum {
+    OSC_DOING_RUN,
+    OSC_DOING_UNPROFILED, /* a run that left no profile */
+    OSC_DOING_LOAD,       /* creating a session */
+    OSC_DOING_RECORDING,  /* the rest of a profiled call, or waiting for the capture */
+    OSC_DOING_UNWATCHED,  /* unknown, since the window was closed */
+    OSC_DOING_OUTSIDE,    /* none of these */
+    OSC_DOINGS,
+} osc_doing;
+
+/* As a capture spells it. NULL for the first and the last, which it does not state. */
+const char *osc_doing_name(osc_doing doing);
+
+/* A stretch of a capture's time that its events do not account for. */
+typedef struct {
+    uint32_t capture;
+    osc_doing doing;
+    int64_t ts_ns, dur_ns;
+} osc_activity;
+
 /* What one run in a browser did with one WebGPU program. */
 typedef struct {
     uint32_t run; /* its event */
@@ -120,6 +141,7 @@ typedef struct {
     OSC_ARRAY(osc_memory_mark) peaks;   /* for each provider, the first node to reach its peak */
     OSC_ARRAY(osc_program_use) program_uses;
     OSC_ARRAY(osc_launch) launches;
+    OSC_ARRAY(osc_activity) activities;
     osc_intern labels;
     osc_texts captures; /* their files */
     bool incomplete;    /* a capture lost something */
@@ -157,6 +179,11 @@ static inline const char *osc_trace_text(const osc_trace *trace, uint32_t id)
 static inline const char *osc_trace_label(const osc_trace *trace, uint32_t id)
 {
     return id == OSC_NONE ? NULL : osc_intern_text(&trace->labels, id);
+}
+
+static inline bool osc_trace_has_several_models(const osc_trace *trace)
+{
+    return trace->labels.keys.len > 1;
 }
 
 /* Its intra-op threads, or NaN. */

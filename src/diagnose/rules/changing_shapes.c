@@ -10,11 +10,12 @@ static void check(osc_diagnosis *c)
     osc_ints percents = {0};
     for (size_t p = 0; p < t->phases.len; p++) {
         const osc_phase *phase = &t->phases.at[p];
-        if (phase->grows || phase->failed)
+        if (phase->grows || phase->failed || !osc_phase_is_of(phase, c->label))
             continue;
         shapes += phase->variants;
         runs += phase->runs;
-        if (p && phase->variants == 1 && phase->selected_runs > 2 && phase->median_ns > 0)
+        if (!t->runs.at[phase->example].warmup && phase->variants == 1 &&
+            phase->selected_runs > 2 && phase->median_ns > 0)
             OSC_PUSH(c->arena, percents,
                      (int64_t)(100 * (double)t->runs.at[phase->example].dur_ns / phase->median_ns));
     }
@@ -47,5 +48,6 @@ const osc_rule osc_rule_changing_shapes = {
     .stake = "None is claimed. Where shapes repeat, the message compares their first runs with "
              "later ones. It is always info.",
     .advice = "Pad inputs to a few fixed sizes, and warm each one up.",
+    .each_model = true,
     .check = check,
 };

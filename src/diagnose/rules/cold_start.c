@@ -44,12 +44,12 @@ static const char *likely_cause(const osc_diagnosis *c, const osc_step *step,
 }
 
 /* The step with the most time in the first run that it does not have later, or on the device. */
-static const osc_step *largest_spike(const osc_diagnosis *c, double *spike_ns)
+static const osc_step *largest_spike(const osc_diagnosis *c, const osc_run *first, double *spike_ns)
 {
     const osc_timeline *t = c->timeline;
     const osc_step *largest = NULL;
     *spike_ns = 0;
-    for (osc_walk walk = osc_walk_nodes(t, &t->runs.at[0]); walk.at < walk.end; walk.at++) {
+    for (osc_walk walk = osc_walk_nodes(t, first); walk.at < walk.end; walk.at++) {
         uint32_t index = c->steps->step_of_place[t->calls[*walk.at].place];
         if (index == OSC_NONE)
             continue;
@@ -64,10 +64,9 @@ static const osc_step *largest_spike(const osc_diagnosis *c, double *spike_ns)
     return largest;
 }
 
-static void check_engine_build(osc_diagnosis *c)
+static void check_engine_build(osc_diagnosis *c, const osc_session *session)
 {
-    double init_ns =
-        c->live ? (double)c->live->latency->load_ns : c->timeline->trace->sessions.at[0].init_ns;
+    double init_ns = c->live ? (double)c->live->latency->load_ns : session->init_ns;
     OSC_EACH_STEP (c->steps, step) {
         if (!(init_ns > LEAST_BUILD_NS) || !osc_same_provider(step->provider, "TensorRT"))
             continue;
@@ -88,12 +87,19 @@ static void check_engine_build(osc_diagnosis *c)
 static void check(osc_diagnosis *c)
 {
     const osc_timeline *t = c->timeline;
-    if (!t->runs.len || !t->trace->sessions.at[0].starts_cold)
+    size_t r = 0;
+    while (r < t->runs.len && !osc_phase_is_of(&t->phases.at[t->runs.at[r].phase], c->label))
+        r++;
+    if (r == t->runs.len)
         return;
-    check_engine_build(c);
+    const osc_run *first = &t->runs.at[r];
+    const osc_session *session = &t->trace->sessions.at[osc_trace_session(t->trace, first->event)];
+    if (!session->starts_cold)
+        return;
+    check_engine_build(c, session);
     /* A prefill is longer than a decode step for reasons of its own. */
-    const osc_phase *phase = &t->phases.at[t->runs.at[0].phase];
-    double first_ns = (double)(c->live ? c->live->latency->first_ns : t->runs.at[0].dur_ns);
+    const osc_phase *phase = &t->phases.at[first->phase];
+    double first_ns = (double)(c->live ? c->live->latency->first_ns : first->dur_ns);
     double later_ns = c->live ? c->live->latency->run_ns.median : phase->median_ns;
     if (c->live && c->live->mix)
         later_ns = c->live->mix->typical_ns;
@@ -101,7 +107,7 @@ static void check(osc_diagnosis *c)
         !(first_ns > LEAST_FACTOR * later_ns && first_ns > later_ns + LEAST_EXCESS_NS))
         return;
     osc_finding_draft draft = {.inherent = true,
-                               .session = osc_run_label(t, &t->runs.at[0]),
+
                                .remedy = osc_manual_remedy("warm-up"),
                                .fix = warm_up};
     osc_buf message = {.arena = c->arena};
@@ -117,7 +123,7 @@ static void check(osc_diagnosis *c)
         osc_buf_text(
             &message,
             "There is only a cold run, which includes start-up costs that later runs do not have.");
-    const osc_step *step = largest_spike(c, &spike_ns);
+    const osc_step *step = largest_spike(c, first, &spike_ns);
     if (step && (!c->steps->cold || !step->on_cpu) && spike_ns > first_ns / 10) {
         osc_buf_printf(&message, " The largest spike is %s in %s, probably from %s.",
                        osc_show_time(spike_ns).text,
@@ -140,5 +146,6 @@ const osc_rule osc_rule_cold_start = {
     .stake = "Nothing of a steady run. It is always info.",
     .advice =
         "Warm up each shape before serving, cache engines, and record several runs when profiling.",
+    .each_model = true,
     .check = check,
 };

@@ -3,6 +3,8 @@
 
 #include "base/sort.h"
 
+#include <ctype.h>
+
 #define HIGH_SHARE 0.20
 #define MEDIUM_SHARE 0.05
 #define LEAST_SHARE 0.01
@@ -95,21 +97,39 @@ const char *osc_say_quoted(osc_diagnosis *c, const char *raw)
     return osc_buf_string(&text);
 }
 
-/* A capture knows its sessions' files. Where they differ, or nothing tells, a placeholder. */
+static bool is_one_of_several(const osc_diagnosis *c)
+{
+    return c->label != OSC_NONE && c->timeline && osc_trace_has_several_models(c->timeline->trace);
+}
+
+/* A capture knows its sessions' files. Where nothing tells, a placeholder. */
 static const char *model_path(const osc_diagnosis *c)
 {
     if (c->facts->source)
         return c->facts->source->path;
-    const osc_trace *trace = c->facts->timeline ? c->facts->timeline->trace : NULL;
-    const char *path = NULL;
-    for (size_t i = 0; trace && i < trace->sessions.len; i++) {
-        const osc_part *part = &trace->sessions.at[i].part;
-        if (part->in_browser || !part->model || *part->model != '/' ||
-            (path && !osc_same(path, part->model)))
-            return "model.onnx";
-        path = part->model;
+    const osc_model_time *models = c->facts->application.models;
+    const char *path = models && c->label != OSC_NONE ? models[c->label].path : NULL;
+    if (path && *path == '/' && !c->timeline->trace->sessions.at[0].part.in_browser)
+        return path;
+    return is_one_of_several(c) ? "MODEL.onnx" : "model.onnx";
+}
+
+/* What begins the name of a file that a fix writes, so that one model's does not replace another's.
+ */
+static const char *output_prefix(osc_diagnosis *c)
+{
+    if (!is_one_of_several(c))
+        return "";
+    osc_buf prefix = {.arena = c->arena};
+    for (const char *at = osc_trace_label(c->timeline->trace, c->label); *at; at++) {
+        if (osc_starts(at, ".onnx"))
+            at += strlen(".onnx") - 1;
+        else if (isalnum((unsigned char)*at) || *at == '_' || (unsigned char)*at > 127)
+            osc_buf_add(&prefix, at, 1);
+        else if (prefix.len && prefix.at[prefix.len - 1] != '-')
+            osc_buf_text(&prefix, "-");
     }
-    return path ? path : "model.onnx";
+    return prefix.len ? osc_say(c, "%s.", osc_buf_string(&prefix)) : "";
 }
 
 const char *osc_say_model(osc_diagnosis *c)
@@ -135,11 +155,12 @@ const char *osc_say_conditions(osc_diagnosis *c, const char *varied)
 const char *osc_say_optimize_with(osc_diagnosis *c, const char *flags)
 {
     const char *folder = c->live ? c->live->folder : NULL, *input = folder ? folder : model_path(c);
-    const char *ending = folder ? "" : ".onnx";
-    bool taken = osc_same(osc_basename(input), osc_say(c, "optimized%s", ending));
-    return osc_say(c, "ortscope optimize %s %soptimized%s%s%s%s", osc_shell_word(c->arena, input),
-                   osc_same(input, ".") ? "../" : "", taken ? "2" : "", ending, flags,
-                   osc_say_conditions(c, NULL));
+    const char *ending = folder ? "" : ".onnx", *stem = osc_say(c, "%soptimized", output_prefix(c));
+    bool taken = osc_same(osc_basename(input), osc_say(c, "%s%s", stem, ending));
+    const char *output =
+        osc_say(c, "%s%s%s%s", osc_same(input, ".") ? "../" : "", stem, taken ? "2" : "", ending);
+    return osc_say(c, "ortscope optimize %s %s%s%s", osc_shell_word(c->arena, input),
+                   osc_shell_word(c->arena, output), flags, osc_say_conditions(c, NULL));
 }
 
 const char *osc_say_optimize(osc_diagnosis *c, const osc_remedy *remedy)
@@ -205,6 +226,19 @@ static double share_of_generation(const osc_diagnosis *c, double at_stake_ns)
     return at_stake_ns * (decodes ? (double)live->decode_steps : 1) / live->generation_ns;
 }
 
+/* A model that runs seldom matters little to the program, however much of its run is at stake. */
+static double share_of_program(const osc_diagnosis *c, const osc_finding *finding)
+{
+    const osc_application *application = &c->facts->application;
+    if (!finding->session || !osc_trace_has_several_models(c->timeline->trace))
+        return NAN;
+    uint32_t label = osc_intern_find(&c->timeline->trace->labels, osc_str_of(finding->session));
+    const osc_model_time *model = &application->models[label];
+    double runs = (double)(finding->phase ? c->steps->tally.runs : model->runs);
+    return finding->at_stake_ns * runs * model->time_ns / model->sum_ns /
+           osc_application_ns(application);
+}
+
 void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
 {
     static const osc_suspects nobody;
@@ -219,7 +253,7 @@ void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
         .rule = c->rule,
         .phase = c->rule->each_phase ? c->steps->phase : NULL,
         .session = draft->session ? draft->session
-                   : of_phase     ? c->label
+                   : of_phase     ? osc_trace_label(c->timeline->trace, c->label)
                                   : NULL,
         .message = draft->message,
         .fix = draft->fix,
@@ -230,6 +264,7 @@ void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
     };
     finding.share = finding.at_stake_ns / run_ns;
     finding.generation_share = share_of_generation(c, finding.at_stake_ns);
+    finding.program_share = share_of_program(c, &finding);
     osc_severity by_share = finding.share >= HIGH_SHARE     ? OSC_HIGH
                             : finding.share >= MEDIUM_SHARE ? OSC_MEDIUM
                                                             : OSC_INFO;
@@ -246,8 +281,12 @@ void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
 
 bool osc_was_raised(const osc_diagnosis *c, const char *id, osc_severity least)
 {
-    for (size_t i = 0; i < c->findings->len; i++)
-        if (osc_same(c->findings->at[i].rule->id, id) && c->findings->at[i].severity >= least)
+    const char *label = osc_trace_label(c->timeline->trace, c->label);
+    for (size_t i = 0; i < c->findings->len; i++) {
+        const osc_finding *f = &c->findings->at[i];
+        bool is_of_another = (f->rule->each_phase || f->rule->each_model) && f->session != label;
+        if (osc_same(f->rule->id, id) && f->severity >= least && !is_of_another)
             return true;
+    }
     return false;
 }

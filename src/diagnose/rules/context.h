@@ -13,7 +13,7 @@ struct osc_diagnosis {
     const osc_live *live; /* NULL unless the model ran here */
     const osc_timeline *timeline;
     const osc_log *log;
-    const char *label; /* of the phase's sessions, or NULL */
+    uint32_t label; /* of the phase's sessions, or OSC_NONE */
     const osc_steps *steps;
     const osc_attention_blocks *attention;
     const osc_search *search;
@@ -63,7 +63,8 @@ void osc_prefer_rewrite(osc_diagnosis *c, const char *rewrite, const char *lead,
 
 void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft);
 
-/* Whether an earlier rule has raised a finding of at least this severity. */
+/* Whether an earlier rule has raised a finding of at least this severity that bears on this model.
+ */
 bool osc_was_raised(const osc_diagnosis *c, const char *id, osc_severity least);
 
 #define osc_say(c, ...) osc_arena_printf((c)->arena, __VA_ARGS__)

@@ -6,9 +6,14 @@
 
 #define LEAST_EDGE_SHARE 0.05
 
-static const char fix[] = "Export it with another opset or type, or replace it with operators that "
-                          "the provider has. A newer ONNX Runtime may have the kernel:\n"
-                          "ortscope profile MODEL --ep PROVIDER --ort NEWER_RELEASE";
+static const char *say_fix(osc_diagnosis *c)
+{
+    return osc_say(c,
+                   "Export it with another opset or type, or replace it with operators that "
+                   "the provider has. A newer ONNX Runtime may have the kernel:\n"
+                   "ortscope profile %s --ep PROVIDER --ort NEWER_RELEASE",
+                   osc_say_operand(c));
+}
 
 static const char *logged_reason(osc_diagnosis *c, const char *node, const char *op)
 {
@@ -77,7 +82,7 @@ static void check_trace(osc_diagnosis *c)
                         first->name, osc_show_many(OSC_MAX(trips, 1), "round trip").text,
                         logged_reason(c, first->name, first->op)),
             .remedy = osc_manual_remedy("replace-operators"),
-            .fix = fix,
+            .fix = say_fix(c),
         };
         osc_raise(c, &draft);
     } else if (at_edges.steps.len && at_edges.ns >= LEAST_EDGE_SHARE * c->steps->run_ns) {
@@ -89,7 +94,7 @@ static void check_trace(osc_diagnosis *c)
                         osc_say_ops(c, &at_edges), osc_show_many(at_edges.steps.len, "node").text,
                         logged_reason(c, first->name, first->op)),
             .remedy = osc_manual_remedy("replace-operators"),
-            .fix = fix,
+            .fix = say_fix(c),
         };
         osc_raise(c, &draft);
     }
@@ -103,7 +108,7 @@ static void check_log(osc_diagnosis *c)
     if (!(log->copies_to_host && log->copies_from_host) && partitions < 2)
         return;
     osc_finding_draft draft = {
-        .least = OSC_MEDIUM, .remedy = osc_manual_remedy("replace-operators"), .fix = fix};
+        .least = OSC_MEDIUM, .remedy = osc_manual_remedy("replace-operators"), .fix = say_fix(c)};
     const osc_log_entries *on_cpu = log->placements.len ? &log->placements : &log->refusals;
     for (size_t i = 0; i < on_cpu->len; i++) {
         const osc_log_entry *node = &on_cpu->at[i];

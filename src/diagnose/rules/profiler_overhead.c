@@ -51,5 +51,6 @@ const osc_rule osc_rule_profiler_overhead = {
     .stake = "Nothing of a real run. It is always info.",
     .advice =
         "Take latency from unprofiled runs, and do not rank small nodes by their recorded time.",
+    .each_model = true,
     .check = check,
 };

@@ -14,6 +14,16 @@ static bool ran_on(const osc_diagnosis *c, const char *provider)
     return false;
 }
 
+/* Any other provider may have run in its place, so each is asked for by name. */
+static const char *say_asserts(osc_diagnosis *c, const osc_texts *providers)
+{
+    osc_buf code = {.arena = c->arena};
+    for (size_t i = 0; i < providers->len; i++)
+        osc_buf_printf(&code, "\nassert %s in session.get_providers()",
+                       osc_say_quoted(c, providers->at[i]));
+    return osc_buf_string(&code);
+}
+
 static void check(osc_diagnosis *c)
 {
     osc_texts missing = {0}, used = {0};
@@ -41,9 +51,11 @@ static void check(osc_diagnosis *c)
         .fix = idle ? "Check its list of supported operators and types; many providers also need "
                       "fixed shapes:\n"
                       "python -m onnxruntime.tools.make_dynamic_shape_fixed --help"
-                    : "Install the build that has it (for CUDA and TensorRT, onnxruntime-gpu "
-                      "alone, with their libraries on the path), and make the program check:\n"
-                      "assert session.get_providers()[0] != \"CPUExecutionProvider\"",
+                    : osc_say(
+                          c,
+                          "Install the build that has it (for CUDA and TensorRT, onnxruntime-gpu "
+                          "alone, with their libraries on the path), and make the program check:%s",
+                          say_asserts(c, &missing)),
     };
     osc_raise(c, &draft);
 }

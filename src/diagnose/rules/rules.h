@@ -35,6 +35,7 @@ typedef struct {
     osc_texts ops, nodes;      /* largest first */
     double at_stake_ns, share; /* of one run; NaN where it was not measured */
     double generation_share;   /* the same, of a whole generation; NaN if there was none */
+    double program_share;      /* the same, of a program with several models; else NaN */
 } osc_finding;
 
 typedef OSC_ARRAY(osc_finding) osc_findings;
@@ -43,7 +44,7 @@ typedef OSC_ARRAY(osc_finding) osc_findings;
 extern const osc_rule *const osc_rules[];
 extern const size_t osc_rule_count;
 
-/* Most at stake first, in the whole generation if there was one. */
+/* Most at stake first, in the whole generation or program if there was one. */
 osc_findings osc_rank_findings(osc_arena *arena, osc_findings found);
 
 /* The findings are ranked. `arena` remembers a failure. */

@@ -15,6 +15,7 @@ static const char update_web[] =
 /* The new keys of one node, or in a log of one program. */
 typedef struct {
     const char *node, *op;
+    const char *session; /* or NULL */
     osc_texts keys;
     size_t late_arrivals, last_arrival; /* runs or dispatches after settling; the last, from 1 */
 } history;
@@ -82,6 +83,7 @@ static void report(osc_diagnosis *c, const history *h, const char *how_often, bo
         osc_name_once(c, &programs, osc_str_copy(c->arena, program_of(h->keys.at[i])));
     osc_name_once(c, &draft.ops, *h->op ? h->op : programs.len ? programs.at[0] : "");
     osc_name_once(c, &draft.nodes, h->node);
+    draft.session = h->session;
     draft.message =
         osc_say(c, "%s%s needs a new shader %s, for %s. The part of its cache key that changes: %s",
                 *h->node ? osc_say(c, "Node %s ", h->node) : "A node",
@@ -120,6 +122,7 @@ static bool check_trace(osc_diagnosis *c)
                 return true;
             h->node = place == OSC_NONE ? "" : osc_place_name(t, place);
             h->op = osc_trace_text(trace, kernel->op);
+            h->session = osc_run_label(t, &t->runs.at[r]);
             h->late_arrivals += r >= OSC_SETTLING_RUNS && h->last_arrival != r + 1;
             h->last_arrival = r + 1;
         }

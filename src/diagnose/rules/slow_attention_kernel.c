@@ -5,6 +5,17 @@ static const char unexplained[] =
     "Its shapes allow a faster kernel. Check that the GPU is SM 8.0 or later, and that neither the "
     "sdpa_kernel option nor an ORT_DISABLE_*_ATTENTION variable turns it off.";
 
+static const char *say_fix(osc_diagnosis *c, const osc_attention_block *block)
+{
+    if (!block->fix || !osc_same(block->remedy.name, "convert-to-fp16"))
+        return block->fix ? block->fix : unexplained;
+    return osc_say(
+        c,
+        "%s\nfrom onnxruntime.transformers.float16 import convert_float_to_float16\n"
+        "onnx.save(convert_float_to_float16(onnx.load(%s), keep_io_types=True), \"fp16.onnx\")",
+        block->fix, osc_say_model(c));
+}
+
 static void check_trace(osc_diagnosis *c, bool observed)
 {
     osc_suspects slow = {0};
@@ -35,7 +46,7 @@ static void check_trace(osc_diagnosis *c, bool observed)
                                "ORT_ENABLE_ATTENTION_KERNEL_DEBUG_INFO=1 and pass the output too.",
                                who, osc_sdpa_name(worst->expected), why),
         .remedy = worst->fix ? worst->remedy : osc_setting_remedy("ep-option.sdpa_kernel"),
-        .fix = worst->fix ? worst->fix : unexplained,
+        .fix = say_fix(c, worst),
     };
     osc_raise(c, &draft);
 }

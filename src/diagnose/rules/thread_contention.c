@@ -136,6 +136,7 @@ static void check(osc_diagnosis *c)
         if (cores < 2 || session->busy_threads < 2 * cores + 1)
             continue;
         osc_finding_draft draft = {
+            .session = osc_trace_label(trace, session->label),
             .message = osc_say(c, "The pool's statistics show %d threads on only %d cores.",
                                session->busy_threads, cores),
             .remedy = osc_setting_remedy("threads"),

@@ -63,6 +63,9 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
     osc_buf_text(out, "## ");
     add_text(out, report->headline);
     osc_buf_text(out, "\n");
+    for (size_t i = 0; i < report->tables.len; i++)
+        if (osc_table_is_shown(report->tables.at[i], true))
+            add_table(out, report->tables.at[i]);
     for (size_t i = 0; i < report->callouts.len; i++)
         add_callout(out, &report->callouts.at[i]);
     for (size_t i = 0; i < report->lines.len; i++) {
@@ -79,7 +82,7 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
         osc_buf_text(out, "\n");
     }
     for (size_t i = 0; i < report->tables.len; i++)
-        if (report->tables.at[i]->kind == OSC_TABLE_SCREEN && osc_table_rows(report->tables.at[i]))
+        if (osc_table_is_shown(report->tables.at[i], false))
             add_table(out, report->tables.at[i]);
     for (size_t i = 0; i < report->notes.len; i++) {
         osc_buf_text(out, "\n> Note: ");

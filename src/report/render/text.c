@@ -169,11 +169,14 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
     add_wrapped(out, report->headline, 0, style->width);
     osc_buf_printf(out, "%s\n", style->colour ? PLAIN : "");
 
+    for (size_t i = 0; i < report->tables.len; i++)
+        if (osc_table_is_shown(report->tables.at[i], true))
+            add_table(out, report->tables.at[i], style);
     for (size_t i = 0; i < report->callouts.len; i++)
         add_callout(out, &report->callouts.at[i], style);
     add_lines(out, report, style);
     for (size_t i = 0; i < report->tables.len; i++)
-        if (report->tables.at[i]->kind == OSC_TABLE_SCREEN && osc_table_rows(report->tables.at[i]))
+        if (osc_table_is_shown(report->tables.at[i], false))
             add_table(out, report->tables.at[i], style);
 
     osc_buf_text(out, report->notes.len ? "\n" : "");

@@ -14,6 +14,7 @@ osc_view osc_view_of_analysis(osc_analysis *analysis, const osc_screen *screen, 
 osc_status osc_view_analysis(const osc_analysis *analysis, const osc_view *view, osc_error *err)
 {
     osc_view_trace(view);
+    osc_view_application(view);
     osc_view_log(view);
     osc_view_work(view);
     osc_view_graph(view);

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "diagnose/groups.h"
 
-enum { SCREEN_PHASES = 3, DATA_PHASES = 16 };
+enum { SCREEN_PHASES = 3, SCREEN_MODELS = 3, DATA_PHASES = 16 };
 
 typedef struct {
     osc_by by;
@@ -116,8 +116,9 @@ typedef struct {
 
 static size_t phase_columns(const sheet *s)
 {
-    return osc_timeline_is_scattered(s->view->timeline) ? 0
-                                                        : OSC_MIN(s->phase_count, SCREEN_PHASES);
+    bool has_too_many = osc_view_has_several_models(s->view) ||
+                        osc_timeline_is_scattered(s->view->timeline, OSC_NONE);
+    return has_too_many ? 0 : OSC_MIN(s->phase_count, SCREEN_PHASES);
 }
 
 static osc_table *start_screen(const sheet *s)
@@ -227,7 +228,8 @@ static void add_screen(const sheet *s, size_t most_rows)
         add_row(s, table, &sum);
         sum = (row){0};
     }
-    if (tally->runs && (view->screen->by || (s->kind->by == OSC_BY_OP && !view->phase))) {
+    if (tally->runs &&
+        (view->screen->by || (s->kind->by == OSC_BY_OP && !osc_view_generates(view)))) {
         add_label(s, table, "(outside any node)", OSC_NONE);
         add_row(s, table, &outside);
     }
@@ -291,6 +293,30 @@ static void add_phase_screens(const sheet *s, bool *has_roles)
     }
 }
 
+/* The operators of different models are not added up: each of the busiest has a table. */
+static void add_model_screens(const sheet *s)
+{
+    enum { MODEL_ROWS = 3 };
+    const osc_ids *models = &s->view->facts->application.ranked;
+    size_t rows =
+        osc_screen_rows(s->view->screen, s->kind->by, s->kind->by == OSC_BY_OP ? MODEL_ROWS : 0);
+    size_t most = s->view->screen->by ? OSC_MOST_JUDGED_MODELS : SCREEN_MODELS;
+    for (size_t i = 0; rows && i < OSC_MIN(models->len, most); i++) {
+        osc_view view = *s->view;
+        osc_tally tally;
+        if (!osc_tally_runs(view.scratch, view.timeline, OSC_OF_MODEL(models->at[i]), &tally))
+            return;
+        view.tally = &tally;
+        view.phase = osc_trace_label(view.timeline->trace, models->at[i]);
+        sheet own = {.view = &view,
+                     .kind = s->kind,
+                     .groups = s->groups,
+                     .costs = osc_group_costs(view.scratch, view.timeline, &s->groups, &tally)};
+        if (own.costs && tally.runs)
+            add_screen(&own, rows);
+    }
+}
+
 void osc_view_breakdowns(const osc_view *view)
 {
     static const breakdown kinds[] = {
@@ -309,7 +335,8 @@ void osc_view_breakdowns(const osc_view *view)
     for (size_t p = 0; p < s.phase_count; p++) {
         if (generates && p < view->facts->scopes.len)
             tallies[p] = view->facts->scopes.at[p].steps.tally;
-        else if (!osc_tally_runs(view->scratch, view->timeline, phases->at[p], &tallies[p]))
+        else if (!osc_tally_runs(view->scratch, view->timeline, OSC_OF_PHASE(phases->at[p]),
+                                 &tallies[p]))
             return;
     }
     for (size_t k = 0; k < OSC_COUNT_OF(kinds); k++) {
@@ -325,6 +352,8 @@ void osc_view_breakdowns(const osc_view *view)
         size_t rows = osc_screen_rows(view->screen, s.kind->by, usual_rows(&s));
         if (generates)
             add_phase_screens(&s, &has_roles);
+        else if (osc_view_has_several_models(view) && s.kind->by & (OSC_BY_OP | OSC_BY_MODULE))
+            add_model_screens(&s);
         else if (rows)
             add_screen(&s, rows);
     }

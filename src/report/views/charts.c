@@ -105,9 +105,12 @@ static void add_runs(const osc_view *view)
         OSC_CELLS(table, osc_count(run.number), osc_time(run.ns),
                   osc_flag(run.number <= live->latency->warmup_runs), osc_text(""));
     }
-    for (size_t r = 0; !live && r < t->runs.len; r = osc_next_drawn(r, t->runs.len))
-        OSC_CELLS(table, osc_count(r + 1), osc_time(t->runs.at[r].dur_ns),
-                  osc_flag(t->runs.at[r].warmup), osc_text(t->phases.at[t->runs.at[r].phase].name));
+    for (size_t r = 0; !live && r < t->runs.len; r = osc_next_drawn(r, t->runs.len)) {
+        const osc_run *run = osc_run_in_order(t, r);
+        const char *kind = osc_view_has_several_models(view) ? osc_run_label(t, run) : NULL;
+        OSC_CELLS(table, osc_count(run->number), osc_time(run->dur_ns), osc_flag(run->warmup),
+                  osc_text(kind ? kind : t->phases.at[run->phase].name));
+    }
 }
 
 void osc_view_charts(const osc_view *view)

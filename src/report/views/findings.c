@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 
-enum { USUAL_CALLOUTS = 2 };
+enum { USUAL_CALLOUTS = 2, CALLOUTS_OF_MODELS = 3 };
 #define LARGE_SHARE 0.2
 #define LARGE_SHARE_OF_GENERATION 0.1
 
@@ -28,6 +28,8 @@ static void add_callout(const osc_view *view, const osc_finding *finding)
     if (!isnan(finding->generation_share))
         osc_buf_printf(&title, ", %s of the generation",
                        osc_show_share(finding->generation_share).text);
+    if (!isnan(finding->program_share))
+        osc_buf_printf(&title, ", %s of the total", osc_show_share(finding->program_share).text);
     osc_report_callout(view->report, (osc_callout){.title = osc_buf_string(&title),
                                                    .message = finding->message,
                                                    .fix = finding->fix});
@@ -52,13 +54,28 @@ static bool deserves_callout(const osc_view *view, const osc_finding *finding, o
            finding->generation_share >= LARGE_SHARE_OF_GENERATION;
 }
 
-/* The same fault in another phase would only repeat the words. */
-static bool is_shown(const osc_report *report, const osc_finding *finding)
+/* The same fault in another phase of its model would only repeat the words. */
+static bool repeats(const osc_findings *findings, const osc_ids *shown, const osc_finding *finding)
 {
-    for (size_t i = 0; finding->phase && i < report->callouts.len; i++)
-        if (strstr(report->callouts.at[i].title, finding->rule->id))
+    for (size_t i = 0; finding->phase && i < shown->len; i++) {
+        const osc_finding *other = &findings->at[shown->at[i]];
+        if (other->rule == finding->rule && other->session == finding->session)
             return true;
+    }
     return false;
+}
+
+/* Names a finding that has no callout, unless its rule has been named for its model. */
+static void add_mention(const osc_view *view, osc_intern *named, osc_buf *rest,
+                        const osc_finding *finding)
+{
+    const char *name = finding->rule->id;
+    if (finding->session && osc_view_has_several_models(view))
+        name = osc_arena_printf(view->scratch, "%s in %s", name, finding->session);
+    size_t known = named->keys.len;
+    if (osc_intern_add(named, osc_str_of(name)) == known)
+        osc_buf_printf(rest, "%s%s (%s)", rest->len ? ", " : "", name,
+                       severities[finding->severity]);
 }
 
 /* The gravest first. The phases of a generation differ so much in length that a share of one of
@@ -95,21 +112,25 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
                                                       : osc_flag(f->remedy.applies == OSC_APPLIES));
     }
 
-    size_t room = osc_screen_rows(view->screen, OSC_BY_FINDING, USUAL_CALLOUTS);
+    size_t room =
+        osc_screen_rows(view->screen, OSC_BY_FINDING,
+                        osc_view_has_several_models(view) ? CALLOUTS_OF_MODELS : USUAL_CALLOUTS);
     if (!room)
         return;
     osc_severity worst = osc_worst_severity(findings);
     osc_buf rest = {.arena = view->scratch};
-    osc_ids order = order_on_screen(view->scratch, findings);
+    osc_intern named = {.arena = view->scratch};
+    osc_ids order = order_on_screen(view->scratch, findings), shown = {0};
     for (size_t i = 0; i < order.len; i++) {
         const osc_finding *f = &findings->at[order.at[i]];
-        if (!view->screen->by && (f->rule->is_offer || is_shown(report, f)))
+        if (!view->screen->by && (f->rule->is_offer || repeats(findings, &shown, f)))
             continue;
-        if (report->callouts.len < room && deserves_callout(view, f, worst))
+        if (report->callouts.len < room && deserves_callout(view, f, worst)) {
             add_callout(view, f);
-        else if (!strstr(osc_buf_string(&rest), f->rule->id))
-            osc_buf_printf(&rest, "%s%s (%s)", rest.len ? ", " : "", f->rule->id,
-                           severities[f->severity]);
+            OSC_PUSH(view->scratch, shown, order.at[i]);
+        } else {
+            add_mention(view, &named, &rest, f);
+        }
     }
     if (report->callouts.len && rest.len)
         osc_report_line(report, "Findings", "also %s; see --by finding", osc_buf_string(&rest));

@@ -23,10 +23,11 @@ static void add_mark(const osc_view *view, osc_table *data, osc_table *screen, c
     uint32_t run = view->timeline->calls[mark->event].run;
     osc_cell name = osc_text(osc_trace_text(trace, node->name));
     osc_cell op = osc_text(osc_trace_text(trace, node->op));
-    osc_cell figures[] = {osc_count(run == OSC_NONE ? NAN : run + 1.0),
-                          osc_bytes(mark->grown_bytes),
-                          osc_bytes(mark->held_bytes < 0 ? NAN : (double)mark->held_bytes),
-                          osc_bytes(mark->peak_bytes < 0 ? NAN : (double)mark->peak_bytes)};
+    osc_cell figures[] = {
+        osc_count(run == OSC_NONE ? NAN : (double)view->timeline->runs.at[run].number),
+        osc_bytes(mark->grown_bytes),
+        osc_bytes(mark->held_bytes < 0 ? NAN : (double)mark->held_bytes),
+        osc_bytes(mark->peak_bytes < 0 ? NAN : (double)mark->peak_bytes)};
     OSC_CELLS(data, osc_text(what), name, op, osc_text(osc_trace_text(trace, node->provider)));
     osc_table_add(data, figures, OSC_COUNT_OF(figures));
     OSC_CELLS(screen, osc_text(what), name, op);
@@ -52,13 +53,15 @@ void osc_view_memory(const osc_view *view)
         const osc_memory_mark *peak = &trace->peaks.at[i];
         const osc_event_subject *node = osc_trace_subject(trace, peak->event);
         add_mark(view, data, screen, "peak", peak);
-        osc_buf_printf(&line, "%s%s peaks at %s in %s", i ? "; " : "",
-                       osc_provider_label(view->scratch, osc_trace_text(trace, node->provider)),
-                       osc_show_bytes((double)peak->peak_bytes).text,
-                       osc_trace_text(trace, osc_starts(osc_trace_text(trace, node->name),
-                                                        osc_trace_text(trace, node->provider))
-                                                 ? node->provider
-                                                 : node->name));
+        osc_buf_printf(
+            &line, "%s%s peaks at %s in %s", i ? "; " : "",
+            osc_provider_label(view->scratch, osc_trace_text(trace, node->provider)),
+            osc_show_bytes((double)peak->peak_bytes).text,
+            osc_trace_text(trace, osc_names_partition(osc_trace_text(trace, node->name),
+                                                      osc_trace_text(trace, node->op),
+                                                      osc_trace_text(trace, node->provider))
+                                      ? node->provider
+                                      : node->name));
     }
     osc_ids order = {0};
     for (uint32_t i = 0; i < trace->growths.len; i++)

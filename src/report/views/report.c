@@ -22,7 +22,7 @@ osc_status osc_view_report(osc_report *report, const osc_screen *screen, osc_rep
             report,
             "Only %zu of the trace's %s were found in %s; is it the model that was profiled?",
             analysis->facts.join.matched,
-            osc_show_many(analysis->timeline->places.len, "node").text, result->model);
+            osc_show_many(analysis->facts.join.candidates, "node").text, result->model);
     /* Kernels are all that a trace of Nsight Systems has to show. */
     osc_screen shown = *screen;
     if (!shown.by && osc_trace_is_of_nsight(analysis->trace))

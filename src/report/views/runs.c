@@ -5,6 +5,15 @@
 
 enum { SCREEN_PHASES = 4 };
 
+/* Most phases are named after their model, but "decode" is not. */
+static const char *name_with_model(const osc_view *view, const osc_phase *phase)
+{
+    const char *label = osc_trace_label(view->timeline->trace, phase->label);
+    if (!label || !osc_view_has_several_models(view) || osc_starts(phase->name, label))
+        return phase->name;
+    return osc_arena_printf(view->scratch, "%s %s", label, phase->name);
+}
+
 static void add_phases(const osc_view *view)
 {
     const osc_timeline *t = view->timeline;
@@ -15,10 +24,11 @@ static void add_phases(const osc_view *view)
         const osc_phase *phase = &t->phases.at[p];
         OSC_CELLS(data, osc_text(phase->name), osc_text_or_unknown(phase->shapes),
                   osc_count(phase->runs), osc_count(phase->selected_runs),
-                  osc_count(phase->example + 1), osc_time(t->runs.at[phase->example].dur_ns),
-                  osc_time(phase->median_ns), osc_text(osc_trace_label(t->trace, phase->label)));
+                  osc_count(t->runs.at[phase->example].number),
+                  osc_time(t->runs.at[phase->example].dur_ns), osc_time(phase->median_ns),
+                  osc_text(osc_trace_label(t->trace, phase->label)));
     }
-    /* With one phase for each model, the table of sessions has said it all. */
+    /* With one phase for each model, the table of models has said it all. */
     if (t->phases.len <= OSC_MAX(t->trace->labels.keys.len, 1) || osc_view_generates(view))
         return;
 
@@ -33,8 +43,9 @@ static void add_phases(const osc_view *view)
     osc_table *screen = osc_report_screen(view->report, "Phase,Input,Runs,Counted,First,Median");
     for (size_t i = 0; i < OSC_MIN(order.len, rows); i++) {
         const osc_phase *phase = &t->phases.at[order.at[i]];
-        OSC_CELLS(screen, osc_text(phase->name), osc_text(phase->shapes), osc_count(phase->runs),
-                  osc_count(phase->selected_runs), osc_time(t->runs.at[phase->example].dur_ns),
+        OSC_CELLS(screen, osc_text(name_with_model(view, phase)), osc_text(phase->shapes),
+                  osc_count(phase->runs), osc_count(phase->selected_runs),
+                  osc_time(t->runs.at[phase->example].dur_ns),
                   phase->selected_runs ? osc_time(phase->median_ns) : osc_blank());
     }
     if (order.len > rows) {
@@ -58,20 +69,21 @@ void osc_view_runs(const osc_view *view)
     osc_table *screen =
         rows ? osc_report_screen(view->report, "Run,Phase,Time,Outside nodes,Nodes,Counted") : NULL;
     for (size_t r = 0; r < t->runs.len; r++) {
-        const osc_run *run = &t->runs.at[r];
-        osc_cell phase = osc_text(t->phases.at[run->phase].name);
+        const osc_run *run = osc_run_in_order(t, r);
+        const osc_phase *phase = &t->phases.at[run->phase];
         osc_cell outside = osc_time(OSC_MAX(run->dur_ns - run->covered_ns, 0));
-        OSC_CELLS(data, osc_count(r + 1), phase, osc_flag(run->warmup), osc_flag(run->selected),
-                  osc_time(t->trace->events.at[run->event].ts_ns), osc_time(run->dur_ns), outside,
-                  osc_count(run->node_count), osc_text(osc_run_label(t, run)));
+        OSC_CELLS(data, osc_count(run->number), osc_text(phase->name), osc_flag(run->warmup),
+                  osc_flag(run->selected), osc_time(t->trace->events.at[run->event].ts_ns),
+                  osc_time(run->dur_ns), outside, osc_count(run->node_count),
+                  osc_text(osc_run_label(t, run)));
         bool counted =
             programs->all.len &&
             t->trace->sessions.at[osc_trace_session(t->trace, run->event)].part.in_browser;
-        OSC_CELLS(data, osc_count(counted ? programs->run_dispatches[r] : NAN),
-                  osc_count(counted ? programs->run_pipelines[r] : NAN));
+        OSC_CELLS(data, osc_count(counted ? programs->run_dispatches[run - t->runs.at] : NAN),
+                  osc_count(counted ? programs->run_pipelines[run - t->runs.at] : NAN));
         if (r < rows)
-            OSC_CELLS(screen, osc_count(r + 1), phase, osc_time(run->dur_ns), outside,
-                      osc_count(run->node_count),
+            OSC_CELLS(screen, osc_count(run->number), osc_text(name_with_model(view, phase)),
+                      osc_time(run->dur_ns), outside, osc_count(run->node_count),
                       osc_text(run->selected ? (run->warmup ? "yes, though warm-up" : "yes")
                                              : (run->warmup ? "no: warm-up" : "no")));
     }

@@ -88,6 +88,7 @@ void osc_view_sessions(const osc_view *view)
         return;
     osc_sort_ids(view->scratch, &parts, takes_longer, runs);
     add_lines(view, &trace->sessions.at[parts.at[0]], parts.len == 1);
-    if (parts.len > 1)
+    /* With one session for each model, the table of models has said it all. */
+    if (parts.len > OSC_MAX(view->facts->application.ranked.len, 1))
         add_screen(view, runs, &parts);
 }

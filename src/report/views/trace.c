@@ -114,10 +114,8 @@ void osc_view_trace(const osc_view *view)
 static const char *headline_name(const osc_view *view)
 {
     const osc_trace *trace = view->timeline->trace;
-    const char *label = view->facts->scopes.at[0].label;
+    const char *label = osc_trace_label(trace, view->facts->scopes.at[0].label);
     size_t models = trace->labels.keys.len;
-    if (label && models > 1)
-        return osc_arena_printf(view->scratch, "%s, the busiest of %zu models", label, models);
     if (label)
         return label;
     if (models > 1)
@@ -130,6 +128,11 @@ static const char *headline_name(const osc_view *view)
 static void add_headline(const osc_view *view)
 {
     const osc_timeline *t = view->timeline;
+    if (osc_view_has_several_models(view)) {
+        osc_view_application_headline(view, is_of_browser(t->trace) ? " in the browser"
+                                                                    : ", profiler on");
+        return;
+    }
     const char *name = headline_name(view);
     const osc_tally main = view->facts->scopes.at[0].steps.tally;
     osc_view of_main = *view;
@@ -154,7 +157,7 @@ static void add_headline(const osc_view *view)
         osc_report_headline(view->report, "%s: no finished run%s", name, largest);
         return;
     }
-    if (osc_timeline_is_scattered(t)) {
+    if (osc_timeline_is_scattered(t, OSC_NONE)) {
         const osc_summary *all = &view->tally->run_ns;
         osc_report_headline(view->report, "%s: %s to %s a run over %s, profiler on (median %s)%s",
                             name, osc_show_time(all->min).text, osc_show_time(all->max).text,
@@ -206,7 +209,8 @@ static void add_lines(const osc_view *view, double first_ns)
     if (t->runs.len < 2)
         return;
     line.len = 0;
-    bool alike = t->ranked_phases.len == 1 || osc_timeline_is_scattered(t);
+    bool alike = t->ranked_phases.len == 1 ||
+                 (!osc_view_has_several_models(view) && osc_timeline_is_scattered(t, OSC_NONE));
     osc_buf_printf(&line, "%s of %s counted%s; the first took %s",
                    osc_show_count((double)t->selected_runs).text,
                    osc_show_count((double)t->runs.len).text,
@@ -221,7 +225,7 @@ static void add_lines(const osc_view *view, double first_ns)
 void osc_view_trace_latency(const osc_view *view)
 {
     const osc_timeline *t = view->timeline;
-    double first_ns = t->runs.len ? (double)t->runs.at[0].dur_ns : NAN;
+    double first_ns = t->runs.len ? (double)osc_run_in_order(t, 0)->dur_ns : NAN;
     osc_table *record = osc_view_latency_record(view->report, true, first_ns, &view->tally->run_ns);
     osc_record_add(record, "mixed_phases", osc_flag(t->ranked_phases.len > 1));
     if (!t->trace->sessions.len) {

@@ -55,7 +55,7 @@ typedef struct {
     const osc_timeline *timeline;
     const osc_tally *tally; /* of all that is selected */
     osc_arena *scratch;
-    const char *phase; /* set if `tally` is that of one phase alone */
+    const char *phase; /* set if `tally` is that of one phase or model alone */
 } osc_view;
 
 static inline bool osc_view_generates(const osc_view *view)
@@ -67,6 +67,11 @@ static inline bool osc_view_generates(const osc_view *view)
 static inline bool osc_view_has_only_programs(const osc_view *view)
 {
     return view->facts->programs.all.len && !view->timeline->places.len;
+}
+
+static inline bool osc_view_has_several_models(const osc_view *view)
+{
+    return view->facts->application.ranked.len > 1;
 }
 
 /* What a screen table divides by. Runs of different phases are never averaged, but totalled. */
@@ -126,6 +131,13 @@ void osc_view_log(const osc_view *view);
 
 /* The `sessions` list, and what a capture says of its window. */
 void osc_view_sessions(const osc_view *view);
+
+/* The `application` record and the `models` list. With several models, their table opens the
+ * screen. */
+void osc_view_application(const osc_view *view);
+
+/* The headline of a capture with several models. `how` says how its times were taken. */
+void osc_view_application_headline(const osc_view *view, const char *how);
 
 /* What the charts need. */
 void osc_view_charts(const osc_view *view);

@@ -31,7 +31,7 @@ static bool add_event(osc_export *e, const osc_run *run, uint32_t id, bool as_js
     osc_cell cells[] = {
         osc_text(trace->sessions.at[osc_trace_session(trace, id)].file),
         osc_text(osc_trace_label(trace, subject->label)),
-        osc_count(in_run ? (double)(run - t->runs.at + 1) : NAN),
+        osc_count(in_run ? (double)run->number : NAN),
         osc_text(in_run ? t->phases.at[run->phase].name : NULL),
         in_run ? osc_flag(run->warmup) : osc_blank(),
         osc_text(is_run    ? "run"
@@ -60,7 +60,7 @@ static void add_events(osc_export *e, bool as_json)
 {
     const osc_timeline *t = e->timeline;
     for (size_t r = 0; r <= t->runs.len; r++) {
-        const osc_run *run = r < t->runs.len ? &t->runs.at[r] : &t->strays;
+        const osc_run *run = r < t->runs.len ? osc_run_in_order(t, r) : &t->strays;
         if (run->selected && run != &t->strays && !add_event(e, run, run->event, as_json))
             return;
         for (uint32_t i = 0; run->selected && i < run->count; i++)

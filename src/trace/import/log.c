@@ -107,6 +107,38 @@ static bool read_missing_provider(osc_log_reader *reader, const char *line)
     return true;
 }
 
+/* The words of an error: as ORT logs it, as Python raises it, or as a browser does. Else NULL. */
+static const char *error_in(const char *line)
+{
+    const char *at;
+    if ((at = after(line, "[ONNXRuntimeError] : ")))
+        return after(at, " : ") ? after(at, " : ") : at;
+    if ((at = after(line, "[E:onnxruntime:")) || (at = after(line, "[F:onnxruntime:")))
+        return after(at, "] ") ? after(at, "] ") : at;
+    return strstr(line, "Can't create a session");
+}
+
+static bool read_outcome(osc_log_reader *reader, const char *line)
+{
+    osc_log *log = &reader->trace->log;
+    const char *error = error_in(line);
+    if (error) {
+        const char *op = after(error, "status code returned while running ");
+        add_once(reader, &log->errors,
+                 (osc_log_entry){until(reader, op, " node"),
+                                 until(reader, op ? after(op, "Name:'") : NULL, "' Status"),
+                                 until(reader, error, NULL)});
+    } else if (strstr(line, "] Initializing session.")) {
+        log->unfinished_loads++;
+    } else if (strstr(line, "] Session successfully initialized.")) {
+        log->unfinished_loads -= log->unfinished_loads > 0;
+        log->errors_before_load = log->errors.len;
+    } else {
+        return false;
+    }
+    return true;
+}
+
 static uint32_t add_key(osc_log_reader *reader, const char *key)
 {
     osc_log *log = &reader->trace->log;
@@ -190,6 +222,6 @@ void osc_log_add_line(osc_log_reader *reader, osc_str raw)
     const char *line = cleaned(reader, raw);
     reader->lines_of_ort += read_device(reader, line) || read_jsep(reader, line) ||
                             read_placement(reader, line) || read_refusal(reader, line) ||
-                            read_missing_provider(reader, line) || strstr(line, ":onnxruntime:") ||
-                            strstr(line, "\tonnxruntime\t");
+                            read_missing_provider(reader, line) || read_outcome(reader, line) ||
+                            strstr(line, ":onnxruntime:") || strstr(line, "\tonnxruntime\t");
 }

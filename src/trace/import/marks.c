@@ -59,6 +59,21 @@ static void add_program(osc_event_reader *reader, osc_str args)
                                fmax(osc_member_number(args, "pipelines", 0), 0)});
 }
 
+static void add_activity(osc_event_reader *reader, osc_str args)
+{
+    /* About a month, so that no sum overflows. */
+    const double most_ns = 3e15;
+    osc_trace *trace = reader->trace;
+    const char *kind = osc_member_text(&reader->arena, args, "kind");
+    double ts_ns = osc_member_number(args, "start_us", 3),
+           dur_ns = osc_member_number(args, "dur_us", 3);
+    for (osc_doing doing = 0; kind && ts_ns + dur_ns < most_ns && doing < OSC_DOINGS; doing++)
+        if (osc_doing_name(doing) && osc_same(kind, osc_doing_name(doing)))
+            OSC_PUSH(&trace->arena, trace->activities,
+                     (osc_activity){(uint32_t)trace->captures.len, doing, (int64_t)ts_ns,
+                                    (int64_t)dur_ns});
+}
+
 static void add_note(osc_trace *trace, osc_str args)
 {
     const char *text = osc_member_text(&trace->arena, args, "text");
@@ -77,6 +92,8 @@ osc_status osc_marks_add(osc_event_reader *reader, osc_str mark, osc_error *err)
         start_part(reader, args);
     else if (osc_member_is(mark, "name", "\"program\""))
         add_program(reader, args);
+    else if (osc_member_is(mark, "name", "\"activity\""))
+        add_activity(reader, args);
     else if (osc_member_is(mark, "name", "\"note\""))
         add_note(reader->trace, args);
     return OSC_OK;

@@ -8,8 +8,9 @@
 #include "io/file.h"
 #include "io/json/write.h"
 #include "io/protection.h"
+#include "trace/import/labels.h"
 #include "trace/import/splice.h"
-#include "trace/spool.h"
+#include "trace/trace.h"
 
 #include <stdlib.h>
 
@@ -21,11 +22,12 @@ typedef struct {
     osc_arena arena;
     const osc_merge_options *options;
     osc_writer out;
-    entries runs;
+    entries runs, others; /* the others are loads and pauses */
+    entries firsts;       /* of each part */
     osc_intern notes, prefixes, part_keys;
     OSC_ARRAY(osc_texts) files; /* for each prefix */
     OSC_ARRAY(entries) parts;
-    int64_t zero_ns;
+    int64_t zero_ns, end_ns; /* of the runs, since the Unix epoch */
 } merger;
 
 bool osc_is_spool(const char *folder)
@@ -61,6 +63,9 @@ static osc_status read_journal(merger *m, const char *folder, osc_error *err)
             osc_protect_input(entry.model);
         if (!codec.failed && entry.is.where == OSC_SPOOLED_NOTE && entry.label)
             osc_intern_add(&m->notes, osc_str_of(entry.label));
+        else if (!codec.failed &&
+                 (entry.is.where == OSC_SPOOLED_LOAD || entry.is.where == OSC_SPOOLED_PAUSE))
+            OSC_PUSH(&m->arena, m->others, entry);
         else if (!codec.failed && is_wanted(m, &entry))
             OSC_PUSH(&m->arena, m->runs, entry);
     }
@@ -108,28 +113,13 @@ static void group_runs(merger *m)
         const osc_spool_entry *run = &m->runs.at[order.at[i]];
         uint64_t key[] = {(uint64_t)run->is.process, run->is.session, run->is.profile};
         uint32_t id = osc_intern_add(&m->part_keys, OSC_KEY(key));
-        if (id == m->parts.len)
+        if (id == m->parts.len && OSC_PUSH(&m->arena, m->firsts, *run))
             OSC_PUSH(&m->arena, m->parts, (entries){0});
         if (id < m->parts.len)
             OSC_PUSH(&m->arena, m->parts.at[id], *run);
         m->zero_ns = OSC_MIN(m->zero_ns, run->is.profile ? run->is.origin_ns : run->is.start_ns);
+        m->end_ns = OSC_MAX(m->end_ns, run->is.start_ns + run->is.wall_ns);
     }
-}
-
-/* The file's name, unless another model's file has it too. */
-static const char *label_of(merger *m, const osc_spool_entry *run)
-{
-    if (run->label || !run->model)
-        return run->label ? run->label
-                          : osc_arena_printf(&m->arena, "session %llu",
-                                             (unsigned long long)run->is.session);
-    for (size_t p = 0; p < m->parts.len; p++) {
-        const char *other = m->parts.at[p].at[0].model;
-        if (other && !osc_same(other, run->model) &&
-            osc_same(osc_basename(other), osc_basename(run->model)))
-            return run->model;
-    }
-    return osc_basename(run->model);
 }
 
 static void add_text(osc_buf *mark, const char *key, const char *text)
@@ -150,6 +140,47 @@ static void write_note(merger *m, const char *text, bool incomplete)
 }
 
 #define LOSS(m, ...) write_note((m), osc_arena_printf(&(m)->arena, __VA_ARGS__), true)
+
+static void write_activity(merger *m, osc_doing doing, int64_t from_ns, int64_t until_ns)
+{
+    if (until_ns <= m->zero_ns || from_ns >= m->end_ns)
+        return;
+    int64_t from_us = (OSC_MAX(from_ns, m->zero_ns) - m->zero_ns) / OSC_US;
+    char mark[192];
+    snprintf(mark, sizeof mark,
+             MARK("activity") "\"args\":{\"kind\":\"%s\",\"start_us\":%lld,\"dur_us\":%lld}}",
+             osc_doing_name(doing), (long long)from_us,
+             (long long)((until_ns - m->zero_ns) / OSC_US - from_us));
+    osc_writer_add(&m->out, osc_str_of(mark));
+}
+
+/* The whole call, which is longer than the run that ORT profiled. */
+static void write_call(merger *m, const osc_spool_entry *run, bool has_profile)
+{
+    write_activity(m, has_profile ? OSC_DOING_RECORDING : OSC_DOING_UNPROFILED, run->is.start_ns,
+                   run->is.start_ns + run->is.wall_ns);
+}
+
+static bool has_lower_number(const void *context, uint32_t a, uint32_t b)
+{
+    const osc_spool_entry *runs = context;
+    return runs[a].is.number < runs[b].is.number;
+}
+
+/* `record` numbers every run, so a number that is missing shows that its window was closed. */
+static void write_closed_times(merger *m)
+{
+    osc_ids order = {0};
+    for (uint32_t i = 0; i < m->runs.len; i++)
+        OSC_PUSH(&m->arena, order, i);
+    osc_sort_ids(&m->arena, &order, has_lower_number, m->runs.at);
+    for (size_t i = 1; i < order.len; i++) {
+        const osc_spool_entry *before = &m->runs.at[order.at[i - 1]],
+                              *after = &m->runs.at[order.at[i]];
+        if (after->is.number > before->is.number + 1 && after->is.start_ns > before->is.start_ns)
+            write_activity(m, OSC_DOING_UNWATCHED, before->is.start_ns, after->is.start_ns);
+    }
+}
 
 static void write_heading(merger *m, const entries *part, size_t number, const char *label)
 {
@@ -196,6 +227,7 @@ static osc_status write_single_runs(merger *m, const entries *part, size_t numbe
             OSC_TRY(osc_splice_profile(&m->out, files.at[i], &how, &got, err));
         missing += got.cut || (!got.runs && run->is.where == OSC_SPOOLED_BY_RUN);
         turns += run->is.waited_for_options;
+        write_call(m, run, got.runs > 0);
     }
     if (missing)
         LOSS(m,
@@ -228,6 +260,8 @@ static osc_status write_recorded_runs(merger *m, const entries *part, size_t num
     osc_spliced got = {0};
     if (files.len)
         OSC_TRY(osc_splice_profile(&m->out, files.at[0], &how, &got, err));
+    for (size_t i = 0; i < part->len; i++)
+        write_call(m, &part->at[i], i < got.runs);
     if (got.runs < part->len)
         LOSS(m, "%s of %s are missing: %s.", osc_show_many(part->len - got.runs, "run").text, label,
              got.capped ? "its profile reached ONNX Runtime's cap of 1,000,000 events"
@@ -247,21 +281,32 @@ static osc_status write_parts(merger *m, osc_error *err)
     if (m->options->admitted > m->runs.len)
         LOSS(m, "%s started in the window and never finished.",
              osc_show_many(m->options->admitted - m->runs.len, "run").text);
-    for (size_t p = 0; p < m->parts.len; p++) {
+    const char **labels = osc_label_sessions(&m->arena, m->firsts.at, m->firsts.len);
+    for (size_t p = 0; labels && p < m->parts.len; p++) {
         const entries *part = &m->parts.at[p];
-        const char *label = label_of(m, part->at);
+        const char *label = labels[p];
         if (part->at[0].is.where == OSC_SPOOLED_NOWHERE) {
             LOSS(m,
                  "%s of %s could not be profiled: before 1.25 ONNX Runtime needs a second copy of "
                  "the session for that, and none could be made. Its files must stay as they were "
                  "loaded, and it must not draw random numbers.",
                  osc_show_many(part->len, "run").text, label);
+            for (size_t i = 0; i < part->len; i++)
+                write_call(m, &part->at[i], false);
             continue;
         }
         write_heading(m, part, p + 1, label);
         OSC_TRY((part->at[0].is.profile ? write_recorded_runs : write_single_runs)(m, part, p + 1,
                                                                                    label, err));
     }
+    for (size_t i = 0; i < m->others.len; i++) {
+        const osc_spool_entry *other = &m->others.at[i];
+        write_activity(m,
+                       other->is.where == OSC_SPOOLED_LOAD ? OSC_DOING_LOAD : OSC_DOING_RECORDING,
+                       other->is.start_ns, other->is.start_ns + other->is.wall_ns);
+    }
+    if (!m->options->numbers)
+        write_closed_times(m);
     osc_writer_add(&m->out, OSC_STR("\n]\n"));
     return osc_arena_status(&m->arena, err);
 }

@@ -49,10 +49,24 @@ static void mark_warmup(osc_timeline *t)
     }
 }
 
-/* The steady runs are the best that there are: warm before cold, and cold before failed. */
-static int steadiness(const osc_timeline *t, const osc_run *run)
+/* The steady runs are the best that there are: a model's warm ones before its cold ones, and failed
+ * ones only if there are no others at all. */
+static void select_steady(osc_timeline *t)
 {
-    return t->phases.at[run->phase].failed ? 0 : run->warmup ? 1 : 2;
+    /* The last is for the runs with no label. */
+    size_t labels = t->trace->labels.keys.len;
+    bool *has_warm = OSC_NEW(&t->arena, bool, labels + 1), all_failed = true;
+    for (size_t r = 0; has_warm && r < t->runs.len; r++) {
+        const osc_phase *phase = &t->phases.at[t->runs.at[r].phase];
+        has_warm[OSC_MIN(phase->label, labels)] |= !phase->failed && !t->runs.at[r].warmup;
+        all_failed &= phase->failed;
+    }
+    for (size_t r = 0; has_warm && r < t->runs.len; r++) {
+        osc_run *run = &t->runs.at[r];
+        const osc_phase *phase = &t->phases.at[run->phase];
+        run->selected =
+            phase->failed ? all_failed : !run->warmup || !has_warm[OSC_MIN(phase->label, labels)];
+    }
 }
 
 static bool takes_longer(const void *context, uint32_t a, uint32_t b)
@@ -74,16 +88,15 @@ osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, 
             t->runs.at[t->warmup_runs++].warmup = true;
     else if (!selection->generation)
         mark_warmup(t);
-    int best = 0;
-    for (size_t r = 0; r < t->runs.len; r++)
-        best = OSC_MAX(best, steadiness(t, &t->runs.at[r]));
+    if (selection->kind == OSC_SELECT_STEADY)
+        select_steady(t);
+    t->is_range = selection->kind == OSC_SELECT_RANGE;
 
     for (size_t r = 0; r < t->runs.len; r++) {
         osc_run *run = &t->runs.at[r];
-        if (selection->kind == OSC_SELECT_RANGE)
-            run->selected = r + 1 >= selection->first && r < selection->last;
-        else
-            run->selected = selection->kind == OSC_SELECT_ALL || steadiness(t, run) == best;
+        if (t->is_range)
+            run->selected = run->number >= selection->first && run->number <= selection->last;
+        run->selected |= selection->kind == OSC_SELECT_ALL;
         t->selected_runs += run->selected;
         t->phases.at[run->phase].selected_runs += run->selected;
         t->phases.at[run->phase].selected_ns += run->selected ? (double)run->dur_ns : 0;
@@ -98,6 +111,21 @@ osc_status osc_timeline_select(osc_timeline *t, const osc_selection *selection, 
     if (!selection->generation)
         osc_sort_ids(&t->arena, &t->ranked_phases, takes_longer, t->phases.at);
     return osc_arena_status(&t->arena, err);
+}
+
+bool osc_timeline_is_scattered(const osc_timeline *t, uint32_t label)
+{
+    enum { MANY = 3 };
+    size_t phases = 0, runs = 0, runs_of_largest = 0;
+    for (size_t i = 0; i < t->ranked_phases.len; i++) {
+        const osc_phase *phase = &t->phases.at[t->ranked_phases.at[i]];
+        if (!osc_phase_is_of(phase, label))
+            continue;
+        if (!phases++)
+            runs_of_largest = phase->selected_runs;
+        runs += phase->selected_runs;
+    }
+    return phases > MANY && runs_of_largest * MANY < runs;
 }
 
 OSC_PARSER(osc_parse_selection)

@@ -56,7 +56,7 @@ static void find_typical(const osc_timeline *t, const osc_ids *runs, osc_arena *
     osc_arena_finish(&scratch, arena);
 }
 
-bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc_tally *out)
+bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, osc_run_filter filter, osc_tally *out)
 {
     *out = (osc_tally){.places = OSC_NEW(arena, osc_cost, t->places.len),
                        .kernels = OSC_NEW(arena, osc_cost, t->trace->subjects.len)};
@@ -66,7 +66,7 @@ bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc
     osc_ids runs = {0};
     for (size_t r = 0; r < t->runs.len; r++) {
         const osc_run *run = &t->runs.at[r];
-        if (!osc_run_counts(t, run, phase))
+        if (!osc_run_counts(t, run, filter))
             continue;
         add_run(t, run, out);
         out->runs++;
@@ -74,7 +74,7 @@ bool osc_tally_runs(osc_arena *arena, const osc_timeline *t, uint32_t phase, osc
         OSC_PUSH(arena, durations, run->dur_ns);
         OSC_PUSH(arena, runs, (uint32_t)r);
     }
-    if (osc_run_counts(t, &t->strays, phase))
+    if (osc_run_counts(t, &t->strays, filter))
         add_run(t, &t->strays, out);
     find_typical(t, &runs, arena, out);
     out->run_ns = osc_summarise(durations.at, durations.len);

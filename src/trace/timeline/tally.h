@@ -25,19 +25,32 @@ typedef struct {
     double gap_ns;      /* the profiler's cost between one call and the next */
 } osc_tally;
 
-/* Whether a run, or the events in none, belong in the tally of a phase. A phase with no selected
- * run is tallied whole. */
-static inline bool osc_run_counts(const osc_timeline *timeline, const osc_run *run, uint32_t phase)
+/* Some of the selected runs: those of one phase, or of one model, or with OSC_NONE for both, all.
+ */
+typedef struct {
+    uint32_t phase, label;
+} osc_run_filter;
+
+#define OSC_ALL_SELECTED ((osc_run_filter){OSC_NONE, OSC_NONE})
+#define OSC_OF_PHASE(phase) ((osc_run_filter){(phase), OSC_NONE})
+#define OSC_OF_MODEL(label) ((osc_run_filter){OSC_NONE, (label)})
+
+/* Whether a run, or the events in none, pass a filter. A phase with no selected run passes whole.
+ */
+static inline bool osc_run_counts(const osc_timeline *timeline, const osc_run *run,
+                                  osc_run_filter filter)
 {
-    if (phase == OSC_NONE)
-        return run->selected;
-    return run != &timeline->strays && run->phase == phase &&
-           (run->selected || !timeline->phases.at[phase].selected_runs);
+    if (run == &timeline->strays)
+        return run->selected && filter.phase == OSC_NONE && filter.label == OSC_NONE;
+    const osc_phase *phase = &timeline->phases.at[run->phase];
+    if (filter.phase == OSC_NONE)
+        return run->selected && osc_phase_is_of(phase, filter.label);
+    return run->phase == filter.phase && (run->selected || !phase->selected_runs);
 }
 
-/* Sums the selected runs of one phase, or all that is selected for OSC_NONE. False when memory
- * runs out. */
-bool osc_tally_runs(osc_arena *arena, const osc_timeline *timeline, uint32_t phase, osc_tally *out);
+/* Sums the runs that pass. False when memory runs out. */
+bool osc_tally_runs(osc_arena *arena, const osc_timeline *timeline, osc_run_filter filter,
+                    osc_tally *out);
 
 /* What shares are shares of. It is the time of the runs, unless nodes ran in parallel. */
 static inline double osc_tally_whole_ns(const osc_tally *tally)

@@ -199,6 +199,26 @@ static void list_runs(osc_timeline *t, osc_arena *scratch)
     }
 }
 
+static bool ran_before(const void *context, uint32_t a, uint32_t b)
+{
+    const osc_timeline *t = context;
+    uint32_t x = t->runs.at[a].event, y = t->runs.at[b].event;
+    const osc_session *sessions = t->trace->sessions.at;
+    uint32_t capture = sessions[osc_trace_session(t->trace, x)].part.capture;
+    bool share_a_clock =
+        capture && capture == sessions[osc_trace_session(t->trace, y)].part.capture;
+    return share_a_clock ? event_of(t, x)->ts_ns < event_of(t, y)->ts_ns : a < b;
+}
+
+static void number_runs(osc_timeline *t)
+{
+    for (uint32_t r = 0; r < t->runs.len; r++)
+        OSC_PUSH(&t->arena, t->by_number, r);
+    osc_sort_ids(&t->arena, &t->by_number, ran_before, t);
+    for (uint32_t i = 0; i < t->by_number.len; i++)
+        t->runs.at[t->by_number.at[i]].number = i + 1;
+}
+
 static osc_run *run_of(osc_timeline *t, uint32_t event)
 {
     return t->calls[event].run == OSC_NONE ? &t->strays : &t->runs.at[t->calls[event].run];
@@ -227,6 +247,7 @@ static void find_structure(osc_timeline *t, osc_arena *scratch)
 {
     t->calls = OSC_NEW(&t->arena, osc_call, t->trace->events.len);
     list_runs(t, scratch);
+    number_runs(t);
     osc_ids events = sorted_events(t, scratch, OSC_EVENT_NODE);
     if (!t->arena.failed)
         nest_nodes(t, scratch, &events);

@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
     uint32_t event;
+    uint32_t number; /* from 1, as in `by_number` */
     uint32_t phase;
     uint32_t first, count; /* its events in `order` */
     uint32_t node_count;   /* how many of those are nodes; device events follow them */
@@ -61,8 +62,9 @@ typedef struct {
     const osc_trace *trace;
     osc_call *calls;         /* one for each event */
     OSC_ARRAY(osc_run) runs; /* by session, then by start */
-    osc_ids order;           /* node and device events, run by run; nodes first, by start */
-    osc_run strays;          /* the events in no run */
+    osc_ids by_number; /* the runs by start: profile by profile, or across a capture's sessions */
+    osc_ids order;     /* node and device events, run by run; nodes first, by start */
+    osc_run strays;    /* the events in no run */
     OSC_ARRAY(osc_place) places;
     OSC_ARRAY(osc_phase) phases;
     osc_ids ranked_phases; /* those with selected runs, most time first */
@@ -70,6 +72,7 @@ typedef struct {
     size_t pass_runs;      /* as in the selection, and at least 1 */
     size_t guessed_nodes;  /* on pool threads while several runs were in flight */
     bool overlapping_runs; /* concurrent Run calls */
+    bool is_range;         /* the selected runs were chosen by their numbers */
 } osc_timeline;
 
 /* `trace` must outlive the result, which the caller closes. */
@@ -77,12 +80,20 @@ osc_status osc_timeline_build(const osc_trace *trace, const osc_selection *selec
                               osc_timeline **out, osc_error *err);
 void osc_timeline_close(osc_timeline *timeline);
 
-/* Whether the runs have so many shapes that no phase speaks for the rest. */
-static inline bool osc_timeline_is_scattered(const osc_timeline *t)
+/* Whether a phase is of the model with this label. Every phase is of OSC_NONE. */
+static inline bool osc_phase_is_of(const osc_phase *phase, uint32_t label)
 {
-    size_t many = 3 * OSC_MAX(t->trace->labels.keys.len, 1);
-    return t->ranked_phases.len > many &&
-           t->phases.at[t->ranked_phases.at[0]].selected_runs * many < t->selected_runs;
+    return label == OSC_NONE || phase->label == label;
+}
+
+/* Whether the runs of a model, or all for OSC_NONE, have so many shapes that no phase speaks for
+ * the rest. */
+bool osc_timeline_is_scattered(const osc_timeline *timeline, uint32_t label);
+
+/* The run with the number `index` + 1. */
+static inline const osc_run *osc_run_in_order(const osc_timeline *timeline, size_t index)
+{
+    return &timeline->runs.at[timeline->by_number.at[index]];
 }
 
 /* A stretch of event numbers. */

@@ -142,10 +142,13 @@ osc_status osc_earlier_compare(osc_workspace *workspace, double margin, osc_cand
         NOTE("%s and %s launch different numbers of kernels and copies, %.0f against %.0f: either "
              "the kernels changed, or the amount of work did.",
              first, label, launches(&baseline->measurement), launches(&candidate->measurement));
-    double net = NAN;
+    double net = NAN, shift = 1;
+    if (osc_is_earlier(baseline) && osc_is_earlier(candidate))
+        shift =
+            osc_shared_shift(&candidate->arena, &baseline->measurement, &candidate->measurement);
     for (int m = OSC_METRICS; m-- > 0;)
-        candidate->row.variant.results[m] =
-            osc_compare_measurements(side_of(baseline, m), side_of(candidate, m), margin, &net);
+        candidate->row.variant.results[m] = osc_compare_measurements(
+            side_of(baseline, m), side_of(candidate, m), margin, shift, &net);
     double ratio = candidate->row.variant.results[OSC_WHOLE].ratio.value;
     bool has_interval = !isnan(candidate->row.variant.results[OSC_WHOLE].ratio.low);
     const char *profiled =
@@ -160,6 +163,13 @@ osc_status osc_earlier_compare(osc_workspace *workspace, double margin, osc_cand
         NOTE("The profiler's own cost is in the times of %s: without it the ratio is about %.2f, "
              "and the interval covers both. Comparing the models themselves avoids this.",
              profiled, net);
+    if (has_interval && fabs(shift - 1) > margin)
+        NOTE("Most operators take %.2f times as long in %s on the same work, as they would if the "
+             "machine's speed had "
+             "changed. Without that shift the ratio is about %.2f, and the interval covers both. "
+             "Comparing the models "
+             "themselves avoids this.",
+             shift, label, ratio / shift);
     candidate->row.agreement = OSC_NO_AGREEMENT;
     return OSC_OK;
 }

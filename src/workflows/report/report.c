@@ -5,8 +5,8 @@ static osc_model_match match_of(const osc_analysis *analysis)
 {
     if (!analysis->source)
         return OSC_MODEL_NOT_READ;
-    return analysis->facts.join.matched * 2 < analysis->timeline->places.len ? OSC_MODEL_DIFFERS
-                                                                             : OSC_MODEL_MATCHES;
+    return analysis->facts.join.matched * 2 < analysis->facts.join.candidates ? OSC_MODEL_DIFFERS
+                                                                              : OSC_MODEL_MATCHES;
 }
 
 osc_status osc_report_traces(osc_workspace *workspace, const osc_report_request *request,

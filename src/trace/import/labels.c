@@ -1,0 +1,114 @@
+/* A label that the program chose stays. A file is named by as little of its path as tells it from
+ * the others, and further sessions of one model in one process are numbered. */
+#include "trace/import/labels.h"
+
+#include "base/intern.h"
+#include "base/sort.h"
+
+/* More sessions of one model than this are a pool, or one for each request, and are added up. */
+enum { MOST_COPIES = 4 };
+
+#define USUAL_FILE "/model.onnx"
+
+/* How often each key was added. */
+typedef struct {
+    osc_intern keys;
+    osc_ids counts;
+} counter;
+
+static uint32_t count_of(const counter *c, osc_str key)
+{
+    uint32_t id = osc_intern_find(&c->keys, key);
+    return id < c->counts.len ? c->counts.at[id] : 0;
+}
+
+/* Returns the new count. */
+static uint32_t count_once_more(counter *c, osc_str key)
+{
+    uint32_t id = osc_intern_add(&c->keys, key);
+    if (id == c->counts.len)
+        OSC_PUSH(c->keys.arena, c->counts, 0);
+    return id < c->counts.len ? ++c->counts.at[id] : 0;
+}
+
+/* The ending of `path` that has one component more than `ending`, or NULL after the whole path. */
+static const char *longer_ending(const char *path, const char *ending)
+{
+    if (ending == path)
+        return NULL;
+    for (ending--; ending > path && ending[-1] != '/';)
+        ending--;
+    return ending;
+}
+
+static const char *short_name(osc_arena *arena, const counter *endings, const char *path)
+{
+    const char *ending = osc_basename(path);
+    while (ending != path && (!*ending || count_of(endings, osc_str_of(ending)) > 1))
+        ending = longer_ending(path, ending);
+    /* The folder says it all, unless another model's file has that name. */
+    osc_str folder = {ending,
+                      osc_ends(ending, USUAL_FILE) ? strlen(ending) - strlen(USUAL_FILE) : 0};
+    return folder.len && !count_of(endings, folder) ? osc_str_copy(arena, folder) : ending;
+}
+
+static void name_models(osc_arena *arena, const osc_spool_entry *entries, size_t count,
+                        const char **labels)
+{
+    counter paths = {.keys.arena = arena}, endings = {.keys.arena = arena};
+    for (size_t i = 0; i < count; i++) {
+        const char *path = entries[i].model;
+        if (entries[i].label || !path || count_once_more(&paths, osc_str_of(path)) > 1)
+            continue;
+        for (const char *ending = osc_basename(path); ending; ending = longer_ending(path, ending))
+            count_once_more(&endings, osc_str_of(ending));
+    }
+    for (size_t i = 0; i < count; i++)
+        labels[i] = entries[i].label ? entries[i].label
+                    : entries[i].model
+                        ? short_name(arena, &endings, entries[i].model)
+                        : osc_arena_printf(arena, "session %llu",
+                                           (unsigned long long)entries[i].is.session);
+}
+
+static bool was_created_before(const void *context, uint32_t a, uint32_t b)
+{
+    const osc_spool_entry *entries = context;
+    return entries[a].is.session < entries[b].is.session;
+}
+
+/* Each process counts for itself, so that the workers of a server share their labels. */
+static void number_copies(osc_arena *arena, const osc_spool_entry *entries, size_t count,
+                          const char **labels)
+{
+    osc_ids order = {0}, numbers = {0};
+    for (uint32_t i = 0; i < count; i++)
+        if (!entries[i].label || osc_starts(entries[i].label, OSC_SPOOL_FROM_BYTES))
+            OSC_PUSH(arena, order, i);
+    osc_sort_ids(arena, &order, was_created_before, entries);
+    counter copies = {.keys.arena = arena};
+    osc_intern sessions = {.arena = arena};
+    /* The first pass counts the copies, and the second names them. */
+    for (size_t step = 0; step < 2 * order.len; step++) {
+        uint32_t i = order.at[step % order.len];
+        uint64_t key[] = {(uint64_t)entries[i].is.process, entries[i].is.session};
+        osc_str model =
+            osc_str_of(osc_arena_printf(arena, "%d %s", entries[i].is.process, labels[i]));
+        uint32_t id = osc_intern_add(&sessions, OSC_KEY(key));
+        if (id == numbers.len)
+            OSC_PUSH(arena, numbers, count_once_more(&copies, model));
+        if (step >= order.len && id < numbers.len && numbers.at[id] > 1 &&
+            count_of(&copies, model) <= MOST_COPIES)
+            labels[i] = osc_arena_printf(arena, "%s #%u", labels[i], numbers.at[id]);
+    }
+}
+
+const char **osc_label_sessions(osc_arena *arena, const osc_spool_entry *entries, size_t count)
+{
+    const char **labels = OSC_NEW(arena, const char *, count);
+    if (!labels)
+        return NULL;
+    name_models(arena, entries, count, labels);
+    number_copies(arena, entries, count, labels);
+    return arena->failed ? NULL : labels;
+}
