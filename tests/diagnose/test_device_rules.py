@@ -1,9 +1,14 @@
 """Device rules, on traces and logs in the documented forms of providers that cannot run here."""
 
+import subprocess
+import types
+
 import pytest
 
+import traces
 from device_traces import DATA, PLACED, ROUND_TRIP, SHAPE, attention, device_trace, log_of, on
 from harness import alarms, by, finding, report, run
+from programs import python
 
 
 def test_a_round_trip_is_at_least_medium(tmp_path):
@@ -174,3 +179,63 @@ def test_a_provider_that_is_missing(placed, fires, tmp_path):
         + log_of(f" All nodes placed on [{placed}ExecutionProvider]. Number of nodes: 24")
     )
     assert alarms(report(tmp_path / "ort.log")) == ({"provider-not-used"} if fires else set())
+
+
+def test_the_suggested_assert_fails_when_another_provider_ran(tmp_path):
+    (tmp_path / "ort.log").write_text(
+        "UserWarning: Specified provider 'TensorrtExecutionProvider' is not in available provider names.\n"
+        + log_of(" All nodes placed on [CoreMLExecutionProvider]. Number of nodes: 1")
+    )
+    code = finding(report(tmp_path / "ort.log"), "provider-not-used")["fix"].splitlines()[-1]
+
+    def check(*providers):
+        exec(code, {"session": types.SimpleNamespace(get_providers=lambda: list(providers))})
+
+    check("TensorrtExecutionProvider", "CPUExecutionProvider")
+    with pytest.raises(AssertionError):
+        check("CoreMLExecutionProvider", "CPUExecutionProvider")
+
+
+@pytest.mark.parametrize(
+    ("op", "operand", "level", "saying"),
+    [
+        ("Reshape", [4], 0, None),
+        ("Reshape", [3], 2, "A run failed: Non-zero status code"),
+        ("NoSuchOperator", [4], 2, "The model failed to load"),
+        ("Erf", None, 0, "The model failed to load: NOT_IMPLEMENTED"),
+    ],
+)
+def test_a_failure_in_a_real_log_is_the_finding(op, operand, level, saying, tmp_path):
+    script = f"""
+    from onnx import parser
+    model = parser.parse_model('''<ir_version: 8, opset_import: ["" : 13]>
+        g (bfloat16[n] x) => (bfloat16[m] y) {{ y = {op}(x) }}''' if {operand is None} else
+        '''<ir_version: 8, opset_import: ["" : 13]>
+        g (float[n] x, int64[1] s) => (float[m] y) {{ y = {op}(x, s) }}''')
+    ort.set_default_logger_severity({level})
+    session = load(model.SerializeToString(), log_severity_level={level})
+    session.run(None, {{"x": numpy.zeros(4, "f"), "s": numpy.array({operand})}})
+    """
+    with (tmp_path / "ort.log").open("w") as log:
+        subprocess.run(python(script), stderr=log, check=False)
+    found = finding(report(tmp_path / "ort.log"), "logged-failure")
+    assert bool(found) == bool(saying)
+    assert not found or (found["severity"] == "high" and found["message"].startswith(saying))
+
+
+def test_a_load_that_never_ends_is_no_healthy_log(tmp_path):
+    began = "[I:onnxruntime:, inference_session.cc:2313 Initialize] Initializing session.\n"
+    (tmp_path / "ort.log").write_text(began)
+    assert alarms(report(tmp_path / "ort.log")) == {"logged-failure"}
+
+
+def test_the_operator_decides_what_is_a_partition(tmp_path):
+    names = {"Conv": "CUDAExecutionProvider_Conv_0", "Relu": "CUDAExecutionProvider_/act/Relu"}
+    names["CUDA_123_0"] = "CUDAExecutionProvider_CUDA_123_0_0"
+    events = [
+        traces.node(name, op, 100 * i, 90 - i, provider="CUDA")
+        for i, (op, name) in enumerate(names.items())
+    ]
+    path = traces.write(tmp_path / "t.json", [*events, traces.model_run(0, 300)])
+    rows = run("report", path, "--by", "op").out.split("\nOperator")[1].splitlines()[1:4]
+    assert [row.split("  ")[0] for row in rows] == ["Conv", "Relu", "CUDA partition"]

@@ -35,7 +35,7 @@ def test_labels_keep_equal_nodes_apart_and_join_their_parts(tmp_path):
     assert (second["runtime"], second["median_us"], second["unprofiled_us"]) == (None, 300, 250.5)
     assert (third["process"], third["runs"]) == (77, 1)
     assert result["trace"]["events"] == 12 and not result["notes"]
-    assert run("report", path).out.startswith("encoder, the busiest of 2 models: 1.00 ms a run")
+    assert run("report", path).out.startswith("encoder, the busiest of 2 models: 33.3% of 9.00 ms")
 
 
 def test_a_warm_part_in_orts_own_layout_counts_every_run(tmp_path):

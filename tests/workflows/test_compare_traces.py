@@ -52,8 +52,9 @@ def test_a_large_operators_drift_does_not_hide_a_small_ones_loss(versus):
     assert (deltas[0][0], b["changed"], b["op"]) == ("Conv", "kernel", "LayerNormalization")
 
 
-def test_everything_alike_blames_no_kernel(versus):
-    assert versus(BASE, [(*n[:2], n[2] * 2) for n in BASE])[0]["changed"] == "spread"
+def test_a_loss_in_every_operator_blames_no_kernel(versus):
+    slow = [(*BASE[0][:2], 8000), *((*n[:2], 800) for n in BASE[1:])]
+    assert versus(BASE, slow)[0]["changed"] == "spread"
 
 
 def test_a_renamed_node_is_no_loss_and_no_gain(versus):
@@ -188,3 +189,39 @@ def test_a_saved_report_may_have_its_members_in_any_order(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(dict(reversed(report(trace).items()))))
     saved, again = data("compare", tmp_path / "a.json", trace)["variants"]
     assert (saved["kind"], again["ratio"]) == ("report", 1)
+
+
+def test_the_interval_covers_a_change_in_the_machines_speed(versus):
+    changed = [*BASE[:2], (*BASE[2][:2], 1100)]
+    truth = 5602 / 5002
+    for speed, verdict in [(1, "slower"), (1.25, "slower"), (0.8, "unsure")]:
+        b, _, notes = versus(BASE, [(*n[:2], round(n[2] * speed)) for n in changed])
+        assert b["ratio"] == pytest.approx(truth * speed, rel=0.001)
+        assert b["ratio_low"] < truth < b["ratio_high"] and b["verdict"] == verdict
+        assert ("machine's speed" in notes) == (speed != 1)
+    assert versus(BASE, [(*n[:2], n[2] * 2) for n in BASE])[0]["verdict"] == "unsure"
+
+
+def test_partitions_pair_up_whatever_their_hash(tmp_path):
+    def trace(name, digest, times):
+        ops = [f"TRTKernel_graph_main_{digest}_{i}" for i in range(2)]
+        parts = [
+            (f"TensorrtExecutionProvider_{op}_{i}", op, times[i], "Tensorrt")
+            for i, op in enumerate(ops)
+        ]
+        path = write(tmp_path / name, [parts[0], BASE[1], parts[1]])
+        run("report", path, "-o", path.with_suffix(".json"))
+        return path
+
+    files = (
+        trace("a", 840458842886639952, [1000, 2000]),
+        trace("b", 1234567890123456789, [1000, 3000]),
+    )
+    for pair in (files, [path.with_suffix(".json") for path in files]):
+        result = data("compare", *pair)
+        assert result["variants"][1]["changed"] == "kernel"
+        assert [(c["op"], round(c["delta_us"], -1)) for c in result["changes"]] == [
+            ("TensorRT partition", 1000),
+            ("Relu", 0),
+        ]
+        assert [round(c["delta_us"], -1) for c in result["node_changes"]] == [1000, 0, 0]

@@ -375,6 +375,7 @@ def test_a_window_by_signal_and_a_request_to_stop(release, model):
         process.terminate()
         assert process.wait(60) == 128 + signal.SIGTERM
     assert numbers(model.parent / "t.json") == [3, 4, 7, 8]
+    assert report("t.json")["application"]["unwatched_us"] > 0
 
 
 @pytest.mark.unsanitized
