@@ -77,7 +77,7 @@ def model_run(ts, dur, tid=1):
     return event("Session", "model_run", ts, dur, tid)
 
 
-def mark(kind, **args):
+def mark(kind, /, **args):
     return {"cat": "ortscope", "ph": "M", "name": kind, "args": args}
 
 

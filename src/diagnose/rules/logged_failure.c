@@ -23,8 +23,10 @@ static void raise_error(osc_diagnosis *c, size_t index)
 {
     const osc_log_entry *error = &c->log->errors.at[index];
     bool in_run = *error->op, has_recovered = index < c->log->errors_before_load;
-    bool in_load = !in_run && (c->log->unfinished_loads ||
-                               osc_mentions(error->detail, "initialization Load load create"));
+    bool in_load =
+        !in_run && (c->log->unfinished_loads ||
+                    osc_mentions(error->detail, "initialization Load load create INVALID_GRAPH "
+                                                "INVALID_PROTOBUF NO_SUCHFILE NOT_IMPLEMENTED"));
     osc_finding_draft draft = {
         .least = has_recovered && !in_run ? OSC_MEDIUM : OSC_HIGH,
         .message =
