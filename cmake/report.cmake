@@ -13,4 +13,4 @@ function(embed name)
 endfunction()
 
 embed(osc_report_style style.css)
-embed(osc_report_script parts.js charts.js page.js)
+embed(osc_report_script parts.js drawing.js charts.js timeline.js comparison.js tables.js advice.js page.js)

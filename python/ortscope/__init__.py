@@ -4,6 +4,9 @@ Each function runs the command of its name and returns its JSON as objects:
 
     result = ortscope.profile("model.onnx", dim={"batch": 8}, threads=4)
     print(result.latency.median_us, result.ops[0].op)
+
+`inputs={"x": array}` gives real inputs. A result prints as the command's screen, and a notebook
+shows it as the HTML report.
 """
 
 from ._commands import (

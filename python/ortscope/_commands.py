@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Union
 
+from ._arrays import as_input_files
 from ._data import as_path
 from ._flags import spell, word
 from ._launch import launch
-from ._result import Result, parse
+from ._result import Forms, Result, parse
 
 StrPath = Union[str, os.PathLike[str]]
 
 _GATE_FAILED = 1
+_FORMS = ("screen.txt", "page.html")
+_INPUTS_STEM = "inputs"
 
 
 class Error(Exception):
@@ -41,12 +45,42 @@ def _failure(done: subprocess.CompletedProcess[str], otherwise: str) -> Error:
     return error
 
 
+@contextlib.contextmanager
+def _private_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="ortscope-") as folder:
+        yield Path(folder)
+
+
+def _name_inputs(text: str, folder: Path) -> str:
+    """The files of the arrays are gone when the call returns, so only their names are shown."""
+    return text.replace(str(folder / _INPUTS_STEM), _INPUTS_STEM)
+
+
 def _call(
-    command: str, operands: Sequence[object], flags: Mapping[str, object], capture: bool = True
+    command: str,
+    operands: Sequence[object],
+    flags: Mapping[str, object],
+    folder: Path,
+    also: Sequence[str] = (),
+    capture: bool = True,
 ) -> subprocess.CompletedProcess[str]:
-    with as_path(flags.get("data")) as data:
-        words = spell({**flags, "data": data})
-        return launch([command, *words, "--", *map(word, operands)], capture)
+    """`also` names further forms of the report, which are left in `folder`."""
+    files = {
+        "inputs": as_input_files(flags.get("inputs"), folder / _INPUTS_STEM),
+        "data": as_path(flags.get("data"), folder),
+    }
+    words = [*spell({**flags, **files}), *spell({"also": [folder / name for name in also]})]
+    done = launch([command, *words, "--", *map(word, operands)], capture)
+    done.stdout, done.stderr = _name_inputs(done.stdout, folder), _name_inputs(done.stderr, folder)
+    return done
+
+
+def _read_result(json: str, folder: Path) -> Result:
+    screen, page = (
+        _name_inputs((folder / name).read_text(encoding="utf-8", errors="replace"), folder)
+        for name in _FORMS
+    )
+    return parse(json, Forms(screen=screen.rstrip("\n"), page=page))
 
 
 def _check(done: subprocess.CompletedProcess[str], output: Result | str) -> None:
@@ -64,19 +98,26 @@ def _as_json(flags: Mapping[str, object]) -> dict[str, object]:
     return {"format": "json", **flags}
 
 
+def _result_of(command: str, operands: Sequence[object], flags: Mapping[str, object]) -> Result:
+    with _private_folder() as folder:
+        done = _call(command, operands, flags, folder, also=_FORMS)
+        has_report = done.returncode in (0, _GATE_FAILED)
+        result = _read_result(done.stdout, folder) if has_report else Result()
+    _check(done, result)
+    return result
+
+
 def text(command: str, *operands: StrPath, **flags: object) -> str:
     """Runs any command, and returns what it prints, in whichever `format`."""
-    done = _call(command, operands, flags)
+    with _private_folder() as folder:
+        done = _call(command, operands, flags, folder)
     _check(done, done.stdout)
     return done.stdout
 
 
 def run(command: str, *operands: StrPath, **flags: object) -> Result:
     """Runs any command but `record`, and returns its JSON."""
-    done = _call(command, operands, _as_json(flags))
-    result = parse(done.stdout) if done.returncode in (0, _GATE_FAILED) else Result()
-    _check(done, result)
-    return result
+    return _result_of(command, operands, _as_json(flags))
 
 
 def profile(model: StrPath, **flags: object) -> Result:
@@ -116,7 +157,7 @@ def optimize(model: StrPath, out: StrPath, **flags: object) -> Result:
 
 def export(*files: StrPath, output: StrPath, **flags: object) -> Result:
     """Writes the events to `output` for Perfetto, speedscope, DuckDB or Spark, as `to` says."""
-    return parse(text("export", *files, output=output, format="json", **flags))
+    return _result_of("export", files, {**_as_json(flags), "output": output})
 
 
 def runtimes(*operands: str, **flags: object) -> Result:
@@ -137,11 +178,12 @@ def record(command: Sequence[StrPath], **flags: object) -> Result:
     if isinstance(command, (str, bytes, os.PathLike)):
         raise TypeError('the command is a list of words, such as ["python", "serve.py"]')
     sys.stdout.flush()
-    with tempfile.TemporaryDirectory(prefix="ortscope-") as folder:
-        path = Path(folder, "report.json")
-        done = _call("record", command, {**_as_json(flags), "output": path}, capture=False)
-        if not path.exists():
+    with _private_folder() as folder:
+        path = folder / "report.json"
+        flags = {**_as_json(flags), "output": path}
+        done = _call("record", command, flags, folder, also=_FORMS, capture=False)
+        if not all((folder / name).exists() for name in _FORMS):
             raise _failure(done, f"record made no report (status {done.returncode}); see stderr")
-        result = parse(path.read_text(encoding="utf-8"))
+        result = _read_result(path.read_text(encoding="utf-8"), folder)
     result.exit_status = done.returncode
     return result

@@ -16,7 +16,7 @@ def word(value: object) -> str:
         return repr(float(value))
     raise TypeError(
         f"expected text, a path or a number, not {type(value).__name__}; "
-        "save a model or an array to a file, and pass its path"
+        "save a model to a file and pass its path, and pass arrays as `inputs`"
     )
 
 

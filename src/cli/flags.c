@@ -117,6 +117,25 @@ static osc_status complete_outputs(osc_invocation *call, osc_error *err)
     return OSC_OK;
 }
 
+static osc_status check_further_reports(osc_invocation *call, osc_error *err)
+{
+    const char *output = call->output ? call->output : call->args.events.output_path;
+    for (size_t i = 0; i < call->also.len; i++) {
+        const char *path = call->also.at[i];
+        if (!osc_format_of_path(path))
+            return OSC_FAIL(err, OSC_USAGE,
+                            "--also %s: the extension names no format; use .txt, .json, .csv, .md "
+                            "or .html",
+                            path);
+        if ((output && osc_is_same_place(&call->arena, path, output)) ||
+            (call->args.save_trace && osc_is_same_place(&call->arena, path, call->args.save_trace)))
+            return OSC_FAIL(err, OSC_USAGE,
+                            "--also %s: another flag writes that file; choose another name", path);
+        OSC_TRY(protect_inputs(call, path, err));
+    }
+    return OSC_OK;
+}
+
 static osc_status check_conflicts(const osc_arguments *args, osc_error *err)
 {
     if (args->run.schedule.runs && args->run.schedule.runs < args->run.schedule.concurrency)
@@ -155,6 +174,7 @@ static osc_status complete(osc_invocation *call, osc_error *err)
     call->wants_document = command->bit == DOCUMENT;
     OSC_TRY(complete_setup(call, err));
     OSC_TRY(complete_outputs(call, err));
+    OSC_TRY(check_further_reports(call, err));
     OSC_TRY(check_conflicts(args, err));
     OSC_TRY(protect_inputs(call, call->output ? call->output : args->events.output_path, err));
     return protect_inputs(call, args->save_trace, err);

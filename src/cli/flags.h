@@ -10,6 +10,7 @@ typedef struct {
     const osc_command_entry *command; /* NULL if there is none, or none yet */
     osc_arguments args;
     const char *output; /* for the report; NULL for stdout */
+    osc_texts also;     /* more files for it, each in its extension's format */
     int64_t timeout_ns;
     const osc_format *format;
     bool wants_help, wants_version, wants_document;

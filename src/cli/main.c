@@ -50,6 +50,19 @@ static osc_status print(const osc_buf *text, osc_error *err)
     return OSC_OK;
 }
 
+static osc_status write_further_reports(osc_invocation *call, const osc_report *report,
+                                        osc_error *err)
+{
+    for (size_t i = 0; i < call->also.len; i++) {
+        osc_buf text = {.arena = &call->arena};
+        osc_format_of_path(call->also.at[i])
+            ->render(report, &(osc_style){.width = OSC_USUAL_WIDTH}, &text);
+        OSC_TRY(osc_arena_status(&call->arena, err));
+        OSC_TRY(osc_file_write(call->also.at[i], (osc_str){text.at, text.len}, err));
+    }
+    return OSC_OK;
+}
+
 static osc_status deliver(osc_invocation *call, const osc_answer *answer, osc_error *err)
 {
     const osc_report *report = &answer->report;
@@ -90,6 +103,8 @@ static osc_status run(osc_invocation *call, osc_task *task, int *exit_status, os
     const char *output = call->output ? call->output : call->args.events.output_path;
     if (output)
         OSC_TRY(osc_file_check_writable(output, err));
+    for (size_t i = 0; i < call->also.len; i++)
+        OSC_TRY(osc_file_check_writable(call->also.at[i], err));
 
     task->cancelled = osc_signals_catch_interrupts();
     const char *max_events = getenv("ORTSCOPE_MAX_EVENTS");
@@ -99,6 +114,8 @@ static osc_status run(osc_invocation *call, osc_task *task, int *exit_status, os
                                .max_events = max_events ? strtoull(max_events, NULL, 10) : 0};
     if (call->output)
         OSC_PUSH(&call->arena, workspace.outputs, call->output);
+    for (size_t i = 0; i < call->also.len; i++)
+        OSC_PUSH(&call->arena, workspace.outputs, call->also.at[i]);
     if (call->args.save_trace)
         OSC_PUSH(&call->arena, workspace.outputs, call->args.save_trace);
     OSC_TRY(osc_arena_status(&call->arena, err));
@@ -112,6 +129,8 @@ static osc_status run(osc_invocation *call, osc_task *task, int *exit_status, os
         status = osc_arena_status(&answer.report.arena, err);
     if (status == OSC_OK)
         status = deliver(call, &answer, err);
+    if (status == OSC_OK)
+        status = write_further_reports(call, &answer.report, err);
     *exit_status = answer.exit_status;
     osc_report_close(&answer.report);
     return status;

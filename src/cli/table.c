@@ -175,5 +175,7 @@ const osc_flag_entry osc_flags[] = {
      "write the events to a file; its extension stands for --to"},
     {"-o", "FILE", EVERY & ~EXPORT, osc_parse_text, AT(output),
      "write to a file, in its extension's format"},
+    {"--also", "FILE", EVERY, osc_parse_texts, AT(also),
+     "write the same report to this file too, in its extension's format"},
     {0},
 };

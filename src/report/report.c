@@ -44,7 +44,8 @@ void osc_report_callout(osc_report *report, osc_callout callout)
     OSC_PUSH(arena, report->callouts,
              (osc_callout){.title = keep(arena, callout.title),
                            .message = keep(arena, callout.message),
-                           .fix = keep(arena, callout.fix)});
+                           .fix = keep(arena, callout.fix),
+                           .is_finding = callout.is_finding});
 }
 
 void osc_report_notes(osc_report *report, const osc_texts *notes)

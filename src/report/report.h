@@ -24,6 +24,7 @@ typedef struct {
     bool leads;        /* a screen table that comes straight after the headline */
     osc_texts columns; /* JSON keys, or headings */
     OSC_ARRAY(osc_cell) cells;
+    size_t rows_left_out; /* of a chart, which holds only what a page has room for */
 } osc_table;
 
 /* With no label, the text is a heading over the lines that follow. */
@@ -31,9 +32,10 @@ typedef struct {
     const char *label, *text;
 } osc_line;
 
-/* A finding on the screen. The lines of `fix` after its first are code. */
+/* A finding or other advice on the screen. The lines of `fix` after its first are code. */
 typedef struct {
     const char *title, *message, *fix;
+    bool is_finding; /* and so in the `findings` data too */
 } osc_callout;
 
 typedef struct {

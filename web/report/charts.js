@@ -1,17 +1,17 @@
-// The charts. Each gives a section, or null where the report has no data for it.
+// The charts of modules, runs and tokens, and the roofline. Each gives a section, or null where the report has no data for it.
 
-function moduleTree(rows) {
+function moduleTree(rows, time) {
   const root = { name: "whole model", us: 0, children: new Map() };
   for (const row of rows) {
     let at = root;
-    root.us += row.us;
-    const path = [...(row.module.replaceAll(".*", "[*]") || "(no module)").split("."), row.op];
+    root.us += row[time];
+    const path = row.op === null ? ["(outside any node)"] : [...(row.module.replaceAll(".*", "[*]") || "(no module)").split("."), row.op];
     path.forEach((name, depth) => {
       const op = depth + 1 === path.length ? name : null;
       const key = `${op !== null}${name}`;
       if (!at.children.has(key)) at.children.set(key, { name, op, us: 0, parent: at, children: new Map() });
       at = at.children.get(key);
-      at.us += row.us;
+      at.us += row[time];
     });
   }
   // A module that holds only one other adds a row and says nothing.
@@ -26,10 +26,13 @@ function moduleTree(rows) {
 
 function icicle() {
   const all = rowsOf("work_chart");
-  if (!(sum(all.filter((row) => row.module), "us") > sum(all, "us") / 4)) return null;
-  let tree, top;
+  const inNodes = all.filter((row) => row.op !== null);
+  if (!(sum(inNodes.filter((row) => row.module), "us") > sum(inNodes, "us") / 4)) return null;
+  let tree, top, wantsHost = false;
+  const timeOf = (rows) => (wantsHost ? "us" : mainTime(rows));
   const draw = (rows, width, tell) => {
-    if (tree?.rows !== rows) top = tree = Object.assign(moduleTree(rows), { rows });
+    const time = timeOf(rows);
+    if (tree?.rows !== rows || tree.time !== time) top = tree = Object.assign(moduleTree(rows, time), { rows, time });
     const pathOf = (node) => (node.parent?.parent ? `${pathOf(node.parent)} › ${node.name}` : node.name);
     const box = html("div", { class: "icicle", onkeydown: (event) => event.key === "Escape" && zoom(tree) });
     const zoom = (node) => ((top = node), whole.redraw());
@@ -40,9 +43,10 @@ function icicle() {
       const words = `${pathOf(node)}: ${show.time(node.us)}, ${show.share(node.us / tree.us)}`;
       const style = { left: `${left}px`, top: `${28 * depth}px`, width: `${pixels}px` };
       if (node.op !== null && node.parent) Object.assign(style, { background: opColour(node.op), color: "var(--on-fill)" });
-      const label = node === top ? `${node.parent ? "↩ " : ""}${words}` : pixels > 110 ? `${node.name} ${show.share(node.us / tree.us)}` : node.name;
+      const withShare = `${node.name} ${show.share(node.us / tree.us)}`;
+      const label = node === top ? `${node.parent ? "↩ " : ""}${clip(words, pixels - 28)}` : clip(withShare, pixels - 8) === withShare ? withShare : clip(node.name, pixels - 8);
       const onclick = () => zoom(node === top ? (node.parent ?? node) : node);
-      box.append(html("button", { style, "aria-label": words, onclick, onfocus: () => tell(words), onpointerenter: () => tell(words) }, pixels > 26 && label));
+      box.append(html("button", { style, "aria-label": words, onclick, onfocus: () => tell(words), onpointerenter: () => tell(words) }, label));
       levels = Math.max(levels, depth + 1);
       for (const child of [...node.children.values()].sort((a, b) => b.us - a.us)) {
         add(child, left, depth + 1);
@@ -53,11 +57,18 @@ function icicle() {
     box.style.height = `${28 * levels + 6}px`;
     return [box, opLegend(rows)];
   };
-  const measure = rowsOf("trace")[0]?.device_us > 0
-    ? "The work of one run: a node's time on the device, or else on the host, without the waits between."
-    : "The nodes of one run, less the profiler's estimated cost.";
-  const about = `${measure} Repeated layers are added up. Choose a box to zoom in, and the top one to go back.`;
-  const whole = chart("Time by module", about, all, draw, { byPhase: true });
+  const about = (rows) => {
+    const { cold, estimated } = phaseFacts(rows[0].phase), table = tableOf("work_chart");
+    return sentences(
+      timeOf(rows) === "device_us" ? "The time of one run's kernels on the device, under the nodes that launched them."
+        : mainTime(rows) === "device_us" ? "The host's time in the nodes of one run, which includes waiting for the device."
+        : `The nodes of one run, ${estimated ? "less the profiler's estimated cost" : "as profiled"}.`,
+      cold && "It is a cold run.",
+      table.total > all.length && `The page has room for only ${grouped(all.length)} of ${grouped(table.total)} parts.`,
+      "Repeated layers are added up. Choose a box to zoom in, and the top one to go back.");
+  };
+  const sides = menu("Time", mainTime(all) === "device_us" ? ["Device time", "Host time"] : [], (index) => ((wantsHost = index > 0), whole.redraw()));
+  const whole = chart("Time by module", about, all, draw, { byPhase: true, controls: [sides] });
   return whole;
 }
 
@@ -92,12 +103,11 @@ function latencies() {
     words: `Run ${run.run}: ${show.time(run.us)}${run.warmup ? ", warm-up" : ""}${phases.length > 1 ? `, ${run.phase}` : ""}`,
   }));
   const logarithmic = most(runs.map((run) => run.us)) > 8 * least(runs.map((run) => run.us));
-  const about = [
+  const about = sentences(
     `With the profiler ${rowsOf("latency")[0]?.profiled === false ? "off" : "on"}.`,
     runs.some((run) => run.warmup) && "Hollow points are warm-up.",
     logarithmic && "The scale is logarithmic.",
-    runs.length < runs.at(-1).run && "Only some of the runs are drawn, evenly spaced.",
-  ].filter(Boolean).join(" ");
+    runs.length < runs.at(-1).run && "Only some of the runs are drawn, evenly spaced.");
   const key = phases.length > 1 ? [legend(phases.slice(0, 7).map((phase, i) => [phase, colour(i)]))] : [];
   return chart("Each run", about, points, (_, width, tell) => [scatter(points, width, tell, "run", logarithmic), ...key]);
 }
@@ -109,54 +119,6 @@ function tokenTimes() {
   if (points.length < 2) return null;
   const draw = (_, width, tell) => [scatter(points, width, tell, "tokens of context", false)];
   return chart("Token time", "The median time of each decode step, with the profiler off.", points, draw);
-}
-
-function timeline() {
-  const all = rowsOf("timeline_chart");
-  if (all.length < 2) return null;
-  let view, viewed;
-  const look = (start, length) => {
-    length = Math.min(Math.max(length, 2), view.end);
-    Object.assign(view, { length, start: Math.min(Math.max(start, 0), view.end - length) });
-    whole.redraw();
-  };
-  const zoom = (factor, pivot = view.start + view.length / 2) => look(pivot - (pivot - view.start) * factor, view.length * factor);
-  const pan = (part) => look(view.start + part * view.length, view.length);
-  const actions = [["Zoom in", "+", "+ = ArrowUp", () => zoom(0.4)], ["Zoom out", "−", "- ArrowDown", () => zoom(2.5)],
-    ["Earlier", "←", "ArrowLeft", () => pan(-0.4)], ["Later", "→", "ArrowRight", () => pan(0.4)]];
-  const onkeydown = (event) => {
-    const action = actions.find((each) => each[2].split(" ").includes(event.key));
-    if (action) event.preventDefault(), action[3]();
-  };
-  const draw = (rows, width, tell) => {
-    const end = most(rows.map((row) => row.start_us + row.us)) || 1;
-    if (viewed !== rows) (viewed = rows), (view = { start: 0, length: end, end });
-    const x = scale(view.start, view.start + view.length, 8, width - 24);
-    const marks = [];
-    let top = 0;
-    for (const [lane, events] of [...groupBy(rows, "lane")].slice(0, 16)) {
-      marks.push(svg("text", { class: "name", x: 8, y: (top += 20) - 6 }, lane));
-      const drawnUpTo = [];
-      for (const event of events) {
-        const left = Math.max(x(event.start_us), x.from), pixels = Math.min(x(event.start_us + event.us), x.to) - left;
-        // Thousands of events share a pixel until one zooms in.
-        if (pixels < 0 || left + pixels < drawnUpTo[event.depth]) continue;
-        drawnUpTo[event.depth] = left + Math.max(pixels, 0.8);
-        const y = top + 24 * Math.min(event.depth, 5);
-        const onpointerenter = () => tell(`${event.name}${event.op ? ` (${event.op})` : ""}: ${show.time(event.us)}, from ${show.time(event.start_us)}`);
-        marks.push(svg("rect", { x: left, y, width: Math.max(pixels - (pixels > 4), 0.8), height: 23, fill: opColour(event.op), onpointerenter,
-          onclick: () => zoom(0.4, event.start_us + event.us / 2) }));
-        if (pixels > 44) marks.push(svg("text", { class: "inside", x: left + 4, y: y + 16 }, clip(event.op || event.name, pixels - 6)));
-      }
-      top += 24 * (Math.min(most(events.map((event) => event.depth)), 5) + 1) + 4;
-    }
-    const label = "Timeline. The arrow keys zoom and pan.";
-    return [svg("svg", { width, height: top + 24, tabindex: 0, role: "img", "aria-label": label, onkeydown }, xAxis(x, 20, top, timeTick), marks), opLegend(rows)];
-  };
-  const controls = actions.map(([name, sign, , onclick]) => html("button", { "aria-label": name, onclick }, sign));
-  const about = `The profiled run of median length, as recorded.${all.some((row) => row.thinned) ? " Only its longest events are drawn." : ""} Choose an event to zoom in.`;
-  const whole = chart("A typical run", about, all, draw, { byPhase: true, controls });
-  return whole;
 }
 
 function roofline() {
@@ -181,50 +143,6 @@ function roofline() {
       svg("path", { class: "rule", "stroke-width": 2, d: `M${x(low)} ${y(low * bandwidth)}L${x(ridge)} ${y(peak)}H${x(high)}` }),
       svg("text", { x: 0, y: 11 }, "GFLOP/s"), svg("text", { x: width - 16, y: 295, "text-anchor": "end" }, "FLOPs a byte"), marks), opLegend(points)];
   };
-  const about = `The line is what this machine can do on ${threads} thread${threads === 1 ? "" : "s"}: ${figure(bandwidth)} GB/s from memory, and ${figure(peak)} GFLOP/s in float32. Caches and integers can beat it. A larger point takes more time.`;
+  const about = `The line is what this machine can do on ${many(threads, "thread")}: ${figure(bandwidth)} GB/s from memory, and ${figure(peak)} GFLOP/s in float32. Caches and integers can beat it. A larger point takes more time.`;
   return chart("Roofline", about, all, draw, { byPhase: true });
-}
-
-/** Ratios with their intervals. Each row has `label`, `verdict`, and `ratio` with `ratio_low` and `ratio_high`. */
-function forest(name, about, rows) {
-  if (rows.length < 2) return null;
-  const margin = Math.min(rowsOf("comparison")[0]?.margin ?? 0, 0.9);
-  const tones = { slower: "high", bad: "high", failed: "high", faster: "good", good: "good" };
-  const draw = (_, width) => {
-    const known = rows.filter((row) => row.ratio > 0);
-    const ends = known.flatMap((row) => [Math.max(row.ratio_low ?? row.ratio, row.ratio / 3), Math.min(row.ratio_high ?? row.ratio, row.ratio * 3)]);
-    const low = least([...ends, 1 - margin]) / 1.03, high = most([...ends, 1 + margin]) * 1.03;
-    const stacked = width < 640, step = stacked ? 44 : 30, bottom = step * rows.length + 4;
-    const left = stacked ? 16 : Math.min(most(rows.map((row) => row.label.length)) * 7 + 24, width / 3);
-    const x = scale(low, high, left, width - (stacked ? 16 : 230), true);
-    const within = (value) => x(Math.min(Math.max(value, low), high));
-    const marks = rows.map((row, i) => {
-      const y = step * (i + 1) - 13, textY = stacked ? y - 13 : y + 4, tone = `var(--${tones[row.verdict] ?? "info"})`;
-      const spread = row.ratio_high > row.ratio_low && !stacked ? ` (${row.ratio_low.toFixed(3)} to ${row.ratio_high.toFixed(3)})` : "";
-      return [
-        svg("text", { class: "name", x: 0, y: textY }, clip(row.label, stacked ? width - 120 : left - 12), svg("title", {}, row.label)),
-        svg("text", { x: width, y: textY, "text-anchor": "end", style: { fill: tone } }, `${row.ratio > 0 ? `${row.ratio.toFixed(3)}×${spread} ` : ""}${row.verdict}`),
-        row.ratio_high > 0 && svg("line", { x1: within(row.ratio_low), x2: within(row.ratio_high), y1: y, y2: y, stroke: tone, "stroke-width": 2.5 }),
-        row.ratio > 0 && svg("circle", { cx: x(row.ratio), cy: y, r: 5, fill: tone }),
-      ];
-    });
-    return [svg("svg", { width, height: bottom + 22, role: "group", "aria-label": name },
-      svg("rect", { x: x(1 - margin), width: x(1 + margin) - x(1 - margin), height: bottom, fill: "var(--band)" }),
-      xAxis(x, 0, bottom, (tick) => `${tidy(tick)}×`), svg("line", { class: "rule", x1: x(1), x2: x(1), y2: bottom }), marks)];
-  };
-  const whole = chart(name, about, rows, draw);
-  whole.lastChild.remove();
-  return whole;
-}
-
-function comparisons() {
-  const about = "Time against the baseline's, with its 95% interval; further left is faster. A difference within the band does not matter.";
-  const variants = rowsOf("variants");
-  const of = (prefix) => variants.map((row) => ({ label: row.label, verdict: row[`${prefix}verdict`], ratio: row[`${prefix}ratio`],
-    ratio_low: row[`${prefix}ratio_low`], ratio_high: row[`${prefix}ratio_high`] }));
-  const releases = rowsOf("releases").map((row) => ({ ...row, verdict: row.status }));
-  return [
-    forest("Builds", "Time against the good end's, with its 95% interval.", releases),
-    ...(variants[0]?.ttft_us ? [forest("First token", about, of("ttft_")), forest("Decoding", about, of("decode_"))] : [forest("Comparison", about, of(""))]),
-  ];
 }

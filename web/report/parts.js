@@ -2,10 +2,19 @@
 "use strict";
 const report = JSON.parse(document.getElementById("report").textContent);
 
+const tableOf = (key) => report.tables.find((each) => each.key === key);
+
 /** A table's rows as objects; none if the report lacks it. */
 function rowsOf(key) {
-  const table = report.tables.find((each) => each.key === key);
-  return (table?.rows ?? []).map((row) => Object.fromEntries(table.columns.map((name, i) => [name, row[i]])));
+  const table = tableOf(key);
+  return table ? (table.objects ??= table.rows.map((row) => Object.fromEntries(table.columns.map((name, i) => [name, row[i]])))) : [];
+}
+
+/** The items of a list, and how many it had. One that was cut ends with the number that it lacks. */
+function itemsOf(list) {
+  const lacking = typeof list.at(-1) === "number" && typeof list[0] === "string" ? list.at(-1) : 0;
+  const items = lacking ? list.slice(0, -1) : list;
+  return { items, lacking, total: items.length + lacking };
 }
 
 function fill(element, attributes, children) {
@@ -14,7 +23,7 @@ function fill(element, attributes, children) {
     else if (name === "style") Object.assign(element.style, value);
     else if (value != null && value !== false) element.setAttribute(name, value);
   }
-  for (const child of children.flat(3)) if (child != null && child !== false) element.append(child);
+  for (const child of children.flat(Infinity)) if (child != null && child !== false) element.append(child);
   return element;
 }
 const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
@@ -37,16 +46,22 @@ const show = {
   count: (count) => (count >= 1e6 ? scaled(count, ["", "k", "M", "G", "T"]) : grouped(count)),
   number: (value) => (Number.isInteger(value) ? grouped(value) : figure(value)),
   flag: (flag) => (flag ? "yes" : "no"),
-  list: (items) => items.join(", "),
+  list: (list) => {
+    const { items, lacking } = itemsOf(list);
+    return items.join(", ") + (lacking ? ` and ${grouped(lacking)} more` : "");
+  },
   text: String,
 };
+const many = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+const sentences = (...parts) => parts.filter(Boolean).join(" ");
 
 const TITLES = {
   ops: "Operators", op: "Operator", phase_ops: "Operators by phase", phase_modules: "Modules by phase",
   kernels: "Device kernels", changes: "Operator changes", dims: "Free dimensions", dur_us: "Time",
   self_us: "Self time", estimated_run_us: "Estimated a run", flops: "FLOPs", gflop_s: "GFLOP/s", gb_s: "GB/s",
   variant_us: "Variant time", baseline_us: "Baseline time", delta_us: "Change",
-  ttft_us: "First token", warmup: "Warm-up",
+  ttft_us: "First token", warmup: "Warm-up", phase_nodes: "Nodes in one run", nodes: "Nodes",
+  remaining: "Remaining time", mix_dims: "Dimensions of the requests", items_per_s: "Items a second",
 };
 function title(key) {
   const words = TITLES[key] ?? key.replace(/_(us|bytes)$/, "").replace("tok_s", "tok/s").replace("ttft", "first token").replace("speedup", "speed-up").replaceAll("_", " ");
@@ -62,81 +77,23 @@ function groupBy(rows, key) {
   return groups;
 }
 
-// An operator has one colour in every chart.
-const largestOps = [...groupBy(rowsOf("work_chart"), "op")]
-  .map(([op, rows]) => ({ op, us: sum(rows, "us") }))
-  .sort((a, b) => b.us - a.us)
-  .slice(0, 7)
-  .map((each) => each.op);
-const colour = (index) => (index >= 0 && index < 7 ? `var(--c${index})` : "var(--rest)");
-const opColour = (op) => colour(largestOps.indexOf(op));
-const legend = (pairs) =>
-  html("div", { class: "legend" }, pairs.map(([name, background]) => html("span", {}, html("i", { style: { background } }), name)));
-function opLegend(rows) {
-  const ops = new Set(rows.map((row) => row.op));
-  const named = largestOps.filter((op) => ops.has(op));
-  return legend([...named.map((op) => [op, opColour(op)]), ...(ops.size > named.length ? [["other", colour(-1)]] : [])]);
-}
-
 const section = (name, ...children) =>
   html("section", { id: name.toLowerCase().replaceAll(" ", "-"), "data-name": name }, html("div", { class: "bar" }, html("h2", {}, name)), children);
 
-/** A section whose `draw(rows, width, tell)` is called for each width, and for each phase of the rows. */
-function chart(name, about, rows, draw, { byPhase = false, controls = [] } = {}) {
-  const phases = byPhase ? groupBy(rows, "phase") : new Map([[null, rows]]);
-  const area = html("div");
-  const readout = html("p", { class: "readout", "aria-live": "polite" });
-  const whole = section(name, html("p", { class: "soft" }, about), area, readout);
-  let shown = [...phases.values()][0];
-  let width = 0;
-  whole.redraw = () => {
-    const focused = area.contains(document.activeElement);
-    area.replaceChildren(...draw(shown, width, (text) => (readout.textContent = text)));
-    if (focused) area.querySelector("button, [tabindex]")?.focus({ preventScroll: true });
-  };
-  const onchange = (event) => {
-    shown = [...phases.values()][event.target.selectedIndex];
-    whole.redraw();
-  };
-  if (phases.size > 1)
-    whole.firstChild.append(html("select", { "aria-label": "Phase", onchange }, [...phases.keys()].map((phase) => html("option", {}, phase))));
-  whole.firstChild.append(...controls);
-  whole.fit = () => {
-    if (width === area.clientWidth) return;
-    width = area.clientWidth;
-    whole.redraw();
-  };
-  return whole;
-}
+/** A menu of the `names`, if there are several. */
+const menu = (label, names, choose) =>
+  names.length > 1 && html("select", { "aria-label": label, onchange: (event) => choose(event.target.selectedIndex) }, names.map((name) => html("option", {}, name ?? "other")));
 
-/** Maps values to pixels, and gives about `count` round values between the ends. */
-function scale(low, high, from, to, logarithmic = false) {
-  const f = logarithmic ? Math.log10 : (value) => value;
-  if (!(high > low)) high = low + 1;
-  const at = (value) => from + ((f(value) - f(low)) / (f(high) - f(low))) * (to - from);
-  at.ticks = (count) => {
-    const ticks = [];
-    if (logarithmic && high / low > 4) {
-      for (let power = Math.floor(f(low)); power <= f(high); power++)
-        for (const digit of high / low > 10 ** (count / 3) ? [1] : [1, 2, 5]) ticks.push(digit * 10 ** power);
-    } else {
-      const power = 10 ** Math.floor(Math.log10((high - low) / count));
-      const step = power * [1, 2, 5, 10].find((digit) => (high - low) / (digit * power) <= count);
-      for (let i = Math.ceil(low / step); i * step <= high && ticks.length < 50; i++) ticks.push(i * step);
-    }
-    return ticks.filter((tick) => tick >= low && tick <= high);
-  };
-  return Object.assign(at, { from, to });
+// A page in a frame, as in a notebook, shares its history with its host, and so leaves that alone.
+const trail = [];
+/** Moves the view and the keyboard to `target`, such that Back returns to `from`. */
+function jump(from, target) {
+  if (window === window.top) {
+    const step = (history.state?.step ?? 0) + 1;
+    trail[step - 1] = from;
+    history.pushState({ step }, "", `#${target.id}`);
+  }
+  scrollTo(0, scrollY + target.getBoundingClientRect().top - 8);
+  fill(target, { tabindex: -1 }, []).focus({ preventScroll: true });
 }
-
-const xAxis = (x, top, bottom, word, whole = false) =>
-  x.ticks(Math.max(2, (x.to - x.from) / 90)).filter((tick) => !whole || Number.isInteger(tick)).map((tick) => [
-    svg("line", { class: "grid", x1: x(tick), x2: x(tick), y1: top, y2: bottom }),
-    svg("text", { x: x(tick), y: bottom + 16, "text-anchor": "middle" }, word(tick)),
-  ]);
-const yAxis = (y, left, right, word) =>
-  y.ticks(5).map((tick) => [
-    svg("line", { class: "grid", x1: left, x2: right, y1: y(tick), y2: y(tick) }),
-    svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, word(tick)),
-  ]);
-const clip = (text, pixels) => (text.length * 6.6 <= pixels ? text : `${text.slice(0, Math.max(0, pixels / 6.6 - 1))}…`);
+addEventListener("popstate", (event) => trail[event.state?.step ?? 0]?.focus({ preventScroll: true }));

@@ -6,9 +6,10 @@
 
 extern const unsigned char osc_report_style[], osc_report_script[];
 
-/* These keep the page under 3 MB whatever the trace. Tables are in order of importance. */
-enum { LARGE_TABLE_BYTES = 800000, TABLE_BYTES = 120000, TEXT_BYTES = 2000, LIST_BYTES = 20000 };
-enum { SHORT_LIST_BYTES = 300, MOST_NOTES = 100 };
+/* These keep the page under 3 MB whatever the trace. A table's rows are in order of importance. */
+enum { ALL_TABLES_BYTES = 2300000, CHART_BYTES = 900000, LARGE_TABLE_BYTES = 400000 };
+enum { TABLE_BYTES = 120000, TEXT_BYTES = 2000, CODE_BYTES = 20000, LIST_BYTES = 20000 };
+enum { SHORT_LIST_BYTES = 300, MOST_NOTES = 100, MOST_SHRINKINGS = 8 };
 
 /* No "<" is left to end the script, and nothing that reorders the text around it. */
 static void add_text(osc_buf *out, const char *text, bool keep_lines)
@@ -19,7 +20,7 @@ static void add_text(osc_buf *out, const char *text, bool keep_lines)
     }
     osc_arena scratch = {0};
     osc_buf quoted = {.arena = &scratch};
-    size_t len = osc_length_at_most(text, TEXT_BYTES);
+    size_t len = osc_length_at_most(text, keep_lines ? CODE_BYTES : TEXT_BYTES);
     while (len && (text[len] & 0xc0) == 0x80)
         len--;
     const char *shown =
@@ -34,6 +35,7 @@ static void add_text(osc_buf *out, const char *text, bool keep_lines)
     osc_arena_finish(&scratch, out->arena);
 }
 
+/* A list that is cut ends with the number of items that it lacks. */
 static void add_list(osc_buf *out, const osc_texts *list, size_t most_items, size_t most_bytes)
 {
     size_t start = out->len, i = 0;
@@ -43,17 +45,19 @@ static void add_list(osc_buf *out, const osc_texts *list, size_t most_items, siz
         add_text(out, list->at[i], false);
     }
     if (i < list->len)
-        osc_buf_printf(out, ",\"and %zu more\"", list->len - i);
+        osc_buf_printf(out, ",%zu", list->len - i);
     osc_buf_text(out, "]");
 }
 
 static void add_row(osc_buf *out, const osc_table *table, size_t row)
 {
-    bool is_brief = osc_same(table->key, "nodes");
+    bool is_brief = table->key && osc_same(table->key, "nodes");
     for (size_t column = 0; column < table->columns.len; column++) {
         const osc_cell *cell = osc_table_cell(table, row, column);
         osc_buf_text(out, column ? "," : row ? ",\n[" : "[");
-        if (cell->kind == OSC_CELL_TEXT)
+        if (table->kind == OSC_TABLE_SCREEN)
+            add_text(out, osc_cell_for_people(out->arena, cell), false);
+        else if (cell->kind == OSC_CELL_TEXT)
             add_text(out, cell->text,
                      osc_among(table->columns.at[column], "fix python c genai_config error"));
         else if (cell->kind == OSC_CELL_LIST)
@@ -64,14 +68,24 @@ static void add_row(osc_buf *out, const osc_table *table, size_t row)
     osc_buf_text(out, "]");
 }
 
-static void add_table(osc_buf *out, const osc_table *table)
+static size_t usual_room(const osc_table *table)
+{
+    if (table->kind == OSC_TABLE_CHART)
+        return CHART_BYTES;
+    return table->key && osc_among(table->key, "nodes findings token_times runs")
+               ? LARGE_TABLE_BYTES
+               : TABLE_BYTES;
+}
+
+static void add_table(osc_buf *out, const osc_table *table, size_t room)
 {
     static const char *const tables[] = {"record", "data", "screen", "chart"};
     static const char *const cells[] = {"text",   "text", "list",  "flag",  "count",
                                         "number", "time", "bytes", "share", "list"};
     size_t rows = osc_table_rows(table);
-    osc_buf_printf(out, "\n{\"key\":\"%s\",\"kind\":\"%s\",\"total\":%zu,\"columns\":", table->key,
-                   tables[table->kind], rows);
+    osc_buf_printf(out, "\n{\"key\":\"%s\",\"kind\":\"%s\",\"total\":%zu,\"columns\":",
+                   table->kind == OSC_TABLE_SCREEN ? "" : table->key, tables[table->kind],
+                   rows + table->rows_left_out);
     add_list(out, &table->columns, SIZE_MAX, SIZE_MAX);
     osc_buf_text(out, ",\"kinds\":[");
     for (size_t column = 0; column < table->columns.len; column++) {
@@ -81,13 +95,26 @@ static void add_table(osc_buf *out, const osc_table *table)
         osc_buf_printf(out, "%s\"%s\"", column ? "," : "", cells[kind]);
     }
     osc_buf_text(out, "],\"rows\":[");
-    size_t end = out->len + (table->kind == OSC_TABLE_CHART ||
-                                     osc_among(table->key, "nodes findings token_times")
-                                 ? LARGE_TABLE_BYTES
-                                 : TABLE_BYTES);
+    size_t end = out->len + room;
     for (size_t row = 0; row < rows && out->len < end; row++)
         add_row(out, table, row);
     osc_buf_text(out, "]}");
+}
+
+/* While they are too large together, each gets a quarter less room. */
+static void add_tables(osc_buf *out, const osc_report *report)
+{
+    size_t start = out->len;
+    for (int shrinkings = 0; shrinkings <= MOST_SHRINKINGS; shrinkings++) {
+        out->len = start;
+        for (size_t i = 0; i < report->tables.len; i++) {
+            const osc_table *table = report->tables.at[i];
+            osc_buf_text(out, i ? "," : "");
+            add_table(out, table, (size_t)((double)usual_room(table) * pow(0.75, shrinkings)));
+        }
+        if (out->len - start <= ALL_TABLES_BYTES)
+            return;
+    }
 }
 
 static void add_data(osc_buf *out, const osc_report *report)
@@ -106,8 +133,10 @@ static void add_data(osc_buf *out, const osc_report *report)
         osc_buf_text(out, "]");
     }
     osc_buf_text(out, "],\"callouts\":[");
-    for (size_t i = 0; i < report->callouts.len; i++) {
-        osc_buf_text(out, i ? ",{\"title\":" : "{\"title\":");
+    for (size_t i = 0, added = 0; i < report->callouts.len; i++) {
+        if (report->callouts.at[i].is_finding)
+            continue;
+        osc_buf_text(out, added++ ? ",{\"title\":" : "{\"title\":");
         add_text(out, report->callouts.at[i].title, false);
         osc_buf_text(out, ",\"message\":");
         add_text(out, report->callouts.at[i].message, false);
@@ -116,12 +145,7 @@ static void add_data(osc_buf *out, const osc_report *report)
         osc_buf_text(out, "}");
     }
     osc_buf_text(out, "],\"tables\":[");
-    for (size_t i = 0, added = 0; i < report->tables.len; i++) {
-        if (report->tables.at[i]->kind == OSC_TABLE_SCREEN)
-            continue;
-        osc_buf_text(out, added++ ? "," : "");
-        add_table(out, report->tables.at[i]);
-    }
+    add_tables(out, report);
     osc_buf_text(out, "]}");
 }
 

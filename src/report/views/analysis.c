@@ -27,5 +27,6 @@ osc_status osc_view_analysis(const osc_analysis *analysis, const osc_view *view,
     osc_view_programs(view);
     osc_view_attention(view);
     osc_view_charts(view);
+    osc_view_phase_nodes(view, &analysis->findings);
     return osc_arena_status(view->scratch, err);
 }

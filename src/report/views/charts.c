@@ -6,8 +6,9 @@
 
 enum { MOST_EVENTS = 6000, NAME_BYTES = 72 };
 
-static void add_work(const osc_view *view, const osc_steps *steps, osc_table *table)
+static void add_work(const osc_view *view, const osc_scope *scope, osc_table *table)
 {
+    const osc_steps *steps = &scope->steps;
     osc_arena *arena = view->scratch;
     osc_intern keys = {.arena = arena};
     typedef struct {
@@ -21,7 +22,6 @@ static void add_work(const osc_view *view, const osc_steps *steps, osc_table *ta
         share own = {osc_module_of(arena, source ? source->name : step->name),
                      osc_is_partition(view->timeline, step->place) ? "partition" : step->op,
                      step->cost};
-        own.cost.estimate_ns = step->ns;
         uint32_t id =
             osc_intern_add(&keys, osc_str_of(osc_arena_printf(arena, "%s/%s", own.module, own.op)));
         if (id == shares.len)
@@ -30,9 +30,18 @@ static void add_work(const osc_view *view, const osc_steps *steps, osc_table *ta
             osc_cost_add(&shares.at[id].cost, &own.cost);
     }
     for (const share *s = shares.at; s && s < shares.at + shares.len; s++)
-        OSC_CELLS(table, osc_text(steps->phase), osc_text(s->module), osc_text(s->op),
-                  osc_time(s->cost.estimate_ns), osc_count(steps->has_device ? NAN : s->cost.flops),
-                  osc_bytes(s->cost.bytes));
+        OSC_CELLS(table, osc_text(osc_scope_name(scope)), osc_text(s->module), osc_text(s->op),
+                  osc_time(osc_shown_host_ns(&steps->tally, &s->cost)), osc_time(s->cost.device_ns),
+                  osc_count(steps->has_device ? NAN : s->cost.flops), osc_bytes(s->cost.bytes));
+    /* With this row, the chart's shares are those of the tables. */
+    const osc_tally *tally = &steps->tally;
+    double runs = (double)OSC_MAX(tally->runs, 1), device_ns = tally->total.device_ns;
+    for (size_t p = 0; p < view->timeline->places.len; p++)
+        device_ns -= tally->places[p].device_ns;
+    if (shares.len && (device_ns > 0 || !tally->corrected))
+        OSC_CELLS(table, osc_text(osc_scope_name(scope)), osc_text(""), osc_blank(),
+                  osc_time(tally->corrected ? 0 : tally->outside_ns / runs),
+                  osc_time(device_ns / runs), osc_blank(), osc_blank());
 }
 
 static bool is_longer(const void *context, uint32_t a, uint32_t b)
@@ -51,11 +60,25 @@ static const char *lane_name(const osc_view *view, osc_intern lanes[2], uint32_t
                                     on_device ? "Device stream" : "Host thread", lane + 1);
 }
 
-static void add_timeline(const osc_view *view, const osc_steps *steps, osc_table *table)
+/* Cuts the middle out, since both ends of a name tell it from its neighbours. */
+static const char *shortened(osc_arena *arena, const char *name)
+{
+    size_t len = strlen(name), head = NAME_BYTES / 2;
+    if (len <= NAME_BYTES + 3)
+        return name;
+    const char *tail = name + len - NAME_BYTES / 2;
+    while (head && (name[head] & 0xc0) == 0x80)
+        head--;
+    while ((*tail & 0xc0) == 0x80)
+        tail++;
+    return osc_arena_printf(arena, "%.*s...%s", (int)head, name, tail);
+}
+
+static void add_timeline(const osc_view *view, const osc_scope *scope, osc_table *table)
 {
     const osc_timeline *t = view->timeline;
     const osc_event *events = t->trace->events.at;
-    const osc_run *run = steps->run;
+    const osc_run *run = scope->steps.run;
     if (run == &t->strays)
         return;
     size_t room = MOST_EVENTS / view->facts->scopes.len;
@@ -83,15 +106,13 @@ static void add_timeline(const osc_view *view, const osc_steps *steps, osc_table
         const char *lane = lane_name(view, lanes, event, on_device);
         if (on_device && device_origin_ns != origin_ns)
             lane = osc_arena_printf(view->scratch, "%s, from its first event", lane);
-        OSC_CELLS(table, osc_text(steps->phase), osc_text(lane),
-                  osc_text(strlen(name) > NAME_BYTES + 3
-                               ? osc_arena_printf(view->scratch, "%.*s...", NAME_BYTES, name)
-                               : name),
+        OSC_CELLS(table, osc_text(osc_scope_name(scope)), osc_text(lane),
+                  osc_text(shortened(view->scratch, name)),
                   osc_text(place == OSC_NONE            ? ""
                            : osc_is_partition(t, place) ? "partition"
                                                         : osc_place_op(t, place)),
                   osc_time(events[event].ts_ns - (on_device ? device_origin_ns : origin_ns)),
-                  osc_time(events[event].dur_ns), osc_count(depth), osc_count(least_ns >= 0));
+                  osc_time(events[event].dur_ns), osc_count(depth));
     }
 }
 
@@ -115,13 +136,20 @@ static void add_runs(const osc_view *view)
 
 void osc_view_charts(const osc_view *view)
 {
+    osc_table *phases =
+        osc_report_chart(view->report, "phase_chart", "phase,runs,cold,estimated,events");
     osc_table *work =
-        osc_report_chart(view->report, "work_chart", "phase,module,op,us,flops,bytes");
-    osc_table *timeline = osc_report_chart(view->report, "timeline_chart",
-                                           "phase,lane,name,op,start_us,us,depth,thinned");
+        osc_report_chart(view->report, "work_chart", "phase,module,op,us,device_us,flops,bytes");
+    osc_table *timeline =
+        osc_report_chart(view->report, "timeline_chart", "phase,lane,name,op,start_us,us,depth");
     for (size_t i = 0; i < view->facts->scopes.len; i++) {
-        add_work(view, &view->facts->scopes.at[i].steps, work);
-        add_timeline(view, &view->facts->scopes.at[i].steps, timeline);
+        const osc_scope *scope = &view->facts->scopes.at[i];
+        const osc_steps *steps = &scope->steps;
+        OSC_CELLS(phases, osc_text(osc_scope_name(scope)), osc_count(steps->tally.runs),
+                  osc_flag(steps->cold && steps->tally.runs), osc_flag(steps->tally.corrected),
+                  osc_count(steps->run->count));
+        add_work(view, scope, work);
+        add_timeline(view, scope, timeline);
     }
     add_runs(view);
 }

@@ -3,6 +3,9 @@
 
 #include "base/units.h"
 
+/* Between two figures for one ratio. A smaller one passes for rounding. */
+#define NOTABLE_GAP 0.03
+
 const char *osc_ratio_text(osc_arena *arena, osc_interval ratio)
 {
     int digits = ratio.value > 0.8 && ratio.value < 1.25 ? 3 : ratio.value < 0.1 ? 4 : 2;
@@ -181,6 +184,31 @@ static const char *one_line(osc_arena *arena, const char *text)
     return osc_buf_string(&line);
 }
 
+/* A ratio is made of paired runs, so a machine that changes its speed parts it from the medians. */
+static void add_reason_for_two_figures(osc_report *report, const osc_comparison *c)
+{
+    for (size_t i = 1; i < c->rows.len; i++) {
+        const osc_variant *variant = &c->rows.at[i]->variant;
+        for (int m = 0; !variant->failure && m < OSC_METRICS; m++) {
+            const osc_race_result *own = &variant->results[m];
+            double of_medians =
+                own->time_ns.value / c->rows.at[0]->variant.results[m].time_ns.value;
+            if (!(fabs(log(of_medians / own->ratio.value)) > NOTABLE_GAP))
+                continue;
+            osc_report_note(
+                report,
+                "A time ratio compares runs made one after the other, so it can differ "
+                "from the ratio of the medians (%s against %s for %s). Trust the first: "
+                "a change in the machine's speed moves it less.",
+                osc_ratio_text(&report->arena,
+                               (osc_interval){.value = own->ratio.value, .low = NAN}),
+                osc_ratio_text(&report->arena, (osc_interval){.value = of_medians, .low = NAN}),
+                variant->label);
+            return;
+        }
+    }
+}
+
 static void add_words(osc_report *report, const osc_comparison *c)
 {
     bool unsure = false, apart = false;
@@ -209,6 +237,8 @@ static void add_words(osc_report *report, const osc_comparison *c)
     if (c->other_cores >= OSC_BUSY_CORES)
         osc_report_note(report, "The machine was busy: other processes used %.1f cores.",
                         c->other_cores);
+    if (!apart)
+        add_reason_for_two_figures(report, c);
     if (apart)
         osc_report_note(report,
                         "Results from different times could not take turns, so a change in "

@@ -32,7 +32,8 @@ static void add_callout(const osc_view *view, const osc_finding *finding)
         osc_buf_printf(&title, ", %s of the total", osc_show_share(finding->program_share).text);
     osc_report_callout(view->report, (osc_callout){.title = osc_buf_string(&title),
                                                    .message = finding->message,
-                                                   .fix = finding->fix});
+                                                   .fix = finding->fix,
+                                                   .is_finding = true});
 }
 
 /* It takes no room from the faults, and does not repeat a command that one of them gives. */

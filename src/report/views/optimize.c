@@ -155,6 +155,26 @@ static void add_rewrites_screen(osc_report *report, const osc_optimize_result *r
     }
 }
 
+/* For the page, which opens with them. */
+static void add_kept_rewrites(osc_report *report, const osc_optimize_result *r)
+{
+    osc_arena *arena = &report->arena;
+    osc_table *chart = osc_report_chart(report, "kept_rewrites",
+                                        "name,summary,matches,speedup,prefill_speedup,nodes");
+    for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++) {
+        if (!osc_attempt_is_kept(a))
+            continue;
+        /* They were listed from the graph's end to its start. */
+        osc_texts nodes = {0};
+        for (size_t i = a->matching.replaced_nodes.len; i-- > 0;)
+            OSC_PUSH(arena, nodes, a->matching.replaced_nodes.at[i]);
+        OSC_CELLS(chart, osc_text(a->rewrite->name), osc_text(a->rewrite->summary),
+                  osc_count(a->matching.matches), speedup_cell(arena, a, main_metric(r)),
+                  r->prompt_tokens ? speedup_cell(arena, a, OSC_FIRST_TOKEN) : osc_blank(),
+                  osc_list(&nodes));
+    }
+}
+
 static void add_speedup(osc_table *record, const char *key, const osc_optimize_result *r,
                         osc_metric metric)
 {
@@ -312,6 +332,7 @@ void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_o
     osc_view_optimize_gains(report, r, main_metric(r));
     add_rewrites_data(report, r);
     add_rewrites_screen(report, r);
+    add_kept_rewrites(report, r);
     add_result(report, r);
     osc_view_optimize_output(report, r);
     osc_comparison comparison = {.margin = r->margin, .other_cores = r->other_cores};

@@ -141,6 +141,19 @@ void osc_view_application_headline(const osc_view *view, const char *how);
 
 /* What the charts need. */
 void osc_view_charts(const osc_view *view);
+void osc_view_phase_nodes(const osc_view *view, const osc_findings *findings);
+
+/* What tells a scope from the others on the page. */
+static inline const char *osc_scope_name(const osc_scope *scope)
+{
+    return scope->steps.phase ? scope->steps.phase : scope->label;
+}
+
+/* The host's time that tables and charts show: the estimate only if a stopwatch backs it. */
+static inline double osc_shown_host_ns(const osc_tally *tally, const osc_cost *cost)
+{
+    return tally->corrected ? cost->estimate_ns : cost->self_ns;
+}
 
 /* The `phases` and `runs` lists. */
 void osc_view_runs(const osc_view *view);

@@ -18,6 +18,11 @@ static void add_matching(const osc_optimizer *o, const osc_rewrite_result *own,
     all->near_misses += own->near_misses;
     if (!all->first_near_miss)
         all->first_near_miss = of_part(o, own->first_near_miss);
+    for (size_t i = 0; i < own->replaced_nodes.len; i++) {
+        const char *node = own->replaced_nodes.at[i];
+        OSC_PUSH(&o->workspace->arena, all->replaced_nodes,
+                 o->name ? osc_arena_printf(&o->workspace->arena, "%s: %s", o->name, node) : node);
+    }
     for (size_t i = 0; i < own->notes.len; i++) {
         bool is_new = true;
         for (size_t k = 0; k < all->notes.len; k++)
