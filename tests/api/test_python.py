@@ -1,5 +1,6 @@
 """The Python package's functions, from the checkout."""
 
+import copy
 import os
 import pickle
 import signal
@@ -8,12 +9,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 import ortscope
+import traces
 from harness import BUILD, ROOT, environment, library, report, run
-from models import language_models, slow_models, text_models
+from models import language_models, slow_models, small_models, text_models
 
 pytestmark = pytest.mark.unsanitized
 
@@ -39,6 +42,29 @@ def test_a_result_is_the_json(nested_trace):
     assert result.ops[0].self_us == result["ops"][0]["self_us"] == expected["ops"][0]["self_us"]
     assert "ops" in result and "generation" not in result and not hasattr(result, "generation")
     assert pickle.loads(pickle.dumps(result)) == result
+
+
+def test_a_result_prints_as_its_screen_after_one_run(nested_trace, monkeypatch):
+    started, start = [], subprocess.Popen
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess, "Popen", lambda *a, **k: started.append(a) or start(*a, **k))
+        result = ortscope.report(nested_trace, top=2)
+        forms = str(result), repr(result), result.to_html(), result._repr_html_()
+    assert len(started) == 1
+    assert forms[0] + "\n" == forms[1] + "\n" == run("report", nested_trace, "--top", 2).out
+    assert forms[2] == run("report", nested_trace, "--top", 2, "--format", "html").out
+    for same in pickle.loads(pickle.dumps(result)), copy.copy(result), copy.deepcopy(result):
+        assert same == result and str(same) == forms[0] and list(same) == list(result)
+
+    assert repr(result.latency).startswith("Result(") and result.latency._repr_html_() is None
+    with pytest.raises(ValueError, match="part of a result"):
+        result.latency.to_html()
+
+
+def test_record_and_export_print_too(nested_trace, tmp_path):
+    assert str(ortscope.record(["true"])).startswith("true: no run was captured")
+    result = ortscope.export(nested_trace, output=tmp_path / "e.csv", also=tmp_path / "r.txt")
+    assert str(result) + "\n" == (tmp_path / "r.txt").read_text()
 
 
 def test_text_is_what_the_command_prints(nested_trace):
@@ -81,8 +107,8 @@ def test_failures_carry_the_message(mlp, tmp_path):
     with pytest.raises(ortscope.Error, match="^profile has no flag --thread-count") as caught:
         ortscope.profile(mlp, thread_count=2)
     assert pickle.loads(pickle.dumps(caught.value)).status == 2
-    with pytest.raises(TypeError, match="not ndarray; save"):
-        ortscope.profile(mlp, inputs={"x": np.ones((1, 64))})
+    with pytest.raises(TypeError, match="not ModelProto; save"):
+        ortscope.profile(small_models.mlp())
 
 
 def test_a_failed_gate_keeps_the_report(save, tmp_path):
@@ -124,6 +150,86 @@ def test_it_imports_neither_onnxruntime_nor_numpy():
     script = "import sys, ortscope; ortscope.explain(); print(*sys.modules)"
     modules = python("-c", script, capture_output=True, check=True).stdout.split()
     assert "ortscope" in modules and not {"onnxruntime", "numpy"} & set(modules)
+
+
+X = np.random.RandomState(0).randn(64, 7).astype("f").T
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {"x": X},
+        X,
+        [X],
+        {"x": X.tolist()},
+        {"x": onnxruntime.OrtValue.ortvalue_from_numpy(X.copy())},
+    ],
+)
+def test_arrays_are_inputs(mlp, inputs):
+    result = ortscope.profile(mlp, inputs=inputs, **QUICK)
+    assert result.inputs[0].shape == [7, 64]
+    assert "ortscope-" not in str(result) + str(result.to_dict())
+
+
+def test_arrays_and_files_keep_their_order_and_their_values(save, tmp_path):
+    model = save(
+        onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        g (float[a] file, int64[1] size, string[b] words) => (float[c] y, string[b] z) {
+            filled = ConstantOfShape(size)
+            y = Concat<axis = 0>(file, filled)
+            z = Identity(words)
+        }""")
+    )
+    np.save(tmp_path / "size.npy", [37])
+    file, words = np.ones(5, "f"), np.array(["é", "two words"], object)
+    for inputs in (
+        {"file": file, "size": tmp_path / "size.npy", "words": words},
+        [file, tmp_path / "size.npy", words],
+        [{"words": ["a", "b"], "size": [37]}, file],
+    ):
+        ortscope.profile(model, inputs=inputs, save_trace=tmp_path / "t.json", **QUICK)
+        concat = next(e for e in traces.load(tmp_path / "t.json") if "Concat" in e["name"])
+        assert concat["args"]["output_type_shape"] == [{"float": [42]}]
+
+
+def test_every_command_that_runs_a_model_takes_arrays(mlp, save, tmp_path):
+    flags = {"inputs": {"x": X}, **QUICK}
+    assert "[7,64]" in str(ortscope.compare(mlp, mlp, **flags))
+    assert "[7,64]" in ortscope.text("profile", mlp, **flags)
+    assert "[7,64]" in str(ortscope.tune(mlp, time=0.1, **flags))
+    assert "--inputs inputs.npz" in str(
+        ortscope.optimize(mlp, tmp_path / "o.onnx", only="prelu", **flags)
+    )
+    decoder, ids = save(language_models.gpt2()), np.array([[3, 14, 15]])
+    given, named = (
+        ortscope.generate(decoder, new_tokens=4, **prompt, **QUICK).generation[0]
+        for prompt in ({"inputs": {"input_ids": ids}}, {"prompt_ids": "3,14,15"})
+    )
+    assert (given.prompt_tokens, given.tokens) == (3, named.tokens)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "words"),
+    [
+        ({"x": None}, r"inputs\['x'\]: a NoneType is not a tensor"),
+        ({"x": {"a": 1}}, "a dict is not a tensor"),
+        ({"x": [[1, 2], [3]]}, "this list cannot be made a tensor"),
+        ({"x": np.ones(2, complex)}, "elements of type complex128; use astype"),
+        ([np.array(["2020-01-01"], "M8[D]")], r"inputs\[0\]: .* datetime64"),
+        (np.array([1, None]), "elements of type object"),
+        ([1.5, 2.5], "a list of those, and not float"),
+    ],
+)
+def test_what_cannot_be_a_tensor_is_named(mlp, inputs, words):
+    with pytest.raises(TypeError, match=words):
+        ortscope.profile(mlp, inputs=inputs)
+
+
+def test_an_array_that_does_not_fit_is_named(mlp):
+    with pytest.raises(ortscope.Error, match=r'^inputs.npz: holds float32\[64,7\], but input "x"'):
+        ortscope.profile(mlp, inputs={"x": X.T})
+    with pytest.raises(ortscope.Error, match='no input "y" .*inputs: x'):
+        ortscope.profile(mlp, inputs={"y": X})
 
 
 def test_data_is_any_iterable_of_feeds_or_of_texts(mlp, tmp_path):

@@ -64,6 +64,19 @@ def test_the_extension_picks_the_format(name, start, nasty, tmp_path):
     assert sorted(p.name for p in tmp_path.iterdir()) == [name, "t.json"]
 
 
+def test_one_run_gives_several_formats(nasty, tmp_path):
+    paths = {"json": tmp_path / "r.json", "html": tmp_path / "r.html", "text": tmp_path / "r.txt"}
+    done = run("report", nasty, *(f"--also={path}" for path in paths.values()))
+    assert done.out == run("report", nasty).out
+    for name, path in paths.items():
+        assert path.read_text() == run("report", nasty, "--format", name).out
+    fails("report", nasty, "--also", tmp_path / "r.pdf", saying=["names no format"], status=2)
+    fails("report", nasty, "--also", nasty, saying=["is an input"], status=2)
+    both = ["-o", paths["json"], "--also", f"{tmp_path}/./r.json"]
+    fails("report", nasty, *both, saying=["another flag writes"], status=2)
+    fails("report", nasty, "--also", tmp_path / "absent/r.json", saying=["absent"])
+
+
 def test_an_input_is_never_overwritten(nasty):
     before = nasty.read_bytes()
     fails("report", nasty, "-o", nasty, saying=["overwritten"], status=2)

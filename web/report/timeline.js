@@ -26,6 +26,8 @@ function lanesChart(name, about, all, key, byPhase) {
     else chosen = events.reduce((a, b) => (distance(b) < distance(a) ? b : a));
     showsAll ||= lane >= FIRST_LANES;
     look(inSight(middleOf(chosen)) ? view.start : middleOf(chosen) - view.length / 2, view.length);
+    const { top, bottom } = whole.querySelector(".chosen").getBoundingClientRect();
+    if (top < 20 || bottom > innerHeight - 80) scrollBy(0, top - innerHeight / 2);
   };
   const keys = new Map(Object.entries({
     ArrowLeft: () => step(-1, 0), ArrowRight: () => step(1, 0), ArrowUp: () => step(0, -1), ArrowDown: () => step(0, 1),
