@@ -153,8 +153,8 @@ bool osc_column_is_numeric(const osc_table *table, size_t column)
 void osc_report_take_table(osc_report *report, const osc_table *table)
 {
     osc_table *own = NULL;
-    for (size_t i = 0; table->kind == OSC_TABLE_DATA && i < report->tables.len; i++)
-        if (report->tables.at[i]->kind == OSC_TABLE_DATA &&
+    for (size_t i = 0; table->kind != OSC_TABLE_SCREEN && i < report->tables.len; i++)
+        if (report->tables.at[i]->kind == table->kind &&
             osc_same(report->tables.at[i]->key, table->key))
             own = report->tables.at[i];
     if (table->kind == OSC_TABLE_SCREEN) {
@@ -163,4 +163,6 @@ void osc_report_take_table(osc_report *report, const osc_table *table)
             osc_table_column(own, table->columns.at[i]);
     }
     osc_table_add(own, table->cells.at, table->cells.len);
+    if (own)
+        own->rows_left_out += table->rows_left_out;
 }

@@ -65,7 +65,7 @@ osc_table *osc_report_data(osc_report *report, const char *key, const char *colu
 osc_table *osc_report_screen(osc_report *report, const char *columns);
 osc_table *osc_report_chart(osc_report *report, const char *key, const char *columns);
 
-/* Adds a table of another report: to the end of the data with the same key, or as a screen. */
+/* Adds a table of another report: to the end of the data or chart with its key, or as a screen. */
 void osc_report_take_table(osc_report *report, const osc_table *table);
 
 void osc_table_column(osc_table *table, const char *name);

@@ -36,6 +36,7 @@ def test_two_reports_in_one_notebook(page, tmp_path, monkeypatch):
     ]
     assert first.evaluate("origin") == "null"
     for frame, path in zip((first, second), paths, strict=True):
+        frame.frame_element().scroll_into_view_if_needed()
         frame.locator("svg").first.wait_for()
         assert frame.is_visible("h1") and frame.inner_text("h1").startswith(path.name)
     first.click("#table-ops summary")

@@ -73,8 +73,8 @@ function keptRewrites() {
     const gains = [speedup && `${prefill ? "decode " : ""}speed-up ${speedup}`, prefill && `prefill speed-up ${prefill}`];
     return html("article", {},
       html("div", { class: "bar" }, html("h3", {}, name), html("span", {}, [`in ${many(matches, "place")}`, ...gains].filter(Boolean).join("; "))),
-      html("p", {}, `${summary[0].toUpperCase()}${summary.slice(1)}.`),
-      total > 0 && html("details", {}, html("summary", {}, `Replaces ${many(total, "node")}: ${items[0]}${total > 1 ? ", …" : ""}`),
+      html("p", {}, summary),
+      total > 0 && html("details", {}, html("summary", {}, `Replaces ${many(total, "node")}, such as ${items.findLast((name) => !/Constant/.test(name)) ?? items[0]}`),
         html("ul", { tabindex: 0 }, items.map((node) => html("li", {}, node)), lacking > 0 && html("li", { class: "soft" }, `and ${grouped(lacking)} more, for which the page has no room`))));
   };
   return rowsOf("kept_rewrites").length > 0 && section("What changed", rowsOf("kept_rewrites").map(rewrite));

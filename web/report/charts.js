@@ -97,7 +97,7 @@ function scatter(points, width, tell, xName, logarithmic) {
 function latencies() {
   const runs = rowsOf("run_chart").filter((run) => run.us > 0);
   if (runs.length < 2) return null;
-  const phases = [...groupBy(runs.filter((run) => !run.warmup), "phase").keys()];
+  const phases = [...groupBy(rowsOf("models").length > 1 ? runs : runs.filter((run) => !run.warmup), "phase").keys()];
   const points = runs.map((run) => ({
     x: run.run, y: run.us, hollow: run.warmup, colour: colour(phases.indexOf(run.phase)),
     words: `Run ${run.run}: ${show.time(run.us)}${run.warmup ? ", warm-up" : ""}${phases.length > 1 ? `, ${run.phase}` : ""}`,

@@ -6,7 +6,7 @@ const TONES = { slower: "high", bad: "high", failed: "high", faster: "good", goo
 function difference({ ratio, verdict }) {
   if (verdict !== "faster" && verdict !== "slower") return verdict;
   const size = Math.max(ratio, 1 / ratio);
-  return `${size < 1.5 ? show.share(size - 1) : `${figure(size)} times`} ${verdict}`;
+  return ratio > 1 && ratio < 1.5 ? `${show.share(ratio - 1)} slower` : `${size < 1.01 ? size.toFixed(3) : figure(size)} times ${verdict}`;
 }
 
 /** Ratios with their intervals. Each row has `label`, `verdict`, and `ratio` with `ratio_low` and `ratio_high`. */
@@ -42,11 +42,12 @@ function forest(name, about, rows) {
 function comparisons() {
   const about = "Time against the baseline's, with its 95% interval; further left is faster. A difference within the band does not matter.";
   const variants = rowsOf("variants");
-  const of = (prefix) => variants.map((row) => ({ label: row.label, verdict: row[`${prefix}verdict`], ratio: row[`${prefix}ratio`],
+  const of = (prefix) => variants.map((row) => ({ label: row.label, verdict: row[`${prefix}verdict`] ?? row.verdict, ratio: row[`${prefix}ratio`],
     ratio_low: row[`${prefix}ratio_low`], ratio_high: row[`${prefix}ratio_high`] }));
   const releases = rowsOf("releases").map((row) => ({ ...row, verdict: row.status }));
-  return [
-    forest("Builds", "Time against the good end's, with its 95% interval.", releases),
-    ...(variants[0]?.ttft_us ? [forest("First token", about, of("ttft_")), forest("Decoding", about, of("decode_"))] : [forest("Comparison", about, of(""))]),
-  ];
+  const builds = forest("Builds", "Time against the good end's, with its 95% interval.", releases);
+  if (variants[0]?.ttft_us) return [builds, forest("First token", about, of("ttft_")), forest("Decoding", about, of("decode_"))];
+  // A larger batch takes longer, although each of its items may take less.
+  const batchVaries = new Set(variants.filter((row) => row.items > 0).map((row) => row.items)).size > 1;
+  return [builds, batchVaries ? forest("Time for an item", about, of("item_")) : forest("Comparison", about, of(""))];
 }

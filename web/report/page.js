@@ -23,7 +23,7 @@ const main = html("main", {}, html("div", { class: "soft" }, `ortscope ${report.
   sections.length > 2 && html("nav", {}, sections.map(linkTo)),
   sections, html("footer", {}, `Made by ortscope ${report.version}. This file holds all that it shows, and loads nothing.`));
 document.body.append(main);
-// A frame in a hidden tab has no width until it is shown, and then gets a resize event.
+// The charts follow the page's width, which in a notebook's hidden tab starts as zero.
 const fit = () => sections.forEach((each) => each.fit?.());
-addEventListener("resize", fit);
+new ResizeObserver(() => setTimeout(fit)).observe(main);
 fit();

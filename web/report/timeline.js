@@ -100,13 +100,16 @@ function oneRun() {
 
 function runsInOrder() {
   const runs = rowsOf("runs"), models = [...groupBy(runs, "session").keys()];
-  if (models.length < 2) return null;
-  const origin = least(runs.map((run) => run.start_us));
-  const events = runs.map((run) => ({
-    lane: run.session ?? "other", start_us: run.start_us - origin, us: run.dur_us, depth: 0, label: `run ${run.run}`,
-    words: `Run ${run.run}${run.warmup ? ", warm-up" : ""}`, colour: colour(models.indexOf(run.session)),
-  }));
+  if (rowsOf("models").length < 2) return null;
+  // Files that were read together each have a clock of their own. Where one starts anew, its runs are drawn after the others.
+  let origin = runs[0].start_us, end = 0, clocks = 1;
+  const events = runs.map((run, i) => {
+    if (i && run.start_us < runs[i - 1].start_us) [origin, clocks] = [run.start_us - end, clocks + 1];
+    end = Math.max(end, run.start_us - origin + run.dur_us);
+    return { lane: run.session ?? "other", start_us: run.start_us - origin, us: run.dur_us, depth: 0, label: `run ${run.run}`,
+      words: `Run ${run.run}${run.warmup ? ", warm-up" : ""}`, colour: colour(models.indexOf(run.session)) };
+  });
   const total = tableOf("runs").total;
-  const about = () => sentences("Each model's profiled runs, when they happened.", total > runs.length && `The first ${grouped(runs.length)} of ${grouped(total)} are drawn.`);
+  const about = () => sentences("Each model's profiled runs, when they happened.", clocks > 1 && "Separate recordings follow each other.", total > runs.length && `The first ${grouped(runs.length)} of ${grouped(total)} are drawn.`);
   return lanesChart("Runs in order", about, events, () => null, false);
 }

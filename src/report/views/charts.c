@@ -6,9 +6,19 @@
 
 enum { MOST_EVENTS = 6000, NAME_BYTES = 72 };
 
+const char *osc_view_scope_name(const osc_view *view, const osc_scope *scope)
+{
+    const char *phase = scope->steps.phase;
+    const char *model = osc_trace_label(view->timeline->trace, scope->label);
+    if (!model || !osc_view_has_several_models(view) || (phase && osc_starts(phase, model)))
+        return phase;
+    return phase ? osc_arena_printf(view->scratch, "%s %s", model, phase) : model;
+}
+
 static void add_work(const osc_view *view, const osc_scope *scope, osc_table *table)
 {
     const osc_steps *steps = &scope->steps;
+    const char *phase = osc_view_scope_name(view, scope);
     osc_arena *arena = view->scratch;
     osc_intern keys = {.arena = arena};
     typedef struct {
@@ -30,7 +40,7 @@ static void add_work(const osc_view *view, const osc_scope *scope, osc_table *ta
             osc_cost_add(&shares.at[id].cost, &own.cost);
     }
     for (const share *s = shares.at; s && s < shares.at + shares.len; s++)
-        OSC_CELLS(table, osc_text(osc_scope_name(scope)), osc_text(s->module), osc_text(s->op),
+        OSC_CELLS(table, osc_text(phase), osc_text(s->module), osc_text(s->op),
                   osc_time(osc_shown_host_ns(&steps->tally, &s->cost)), osc_time(s->cost.device_ns),
                   osc_count(steps->has_device ? NAN : s->cost.flops), osc_bytes(s->cost.bytes));
     /* With this row, the chart's shares are those of the tables. */
@@ -39,7 +49,7 @@ static void add_work(const osc_view *view, const osc_scope *scope, osc_table *ta
     for (size_t p = 0; p < view->timeline->places.len; p++)
         device_ns -= tally->places[p].device_ns;
     if (shares.len && (device_ns > 0 || !tally->corrected))
-        OSC_CELLS(table, osc_text(osc_scope_name(scope)), osc_text(""), osc_blank(),
+        OSC_CELLS(table, osc_text(phase), osc_text(""), osc_blank(),
                   osc_time(tally->corrected ? 0 : tally->outside_ns / runs),
                   osc_time(device_ns / runs), osc_blank(), osc_blank());
 }
@@ -79,6 +89,7 @@ static void add_timeline(const osc_view *view, const osc_scope *scope, osc_table
     const osc_timeline *t = view->timeline;
     const osc_event *events = t->trace->events.at;
     const osc_run *run = scope->steps.run;
+    const char *phase = osc_view_scope_name(view, scope);
     if (run == &t->strays)
         return;
     size_t room = MOST_EVENTS / view->facts->scopes.len;
@@ -106,8 +117,7 @@ static void add_timeline(const osc_view *view, const osc_scope *scope, osc_table
         const char *lane = lane_name(view, lanes, event, on_device);
         if (on_device && device_origin_ns != origin_ns)
             lane = osc_arena_printf(view->scratch, "%s, from its first event", lane);
-        OSC_CELLS(table, osc_text(osc_scope_name(scope)), osc_text(lane),
-                  osc_text(shortened(view->scratch, name)),
+        OSC_CELLS(table, osc_text(phase), osc_text(lane), osc_text(shortened(view->scratch, name)),
                   osc_text(place == OSC_NONE            ? ""
                            : osc_is_partition(t, place) ? "partition"
                                                         : osc_place_op(t, place)),
@@ -145,7 +155,7 @@ void osc_view_charts(const osc_view *view)
     for (size_t i = 0; i < view->facts->scopes.len; i++) {
         const osc_scope *scope = &view->facts->scopes.at[i];
         const osc_steps *steps = &scope->steps;
-        OSC_CELLS(phases, osc_text(osc_scope_name(scope)), osc_count(steps->tally.runs),
+        OSC_CELLS(phases, osc_text(osc_view_scope_name(view, scope)), osc_count(steps->tally.runs),
                   osc_flag(steps->cold && steps->tally.runs), osc_flag(steps->tally.corrected),
                   osc_count(steps->run->count));
         add_work(view, scope, work);

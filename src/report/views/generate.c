@@ -97,14 +97,14 @@ static void gather_findings(osc_generation_state *g)
     g->analysis.findings = osc_rank_findings(arena, all);
 }
 
-/* Takes the tables of an early part's own report: those for the screen, or the lists whose rows
- * name their phase. */
+/* Takes the tables of an early part's own report: those for the screen, its charts, or the lists
+ * whose rows name their phase. */
 static void take_tables(osc_report *report, const osc_report *part, osc_table_kind kind)
 {
     for (size_t i = 0; i < part->tables.len; i++) {
         const osc_table *table = part->tables.at[i];
         if (table->kind == kind &&
-            (kind == OSC_TABLE_SCREEN ||
+            (kind != OSC_TABLE_DATA ||
              osc_among(table->key, "phases phase_ops phase_modules attention")))
             osc_report_take_table(report, table);
     }
@@ -132,11 +132,14 @@ osc_status osc_view_generate(osc_report *report, const osc_screen *screen,
         osc_view_runs(&own);
         osc_view_breakdowns(&own);
         osc_view_attention(&own);
+        osc_view_charts(&own);
+        osc_view_phase_nodes(&own, &g->analysis.findings);
         early.arena.failed |= analysis->arena.failed;
     }
     take_tables(report, &early, OSC_TABLE_SCREEN);
     osc_status status = osc_view_analysis(&g->analysis, &view, err);
     take_tables(report, &early, OSC_TABLE_DATA);
+    take_tables(report, &early, OSC_TABLE_CHART);
     osc_arena_finish(&early.arena, &report->arena);
     return status;
 }

@@ -26,24 +26,26 @@ static osc_cell shapes_cell(osc_arena *arena, osc_shapes shapes)
     return osc_text(osc_buf_string(&text));
 }
 
-static bool is_about(const osc_finding *finding, const osc_scope *scope)
+static bool is_about(const osc_view *view, const osc_finding *finding, const osc_scope *scope)
 {
-    return (!finding->phase || !scope->steps.phase ||
-            osc_same(finding->phase, scope->steps.phase)) &&
-           (!finding->session || !scope->label || osc_same(finding->session, scope->label));
+    const char *phase = scope->steps.phase;
+    const char *model = osc_trace_label(view->timeline->trace, scope->label);
+    return (!finding->phase || !phase || osc_same(finding->phase, phase)) &&
+           (!finding->session || !model || osc_same(finding->session, model));
 }
 
-static void add_row(osc_arena *arena, osc_table *table, const phase_node *node,
+static void add_row(const osc_view *view, osc_table *table, const phase_node *node,
                     const osc_findings *findings, const osc_intern *named_nodes)
 {
+    osc_arena *arena = view->scratch;
     const osc_step *step = node->step;
     const osc_tally *tally = &node->scope->steps.tally;
     osc_ints naming = {0};
     for (size_t f = 0; f < findings->len; f++)
-        if (is_about(&findings->at[f], node->scope) &&
+        if (is_about(view, &findings->at[f], node->scope) &&
             osc_intern_find(&named_nodes[f], osc_str_of(step->name)) != OSC_NONE)
             OSC_PUSH(arena, naming, (int64_t)f);
-    OSC_CELLS(table, osc_text(osc_scope_name(node->scope)), osc_text(step->name),
+    OSC_CELLS(table, osc_text(osc_view_scope_name(view, node->scope)), osc_text(step->name),
               osc_time(tally->total.device_ns > 0 ? step->cost.device_ns : NAN),
               osc_time(osc_shown_host_ns(tally, &step->cost)), osc_share(node->share),
               osc_text(step->op), shapes_cell(arena, step->in), shapes_cell(arena, step->out),
@@ -86,6 +88,6 @@ void osc_view_phase_nodes(const osc_view *view, const osc_findings *findings)
     /* The phases take turns, so that a cut costs each of them only its smallest nodes. */
     osc_sort_ids(arena, &order, has_larger_share, nodes.at);
     for (size_t i = 0; i < OSC_MIN(order.len, MOST_ROWS); i++)
-        add_row(arena, table, &nodes.at[order.at[i]], findings, named_nodes);
+        add_row(view, table, &nodes.at[order.at[i]], findings, named_nodes);
     table->rows_left_out = order.len - OSC_MIN(order.len, MOST_ROWS);
 }

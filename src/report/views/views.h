@@ -143,11 +143,8 @@ void osc_view_application_headline(const osc_view *view, const char *how);
 void osc_view_charts(const osc_view *view);
 void osc_view_phase_nodes(const osc_view *view, const osc_findings *findings);
 
-/* What tells a scope from the others on the page. */
-static inline const char *osc_scope_name(const osc_scope *scope)
-{
-    return scope->steps.phase ? scope->steps.phase : scope->label;
-}
+/* What tells a scope from the others on the page: its phase, its model, or both. May be NULL. */
+const char *osc_view_scope_name(const osc_view *view, const osc_scope *scope);
 
 /* The host's time that tables and charts show: the estimate only if a stopwatch backs it. */
 static inline double osc_shown_host_ns(const osc_tally *tally, const osc_cost *cost)
