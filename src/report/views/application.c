@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 
-enum { SCREEN_MODELS = 8, MOST_DRAWN_RUNS = 4000 };
+enum { SCREEN_MODELS = 8 };
 
 static double share_of(const osc_view *view, double ns)
 {
@@ -132,29 +132,6 @@ static void add_lines(const osc_view *view)
     osc_report_line(view->report, "Total", "%s", osc_buf_string(&line));
 }
 
-/* Every run at its place in time, for a timeline with one lane for each model. */
-static void add_chart(const osc_view *view)
-{
-    const osc_timeline *t = view->timeline;
-    osc_table *chart = osc_report_chart(view->report, "model_chart", "run,model,start_us,us");
-    /* Each capture has a clock of its own, so the next is drawn after it. */
-    int64_t shift_ns = 0, end_ns = 0;
-    uint32_t capture = OSC_NONE;
-    for (size_t i = 0, drawn = 0; i < t->runs.len && drawn < MOST_DRAWN_RUNS; i++) {
-        const osc_run *run = osc_run_in_order(t, i);
-        if (!osc_application_covers(t, run))
-            continue;
-        int64_t ts_ns = t->trace->events.at[run->event].ts_ns;
-        uint32_t own = t->trace->sessions.at[osc_trace_session(t->trace, run->event)].part.capture;
-        shift_ns = own == capture ? shift_ns : end_ns - ts_ns;
-        capture = own;
-        end_ns = OSC_MAX(end_ns, ts_ns + shift_ns + run->dur_ns);
-        OSC_CELLS(chart, osc_count(run->number), osc_text(osc_run_label(t, run)),
-                  osc_time(ts_ns + shift_ns), osc_time(run->dur_ns));
-        drawn++;
-    }
-}
-
 void osc_view_application(const osc_view *view)
 {
     const osc_application *all = &view->facts->application;
@@ -164,7 +141,7 @@ void osc_view_application(const osc_view *view)
     if (!osc_view_has_several_models(view))
         return;
     add_screen(view);
-    add_chart(view);
+
     if (all->ranked.len > OSC_MOST_JUDGED_MODELS)
         osc_report_note(
             view->report,

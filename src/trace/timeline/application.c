@@ -15,6 +15,11 @@ typedef struct {
 
 typedef OSC_ARRAY(edge) edges;
 
+static bool is_covered(const osc_timeline *t, const osc_run *run)
+{
+    return osc_run_label(t, run) && (run->selected || !t->is_range);
+}
+
 static void add_edges(osc_arena *arena, edges *all, edge start, int64_t dur_ns)
 {
     start.step = 1;
@@ -53,7 +58,7 @@ static edges list_edges(osc_arena *arena, const osc_timeline *t)
     const double *excess_ns = mean_call_excess_ns(arena, t);
     for (size_t r = 0; excess_ns && r < t->runs.len; r++) {
         const osc_run *run = &t->runs.at[r];
-        if (!osc_application_covers(t, run))
+        if (!is_covered(t, run))
             continue;
         uint32_t s = osc_trace_session(trace, run->event);
         const osc_session *session = &trace->sessions.at[s];
@@ -147,7 +152,7 @@ static void describe_models(osc_arena *arena, const osc_timeline *t, osc_model_t
     osc_ints *times = OSC_NEW(arena, osc_ints, trace->labels.keys.len);
     for (size_t r = 0; times && r < t->runs.len; r++) {
         const osc_run *run = &t->runs.at[r];
-        if (!osc_application_covers(t, run))
+        if (!is_covered(t, run))
             continue;
         uint32_t label = osc_trace_subject(trace, run->event)->label;
         models[label].runs++;

@@ -27,12 +27,6 @@ typedef struct {
 /* `arena` remembers a failure. */
 osc_application osc_find_application(osc_arena *arena, const osc_timeline *timeline);
 
-/* Whether the application's figures cover this run. */
-static inline bool osc_application_covers(const osc_timeline *timeline, const osc_run *run)
-{
-    return osc_run_label(timeline, run) && (run->selected || !timeline->is_range);
-}
-
 /* What shares are shares of: the time that the program would also have taken unrecorded. */
 static inline double osc_application_ns(const osc_application *application)
 {
