@@ -183,7 +183,8 @@ def test_a_provider_that_is_missing(placed, fires, tmp_path):
 
 def test_the_suggested_assert_fails_when_another_provider_ran(tmp_path):
     (tmp_path / "ort.log").write_text(
-        "UserWarning: Specified provider 'TensorrtExecutionProvider' is not in available provider names.\n"
+        "UserWarning: Specified provider 'TensorrtExecutionProvider' is not in available "
+        "provider names.\n"
         + log_of(" All nodes placed on [CoreMLExecutionProvider]. Number of nodes: 1")
     )
     code = finding(report(tmp_path / "ort.log"), "provider-not-used")["fix"].splitlines()[-1]

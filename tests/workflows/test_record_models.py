@@ -116,7 +116,7 @@ def test_the_printed_fixes_run_and_a_graph_is_joined_only_to_its_model(record, t
     shutil.copy(tmp_path / "it's here/model.onnx", tmp_path / "b/model.onnx")
     script = """
     for s in load("it's here/model.onnx"), load("b/model.onnx"):
-        feeds = {i.name: numpy.ones([n if type(n) is int else 1 for n in i.shape], "f") for i in s.get_inputs()}
+        feeds = {i.name: numpy.ones(i.shape, "f") for i in s.get_inputs()}
         for _ in range(6):
             s.run(None, feeds)
     """

@@ -242,7 +242,7 @@ static void add_words(osc_report *report, const osc_comparison *c)
     if (apart)
         osc_report_note(report,
                         "Results from different times could not take turns, so a change in "
-                        "the machine's own speed is in the ratio, and not in its interval.");
+                        "the machine's own speed is in the ratio. The interval may not cover it.");
     else if (unsure)
         osc_report_note(
             report, "An unsure verdict needs more --time, a quieter machine or a wider --margin.");

@@ -88,19 +88,21 @@ static void number_copies(osc_arena *arena, const osc_spool_entry *entries, size
     osc_sort_ids(arena, &order, was_created_before, entries);
     counter copies = {.keys.arena = arena};
     osc_intern sessions = {.arena = arena};
-    /* The first pass counts the copies, and the second names them. */
-    for (size_t step = 0; step < 2 * order.len; step++) {
-        uint32_t i = order.at[step % order.len];
-        uint64_t key[] = {(uint64_t)entries[i].is.process, entries[i].is.session};
-        osc_str model =
-            osc_str_of(osc_arena_printf(arena, "%d %s", entries[i].is.process, labels[i]));
+    uint32_t *numbers_of_entries = OSC_NEW(arena, uint32_t, order.len);
+    const char **models = OSC_NEW(arena, const char *, order.len);
+    for (size_t k = 0; numbers_of_entries && models && k < order.len; k++) {
+        const osc_spool_entry *entry = &entries[order.at[k]];
+        uint64_t key[] = {(uint64_t)entry->is.process, entry->is.session};
+        models[k] = osc_arena_printf(arena, "%d %s", entry->is.process, labels[order.at[k]]);
         uint32_t id = osc_intern_add(&sessions, OSC_KEY(key));
         if (id == numbers.len)
-            OSC_PUSH(arena, numbers, count_once_more(&copies, model));
-        if (step >= order.len && id < numbers.len && numbers.at[id] > 1 &&
-            count_of(&copies, model) <= MOST_COPIES)
-            labels[i] = osc_arena_printf(arena, "%s #%u", labels[i], numbers.at[id]);
+            OSC_PUSH(arena, numbers, count_once_more(&copies, osc_str_of(models[k])));
+        numbers_of_entries[k] = id < numbers.len ? numbers.at[id] : 1;
     }
+    for (size_t k = 0; numbers_of_entries && models && k < order.len; k++)
+        if (numbers_of_entries[k] > 1 && count_of(&copies, osc_str_of(models[k])) <= MOST_COPIES)
+            labels[order.at[k]] =
+                osc_arena_printf(arena, "%s #%u", labels[order.at[k]], numbers_of_entries[k]);
 }
 
 const char **osc_label_sessions(osc_arena *arena, const osc_spool_entry *entries, size_t count)

@@ -116,7 +116,7 @@ static void divide_time(osc_arena *arena, const osc_timeline *t, osc_application
         OSC_PUSH(arena, order, i);
     osc_sort_ids(arena, &order, comes_first, all.at);
     sweep s = {0};
-    for (size_t i = 0; !arena->failed && i < order.len; i++) {
+    for (size_t i = 0; all.at && i < order.len; i++) {
         const edge *e = &all.at[order.at[i]], *last = i ? &all.at[order.at[i - 1]] : NULL;
         if (last && last->clock == e->clock)
             pass_time(&s, (double)(e->ts_ns - last->ts_ns), out);
