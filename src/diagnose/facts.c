@@ -65,10 +65,9 @@ static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *cl
     if (facts->live && facts->live->prefill_is_partial && scope.steps.phase &&
         osc_same(scope.steps.phase, "prefill"))
         scope.steps.run_ns = fmax(scope.steps.run_ns, facts->live->prefill_ns);
-    scope.label_id = phase != OSC_NONE                ? t->phases.at[phase].label
-                     : t->trace->labels.keys.len == 1 ? 0
-                                                      : filter.label;
-    scope.label = osc_trace_label(t->trace, scope.label_id);
+    scope.label = phase != OSC_NONE                ? t->phases.at[phase].label
+                  : t->trace->labels.keys.len == 1 ? 0
+                                                   : filter.label;
     scope.selected = phase == OSC_NONE || t->phases.at[phase].selected_runs;
     scope.search = osc_find_search(arena, t, &scope.steps);
     scope.attention = osc_find_attention(arena, t, &facts->join, &scope.steps);

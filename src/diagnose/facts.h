@@ -48,9 +48,8 @@ typedef struct {
     osc_steps steps;
     osc_attention_blocks attention;
     osc_search search;
-    const char *label; /* of its sessions, or NULL */
-    uint32_t label_id; /* or OSC_NONE */
-    bool selected;     /* false for a prefill that is judged although it is only warm-up */
+    uint32_t label; /* of its sessions, or OSC_NONE */
+    bool selected;  /* false for a prefill that is judged although it is only warm-up */
 } osc_scope;
 
 /* Set the members up to `live`, of which all but the timeline are optional. */

@@ -67,20 +67,20 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
                 no_matcher = {.arena = arena, .facts = &without_source};
     for (size_t s = 0; s < facts->scopes.len; s++) {
         const osc_scope *scope = &facts->scopes.at[s];
-        bool has_source = osc_join_covers(&facts->join, scope->label_id);
+        bool has_source = osc_join_covers(&facts->join, scope->label);
         osc_diagnosis c = {.arena = arena,
                            .facts = has_source ? facts : &without_source,
                            .live = facts->live,
                            .timeline = facts->timeline,
                            .log = &facts->timeline->trace->log,
-                           .label = scope->label_id,
+                           .label = scope->label,
                            .steps = &scope->steps,
                            .attention = &scope->attention,
                            .search = &scope->search,
                            .explained = OSC_NEW(arena, bool, scope->steps.count),
                            .matcher = has_source ? &matcher : &no_matcher,
                            .findings = &found};
-        bool new_model = scope->label != NULL;
+        bool new_model = scope->label != OSC_NONE;
         for (size_t i = 0; i < s; i++)
             new_model &= facts->scopes.at[i].label != scope->label;
         for (size_t r = 0; c.explained && r < osc_rule_count; r++) {

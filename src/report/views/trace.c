@@ -114,7 +114,7 @@ void osc_view_trace(const osc_view *view)
 static const char *headline_name(const osc_view *view)
 {
     const osc_trace *trace = view->timeline->trace;
-    const char *label = view->facts->scopes.at[0].label;
+    const char *label = osc_trace_label(trace, view->facts->scopes.at[0].label);
     size_t models = trace->labels.keys.len;
     if (label)
         return label;
