@@ -5,6 +5,7 @@ import re
 import pytest
 
 import traces
+from captures import capture, part
 from device_traces import device_trace, on
 from harness import PINNED, by, report, run
 from models import language_models, slow_models, small_models
@@ -354,3 +355,15 @@ def test_every_other_command(show, save, mlp, nested_trace, tmp_path):
     assert "fusion-available" in show("explain").inner_text("main")
     assert PINNED in show("runtimes", "--ort", PINNED).inner_text("main")
     assert "no run was captured" in show("record", "true").inner_text("h1")
+
+
+def test_a_program_opens_with_its_models_and_shows_their_runs_in_order(show, tmp_path):
+    parts = part("small", [3000, 7000], 500, cold=False), part("large", [0, 4000], 2500, cold=False)
+    page = show("report", capture(tmp_path, *parts))
+    assert page.sections[0] == "Time by model" and page.title().startswith("large, the busiest")
+    cells = [row.split()[:4] for row in page.locator("#time-by-model tbody tr").all_inner_texts()]
+    assert cells[:2] == [["large", "5.00", "ms", "66.7%"], ["small", "1.00", "ms", "13.3%"]]
+    assert cells[2][0] == "(outside"
+    boxes = [bar.bounding_box() for bar in page.locator("#runs-in-order svg rect").all()]
+    lanes = [box["y"] for box in sorted(boxes, key=lambda box: box["x"])]
+    assert lanes[0] == lanes[2] != lanes[1] == lanes[3] and len(lanes) == 4

@@ -9,13 +9,15 @@ function summary() {
       parts.at(-1).append(html("dt", {}, label), html("dd", {}, text.replace(/ \(--by \w+\)/, "")));
     }
   }
-  parts.push(...report.tables.filter((table) => table.kind === "screen" && table.rows.length).map(screenTable));
+  parts.push(...report.tables.filter((table) => table.kind === "screen" && !table.key && table.rows.length).map(screenTable));
   const { items: notes, lacking } = itemsOf(report.notes);
   if (notes.length) parts.push(html("ul", { class: "soft" }, notes.map((note) => html("li", {}, note)), lacking > 0 && html("li", {}, `The JSON format has ${many(lacking, "more note")}.`)));
   return parts.length > 0 && section("Summary", parts);
 }
 
-const sections = [keptRewrites(), findings(), nextSteps(), comparisons(), summary(), runsInOrder(), icicle(), tokenTimes(), latencies(), oneRun(), roofline(), tables()]
+const models = () => rowsOf("models").length > 1 && section("Time by model", screenTable(tableOf("leading")));
+
+const sections = [models(), keptRewrites(), findings(), nextSteps(), comparisons(), summary(), runsInOrder(), icicle(), tokenTimes(), latencies(), oneRun(), roofline(), tables()]
   .flat().filter(Boolean);
 // In a frame, a link to "#id" would load the host's address.
 const linkTo = (target) => html("a", { href: `#${target.id}`, onclick: (click) => (click.preventDefault(), jump(click.target, target)) }, target.dataset.name);

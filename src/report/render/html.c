@@ -84,8 +84,10 @@ static void add_table(osc_buf *out, const osc_table *table, size_t room)
                                         "number", "time", "bytes", "share", "list"};
     size_t rows = osc_table_rows(table);
     osc_buf_printf(out, "\n{\"key\":\"%s\",\"kind\":\"%s\",\"total\":%zu,\"columns\":",
-                   table->kind == OSC_TABLE_SCREEN ? "" : table->key, tables[table->kind],
-                   rows + table->rows_left_out);
+                   table->kind != OSC_TABLE_SCREEN ? table->key
+                   : table->leads                  ? "leading"
+                                                   : "",
+                   tables[table->kind], rows + table->rows_left_out);
     add_list(out, &table->columns, SIZE_MAX, SIZE_MAX);
     osc_buf_text(out, ",\"kinds\":[");
     for (size_t column = 0; column < table->columns.len; column++) {
