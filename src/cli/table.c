@@ -162,7 +162,7 @@ const osc_flag_entry osc_flags[] = {
     {"--select", "RUNS", PROFILE | REPORT | RECORD | COMPARE | EXPORT, osc_parse_selection,
      OPTION(selection), "the runs that count: steady (default), all, or A-B"},
     {"--by", "TABLES", TRACES, osc_parse_by, OPTION(screen.by),
-     "finding, op, node, module, work, graph, run, ... or all"},
+     "finding, op, node, module, work, load, memory, ... or all"},
     {"--by", "TABLES", COMPARE | BISECT, osc_parse_by, OPTION(screen.by),
      "op, node, kernel or all"},
     {"--top", "N", TRACES | BISECT | COMPARE, osc_parse_top, OPTION(screen.top),

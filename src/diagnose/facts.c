@@ -121,6 +121,18 @@ static void add_scopes_of_each_model(osc_arena *arena, osc_facts *facts,
     }
 }
 
+static void split_memory(osc_arena *arena, osc_facts *facts)
+{
+    const osc_live *live = facts->live;
+    const osc_steps *steps = &facts->scopes.at[0].steps;
+    facts->memory.weights =
+        osc_find_held_weights(arena, &facts->join, steps, live->release, !live->without_prepacking);
+    facts->memory.fullest =
+        osc_find_fullest_moment(arena, facts->timeline, &facts->join, steps, live->feeds);
+    osc_memory_parts_split(live->footprint, live->latency->concurrency, !live->without_arena,
+                           &facts->memory);
+}
+
 osc_status osc_facts_gather(osc_arena *arena, osc_facts *facts, osc_error *err)
 {
     const osc_timeline *t = facts->timeline;
@@ -137,5 +149,7 @@ osc_status osc_facts_gather(osc_arena *arena, osc_facts *facts, osc_error *err)
         add_scopes_of(arena, facts, classes, OSC_NONE);
     if (!facts->scopes.len)
         add_scope(arena, facts, classes, OSC_ALL_SELECTED);
+    if (facts->live && facts->live->footprint && facts->scopes.len)
+        split_memory(arena, facts);
     return osc_arena_status(arena, err);
 }

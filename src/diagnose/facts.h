@@ -4,6 +4,7 @@
 
 #include "base/task.h"
 #include "diagnose/attention.h"
+#include "diagnose/memory_parts.h"
 #include "diagnose/search.h"
 #include "model/inputs/request_mix.h"
 #include "os/machine.h"
@@ -25,12 +26,15 @@ typedef struct {
     bool has_data;              /* the conditions include --data */
     osc_machine machine;
     osc_limits limits;
+    const osc_footprint *footprint; /* NULL for a generation */
+    bool without_prepacking, without_optimizing;
 
     int fitting_threads;       /* as many as there is room for, if that is fewer; else 0 */
     double fitting_run_ns;     /* the median with that many, or NaN */
     bool flushes_denormals;    /* the session was told to */
     double flushed_fastest_ns; /* the fastest run with denormals flushed, or NaN */
-    bool generates;            /* `latency` is then that of the decode steps */
+    double no_arena_peak_bytes, no_arena_run_ns; /* of a trial without the arena, or NaN */
+    bool generates;                              /* `latency` is then that of the decode steps */
     bool in_genai;
     int64_t prompt_tokens;        /* 0 if the model takes no text */
     const char *folder;           /* that the user named in place of the model's file, or NULL */
@@ -65,7 +69,8 @@ typedef struct {
     osc_application application;
     osc_tally tally; /* of all that is selected */
     OSC_ARRAY(osc_scope)
-    scopes; /* at least one; the busiest model's first, and its largest first */
+    scopes;                  /* at least one; the busiest model's first, and its largest first */
+    osc_memory_parts memory; /* only if `live` has a footprint */
 } osc_facts;
 
 osc_status osc_facts_gather(osc_arena *arena, osc_facts *facts, osc_error *err);

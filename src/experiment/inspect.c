@@ -8,6 +8,7 @@
 
 #define TRIAL_NS (500 * OSC_MS)
 #define FLUSH_DENORMALS "session.set_denormal_as_zero=1"
+#define NO_PREPACKING "session.disable_prepacking=1"
 
 /* Later entries replace earlier ones. */
 static osc_setup with_config(osc_arena *arena, osc_setup setup, const char *const *entries,
@@ -53,7 +54,7 @@ osc_status osc_inspect_graph(const osc_live_model *model, osc_analysis *analysis
     const char *weights;
     OSC_TRY(osc_workspace_path(workspace, ".data", &weights, err));
     const char *entries[] = {
-        "session.disable_prepacking=1",
+        NO_PREPACKING,
         osc_arena_printf(&workspace->arena,
                          "session.optimized_model_external_initializers_file_name=%s",
                          osc_basename(weights))};
@@ -73,12 +74,12 @@ osc_status osc_inspect_graph(const osc_live_model *model, osc_analysis *analysis
     return OSC_OK;
 }
 
-static osc_status trial(const osc_live_model *model, const osc_setup *setup, osc_summary *out,
+static osc_status trial(const osc_live_model *model, const osc_setup *setup, osc_latency *out,
                         osc_error *err)
 {
     osc_client client;
     osc_timings first;
-    osc_latency latency = {.run_ns = osc_summarise(NULL, 0)};
+    *out = (osc_latency){.run_ns = osc_summarise(NULL, 0), .peak_bytes = -1};
     osc_schedule schedule = {
         .time_ns = TRIAL_NS, .warmup = 2, .concurrency = model->run->schedule.concurrency};
     osc_status status =
@@ -88,9 +89,8 @@ static osc_status trial(const osc_live_model *model, const osc_setup *setup, osc
     if (status == OSC_OK)
         status = osc_client_feed_mix(&client, model->mix, err);
     if (status == OSC_OK)
-        status = osc_stopwatch_measure(&client, &schedule, &first, &latency, err);
+        status = osc_stopwatch_measure(&client, &schedule, &first, out, err);
     osc_client_stop(&client);
-    *out = latency.run_ns;
     return tolerate(status);
 }
 
@@ -115,6 +115,7 @@ osc_status osc_inspect_machine(const osc_live_model *model, const osc_analysis *
     live->on_device = !osc_setup_is_on_cpu(model->setup);
     live->without_kernels = model->setup->no_kernels;
     live->without_arena = model->setup->no_arena;
+    live->without_optimizing = model->setup->opt_level == 0;
     live->has_custom_ops = model->run->setup.custom_ops.len > 0;
     for (size_t i = 0; model->feeds && i < model->feeds->len; i++)
         OSC_PUSH(&model->workspace->arena, live->fed_inputs, model->feeds->at[i].name);
@@ -123,23 +124,33 @@ osc_status osc_inspect_machine(const osc_live_model *model, const osc_analysis *
         (int)fmin(fmin(live->threads, live->machine.allowed_cpus), ceil(live->machine.quota_cpus)));
     live->fitting_threads = fitting_threads(live);
     live->fitting_run_ns = live->flushed_fastest_ns = NAN;
-    for (size_t i = 0; i < model->setup->config.len; i++)
+    live->no_arena_run_ns = live->no_arena_peak_bytes = NAN;
+    for (size_t i = 0; i < model->setup->config.len; i++) {
         live->flushes_denormals |= osc_same(model->setup->config.at[i], FLUSH_DENORMALS);
+        live->without_prepacking |= osc_same(model->setup->config.at[i], NO_PREPACKING);
+    }
 
-    osc_summary result;
+    osc_latency result;
     if (!model->feeds)
         return OSC_OK;
     if (live->fitting_threads) {
         osc_setup setup = *model->setup;
         setup.threads = live->fitting_threads;
         OSC_TRY(trial(model, &setup, &result, err));
-        live->fitting_run_ns = result.median;
+        live->fitting_run_ns = result.run_ns.median;
     }
     if (osc_analysis_has_subnormals(analysis) && !live->flushes_denormals) {
         osc_setup setup = with_config(&model->workspace->arena, *model->setup,
                                       (const char *[]){FLUSH_DENORMALS}, 1);
         OSC_TRY(trial(model, &setup, &result, err));
-        live->flushed_fastest_ns = result.min;
+        live->flushed_fastest_ns = result.run_ns.min;
+    }
+    if (osc_arena_is_suspect(live)) {
+        osc_setup setup = *model->setup;
+        setup.no_arena = true;
+        OSC_TRY(trial(model, &setup, &result, err));
+        live->no_arena_run_ns = result.run_ns.median;
+        live->no_arena_peak_bytes = result.peak_bytes < 0 ? NAN : (double)result.peak_bytes;
     }
     return OSC_OK;
 }

@@ -70,6 +70,7 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(36, 13, OrtStatus *, SessionGetInputName, const OrtSession *, size_t, OrtAllocator *, char **) \
     X(37, 13, OrtStatus *, SessionGetOutputName, const OrtSession *, size_t, OrtAllocator *, char **) \
     X(39, 13, OrtStatus *, CreateRunOptions, OrtRunOptions **) \
+    X(41, 13, OrtStatus *, RunOptionsSetRunLogSeverityLevel, OrtRunOptions *, int) \
     X(43, 13, OrtStatus *, RunOptionsGetRunLogVerbosityLevel, const OrtRunOptions *, int *) \
     X(48, 13, OrtStatus *, CreateTensorAsOrtValue, OrtAllocator *, const int64_t *, size_t, unsigned, OrtValue **) \
     X(50, 13, OrtStatus *, IsTensor, const OrtValue *, int *) \

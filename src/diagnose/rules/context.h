@@ -93,6 +93,10 @@ const char *osc_say_obstacle(osc_diagnosis *c, const osc_remedy *remedy);
 /* The command that optimizes the model with these flags, each of which follows a space. */
 const char *osc_say_optimize_with(osc_diagnosis *c, const char *flags);
 
+/* For weights that are prepacked many times over: a sentence on the copies, and their remedy. */
+const char *osc_say_repeated_copies(osc_diagnosis *c);
+void osc_advise_no_prepacking(osc_diagnosis *c, const char *goal, osc_finding_draft *draft);
+
 /* Both make `quantize` the draft's remedy, with `lead` before its command. The second is for a
  * model that is quantized already, so its command is for the float one. */
 void osc_advise_quantizing(osc_diagnosis *c, const char *lead, osc_finding_draft *draft);

@@ -50,6 +50,9 @@ osc_findings osc_rank_findings(osc_arena *arena, osc_findings found);
 /* The findings are ranked. `arena` remembers a failure. */
 osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts);
 
+/* Whether `high-memory` needs a trial without the arena. */
+bool osc_arena_is_suspect(const osc_live *live);
+
 /* Offers do not count. */
 osc_severity osc_worst_severity(const osc_findings *findings);
 

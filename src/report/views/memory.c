@@ -41,6 +41,9 @@ void osc_view_memory(const osc_view *view)
         view->report, "memory", "event,node,op,provider,run,grown_bytes,held_bytes,peak_bytes",
         osc_screen_in_csv(view->screen, OSC_BY_MEMORY));
     size_t rows = osc_screen_rows(view->screen, OSC_BY_MEMORY, 0);
+    /* A live model has the parts of its peak to show. */
+    if (view->facts->live && view->facts->live->footprint && !trace->peaks.len)
+        rows = 0;
     if (rows && !trace->peaks.len)
         osc_report_note(view->report,
                         "The trace has no memory figures: they need ONNX Runtime 1.29 "

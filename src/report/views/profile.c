@@ -8,6 +8,8 @@ osc_status osc_view_profile(osc_report *report, const osc_screen *screen,
     osc_view_runtime(report, &result->runtime, result->model_path, &result->live);
     osc_view_inputs(&view, &result->inputs);
     osc_view_measured(&view, result->model_path, &result->latency);
+    osc_view_start(&view);
+    osc_view_memory_parts(&view);
     osc_report_notes(report, &result->notes);
     return osc_view_analysis(&result->analysis, &view, err);
 }

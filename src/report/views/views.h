@@ -20,6 +20,7 @@ typedef enum {
     OSC_BY_WORK = 1 << 9,
     OSC_BY_GRAPH = 1 << 10,
     OSC_BY_ATTENTION = 1 << 11,
+    OSC_BY_LOAD = 1 << 12,
 } osc_by;
 
 /* What --by and --top asked for. Zeros give the default screen. */
@@ -165,6 +166,10 @@ osc_table *osc_view_latency_record(osc_report *report, bool profiled, double fir
 
 /* The headline and `latency` of unprofiled runs, and what the profiler added to them. */
 void osc_view_measured(const osc_view *view, const char *model_path, const osc_latency *latency);
+
+/* The parts of the time to a first answer, and of the peak of memory. Both need a footprint. */
+void osc_view_start(const osc_view *view);
+void osc_view_memory_parts(const osc_view *view);
 
 void osc_view_inputs(const osc_view *view, const osc_input_plan *plan);
 

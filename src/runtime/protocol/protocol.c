@@ -57,6 +57,7 @@ static void code_setup(osc_codec *codec, osc_setup *setup)
     osc_codec_text(codec, &setup->profile_prefix);
     OSC_CODE(codec, setup->profiled_part);
     osc_codec_text(codec, &setup->optimized_path);
+    OSC_CODE(codec, setup->watches_startup);
 }
 
 static void code_generation(osc_codec *codec, osc_generation *generation)
@@ -100,6 +101,7 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     osc_codec_text(codec, &reply->version);
     osc_codec_texts(codec, &reply->providers);
     OSC_CODE(codec, reply->opened.load_ns);
+    OSC_CODE(codec, reply->opened.startup);
     OSC_CODE(codec, reply->opened.binding);
     osc_codec_text(codec, &reply->opened.provider);
     code_ports(codec, &reply->opened.inputs);
@@ -111,6 +113,7 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     OSC_CODE(codec, reply->timings.wall_ns);
     OSC_CODE(codec, reply->timings.cpu_ns);
     OSC_CODE(codec, reply->timings.peak_bytes);
+    OSC_CODE(codec, reply->memory);
     osc_codec_text(codec, &reply->path);
     OSC_CODE_PLAIN(codec, reply->steps);
     osc_codec_ints(codec, &reply->tokens);

@@ -5,6 +5,7 @@
 #include "io/wire/codec.h"
 #include "model/inputs/feed.h"
 #include "model/inputs/generation.h"
+#include "runtime/protocol/startup.h"
 
 /* The first argument that makes this program a worker. */
 #define OSC_WORKER_FLAG "--worker"
@@ -32,6 +33,7 @@ typedef struct {
     const char *profile_prefix;
     osc_model_part profiled_part; /* the only one whose runs a profile holds */
     const char *optimized_path;   /* saves the graph as it would run, and logs why */
+    bool watches_startup;         /* fills `startup` of osc_opened, for a model with no parts */
 } osc_setup;
 
 /* The file of a part, or NULL. */
@@ -58,6 +60,7 @@ typedef enum {
 
 typedef struct {
     int64_t load_ns;
+    osc_startup startup;
     osc_binding binding;
     const char *provider;      /* as a profile would name it, where that is known */
     osc_ports inputs, outputs; /* with a first step, those of both decoders, as if merged */
@@ -89,6 +92,7 @@ typedef enum {
     OSC_ASK_SEQUENCE, /* runs once -> tokens: the first row of the first output */
     OSC_ASK_OUTPUTS,  /* runs once -> outputs: those that are tensors; see `outputs_path` */
     OSC_ASK_READ,     /* reading, `outputs_path` -> tokens, outputs: the logits of each step */
+    OSC_ASK_MEMORY,   /* -> memory */
 } osc_ask;
 
 /* One token of a generation. A time that cannot be told apart is -1. */
@@ -124,6 +128,7 @@ typedef struct {
     osc_texts providers; /* compiled in, which does not mean that they load */
     osc_opened opened;
     osc_timings timings;
+    osc_memory_use memory;
     const char *path;
     OSC_ARRAY(osc_stepped) steps;
     osc_ints tokens; /* the first sequence's new ids so far */

@@ -212,6 +212,13 @@ static void *make_requests(void *context)
     return NULL;
 }
 
+int64_t osc_state_peak_bytes(const osc_state *state)
+{
+    int64_t bytes = osc_peak_memory_bytes();
+    return state->startup.peak_was_reset ? OSC_MAX(bytes, (int64_t)state->startup.loaded.peak_bytes)
+                                         : bytes;
+}
+
 static osc_status run_callers(caller *callers, size_t count, const osc_batch *batch,
                               osc_timings *out, osc_error *err)
 {
@@ -233,7 +240,7 @@ static osc_status run_callers(caller *callers, size_t count, const osc_batch *ba
         osc_thread_join(callers[i].thread);
     out->wall_ns = osc_now_ns() - start_ns;
     out->cpu_ns = osc_process_cpu_ns() - cpu_ns;
-    out->peak_bytes = osc_peak_memory_bytes();
+    out->peak_bytes = osc_state_peak_bytes(callers->state);
     if (started < count)
         return OSC_FAIL(err, OSC_RUNTIME, "could start only %zu threads; lower --concurrency",
                         started);

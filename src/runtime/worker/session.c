@@ -10,16 +10,22 @@
 static void log_message(void *context, unsigned severity, const char *category, const char *id,
                         const char *location, const char *message)
 {
-    (void)context, (void)category, (void)id;
+    (void)category, (void)id;
+    osc_state *state = context;
+    if (state->load_clock.started && severity < OSC_ORT_LOG_WARNING) {
+        osc_load_clock_hear(&state->load_clock, message, &state->startup);
+        return;
+    }
     fprintf(stderr, "[%c:onnxruntime:, %s] %s\n", "VIWEF"[OSC_MIN(severity, 4)], location, message);
 }
 
 osc_status osc_state_load(osc_state *state, const char *library, osc_reply *reply, osc_error *err)
 {
+    int64_t start_ns = osc_now_ns();
     OSC_TRY(osc_ort_load(library, &state->ort, err));
     reply->version = state->ort.version;
     state->library = osc_str_copy(&state->arena, osc_str_of(library));
-    OSC_CALL(state, CreateEnvWithCustomLogger, log_message, NULL, OSC_ORT_LOG_WARNING, "ortscope",
+    OSC_CALL(state, CreateEnvWithCustomLogger, log_message, state, OSC_ORT_LOG_WARNING, "ortscope",
              &state->env);
     OSC_CALL(state, DisableTelemetryEvents, state->env);
     OSC_CALL(state, GetAllocatorWithDefaultOptions, &state->allocator);
@@ -30,6 +36,7 @@ osc_status osc_state_load(osc_state *state, const char *library, osc_reply *repl
         OSC_PUSH(&state->arena, reply->providers,
                  osc_str_copy(&state->arena, osc_str_of(providers[i])));
     OSC_CALL(state, ReleaseAvailableProviders, providers, count);
+    state->startup.runtime_ns = osc_now_ns() - start_ns;
     return osc_arena_status(&state->arena, err);
 }
 
@@ -53,6 +60,11 @@ static osc_status set_options(osc_state *state, const osc_setup *setup, osc_erro
     if (setup->optimized_path) {
         OSC_CALL(state, SetOptimizedModelFilePath, state->options, setup->optimized_path);
         OSC_CALL(state, SetSessionLogSeverityLevel, state->options, OSC_ORT_LOG_INFO);
+    }
+    /* Runs would take the session's level, and some releases log each run. */
+    if (setup->watches_startup) {
+        OSC_CALL(state, SetSessionLogSeverityLevel, state->options, OSC_ORT_LOG_INFO);
+        OSC_CALL(state, RunOptionsSetRunLogSeverityLevel, state->run_options, OSC_ORT_LOG_WARNING);
     }
     /* CUDA's attention nodes then print the kernel that they chose, which needs no CUPTI. */
     if (setup->profile_prefix)
@@ -188,13 +200,25 @@ osc_status osc_state_open(osc_state *state, const osc_setup *setup, osc_reply *r
     osc_opened *opened = &reply->opened;
     if (setup->genai)
         return osc_genai_open(state, setup, opened, err);
+    if (setup->watches_startup)
+        state->startup.empty = osc_memory_use_now();
+    int64_t options_ns = osc_now_ns();
     OSC_TRY(set_options(state, setup, err));
     int64_t start_ns = osc_now_ns();
+    state->startup.runtime_ns += start_ns - options_ns;
     reply->provider_failed = true;
     OSC_TRY(osc_state_add_provider(state, setup, opened, err));
     reply->provider_failed = false;
+    if (setup->watches_startup)
+        osc_load_clock_start(&state->load_clock);
     OSC_TRY(create_sessions(state, setup, reply, err));
     opened->load_ns = osc_now_ns() - start_ns;
+    if (setup->watches_startup) {
+        state->startup.loaded = osc_memory_use_now();
+        state->startup.peak_was_reset =
+            state->startup.loaded.peak_bytes > 0 && osc_memory_reset_peak();
+        opened->startup = state->startup;
+    }
     OSC_TRY(describe_parts(state, opened, err));
     for (size_t i = 0; i < opened->outputs.len; i++)
         OSC_PUSH(&state->arena, state->output_names, opened->outputs.at[i].name);

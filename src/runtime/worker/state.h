@@ -4,6 +4,7 @@
 
 #include "ort/library.h"
 #include "runtime/protocol/protocol.h"
+#include "runtime/worker/load_clock.h"
 
 #include <stdio.h>
 
@@ -37,6 +38,8 @@ typedef struct {
     osc_genai *genai;
     osc_ints generated; /* the first sequence's new ids */
     size_t profiled_steps;
+    osc_load_clock load_clock;
+    osc_startup startup;
 } osc_state;
 
 /* Makes an ORT call, and returns from the caller if it fails. */
@@ -89,6 +92,9 @@ osc_status osc_sink_add(osc_state *state, osc_output_sink *sink, const char *nam
 
 /* Runs once. */
 osc_status osc_state_outputs(osc_state *state, osc_output_sink *sink, osc_error *err);
+
+/* The most that this worker has had resident, or -1. */
+int64_t osc_state_peak_bytes(const osc_state *state);
 
 void osc_state_close(osc_state *state);
 

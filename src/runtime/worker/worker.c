@@ -27,7 +27,7 @@ static osc_status take_steps(osc_state *state, const osc_request *request, osc_a
              osc_now_ns() - start_ns < request->batch.budget_ns);
     reply->timings = (osc_timings){.wall_ns = osc_now_ns() - start_ns,
                                    .cpu_ns = osc_process_cpu_ns() - cpu_ns,
-                                   .peak_bytes = osc_peak_memory_bytes()};
+                                   .peak_bytes = osc_state_peak_bytes(state)};
     if (state->genai)
         osc_genai_sequence(state, state->generated.len, arena, &reply->tokens);
     else
@@ -92,6 +92,9 @@ static osc_status answer(osc_state *state, const osc_request *request, osc_arena
     case OSC_ASK_OUTPUTS:
     case OSC_ASK_READ:
         return give_outputs(state, request, arena, reply, err);
+    case OSC_ASK_MEMORY:
+        reply->memory = osc_memory_use_now();
+        return OSC_OK;
     }
     return OSC_FAIL(err, OSC_RUNTIME, "unknown request");
 }

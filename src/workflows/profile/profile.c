@@ -33,13 +33,29 @@ static osc_status restart(job *j, const osc_setup *setup, osc_error *err)
                             &j->result->inputs.feeds, err);
 }
 
+static osc_status take_footprint(job *j, osc_error *err)
+{
+    osc_reply reply;
+    OSC_TRY(osc_client_ask(&j->client, &(osc_request){.ask = OSC_ASK_MEMORY},
+                           "measuring the memory of", &j->workspace->arena, &reply, err));
+    osc_footprint *footprint = &j->result->footprint;
+    *footprint = (osc_footprint){.startup = j->client.opened.startup, .after_runs = reply.memory};
+    /* The worker's own replies have added a little since, and a report should have one peak. */
+    if (j->result->latency.peak_bytes >= 0)
+        footprint->after_runs.peak_bytes =
+            fmin(reply.memory.peak_bytes, (double)j->result->latency.peak_bytes);
+    return OSC_OK;
+}
+
 static osc_status measure(job *j, osc_error *err)
 {
     OSC_TRY(osc_client_start_chosen(&j->client, j->workspace, j->request->run.ort,
                                     &j->result->notes, err));
     osc_task_progress(j->workspace->task, "loading %s in ONNX Runtime %s", j->setup.model,
                       j->client.version);
-    OSC_TRY(osc_client_open(&j->client, &j->setup, err));
+    osc_setup setup = j->setup;
+    setup.watches_startup = true;
+    OSC_TRY(osc_client_open(&j->client, &setup, err));
     osc_opened opened = j->client.opened;
     osc_input_request request = j->input_request;
     request.inputs = &opened.inputs;
@@ -50,12 +66,13 @@ static osc_status measure(job *j, osc_error *err)
     OSC_TRY(osc_first_run(&j->client, &request, &j->result->inputs, &first, &attempts, err));
     /* A session that has failed is neither cold nor of its usual size. */
     if (attempts > 1) {
-        OSC_TRY(restart(j, &j->setup, err));
+        OSC_TRY(restart(j, &setup, err));
         OSC_TRY(osc_stopwatch_once(&j->client, &first, err));
     }
     OSC_TRY(osc_client_feed_mix(&j->client, j->result->inputs.mix, err));
-    return osc_stopwatch_measure(&j->client, &j->request->run.schedule, &first, &j->result->latency,
-                                 err);
+    OSC_TRY(osc_stopwatch_measure(&j->client, &j->request->run.schedule, &first,
+                                  &j->result->latency, err));
+    return take_footprint(j, err);
 }
 
 /* Profiles a cold run and up to `runs` more, or as many passes of the mix, and reads the result
@@ -138,6 +155,7 @@ static osc_status diagnose(job *j, osc_error *err)
     OSC_TRY(osc_inspect_graph(&model, analysis, &j->result->notes, err));
     j->result->live = (osc_live){
         .latency = &j->result->latency,
+        .footprint = &j->result->footprint,
         .release = j->client.version,
         .provider = osc_provider_label(&analysis->arena, j->client.opened.provider),
         .threads = j->setup.threads ? j->setup.threads : analysis->trace->sessions.at[0].threads};

@@ -15,6 +15,7 @@ typedef struct {
     osc_used_runtime runtime;
     osc_input_plan inputs;
     osc_latency latency; /* with the profiler off */
+    osc_footprint footprint;
     osc_live live;
     osc_analysis analysis; /* of the profiled pass */
     osc_texts notes;
