@@ -107,7 +107,7 @@ function latencies() {
     `With the profiler ${rowsOf("latency")[0]?.profiled === false ? "off" : "on"}.`,
     runs.some((run) => run.warmup) && "Hollow points are warm-up.",
     logarithmic && "The scale is logarithmic.",
-    runs.length < runs.at(-1).run && "Only some of the runs are drawn, evenly spaced.");
+    runs.length < most(runs.map((run) => run.run)) && "Only some of the runs are drawn, evenly spaced.");
   const key = phases.length > 1 ? [legend(phases.slice(0, 7).map((phase, i) => [phase, colour(i)]))] : [];
   return chart("Each run", about, points, (_, width, tell) => [scatter(points, width, tell, "run", logarithmic), ...key]);
 }

@@ -98,6 +98,9 @@ static void add_timeline(const osc_view *view, const osc_scope *scope, osc_table
         OSC_PUSH(view->scratch, longest, t->order.at[run->first + i]);
     osc_sort_ids(view->scratch, &longest, is_longer, events);
     int64_t least_ns = longest.len > room ? events[longest.at[room]].dur_ns : -1;
+    size_t room_for_ties = 0;
+    while (least_ns >= 0 && room_for_ties < room && events[longest.at[room - room_for_ties - 1]].dur_ns == least_ns)
+        room_for_ties++;
     osc_intern lanes[2] = {{.arena = view->scratch}, {.arena = view->scratch}};
     /* Some releases give the device's events a clock of their own. */
     int64_t origin_ns = events[run->event].ts_ns, device_origin_ns = INT64_MAX;
@@ -108,8 +111,10 @@ static void add_timeline(const osc_view *view, const osc_scope *scope, osc_table
     for (uint32_t i = 0; i < run->count; i++) {
         uint32_t event = t->order.at[run->first + i], place = t->calls[event].place, depth = 0;
         bool on_device = i >= run->node_count;
-        if (events[event].dur_ns <= least_ns)
+        bool is_tie = events[event].dur_ns == least_ns;
+        if (events[event].dur_ns < least_ns || (is_tie && !room_for_ties))
             continue;
+        room_for_ties -= is_tie;
         for (uint32_t p = on_device ? OSC_NONE : t->places.at[place].parent; p != OSC_NONE;
              p = t->places.at[p].parent)
             depth++;
@@ -136,8 +141,15 @@ static void add_runs(const osc_view *view)
         OSC_CELLS(table, osc_count(run.number), osc_time(run.ns),
                   osc_flag(run.number <= live->latency->warmup_runs), osc_text(""));
     }
-    for (size_t r = 0; !live && r < t->runs.len; r = osc_next_drawn(r, t->runs.len)) {
+    /* Each model's runs are thinned by themselves, or of two that take turns one would be lost. */
+    size_t labels = t->trace->labels.keys.len;
+    struct thinning { size_t seen, next; } *models = OSC_NEW(view->scratch, struct thinning, labels + 1);
+    for (size_t r = 0; !live && models && r < t->runs.len; r++) {
         const osc_run *run = osc_run_in_order(t, r);
+        struct thinning *own = &models[OSC_MIN(osc_trace_subject(t->trace, run->event)->label, labels)];
+        if (own->seen++ < own->next)
+            continue;
+        own->next = osc_next_drawn(own->next, t->runs.len);
         const char *kind = osc_view_has_several_models(view) ? osc_run_label(t, run) : NULL;
         OSC_CELLS(table, osc_count(run->number), osc_time(run->dur_ns), osc_flag(run->warmup),
                   osc_text(kind ? kind : t->phases.at[run->phase].name));
