@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 # The sandbox gives the page an origin of its own, so it can reach neither the notebook nor another
 # report. A viewer that drops frames shows the text inside instead.
 _FRAME = (
+    '<div style="height: 720px; padding-bottom: 14px; overflow: hidden; resize: vertical">'
     '<iframe sandbox="allow-scripts" title="ortscope report" srcdoc="{page}" style="width: 100%; '
-    "height: 720px; box-sizing: border-box; border: 1px solid #8884; border-radius: 6px; "
-    'resize: vertical"><pre>{screen}</pre></iframe>'
+    'height: 100%; box-sizing: border-box; border: 1px solid #8884; border-radius: 6px">'
+    "<pre>{screen}</pre></iframe></div>"
 )
 
 

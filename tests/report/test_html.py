@@ -1,5 +1,6 @@
 """The HTML report, in headless Chromium."""
 
+import math
 import re
 
 import pytest
@@ -8,7 +9,7 @@ import traces
 from captures import capture, part
 from device_traces import device_trace, on
 from harness import PINNED, by, report, run
-from models import language_models, slow_models, small_models
+from models import folders, language_models, slow_models, small_models
 from traces import AWKWARD_NAMES, event, model_run, node
 
 QUICK = ["--ort", PINNED, "--threads", 1, "--runs", 6]
@@ -161,7 +162,7 @@ def test_without_an_alarm_the_first_screen_says_what_dominates(show, tmp_path):
     steps = [on("CPU", "Relu", dur=700), on("CPU", "Tanh", dur=297)]
     page = show("report", device_trace(tmp_path / "t.json", steps))
     text = page.inner_text("#findings")
-    assert not page.data["findings"] and "70.0% goes to Relu and 29.7% to Tanh" in text
+    assert not page.data["findings"] and "Relu takes 70.0% of a run and Tanh 29.7%" in text
     assert "ortscope optimize" in text and "ortscope tune" in text
 
     page = show("report", device_trace(tmp_path / "t.json", [on("CUDA", "Conv")], first_us=200_000))
@@ -220,6 +221,9 @@ def test_optimize_opens_with_what_it_kept_and_commands_can_be_copied(show, save,
     assert page.sections[0] == "What changed" and "Comparison" in page.sections
     kept = [rewrite["name"] for rewrite in page.data["rewrites"] if rewrite["kept"]]
     assert page.locator("#what-changed h3").all_inner_texts() == kept
+    original, optimized = page.data["variants"]
+    gap = abs(math.log(optimized["median_us"] / original["median_us"] / optimized["ratio"]))
+    assert ("ratio of the medians" in page.inner_text("main")) == (gap > 0.03)
     replaced = page.locator("#what-changed li").all_text_contents()
     assert {n.name for n in model.graph.node if n.op_type == "PRelu"} <= set(replaced)
 
@@ -267,6 +271,34 @@ def test_a_timeline_of_many_lanes(show, tmp_path, width):
     assert picture.locator("rect").count() == 400 and not readout.inner_text()
 
 
+def test_a_run_of_many_equal_events_is_thinned_and_says_so(show, tmp_path):
+    events = [node("n", "Relu", 3 * i + 1, 2) for i in range(7000)]
+    page = show("report", traces.write(tmp_path / "t.json", [*events, model_run(0, 22_000)]))
+    assert "Of its 7,000 events, 6,000 of the longest are drawn" in page.inner_text("main")
+
+
+def test_models_that_take_turns_are_all_drawn_in_their_order(show, tmp_path):
+    starts = range(0, 150_000, 100)
+    first, second = (
+        part(name, [start + shift for start in starts], dur, cold=False)
+        for name, shift, dur in [("small", 70, 20), ("large", 0, 60)]
+    )
+    page = show("report", capture(tmp_path, first, second))
+    assert page.sections.index("Runs in order") < page.sections.index("Summary")
+    assert page.locator("#runs-in-order .name").all_text_contents() == ["large", "small"]
+    picture, readout = page.locator("#runs-in-order svg"), page.locator("#runs-in-order .readout")
+    picture.press("ArrowRight")
+    picture.press("ArrowRight")
+    assert readout.inner_text() == "Run 3: 60.0 µs, from 100 µs, on large"
+    picture.press("ArrowDown")
+    assert readout.inner_text() == "Run 2: 20.0 µs, from 70.0 µs, on small"
+    dots = page.locator("#each-run circle[fill]").evaluate_all(
+        "(all) => all.map((e) => e.getAttribute('fill'))"
+    )
+    assert len(dots) < 3000 and dots.count(dots[0]) == dots.count(dots[1]) == len(dots) / 2
+    assert open_table(page, "phase_nodes").locator("option").all_inner_texts() == ["large", "small"]
+
+
 def test_a_search_matches_words_and_a_long_table_has_pages(show, tmp_path):
     page = show("report", layers(tmp_path / "t.json", 3000))
     table = open_table(page, "phase_nodes")
@@ -288,7 +320,7 @@ def test_a_search_matches_words_and_a_long_table_has_pages(show, tmp_path):
 
 
 def test_a_narrow_screen_shows_names_with_their_times(show, tmp_path):
-    name = "/a_model_with_a_long_name/its_encoder_with_a_long_name/block_{}x/MatMul"
+    name = "/a_model_with_a_long_name/its_encoder_with_a_long_name/block_with_a_long_name_{}x_and_a_long_end/MatMul"
     page = show("report", layers(tmp_path / "t.json", 3, name=name), "--by", "node", width=360)
     for table in (
         open_table(page, "phase_nodes"),
@@ -299,7 +331,7 @@ def test_a_narrow_screen_shows_names_with_their_times(show, tmp_path):
         assert label.inner_text().strip() == name.format(0) and time.inner_text().endswith(" µs")
         assert in_sight(page, label) and in_sight(page, time)
     labels = page.locator(".icicle button").all_inner_texts()
-    assert {label.split()[0][-2:] for label in labels if label} >= {"0x", "1x", "2x"}
+    assert all(any(f"_{i}x" in label for label in labels) for i in range(3))
 
 
 def test_names_stay_text(show, tmp_path):
@@ -336,6 +368,16 @@ def test_a_large_trace_gives_a_small_page(show, tmp_path):
     assert (tmp_path / "r.html").stat().st_size < 3_000_000
     for table in ("phase_nodes", "nodes"):
         assert re.search(r"room for [\d,]+ of 30,000 rows", open_table(page, table).inner_text())
+
+
+def test_an_encoder_is_a_phase_of_the_charts_and_of_the_nodes(show, tmp_path):
+    folder = folders.encoder_decoder("t5", tmp_path / "t5")
+    page = show("generate", folder, *QUICK, "--prompt-tokens", 13, "--new-tokens", 4)
+    table = open_table(page, "phase_nodes")
+    for menu in table.locator("select"), page.locator("section:has([role=application]) select"):
+        assert set(menu.locator("option").all_inner_texts()) == {"encoder", "prefill", "decode"}
+    table.locator("select").select_option("encoder")
+    assert any("[1,13," in row["Output shapes"] for row in rows(page, "phase_nodes"))
 
 
 def test_every_other_command(show, save, mlp, nested_trace, tmp_path):

@@ -42,6 +42,16 @@ def test_two_reports_in_one_notebook(page, tmp_path, monkeypatch):
     first.click("#table-ops summary")
     assert first.locator("#table-ops td:first-child").all_text_contents() == NAMES
 
+    box = page.locator("body > div").first
+    box.evaluate("(e) => e.scrollIntoView({block: 'end'}) ?? scrollBy(0, 100)")
+    before = box.bounding_box()
+    x, y = before["x"] + before["width"] - 4, before["y"] + before["height"] - 4
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x, y + 10)
+    page.mouse.up()
+    assert box.bounding_box()["height"] == before["height"] + 10
+
     # Links stay inside their own report, and leave the notebook's address and history alone.
     steps = page.evaluate("history.length")
     second.get_by_role("link", name="Tables").click()

@@ -1,6 +1,6 @@
 // What the page opens with: the findings, the rewrites that were kept, and what to do next.
 
-const OPEN_HINTS = 3;
+const OPEN_HINTS = 3, FIRST_PHASES = 4;
 
 function codeBlock(code) {
   const pre = html("pre", {}, code);
@@ -41,13 +41,14 @@ function finding(f) {
 
 /** For each phase, the operators that take most of the time. */
 function whatDominates() {
-  return [...groupBy(rowsOf("work_chart"), "phase")].map(([phase, rows], _, phases) => {
+  return [...groupBy(rowsOf("work_chart"), "phase")].slice(0, FIRST_PHASES).map(([phase, rows], _, phases) => {
     const ops = timeByOp(rows), whole = sum(rows, mainTime(rows));
-    const largest = ops.filter((each, i) => i < 3 && (!i || each.us > whole / 20)).map((each) => `${show.share(each.us / whole)} to ${each.op || "unnamed operators"}`);
-    const time = `${mainTime(rows) === "device_us" ? "the device's" : "a run's"} time${phases.length > 1 ? ` in ${phase}` : ""}`;
+    const time = mainTime(rows) === "device_us" ? "the device's time" : "a run";
+    const largest = ops.filter((each, i) => i < 3 && (!i || each.us > whole / 20))
+      .map(({ op, us }, i) => `${op || "An unnamed operator"} ${i ? "" : "takes "}${show.share(us / whole)}${i ? "" : ` of ${time}`}`);
     return whole > 0 && ops.length > 0 && [
+      html("p", {}, `${phases.length > 1 ? `In ${phase}, ` : ""}${new Intl.ListFormat("en").format(largest)}.`),
       html("div", { class: "shares", "aria-hidden": "true" }, ops.slice(0, 50).map((each) => html("i", { style: { width: show.share(each.us / whole), background: opColour(each.op) } }))),
-      html("p", {}, `Of ${time}, ${new Intl.ListFormat("en").format(largest.map((text, i) => (i ? text : text.replace(" to ", " goes to "))))}.`),
     ];
   });
 }

@@ -44,7 +44,8 @@ function icicle() {
       const style = { left: `${left}px`, top: `${28 * depth}px`, width: `${pixels}px` };
       if (node.op !== null && node.parent) Object.assign(style, { background: opColour(node.op), color: "var(--on-fill)" });
       const withShare = `${node.name} ${show.share(node.us / tree.us)}`;
-      const label = node === top ? `${node.parent ? "↩ " : ""}${clip(words, pixels - 28)}` : clip(withShare, pixels - 8) === withShare ? withShare : clip(node.name, pixels - 8);
+      const asTop = () => `${node.parent ? "↩ " : ""}${fits(words, pixels - 28) ? words : clip(withShare, pixels - 28)}`;
+      const label = node === top ? asTop() : fits(withShare, pixels - 8) ? withShare : clip(node.name, pixels - 8, [...node.parent.children.values()].map((each) => each.name));
       const onclick = () => zoom(node === top ? (node.parent ?? node) : node);
       box.append(html("button", { style, "aria-label": words, onclick, onfocus: () => tell(words), onpointerenter: () => tell(words) }, label));
       levels = Math.max(levels, depth + 1);

@@ -78,8 +78,18 @@ const yAxis = (y, left, right, word) =>
     svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, word(tick)),
   ]);
 
-/** Cuts the middle out of a label. Names differ mostly at their ends, so more of that is kept. */
-function clip(text, pixels) {
-  const room = Math.floor(pixels / 6.8), head = Math.floor((room - 1) / 3);
-  return text.length <= room ? text : room < 5 ? "" : `${text.slice(0, head)}…${text.slice(head + 1 - room)}`;
+const ruler = Object.assign(document.createElement("canvas").getContext("2d"), { font: "12px system-ui, sans-serif" });
+const fits = (text, pixels) => ruler.measureText(text).width <= pixels;
+
+/** Cuts a label to its width, around the place where it first differs from the most similar of its `neighbours`. */
+function clip(text, pixels, neighbours = []) {
+  if (fits(text, pixels)) return text;
+  const sharedWith = (other) => text.split("").findIndex((letter, i) => letter !== other[i]);
+  const differsAt = pixels > 30 ? most([0, ...neighbours.map(sharedWith)]) : 0;
+  for (let room = Math.min(text.length - 1, Math.floor(pixels / 4)); room >= 3; room--) {
+    const end = Math.min(Math.max(room, differsAt + 2), text.length), start = end - room;
+    const part = `${start ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
+    if (fits(part, pixels)) return part;
+  }
+  return "";
 }

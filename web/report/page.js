@@ -15,10 +15,14 @@ function summary() {
   return parts.length > 0 && section("Summary", parts);
 }
 
-const models = () => rowsOf("models").length > 1 && section("Time by model", screenTable(tableOf("leading")));
+/** The tables that the text screen has straight after its headline. */
+function leadingTables() {
+  const leading = report.tables.filter((table) => table.key === "leading");
+  return leading.length > 0 && section(rowsOf("models").length > 1 ? "Time by model" : "Overview", leading.map(screenTable));
+}
 
-const sections = [models(), keptRewrites(), findings(), nextSteps(), comparisons(), summary(), runsInOrder(), icicle(), tokenTimes(), latencies(), oneRun(), roofline(), tables()]
-  .flat().filter(Boolean);
+const sections = [leadingTables(), runsInOrder(), keptRewrites(), findings(), nextSteps(), comparisons(), summary(),
+  icicle(), tokenTimes(), latencies(), oneRun(), roofline(), tables()].flat().filter(Boolean);
 // In a frame, a link to "#id" would load the host's address.
 const linkTo = (target) => html("a", { href: `#${target.id}`, onclick: (click) => (click.preventDefault(), jump(click.target, target)) }, target.dataset.name);
 const main = html("main", {}, html("div", { class: "soft" }, `ortscope ${report.command}`), html("h1", {}, report.headline),

@@ -51,7 +51,7 @@ function lanesChart(name, about, all, key, byPhase) {
     const rowHeight = lanes.length > 4 ? 17 : 24, marks = [];
     let top = 0, outline = null;
     for (const events of showsAll ? lanes : lanes.slice(0, FIRST_LANES)) {
-      marks.push(svg("text", { class: "name", x: 8, y: (top += 17) - 4 }, clip(events[0].lane, width - 16)));
+      marks.push(svg("text", { class: "name", x: 8, y: (top += 17) - 4 }, clip(events[0].lane, width - 16, lanes.map((each) => each[0].lane))));
       const drawnUpTo = [];
       for (const event of events) {
         const left = Math.max(x(event.start_us), x.from), pixels = Math.min(x(event.start_us + event.us), x.to) - left;

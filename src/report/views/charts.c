@@ -99,7 +99,8 @@ static void add_timeline(const osc_view *view, const osc_scope *scope, osc_table
     osc_sort_ids(view->scratch, &longest, is_longer, events);
     int64_t least_ns = longest.len > room ? events[longest.at[room]].dur_ns : -1;
     size_t room_for_ties = 0;
-    while (least_ns >= 0 && room_for_ties < room && events[longest.at[room - room_for_ties - 1]].dur_ns == least_ns)
+    while (least_ns >= 0 && room_for_ties < room &&
+           events[longest.at[room - room_for_ties - 1]].dur_ns == least_ns)
         room_for_ties++;
     osc_intern lanes[2] = {{.arena = view->scratch}, {.arena = view->scratch}};
     /* Some releases give the device's events a clock of their own. */
@@ -143,10 +144,13 @@ static void add_runs(const osc_view *view)
     }
     /* Each model's runs are thinned by themselves, or of two that take turns one would be lost. */
     size_t labels = t->trace->labels.keys.len;
-    struct thinning { size_t seen, next; } *models = OSC_NEW(view->scratch, struct thinning, labels + 1);
+    struct thinning {
+        size_t seen, next;
+    } *models = OSC_NEW(view->scratch, struct thinning, labels + 1);
     for (size_t r = 0; !live && models && r < t->runs.len; r++) {
         const osc_run *run = osc_run_in_order(t, r);
-        struct thinning *own = &models[OSC_MIN(osc_trace_subject(t->trace, run->event)->label, labels)];
+        struct thinning *own =
+            &models[OSC_MIN(osc_trace_subject(t->trace, run->event)->label, labels)];
         if (own->seen++ < own->next)
             continue;
         own->next = osc_next_drawn(own->next, t->runs.len);
