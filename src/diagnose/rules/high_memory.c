@@ -5,8 +5,8 @@
 #define LEAST_SAVED_SHARE 0.25
 
 /* The arena of a healthy model also holds about twice what is alive. Whisper's encoder, with its
- * 1,500 positions, takes the most of the models that we test: 5 times its loaded session. */
-#define LEAST_RUN_TO_SESSION 8.0
+ * 1,500 positions, takes the most of the models that we test: 5 to 7 times its loaded session. */
+#define LEAST_RUN_TO_SESSION 16.0
 
 enum { MOST_NAMED_NODES = 5 };
 
@@ -93,7 +93,7 @@ const osc_rule osc_rule_high_memory = {
     .evidence =
         "In `profile`, one setting would save 50 MB and a quarter of the peak. Either the runs "
         "take "
-        "8 times the memory of the loaded session, and a trial without the arena shows that "
+        "16 times the memory of the loaded session, and a trial without the arena shows that "
         "saving. Or, before ONNX Runtime 1.21, prepacking keeps more than three copies of each "
         "weight.",
     .stake = "None of a run. It is of medium severity.",

@@ -53,7 +53,7 @@ static void add_parts(const osc_view *view, const osc_memory_parts *parts, bool 
     OSC_CELLS(screen, osc_text("measured peak"), osc_bytes(parts->loading.peak_bytes),
               osc_bytes(parts->running.peak_bytes));
     if (line.len)
-        osc_report_line(view->report, "Memory", "%s%s while %s: %s%s",
+        osc_report_line(view->report, "Memory", "%s peak%s while %s: %s%s",
                         osc_show_bytes(peak->peak_bytes).text,
                         view->facts->live->on_device ? " on the host" : "", time_of_peak(parts),
                         osc_buf_string(&line), screen ? "" : " (--by memory)");
