@@ -56,6 +56,15 @@ osc_shown osc_show_number(double value)
     return shown;
 }
 
+osc_shown osc_show_factor(double value)
+{
+    if (!(value > 1e-9 && value < 0.1))
+        return osc_show_number(value);
+    osc_shown shown;
+    snprintf(shown.text, sizeof shown.text, "%.*f", 2 - (int)floor(log10(value)), value);
+    return shown;
+}
+
 osc_shown osc_show_count(double count)
 {
     if (!isfinite(count))

@@ -19,6 +19,9 @@ osc_shown osc_show_bytes(double bytes);
 osc_shown osc_show_share(double fraction);
 osc_shown osc_show_number(double value);
 
+/* A number that keeps its three figures however small it is. */
+osc_shown osc_show_factor(double value);
+
 /* With thousands separators, and a decimal only if a small count is not whole. */
 osc_shown osc_show_count(double count);
 

@@ -145,6 +145,8 @@ static osc_status check_conflicts(const osc_arguments *args, osc_error *err)
         1)
         return OSC_FAIL(err, OSC_USAGE,
                         "give only one of --window, --after with --for, and --signal");
+    if (args->compare.fails_undecided && args->compare.fail_above < 0)
+        return OSC_FAIL(err, OSC_USAGE, "--fail-undecided needs --fail-above");
     if (args->record.save_limit_mb && !args->record.save_requests)
         return OSC_FAIL(err, OSC_USAGE, "--save-limit needs --save-requests");
     bool has_media = args->generation.images.len || args->generation.audios.len;

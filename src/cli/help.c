@@ -9,6 +9,11 @@ static void write_entry(osc_buf *out, const char *name, const char *value, const
     osc_buf_printf(out, "  %s %-*s %s\n", name, (int)(29 - strlen(name)), value, help);
 }
 
+static const char *full_stop(const osc_command_entry *command)
+{
+    return osc_ends(command->summary, "?") ? "" : ".";
+}
+
 void osc_write_help(const osc_command_entry *command, osc_buf *out)
 {
     if (!command) {
@@ -19,8 +24,8 @@ void osc_write_help(const osc_command_entry *command, osc_buf *out)
                           "\n");
         return;
     }
-    osc_buf_printf(out, "%s.\n\nusage: ortscope %s [FLAGS] %s\n\n", command->summary, command->name,
-                   command->operands);
+    osc_buf_printf(out, "%s%s\n\nusage: ortscope %s [FLAGS] %s\n\n", command->summary,
+                   full_stop(command), command->name, command->operands);
     for (const osc_flag_entry *flag = osc_flags; flag->name; flag++)
         if (flag->commands & command->bit)
             write_entry(out, flag->name, flag->value, flag->help);
@@ -42,8 +47,8 @@ static void write_man_page(osc_buf *out)
              "that you already have.\nResults go to stdout; progress and errors go to stderr.\n.SH "
              "COMMANDS\n");
     for (const osc_command_entry *command = osc_commands; command->name; command++) {
-        add_roff(out, osc_arena_printf(out->arena, ".SS %s %s\n%s.\n", command->name,
-                                       command->operands, command->summary));
+        add_roff(out, osc_arena_printf(out->arena, ".SS %s %s\n%s%s\n", command->name,
+                                       command->operands, command->summary, full_stop(command)));
         for (const osc_flag_entry *flag = osc_flags; flag->name; flag++)
             if (flag->commands & command->bit)
                 add_roff(out, osc_arena_printf(out->arena, ".TP\n\\fB%s\\fR %s\n\\&%s\n",

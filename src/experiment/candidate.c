@@ -117,6 +117,18 @@ static osc_status find_inputs(osc_client *client, osc_candidate *candidate,
     return OSC_OK;
 }
 
+/* `notes` is optional, and gets what was said of the inputs. */
+static osc_status count_work(osc_client *client, osc_candidate *candidate, osc_texts *notes,
+                             osc_error *err)
+{
+    OSC_TRY(osc_workload_measure(client, &candidate->run.inputs, candidate->analysis.source,
+                                 &candidate->inputs, &candidate->row.workload, err));
+    candidate->row.variant.serving.items = candidate->row.workload.items;
+    for (size_t i = 0; notes && i < candidate->inputs.notes.len; i++)
+        OSC_PUSH(&client->workspace->arena, *notes, candidate->inputs.notes.at[i]);
+    return OSC_OK;
+}
+
 static osc_agreement compare_real_tokens(osc_candidate *candidate, const osc_candidate *baseline,
                                          const osc_feeds *outputs, osc_arena *scratch)
 {
@@ -171,6 +183,7 @@ static osc_status prepare_runs(osc_workspace *workspace, osc_client *client,
     candidate->ports = client->opened;
     bool borrowed;
     OSC_TRY(find_inputs(client, candidate, baseline, &borrowed, err));
+    OSC_TRY(count_work(client, candidate, baseline ? NULL : notes, err));
     candidate->measurement.conditions[OSC_INPUTS] =
         sizes_text(&candidate->arena, &candidate->inputs.feeds);
     candidate->row.inputs = osc_feeds_text(&candidate->arena, &candidate->inputs.feeds);

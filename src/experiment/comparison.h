@@ -5,6 +5,7 @@
 #include "experiment/agreement.h"
 #include "experiment/changes.h"
 #include "experiment/race.h"
+#include "experiment/workload.h"
 
 /* Only a model is run. The other two were measured earlier. */
 typedef enum { OSC_FROM_MODEL, OSC_FROM_TRACE, OSC_FROM_REPORT } osc_variant_source;
@@ -15,6 +16,7 @@ typedef struct {
     osc_variant_source source;
     const char *path, *version, *inputs;
     int64_t batch; /* of a generation, or 0 */
+    osc_workload workload;
     osc_agreement agreement;
     bool meets_quality; /* there is a limit on quality, and its outputs are within it */
     osc_changes changes;
@@ -38,6 +40,20 @@ static inline bool osc_is_clear(const osc_comparison_row *row)
         clear |= row->variant.results[m].verdict == OSC_SLOWER ||
                  row->variant.results[m].verdict == OSC_FASTER;
     return clear;
+}
+
+/* Whether the variants' runs hold different numbers of items, so that only their items compare. */
+static inline bool osc_batch_varies(const osc_comparison *c)
+{
+    bool varies = false;
+    for (size_t i = 0; i < c->rows.len; i++) {
+        const osc_variant *variant = &c->rows.at[i]->variant;
+        if (!variant->failure && variant->serving.items <= 0)
+            return false;
+        varies |=
+            !variant->failure && variant->serving.items != c->rows.at[0]->variant.serving.items;
+    }
+    return varies;
 }
 
 #endif

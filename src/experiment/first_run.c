@@ -46,12 +46,21 @@ static osc_status read_folder(osc_arena *arena, const char *folder, osc_input_re
     }
 }
 
+osc_audio_format osc_audio_format_chosen(const osc_input_options *options, const char *model_path,
+                                         const osc_model *model)
+{
+    osc_audio_format format = osc_audio_format_read(model_path, model);
+    format.sample_rate = options->sample_rate ? options->sample_rate : format.sample_rate;
+    return format;
+}
+
 osc_status osc_input_request_prepare(osc_arena *arena, const osc_input_options *options,
-                                     const char *model_path, const osc_model *model,
+                                     const char *model_path, osc_model *model,
                                      osc_input_request *request, osc_error *err)
 {
     *request = (osc_input_request){.model_path = model_path,
                                    .model = model,
+                                   .audio = osc_audio_format_chosen(options, model_path, model),
                                    .data = options->data,
                                    .dims = options->dims,
                                    .shapes = options->shapes,

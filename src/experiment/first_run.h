@@ -5,11 +5,15 @@
 #include "experiment/request.h"
 #include "runtime/client.h"
 
+/* What the model and its files say of its audio, unless the user says otherwise. */
+osc_audio_format osc_audio_format_chosen(const osc_input_options *options, const char *model_path,
+                                         const osc_model *model);
+
 /* Reads the files of real inputs into `request->given`, and fills the rest of the request but its
  * ports.
  */
 osc_status osc_input_request_prepare(osc_arena *arena, const osc_input_options *options,
-                                     const char *model_path, const osc_model *model,
+                                     const char *model_path, osc_model *model,
                                      osc_input_request *request, osc_error *err);
 
 /* Feeds the client's session and makes its first run. If the model rejects the inputs, other

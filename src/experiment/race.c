@@ -163,7 +163,9 @@ static bool decides(const race *r, int measure)
 /* What turns a ratio of runs into the ratio that the goal is about. */
 static double log_scale(const race *r, const variant_state *state, int measure)
 {
-    bool is_per_item = r->rules->goal == OSC_GOAL_THROUGHPUT && measure == OSC_WHOLE;
+    /* A threshold is a limit on the time of a run. */
+    bool is_per_item =
+        measure == OSC_WHOLE && (r->rules->goal == OSC_GOAL_THROUGHPUT || r->rules->threshold <= 0);
     return is_per_item ? log(osc_items_of(r->states->variant) / osc_items_of(state->variant)) : 0;
 }
 
@@ -175,6 +177,7 @@ static bool is_settled(race *r, const variant_state *state)
     /* A verdict on a cost comes soon, and what that does to the time of a run must be seen too. */
     bool needs_all_rounds = r->count == 1 || (osc_goal_is_a_cost(rules->goal) && !rules->screening);
     bool settled = !needs_all_rounds || state->variant->processes >= PLANNED_ROUNDS;
+    settled &= state->variant->processes >= rules->least_rounds;
     for (int m = 0; m < MEASURES; m++) {
         osc_numbers scaled = {0};
         for (size_t i = 0; decides(r, m) && i < state->log_ratios[m].len; i++)
@@ -304,6 +307,10 @@ static void publish(const race *r)
             .p95_ns = variant->failure ? NAN : osc_quantile(requests->at, requests->len, 0.95)};
         variant->costs.item_ns.value =
             osc_interval_times(variant->costs.item_ns.value, 1 / osc_items_of(variant));
+        int64_t at_once =
+            r->rules->goal == OSC_GOAL_THROUGHPUT ? 1 : osc_callers_of(variant, r->rules);
+        variant->costs.items_per_s =
+            (double)(at_once * OSC_SECOND) / variant->costs.item_ns.value.value;
     }
 }
 

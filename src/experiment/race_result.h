@@ -42,6 +42,7 @@ typedef struct {
     osc_compared first_answer_ns; /* that, and the first run or token */
     osc_compared peak_bytes;      /* resident, summed over the variant's processes */
     osc_compared item_ns;         /* in a race for throughput, a run's time over its items */
+    double items_per_s;           /* of all its callers together */
     double p95_ns;                /* of single runs, or of whole generations */
 } osc_costs;
 

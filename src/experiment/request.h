@@ -14,6 +14,7 @@ typedef struct {
     osc_dims dims;    /* the sizes of free dimensions */
     osc_feeds shapes; /* whole shapes: only names and sizes */
     int64_t seed;
+    int64_t sample_rate; /* of the audio, in Hz; 0 leaves it to the model and its files */
 } osc_input_options;
 
 /* Which model to run, and how. Start from OSC_DEFAULT_RUN_REQUEST. */

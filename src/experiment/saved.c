@@ -93,6 +93,11 @@ static void read_latency(osc_arena *arena, osc_str report, osc_measurement *out)
     out->profiled = osc_member_is(latency, "profiled", "true");
     out->mixed = osc_member_is(latency, "mixed_phases", "true");
     out->runs = samples;
+    out->load_ns = fmax(time_ns(latency, "load_us"), 0);
+    out->peak_bytes = fmax(osc_member_number(latency, "peak_memory_bytes", 0), 0);
+    out->items = fmax(osc_member_number(latency, "items", 9) / 1e9, 0);
+    out->audio_s = fmax(osc_member_number(latency, "audio_s", 9) / 1e9, 0);
+    out->concurrency = fmax(osc_member_number(latency, "concurrency", 0), 0);
     /* The nodes are summed over the profiled runs, which need not be the timed ones. */
     double runs = fmax(osc_member_number(trace, "selected_runs", 0), 1), calls = 0,
            device_ns = time_ns(trace, "device_us");
@@ -130,6 +135,8 @@ static void read_generation(osc_arena *arena, osc_str report, osc_measurement *o
             (osc_interval){first.value + steps * step.value, first.low + steps * step.low,
                            first.high + steps * step.high};
     out->runs = osc_member_number(row, "generations", 0);
+    out->load_ns = fmax(time_ns(osc_member(report, "model"), "load_us"), 0);
+    out->peak_bytes = fmax(osc_member_number(row, "peak_memory_bytes", 0), 0);
     out->phase = "decode";
     out->nodes = read_entries(arena, osc_member(report, "phase_ops"), "op", NAN, out->phase);
     for (size_t i = 0; i < out->nodes.len; i++)

@@ -37,6 +37,10 @@ typedef struct {
     bool mixed;                               /* its runs did different work */
     int64_t batch, prompt_tokens, new_tokens; /* of a generation, or 0 */
     const char *version;
+
+    /* What only a saved report tells. Each is 0 otherwise. */
+    double load_ns, peak_bytes;
+    double items, audio_s, concurrency;
 } osc_measurement;
 
 #endif

@@ -118,6 +118,20 @@ def test_every_flag_and_field_is_documented():
     assert [key for key in schema.SCHEMA["properties"] if not re.search(f'`"?{key}\\b', page)] == []
 
 
+def test_each_help_starts_with_a_sentence():
+    for command in NAMES:
+        assert re.search(r"[^.?][.?]$", run(command, "--help").out.splitlines()[0]), command
+
+
+def test_the_flags_that_generate_is_said_to_lack():
+    def flags(command):
+        return set(re.findall(r"^  (--[\w-]+)", run(command, "--help").out, re.M))
+
+    page = (ROOT / "docs/generation.md").read_text()
+    listed = re.findall(r"--[\w-]+", page.split("), except ")[1].split("and those below")[0])
+    assert set(listed) == flags("profile") - flags("generate")
+
+
 @pytest.mark.parametrize(
     ("words", "offered"),
     [

@@ -7,7 +7,7 @@ from onnx import TensorProto as T
 from onnx import helper, numpy_helper
 
 import traces
-from harness import PINNED, by, fails, profile
+from harness import PINNED, by, data, fails, profile
 from models import small_models
 from models.builder import Graph
 
@@ -269,3 +269,123 @@ def test_a_spare_array_is_passed_over(mlp, tmp_path):
 def test_a_tensor_file_with_too_few_strings(data, mlp, tmp_path):
     onnx.save_tensor(onnx.TensorProto(dims=[2], data_type=T.STRING, **data), tmp_path / "t.pb")
     fails("profile", mlp, "--inputs", tmp_path / "t.pb", saying=["t.pb: is not a whole"])
+
+
+def front_end(g, x, kind):
+    """Each takes [batch, 1, length]."""
+    if kind == "convolutions":
+        for _ in range(3):
+            x = g.op("Conv", x, g.weight(1, 1, 10), strides=[5], dilations=[2])
+        return x
+    if kind == "pooling":
+        return g.op("MaxPool", x, kernel_shape=[300], strides=[300])
+    if kind == "reflection":
+        return g.op("Pad", x, g.ints([0, 0, 0, 0, 0, 200]), mode="reflect")
+    if kind == "top_k":
+        return g.op("TopK", x, g.ints([1000]), outputs=2)[0]
+    signal = g.op("Transpose", x, perm=[0, 2, 1])
+    return g.op("STFT", signal, g.ints(160), g.floats(np.ones(400)))
+
+
+@pytest.mark.parametrize("kind", ["convolutions", "pooling", "reflection", "top_k", "stft"])
+def test_a_signal_is_long_enough_at_the_first_try(kind, save):
+    g = Graph()
+    y = front_end(g, g.op("Unsqueeze", g.input("x", [None, None]), g.ints([1])), kind)
+    result = profile(save(g.model(y)))
+    assert shapes(result) == {"x": [1, 80000]} and "fallback" not in " ".join(result["notes"])
+
+
+@pytest.mark.parametrize(
+    ("declared", "window", "chosen"),
+    [
+        (["n", 8, "frames"], [128], [1, 8, 128]),
+        (["n", 8, "frames"], [129], [1, 8, 256]),
+        ([None, 3, None, None], [225, 600], [1, 3, 256, 1024]),
+        (["n", 3, "32*a", "32*b"], [300, 3], [1, 3, 512, 224]),
+    ],
+)
+def test_only_an_axis_that_is_too_short_grows(declared, window, chosen, save):
+    g = Graph()
+    y = g.op("AveragePool", g.input("x", declared), kernel_shape=window, strides=window)
+    assert shapes(profile(save(g.model(y)))) == {"x": chosen}
+
+
+def test_a_length_that_the_graph_hides_is_found_by_trial(save):
+    g = Graph()
+    x = g.input("x", ["batch", "n"])
+    rows = g.op(
+        "Compress", x, g.op("Less", g.op("ReduceMax", x, axes=[0], keepdims=0), g.floats(2)), axis=1
+    )
+    result = profile(save(g.model(g.op("TopK", rows, g.ints([5000]), outputs=2)[0])))
+    assert shapes(result) == {"x": [1, 16000]} and "fallback" in " ".join(result["notes"])
+
+
+@pytest.mark.parametrize("name", ["state", "memory", "conv_cache"])
+@pytest.mark.parametrize(
+    ("flags", "batch", "samples"),
+    [([], 1, 512), (["--shape", "input=1x576"], 1, 576), (["--dim", "input:0=3"], 3, 512)],
+)
+def test_a_state_has_the_batch_of_its_data(name, flags, batch, samples, save):
+    result = profile(save(small_models.streaming(name)), *flags)
+    assert shapes(result) == {"input": [batch, samples], name: [2, batch, 64]}
+    assert result["latency"]["items"] == batch and "fallback" not in " ".join(result["notes"])
+
+
+def test_the_data_has_the_batch_of_a_real_state(save, tmp_path):
+    np.savez(tmp_path / "i.npz", state=np.zeros((2, 5, 64), "f"))
+    result = profile(save(small_models.streaming()), "--inputs", tmp_path / "i.npz")
+    assert shapes(result)["input"] == [5, 512]
+
+
+def test_a_streaming_encoder_gets_many_frames(save):
+    g = Graph()
+    cache = g.op("Relu", g.input("cache", ["n", 4, 30, 8]))
+    model = g.model(g.op("Relu", g.input("x", ["n", "frames", 80])), cache)
+    assert shapes(profile(save(model))) == {"x": [1, 128, 80], "cache": [1, 4, 30, 8]}
+
+
+def test_two_named_batches_are_independent(save):
+    g = Graph()
+    outputs = [g.op("Relu", g.input(name, [f"{name}_batch", 4])) for name in ("text", "image")]
+    chosen = shapes(profile(save(g.model(*outputs)), "--dim", "text_batch=7"))
+    assert chosen == {"text": [7, 4], "image": [1, 4]}
+
+
+@pytest.mark.parametrize(("kind", "gates"), [("LSTM", 4), ("GRU", 3), ("RNN", 1)])
+@pytest.mark.parametrize(
+    ("declared", "flags", "batch", "steps"),
+    [
+        ([None, None, 8], [], 1, 128),
+        ([None, None, 8], ["--shape", "x=5x40x8"], 40, 5),
+        ([6, 20, 8], [], 20, 6),
+        ([None, 8, None], ["--dim", "x:0=2"], 2, 63),  # through a strided convolution
+    ],
+)
+def test_the_lengths_of_a_recurrent_operator(kind, gates, declared, flags, batch, steps, save):
+    g = Graph()
+    x = g.input("x", declared)
+    if declared[1] == 8:
+        x = g.op("Transpose", g.op("Conv", x, g.weight(8, 8, 3), strides=[2]), perm=[2, 0, 1])
+    lengths = g.op("Cast", g.input("n", [None], T.INT64), to=T.INT32)
+    weights = g.weight(1, gates * 4, 8), g.weight(1, gates * 4, 4)
+    y = g.op(kind, x, *weights, "", lengths, g.input("start", [1, None, 4]), hidden_size=4)
+    result = profile(save(g.model(y)), *flags)
+    rows = by(result["inputs"], "name")
+    assert (rows["n"]["shape"], rows["n"]["values"]) == ([batch], f"all {steps}")
+    assert rows["start"]["shape"] == [1, batch, 4] and result["latency"]["items"] == batch
+
+
+@pytest.mark.parametrize("spare", [None, {"a": 1}, np.datetime64("2020-01-02")])
+def test_a_spare_object_is_passed_over(spare, mlp, tmp_path):
+    np.savez(tmp_path / "i.npz", about=spare, x=np.ones((2, 64), "f"))
+    assert shapes(profile(mlp, "--inputs", tmp_path / "i.npz")) == {"x": [2, 64]}
+
+
+def test_two_files_for_one_input_point_to_data(mlp, tmp_path):
+    flags = []
+    for rows in (2, 3):
+        np.savez(tmp_path / f"{rows}.npz", x=np.ones((rows, 64), "f"))
+        flags += ["--inputs", tmp_path / f"{rows}.npz"]
+    assert "--data" in " ".join(profile(mlp, *flags)["notes"])
+    result = data("compare", mlp, mlp, "--ort", PINNED, "--runs", 1, *flags)
+    assert sum("--data" in note for note in result["notes"]) == 1

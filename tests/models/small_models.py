@@ -83,3 +83,12 @@ def device_chain(middle):
     g = Graph()
     x = g.op("MatMul", g.input("x", [8, 64]), g.weight(64, 64), name="first")
     return g.model(g.op("MatMul", g.op(middle, x, name="middle"), g.weight(64, 64), name="last"))
+
+
+def streaming(state="state"):
+    """It needs 400 samples or more. No axis has a name, and the state's second is the batch."""
+    g = Graph()
+    x = g.op("Unsqueeze", g.input("input", [None, None]), g.ints([1]))
+    x = g.op("Conv", x, g.weight(64, 1, 400, fan_in=400), strides=[160])
+    x = g.op("Add", g.op("ReduceMean", x, axes=[2], keepdims=0), g.input(state, [2, None, 64]))
+    return g.model((g.op("Tanh", x), T.FLOAT, [2, None, 64]))

@@ -9,15 +9,15 @@ static void check(osc_diagnosis *c)
     if (!tally->runs || c->steps->has_device || !c->steps->count)
         return;
     double profiled_ns = tally->run_ns.median, nodes = tally->total.calls / (double)tally->runs;
-    /* In a live run both must agree, or a noisy neighbour would be called the profiler. */
-    double in_trace_ns = tally->outside_ns / (double)tally->runs + tally->floor_ns * nodes;
+    /* In a live run, what the trace cannot account for is the machine's drift. */
+    if (c->live)
+        profiled_ns = fmin(profiled_ns, c->steps->run_ns + osc_tally_most_profiler_ns(tally));
     /* On a busy machine the nodes' medians add up to less than the median run, which is not the
      * profiler's doing either. */
     double bare_ns =
         c->live ? c->steps->run_ns
                 : fmax(c->steps->run_ns, profiled_ns - (tally->floor_ns + tally->gap_ns) * nodes);
-    if (profiled_ns < LEAST_FACTOR * bare_ns ||
-        (c->live && in_trace_ns < profiled_ns / 10 && nodes * 3 * OSC_US < profiled_ns / 10))
+    if (profiled_ns < LEAST_FACTOR * bare_ns)
         return;
     osc_finding_draft draft = {
         .inherent = true,

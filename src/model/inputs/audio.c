@@ -5,7 +5,7 @@
 #include "io/json/scan.h"
 #include "io/wire/protobuf.h"
 #include "model/inputs/batch.h"
-#include "model/inputs/model_card.h"
+#include "model/inputs/real_request.h"
 #include "model/onnx/proto.h"
 
 #include <math.h>
@@ -83,16 +83,17 @@ osc_audio_format osc_audio_format_fed(osc_audio_format format, const osc_feeds *
     return format;
 }
 
-/* The samples of all items together, or NaN unless all that precedes the last axis is the batch and
- * a channel or two. */
+/* The samples of all items together, or NaN unless the other axes are only the batch and a channel
+ * or two. */
 static double waveform_samples(const osc_shape *shape, int64_t items)
 {
-    double samples = (double)osc_shape_dim(shape, -1);
+    bool channels_last = shape->rank > 2 && osc_shape_dim(shape, -1) <= MOST_CHANNELS;
+    double samples = (double)osc_shape_dim(shape, channels_last ? -2 : -1);
     bool holds_sound = osc_dtype_is_float(shape->type) || shape->type == OSC_INT16;
-    double rows = osc_shape_elements(shape) / samples;
-    if (!holds_sound || samples <= MOST_CHANNELS || !(rows <= MOST_CHANNELS * (double)items))
+    if (!holds_sound || samples <= MOST_CHANNELS)
         return NAN;
-    return samples * fmin(rows, (double)items);
+    double rows = osc_shape_elements(shape) / samples;
+    return rows <= MOST_CHANNELS * (double)items ? samples * fmin(rows, (double)items) : NAN;
 }
 
 double osc_audio_input_seconds(osc_audio_format format, const osc_ports *inputs,
@@ -101,6 +102,9 @@ double osc_audio_input_seconds(osc_audio_format format, const osc_ports *inputs,
     const osc_port *port = osc_main_input(inputs);
     const osc_feed *feed = port ? osc_feed_named(feeds, port->name) : NULL;
     if (!feed || format.sample_rate <= 0)
+        return NAN;
+    /* Beside the tokens of a text to speak, a vector is the voice. */
+    if (osc_token_port(inputs) && !osc_mentions(port->name, OSC_WAVEFORM_WORDS " features"))
         return NAN;
     const osc_shape *shape = &feed->shape;
     bool has_frames =
@@ -112,16 +116,24 @@ double osc_audio_input_seconds(osc_audio_format format, const osc_ports *inputs,
     return format.hop > 0 ? frames * (double)format.hop / (double)format.sample_rate : NAN;
 }
 
-double osc_audio_output_seconds(osc_audio_format format, const osc_ports *outputs,
-                                const osc_feeds *results, int64_t items)
+const osc_port *osc_audio_output(const osc_ports *outputs)
 {
-    const osc_port *port = outputs->len ? &outputs->at[0] : NULL;
-    const osc_feed *result = port ? osc_feed_named(results, port->name) : NULL;
-    if (!result || format.sample_rate <= 0)
-        return NAN;
+    const osc_port *port = outputs->at;
+    if (!outputs->len || port->kind != OSC_PORT_TENSOR)
+        return NULL;
     /* Scores and embeddings have the shape of a waveform too, but their length is fixed. */
     bool is_speech = osc_mentions(port->name, OSC_WAVEFORM_WORDS) ||
                      (osc_shape_dim(&port->shape, -1) < 0 &&
                       !osc_mentions(port->name, "logit score prob embed hidden"));
-    return is_speech ? waveform_samples(&result->shape, items) / (double)format.sample_rate : NAN;
+    return is_speech ? port : NULL;
+}
+
+double osc_audio_output_seconds(osc_audio_format format, const osc_ports *outputs,
+                                const osc_feeds *results, int64_t items)
+{
+    const osc_port *port = osc_audio_output(outputs);
+    const osc_feed *result = port ? osc_feed_named(results, port->name) : NULL;
+    return result && format.sample_rate > 0
+               ? waveform_samples(&result->shape, items) / (double)format.sample_rate
+               : NAN;
 }

@@ -20,6 +20,9 @@ bool osc_names_sample_rate(const char *name);
 /* The format of one run: a sample-rate input among the feeds overrides `format`. */
 osc_audio_format osc_audio_format_fed(osc_audio_format format, const osc_feeds *feeds);
 
+/* The first output, if it may be a waveform; or NULL. */
+const osc_port *osc_audio_output(const osc_ports *outputs);
+
 /* The seconds that all `items` of a batch hold together, or NaN. An input is a waveform or the
  * frames of a spectrogram. An output is a waveform, and only its shape is read. */
 double osc_audio_input_seconds(osc_audio_format format, const osc_ports *inputs,

@@ -11,8 +11,10 @@ static bool is_free(const osc_port *port, uint32_t axis)
 
 static bool is_beside_the_data(const osc_port *port)
 {
-    return port->kind != OSC_PORT_TENSOR || osc_mentions(port->name, "past cache") ||
-           osc_has_word(port->name, "mask state h c h0 c0 hx cx initial");
+    bool is_state = osc_has_word(port->name, "state h c h0 c0 hx cx initial") &&
+                    !osc_mentions(port->name, "last_hidden");
+    return port->kind != OSC_PORT_TENSOR || is_state || osc_mentions(port->name, "past cache") ||
+           osc_has_word(port->name, "mask");
 }
 
 const osc_port *osc_main_input(const osc_ports *inputs)
@@ -62,18 +64,19 @@ static uint32_t main_axis(const osc_model *model, const osc_port *port)
     return rank == 3 && osc_names_time(osc_port_axis_name(port, 0)) ? 1 : OSC_NONE;
 }
 
-/* A state, such as [layers, batch, width], has a fixed size before its only free axis. */
-static uint32_t state_axis(const osc_port *port)
+/* A state, such as [layers, batch, width], has its batch at the first free axis. */
+static uint32_t state_axis(const osc_port *port, int64_t fixed_batch)
 {
-    uint32_t found = OSC_NONE;
-    for (uint32_t axis = 0; axis < port->shape.rank; axis++) {
-        if (is_free(port, axis) && found != OSC_NONE)
-            return OSC_NONE;
-        found = is_free(port, axis) ? axis : found;
-    }
-    return found != OSC_NONE && found + 1 < port->shape.rank && may_be_batch(port, found)
-               ? found
-               : OSC_NONE;
+    uint32_t axis = 0, free_axes = 0;
+    while (axis < port->shape.rank && !is_free(port, axis) && port->shape.dims[axis] != fixed_batch)
+        axis++;
+    if (axis + 1 >= port->shape.rank || !is_free(port, axis))
+        return OSC_NONE;
+    for (uint32_t i = 0; i < port->shape.rank; i++)
+        free_axes += is_free(port, i);
+    bool is_state = is_beside_the_data(port) ||
+                    (free_axes == 1 && osc_names_nothing(osc_port_axis_name(port, axis)));
+    return is_state && may_be_batch(port, axis) ? axis : OSC_NONE;
 }
 
 uint32_t osc_batch_axis(const osc_model *model, const osc_ports *inputs, const osc_port *port)
@@ -91,9 +94,8 @@ uint32_t osc_batch_axis(const osc_model *model, const osc_ports *inputs, const o
         if (osc_port_axis_name(port, axis) && osc_same(osc_port_axis_name(port, axis), name))
             return axis;
     if (is_free(port, 0))
-        return may_be_batch(port, 0) ? 0 : OSC_NONE;
-    /* If the first axis has the batch's fixed size, it is the batch. */
-    return port->shape.dims[0] == data->shape.dims[data_axis] ? 0 : state_axis(port);
+        return osc_names_nothing(osc_port_axis_name(port, 0)) ? 0 : OSC_NONE;
+    return state_axis(port, data->shape.dims[data_axis]);
 }
 
 osc_input_batch osc_batch_find(osc_arena *arena, const osc_model *model, const osc_ports *inputs,

@@ -284,3 +284,16 @@ bool osc_demand_batch_axis(const osc_model *model, uint32_t value, uint32_t rank
             return true;
     return false;
 }
+
+static bool step_lengths(visit *v)
+{
+    if (is_recurrent(v->node) && v->slot == RECURRENT_LENGTHS)
+        v->answer = v->node - v->model->nodes.at + 1;
+    return keeps_values(v);
+}
+
+const osc_node *osc_demand_lengths(const osc_model *model, uint32_t value)
+{
+    int64_t from_one = walk(model, (position){.value = value}, step_lengths);
+    return from_one > 0 ? &model->nodes.at[from_one - 1] : NULL;
+}

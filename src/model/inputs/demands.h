@@ -23,4 +23,7 @@ bool osc_demand_cache_axis(const osc_model *model, uint32_t value, uint32_t rank
 /* Whether a recurrent operator takes the value, and if so the axis that is its batch there. */
 bool osc_demand_batch_axis(const osc_model *model, uint32_t value, uint32_t rank, uint32_t *axis);
 
+/* The recurrent operator whose `sequence_lens` the value is, or NULL. */
+const osc_node *osc_demand_lengths(const osc_model *model, uint32_t value);
+
 #endif

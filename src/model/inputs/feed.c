@@ -202,3 +202,9 @@ bool osc_names_time(const char *axis_name)
     return axis_name &&
            (osc_mentions(axis_name, "seq len time token phon") || osc_among(axis_name, "T t"));
 }
+
+bool osc_names_nothing(const char *axis_name)
+{
+    return !axis_name || osc_mentions(axis_name, "unk_ _dim_ dynamic") ||
+           (axis_name[0] == 's' && osc_is_digit(axis_name[1]));
+}

@@ -68,9 +68,10 @@ const char *osc_port_axis_name(const osc_port *port, uint32_t axis);
 /* What --dim calls an axis: that name, or else <input>:<axis>. */
 const char *osc_port_dim_name(osc_arena *arena, const osc_port *port, uint32_t axis);
 
-/* What the name of an axis says that it runs over. Both accept NULL. */
+/* What the name of an axis says that it runs over. Each accepts NULL. */
 bool osc_names_batch(const char *axis_name);
 bool osc_names_time(const char *axis_name);
+bool osc_names_nothing(const char *axis_name); /* it has none, or one that an exporter made up */
 
 /* What the name of a waveform mentions. */
 #define OSC_WAVEFORM_WORDS "audio wav pcm speech signal input_values"

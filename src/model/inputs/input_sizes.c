@@ -2,12 +2,17 @@
  * KV cache, and last what an axis seems to be from its name and place. */
 #include "model/inputs/input_slots.h"
 
+#include "model/inputs/batch.h"
 #include "model/inputs/demands.h"
+#include "model/inputs/real_request.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
 enum { DETECTOR_IMAGE = 640, VOLUME_EDGE = 64, VIDEO_FRAMES = 8, MOST_SIZE = INT32_MAX };
+
+/* What a streaming model gets at a time: 32 ms at 16 kHz. */
+enum { CHUNK_SAMPLES = 512 };
 
 /* Optimum's name for the output of Whisper's encoder, which always covers 30 seconds. */
 #define WHISPER_AXIS "encoder_sequence_length / 2"
@@ -64,7 +69,7 @@ static uint32_t cache_axis(const osc_chooser *c, const osc_slot *slot)
     for (axis = rank - 1; axis > 0; axis--)
         if (is_free(slot, axis) && osc_mentions(axis_name(c, slot, axis), "past seq len"))
             return axis;
-    return rank - 2;
+    return rank - 2 == slot->batch_axis ? OSC_NONE : rank - 2;
 }
 
 static void find_role(const osc_chooser *c, osc_slot *slot)
@@ -183,8 +188,72 @@ static bool has_matrix_input(const osc_chooser *c)
     return false;
 }
 
-static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t axis,
-                          const char *name)
+/* The batch that the user or the model has given to some input, or -1. */
+static int64_t known_batch(const osc_chooser *c)
+{
+    FOR_SLOTS (c, slot) {
+        if (slot->batch_axis >= slot->feed.shape.rank)
+            continue;
+        const char *name = axis_name(c, slot, slot->batch_axis);
+        int64_t size = slot->feed.shape.dims[slot->batch_axis];
+        size = size >= 0 ? size : known_size(c, name);
+        if (size >= 0 && !strchr(name, '*'))
+            return size;
+    }
+    return -1;
+}
+
+static bool fits_port(const osc_port *a, const osc_port *b)
+{
+    bool fits = a->shape.type == b->shape.type && a->shape.rank == b->shape.rank;
+    for (uint32_t axis = 0; fits && axis < a->shape.rank; axis++)
+        fits = a->shape.dims[axis] == b->shape.dims[axis] || b->shape.dims[axis] < 0;
+    return fits;
+}
+
+/* Whether an input of fixed width, beside the data, comes back as an output for the next run. */
+static bool carries_state(const osc_chooser *c)
+{
+    const osc_port *data = osc_main_input(c->request->inputs);
+    FOR_SLOTS (c, slot) {
+        const osc_port *port = slot->port;
+        if (port == data || port->shape.rank < 2 || osc_shape_dim(&port->shape, -1) < 2)
+            continue;
+        for (size_t i = 0; i < c->request->outputs->len; i++)
+            if (fits_port(port, &c->request->outputs->at[i]))
+                return true;
+    }
+    return false;
+}
+
+static bool knows_sample_rate(const osc_chooser *c)
+{
+    FOR_SLOTS (c, slot)
+        if (osc_names_sample_rate(slot->port->name))
+            return true;
+    return c->request->audio.sample_rate > 0;
+}
+
+/* `least` is the length that the graph needs: no window is hundreds of tokens or frames wide. */
+static bool counts_samples(const osc_chooser *c, const osc_slot *slot, uint32_t axis, int64_t least)
+{
+    enum { MOST_CHANNELS = 2, MOST_FRAMES_NEEDED = 128 };
+    const osc_shape *shape = &slot->feed.shape;
+    bool has_shape = osc_dtype_is_float(shape->type) && shape->rank <= 3;
+    for (uint32_t other = 1; other < shape->rank; other++)
+        has_shape &=
+            other == axis || (shape->dims[other] > 0 && shape->dims[other] <= MOST_CHANNELS);
+    if (!has_shape || (axis == 0 && shape->rank > 1))
+        return false;
+    if (osc_mentions(axis_name(c, slot, axis), "sample") ||
+        osc_mentions(slot->port->name, OSC_WAVEFORM_WORDS) || least > MOST_FRAMES_NEEDED)
+        return true;
+    return slot->port == osc_main_input(c->request->inputs) &&
+           !osc_token_port(c->request->inputs) && (c->preset.takes_audio || knows_sample_rate(c));
+}
+
+static int64_t usual_size(const osc_chooser *c, const osc_slot *slot, uint32_t axis,
+                          const char *name, int64_t least)
 {
     const osc_shape *shape = &slot->feed.shape;
     const osc_preset *preset = &c->preset;
@@ -195,6 +264,10 @@ static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
     bool sequence = !unnamed && is_time_name(name);
     if (!unnamed && osc_names_batch(name))
         return batch;
+    if (axis == slot->batch_axis) {
+        int64_t known = known_batch(c);
+        return known >= 0 ? known : batch;
+    }
     if (!unnamed && (osc_mentions(name, "height width") || osc_among(name, "H W h w")))
         return image;
     if (!unnamed && (osc_mentions(name, "channel") || osc_among(name, "C c")))
@@ -211,12 +284,13 @@ static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
     /* The batch is first, or second after time. Beside other tensors, a vector has one entry each.
      */
     bool after_time = axis == 1 && shape->rank == 3 && is_time_name(axis_name(c, slot, 0));
-    if (shape->rank > 1 ? (axis == 0 && !sequence) || after_time : has_matrix_input(c))
+    bool in_place_of_batch =
+        slot->batch_axis == OSC_NONE && ((axis == 0 && !sequence) || after_time);
+    if (shape->rank > 1 ? in_place_of_batch
+                        : has_matrix_input(c) && slot->port != osc_main_input(c->request->inputs))
         return shape->rank > 1 ? batch : 1;
-    if (osc_dtype_is_float(shape->type) && axis + 1 == shape->rank &&
-        (shape->rank < 3 || shape->dims[1] <= 2) && shape->rank <= 3 &&
-        (osc_mentions(name, "sample") || osc_mentions(slot->port->name, OSC_WAVEFORM_WORDS)))
-        return preset->audio;
+    if (counts_samples(c, slot, axis, least))
+        return carries_state(c) ? OSC_MIN(CHUNK_SAMPLES, preset->audio) : preset->audio;
     if (shape->rank == 4 && !sequence && !osc_mentions(slot->port->name, "past cache")) {
         bool channels_last = shape->dims[3] >= 1 && shape->dims[3] <= 4;
         return axis == 1 && !channels_last ? 3 : image;
@@ -224,6 +298,29 @@ static int64_t guess_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
     if (shape->rank > 4 && !sequence)
         return osc_mentions(name, "frame") ? VIDEO_FRAMES : OSC_MIN(VOLUME_EDGE, preset->image);
     return OSC_MIN(preset->sequence, context_limit(c));
+}
+
+/* A power of two is halved evenly by every stride. */
+static int64_t lengthened(int64_t size, int64_t least)
+{
+    int64_t power = 1;
+    while (power < least)
+        power *= 2;
+    return size >= least || least <= 1 ? size : power;
+}
+
+/* The last attempt doubts what the graph seems to demand. */
+static bool trusts_graph(const osc_chooser *c)
+{
+    return c->preset.sequence > 1;
+}
+
+static int64_t guess_size(osc_chooser *c, const osc_slot *slot, uint32_t axis, const char *name)
+{
+    int64_t least = trusts_graph(c) && axis != slot->batch_axis
+                        ? osc_least_size(&c->inner, slot->value, axis)
+                        : 1;
+    return lengthened(usual_size(c, slot, axis, name, least), least);
 }
 
 static size_t identifier_length(const char *at)
@@ -283,7 +380,8 @@ static void size_the_rest(osc_chooser *c, bool vectors)
             if (slot->feed.shape.dims[axis] >= 0)
                 continue;
             const char *name = axis_name(c, slot, axis);
-            int64_t size = known_size(c, name), guess = guess_size(c, slot, axis, name);
+            int64_t size = known_size(c, name);
+            int64_t guess = size < 0 ? guess_size(c, slot, axis, name) : size;
             if (size < 0)
                 size = solve(c, name, guess);
             set_size(c, slot, axis, size >= 0 ? size : guess);
@@ -351,6 +449,21 @@ static void learn_sizes(osc_chooser *c, osc_slot *slot, bool from_graph)
     }
 }
 
+/* Caches of a fixed size, with no ids, mask or positions to say how full they are, are the state of
+ * a model that takes many frames at a time. */
+static bool is_streaming(const osc_chooser *c)
+{
+    FOR_SLOTS (c, slot) {
+        bool is_decoders = slot->role == OSC_ROLE_CACHE ? is_free(slot, slot->time_axis)
+                           : slot->role == OSC_ROLE_TOKENS
+                               ? !osc_dtype_is_float(slot->feed.shape.type)
+                               : slot->role != OSC_ROLE_DATA;
+        if (is_decoders)
+            return false;
+    }
+    return true;
+}
+
 osc_status osc_inputs_choose_sizes(osc_chooser *c, osc_error *err)
 {
     c->position_rows = osc_demand_position_rows(c->request->model);
@@ -358,9 +471,8 @@ osc_status osc_inputs_choose_sizes(osc_chooser *c, osc_error *err)
         find_role(c, slot);
         learn_sizes(c, slot, false);
     }
-    /* The last attempt doubts what the graph seemed to demand. */
     FOR_SLOTS (c, slot)
-        learn_sizes(c, slot, c->preset.sequence > 1);
+        learn_sizes(c, slot, trusts_graph(c));
 
     /* With token ids present, a float input of rank 3 is some other feature. */
     bool has_ids = false, has_cache = false, has_tokens = false;
@@ -369,6 +481,9 @@ osc_status osc_inputs_choose_sizes(osc_chooser *c, osc_error *err)
     FOR_SLOTS (c, slot)
         if (has_ids && slot->role == OSC_ROLE_TOKENS && osc_dtype_is_float(slot->feed.shape.type))
             slot->role = OSC_ROLE_DATA;
+    if (!c->prompt && is_streaming(c))
+        FOR_SLOTS (c, slot)
+            slot->role = slot->role == OSC_ROLE_CACHE ? OSC_ROLE_DATA : slot->role;
     if (c->prompt)
         size_prompt(c);
     int64_t past = role_size(c, OSC_ROLE_CACHE, &has_cache);

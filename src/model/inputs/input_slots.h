@@ -2,6 +2,7 @@
 #ifndef OSC_MODEL_INPUTS_INPUT_SLOTS_H
 #define OSC_MODEL_INPUTS_INPUT_SLOTS_H
 
+#include "model/inputs/inner_sizes.h"
 #include "model/inputs/inputs.h"
 
 #define OSC_PAST_LENGTH_WORDS "past_seq past_len offset start_pos"
@@ -20,7 +21,8 @@ typedef struct {
     const osc_port *port;
     uint32_t value; /* in the graph, or OSC_NONE */
     osc_role role;
-    uint32_t time_axis; /* the axis that runs over tokens, or OSC_NONE */
+    uint32_t time_axis;  /* the axis that runs over tokens, or OSC_NONE */
+    uint32_t batch_axis; /* or OSC_NONE */
     osc_feed feed;
     bool given;
     const char *guessed_axis; /* of a cache, whose size nothing gives */
@@ -30,6 +32,7 @@ typedef struct {
 typedef struct {
     int64_t sequence, past, image, audio;
     bool plain_values; /* zeros for integers and [0, 1) for floats, which nearly anything accepts */
+    bool takes_audio;  /* whatever has the shape of a waveform is taken for one */
 } osc_preset;
 
 /* The sizes of a prefill. Those of the cache's heads may be -1. */
@@ -44,6 +47,7 @@ typedef struct {
     osc_preset preset;
     OSC_ARRAY(osc_slot) slots;
     osc_dims dims;
+    osc_inner_sizes inner;
     int64_t position_rows; /* of a position table that no input indexes, or -1 */
     int64_t new_tokens, past_tokens;
 } osc_chooser;
@@ -57,6 +61,6 @@ osc_status osc_inputs_choose_for_prompt(osc_arena *arena, const osc_input_reques
 osc_status osc_inputs_choose_sizes(osc_chooser *chooser, osc_error *err);
 
 /* Chooses the values of a slot that has its shape. */
-void osc_inputs_choose_values(const osc_chooser *chooser, osc_slot *slot);
+void osc_inputs_choose_values(osc_chooser *chooser, osc_slot *slot);
 
 #endif

@@ -30,11 +30,22 @@ static double data_length(const osc_chooser *c, const osc_slot *asking)
             continue;
         int64_t longest = 0;
         for (uint32_t axis = 0; axis < slot->port->shape.rank; axis++)
-            if (slot->port->shape.dims[axis] < 0)
+            if (slot->port->shape.dims[axis] < 0 && axis != slot->batch_axis)
                 longest = OSC_MAX(longest, shape->dims[axis]);
-        return (double)(longest > 1 ? longest : shape->dims[1]);
+        return (double)(longest ? longest : shape->dims[slot->batch_axis == 1 ? 0 : 1]);
     }
     return 1;
+}
+
+/* All the steps that a recurrent operator gets. If the graph does not tell, one is always valid. */
+static double recurrent_steps(osc_chooser *c, const osc_slot *asking, const osc_node *node)
+{
+    osc_feeds feeds = {0};
+    for (size_t i = 0; i < c->slots.len; i++)
+        OSC_PUSH(c->arena, feeds, c->slots.at[i].feed);
+    int64_t steps = osc_inner_size(&c->inner, &feeds, osc_node_input(node, 0),
+                                   osc_node_int(node, "layout", 0) ? 1 : 0);
+    return steps >= 0 ? (double)steps : c->preset.plain_values ? 1 : data_length(c, asking);
 }
 
 static void choose_mask(osc_feed *feed)
@@ -46,12 +57,15 @@ static void choose_mask(osc_feed *feed)
     constant(feed, additive || osc_mentions(feed->name, "key_padding") ? 0 : 1);
 }
 
-static bool choose_setting(const osc_chooser *c, osc_slot *slot)
+static bool choose_setting(osc_chooser *c, osc_slot *slot)
 {
     osc_feed *feed = &slot->feed;
     const char *name = feed->name;
     double new_tokens = (double)OSC_MAX(c->new_tokens, 1), past = (double)c->past_tokens;
-    if (osc_among(name, "max_length min_length"))
+    const osc_node *recurrent = osc_demand_lengths(c->request->model, slot->value);
+    if (recurrent)
+        constant(feed, recurrent_steps(c, slot, recurrent));
+    else if (osc_among(name, "max_length min_length"))
         constant(feed, new_tokens + SEARCH_TOKENS);
     else if (osc_mentions(name, "seqlens_k"))
         constant(feed, past + new_tokens - 1);
@@ -61,8 +75,6 @@ static bool choose_setting(const osc_chooser *c, osc_slot *slot)
         constant(feed, past);
     else if (osc_has_word(name, OSC_LENGTH_WORDS) && feed->shape.rank <= 1)
         constant(feed, data_length(c, slot));
-    else if (osc_same(name, "sr") || osc_mentions(name, "sample_rate sampling_rate"))
-        constant(feed, SAMPLE_RATE);
     else if (osc_mentions(name, "size shape") && osc_shape_dim(&feed->shape, -1) == 2)
         constant(feed, data_length(c, slot) > 4 ? data_length(c, slot) : (double)c->preset.image);
     else if (osc_mentions(name, "type_id segment"))
@@ -72,7 +84,7 @@ static bool choose_setting(const osc_chooser *c, osc_slot *slot)
     return true;
 }
 
-static void choose_integers(const osc_chooser *c, osc_slot *slot)
+static void choose_integers(osc_chooser *c, osc_slot *slot)
 {
     osc_feed *feed = &slot->feed;
     const osc_model *model = c->request->model;
@@ -96,11 +108,12 @@ static void choose_integers(const osc_chooser *c, osc_slot *slot)
     }
 }
 
-void osc_inputs_choose_values(const osc_chooser *c, osc_slot *slot)
+void osc_inputs_choose_values(osc_chooser *c, osc_slot *slot)
 {
     osc_feed *feed = &slot->feed;
     bool few = osc_shape_elements(&feed->shape) <= MOST_SETTINGS;
     bool is_float = osc_dtype_is_float(feed->shape.type);
+    int64_t rate = c->request->audio.sample_rate;
     if (osc_has_word(feed->name, "mask masks attention_bias attn_bias"))
         choose_mask(feed);
     else if (feed->shape.type == OSC_BOOL && osc_mentions(feed->name, "cache"))
@@ -109,6 +122,8 @@ void osc_inputs_choose_values(const osc_chooser *c, osc_slot *slot)
         constant(feed, !osc_mentions(feed->name, "train"));
     else if (feed->shape.type == OSC_BOOL)
         uniform(feed, 0, 2);
+    else if (few && osc_names_sample_rate(feed->name))
+        constant(feed, rate > 0 ? (double)rate : SAMPLE_RATE);
     else if (!is_float)
         choose_integers(c, slot);
     else if (few && osc_mentions(feed->name, "speed scale temp penalty rate alpha sigma factor"))

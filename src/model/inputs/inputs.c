@@ -2,6 +2,7 @@
 #include "model/inputs/input_slots.h"
 
 #include "base/units.h"
+#include "model/inputs/batch.h"
 #include "model/inputs/numpy.h"
 
 #include <math.h>
@@ -11,6 +12,7 @@ static const osc_preset presets[OSC_INPUT_ATTEMPTS] = {
     {.sequence = 32, .past = 32, .image = 256, .audio = 16000},
     {.sequence = 16, .past = 0, .image = 384, .audio = 512},
     {.sequence = 16, .past = 0, .image = 512, .audio = 512, .plain_values = true},
+    {.sequence = 1024, .past = 0, .image = 640, .audio = 16000, .takes_audio = true},
     {.sequence = 1, .past = 1, .image = 64, .audio = 1, .plain_values = true},
 };
 
@@ -139,6 +141,7 @@ static osc_status make_slots(osc_chooser *c, osc_texts *notes, osc_error *err)
             .port = port,
             .value = request->model ? osc_model_port(request->model, port->name) : OSC_NONE,
             .time_axis = OSC_NONE,
+            .batch_axis = osc_batch_axis(request->model, request->inputs, port),
             .feed = {.name = port->name, .shape = port->shape, .seed = osc_mix(request->seed) + i}};
         slot.feed.seed = osc_mix(slot.feed.seed);
         slot.feed.shape.dims =
@@ -193,7 +196,7 @@ static osc_status add_feed(osc_chooser *c, osc_slot *slot, double *bytes, osc_in
     return OSC_OK;
 }
 
-static osc_status choose(osc_chooser *c, osc_input_plan *out, osc_error *err)
+static osc_status make_plan(osc_chooser *c, osc_input_plan *out, osc_error *err)
 {
     *out = (osc_input_plan){0};
     if (c->request->note)
@@ -205,6 +208,14 @@ static osc_status choose(osc_chooser *c, osc_input_plan *out, osc_error *err)
         OSC_TRY(add_feed(c, &c->slots.at[i], &bytes, out, err));
     out->dims = c->dims;
     return osc_arena_status(c->arena, err);
+}
+
+static osc_status choose(osc_chooser *c, osc_input_plan *out, osc_error *err)
+{
+    c->inner = (osc_inner_sizes){.model = c->request->model};
+    osc_status status = make_plan(c, out, err);
+    osc_inner_sizes_close(&c->inner);
+    return status;
 }
 
 osc_status osc_inputs_choose(osc_arena *arena, const osc_input_request *request, int attempt,

@@ -3,6 +3,7 @@
 #define OSC_MODEL_INPUTS_INPUTS_H
 
 #include "model/graph/graph.h"
+#include "model/inputs/audio.h"
 #include "model/inputs/feed.h"
 #include "model/inputs/model_card.h"
 #include "model/inputs/request_mix.h"
@@ -16,9 +17,10 @@ typedef OSC_ARRAY(osc_dim) osc_dims;
 
 typedef struct {
     const char *model_path;
-    const osc_model *model; /* optional */
+    osc_model *model; /* optional; inference may map its external files */
     const osc_ports *inputs, *outputs;
     osc_model_card card;
+    osc_audio_format audio;
     int64_t encoder_frames; /* that a decoder attends to; 0 or less if unknown */
     osc_dims dims;          /* from --dim */
     osc_feeds shapes;       /* from --shape: only names and sizes */
@@ -42,7 +44,7 @@ typedef struct {
 } osc_input_plan;
 
 /* Attempt 0 is the best guess; later ones are for a model that rejects it. */
-enum { OSC_INPUT_ATTEMPTS = 5 };
+enum { OSC_INPUT_ATTEMPTS = 6 };
 
 osc_status osc_inputs_choose(osc_arena *arena, const osc_input_request *request, int attempt,
                              osc_input_plan *out, osc_error *err);

@@ -81,7 +81,7 @@ void osc_view_changes(osc_report *report, const osc_screen *screen, const osc_co
                 if (kinds[k].by == OSC_BY_OP)
                     OSC_CELLS(data, osc_list(&at->before_ops));
             }
-            bool usual = (osc_is_clear(row) || isnan(row->variant.results->ratio.low)) &&
+            bool usual = (osc_is_explained(c, row) || isnan(row->variant.results->ratio.low)) &&
                          (!of_nodes || c->rows.len == 2) && shown++ < MOST_ON_SCREEN;
             size_t rows = osc_screen_rows(screen, kinds[k].by, usual ? kinds[k].usual : 0);
             if (rows && list->len)

@@ -18,6 +18,27 @@ static const char *gate_flags(osc_arena *arena, const osc_compare_gate *gate)
     return osc_buf_string(&flags);
 }
 
+/* Says of each undecided variant how slow it may be. */
+static void add_doubts(const osc_compare_result *result, osc_buf *reasons)
+{
+    const osc_texts *undecided = &result->gate.undecided;
+    for (size_t i = 1, next = 0; i < result->comparison.rows.len && next < undecided->len; i++) {
+        const osc_variant *variant = &result->comparison.rows.at[i]->variant;
+        if (variant->label != undecided->at[next])
+            continue;
+        next++;
+        double most = NAN;
+        for (int m = 0; m < OSC_METRICS; m++)
+            most = fmax(most, variant->results[m].ratio.high);
+        osc_buf_printf(reasons, "%s %s ", reasons->len ? ";" : ":", variant->label);
+        if (most > 1 + result->gate.limit)
+            osc_buf_printf(reasons, "may be within the limit, or up to %s",
+                           osc_difference_text(reasons->arena, most));
+        else
+            osc_buf_text(reasons, "has too few runs for an interval");
+    }
+}
+
 static void add_gate(osc_report *report, const osc_compare_result *result)
 {
     const osc_compare_gate *gate = &result->gate;
@@ -40,9 +61,19 @@ static void add_gate(osc_report *report, const osc_compare_result *result)
     osc_record_add(record, "failed", osc_list(&gate->failed));
     if (osc_quality_has_limits(&gate->quality))
         osc_record_add(record, "quality_misses", osc_list(&misses));
-    osc_report_line(
-        report, "Gate", "%s%s (%s)%s", gate->outcome == OSC_GATE_FAILED ? "failed by " : "passed",
-        osc_buf_string(&names), gate_flags(&report->arena, gate), osc_buf_string(&reasons));
+    if (gate->undecided.len)
+        osc_record_add(record, "undecided", osc_list(&gate->undecided));
+    add_doubts(result, &reasons);
+    const char *outcome = gate->outcome == OSC_GATE_FAILED   ? "failed by "
+                          : gate->outcome == OSC_GATE_PASSED ? "passed"
+                                                             : "undecided";
+    osc_report_line(report, "Gate", "%s%s (%s%s)%s", outcome, osc_buf_string(&names),
+                    gate_flags(&report->arena, gate),
+                    gate->limit >= 0 && osc_batch_varies(&result->comparison) ? ", on a whole run"
+                                                                              : "",
+                    osc_buf_string(&reasons));
+    if (gate->outcome == OSC_GATE_UNDECIDED)
+        osc_report_note(report, "An undecided gate exits with 0; --fail-undecided makes it fail.");
 }
 
 void osc_view_compare(osc_report *report, const osc_screen *screen,

@@ -18,10 +18,53 @@ const char *osc_ratio_text(osc_arena *arena, osc_interval ratio)
 
 const char *osc_difference_text(osc_arena *arena, double ratio)
 {
+    /* "30% faster" is read both as 30% less time and as 30% more work in the same time. */
+    if (ratio > 1 && ratio < 1.5)
+        return osc_arena_printf(arena, "%s slower", osc_show_share(ratio - 1).text);
     double size = fmax(ratio, 1 / ratio);
-    return osc_arena_printf(arena, "%s%s %s",
-                            size < 1.5 ? osc_show_share(size - 1).text : osc_show_number(size).text,
-                            size < 1.5 ? "" : " times", ratio > 1 ? "slower" : "faster");
+    return osc_arena_printf(arena, "%s times %s",
+                            size < 1.01 ? osc_arena_printf(arena, "%.3f", size)
+                                        : osc_show_number(size).text,
+                            ratio > 1 ? "slower" : "faster");
+}
+
+static double if_known(double figure)
+{
+    return figure > 0 ? figure : NAN;
+}
+
+static double items_per_s(const osc_variant *variant)
+{
+    return variant->serving.items > 0 && !variant->failure ? if_known(variant->costs.items_per_s)
+                                                           : NAN;
+}
+
+/* A variant's time for one item, against the baseline's. */
+static osc_race_result item_result(const osc_comparison *c, const osc_variant *variant)
+{
+    osc_race_result result = variant->results[OSC_WHOLE];
+    double items = if_known(variant->serving.items);
+    result.time_ns = osc_interval_times(result.time_ns, 1 / items);
+    result.ratio =
+        osc_interval_times(result.ratio, if_known(c->rows.at[0]->variant.serving.items) / items);
+    if (items != c->rows.at[0]->variant.serving.items && !variant->failure)
+        result.verdict = osc_judge(result.ratio, c->margin);
+    return result;
+}
+
+/* What the words and the screen are about: an item if batches differ, and else a run. */
+static osc_race_result shown_result(const osc_comparison *c, const osc_variant *variant,
+                                    osc_metric metric)
+{
+    return metric == OSC_WHOLE && osc_batch_varies(c) ? item_result(c, variant)
+                                                      : variant->results[metric];
+}
+
+/* Its batch may have been resized since the audio was counted. */
+static double real_time_factor(const osc_comparison_row *row)
+{
+    double scale = row->workload.items / if_known(row->variant.serving.items);
+    return osc_real_time_factor(&row->workload, scale * row->variant.results->time_ns.value);
 }
 
 static const char *clause(osc_arena *arena, const osc_race_result *s, double margin)
@@ -74,12 +117,29 @@ static void headline_of_two(osc_report *report, const osc_comparison *c)
                             a->label, outputs);
 }
 
-void osc_view_comparison_headline(osc_report *report, const osc_comparison *c)
+/* Of the variant that does the most, unless that is the baseline: then of the next. */
+static void headline_of_items(osc_report *report, const osc_comparison *c)
 {
-    if (c->rows.len == 2) {
-        headline_of_two(report, c);
-        return;
+    osc_arena *arena = &report->arena;
+    const osc_variant *first = &c->rows.at[0]->variant, *best = NULL;
+    bool differ = false;
+    for (size_t i = 1; i < c->rows.len; i++) {
+        const osc_variant *variant = &c->rows.at[i]->variant;
+        differ |= outputs_differ(c->rows.at[i]);
+        if (!variant->failure && (!best || items_per_s(variant) > items_per_s(best)))
+            best = variant;
     }
+    if (!best)
+        return;
+    osc_race_result item = item_result(c, best);
+    osc_report_headline(report, "%s items a second with %s, against %s with %s: an item is %s%s",
+                        osc_show_number(items_per_s(best)).text, best->label,
+                        osc_show_number(items_per_s(first)).text, first->label,
+                        clause(arena, &item, c->margin), differ ? "; some outputs differ" : "");
+}
+
+static void headline_of_many(osc_report *report, const osc_comparison *c)
+{
     size_t counts[OSC_FAILED + 1] = {0}, differing = 0;
     const osc_variant *best = NULL;
     for (size_t i = 1; i < c->rows.len; i++) {
@@ -105,6 +165,16 @@ void osc_view_comparison_headline(osc_report *report, const osc_comparison *c)
                         osc_buf_string(&text));
 }
 
+void osc_view_comparison_headline(osc_report *report, const osc_comparison *c)
+{
+    if (osc_batch_varies(c))
+        headline_of_items(report, c);
+    else if (c->rows.len == 2)
+        headline_of_two(report, c);
+    else
+        headline_of_many(report, c);
+}
+
 static void add_race_result(osc_table *data, const osc_race_result *s)
 {
     OSC_CELLS(data, osc_number(s->ratio.value), osc_number(s->ratio.low), osc_number(s->ratio.high),
@@ -116,19 +186,41 @@ static double tokens_per_s(const osc_comparison_row *row)
     return (double)(row->batch * OSC_SECOND) / row->variant.results[OSC_DECODE_STEP].time_ns.value;
 }
 
+#define COST_COLUMNS                                                                              \
+    "load_us,peak_memory_bytes,items,items_per_s,item_ratio,item_ratio_low,item_ratio_high,item_" \
+    "verdict,real_time_factor"
+
+static void add_load_and_memory(osc_table *table, const osc_variant *variant)
+{
+    OSC_CELLS(table, osc_time(if_known(variant->costs.load_ns.value.value)),
+              osc_bytes(round(if_known(variant->costs.peak_bytes.value.value))));
+}
+
+static void add_costs(osc_table *data, const osc_comparison *c, const osc_comparison_row *row)
+{
+    const osc_variant *variant = &row->variant;
+    osc_race_result item = item_result(c, variant);
+    add_load_and_memory(data, variant);
+    OSC_CELLS(data, osc_number(if_known(variant->serving.items)), osc_number(items_per_s(variant)),
+              osc_number(item.ratio.value), osc_number(item.ratio.low), osc_number(item.ratio.high),
+              osc_text(isnan(item.ratio.value) ? NULL : osc_verdict_name(item.verdict)),
+              osc_number(real_time_factor(row)));
+}
+
 static void add_data(osc_report *report, const osc_comparison *c, bool in_csv, bool generates)
 {
     static const char *const sources[] = {
         [OSC_FROM_MODEL] = "model", [OSC_FROM_TRACE] = "trace", [OSC_FROM_REPORT] = "report"};
     osc_table *data = osc_report_data(
         report, "variants",
-        osc_arena_printf(&report->arena,
-                         "label,median_us,ratio,ratio_low,ratio_high,verdict,outputs_match,"
-                         "max_abs_error,changed,op,kind,path,version,processes,samples,error%s",
-                         generates ? ",ttft_us,ttft_ratio,ttft_ratio_low,ttft_ratio_high,"
-                                     "ttft_verdict,decode_tok_s,decode_ratio,decode_ratio_low,"
-                                     "decode_ratio_high,decode_verdict"
-                                   : ""),
+        osc_arena_printf(
+            &report->arena,
+            "label,median_us,ratio,ratio_low,ratio_high,verdict,outputs_match,"
+            "max_abs_error,changed,op,kind,path,version,processes,samples,error%s," COST_COLUMNS,
+            generates ? ",ttft_us,ttft_ratio,ttft_ratio_low,ttft_ratio_high,"
+                        "ttft_verdict,decode_tok_s,decode_ratio,decode_ratio_low,"
+                        "decode_ratio_high,decode_verdict"
+                      : ""),
         in_csv);
     for (size_t i = 0; i < c->rows.len; i++) {
         const osc_comparison_row *row = c->rows.at[i];
@@ -143,34 +235,61 @@ static void add_data(osc_report *report, const osc_comparison *c, bool in_csv, b
                   osc_text(explained ? row->changes.op : NULL), osc_text(sources[row->source]),
                   osc_text(row->path), osc_text(row->version), osc_count(variant->processes),
                   osc_count(variant->samples), osc_text(variant->failure));
-        if (!generates)
-            continue;
-        OSC_CELLS(data, osc_time(variant->results[OSC_FIRST_TOKEN].time_ns.value));
-        add_race_result(data, &variant->results[OSC_FIRST_TOKEN]);
-        OSC_CELLS(data, osc_number(tokens_per_s(row)));
-        add_race_result(data, &variant->results[OSC_DECODE_STEP]);
+        if (generates) {
+            OSC_CELLS(data, osc_time(variant->results[OSC_FIRST_TOKEN].time_ns.value));
+            add_race_result(data, &variant->results[OSC_FIRST_TOKEN]);
+            OSC_CELLS(data, osc_number(tokens_per_s(row)));
+            add_race_result(data, &variant->results[OSC_DECODE_STEP]);
+        }
+        add_costs(data, c, row);
     }
 }
 
 static void add_screen(osc_report *report, const osc_comparison *c, osc_metric metric,
                        const char *heading)
 {
+    bool by_item = osc_batch_varies(c);
     osc_table *table = osc_report_screen(
-        report,
-        osc_arena_printf(&report->arena, "Variant,%s,Time ratio (95%%),Verdict,Outputs,Processes",
-                         heading));
+        report, osc_arena_printf(&report->arena, "Variant,%s%s,%s (95%%),Verdict,Outputs,Processes",
+                                 by_item ? "Items/s," : "", heading,
+                                 by_item ? "Time an item" : "Time ratio"));
     for (size_t i = 0; i < c->rows.len; i++) {
         const osc_comparison_row *row = c->rows.at[i];
-        const osc_race_result *s = &row->variant.results[metric];
-        bool ran = !row->variant.failure;
-        OSC_CELLS(table, osc_text(row->variant.label),
+        const osc_variant *variant = &row->variant;
+        osc_race_result result = shown_result(c, variant, metric);
+        bool ran = !variant->failure;
+        OSC_CELLS(table, osc_text(variant->label));
+        if (by_item)
+            OSC_CELLS(table, ran ? osc_number(items_per_s(variant)) : osc_blank());
+        OSC_CELLS(table,
                   !ran                        ? osc_blank()
                   : metric == OSC_DECODE_STEP ? osc_number(tokens_per_s(row))
-                                              : osc_time(s->time_ns.value),
-                  i && ran ? osc_text(osc_ratio_text(&report->arena, s->ratio)) : osc_blank(),
-                  osc_text(osc_verdict_name(s->verdict)),
+                                              : osc_time(variant->results[metric].time_ns.value),
+                  i && ran ? osc_text(osc_ratio_text(&report->arena, result.ratio)) : osc_blank(),
+                  osc_text(osc_verdict_name(result.verdict)),
                   i && ran ? osc_text(outputs_text(row)) : osc_blank(),
-                  ran ? osc_count(row->variant.processes) : osc_blank());
+                  ran ? osc_count(variant->processes) : osc_blank());
+    }
+}
+
+static void add_costs_screen(osc_report *report, const osc_comparison *c)
+{
+    bool has_costs = false, has_audio = false;
+    for (size_t i = 0; i < c->rows.len; i++) {
+        has_costs |= c->rows.at[i]->variant.costs.load_ns.value.value > 0;
+        has_audio |= real_time_factor(c->rows.at[i]) > 0;
+    }
+    osc_table *table = has_costs ? osc_report_screen(report, "Variant,Load,Peak memory") : NULL;
+    if (has_audio)
+        osc_table_column(table, "Real-time factor");
+    for (size_t i = 0; i < c->rows.len; i++) {
+        const osc_comparison_row *row = c->rows.at[i];
+        if (row->variant.failure)
+            continue;
+        OSC_CELLS(table, osc_text(row->variant.label));
+        add_load_and_memory(table, &row->variant);
+        if (has_audio)
+            OSC_CELLS(table, osc_text(osc_show_factor(real_time_factor(row)).text));
     }
 }
 
@@ -217,7 +336,7 @@ static void add_words(osc_report *report, const osc_comparison *c)
         const osc_variant *variant = &row->variant;
         const char *who =
             c->rows.len > 2 ? osc_arena_printf(&report->arena, "%s: ", variant->label) : "";
-        if (osc_is_clear(row) && row->changes.sentence)
+        if (osc_is_explained(c, row) && row->changes.sentence)
             osc_report_line(report, "Why", "%s%s", who, row->changes.sentence);
         if (variant->failure)
             osc_report_note(report, "%s failed: %s", variant->label,
@@ -225,9 +344,10 @@ static void add_words(osc_report *report, const osc_comparison *c)
         else if (outputs_differ(row))
             osc_report_note(report, "The outputs of %s are not the baseline's: %s.", variant->label,
                             row->agreement.difference);
-        for (int m = 0; m < OSC_METRICS; m++)
-            unsure |=
-                variant->results[m].verdict == OSC_UNSURE && variant->results[m].ratio.value > 0;
+        for (osc_metric m = 0; m < OSC_METRICS; m++) {
+            osc_race_result result = shown_result(c, variant, m);
+            unsure |= result.verdict == OSC_UNSURE && result.ratio.value > 0;
+        }
         apart |= row->source != OSC_FROM_MODEL;
     }
     const osc_comparison_row *first = c->rows.at[0];
@@ -255,9 +375,11 @@ void osc_view_comparison(osc_report *report, const osc_screen *screen, const osc
     add_screen(report, c, generates ? OSC_FIRST_TOKEN : OSC_WHOLE,
                generates                                       ? "First token"
                : osc_pass_runs(c->rows.at[0]->variant.mix) > 1 ? "A request"
+               : osc_batch_varies(c)                           ? "A run"
                                                                : "Median");
     if (generates)
         add_screen(report, c, OSC_DECODE_STEP, "Tokens/s");
+    add_costs_screen(report, c);
     osc_table *record = osc_report_record(report, "comparison");
     osc_record_add(record, "margin", osc_share(c->margin));
     osc_record_add(record, "confidence", osc_share(OSC_CONFIDENCE));

@@ -8,8 +8,16 @@
 /* Such as "1.07x (1.05 to 1.09)". */
 const char *osc_ratio_text(osc_arena *arena, osc_interval ratio);
 
-/* Such as "7.2% slower" or "2.10x faster". */
+/* Such as "7.2% slower" or "1.43 times faster". */
 const char *osc_difference_text(osc_arena *arena, double ratio);
+
+/* Whether the screen says where a variant's time differs. That a larger batch takes longer is no
+ * news. */
+static inline bool osc_is_explained(const osc_comparison *c, const osc_comparison_row *row)
+{
+    return osc_is_clear(row) && !(osc_batch_varies(c) && row->variant.serving.items !=
+                                                             c->rows.at[0]->variant.serving.items);
+}
 
 void osc_view_comparison_headline(osc_report *report, const osc_comparison *comparison);
 

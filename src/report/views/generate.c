@@ -78,6 +78,22 @@ static void add_shares(osc_report *report, const osc_generation_state *g, const 
                                 "--inputs gives it a real one.");
 }
 
+static void add_audio(osc_report *report, const osc_workload *workload, const osc_generated *row)
+{
+    if (workload->audio_s <= 0)
+        return;
+    double steps = (double)(row->new_tokens - 1);
+    double ns = row->ttft_ns.median + (steps > 0 ? steps * row->mean_token_ns : 0);
+    osc_table *record = osc_report_record(report, "audio");
+    osc_record_add(record, "audio_s", osc_number(workload->audio_s));
+    osc_record_add(record, "sample_rate", osc_count(workload->sample_rate));
+    osc_record_add(record, "real_time_factor", osc_number(osc_real_time_factor(workload, ns)));
+    osc_view_audio(report, workload,
+                   osc_arena_printf(&report->arena, "a generation of %s",
+                                    osc_show_many((size_t)row->new_tokens, "token").text),
+                   ns);
+}
+
 /* Makes the decoder's findings those of all parts. A rule on the whole session speaks only once. */
 static void gather_findings(osc_generation_state *g)
 {
@@ -120,6 +136,7 @@ osc_status osc_view_generate(osc_report *report, const osc_screen *screen,
     osc_view_mix(report, g->mix);
     osc_view_generation(report, screen, g->path, result->rows.at, result->rows.len);
     add_shares(report, g, &result->rows.at[result->rows.len - 1]);
+    add_audio(report, &result->workload, &result->rows.at[result->rows.len - 1]);
     osc_view_growth(&view, g->growth_runs, g->early_context, g->late_context);
     osc_report_notes(report, &g->notes);
     gather_findings(g);

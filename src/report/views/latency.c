@@ -2,6 +2,7 @@
 #include "report/views/views.h"
 
 #include "base/units.h"
+#include "report/views/steadiness.h"
 
 /* Beyond this, the median's interval is worth a warning. */
 #define NOISY_SPREAD 0.03
@@ -24,29 +25,42 @@ osc_table *osc_view_latency_record(osc_report *report, bool profiled, double fir
     return record;
 }
 
-static void add_profiler_cost(const osc_view *view, double unprofiled_ns)
+void osc_view_audio(osc_report *report, const osc_workload *workload, const char *doing, double ns)
 {
-    const osc_tally *tally = view->tally;
-    double profiled_ns = tally->run_ns.median, added_ns = profiled_ns - unprofiled_ns;
-    osc_table *record = osc_report_record(view->report, "profiler");
-    osc_record_add(record, "median_us", osc_time(profiled_ns));
-    osc_record_add(record, "overhead_us", osc_time(added_ns));
-    osc_record_add(record, "overhead", osc_share(added_ns / unprofiled_ns));
-    osc_record_add(record, "floor_us", osc_time(tally->corrected ? tally->floor_ns : NAN));
-    if (!tally->runs)
+    double factor = osc_real_time_factor(workload, ns);
+    if (isnan(factor))
         return;
-    double ratio = profiled_ns / unprofiled_ns;
-    const char *cost = ratio >= 2 ? osc_arena_printf(view->scratch, "%.1f times as long", ratio)
-                       : ratio > 1.02
-                           ? osc_arena_printf(view->scratch, "%.0f%% more", 100 * (ratio - 1))
-                       : ratio > 0.9 ? "a cost lost in the noise"
-                                     : "which is less: the machine's speed is drifting";
-    osc_report_line(view->report, "Profiler", "%s a run with it on, %s; %s",
-                    osc_show_time(profiled_ns).text, cost,
-                    tally->corrected ? "estimates allow for it" : "times below are as recorded");
+    osc_report_line(report, "Audio", "real-time factor %s: %s %s %s of sound at %s Hz",
+                    osc_show_factor(factor).text, doing,
+                    workload->audio_is_output ? "makes" : "takes in",
+                    osc_show_time(workload->audio_s * OSC_SECOND).text,
+                    osc_show_count((double)workload->sample_rate).text);
 }
 
-void osc_view_measured(const osc_view *view, const char *model_path, const osc_latency *latency)
+static void add_workload(osc_table *record, const osc_workload *workload, double runs_per_s,
+                         double run_ns)
+{
+    bool has_audio = workload->audio_s > 0;
+    osc_record_add(record, "items", osc_number(workload->items));
+    osc_record_add(record, "items_per_s", osc_number(workload->items * runs_per_s));
+    osc_record_add(record, "audio_s", osc_number(has_audio ? workload->audio_s : NAN));
+    osc_record_add(record, "sample_rate",
+                   osc_count(has_audio ? (double)workload->sample_rate : NAN));
+    osc_record_add(record, "real_time_factor", osc_number(osc_real_time_factor(workload, run_ns)));
+}
+
+/* What a headline starts with where a run has several items. */
+static const char *items_lead(osc_arena *arena, const osc_workload *workload, double runs_per_s)
+{
+    return workload->is_batched
+               ? osc_arena_printf(arena, "%s items a second in batches of %s, at ",
+                                  osc_show_number(workload->items * runs_per_s).text,
+                                  osc_show_count(workload->items).text)
+               : "";
+}
+
+void osc_view_measured(const osc_view *view, const char *model_path, const osc_latency *latency,
+                       const osc_workload *workload)
 {
     osc_report *report = view->report;
     const osc_summary *run_ns = &latency->run_ns;
@@ -60,11 +74,13 @@ void osc_view_measured(const osc_view *view, const char *model_path, const osc_l
     osc_record_add(record, "runs_per_s", osc_number(per_second));
     osc_record_add(record, "cpu_cores", osc_number(cores));
     osc_record_add(record, "peak_memory_bytes", osc_bytes(peak_bytes));
+    add_workload(record, workload, per_second, run_ns->median);
 
     double spread = osc_latency_spread(run_ns);
     osc_report_headline(
-        report, "%s: %s a %s%s (%s%s)%s", osc_basename(model_path),
-        osc_show_time(run_ns->median).text, latency->pass_runs > 1 ? "request" : "run",
+        report, "%s: %s%s a %s%s (%s%s)%s", osc_basename(model_path),
+        items_lead(view->scratch, workload, per_second), osc_show_time(run_ns->median).text,
+        latency->pass_runs > 1 ? "request" : "run",
         latency->concurrency > 1 ? osc_arena_printf(view->scratch, " with %lld at a time",
                                                     (long long)latency->concurrency)
                                  : "",
@@ -89,7 +105,9 @@ void osc_view_measured(const osc_view *view, const char *model_path, const osc_l
     osc_report_line(report, "Latency", "%s", osc_buf_string(&line));
     osc_report_line(report, "Rate", "%s runs a second, CPU use %.0f%% of one core, peak memory %s",
                     osc_show_number(per_second).text, cores * 100, osc_show_bytes(peak_bytes).text);
-    add_profiler_cost(view, run_ns->median);
+    osc_view_audio(report, workload, latency->pass_runs > 1 ? "a request" : "a run",
+                   run_ns->median);
+    osc_view_profiler_cost(report, view->tally, run_ns->median);
 
     if (spread > NOISY_SPREAD)
         osc_report_note(
@@ -97,11 +115,7 @@ void osc_view_measured(const osc_view *view, const char *model_path, const osc_l
             "The median is uncertain: its 95%% interval is %s to %s. A quieter machine or "
             "a longer --time narrows it.",
             osc_show_time(run_ns->median_low).text, osc_show_time(run_ns->median_high).text);
-    if (latency->other_cores >= 0.5)
-        osc_report_note(report,
-                        "Other processes kept %.1f cores busy during the measurement, which can "
-                        "slow both the runs and what the machine seems able to do.",
-                        latency->other_cores);
+    osc_view_steadiness(report, view->facts->live);
     if (latency->hit_sample_limit)
         osc_report_note(report, "Measuring stopped at the limit of %s.",
                         osc_show_many(run_ns->count, "run").text);

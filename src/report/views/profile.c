@@ -7,7 +7,7 @@ osc_status osc_view_profile(osc_report *report, const osc_screen *screen,
     osc_view view = osc_view_of_analysis(&result->analysis, screen, report);
     osc_view_runtime(report, &result->runtime, result->model_path, &result->live);
     osc_view_inputs(&view, &result->inputs);
-    osc_view_measured(&view, result->model_path, &result->latency);
+    osc_view_measured(&view, result->model_path, &result->latency, &result->workload);
     osc_view_start(&view);
     osc_view_memory_parts(&view);
     osc_report_notes(report, &result->notes);

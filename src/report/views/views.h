@@ -3,6 +3,7 @@
 #define OSC_REPORT_VIEWS_VIEWS_H
 
 #include "experiment/inspect.h"
+#include "experiment/workload.h"
 #include "model/inputs/generation.h"
 #include "model/inputs/inputs.h"
 #include "report/report.h"
@@ -165,7 +166,11 @@ osc_table *osc_view_latency_record(osc_report *report, bool profiled, double fir
                                    const osc_summary *run_ns);
 
 /* The headline and `latency` of unprofiled runs, and what the profiler added to them. */
-void osc_view_measured(const osc_view *view, const char *model_path, const osc_latency *latency);
+void osc_view_measured(const osc_view *view, const char *model_path, const osc_latency *latency,
+                       const osc_workload *workload);
+
+/* The line on the real-time factor, if there is audio. `doing` names what took `ns`. */
+void osc_view_audio(osc_report *report, const osc_workload *workload, const char *doing, double ns);
 
 /* The parts of the time to a first answer, and of the peak of memory. Both need a footprint. */
 void osc_view_start(const osc_view *view);

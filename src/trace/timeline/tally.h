@@ -63,6 +63,14 @@ static inline double osc_tally_whole_ns(const osc_tally *tally)
 void osc_tally_correct(osc_arena *arena, const osc_timeline *timeline, double unprofiled_ns,
                        osc_tally *tally);
 
+/* The most that the profiler can have added to a run: twice what the trace shows of its cost, since
+ * it also takes some of the caches. */
+static inline double osc_tally_most_profiler_ns(const osc_tally *tally)
+{
+    double gaps_ns = OSC_MAX(tally->gap_ns * tally->total.calls, tally->outside_ns);
+    return 2 * (tally->floor_ns * tally->total.calls + gaps_ns) / (double)tally->runs;
+}
+
 static inline void osc_cost_add(osc_cost *sum, const osc_cost *more)
 {
     sum->calls += more->calls;

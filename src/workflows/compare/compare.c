@@ -5,10 +5,15 @@
 #include "experiment/settings.h"
 #include "experiment/work.h"
 #include "io/file.h"
+#include "os/clock.h"
 #include "workflows/compare/earlier.h"
 #include "workflows/compare/quality_check.h"
 
 enum { MOST_VARIANTS = 256 };
+
+/* A second race for a gate has at least this many times the processes of the first, and goes on for
+ * up to this many times as long. */
+enum { MORE_PROCESSES = 2, MORE_TIME = 3 };
 
 typedef struct {
     const osc_compare_request *request;
@@ -141,45 +146,110 @@ static osc_status choose_work(job *c, osc_error *err)
     return osc_arena_status(arena, err);
 }
 
-/* Live variants are raced against the first of them that runs, which is the baseline if it is live.
- */
-static osc_status race(job *c, double *other_cores, osc_error *err)
+static osc_status prepare(job *c, osc_candidates *runnable, osc_error *err)
 {
-    const osc_compare_request *request = c->request;
-    osc_candidates runnable = {0};
     for (size_t i = 0; i < c->live.len; i++) {
         osc_candidate *candidate = c->live.at[i];
         osc_status status = osc_candidate_prepare(
-            c->workspace, candidate, runnable.len ? runnable.at[0] : NULL, &c->notes, err);
+            c->workspace, candidate, runnable->len ? runnable->at[0] : NULL, &c->notes, err);
         OSC_TRY(candidate == c->all.at[0] ? status
                                           : osc_candidate_record_failure(candidate, status, err));
         if (status == OSC_OK)
-            OSC_PUSH(&c->workspace->arena, runnable, candidate);
+            OSC_PUSH(&c->workspace->arena, *runnable, candidate);
     }
-    osc_race_rules rules = {.schedule = request->run.schedule,
-                            .margin = request->margin,
-                            .threshold = request->fail_above >= 0 ? 1 + request->fail_above : 0};
-    for (; runnable.len; runnable.at++, runnable.len--) {
-        osc_candidate *first = runnable.at[0];
+    return OSC_OK;
+}
+
+/* Live variants are raced against the first of them that runs, which is the baseline if it is live.
+ * Those before it leave the list. */
+static osc_status race(job *c, osc_candidates *list, const osc_race_rules *rules,
+                       double *other_cores, osc_error *err)
+{
+    for (; list->len; list->at++, list->len--) {
+        osc_candidate *first = list->at[0];
         if (first->row.variant.failure)
             continue;
-        osc_status status = osc_candidates_race(c->workspace, runnable, &rules, other_cores, err);
+        osc_status status = osc_candidates_race(c->workspace, *list, rules, other_cores, err);
         if (status == OSC_OK)
-            return osc_candidates_profile(c->workspace, runnable, &c->notes, err);
+            return OSC_OK;
         OSC_TRY(first == c->all.at[0] ? status : osc_candidate_record_failure(first, status, err));
     }
     return OSC_OK;
 }
 
-static bool fails_gate(const osc_comparison_row *result, double limit)
+/* A race sets no ratio where one side was measured earlier. */
+static osc_status compare_with_earlier(job *c, osc_candidate *candidate, osc_texts *notes,
+                                       osc_error *err)
 {
-    bool fails = result->variant.failure != NULL;
+    const osc_candidate *baseline = c->all.at[0];
+    if (candidate->row.variant.failure || !(osc_is_earlier(baseline) || osc_is_earlier(candidate)))
+        return OSC_OK;
+    return osc_earlier_compare(c->workspace, c->request->margin, candidate, baseline, notes, err);
+}
+
+static osc_gate_outcome judge_speed(const osc_comparison_row *row, double limit)
+{
+    bool fails = row->variant.failure != NULL, may_fail = false;
     for (int m = 0; limit >= 0 && m < OSC_METRICS; m++) {
-        osc_interval ratio = result->variant.results[m].ratio;
+        osc_interval ratio = row->variant.results[m].ratio;
         /* With no interval the ratio alone decides, or such a gate could never fail. */
         fails |= isnan(ratio.low) ? ratio.value > 1 + limit : osc_judge(ratio, limit) == OSC_SLOWER;
+        may_fail |= ratio.value > 0 && !(ratio.high <= 1 + limit);
     }
-    return fails;
+    return fails ? OSC_GATE_FAILED : may_fail ? OSC_GATE_UNDECIDED : OSC_GATE_PASSED;
+}
+
+/* The live sides of the comparisons that leave the gate undecided, in their order. */
+static osc_status find_undecided(job *c, osc_candidates *out, osc_error *err)
+{
+    osc_candidate *baseline = c->all.at[0];
+    osc_texts early_notes = {0};
+    for (size_t i = 1; i < c->all.len; i++) {
+        osc_candidate *candidate = c->all.at[i];
+        OSC_TRY(compare_with_earlier(c, candidate, &early_notes, err));
+        if (judge_speed(&candidate->row, c->request->fail_above) != OSC_GATE_UNDECIDED)
+            continue;
+        if (!out->len && !osc_is_earlier(baseline))
+            OSC_PUSH(&c->workspace->arena, *out, baseline);
+        if (!osc_is_earlier(candidate))
+            OSC_PUSH(&c->workspace->arena, *out, candidate);
+    }
+    return osc_arena_status(&c->workspace->arena, err);
+}
+
+/* A fresh race takes the place of the first. Adding rounds until the interval happens to clear the
+ * limit would reward luck. */
+static osc_status race_undecided(job *c, osc_race_rules rules, int64_t spent_ns,
+                                 double *other_cores, osc_error *err)
+{
+    osc_candidates undecided = {0};
+    OSC_TRY(find_undecided(c, &undecided, err));
+    if (!undecided.len)
+        return OSC_OK;
+    size_t processes = undecided.at[undecided.len - 1]->row.variant.processes;
+    rules.least_rounds = MORE_PROCESSES * processes;
+    rules.schedule.runs = 0;
+    rules.schedule.time_ns = MORE_TIME * spent_ns;
+    OSC_PUSH(&c->workspace->arena, c->notes,
+             "The first measurement left the gate undecided, so a longer one took its place.");
+    return race(c, &undecided, &rules, other_cores, err);
+}
+
+static osc_status measure(job *c, double *other_cores, osc_error *err)
+{
+    const osc_compare_request *request = c->request;
+    osc_race_rules rules = {.schedule = request->run.schedule,
+                            .margin = request->margin,
+                            .threshold = request->fail_above >= 0 ? 1 + request->fail_above : 0};
+    osc_candidates runnable = {0};
+    OSC_TRY(prepare(c, &runnable, err));
+    int64_t start_ns = osc_now_ns();
+    OSC_TRY(race(c, &runnable, &rules, other_cores, err));
+    if (request->fail_above >= 0)
+        OSC_TRY(race_undecided(c, rules, osc_now_ns() - start_ns, other_cores, err));
+    for (; runnable.len && runnable.at[0]->row.variant.failure; runnable.len--)
+        runnable.at++;
+    return runnable.len ? osc_candidates_profile(c->workspace, runnable, &c->notes, err) : OSC_OK;
 }
 
 static bool misses_quality(const job *c, const osc_variant_qualities *qualities, const char *label)
@@ -198,10 +268,17 @@ static osc_compare_gate apply_gate(const job *c, const osc_variant_qualities *qu
         return gate;
     for (size_t i = 1; i < c->all.len; i++) {
         const osc_comparison_row *row = &c->all.at[i]->row;
-        if (fails_gate(row, gate.limit) || misses_quality(c, qualities, row->variant.label))
+        osc_gate_outcome speed = judge_speed(row, gate.limit);
+        if (speed == OSC_GATE_UNDECIDED)
+            OSC_PUSH(&c->workspace->arena, gate.undecided, row->variant.label);
+        if (speed == OSC_GATE_FAILED ||
+            (speed == OSC_GATE_UNDECIDED && c->request->fails_undecided) ||
+            misses_quality(c, qualities, row->variant.label))
             OSC_PUSH(&c->workspace->arena, gate.failed, row->variant.label);
     }
-    gate.outcome = gate.failed.len ? OSC_GATE_FAILED : OSC_GATE_PASSED;
+    gate.outcome = gate.failed.len      ? OSC_GATE_FAILED
+                   : gate.undecided.len ? OSC_GATE_UNDECIDED
+                                        : OSC_GATE_PASSED;
     return gate;
 }
 
@@ -214,15 +291,13 @@ static osc_status run(job *c, osc_compare_result *result, osc_error *err)
     OSC_TRY(choose_work(c, err));
     OSC_TRY(osc_quality_check_start(c->workspace, &request->quality, c->all, &c->meter, err));
     result->comparison = osc_candidates_comparison(c->workspace, c->all, request->margin);
-    OSC_TRY(race(c, &result->comparison.other_cores, err));
+    OSC_TRY(measure(c, &result->comparison.other_cores, err));
     osc_candidate *baseline = c->all.at[0];
     for (size_t i = 1; i < c->all.len; i++) {
         osc_candidate *candidate = c->all.at[i];
         if (candidate->row.variant.failure)
             continue;
-        if (osc_is_earlier(baseline) || osc_is_earlier(candidate))
-            OSC_TRY(osc_earlier_compare(c->workspace, request->margin, candidate, baseline,
-                                        &c->notes, err));
+        OSC_TRY(compare_with_earlier(c, candidate, &c->notes, err));
         osc_candidate_explain(candidate, baseline);
         osc_earlier_check(c->workspace, candidate, baseline, &c->notes);
         OSC_TRY(osc_arena_status(&candidate->arena, err));

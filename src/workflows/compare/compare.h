@@ -15,6 +15,7 @@ typedef struct {
     osc_selection selection;  /* the runs of a trace that count */
     double margin;            /* the fraction within which a difference does not matter */
     double fail_above; /* the slowdown that fails the gate, as a fraction; negative for no gate */
+    bool fails_undecided;       /* a variant that may be on either side of that fails too */
     osc_quality_limits quality; /* a variant that misses one fails the gate too */
 } osc_compare_request;
 
@@ -26,13 +27,14 @@ typedef struct {
 
 typedef OSC_ARRAY(osc_variant_quality) osc_variant_qualities;
 
-typedef enum { OSC_NO_GATE, OSC_GATE_PASSED, OSC_GATE_FAILED } osc_gate_outcome;
+typedef enum { OSC_NO_GATE, OSC_GATE_PASSED, OSC_GATE_UNDECIDED, OSC_GATE_FAILED } osc_gate_outcome;
 
 typedef struct {
     osc_gate_outcome outcome;
     double limit; /* negative if only quality is gated */
     osc_quality_limits quality;
-    osc_texts failed; /* the labels of the variants that failed it */
+    osc_texts failed;    /* the labels of the variants that failed it */
+    osc_texts undecided; /* and of those that may be on either side of the limit */
 } osc_compare_gate;
 
 typedef struct {

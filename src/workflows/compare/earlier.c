@@ -1,6 +1,7 @@
 /* Reads earlier results, and says what weakens a comparison with them. */
 #include "workflows/compare/earlier.h"
 
+#include "base/units.h"
 #include "experiment/saved.h"
 #include "io/file.h"
 #include "trace/import/spool.h"
@@ -57,6 +58,16 @@ static osc_status read_trace(osc_workspace *workspace, const osc_compare_request
     return OSC_OK;
 }
 
+static void take_costs(const osc_measurement *saved, osc_comparison_row *row)
+{
+    row->workload = (osc_workload){.items = saved->items, .audio_s = saved->audio_s};
+    row->variant.serving.items = saved->items;
+    row->variant.costs = (osc_costs){.load_ns.value = {saved->load_ns, NAN, NAN},
+                                     .peak_bytes.value = {saved->peak_bytes, NAN, NAN},
+                                     .items_per_s = saved->items * saved->concurrency * OSC_SECOND /
+                                                    saved->times_ns[OSC_WHOLE].value};
+}
+
 osc_status osc_earlier_read(osc_workspace *workspace, const osc_compare_request *request,
                             osc_candidate *candidate, const osc_candidate *baseline,
                             osc_texts *notes, osc_error *err)
@@ -82,6 +93,7 @@ osc_status osc_earlier_read(osc_workspace *workspace, const osc_compare_request 
     for (int m = 0; m < OSC_METRICS; m++)
         result->variant.results[m] = (osc_race_result){
             .time_ns = measurement->times_ns[m], .ratio = {1, 1, 1}, .verdict = OSC_BASELINE};
+    take_costs(measurement, result);
     if (measurement->cold)
         NOTE("%s holds only a cold first run, which pays for allocation and tuning and says little "
              "of the steady speed; profile ten runs or more.",

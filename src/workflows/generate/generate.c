@@ -11,6 +11,17 @@ static double model_bytes(const osc_model *model)
     return bytes;
 }
 
+static osc_workload encoder_workload(const osc_generation_state *g)
+{
+    const osc_feeds *feeds = &g->plan.encoder_feeds;
+    osc_audio_format format = osc_audio_format_fed(g->encoder_request.audio, feeds);
+    double seconds =
+        osc_audio_input_seconds(format, &g->ports.encoder_inputs, feeds, g->plan.batch);
+    return (osc_workload){.items = (double)g->plan.batch,
+                          .audio_s = seconds > 0 ? seconds : 0,
+                          .sample_rate = format.sample_rate};
+}
+
 static osc_status run(osc_generate_result *result, osc_error *err)
 {
     osc_generation_state *g = &result->model;
@@ -33,6 +44,7 @@ static osc_status run(osc_generate_result *result, osc_error *err)
     if (status != OSC_OK || !rows.len)
         return status;
     result->rows = rows;
+    result->workload = encoder_workload(g);
     result->runtime = osc_used_runtime_of(&g->client);
     for (osc_model_part part = 0; part < OSC_PARTS; part++)
         if (osc_setup_part(&g->setup, part))

@@ -4,6 +4,7 @@
 #define OSC_WORKFLOWS_GENERATE_GENERATE_H
 
 #include "experiment/generation.h"
+#include "experiment/workload.h"
 
 typedef struct {
     osc_run_request run; /* its model may also be a folder */
@@ -17,6 +18,7 @@ typedef struct {
     bool shares_cache;          /* past and present are one buffer */
     osc_used_runtime runtime;
     osc_generated_rows rows;
+    osc_workload workload; /* of the last row, if its encoder takes audio */
     osc_live live;
 } osc_generate_result;
 

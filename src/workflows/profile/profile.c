@@ -72,7 +72,9 @@ static osc_status measure(job *j, osc_error *err)
     OSC_TRY(osc_client_feed_mix(&j->client, j->result->inputs.mix, err));
     OSC_TRY(osc_stopwatch_measure(&j->client, &j->request->run.schedule, &first,
                                   &j->result->latency, err));
-    return take_footprint(j, err);
+    OSC_TRY(take_footprint(j, err));
+    return osc_workload_measure(&j->client, &j->request->run.inputs, j->result->analysis.source,
+                                &j->result->inputs, &j->result->workload, err);
 }
 
 /* Profiles a cold run and up to `runs` more, or as many passes of the mix, and reads the result

@@ -3,6 +3,7 @@
 #define OSC_WORKFLOWS_PROFILE_PROFILE_H
 
 #include "experiment/inspect.h"
+#include "experiment/workload.h"
 
 typedef struct {
     osc_run_request run;
@@ -14,6 +15,7 @@ typedef struct {
     const char *model_path;
     osc_used_runtime runtime;
     osc_input_plan inputs;
+    osc_workload workload;
     osc_latency latency; /* with the profiler off */
     osc_footprint footprint;
     osc_live live;
