@@ -42,10 +42,10 @@ static inline bool osc_is_clear(const osc_comparison_row *row)
     return clear;
 }
 
-/* Whether the variants' runs hold different numbers of items, so that only their items compare. */
+/* Whether the number of items in a run differs among the variants, or among their requests. */
 static inline bool osc_batch_varies(const osc_comparison *c)
 {
-    bool varies = false;
+    bool varies = c->rows.at[0]->workload.items_vary;
     for (size_t i = 0; i < c->rows.len; i++) {
         const osc_variant *variant = &c->rows.at[i]->variant;
         if (!variant->failure && variant->serving.items <= 0)

@@ -46,8 +46,11 @@ osc_status osc_workload_measure(osc_client *client, const osc_input_options *opt
     const osc_feeds *requests =
         plan->mix && plan->mix->requests.len ? plan->mix->requests.at : &plan->feeds;
     *out = (osc_workload){0};
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
+        double before = out->items;
         OSC_TRY(add_request(client, model, format, &requests[i], out, err));
+        out->items_vary |= (out->items - before) * (double)i != before;
+    }
     out->items /= (double)count;
     out->audio_s = out->audio_s > 0 ? out->audio_s / (double)count : 0;
     if (options->sample_rate && out->audio_s == 0)

@@ -9,6 +9,7 @@
 typedef struct {
     double items;
     bool is_batched; /* the model has a free batch axis, and some run has several items on it */
+    bool items_vary; /* from one request of a mix to another */
     double audio_s;  /* of all the items together */
     int64_t sample_rate;
     bool audio_is_output;

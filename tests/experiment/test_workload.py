@@ -37,6 +37,9 @@ def test_a_mix_has_the_mean_of_its_batches(mlp, tmp_path):
         np.savez(tmp_path / f"requests/{rows}.npz", x=np.ones((rows, 64), "f"))
     latency = profile(mlp, "--data", tmp_path / "requests")["latency"]
     assert latency["items"] == pytest.approx(10 / 3)
+    command = ["compare", mlp, *QUICK, "--data", tmp_path / "requests", "--vary"]
+    assert "items a second with arena=off" in run(*command, "arena=on,off").out
+    assert run(*command, "ep=cpu,absent").out.startswith("ep=absent failed")
 
 
 def test_batches_are_compared_by_their_items(mlp):
@@ -169,8 +172,8 @@ def test_speech_that_is_the_output(output, seconds, save):
     beside(model, "model.onnx.json", audio={"sample_rate": 22000})
     assert audio(profile(model, "--dim", "tokens=11")) == seconds
     variant = data("compare", model, *QUICK, "--vary", "dim.tokens=11,22")["variants"][1]
-    wanted = variant["median_us"] / 1e6 if seconds else None
-    assert variant["real_time_factor"] == pytest.approx(wanted, rel=1e-2)
+    wanted = pytest.approx(variant["median_us"] / 1e6, rel=1e-2) if seconds else None
+    assert variant["real_time_factor"] == wanted
 
 
 def test_a_transcription_has_a_real_time_factor(tmp_path):

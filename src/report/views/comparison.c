@@ -117,25 +117,38 @@ static void headline_of_two(osc_report *report, const osc_comparison *c)
                             a->label, outputs);
 }
 
-/* Of the variant that does the most, unless that is the baseline: then of the next. */
-static void headline_of_items(osc_report *report, const osc_comparison *c)
+/* Of the variants after the baseline, the one with the most items a second; or NULL if all failed.
+ */
+static const osc_variant *most_productive(const osc_comparison *c)
 {
-    osc_arena *arena = &report->arena;
-    const osc_variant *first = &c->rows.at[0]->variant, *best = NULL;
-    bool differ = false;
+    const osc_variant *best = NULL;
     for (size_t i = 1; i < c->rows.len; i++) {
         const osc_variant *variant = &c->rows.at[i]->variant;
-        differ |= outputs_differ(c->rows.at[i]);
         if (!variant->failure && (!best || items_per_s(variant) > items_per_s(best)))
             best = variant;
     }
-    if (!best)
-        return;
+    return best;
+}
+
+static void headline_of_items(osc_report *report, const osc_comparison *c, const osc_variant *best)
+{
+    osc_buf troubles = {.arena = &report->arena};
+    size_t differing = 0, failed = 0;
+    for (size_t i = 1; i < c->rows.len; i++) {
+        differing += outputs_differ(c->rows.at[i]);
+        failed += c->rows.at[i]->variant.failure != NULL;
+    }
+    if (failed)
+        osc_buf_printf(&troubles, "; %s failed", osc_show_many(failed, "variant").text);
+    if (differing)
+        osc_buf_printf(&troubles, "; the outputs of %s differ",
+                       osc_show_many(differing, "variant").text);
+    const osc_variant *first = &c->rows.at[0]->variant;
     osc_race_result item = item_result(c, best);
     osc_report_headline(report, "%s items a second with %s, against %s with %s: an item is %s%s",
                         osc_show_number(items_per_s(best)).text, best->label,
                         osc_show_number(items_per_s(first)).text, first->label,
-                        clause(arena, &item, c->margin), differ ? "; some outputs differ" : "");
+                        clause(&report->arena, &item, c->margin), osc_buf_string(&troubles));
 }
 
 static void headline_of_many(osc_report *report, const osc_comparison *c)
@@ -167,8 +180,9 @@ static void headline_of_many(osc_report *report, const osc_comparison *c)
 
 void osc_view_comparison_headline(osc_report *report, const osc_comparison *c)
 {
-    if (osc_batch_varies(c))
-        headline_of_items(report, c);
+    const osc_variant *best = osc_batch_varies(c) ? most_productive(c) : NULL;
+    if (best)
+        headline_of_items(report, c, best);
     else if (c->rows.len == 2)
         headline_of_two(report, c);
     else
