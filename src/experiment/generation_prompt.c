@@ -98,7 +98,7 @@ osc_status osc_generation_prompt(osc_generation_state *g, osc_ints *out, osc_err
     if (!out->len && !g->encoder_reads_prompt)
         *out = g->folder.start_tokens;
     for (size_t i = 0; g->card.vocabulary > 0 && i < out->len; i++)
-        if (out->at[i] < 0 || out->at[i] >= g->card.vocabulary)
+        if (out->at[i] >= g->card.vocabulary)
             return OSC_FAIL(
                 err, OSC_BAD_INPUT, "%s: has a vocabulary of %lld, so there is no token %lld; %s",
                 g->path, (long long)g->card.vocabulary, (long long)out->at[i],

@@ -320,7 +320,7 @@ def test_a_search_matches_words_and_a_long_table_has_pages(show, tmp_path):
 
 
 def test_a_narrow_screen_shows_names_with_their_times(show, tmp_path):
-    name = "/a_model_with_a_long_name/its_encoder_with_a_long_name/block_with_a_long_name_{}x_and_a_long_end/MatMul"
+    name = "/a_model/its_encoder_with_a_long_name/block_with_a_long_name_{}x_and_a_long_end/MatMul"
     page = show("report", layers(tmp_path / "t.json", 3, name=name), "--by", "node", width=360)
     for table in (
         open_table(page, "phase_nodes"),

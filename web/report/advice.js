@@ -75,7 +75,7 @@ function keptRewrites() {
     return html("article", {},
       html("div", { class: "bar" }, html("h3", {}, name), html("span", {}, [`in ${many(matches, "place")}`, ...gains].filter(Boolean).join("; "))),
       html("p", {}, summary),
-      total > 0 && html("details", {}, html("summary", {}, `Replaces ${many(total, "node")}, such as ${items.findLast((name) => !/Constant/.test(name)) ?? items[0]}`),
+      total > 0 && html("details", {}, html("summary", {}, `Replaces ${total > 1 ? `${many(total, "node")}, such as ` : ""}${items.findLast((name) => !/Constant/.test(name)) ?? items[0]}`),
         html("ul", { tabindex: 0 }, items.map((node) => html("li", {}, node)), lacking > 0 && html("li", { class: "soft" }, `and ${grouped(lacking)} more, for which the page has no room`))));
   };
   return rowsOf("kept_rewrites").length > 0 && section("What changed", rowsOf("kept_rewrites").map(rewrite));

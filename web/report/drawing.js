@@ -16,7 +16,7 @@ const opColour = (op) => colour(largestOps.indexOf(op));
 const legend = (pairs) =>
   html("div", { class: "legend" }, pairs.map(([name, background]) => html("span", {}, html("i", { style: { background } }), name)));
 function opLegend(rows) {
-  const ops = new Set(rows.map((row) => row.op));
+  const ops = new Set(rows.map((row) => row.op).filter((op) => op !== null));
   const named = largestOps.filter((op) => ops.has(op));
   return legend([...named.map((op) => [op, opColour(op)]), ...(ops.size > named.length ? [["other", colour(-1)]] : [])]);
 }
