@@ -213,6 +213,12 @@ def test_many_variants_have_one_figure_and_whole_names(show, tmp_path, width):
     assert fast < baseline < slow
 
 
+def test_batches_are_compared_by_the_time_for_an_item(show, mlp):
+    page = show("compare", mlp, *QUICK, "--vary", "dim.batch=1,64")
+    shown = re.match(r"[\d.]+", page.inner_text("#time-for-an-item .words .soft"))[0]
+    assert float(shown) == pytest.approx(page.data["variants"][1]["item_ratio"], abs=0.006)
+
+
 def test_optimize_opens_with_what_it_kept_and_commands_can_be_copied(show, save, tmp_path):
     model = slow_models.prelu(False)
     for i, each in enumerate(model.graph.node):

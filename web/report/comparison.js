@@ -40,7 +40,7 @@ function forest(name, about, rows) {
 }
 
 function comparisons() {
-  const about = "Time against the baseline's, with its 95% interval; further left is faster. A difference within the band does not matter.";
+  const about = "The time of the runs against the baseline's, with its 95% interval; further left is faster. A difference within the band does not matter.";
   const variants = rowsOf("variants");
   const of = (prefix) => variants.map((row) => ({ label: row.label, verdict: row[`${prefix}verdict`] ?? row.verdict, ratio: row[`${prefix}ratio`],
     ratio_low: row[`${prefix}ratio_low`], ratio_high: row[`${prefix}ratio_high`] }));
