@@ -5,7 +5,7 @@
 #include "io/json/scan.h"
 #include "io/wire/protobuf.h"
 #include "model/inputs/batch.h"
-#include "model/inputs/real_request.h"
+#include "model/inputs/model_card.h"
 #include "model/onnx/proto.h"
 
 #include <math.h>

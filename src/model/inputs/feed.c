@@ -175,6 +175,20 @@ const osc_feed *osc_feed_named(const osc_feeds *feeds, const char *name)
     return NULL;
 }
 
+bool osc_holds_token_ids(const char *name, const osc_shape *shape)
+{
+    return shape->rank == 2 && (shape->type == OSC_INT64 || shape->type == OSC_INT32) &&
+           !osc_mentions(name, "mask type segment position pos_id");
+}
+
+const osc_port *osc_token_port(const osc_ports *inputs)
+{
+    for (size_t i = 0; i < inputs->len; i++)
+        if (osc_holds_token_ids(inputs->at[i].name, &inputs->at[i].shape))
+            return &inputs->at[i];
+    return NULL;
+}
+
 const char *osc_port_axis_name(const osc_port *port, uint32_t axis)
 {
     const osc_texts *names = &port->dim_names;

@@ -62,6 +62,10 @@ uint32_t osc_port_named(const osc_ports *ports, const char *name);
 /* The feed with this name, or NULL. */
 const osc_feed *osc_feed_named(const osc_feeds *feeds, const char *name);
 
+/* Whether an input is that of the token ids; and the first such input, or NULL. */
+bool osc_holds_token_ids(const char *name, const osc_shape *shape);
+const osc_port *osc_token_port(const osc_ports *inputs);
+
 /* The name that the model gives an axis, or NULL if it gives none or only a placeholder. */
 const char *osc_port_axis_name(const osc_port *port, uint32_t axis);
 

@@ -4,15 +4,14 @@
 
 #include "model/inputs/batch.h"
 #include "model/inputs/demands.h"
-#include "model/inputs/real_request.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
 enum { DETECTOR_IMAGE = 640, VOLUME_EDGE = 64, VIDEO_FRAMES = 8, MOST_SIZE = INT32_MAX };
 
-/* What a streaming model gets at a time: 32 ms at 16 kHz. */
-enum { CHUNK_SAMPLES = 512 };
+/* What a streaming model gets at a time: 512 samples at 16 kHz. */
+enum { CHUNK_MS = 32 };
 
 /* Optimum's name for the output of Whisper's encoder, which always covers 30 seconds. */
 #define WHISPER_AXIS "encoder_sequence_length / 2"
@@ -226,6 +225,13 @@ static bool carries_state(const osc_chooser *c)
     return false;
 }
 
+static int64_t chunk_samples(const osc_chooser *c)
+{
+    int64_t rate = osc_audio_format_fed(c->request->audio, &c->request->given).sample_rate;
+    return OSC_MAX(OSC_MIN(rate > 0 ? rate : OSC_USUAL_SAMPLE_RATE, MOST_SIZE) * CHUNK_MS / 1000,
+                   1);
+}
+
 static bool knows_sample_rate(const osc_chooser *c)
 {
     FOR_SLOTS (c, slot)
@@ -290,7 +296,7 @@ static int64_t usual_size(const osc_chooser *c, const osc_slot *slot, uint32_t a
                         : has_matrix_input(c) && slot->port != osc_main_input(c->request->inputs))
         return shape->rank > 1 ? batch : 1;
     if (counts_samples(c, slot, axis, least))
-        return carries_state(c) ? OSC_MIN(CHUNK_SAMPLES, preset->audio) : preset->audio;
+        return carries_state(c) ? OSC_MIN(chunk_samples(c), preset->audio) : preset->audio;
     if (shape->rank == 4 && !sequence && !osc_mentions(slot->port->name, "past cache")) {
         bool channels_last = shape->dims[3] >= 1 && shape->dims[3] <= 4;
         return axis == 1 && !channels_last ? 3 : image;

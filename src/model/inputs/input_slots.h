@@ -8,6 +8,8 @@
 #define OSC_PAST_LENGTH_WORDS "past_seq past_len offset start_pos"
 #define OSC_LENGTH_WORDS "len lens length lengths seqlen seqlens"
 
+enum { OSC_USUAL_SAMPLE_RATE = 16000 };
+
 typedef enum {
     OSC_ROLE_DATA,
     OSC_ROLE_TOKENS, /* ids, or the embeddings that stand in for them */

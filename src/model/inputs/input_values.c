@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { SEARCH_TOKENS = 32, UNKNOWN_VOCABULARY = 100, SAMPLE_RATE = 16000, MOST_SETTINGS = 4 };
+enum { SEARCH_TOKENS = 32, UNKNOWN_VOCABULARY = 100, MOST_SETTINGS = 4 };
 
 static void constant(osc_feed *feed, double value)
 {
@@ -123,7 +123,7 @@ void osc_inputs_choose_values(osc_chooser *c, osc_slot *slot)
     else if (feed->shape.type == OSC_BOOL)
         uniform(feed, 0, 2);
     else if (few && osc_names_sample_rate(feed->name))
-        constant(feed, rate > 0 ? (double)rate : SAMPLE_RATE);
+        constant(feed, rate > 0 ? (double)rate : OSC_USUAL_SAMPLE_RATE);
     else if (!is_float)
         choose_integers(c, slot);
     else if (few && osc_mentions(feed->name, "speed scale temp penalty rate alpha sigma factor"))

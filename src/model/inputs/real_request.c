@@ -50,12 +50,6 @@ osc_ints osc_tokenized_cut(osc_arena *arena, const osc_tokenized *text, int64_t 
     return out;
 }
 
-bool osc_holds_token_ids(const char *name, const osc_shape *shape)
-{
-    return shape->rank == 2 && (shape->type == OSC_INT64 || shape->type == OSC_INT32) &&
-           !osc_mentions(name, "mask type segment position pos_id");
-}
-
 static bool is_token_mask(const char *name, const osc_shape *shape)
 {
     return shape->rank == 2 && osc_dtype_is_plain(shape->type) && osc_has_word(name, "mask") &&
@@ -82,11 +76,6 @@ static const osc_port *find_port(const osc_ports *inputs,
         if (is_wanted(inputs->at[i].name, &inputs->at[i].shape))
             return &inputs->at[i];
     return NULL;
-}
-
-const osc_port *osc_token_port(const osc_ports *inputs)
-{
-    return find_port(inputs, osc_holds_token_ids);
 }
 
 /* The size that the model or the user fixes for an axis, or -1. */

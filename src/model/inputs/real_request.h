@@ -43,10 +43,6 @@ osc_status osc_complete_text(osc_arena *arena, const osc_input_request *model,
                              const osc_tokenized *text, const osc_text_rules *rules,
                              const char *label, osc_input_plan *out, osc_error *err);
 
-/* Whether an input is that of the token ids; and the first such input, or NULL. */
-bool osc_holds_token_ids(const char *name, const osc_shape *shape);
-const osc_port *osc_token_port(const osc_ports *inputs);
-
 /* The mask among the feeds that tells real tokens from padding, or NULL. */
 const osc_feed *osc_token_mask(const osc_feeds *feeds);
 
