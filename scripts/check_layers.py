@@ -22,12 +22,12 @@ FOLDERS = """
     capture capture/preload capture/supervisor
     rewrite/match rewrite/normalize rewrite/activation rewrite/weights rewrite/elementwise
     rewrite/norm rewrite/convolution rewrite/attention rewrite/deformable rewrite/rows
-    rewrite/loops rewrite/operators rewrite/quantized rewrite/quantize rewrite
+    rewrite/loops rewrite/operators rewrite/quantized rewrite/quantize rewrite/loading rewrite
     diagnose diagnose/rules
     experiment experiment/quality
     workflows/profile workflows/report workflows/record workflows/export
-    workflows/explain workflows/runtimes workflows/generate workflows/compare workflows/tune
-    workflows/bisect workflows/optimize
+    workflows/explain workflows/runtimes workflows/generate workflows/compare
+    workflows/bisect workflows/optimize workflows/tune
     report report/views report/render
     api cli
 """.split()  # noqa: SIM905

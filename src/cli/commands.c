@@ -134,6 +134,7 @@ osc_status osc_command_tune(const osc_arguments *args, osc_workspace *workspace,
                             osc_error *err)
 {
     osc_tune_request request = args->tune;
+    request.goal = args->goal;
     request.run = args->run;
     request.margin = args->margin;
     request.generation = args->generation;
@@ -141,6 +142,7 @@ osc_status osc_command_tune(const osc_arguments *args, osc_workspace *workspace,
     osc_status status = osc_tune(workspace, &request, &result, err);
     if (status == OSC_OK)
         osc_view_tune(&answer->report, &args->screen, &result);
+    answer->exit_status = result.outcome == OSC_TUNE_UNMET ? OSC_EXIT_GATE : 0;
     osc_tune_result_close(&result);
     return status;
 }
@@ -149,6 +151,7 @@ osc_status osc_command_optimize(const osc_arguments *args, osc_workspace *worksp
                                 osc_answer *answer, osc_error *err)
 {
     osc_optimize_request request = args->optimize;
+    request.goal = args->goal;
     request.run = args->run;
     request.output_path = args->operands.at[1];
     request.quality = args->quality;

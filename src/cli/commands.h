@@ -17,6 +17,7 @@ typedef struct {
     osc_generation_request generation;
     osc_selection selection;
     const char *traced_model, *save_trace;
+    osc_goal goal;
     double margin;
     osc_quality_limits quality;
 

@@ -10,7 +10,7 @@ static const char *choices(const osc_flag_entry *flag)
         {"--opt-level", "none basic extended layout all"},
         {"--select", "steady all"},
         {"--fail-on", "info medium high"},
-        {"--goal", "latency throughput"},
+        {"--goal", "latency throughput load memory"},
         {"--execution-mode", "sequential parallel"},
         {"--signal", "USR1 USR2"},
         {"--ep", "cpu cuda tensorrt rocm dnnl webgpu xnnpack openvino qnn"},

@@ -61,6 +61,38 @@ OSC_PARSER(osc_parse_seconds)
                : OSC_EXPECTED("a positive number of seconds, such as 2.5");
 }
 
+typedef struct {
+    const char *suffixes;
+    int digits; /* it is ten to this power of the smallest unit */
+} unit;
+
+/* A positive number, in the first of the units unless it names another. */
+static bool parse_amount(const char *text, const unit *units, size_t count, int64_t *out)
+{
+    osc_str number = {text, strspn(text, "0123456789.")};
+    const char *suffix = text + number.len + (text[number.len] == ' ');
+    for (const unit *u = units; u < units + count; u++)
+        if (!*suffix || osc_among(suffix, u->suffixes))
+            return osc_json_number(number, u->digits, out) && *out > 0 && *out < INT64_MAX / 8;
+    return false;
+}
+
+OSC_PARSER(osc_parse_milliseconds)
+{
+    static const unit units[] = {{"ms", 6}, {"us", 3}, {"s", 9}};
+    return parse_amount(text, units, OSC_COUNT_OF(units), target)
+               ? OSC_OK
+               : OSC_EXPECTED("a positive number of milliseconds, or a time such as 250us or 1.5s");
+}
+
+OSC_PARSER(osc_parse_megabytes)
+{
+    static const unit units[] = {{"MB M mb m", 6}, {"GB G gb g", 9}};
+    return parse_amount(text, units, OSC_COUNT_OF(units), target)
+               ? OSC_OK
+               : OSC_EXPECTED("a positive number of megabytes, or a size such as 1.5GB");
+}
+
 OSC_PARSER(osc_parse_delay)
 {
     return osc_among(text, "0 0s") ? OSC_OK : osc_parse_seconds(arena, text, target, err);
@@ -164,8 +196,10 @@ OSC_PARSER(osc_parse_present)
 
 OSC_PARSER(osc_parse_goal)
 {
-    bool throughput;
-    OSC_TRY(osc_parse_either(text, "latency", "throughput", &throughput, err));
-    *(osc_goal *)target = throughput ? OSC_GOAL_THROUGHPUT : OSC_GOAL_LATENCY;
-    return OSC_OK;
+    for (osc_goal goal = OSC_GOAL_LATENCY; goal <= OSC_GOAL_MEMORY; goal++) {
+        *(osc_goal *)target = goal;
+        if (osc_same(text, osc_goal_name(goal)))
+            return OSC_OK;
+    }
+    return OSC_EXPECTED("latency, throughput, load or memory");
 }

@@ -3,6 +3,7 @@
 
 #include "experiment/first_run.h"
 #include "experiment/real_tokens.h"
+#include "model/inputs/batch.h"
 #include "runtime/generator.h"
 #include "runtime/our_ops.h"
 #include "runtime/stopwatch.h"
@@ -88,13 +89,27 @@ static void follow_mix(osc_arena *arena, const osc_candidate *baseline, osc_inpu
         request->tokenizer_of = baseline->run.setup.model;
 }
 
+static osc_status share_inputs(osc_client *client, osc_candidate *candidate,
+                               const osc_candidate *baseline, osc_timings *first, osc_error *err)
+{
+    osc_fed_model fed = osc_candidate_as_fed(baseline);
+    candidate->inputs = baseline->inputs;
+    if (candidate->batch_items)
+        OSC_TRY(
+            osc_rebatch(&candidate->arena, &fed, candidate->batch_items, &candidate->inputs, err));
+    OSC_TRY(osc_client_feed(client, &candidate->inputs.feeds, err));
+    return osc_stopwatch_once(client, first, err);
+}
+
 static osc_status find_inputs(osc_client *client, osc_candidate *candidate,
                               const osc_candidate *baseline, bool *borrowed, osc_error *err)
 {
     osc_timings first;
     osc_status status = OSC_REFUSED;
-    if (baseline && borrow_inputs(candidate, baseline) &&
-        (status = osc_client_feed(client, &candidate->inputs.feeds, err)) == OSC_OK)
+    if (baseline && candidate->shares_inputs)
+        OSC_TRY(status = share_inputs(client, candidate, baseline, &first, err));
+    else if (baseline && borrow_inputs(candidate, baseline) &&
+             (status = osc_client_feed(client, &candidate->inputs.feeds, err)) == OSC_OK)
         status = osc_stopwatch_once(client, &first, err);
     if (!(*borrowed = status != OSC_REFUSED)) {
         osc_input_request request;
@@ -133,9 +148,21 @@ static osc_agreement compare_real_tokens(osc_candidate *candidate, const osc_can
                                          const osc_feeds *outputs, osc_arena *scratch)
 {
     const osc_opened *ports = &baseline->ports;
-    const osc_feeds *feeds = &baseline->inputs.feeds;
-    osc_feeds expected =
-        osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, &baseline->outputs);
+    const osc_feeds *feeds = &(candidate->batch_items ? candidate : baseline)->inputs.feeds;
+    osc_feeds expected = baseline->outputs;
+    bool has_other_batch =
+        candidate->batch_items &&
+        candidate->batch_items != osc_batch_find(scratch, baseline->analysis.source, &ports->inputs,
+                                                 &baseline->inputs.feeds)
+                                      .items;
+    if (has_other_batch && !osc_repeat_outputs(scratch, &baseline->outputs, outputs, &expected) &&
+        expected.len)
+        return (osc_agreement){.verdict = OSC_OUTPUTS_DIFFER,
+                               .max_abs_error = NAN,
+                               .max_relative_error = NAN,
+                               .difference = "no output grows with the batch",
+                               .broken = true};
+    expected = osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, &expected);
     osc_feeds got = osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, outputs);
     candidate->arena.failed |= scratch->failed;
     return osc_outputs_compare(&candidate->arena, &expected, &got, OUTPUT_TOLERANCE);

@@ -2,6 +2,7 @@
 #ifndef OSC_EXPERIMENT_CANDIDATE_H
 #define OSC_EXPERIMENT_CANDIDATE_H
 
+#include "experiment/batching.h"
 #include "experiment/comparison.h"
 #include "experiment/generation.h"
 #include "experiment/measurement.h"
@@ -10,6 +11,10 @@ typedef struct {
     osc_run_request run;
     const osc_generation_request *generation; /* if set, generations are timed in place of runs */
     bool separate_caches;                     /* as in osc_generation */
+    /* It is the baseline's model in another form, so it takes those inputs or fails. With
+     * `batch_items`, each request is given so many items. */
+    bool shares_inputs;
+    int64_t batch_items;
     osc_comparison_row row;
 
     osc_arena arena;
@@ -24,6 +29,13 @@ typedef struct {
     osc_live live;
     osc_measurement measurement;
 } osc_candidate;
+
+static inline osc_fed_model osc_candidate_as_fed(const osc_candidate *candidate)
+{
+    return (osc_fed_model){.model = candidate->analysis.source,
+                           .ports = &candidate->ports.inputs,
+                           .inputs = &candidate->inputs};
+}
 
 /* The first of a list is the baseline. */
 typedef OSC_ARRAY(osc_candidate *) osc_candidates;

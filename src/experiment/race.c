@@ -10,7 +10,13 @@
 #define ROUND_NS (300 * OSC_MS) /* for each variant */
 /* A process loads only once, so a race that is about its costs needs many short rounds. */
 #define COST_ROUND_NS (100 * OSC_MS)
-enum { ROUNDS_FOR_RUNS = 5, PLANNED_ROUNDS = 8, MOST_ROUNDS = 200, MOST_ALIVE = 16 };
+enum {
+    ROUNDS_FOR_RUNS = 5,
+    PLANNED_ROUNDS = 8,
+    RANKING_ROUNDS = 12,
+    MOST_ROUNDS = 200,
+    MOST_ALIVE = 16
+};
 
 /* What is compared: the metrics of each turn, and then the costs of each round. */
 enum { LOAD = OSC_METRICS, FIRST_ANSWER, PEAK, MEASURES };
@@ -174,6 +180,8 @@ static bool is_settled(race *r, const variant_state *state)
     const osc_race_rules *rules = r->rules;
     if (rules->schedule.runs)
         return (int64_t)state->variant->processes >= OSC_MIN(rules->schedule.runs, ROUNDS_FOR_RUNS);
+    if (rules->ranks)
+        return state->variant->processes >= RANKING_ROUNDS;
     /* A verdict on a cost comes soon, and what that does to the time of a run must be seen too. */
     bool needs_all_rounds = r->count == 1 || (osc_goal_is_a_cost(rules->goal) && !rules->screening);
     bool settled = !needs_all_rounds || state->variant->processes >= PLANNED_ROUNDS;

@@ -52,6 +52,7 @@ typedef struct {
     double threshold;    /* if set, go on until each ratio is known to be on one side of it */
     bool threshold_only; /* and no verdict is needed */
     bool screening;      /* no interval is needed, so one process each will do if time is short */
+    bool ranks; /* the variants are set against each other too, so all need the same rounds */
     bool extends_if_promising; /* past the usual time, give one that seems to gain more processes to
                                   show it */
     size_t least_rounds;       /* even once the time is spent; 0 for the usual number */

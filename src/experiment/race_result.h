@@ -36,6 +36,8 @@ typedef struct {
     osc_verdict verdict;
 } osc_compared;
 
+#define OSC_NOT_COMPARED_YET ((osc_compared){OSC_NO_INTERVAL, OSC_NO_INTERVAL, OSC_UNSURE})
+
 /* What a race measures besides the time of a run. What it could not measure is NaN. */
 typedef struct {
     osc_compared load_ns;         /* creating the session */

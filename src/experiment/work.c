@@ -46,3 +46,12 @@ osc_status osc_choose_generation(osc_arena *arena, const osc_generation_request 
     *out = copy;
     return osc_arena_status(arena, err);
 }
+
+osc_status osc_check_goal(osc_goal goal, const osc_generation_request *generation, osc_error *err)
+{
+    if (generation && goal == OSC_GOAL_THROUGHPUT)
+        return OSC_FAIL(err, OSC_USAGE,
+                        "--goal throughput times several callers, and generations are timed one at "
+                        "a time; leave it out and raise --batch, or name one .onnx file");
+    return OSC_OK;
+}

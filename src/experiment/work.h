@@ -2,6 +2,7 @@
 #ifndef OSC_EXPERIMENT_WORK_H
 #define OSC_EXPERIMENT_WORK_H
 
+#include "experiment/race_result.h"
 #include "experiment/request.h"
 
 /* Fails if a flag lists several sizes, since a race times one generation. */
@@ -17,6 +18,9 @@ osc_status osc_calls_for_generation(osc_arena *arena, const osc_generation_reque
 osc_status osc_choose_generation(osc_arena *arena, const osc_generation_request *request,
                                  const char *model_path, int64_t usual_tokens,
                                  const osc_generation_request **out, osc_error *err);
+
+/* Fails if the goal cannot be had of generations. `generation` is NULL for single runs. */
+osc_status osc_check_goal(osc_goal goal, const osc_generation_request *generation, osc_error *err);
 
 /* Gives a list of sizes that the user left empty its one value, unless that is 0. */
 void osc_default_size(osc_arena *arena, osc_ints *list, int64_t value);

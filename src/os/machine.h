@@ -17,6 +17,9 @@ typedef struct {
 /* `root` is "" for this machine, or a folder that holds recorded proc/ and sys/ files. */
 osc_machine osc_machine_detect(const char *root);
 
+/* The cores that this process may keep busy. */
+int osc_usable_cores(void);
+
 /* This process's peak resident memory, or -1. */
 int64_t osc_peak_memory_bytes(void);
 

@@ -25,6 +25,7 @@ typedef struct {
     osc_arena *arena; /* of the result */
     osc_inference inference;
     bool is_current; /* the model has not changed since `inference` was made */
+    size_t normalized_away;
 } driver;
 
 static osc_status infer(driver *d, osc_assumption assumption, osc_error *err)
@@ -114,7 +115,8 @@ static osc_rewrite_context context_for(driver *d, const osc_rewrite *rewrite, os
                                  .model = d->model,
                                  .inference = &d->inference,
                                  .rewrite = rewrite,
-                                 .use = &d->request->use};
+                                 .use = &d->request->use,
+                                 .normalized_away = d->normalized_away};
 }
 
 /* Keeps the context's notes, and frees the rest. */
@@ -185,7 +187,7 @@ static osc_rewrite_outcome outcome_of_matches(const driver *d, size_t index)
         return OSC_REWRITE_NEEDS_KERNELS;
     if (request->version && least_release && !osc_version_at_least(request->version, least_release))
         return OSC_REWRITE_NEEDS_RELEASE;
-    if (rewrite->changes && !request->allowed[index])
+    if (osc_rewrite_needs_allowing(rewrite) && !request->allowed[index])
         return OSC_REWRITE_NEEDS_ALLOWING;
     return OSC_REWRITE_APPLIED;
 }
@@ -220,8 +222,9 @@ static osc_status apply_rewrite(driver *d, size_t index, osc_rewrite_result *out
     out->outcome = out->matches       ? outcome
                    : out->near_misses ? OSC_REWRITE_DECLINED
                                       : OSC_REWRITE_NO_MATCH;
-    if (out->outcome != OSC_REWRITE_APPLIED)
+    if (out->outcome != OSC_REWRITE_APPLIED || rewrite->family == OSC_FAMILY_LOADING)
         return OSC_OK;
+    d->normalized_away = 0;
     OSC_TRY(tidy_up(d, rewrite, err));
     return rewrite->finish ? finish_rewrite(d, rewrite, out, err) : OSC_OK;
 }
@@ -230,6 +233,7 @@ static osc_status apply_all(driver *d, osc_bundle_result *out, osc_error *err)
 {
     out->nodes_before = d->model->nodes.len;
     OSC_TRY(normalize(d, OSC_ASSUME_NOTHING, err));
+    d->normalized_away = out->nodes_before - OSC_MIN(d->model->nodes.len, out->nodes_before);
     for (size_t i = 0; i < OSC_REWRITE_COUNT; i++)
         if (d->request->chosen[i])
             OSC_TRY(apply_rewrite(d, i, &out->rewrites[i], err));

@@ -6,7 +6,7 @@
 #include "rewrite/match/rewrite.h"
 
 /* In the order in which they are applied. Each sees the model as those before it left it. */
-enum { OSC_REWRITE_COUNT = 41, OSC_QUANTIZE = OSC_REWRITE_COUNT - 1 };
+enum { OSC_REWRITE_COUNT = 45, OSC_QUANTIZE = 40 };
 extern const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT];
 
 /* The index of the rewrite of this name, or OSC_NONE. */

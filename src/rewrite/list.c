@@ -42,6 +42,10 @@ extern const osc_rewrite osc_rewrite_blocked_layout;
 extern const osc_rewrite osc_rewrite_needed_rows;
 extern const osc_rewrite osc_rewrite_skip_padding;
 extern const osc_rewrite osc_rewrite_quantize;
+extern const osc_rewrite osc_rewrite_fewer_nodes;
+extern const osc_rewrite osc_rewrite_map_weights;
+extern const osc_rewrite osc_rewrite_preoptimize;
+extern const osc_rewrite osc_rewrite_prepack;
 
 /* clang-format off */
 const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
@@ -90,5 +94,10 @@ const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
     &osc_rewrite_needed_rows,
     &osc_rewrite_skip_padding,
     [OSC_QUANTIZE] = &osc_rewrite_quantize,
+    /* These store the finished model. */
+    &osc_rewrite_fewer_nodes,
+    &osc_rewrite_map_weights,
+    &osc_rewrite_preoptimize,
+    &osc_rewrite_prepack,
 };
 /* clang-format on */

@@ -81,6 +81,11 @@ static osc_status receive_reply(osc_client *client, int64_t budget_ns, const cha
         return lost(client, result, doing, err);
     if (reply->status == OSC_OK)
         return osc_task_check(workspace->task, err);
+    /* The worker's memory is not ours, so the command may go on. */
+    if (reply->status == OSC_NO_MEMORY)
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "the worker ran out of memory while %s %s; try smaller inputs", doing,
+                        client->model ? client->model : "ONNX Runtime");
     osc_error_set(err, "%s",
                   reply->status == OSC_REFUSED ? osc_refusal_gist(arena, reply->message)
                                                : reply->message);

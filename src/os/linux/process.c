@@ -23,6 +23,10 @@ static _Noreturn void become_child(const osc_process_spec *spec, char *const *en
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* A crashing release must not leave a core file of the model's size behind. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    /* If memory runs out, the system is to end a child, and not us or the user's own service. */
+    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (score >= 0 && write(score, "1000", 4) < 0)
+        close(score);
     signal(SIGPIPE, SIG_DFL);
     if (channel >= 0)
         channel = fcntl(channel, F_DUPFD_CLOEXEC, CHANNEL_FD + 1);

@@ -307,7 +307,7 @@ static void add_costs_screen(osc_report *report, const osc_comparison *c)
     }
 }
 
-static const char *one_line(osc_arena *arena, const char *text)
+const char *osc_one_line(osc_arena *arena, const char *text)
 {
     osc_buf line = {.arena = arena};
     for (size_t len; *text; text += len + strspn(text + len, "\n ")) {
@@ -354,7 +354,7 @@ static void add_words(osc_report *report, const osc_comparison *c)
             osc_report_line(report, "Why", "%s%s", who, row->changes.sentence);
         if (variant->failure)
             osc_report_note(report, "%s failed: %s", variant->label,
-                            one_line(&report->arena, variant->failure));
+                            osc_one_line(&report->arena, variant->failure));
         else if (outputs_differ(row))
             osc_report_note(report, "The outputs of %s are not the baseline's: %s.", variant->label,
                             row->agreement.difference);

@@ -19,6 +19,9 @@ static inline bool osc_is_explained(const osc_comparison *c, const osc_compariso
                                                              c->rows.at[0]->variant.serving.items);
 }
 
+/* A message with its lines joined by semicolons. */
+const char *osc_one_line(osc_arena *arena, const char *text);
+
 void osc_view_comparison_headline(osc_report *report, const osc_comparison *comparison);
 
 /* The `variants` list and the lists of changes, with their tables and notes. */

@@ -2,6 +2,7 @@
 #include "report/views/optimize.h"
 
 #include "base/units.h"
+#include "report/views/goal.h"
 #include "report/views/optimize_gains.h"
 #include "report/views/optimize_output.h"
 #include "report/views/optimize_quality.h"
@@ -59,6 +60,17 @@ static const char *why_not_applied(osc_arena *arena, const osc_optimize_result *
     return "no match";
 }
 
+static const char *words_for_goal(osc_goal goal, osc_attempt_outcome outcome, const char *usual)
+{
+    if (osc_goal_is_a_cost(goal) && outcome == OSC_ATTEMPT_IS_SLOWER)
+        return goal == OSC_GOAL_LOAD ? "it starts later" : "it takes more memory";
+    if (osc_goal_is_a_cost(goal) && outcome == OSC_ATTEMPT_IS_FASTER)
+        return goal == OSC_GOAL_LOAD ? "it starts sooner" : "it takes less memory";
+    if (goal == OSC_GOAL_MEMORY && outcome == OSC_ATTEMPT_LOSES_IN_PROFILE)
+        return "no layer would get smaller";
+    return usual;
+}
+
 static const char *reason(osc_arena *arena, const osc_optimize_result *r,
                           const osc_attempt *attempt)
 {
@@ -75,6 +87,7 @@ static const char *reason(osc_arena *arena, const osc_optimize_result *r,
             "it is slower here: in a profile, its nodes take longer than those that they replace",
         [OSC_ATTEMPT_IS_SLOWER] = "it is slower here",
         [OSC_ATTEMPT_HELPS_AND_HURTS] = "it helps one phase and hurts the other",
+        [OSC_ATTEMPT_SLOWS_RUNS] = "it starts sooner, but every run is slower",
         [OSC_ATTEMPT_MAKES_NO_DIFFERENCE] = "it makes no difference here",
         [OSC_ATTEMPT_HAS_NO_CLEAR_GAIN] = "no clear gain; more --time may show one",
         [OSC_ATTEMPT_IS_FASTER] = "it is faster",
@@ -87,7 +100,7 @@ static const char *reason(osc_arena *arena, const osc_optimize_result *r,
         return osc_arena_printf(arena, "%s: %s", words[outcome], attempt->detail);
     bool is_shared = attempt->raced_with_others && outcome >= OSC_ATTEMPT_IS_SLOWER;
     return osc_arena_printf(arena, "%s%s", is_shared ? "together with other rewrites, " : "",
-                            words[outcome]);
+                            words_for_goal(r->goal, outcome, words[outcome]));
 }
 
 static bool has_found_something(const osc_attempt *attempt)
@@ -100,7 +113,7 @@ static void add_rewrites_data(osc_report *report, const osc_optimize_result *r)
     osc_table *data = osc_report_data(
         report, "rewrites",
         "name,matches,kept,reason,declined,speedup,speedup_low,speedup_high,prefill_speedup,"
-        "max_abs_error,estimated_speedup,estimated_prefill_speedup",
+        "max_abs_error,estimated_speedup,estimated_prefill_speedup,goal_ratio",
         true);
     for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++) {
         osc_interval gain = speedup(a->results, main_metric(r));
@@ -111,7 +124,8 @@ static void add_rewrites_data(osc_report *report, const osc_optimize_result *r)
                   osc_number(gain.value), osc_number(gain.low), osc_number(gain.high),
                   osc_number(speedup(a->results, OSC_FIRST_TOKEN).value),
                   osc_number(a->max_abs_error), osc_number(a->estimated_speedups[main_metric(r)]),
-                  osc_number(a->estimated_speedups[OSC_FIRST_TOKEN]));
+                  osc_number(a->estimated_speedups[OSC_FIRST_TOKEN]),
+                  osc_number(a->goal_result.ratio.value));
     }
 }
 
@@ -141,6 +155,8 @@ static void add_rewrites_screen(osc_report *report, const osc_optimize_result *r
     osc_table *screen = osc_report_screen(
         report, r->prompt_tokens ? "Rewrite,Matches,Kept,Decode speed-up,Prefill speed-up"
                                  : "Rewrite,Matches,Kept,Speed-up");
+    if (osc_goal_is_a_cost(r->goal))
+        osc_table_column(screen, r->goal == OSC_GOAL_LOAD ? "First answer ratio" : "Peak ratio");
     for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++) {
         if (!has_found_something(a))
             continue;
@@ -148,11 +164,21 @@ static void add_rewrites_screen(osc_report *report, const osc_optimize_result *r
                   osc_flag(osc_attempt_is_kept(a)), speedup_cell(arena, a, main_metric(r)));
         if (r->prompt_tokens)
             OSC_CELLS(screen, speedup_cell(arena, a, OSC_FIRST_TOKEN));
+        if (osc_goal_is_a_cost(r->goal))
+            OSC_CELLS(screen, isnan(a->goal_result.ratio.value)
+                                  ? osc_blank()
+                                  : osc_text(osc_ratio_text(arena, a->goal_result.ratio)));
         if (osc_attempt_is_kept(a))
             add_rewrite_notes(report, a);
         else
             osc_report_line(report, "Not kept", "%s: %s", a->rewrite->name, reason(arena, r, a));
     }
+}
+
+void osc_view_optimize_attempts(osc_report *report, const osc_optimize_result *r)
+{
+    add_rewrites_data(report, r);
+    add_rewrites_screen(report, r);
 }
 
 /* For the page, which opens with them. */
@@ -208,6 +234,15 @@ static void add_result(osc_report *report, const osc_optimize_result *r)
     osc_record_add(record, "own_relative_error",
                    osc_number(r->own_relative_error > 0 ? r->own_relative_error : NAN));
     osc_record_add(record, "deadline_reached", osc_flag(r->missed_deadline_ns != 0));
+    osc_record_add(record, "goal", osc_text(osc_goal_name(r->goal)));
+    osc_interval ratio = {.value = 1, .low = 1, .high = 1};
+    if (r->is_changed)
+        ratio =
+            r->is_timed ? osc_variant_cost(&r->rows[1].variant, r->goal).ratio : OSC_NO_INTERVAL;
+    osc_record_add(record, "goal_ratio", osc_number(ratio.value));
+    osc_record_add(record, "goal_ratio_low", osc_number(ratio.low));
+    osc_record_add(record, "goal_ratio_high", osc_number(ratio.high));
+    osc_record_add(record, "tied_to", osc_text(r->tied_to));
 }
 
 static const char *gain_text(osc_arena *arena, const osc_race_result *result)
@@ -228,6 +263,11 @@ static void add_headline(osc_report *report, const osc_optimize_result *r)
     else if (!r->is_timed)
         osc_report_headline(report, "Out of time: %s is checked, but not timed against %s", out,
                             in);
+    else if (osc_goal_is_a_cost(r->goal))
+        osc_report_headline(
+            report, "%s %s; %s%s", out,
+            osc_cost_gain_text(arena, r->goal, &r->rows[0].variant, &r->rows[1].variant),
+            osc_time_cost_text(arena, &r->rows[1].variant), osc_quality_clause(arena, r));
     else if (r->prompt_tokens)
         osc_report_headline(
             report, "%s against %s: decoding is %s, and the %s is %s%s", out, in,
@@ -255,8 +295,15 @@ static void add_next_step(osc_report *report, const osc_optimize_result *r)
     osc_buf flags = {.arena = &report->arena};
     for (size_t i = 0; i < r->conditions.len; i++)
         osc_buf_text(&flags, r->conditions.at[i]);
-    if (r->is_changed)
+    if (r->is_changed && r->goal == OSC_GOAL_LATENCY)
         return;
+    if (r->goal != OSC_GOAL_LATENCY) {
+        osc_report_line(report, "Next",
+                        "the session's options may help too: ortscope tune %s%s --goal %s",
+                        osc_shell_word(&report->arena, r->output_path), osc_buf_string(&flags),
+                        osc_goal_name(r->goal));
+        return;
+    }
     const char *operands =
         osc_arena_printf(&report->arena, "%s%s", osc_shell_word(&report->arena, r->input_path),
                          osc_buf_string(&flags));
@@ -322,6 +369,10 @@ static void add_errors(osc_report *report, const osc_optimize_result *r)
 void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_optimize_result *r)
 {
     add_headline(report, r);
+    if (r->tied_to)
+        osc_view_tie(report, r->output_path, r->tied_to);
+    if (r->is_timed && osc_goal_is_a_cost(r->goal))
+        osc_view_cost_changes(report, &r->rows[0].variant, &r->rows[1].variant);
     add_next_step(report, r);
     add_what_was_timed(report, r);
     /* Errors on generated inputs say nothing of a model that is quantized for real ones. */
@@ -330,8 +381,7 @@ void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_o
     osc_view_optimize_quality(report, r, main_metric(r));
     add_generation(report, r);
     osc_view_optimize_gains(report, r, main_metric(r));
-    add_rewrites_data(report, r);
-    add_rewrites_screen(report, r);
+    osc_view_optimize_attempts(report, r);
     add_kept_rewrites(report, r);
     add_result(report, r);
     osc_view_optimize_output(report, r);

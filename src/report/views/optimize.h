@@ -8,4 +8,7 @@
 void osc_view_optimize(osc_report *report, const osc_screen *screen,
                        const osc_optimize_result *result);
 
+/* Only the `rewrites` list, with its table and the reasons for those that were not kept. */
+void osc_view_optimize_attempts(osc_report *report, const osc_optimize_result *result);
+
 #endif

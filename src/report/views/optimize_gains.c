@@ -12,6 +12,7 @@ static const char *const FAMILIES[OSC_FAMILIES] = {
     [OSC_FAMILY_ACTIVATIONS_NORMS] = "activations and norms",
     [OSC_FAMILY_UNNEEDED_ROWS] = "unneeded rows",
     [OSC_FAMILY_QUANTIZATION] = "quantization",
+    [OSC_FAMILY_LOADING] = "loading",
 };
 
 typedef struct {

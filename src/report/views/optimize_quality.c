@@ -88,10 +88,10 @@ static void add_steps(osc_report *report, const osc_optimize_result *r, osc_metr
 
 static const char *fate_of(osc_arena *arena, const osc_quantized_layer *layer)
 {
-    return layer->is_quantized
-               ? osc_arena_printf(arena, "in %s", layer->form)
-               : osc_arena_printf(arena, "left in %s, %s", layer->form,
-                                  layer->gets_faster ? "for the limit's sake" : "which is as fast");
+    return layer->is_quantized ? osc_arena_printf(arena, "in %s", layer->form)
+                               : osc_arena_printf(arena, "left in %s, %s", layer->form,
+                                                  layer->gets_faster ? "for the limit's sake"
+                                                                     : "since no form gains");
 }
 
 static void add_layers_line(osc_report *report, const osc_quantization *q)

@@ -54,6 +54,17 @@ static const char *python_provider(osc_arena *arena, const char *device)
                                                      stem.at)));
 }
 
+/* The operators' libraries that the session was timed with, each quoted. */
+static osc_texts libraries_of(osc_arena *arena, const osc_setup *setup)
+{
+    osc_texts libraries = {0};
+    for (size_t i = 0; i < setup->custom_ops.len; i++)
+        OSC_PUSH(arena, libraries, quoted(arena, osc_str_of(setup->custom_ops.at[i])));
+    if (setup->our_ops)
+        OSC_PUSH(arena, libraries, quoted(arena, osc_str_of(setup->our_ops)));
+    return libraries;
+}
+
 const char *osc_optimum_loader(osc_arena *arena, const osc_model_folder *folder, const char *path)
 {
     static const char *const classes[] = {[OSC_NO_ENCODER] = "ORTModelForCausalLM",
@@ -86,6 +97,9 @@ const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup,
     for (size_t i = 0; i < setup->config.len; i++)
         osc_buf_printf(&out, "\noptions.add_session_config_entry(%s, %s)",
                        key_of(arena, setup->config.at[i]), value_of(arena, setup->config.at[i]));
+    osc_texts libraries = libraries_of(arena, setup);
+    for (size_t i = 0; i < libraries.len; i++)
+        osc_buf_printf(&out, "\noptions.register_custom_ops_library(%s)", libraries.at[i]);
     bool is_optimum = folder && !folder->is_genai;
     const char *file = folder ? folder->parts[OSC_PART_DECODER] : NULL;
     if (is_optimum)
@@ -138,6 +152,9 @@ const char *osc_setup_as_c(osc_arena *arena, const osc_setup *setup)
     for (size_t i = 0; i < setup->config.len; i++)
         osc_buf_printf(&out, "\nort->AddSessionConfigEntry(options, %s, %s);",
                        key_of(arena, setup->config.at[i]), value_of(arena, setup->config.at[i]));
+    osc_texts libraries = libraries_of(arena, setup);
+    for (size_t i = 0; i < libraries.len; i++)
+        osc_buf_printf(&out, "\nort->RegisterCustomOpsLibrary_V2(options, %s);", libraries.at[i]);
     if (device_of(setup) && setup->ep_options.len)
         add_c_provider(&out, setup);
     return osc_buf_string(&out);

@@ -1,9 +1,27 @@
-/* The report of `tune`: what was tried, and the settings to use. */
+/* The report of `tune`: what it found, and the settings to use. */
 #include "report/views/commands.h"
 
 #include "base/units.h"
-#include "report/views/comparison.h"
+#include "report/views/goal.h"
+#include "report/views/optimize.h"
 #include "report/views/snippets.h"
+#include "report/views/tune_trials.h"
+
+static const osc_variant *chosen_of(const osc_tune_result *result)
+{
+    return &result->chosen->row.variant;
+}
+
+static bool has_changed(const osc_tune_result *result)
+{
+    return result->chosen != result->start;
+}
+
+static bool uses_stored_model(const osc_tune_result *result)
+{
+    return result->storage && result->storage->is_changed &&
+           !osc_same(result->chosen->run.setup.model, result->start->run.setup.model);
+}
 
 static const char *as_flags(osc_arena *arena, const osc_texts *settings)
 {
@@ -16,107 +34,287 @@ static const char *as_flags(osc_arena *arena, const osc_texts *settings)
     return osc_buf_string(&flags);
 }
 
-static void add_trials(osc_report *report, const osc_tune_result *result)
+/* Such as "a p95 of 20.0 ms and 300 MB", of those that have a limit. */
+static const char *limited_text(osc_arena *arena, const osc_tune_limits *limits, double p95_ns,
+                                double bytes)
 {
-    osc_table *data = osc_report_data(
-        report, "trials", "setting,against,ratio,ratio_low,ratio_high,outputs_match,error", false);
-    osc_table *screen = osc_report_screen(report, "Tried,Against,Time ratio while screening");
-    for (size_t i = 0; i < result->trials.len; i++) {
-        const osc_tune_trial *trial = &result->trials.at[i];
-        bool differs = trial->outputs == OSC_OUTPUTS_DIFFER;
-        OSC_CELLS(data, osc_text(trial->setting), osc_text(trial->against),
-                  osc_number(trial->ratio.value), osc_number(trial->ratio.low),
-                  osc_number(trial->ratio.high),
-                  trial->outputs == OSC_NOT_COMPARED ? osc_blank() : osc_flag(!differs),
-                  osc_text(trial->failure));
-        OSC_CELLS(screen, osc_text(trial->setting), osc_text(trial->against),
-                  osc_text(trial->failure ? "failed"
-                           : differs      ? "changes the outputs"
-                                          : osc_ratio_text(&report->arena, trial->ratio)));
-    }
+    osc_buf text = {.arena = arena};
+    if (limits->p95_ns)
+        osc_buf_printf(&text, "a p95 of %s", osc_show_time(p95_ns).text);
+    if (limits->peak_bytes)
+        osc_buf_printf(&text, "%sa peak of %s", text.len ? " and " : "",
+                       osc_show_bytes(bytes).text);
+    return osc_buf_string(&text);
+}
+
+static const char *limits_text(osc_arena *arena, const osc_tune_limits *limits)
+{
+    return limited_text(arena, limits, (double)limits->p95_ns, (double)limits->peak_bytes);
+}
+
+static const char *reached_text(osc_arena *arena, const osc_tune_limits *limits,
+                                const osc_variant *variant)
+{
+    return limited_text(arena, limits, variant->costs.p95_ns,
+                        variant->costs.peak_bytes.value.value);
+}
+
+static void add_gain_headline(osc_report *report, const osc_tune_result *result, const char *name,
+                              const char *start)
+{
+    osc_arena *arena = &report->arena;
+    const osc_variant *chosen = chosen_of(result);
+    double ratio = osc_variant_cost(chosen, result->goal).ratio.value;
+    if (result->goal == OSC_GOAL_LATENCY)
+        osc_report_headline(report, "%s is %s with %s than with %s", name,
+                            osc_difference_text(arena, ratio), chosen->label, start);
+    else if (result->goal == OSC_GOAL_THROUGHPUT)
+        osc_report_headline(report, "%s serves %s items a second with %s, which is %s than with %s",
+                            name, osc_show_number(osc_served_per_second(chosen)).text,
+                            chosen->label, osc_difference_text(arena, ratio), start);
+    else
+        osc_report_headline(
+            report, "With %s, %s %s; %s", chosen->label,
+            uses_stored_model(result) ? "a process" : name,
+            osc_cost_gain_text(arena, result->goal, &result->start->row.variant, chosen),
+            osc_time_cost_text(arena, chosen));
 }
 
 static void add_headline(osc_report *report, const osc_tune_result *result)
 {
-    const osc_variant *chosen = &result->chosen->row.variant;
+    osc_arena *arena = &report->arena;
+    const osc_variant *chosen = chosen_of(result);
     const char *name =
-        osc_basename(result->folder ? result->folder->path : result->chosen->run.setup.model);
+        osc_basename(result->folder && !uses_stored_model(result) ? result->folder->path
+                                                                  : result->start->row.path);
     const char *start = result->started_from_defaults ? "the defaults" : "your settings";
-    if (result->outcome == OSC_TUNE_FASTER)
+    const char *limits = limits_text(arena, &result->limits);
+    switch (result->outcome) {
+    case OSC_TUNE_FASTER:
+        add_gain_headline(report, result, name, start);
+        break;
+    case OSC_TUNE_WITHIN_LIMITS:
+        osc_report_headline(report, "%s stays within %s with %s, which %s do not", name, limits,
+                            chosen->label, start);
+        break;
+    case OSC_TUNE_UNMET:
         osc_report_headline(
-            report, "%s is %s with %s than with %s", name,
-            osc_difference_text(&report->arena, chosen->results[OSC_WHOLE].ratio.value),
-            chosen->label, start);
-    else if (result->outcome == OSC_TUNE_UNCHANGED)
-        osc_report_headline(report,
-                            "%s: %s are best%s; none of %zu others gains %s with the same outputs",
-                            name, start, result->skipped ? " so far" : "", result->trials.len,
-                            osc_show_share(result->comparison.margin).text);
-    else
+            report, "%s: nothing that was tried stays within %s; the nearest is %s, with %s", name,
+            limits, reached_text(arena, &result->limits, chosen),
+            has_changed(result) ? chosen->label : start);
+        break;
+    case OSC_TUNE_UNCHANGED:
+        osc_report_headline(
+            report, "%s: %s are best%s; none of %zu others gains %s with the same outputs%s", name,
+            start, result->skipped ? " so far" : "", result->trials.len,
+            osc_show_share(result->comparison.margin).text,
+            *limits                            ? " and within the limits"
+            : osc_goal_is_a_cost(result->goal) ? " and at little cost in time"
+                                               : "");
+        break;
+    case OSC_TUNE_TOO_BUSY:
+    case OSC_TUNE_TOO_NOISY:
         osc_report_headline(report, "%s: cannot tell whether anything beats %s; %s", name, start,
                             result->outcome == OSC_TUNE_TOO_BUSY
                                 ? "the machine is too busy"
                                 : "the timings are too noisy for this --time");
+        break;
+    }
 }
 
-static void add_settings(osc_report *report, const osc_tune_result *result)
+/* What the session's options cannot say, as sentences. Empty unless the goal is throughput. */
+static osc_texts serving_sentences(osc_arena *arena, const osc_tune_result *result)
 {
-    static const char *const outcomes[] = {[OSC_TUNE_FASTER] = "faster",
-                                           [OSC_TUNE_UNCHANGED] = "unchanged",
-                                           [OSC_TUNE_TOO_BUSY] = "unsure",
-                                           [OSC_TUNE_TOO_NOISY] = "unsure"};
-    osc_arena *arena = &report->arena;
-    const osc_setup *setup = &result->chosen->run.setup;
-    const char *python = osc_setup_as_python(arena, setup, result->folder),
-               *c = osc_setup_as_c(arena, setup), *genai = osc_setup_as_genai(arena, setup);
-    bool is_faster = result->outcome == OSC_TUNE_FASTER;
-    osc_interval gain =
-        is_faster ? osc_interval_inverse(result->chosen->row.variant.results[OSC_WHOLE].ratio)
-                  : OSC_NO_INTERVAL;
+    const osc_serving *serving = &chosen_of(result)->serving;
+    osc_texts sentences = {0};
+    if (result->goal != OSC_GOAL_THROUGHPUT)
+        return sentences;
+    if (serving->processes > 1)
+        OSC_PUSH(arena, sentences,
+                 osc_arena_printf(arena,
+                                  "Start %lld worker processes, each with a session of its own.",
+                                  (long long)serving->processes));
+    OSC_PUSH(arena, sentences,
+             serving->callers > 1
+                 ? osc_arena_printf(arena, "Call one session from %lld threads at once.",
+                                    (long long)serving->callers)
+                 : "Give a session one run at a time.");
+    if (result->batch_name && !result->is_batch_given)
+        OSC_PUSH(arena, sentences,
+                 osc_arena_printf(arena, "Use a batch size of %s.",
+                                  osc_show_count(serving->items).text));
+    return sentences;
+}
+
+static const char *commented(osc_arena *arena, const osc_texts *sentences, const char *open,
+                             const char *close, const char *code)
+{
+    osc_buf text = {.arena = arena};
+    for (size_t i = 0; i < sentences->len; i++)
+        osc_buf_printf(&text, "%s%s%s\n", open, sentences->at[i], close);
+    osc_buf_text(&text, code);
+    return osc_buf_string(&text);
+}
+
+static void add_record(osc_report *report, const osc_tune_result *result)
+{
+    static const char *const outcomes[] = {
+        [OSC_TUNE_FASTER] = "faster",   [OSC_TUNE_WITHIN_LIMITS] = "within_limits",
+        [OSC_TUNE_UNMET] = "unmet",     [OSC_TUNE_UNCHANGED] = "unchanged",
+        [OSC_TUNE_TOO_BUSY] = "unsure", [OSC_TUNE_TOO_NOISY] = "unsure"};
+    const osc_variant *chosen = chosen_of(result);
+    bool serves = result->goal == OSC_GOAL_THROUGHPUT;
+    osc_interval ratio =
+        has_changed(result) ? osc_variant_cost(chosen, result->goal).ratio : OSC_NO_INTERVAL;
+    osc_interval gain = osc_interval_inverse(ratio);
     osc_table *record = osc_report_record(report, "tune");
-    osc_record_add(record, "goal",
-                   osc_text(result->goal == OSC_GOAL_THROUGHPUT ? "throughput" : "latency"));
-    osc_record_add(record, "concurrency", osc_count(result->concurrency));
+    osc_record_add(record, "goal", osc_text(osc_goal_name(result->goal)));
+    osc_record_add(record, "concurrency",
+                   osc_count(serves ? chosen->serving.callers
+                                    : OSC_MAX(result->chosen->run.schedule.concurrency, 1)));
     osc_record_add(record, "outcome", osc_text(outcomes[result->outcome]));
     osc_record_add(record, "settings", osc_list(&result->settings));
     osc_record_add(record, "speedup", osc_number(gain.value));
     osc_record_add(record, "speedup_low", osc_number(gain.low));
     osc_record_add(record, "speedup_high", osc_number(gain.high));
+    osc_record_add(record, "processes", osc_count(OSC_MAX(chosen->serving.processes, 1)));
+    osc_record_add(record, "threads",
+                   osc_count(chosen->setup.threads ? (double)chosen->setup.threads : NAN));
+    osc_record_add(record, "batch", osc_number(serves ? chosen->serving.items : NAN));
+    osc_record_add(record, "batch_dim", osc_text(result->batch_name));
+    osc_record_add(record, "items_per_s", osc_number(serves ? osc_served_per_second(chosen) : NAN));
+    osc_record_add(record, "p95_us", osc_time(chosen->costs.p95_ns));
+    osc_record_add(record, "load_us", osc_time(chosen->costs.load_ns.value.value));
+    osc_record_add(record, "first_answer_us", osc_time(chosen->costs.first_answer_ns.value.value));
+    osc_record_add(record, "peak_memory_bytes", osc_bytes(chosen->costs.peak_bytes.value.value));
+    bool is_written = result->storage && result->storage->is_changed;
+    osc_record_add(record, "model", osc_text(is_written ? result->storage->output_path : NULL));
+    osc_record_add(record, "tied_to", osc_text(is_written ? result->storage->tied_to : NULL));
+}
+
+static const char *confirmation(osc_arena *arena, const osc_tune_result *result)
+{
+    osc_buf text = {.arena = arena};
+    osc_interval ratio = osc_variant_cost(chosen_of(result), result->goal).ratio;
+    if (!has_changed(result))
+        osc_buf_text(&text, "These are the settings that the search started from.");
+    else if (osc_goal_is_a_cost(result->goal))
+        osc_buf_printf(&text, "Measured in a fresh race, at %s the %s.",
+                       osc_ratio_text(arena, ratio),
+                       result->goal == OSC_GOAL_LOAD ? "time to a first answer" : "peak memory");
+    else
+        osc_buf_printf(&text, "%s in a fresh race, at %s the speed.",
+                       result->outcome == OSC_TUNE_FASTER ? "Confirmed" : "Measured",
+                       osc_ratio_text(arena, osc_interval_inverse(ratio)));
+    if (result->settings.len)
+        osc_buf_printf(&text, " For ortscope: %s", as_flags(arena, &result->settings));
+    return osc_buf_string(&text);
+}
+
+static void add_settings(osc_report *report, const osc_tune_result *result)
+{
+    osc_arena *arena = &report->arena;
+    const osc_setup *setup = &result->chosen->run.setup;
+    osc_texts serving = serving_sentences(arena, result);
+    const char *python =
+        commented(arena, &serving, "# ", "", osc_setup_as_python(arena, setup, result->folder));
+    const char *c = osc_setup_as_c(arena, setup), *genai = osc_setup_as_genai(arena, setup);
+    osc_table *record = osc_report_record(report, "tune");
     osc_record_add(record, "python", osc_text(python));
-    osc_record_add(record, "c", osc_text(c));
+    osc_record_add(record, "c", osc_text(commented(arena, &serving, "/* ", " */", c)));
     osc_record_add(record, "genai_config", osc_text(genai));
-    if (!is_faster)
+    if (!has_changed(result) && !serving.len)
         return;
-    const char *message =
-        osc_arena_printf(arena, "Confirmed in a fresh race, at %s the speed. For ortscope: %s",
-                         osc_ratio_text(arena, gain), as_flags(arena, &result->settings));
-    const char *fix = osc_arena_printf(
-        arena, "Use them in your program:\n# Python\n%s\n/* C */\n%s\n// genai_config.json\n%s",
-        python, c, genai);
-    osc_report_callout(report, (osc_callout){.title = "Settings", .message = message, .fix = fix});
-    if (result->comparison.other_cores >= OSC_BUSY_CORES)
+    osc_buf fix = {.arena = arena};
+    osc_buf_printf(&fix, "Use them in your program:\n# Python\n%s\n/* C */\n%s", python, c);
+    if (result->goal == OSC_GOAL_LATENCY || (result->folder && result->folder->is_genai))
+        osc_buf_printf(&fix, "\n// genai_config.json\n%s", genai);
+    osc_report_callout(report, (osc_callout){.title = result->outcome == OSC_TUNE_UNMET
+                                                          ? "The nearest settings"
+                                                          : "Settings",
+                                             .message = confirmation(arena, result),
+                                             .fix = osc_buf_string(&fix)});
+    if (has_changed(result) && result->comparison.other_cores >= OSC_BUSY_CORES &&
+        result->goal != OSC_GOAL_MEMORY)
         osc_report_note(
             report, "These settings suit a busy machine, and may not be the best on an idle one.");
-    if (setup->parallel)
+    if (setup->parallel && result->goal == OSC_GOAL_LATENCY)
         osc_report_note(report, "genai_config.json has no entry for the execution mode.");
+}
+
+static void add_serving(osc_report *report, const osc_tune_result *result)
+{
+    const osc_variant *chosen = chosen_of(result), *start = &result->start->row.variant;
+    osc_report_line(
+        report, "Goal",
+        "throughput: %s items a second, with a p95 of %s for a run and a peak of %s in all",
+        osc_show_number(osc_served_per_second(chosen)).text,
+        osc_show_time(chosen->costs.p95_ns).text,
+        osc_show_bytes(chosen->costs.peak_bytes.value.value).text);
+    osc_report_line(report, "Start",
+                    "1 process, %s on its session and a batch of %s: %s items a second",
+                    osc_show_many((size_t)start->serving.callers, "caller").text,
+                    osc_show_count(start->serving.items).text,
+                    osc_show_number(osc_served_per_second(start)).text);
+    if (!result->batch_name)
+        osc_report_line(report, "Batch",
+                        "the model has no free batch axis; an export with one may serve more");
+    else if (result->is_batch_given)
+        osc_report_line(report, "Batch", "held by --dim %s; leave that out to have it searched",
+                        result->batch_name);
+    else
+        osc_report_line(
+            report, "Batch", "the dimension %s%s", result->batch_name,
+            osc_pass_runs(start->mix) > 1 ? ", with each batch padded to its longest request" : "");
+    osc_report_note(report,
+                    "Every caller always has a batch ready here. The p95 is of the time in ONNX "
+                    "Runtime alone, so add what a request waits in your queue%s. In the last "
+                    "table, a run's time is that of all runs over their number.",
+                    chosen->serving.items > 1 ? " and for its batch to fill" : "");
+}
+
+static void add_storage(osc_report *report, const osc_tune_result *result)
+{
+    const osc_optimize_result *stored = result->storage;
+    if (has_changed(result))
+        osc_view_cost_changes(report, &result->start->row.variant, chosen_of(result));
+    if (!stored)
+        return;
+    osc_view_optimize_attempts(report, stored);
+    if (stored->is_changed)
+        osc_report_line(
+            report, "Written", "%s%s%s%s", stored->output_path,
+            stored->data.name ? ", and beside it " : "", stored->data.name ? stored->data.name : "",
+            uses_stored_model(result) ? "" : "; the last race did not confirm its gain");
+    if (stored->tied_to)
+        osc_view_tie(report, stored->output_path, stored->tied_to);
+    if (result->goal == OSC_GOAL_MEMORY)
+        osc_report_line(
+            report, "Next",
+            "smaller weights may save more: ortscope optimize %s OUT --goal memory, with "
+            "--data and --quality to allow quantizing",
+            osc_shell_word(&report->arena, stored->input_path));
 }
 
 void osc_view_tune(osc_report *report, const osc_screen *screen, const osc_tune_result *result)
 {
+    osc_arena *arena = &report->arena;
     add_headline(report, result);
-    add_trials(report, result);
+    add_record(report, result);
     add_settings(report, result);
-    double run_ns = result->chosen->row.variant.results[OSC_WHOLE].time_ns.value;
     if (result->goal == OSC_GOAL_THROUGHPUT)
-        osc_report_line(
-            report, "Goal",
-            "throughput of %s: %s runs a second; a time is that of all runs over their number",
-            osc_show_many((size_t)result->concurrency, "caller").text,
-            osc_show_number(OSC_SECOND / run_ns).text);
+        add_serving(report, result);
+    if (osc_goal_is_a_cost(result->goal))
+        add_storage(report, result);
+    if (result->limits.p95_ns || result->limits.peak_bytes)
+        osc_report_line(report, "Limit", "%s; the result has %s",
+                        limits_text(arena, &result->limits),
+                        reached_text(arena, &result->limits, chosen_of(result)));
+    osc_view_tune_trials(report, result);
     if (result->skipped)
         osc_report_note(report, "There was no time for %s; raise --time.",
                         osc_show_many(result->skipped, "more setting").text);
     osc_view_comparison(report, screen, &result->comparison);
-    osc_view_mix(report, result->chosen->row.variant.mix);
+    osc_view_mix(report, result->start->row.variant.mix);
     osc_report_notes(report, &result->notes);
 }

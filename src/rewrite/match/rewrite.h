@@ -21,8 +21,17 @@ typedef enum {
     OSC_FAMILY_ACTIVATIONS_NORMS,
     OSC_FAMILY_UNNEEDED_ROWS,
     OSC_FAMILY_QUANTIZATION,
+    OSC_FAMILY_LOADING, /* tried only for a shorter load or less memory, or if asked for by name */
     OSC_FAMILIES,
 } osc_rewrite_family;
+
+/* How a model is saved. Each form includes those before it. */
+typedef enum {
+    OSC_STORED_AS_IT_WAS,
+    OSC_STORED_MAPPED,    /* with its weights in external data */
+    OSC_STORED_OPTIMIZED, /* by ONNX Runtime, which ties it to that release, provider and CPU */
+    OSC_STORED_PREPACKED,
+} osc_storage;
 
 typedef struct {
     const char *name, *summary;
@@ -39,6 +48,8 @@ typedef struct {
     bool keeps_numbers;       /* it `changes` only the interface, or what no caller should read */
     bool keeps_last_position; /* of the outputs that it shortens */
     bool skips_padding;       /* the outputs are right only at the real tokens */
+    bool shrinks_weights;     /* in memory */
+    osc_storage storage;
     osc_assumption assumption;
 
     /* Either patterns, which end with NULL, and what to do with a match of one; */
@@ -49,6 +60,12 @@ typedef struct {
     /* Optional: a last change, to the normalized model in which the matches have been made. */
     void (*finish)(osc_rewrite_context *c);
 } osc_rewrite;
+
+/* Whether it is applied only where it has been allowed, and then raced by itself. */
+static inline bool osc_rewrite_needs_allowing(const osc_rewrite *rewrite)
+{
+    return rewrite->changes || rewrite->family == OSC_FAMILY_LOADING;
+}
 
 /* How the model is used, as far as that is known. All zeros is fine. */
 typedef struct {
@@ -63,7 +80,8 @@ struct osc_rewrite_context {
     const osc_inference *inference;
     const osc_rewrite *rewrite;
     const osc_model_use *use;
-    bool is_trial; /* matches are counted, and the model stays as it is */
+    bool is_trial;          /* matches are counted, and the model stays as it is */
+    size_t normalized_away; /* the nodes that normalizing dropped, until a rewrite is applied */
 
     /* The match at hand. */
     uint32_t graph;         /* where patterns are looked for and new nodes go */

@@ -107,6 +107,7 @@ const osc_rewrite osc_rewrite_narrow_weights = {
     .name = "narrow-weights",
     .family = OSC_FAMILY_LINEAR_LAYERS,
     .summary = "Stores weights in 16 bits where no value changes, and still computes in float32.",
+    .shrinks_weights = true,
     .least_opset = 13, /* the first with bfloat16 */
     .uses_kernels = true,
     .rewrite_model = rewrite_model,

@@ -431,11 +431,17 @@ static osc_status check(osc_optimizer *o, osc_draft *draft, osc_error *err)
                                       .agreement = OSC_NO_AGREEMENT};
     if (o->reference.obstacle)
         return OSC_OK;
+    if (draft->why_unsaved) {
+        draft->check.failure = OSC_ATTEMPT_DOES_NOT_RUN;
+        draft->check.detail = draft->why_unsaved;
+        return OSC_OK;
+    }
     if (!needs_copies(&o->reference))
         return check_sessions(o, draft, &draft->setup, err);
     osc_draft copy;
     osc_status status = osc_draft_copy_for_check(o, draft, &copy, err);
-    if (status == OSC_OK)
+    draft->check.detail = copy.why_unsaved;
+    if (status == OSC_OK && !copy.why_unsaved)
         status = check_sessions(o, draft, &copy.setup, err);
     osc_draft_discard(o, &copy);
     return status;

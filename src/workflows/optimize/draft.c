@@ -33,35 +33,38 @@ osc_status osc_optimizer_open_input(const osc_optimizer *o, osc_model **out, osc
     return osc_bundle_prepare(*out, &request, err);
 }
 
-/* Opens the input into `model`, which the caller closes, and applies the draft's rewrites. Seeds
- * come first, so that a rewrite which copies a node copies its seed. */
+/* Seeds come before the rewrites, so that one which copies a node copies its seed. */
+static osc_status reopen_input(const osc_optimizer *o, bool with_seeds, osc_model **model,
+                               osc_error *err)
+{
+    osc_model_close(*model);
+    OSC_TRY(osc_optimizer_open_input(o, model, err));
+    if (with_seeds)
+        osc_probes_seed(*model);
+    return OSC_OK;
+}
+
+/* Opens the input into `model`, which the caller closes, and applies the draft's rewrites. */
 static osc_status rewrite_input(osc_optimizer *o, bool with_seeds, osc_draft *draft,
                                 osc_model **model, osc_error *err)
 {
     osc_bundle_request request = bundle_request(o, draft);
     *model = NULL;
     do {
-        osc_model_close(*model);
-        OSC_TRY(osc_optimizer_open_input(o, model, err));
-        if (with_seeds)
-            osc_probes_seed(*model);
+        OSC_TRY(reopen_input(o, with_seeds, model, err));
         if (!draft->chosen)
             return OSC_OK;
         OSC_TRY(osc_bundle_apply(*model, &request, &o->workspace->arena, &draft->bundle, err));
     } while (osc_bundle_must_start_over(&draft->bundle, &request));
-    for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++)
-        if (draft->bundle.rewrites[r].outcome == OSC_REWRITE_APPLIED)
-            draft->applied |= osc_set_of(r);
-    return OSC_OK;
-}
-
-static osc_status save(osc_optimizer *o, osc_model *model, bool may_be_published, osc_draft *draft,
-                       osc_error *err)
-{
-    OSC_TRY(osc_output_files_save(&o->files, model, may_be_published, &draft->file, err));
-    draft->setup = o->request->run.setup;
-    draft->setup.model = draft->file.path;
-    return osc_setup_our_ops(o->workspace, model, &draft->setup, err);
+    bool only_stores = true;
+    for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
+        if (draft->bundle.rewrites[r].outcome != OSC_REWRITE_APPLIED)
+            continue;
+        draft->applied |= osc_set_of(r);
+        only_stores &= osc_rewrites[r]->storage != OSC_STORED_AS_IT_WAS;
+    }
+    /* ORT's fusions look for the exporters' spellings, which normalizing has taken away. */
+    return draft->applied && only_stores ? reopen_input(o, with_seeds, model, err) : OSC_OK;
 }
 
 osc_status osc_draft_make(osc_optimizer *o, osc_draft *draft, osc_rewrite_set wanted,
@@ -71,7 +74,8 @@ osc_status osc_draft_make(osc_optimizer *o, osc_draft *draft, osc_rewrite_set wa
     osc_status status = rewrite_input(o, false, draft, &model, err);
     const osc_quantization_plan *plan = o->use.quantization;
     if (status == OSC_OK && draft->applied & wanted)
-        status = save(o, model, !plan || plan->stage == OSC_QUANTIZE_AS_CHOSEN, draft, err);
+        status =
+            osc_draft_save(o, model, !plan || plan->stage == OSC_QUANTIZE_AS_CHOSEN, draft, err);
     osc_model_close(model);
     return status;
 }
@@ -80,7 +84,7 @@ osc_status osc_draft_make_open(osc_optimizer *o, osc_draft *draft, osc_model **m
                                osc_error *err)
 {
     OSC_TRY(rewrite_input(o, false, draft, model, err));
-    return save(o, *model, false, draft, err);
+    return osc_draft_save(o, *model, false, draft, err);
 }
 
 osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, osc_draft *out,
@@ -93,7 +97,7 @@ osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, os
     if (status == OSC_OK)
         status = osc_probes_expose(&o->reference.probes, model, err);
     if (status == OSC_OK)
-        status = save(o, model, false, out, err);
+        status = osc_draft_save(o, model, false, out, err);
     osc_model_close(model);
     return status;
 }
@@ -107,7 +111,7 @@ osc_status osc_draft_nudged_original(osc_optimizer *o, osc_draft *out, osc_error
         osc_probes_seed(model);
         status = osc_probes_expose(&o->reference.probes, model, err);
         if (status == OSC_OK)
-            status = save(o, model, false, out, err);
+            status = osc_draft_save(o, model, false, out, err);
     }
     osc_model_close(model);
     return status;

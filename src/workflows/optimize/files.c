@@ -208,15 +208,6 @@ static osc_status place_beside_data(osc_output_files *f, osc_model_file *out, os
     return copy_data(f, err);
 }
 
-static osc_status place_with_own_data(osc_output_files *f, osc_model_file *out, osc_error *err)
-{
-    osc_arena *arena = &f->workspace->arena;
-    OSC_TRY(make_folder(f, err));
-    out->path = osc_arena_printf(arena, "%s/%u/draft.onnx", f->folder, ++f->drafts);
-    out->own_data_path = beside(f, out->path, f->own_data_name);
-    return osc_folder_make(osc_folder_of(arena, out->path), err);
-}
-
 static osc_status check_own_data(const osc_output_files *f, osc_error *err)
 {
     const char *path = beside(f, f->output_path, f->own_data_name);
@@ -230,17 +221,29 @@ static osc_status check_own_data(const osc_output_files *f, osc_error *err)
                     path);
 }
 
+osc_status osc_output_files_place_with_own_data(osc_output_files *f, bool may_be_published,
+                                                osc_model_file *out, osc_error *err)
+{
+    osc_arena *arena = &f->workspace->arena;
+    *out = (osc_model_file){0};
+    if (may_be_published)
+        OSC_TRY(check_own_data(f, err));
+    OSC_TRY(make_folder(f, err));
+    out->path = osc_arena_printf(arena, "%s/%u/draft.onnx", f->folder, ++f->drafts);
+    out->own_data_path = beside(f, out->path, f->own_data_name);
+    return osc_folder_make(osc_folder_of(arena, out->path), err);
+}
+
 osc_status osc_output_files_save(osc_output_files *f, osc_model *model, bool may_be_published,
-                                 osc_model_file *out, osc_error *err)
+                                 bool wants_own_data, osc_model_file *out, osc_error *err)
 {
     *out = (osc_model_file){0};
     osc_model_sizes sizes;
     OSC_TRY(osc_model_measure(model, &sizes, err));
-    bool needs_own_data =
-        sizes.dropped_bytes || sizes.file_bytes + sizes.external_bytes > OSC_MOST_MODEL_BYTES;
-    if (needs_own_data && may_be_published)
-        OSC_TRY(check_own_data(f, err));
-    OSC_TRY((needs_own_data ? place_with_own_data : place_beside_data)(f, out, err));
+    bool needs_own_data = wants_own_data || sizes.dropped_bytes ||
+                          sizes.file_bytes + sizes.external_bytes > OSC_MOST_MODEL_BYTES;
+    OSC_TRY(needs_own_data ? osc_output_files_place_with_own_data(f, may_be_published, out, err)
+                           : place_beside_data(f, out, err));
     return osc_model_save(model, out->path, needs_own_data ? f->own_data_name : NULL,
                           f->workspace->task, err);
 }
@@ -314,7 +317,7 @@ osc_status osc_output_files_publish(osc_output_files *f, osc_model_file file,
         OSC_TRY(osc_file_copy(f->input_path, file.path, err));
     }
     /* A model may be left with no weight that is large enough for a data file. */
-    bool has_own_data = file.own_data_path && (osc_file_size(file.own_data_path) ||
+    bool has_own_data = file.own_data_path && (osc_file_size(file.own_data_path) > 0 ||
                                                is_used_by(f, file.own_data_path, file.path));
     data->place = has_own_data                               ? OSC_DATA_OWN
                   : file.own_data_path || !f->data_names.len ? OSC_DATA_NONE

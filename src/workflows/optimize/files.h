@@ -40,9 +40,13 @@ int64_t osc_output_files_bytes(const osc_output_files *files, osc_model_file fil
 int64_t osc_output_files_copy_bytes(const osc_output_files *files);
 
 /* Saves a changed model as a draft. One that `may_be_published` fails at once if it could not be.
- */
+ * It gets a data file of its own if it needs one, or if it `wants_own_data`. */
 osc_status osc_output_files_save(osc_output_files *files, osc_model *model, bool may_be_published,
-                                 osc_model_file *out, osc_error *err);
+                                 bool wants_own_data, osc_model_file *out, osc_error *err);
+
+/* The paths of a new draft and its data file, for the caller to write. */
+osc_status osc_output_files_place_with_own_data(osc_output_files *files, bool may_be_published,
+                                                osc_model_file *out, osc_error *err);
 
 /* Removes a draft. Accepts the input, and all zeros. */
 void osc_output_files_discard(const osc_output_files *files, osc_model_file *file);

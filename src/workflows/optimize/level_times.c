@@ -35,6 +35,16 @@ static void expect_times(const osc_pipeline *p, const osc_layer *layer, osc_laye
     }
 }
 
+/* For less memory, the search weighs the bytes of a level in place of its time. */
+static void expect_bytes(const osc_layer *layer, osc_layer_trade *trade)
+{
+    double weights = (double)(layer->weights.depth * layer->weights.columns);
+    trade->time_ns[0] = weights * osc_stored_bytes_per_weight(&layer->weights);
+    for (size_t level = 1; level < OSC_MOST_LEVELS; level++)
+        trade->time_ns[level] =
+            level < layer->level_count ? weights * layer->levels[level].form.weight_bits / 8 : NAN;
+}
+
 static osc_status run_levels(osc_optimizer *o, osc_client *client, size_t layers, osc_arena *arena,
                              osc_error *err)
 {
@@ -107,9 +117,14 @@ static osc_status profile_part(osc_pipeline *p, osc_optimizer *o, osc_setup setu
 osc_status osc_time_levels(osc_pipeline *p, const osc_pipeline_draft *switchable,
                            osc_layer_trade *trades, osc_error *err)
 {
-    for (size_t i = 0; i < p->plan.layers.len; i++)
-        expect_times(p, &p->plan.layers.at[i], &trades[i]);
-    for (size_t i = 0; i < p->part_count && !p->request->keep_all; i++) {
+    bool weighs_bytes = p->request->goal == OSC_GOAL_MEMORY;
+    for (size_t i = 0; i < p->plan.layers.len; i++) {
+        if (weighs_bytes)
+            expect_bytes(&p->plan.layers.at[i], &trades[i]);
+        else
+            expect_times(p, &p->plan.layers.at[i], &trades[i]);
+    }
+    for (size_t i = 0; i < p->part_count && !p->request->keep_all && !weighs_bytes; i++) {
         const osc_draft *own = &switchable->parts[i];
         if (p->parts[i].sampler.generation || !osc_set_has(own->applied, OSC_QUANTIZE))
             continue;

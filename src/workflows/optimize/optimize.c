@@ -5,7 +5,7 @@
 #include "experiment/work.h"
 #include "io/file.h"
 #include "model/onnx/model.h"
-#include "os/clock.h"
+#include "os/machine.h"
 #include "rewrite/rows/skip_padding.h"
 #include "runtime/our_ops.h"
 #include "runtime/worker_inputs.h"
@@ -51,7 +51,10 @@ static osc_status choose_rewrites(osc_pipeline *p, osc_rewrite_set *chosen,
     /* A limit says how much the numbers may change. The interface is another matter. */
     OSC_EACH_REWRITE (r, has_limits ? OSC_ALL_REWRITES : 0)
         *allowed |= osc_rewrite_changes_numbers(osc_rewrites[r]) ? osc_set_of(r) : 0;
-    *chosen = (p->request->only.len ? only : osc_set_of(OSC_REWRITE_COUNT) - 1) & ~skipped;
+    osc_rewrite_set loading = osc_loading_rewrites();
+    *allowed |= osc_goal_is_a_cost(p->request->goal) ? loading : loading & only;
+    *chosen = (p->request->only.len ? only : osc_set_of(OSC_REWRITE_COUNT) - 1) & ~skipped &
+              (*allowed | ~loading);
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
         bool is_chosen = osc_set_has(*chosen, r);
         p->result->attempts[r] =
@@ -61,6 +64,7 @@ static osc_status choose_rewrites(osc_pipeline *p, osc_rewrite_set *chosen,
                           .matching.outcome = OSC_REWRITE_NOT_CHOSEN,
                           .max_abs_error = NAN,
                           .results = {OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT},
+                          .goal_result = OSC_NOT_COMPARED_YET,
                           .estimated_speedups = {NAN, NAN, NAN}};
     }
     return OSC_OK;
@@ -158,6 +162,19 @@ static void stop_workers(osc_pipeline *p)
     osc_quality_gate_close(&p->gate);
 }
 
+static const char *runtime_and_machine(const osc_pipeline *p)
+{
+    const osc_setup *setup = &p->request->run.setup;
+    osc_machine machine = osc_machine_detect("");
+    bool is_on_cpu = osc_setup_is_on_cpu(setup);
+    return osc_arena_printf(&p->workspace->arena, "ONNX Runtime %s%s%s on this kind of CPU (%s)",
+                            p->parts[0].client.version, is_on_cpu ? "" : " with the provider ",
+                            is_on_cpu   ? ""
+                            : setup->ep ? setup->ep
+                                        : setup->ep_library,
+                            *machine.cpu_name ? machine.cpu_name : machine.architecture);
+}
+
 static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *best)
 {
     osc_optimize_result *result = p->result;
@@ -165,6 +182,8 @@ static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *bes
     result->opset = p->parts[0].input->opset;
     result->ops_library = osc_pipeline_draft_setup(p, best).our_ops;
     result->is_changed = best->applied != 0;
+    if (osc_storage_of(best->applied) >= OSC_STORED_OPTIMIZED)
+        result->tied_to = runtime_and_machine(p);
     result->own_relative_error = best->check.own_relative_error;
     for (int i = 0; i < 2; i++) {
         osc_comparison_row *row = &result->rows[i];
@@ -185,6 +204,8 @@ static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *bes
 
 static osc_status write_output(osc_pipeline *p, const osc_pipeline_draft *best, osc_error *err)
 {
+    if (!best->applied && p->request->skips_unchanged_output)
+        return OSC_OK;
     osc_tell_stage(p->workspace, "write: %s, %s", p->request->output_path,
                    best->applied ? "with the rewrites that were kept" : "a copy of the input");
     if (!p->result->folder)
@@ -213,6 +234,7 @@ static osc_status run_stages(osc_pipeline *p, osc_error *err)
     OSC_TRY(osc_choose_generation(&p->workspace->arena, &p->request->generation,
                                   p->result->input_path, OSC_OPTIMIZE_NEW_TOKENS, &generation,
                                   err));
+    OSC_TRY(osc_check_goal(p->request->goal, generation, err));
     OSC_TRY(read_files(p, err));
     OSC_EACH_REWRITE (r, chosen & allowed)
         if (osc_rewrites[r]->skips_padding)
@@ -230,7 +252,7 @@ static osc_status run_stages(osc_pipeline *p, osc_error *err)
         status = osc_pipeline_start(p, generation, err);
     if (status == OSC_OK)
         status = osc_pipeline_select(p, chosen, allowed, &best, err);
-    if (status == OSC_OK && !p->request->keep_all)
+    if (status == OSC_OK && !p->request->keep_all && !osc_goal_is_a_cost(p->request->goal))
         status = osc_draft_find_remaining_time(p, &best, err);
     p->workspace->task = task;
     stop_workers(p);
@@ -250,6 +272,7 @@ osc_status osc_optimize(osc_workspace *workspace, const osc_optimize_request *re
 {
     *result = (osc_optimize_result){.input_path = request->run.setup.model,
                                     .output_path = request->output_path,
+                                    .goal = request->goal,
                                     .conditions = request->run.conditions,
                                     .tokens = OSC_NO_AGREEMENT,
                                     .margin = request->margin,

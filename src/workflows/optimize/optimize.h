@@ -1,4 +1,4 @@
-/* Rewrites a model, and keeps what gives the same outputs and is faster. */
+/* Rewrites a model, and keeps what gives the same outputs and serves the goal. */
 #ifndef OSC_WORKFLOWS_OPTIMIZE_OPTIMIZE_H
 #define OSC_WORKFLOWS_OPTIMIZE_OPTIMIZE_H
 
@@ -12,6 +12,8 @@ typedef struct {
     osc_run_request run; /* its model is the input: a file or a folder */
     osc_generation_request generation;
     const char *output_path;
+    bool skips_unchanged_output; /* if nothing is kept, write no copy of the input */
+    osc_goal goal;
     osc_texts only, skip, allow; /* each holds names of rewrites, with commas between them */
     bool keep_all;               /* keep every rewrite that passes the check, whatever its timing */
     double margin;               /* the fraction within which a difference does not matter */
@@ -32,11 +34,12 @@ typedef enum {
 
     OSC_ATTEMPT_FINDS_NO_ROOM, /* no layer can be quantized within the limits */
 
-    /* Dropped for its speed. */
+    /* Dropped for its speed, or for whatever else the goal is about. */
     OSC_ATTEMPT_FAILS_WHEN_TIMED, /* it has a `detail` */
     OSC_ATTEMPT_LOSES_IN_PROFILE,
     OSC_ATTEMPT_IS_SLOWER,
     OSC_ATTEMPT_HELPS_AND_HURTS,
+    OSC_ATTEMPT_SLOWS_RUNS, /* where the goal is the load */
     OSC_ATTEMPT_MAKES_NO_DIFFERENCE,
     OSC_ATTEMPT_HAS_NO_CLEAR_GAIN,
 
@@ -56,6 +59,7 @@ typedef struct {
 
     bool raced_with_others;                 /* then the race says nothing of it alone */
     osc_race_result results[OSC_METRICS];   /* of its race against the model before it */
+    osc_compared goal_result;               /* of the same race */
     double estimated_speedups[OSC_METRICS]; /* from the profiled pass of its bundle */
 } osc_attempt;
 
@@ -129,6 +133,7 @@ typedef struct {
 
 typedef struct {
     const char *input_path, *output_path;
+    osc_goal goal;
     const char *version;            /* of ONNX Runtime; NULL if the deadline came first */
     int64_t opset;                  /* of the input */
     osc_texts conditions;           /* the user's flags for how it runs, each as " --flag value" */
@@ -138,6 +143,8 @@ typedef struct {
     OSC_ARRAY(osc_output_file) files; /* of a folder */
     osc_attempt attempts[OSC_REWRITE_COUNT];
     bool is_changed, is_timed;
+    const char
+        *tied_to; /* the release, provider and CPU on which alone the output is right; or NULL */
     osc_operator_shares remaining; /* of the output, largest first; empty if it was not profiled */
     int64_t missed_deadline_ns;    /* the deadline, if it ended the work; otherwise 0 */
 

@@ -30,6 +30,14 @@ static inline bool osc_set_has_several(osc_rewrite_set set)
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) \
         if (osc_set_has(set, r))
 
+static inline osc_rewrite_set osc_loading_rewrites(void)
+{
+    osc_rewrite_set set = 0;
+    OSC_EACH_REWRITE (r, OSC_ALL_REWRITES)
+        set |= osc_rewrites[r]->family == OSC_FAMILY_LOADING ? osc_set_of(r) : 0;
+    return set;
+}
+
 /* Others that need allowing change only the interface. */
 static inline bool osc_rewrite_changes_numbers(const osc_rewrite *rewrite)
 {
@@ -49,8 +57,9 @@ typedef struct {
     osc_rewrite_set chosen, allowed; /* what was asked for */
     osc_rewrite_set applied;         /* which alone decides what the model is */
     osc_bundle_result bundle;
-    osc_model_file file; /* all zeros if it was not saved */
-    osc_setup setup;     /* that runs the file */
+    osc_model_file file;     /* all zeros if it was not saved */
+    osc_setup setup;         /* that runs the file */
+    const char *why_unsaved; /* if ONNX Runtime was to save it, and could not */
     osc_check_result check;
 } osc_draft;
 
@@ -120,6 +129,14 @@ osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, os
 osc_status osc_draft_nudged_original(osc_optimizer *o, osc_draft *out, osc_error *err);
 
 void osc_draft_discard(const osc_optimizer *o, osc_draft *draft);
+
+/* storage.c */
+
+osc_storage osc_storage_of(osc_rewrite_set rewrites);
+
+/* Fills the draft's `file` and `setup`. `model` has the draft's rewrites. */
+osc_status osc_draft_save(osc_optimizer *o, osc_model *model, bool may_be_published,
+                          osc_draft *draft, osc_error *err);
 
 /* check.c: fills `draft->check`. A draft that does not pass is no failure. */
 osc_status osc_draft_check(osc_optimizer *o, osc_draft *draft, osc_error *err);

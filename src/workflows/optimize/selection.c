@@ -1,5 +1,6 @@
 /* Decides which rewrites are kept. The exact ones are checked and raced as one bundle. Each that
- * needs allowing then has to improve on the best model so far, and quantization comes last. */
+ * needs allowing then has to improve on the best model so far, then comes quantization, and last
+ * how the model is stored. */
 #include "workflows/optimize/quantizing.h"
 
 typedef struct {
@@ -87,11 +88,16 @@ static osc_status drop_culprit(selection *s, const osc_pipeline_draft *failed, o
 }
 
 /* Of the rewrites that are estimated to cost time where the race was lost, the one that costs most.
- * All of them if there is none. */
+ * All of them if there is none. For less memory, those that shrink weights get a race of their own.
+ */
 static osc_rewrite_set likeliest_loser(const selection *s, osc_rewrite_set rewrites,
                                        const osc_variant *variant)
 {
-    osc_rewrite_set loser = rewrites;
+    osc_rewrite_set loser = rewrites, shrinking = 0;
+    OSC_EACH_REWRITE (r, s->p->request->goal == OSC_GOAL_MEMORY ? rewrites : 0)
+        shrinking |= osc_rewrites[r]->shrinks_weights ? osc_set_of(r) : 0;
+    if (shrinking && shrinking != rewrites)
+        return rewrites & ~shrinking;
     double lowest = 1;
     OSC_EACH_DECIDING_METRIC (m, s->p) {
         OSC_EACH_REWRITE (r, variant->results[m].verdict == OSC_SLOWER ? rewrites : 0) {
@@ -131,18 +137,34 @@ static void record_step(selection *s, const char *label, const osc_pipeline_draf
                      .quality = draft->quality});
 }
 
+static void chain(const selection *s, osc_interval earlier, osc_interval *ratio,
+                  osc_verdict *verdict)
+{
+    *ratio = (osc_interval){.value = ratio->value * earlier.value,
+                            .low = ratio->low * earlier.low,
+                            .high = ratio->high * earlier.high};
+    *verdict = osc_judge(*ratio, s->p->request->margin);
+}
+
+static void chain_results(const selection *s, const osc_variant *earlier, osc_variant *total)
+{
+    for (int m = 0; m < OSC_METRICS; m++)
+        chain(s, earlier->results[m].ratio, &total->results[m].ratio, &total->results[m].verdict);
+    const osc_costs *from = &earlier->costs;
+    osc_costs *to = &total->costs;
+    chain(s, from->load_ns.ratio, &to->load_ns.ratio, &to->load_ns.verdict);
+    chain(s, from->first_answer_ns.ratio, &to->first_answer_ns.ratio, &to->first_answer_ns.verdict);
+    chain(s, from->peak_bytes.ratio, &to->peak_bytes.ratio, &to->peak_bytes.verdict);
+    chain(s, from->item_ns.ratio, &to->item_ns.ratio, &to->item_ns.verdict);
+}
+
 /* Until the last race is run, the gain over the original is the product of the gains so far. */
 static void record_win(selection *s, const osc_variant variants[2])
 {
     osc_comparison_row *rows = s->p->result->rows;
     osc_variant total = variants[1];
-    for (int m = 0; s->races_won && m < OSC_METRICS; m++) {
-        osc_interval earlier = rows[1].variant.results[m].ratio, *ratio = &total.results[m].ratio;
-        *ratio = (osc_interval){.value = ratio->value * earlier.value,
-                                .low = ratio->low * earlier.low,
-                                .high = ratio->high * earlier.high};
-        total.results[m].verdict = osc_judge(*ratio, s->p->request->margin);
-    }
+    if (s->races_won)
+        chain_results(s, &rows[1].variant, &total);
     if (s->p->result->tokens.verdict != OSC_OUTPUTS_DIFFER || !s->races_won)
         s->p->result->tokens = tokens_of_race(s, variants);
     if (!s->races_won++)
@@ -159,9 +181,9 @@ static void keep(selection *s, osc_pipeline_draft *draft, osc_attempt_outcome ou
 {
     const char *step = "exact";
     OSC_EACH_REWRITE (r, draft->applied & ~s->best->applied)
-        step = r == OSC_QUANTIZE          ? "quantized"
-               : osc_rewrites[r]->changes ? osc_rewrites[r]->name
-                                          : step;
+        step = r == OSC_QUANTIZE                             ? "quantized"
+               : osc_rewrite_needs_allowing(osc_rewrites[r]) ? osc_rewrites[r]->name
+                                                             : step;
     record_step(s, step, draft);
     conclude(s, draft, draft->applied & ~s->best->applied, outcome, NULL);
     /* A rewrite that was kept may have lost its matches to the new one. */
@@ -195,8 +217,10 @@ static osc_status race(selection *s, osc_pipeline_draft *draft, osc_rewrite_set 
     osc_rewrite_set added = draft->applied & ~s->best->applied;
     OSC_EACH_REWRITE (r, added) {
         s->attempts[r].raced_with_others = on_trial != osc_set_of(r);
-        if (on_trial == osc_set_of(r))
-            memcpy(s->attempts[r].results, variants[1].results, sizeof variants[1].results);
+        if (on_trial != osc_set_of(r))
+            continue;
+        memcpy(s->attempts[r].results, variants[1].results, sizeof variants[1].results);
+        s->attempts[r].goal_result = osc_variant_cost(&variants[1], s->p->request->goal);
     }
     if (has_won) {
         keep(s, draft, outcome);
@@ -234,7 +258,8 @@ static osc_status judge(selection *s, osc_pipeline_draft *draft, osc_rewrite_set
     if (!draft->check.has_passed)
         return drop_culprit(s, draft, err);
     bool keeps_all = s->p->request->keep_all;
-    if (!keeps_all && osc_set_has_several(on_trial) && on_trial & ~s->profiled) {
+    bool is_about_runs = !keeps_all && !osc_goal_is_a_cost(s->p->request->goal);
+    if (is_about_runs && osc_set_has_several(on_trial) && on_trial & ~s->profiled) {
         osc_rewrite_set losers;
         OSC_TRY(osc_draft_find_losers(s->p, draft, &losers, err));
         s->profiled |= on_trial;
@@ -328,6 +353,17 @@ static osc_status quantize(selection *s, osc_rewrite_set allowed, osc_error *err
     return improve(s, wanted, allowed, err);
 }
 
+/* The graph is settled by now, so no rewrite that was left out may come back. */
+static osc_status store(selection *s, osc_rewrite_set allowed, osc_error *err)
+{
+    osc_rewrite_set wanted = s->chosen & osc_loading_rewrites();
+    s->chosen = s->best->applied | wanted;
+    s->second_chances = 0;
+    OSC_EACH_REWRITE (r, wanted)
+        OSC_TRY(improve(s, osc_set_of(r), allowed, err));
+    return OSC_OK;
+}
+
 static osc_status race_against_original(selection *s, osc_error *err)
 {
     osc_variant variants[2];
@@ -346,7 +382,7 @@ osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewr
     selection s = {.p = p, .attempts = p->result->attempts, .best = best, .chosen = chosen};
     osc_rewrite_set lossy = 0;
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
-        allowed &= osc_rewrites[r]->changes ? OSC_ALL_REWRITES : ~osc_set_of(r);
+        allowed &= osc_rewrite_needs_allowing(osc_rewrites[r]) ? OSC_ALL_REWRITES : ~osc_set_of(r);
         lossy |= osc_rewrite_changes_numbers(osc_rewrites[r]) ? osc_set_of(r) : 0;
     }
     record_step(&s, "original", &p->original);
@@ -354,10 +390,11 @@ osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewr
     /* Those that change the numbers come last, since the check can say little after them. */
     const osc_rewrite_set groups[] = {allowed & ~lossy, allowed & lossy};
     for (size_t g = 0; g < OSC_COUNT_OF(groups); g++)
-        OSC_EACH_REWRITE (r, groups[g] & ~osc_set_of(OSC_QUANTIZE))
+        OSC_EACH_REWRITE (r, groups[g] & ~osc_set_of(OSC_QUANTIZE) & ~osc_loading_rewrites())
             if (s.attempts[r].outcome == OSC_ATTEMPT_OUT_OF_TIME)
                 OSC_TRY(improve(&s, osc_set_of(r), allowed, err));
     if (osc_set_has(allowed, OSC_QUANTIZE))
         OSC_TRY(quantize(&s, allowed, err));
+    OSC_TRY(store(&s, allowed, err));
     return best->applied && s.races_won != 1 ? race_against_original(&s, err) : OSC_OK;
 }

@@ -1,6 +1,7 @@
 /* Races one draft against another. */
 #include "workflows/optimize/pipeline.h"
 
+#include "os/machine.h"
 #include "runtime/our_ops.h"
 
 osc_variant osc_draft_variant(const osc_optimizer *o, const osc_draft *draft, const char *label)
@@ -33,8 +34,11 @@ osc_status osc_drafts_race(osc_pipeline *p, const osc_pipeline_draft *before,
     variants[0] = whole_variant(p, before, "original");
     variants[1] = whole_variant(p, after, "optimized");
     osc_race_rules rules = {.schedule = p->request->run.schedule,
+                            .goal = p->request->goal,
                             .margin = p->request->margin,
                             .extends_if_promising = true};
+    if (rules.goal == OSC_GOAL_THROUGHPUT && !rules.schedule.concurrency && !p->timed.generation)
+        rules.schedule.concurrency = osc_usable_cores();
     osc_variants both = {.at = (osc_variant *[]){&variants[0], &variants[1]}, .len = 2};
     return osc_race(p->workspace, both, &rules, &p->result->other_cores, err);
 }
@@ -48,6 +52,15 @@ osc_attempt_outcome osc_race_outcome(const osc_pipeline *p, const osc_variant *v
         helps |= variant->results[m].verdict == OSC_FASTER;
         hurts |= variant->results[m].verdict == OSC_SLOWER;
         is_same &= variant->results[m].verdict == OSC_SAME;
+    }
+    if (osc_goal_is_a_cost(p->request->goal)) {
+        osc_verdict verdict = osc_variant_cost(variant, p->request->goal).verdict;
+        /* Memory may be bought with time. A sooner start is soon lost in slower runs. */
+        if (verdict == OSC_FASTER && hurts && p->request->goal == OSC_GOAL_LOAD)
+            return OSC_ATTEMPT_SLOWS_RUNS;
+        helps = verdict == OSC_FASTER;
+        hurts = verdict == OSC_SLOWER;
+        is_same = verdict == OSC_SAME;
     }
     if (hurts)
         return helps ? OSC_ATTEMPT_HELPS_AND_HURTS : OSC_ATTEMPT_IS_SLOWER;

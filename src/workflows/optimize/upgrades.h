@@ -4,7 +4,7 @@
 
 #include "rewrite/quantize/plan.h"
 
-/* What is known of a layer at each of its levels. */
+/* What is known of a layer at each of its levels. Where the goal is memory, times are bytes. */
 typedef struct {
     double
         time_ns[OSC_MOST_LEVELS]; /* NaN for a level that it lacks, or that is not worth having */

@@ -1,247 +1,170 @@
-/* Screens thread counts, then each other setting by itself, and lets the best of
- * them prove themselves in a fresh race. Only that race's figure is reported as a gain. */
-#include "workflows/tune/tune.h"
+/* Each goal first finds its base: a thread count, a way to serve, or a form of the model. Other
+ * settings are screened on top of that, and the best must then prove itself in a fresh race. Only
+ * that race's figure is reported as a gain. */
+#include "workflows/tune/tuning.h"
 
-#include "experiment/settings.h"
 #include "experiment/work.h"
 #include "os/machine.h"
 #include "workflows/tune/tune_space.h"
 
-#define USUAL_NS (60 * OSC_SECOND)
-
-/* The share of the budget that has gone by the end of each stage. */
-#define AFTER_THREADS 0.2
-#define AFTER_SETTINGS 0.6
-#define AFTER_PRUNING 0.75
-
-/* However short the time. On a busy machine one process keeps a lucky setting, and three leave a
- * gain of seven times unsure. */
-enum { PRUNING_ROUNDS = 3, CONFIRMING_ROUNDS = 5 };
-
+/* The usual budget, and the shares of it that have gone by the end of each stage. */
 typedef struct {
-    osc_tune_request request;
-    osc_workspace *workspace;
-    osc_candidates all;
-    osc_candidate *start, *best;
-    osc_texts kept; /* the settings that make `best` */
-    osc_texts notes;
-    osc_tune_result *result;
-    int64_t start_ns, budget_ns;
-    double other_cores;
-    size_t doubtful; /* trials that may hide a large gain */
-} tuning;
+    int64_t usual_ns;
+    double after_base, after_settings, after_pruning;
+} stages;
 
-static int64_t left_ns(const tuning *t, double share)
-{
-    return t->start_ns + (int64_t)(share * (double)t->budget_ns) - osc_now_ns();
-}
+static const stages STAGES[] = {
+    [OSC_GOAL_LATENCY] = {60 * OSC_SECOND, 0.2, 0.6, 0.75},
+    [OSC_GOAL_THROUGHPUT] = {120 * OSC_SECOND, 0.7, 0.8, 0.87},
+    [OSC_GOAL_LOAD] = {60 * OSC_SECOND, 0, 0.5, 0.7},
+    [OSC_GOAL_MEMORY] = {60 * OSC_SECOND, 0, 0.5, 0.7},
+};
 
-static osc_status add(tuning *t, const osc_candidate *from, const osc_texts *settings,
-                      osc_candidate **out, osc_error *err)
-{
-    osc_arena *arena = &t->workspace->arena;
-    osc_run_request run = from->run;
-    osc_buf label = {.arena = arena};
-    for (size_t i = 0; i < settings->len; i++) {
-        OSC_TRY(osc_setting_apply(arena, settings->at[i], &run, err));
-        osc_buf_join(&label, " ", settings->at[i]);
-    }
-    OSC_TRY(osc_candidates_add(t->workspace, &t->all, &run, osc_buf_string(&label), out, err));
-    (*out)->generation = from->generation;
-    return osc_candidate_record_failure(
-        *out, osc_candidate_prepare(t->workspace, *out, t->start, &t->notes, err), err);
-}
+/* However short the time. On a busy machine three leave a gain of seven times unsure. */
+enum { CONFIRMING_ROUNDS = 5, MOST_CONFIRMATIONS = 3 };
 
-static osc_status race(tuning *t, osc_candidates list, double until, bool screening,
-                       size_t least_rounds, osc_error *err)
+static osc_status open_start(osc_tuning *t, osc_error *err)
 {
-    osc_race_rules rules = {.schedule = t->request.run.schedule,
-                            .margin = t->request.margin,
-                            .goal = t->request.goal,
-                            .screening = screening,
-                            .least_rounds = least_rounds};
-    rules.schedule.time_ns = OSC_MAX(left_ns(t, until), t->budget_ns / 10);
-    /* While screening, it is enough to know which side of a gain a setting is on. */
-    rules.threshold = screening ? 1 - t->request.margin : 0;
-    rules.threshold_only = screening;
-    double other_cores;
-    OSC_TRY(osc_candidates_race(t->workspace, list, &rules, &other_cores, err));
-    t->other_cores = fmax(t->other_cores, other_cores);
-    return OSC_OK;
-}
-
-static double ratio_of(const osc_candidate *candidate)
-{
-    bool counts =
-        !candidate->row.variant.failure && candidate->row.agreement.verdict != OSC_OUTPUTS_DIFFER;
-    return counts ? candidate->row.variant.results->ratio.value : NAN;
-}
-
-static void add_trial(tuning *t, const osc_candidate *against, const osc_candidate *candidate)
-{
-    const osc_race_result *s = candidate->row.variant.results;
-    OSC_PUSH(&t->workspace->arena, t->result->trials,
-             (osc_tune_trial){.setting = candidate->row.variant.label,
-                              .against = against->row.variant.label,
-                              .ratio = s->ratio,
-                              .outputs = candidate->row.agreement.verdict,
-                              .failure = candidate->row.variant.failure});
-    t->doubtful += !isnan(ratio_of(candidate)) && !(s->ratio.low > 1 - 3 * t->request.margin);
-}
-
-static bool same_key(const char *a, const char *b)
-{
-    return strncmp(a, b, strcspn(a, "=") + 1) == 0;
-}
-
-/* Races each setting by itself on top of the best so far, and keeps those that seem to gain. */
-static osc_status screen(tuning *t, osc_texts settings, double until, osc_error *err)
-{
-    osc_arena *arena = &t->workspace->arena;
-    osc_candidates list = {0};
-    OSC_PUSH(arena, list, t->best);
-    /* Each is loaded once to be checked, and at least once more to be timed. */
-    int64_t loading_ends_ns = osc_now_ns() + left_ns(t, until) / 3;
-    for (size_t i = 0; i < settings.len; i++) {
-        osc_candidate *candidate;
-        if (i > 1 && osc_now_ns() > loading_ends_ns) {
-            t->result->skipped++;
-            continue;
-        }
-        OSC_TRY(add(t, t->best, &(osc_texts){.at = &settings.at[i], .len = 1}, &candidate, err));
-        OSC_PUSH(arena, list, candidate);
-    }
-    if (list.len < 2)
-        return osc_arena_status(arena, err);
-    OSC_TRY(race(t, list, until, true, 0, err));
-    size_t before = t->kept.len;
-    for (size_t i = 1; i < list.len; i++) {
-        const char *setting = list.at[i]->row.variant.label;
-        bool wins = ratio_of(list.at[i]) < 1 - t->request.margin;
-        for (size_t k = 1; k < list.len; k++)
-            wins &= !same_key(setting, list.at[k]->row.variant.label) ||
-                    !(ratio_of(list.at[k]) < ratio_of(list.at[i]));
-        add_trial(t, list.at[0], list.at[i]);
-        if (wins)
-            OSC_PUSH(arena, t->kept, setting);
-    }
-    return t->kept.len > before ? add(t, t->start, &t->kept, &t->best, err) : OSC_OK;
-}
-
-/* A setting that won by luck would ride along with a real gain, so one is dropped if removing it
- * costs no time. */
-static osc_status prune(tuning *t, osc_error *err)
-{
-    osc_arena *arena = &t->workspace->arena;
-    osc_candidates list = {0};
-    OSC_PUSH(arena, list, t->best);
-    for (size_t out = 0; out < t->kept.len; out++) {
-        osc_texts rest = {0};
-        osc_candidate *candidate;
-        for (size_t i = 0; i < t->kept.len; i++)
-            if (i != out)
-                OSC_PUSH(arena, rest, t->kept.at[i]);
-        OSC_TRY(add(t, t->start, &rest, &candidate, err));
-        OSC_PUSH(arena, list, candidate);
-    }
-    OSC_TRY(osc_arena_status(arena, err));
-    OSC_TRY(race(t, list, AFTER_PRUNING, true, PRUNING_ROUNDS, err));
-    osc_texts needed = {0};
-    for (size_t i = 0; i < t->kept.len; i++)
-        if (!(ratio_of(list.at[i + 1]) < 1 + t->request.margin))
-            OSC_PUSH(arena, needed, t->kept.at[i]);
-    /* Two cures for one fault each make the other needless. The first to be found stays. */
-    needed = needed.len ? needed : (osc_texts){.at = t->kept.at, .len = 1};
-    osc_candidate *pair[] = {t->best, NULL};
-    OSC_TRY(add(t, t->start, &needed, &pair[1], err));
-    /* Removing several at once may cost time, although removing each did not. */
-    if (needed.len + 1 < t->kept.len) {
-        OSC_TRY(race(t, (osc_candidates){.at = pair, .len = 2}, AFTER_PRUNING, true, PRUNING_ROUNDS,
-                     err));
-        if (!(ratio_of(pair[1]) < 1 + t->request.margin))
-            return OSC_OK;
-    }
-    t->kept = needed;
-    t->best = pair[1];
-    return OSC_OK;
-}
-
-static osc_status search(tuning *t, osc_candidates *finalists, osc_error *err)
-{
-    osc_arena *arena = &t->workspace->arena;
-    osc_machine machine = osc_machine_detect("");
-    int cores = (int)fmin(machine.allowed_cpus, ceil(machine.quota_cpus));
     const osc_setup *setup = &t->request.run.setup;
-    if (t->request.goal == OSC_GOAL_THROUGHPUT && !t->request.run.schedule.concurrency)
-        t->request.run.schedule.concurrency = cores;
     bool has_own = setup->threads || setup->opt_level >= 0 || setup->config.len ||
                    setup->ep_options.len || setup->parallel || setup->no_arena ||
                    setup->no_memory_pattern;
     t->result->started_from_defaults = !has_own;
-    const osc_generation_request *generation;
-    OSC_TRY(osc_choose_generation(arena, &t->request.generation, setup->model, OSC_RACED_TOKENS,
-                                  &generation, err));
-    if (generation && t->request.goal == OSC_GOAL_THROUGHPUT)
+    if ((t->request.save_model || t->request.skip.len) && !osc_goal_is_a_cost(t->request.goal))
         return OSC_FAIL(err, OSC_USAGE,
-                        "--goal throughput times several callers, and generations are timed one at "
-                        "a time; leave it out and raise --batch, or name one .onnx file");
-    osc_candidate *start;
-    OSC_TRY(osc_candidates_add(t->workspace, &t->all, &t->request.run,
-                               has_own ? "your settings" : "defaults", &start, err));
-    start->generation = generation;
-    t->start = start;
-    OSC_TRY(osc_candidate_prepare(t->workspace, t->best = t->start, NULL, &t->notes, err));
-    const osc_generation_state *g = t->start->generation_state;
-    t->result->folder = g && g->folder.path ? &g->folder : NULL;
-    t->start_ns = osc_now_ns();
-    OSC_TRY(screen(t, osc_tune_threads(arena, setup, cores), AFTER_THREADS, err));
-    osc_setup best = t->best->run.setup;
-    best.genai = t->start->row.variant.setup.genai;
-    OSC_TRY(screen(t, osc_tune_settings(arena, &best, t->start->row.version, cores), AFTER_SETTINGS,
-                   err));
-    if (t->kept.len > 1 && !t->best->row.variant.failure)
-        OSC_TRY(prune(t, err));
-    OSC_PUSH(arena, *finalists, t->start);
-    if (t->best != t->start)
-        OSC_PUSH(arena, *finalists, t->best);
-    OSC_TRY(osc_arena_status(arena, err));
-    return t->best == t->start ? race(t, *finalists, 0, false, 0, err)
-                               : race(t, *finalists, 1, false, CONFIRMING_ROUNDS, err);
+                        "%s is for --goal load and --goal memory, since the other goals write no "
+                        "model; `ortscope optimize` writes a faster one",
+                        t->request.save_model ? "--save-model" : "--skip");
+    const osc_generation_request *generation;
+    OSC_TRY(osc_choose_generation(&t->workspace->arena, &t->request.generation, setup->model,
+                                  OSC_RACED_TOKENS, &generation, err));
+    OSC_TRY(osc_check_goal(t->request.goal, generation, err));
+    OSC_TRY(osc_candidates_add(t->workspace, &t->result->candidates, &t->request.run,
+                               has_own ? "your settings" : "defaults", &t->start, err));
+    t->start->generation = generation;
+    t->base.candidate = t->best = t->start;
+    return osc_candidate_prepare(t->workspace, t->start, NULL, &t->result->notes, err);
 }
 
-static osc_tune_outcome outcome_of(const tuning *t)
+static osc_status search(osc_tuning *t, osc_error *err)
 {
-    osc_verdict verdict = t->best->row.variant.results[OSC_WHOLE].verdict;
-    if (verdict == OSC_FASTER && !isnan(ratio_of(t->best)))
+    osc_arena *arena = &t->workspace->arena;
+    osc_goal goal = t->request.goal;
+    const stages *plan = &STAGES[goal];
+    if (osc_goal_is_a_cost(goal))
+        OSC_TRY(osc_store_model(t, err));
+    t->start_ns = osc_now_ns();
+    if (goal == OSC_GOAL_THROUGHPUT)
+        OSC_TRY(osc_search_serving(t, plan->after_base, err));
+    t->best = t->base.candidate;
+    if (goal == OSC_GOAL_LATENCY)
+        OSC_TRY(osc_screen_settings(t, osc_tune_threads(arena, &t->request.run.setup, t->cores),
+                                    plan->after_base, err));
+    osc_setup best = t->best->run.setup;
+    best.genai = t->start->row.variant.setup.genai;
+    OSC_TRY(osc_screen_settings(
+        t, osc_tune_settings(arena, goal, &best, t->start->row.version, t->cores),
+        plan->after_settings, err));
+    return osc_prune_settings(t, plan->after_pruning, err);
+}
+
+static osc_choice best_choice(osc_tuning *t)
+{
+    osc_choice choice = {.candidate = t->best};
+    for (size_t i = 0; i < t->base.settings.len; i++)
+        OSC_PUSH(&t->workspace->arena, choice.settings, t->base.settings.at[i]);
+    for (size_t i = 0; i < t->kept.len; i++)
+        OSC_PUSH(&t->workspace->arena, choice.settings, t->kept.at[i]);
+    return choice;
+}
+
+static osc_status race_against_start(osc_tuning *t, osc_candidate *candidate, osc_error *err)
+{
+    osc_candidate *pair[] = {t->start, candidate};
+    osc_candidates list = {.at = pair, .len = candidate == t->start ? 1 : 2};
+    osc_tuning_race_plan plan = {.until = 1, .least_rounds = CONFIRMING_ROUNDS};
+    OSC_TRY(osc_tuning_race(t, list, list.len > 1 ? plan : (osc_tuning_race_plan){0}, err));
+    t->result->comparison = osc_candidates_comparison(t->workspace, list, t->request.margin);
+    t->result->comparison.other_cores = t->other_cores;
+    return OSC_OK;
+}
+
+/* If the best fails, misses a limit or slows the runs in this longer race, the next gets a turn. */
+static osc_status confirm(osc_tuning *t, osc_choice *out, osc_error *err)
+{
+    OSC_ARRAY(osc_choice) queue = {0};
+    osc_arena *arena = &t->workspace->arena;
+    OSC_PUSH(arena, queue, best_choice(t));
+    if (t->best != t->base.candidate && t->base.candidate != t->start &&
+        osc_tuning_excess(t, t->base.candidate) <= 1)
+        OSC_PUSH(arena, queue, t->base);
+    for (size_t i = 0; i < t->runners_up.len; i++)
+        OSC_PUSH(arena, queue, t->runners_up.at[i]);
+    OSC_TRY(osc_arena_status(arena, err));
+    for (size_t i = 0; i < OSC_MIN(queue.len, MOST_CONFIRMATIONS); i++) {
+        *out = queue.at[i];
+        OSC_TRY(race_against_start(t, out->candidate, err));
+        if (!isnan(osc_tuning_ratio(t, out->candidate)) &&
+            osc_tuning_excess(t, out->candidate) <= 1 &&
+            !osc_tuning_is_too_slow(t, out->candidate, t->start))
+            break;
+    }
+    return OSC_OK;
+}
+
+/* Whether most trials may hide a large gain, or the last race could not tell. */
+static bool is_noisy(const osc_tuning *t, osc_verdict verdict)
+{
+    size_t doubtful = 0;
+    for (size_t i = 0; i < t->result->trials.len; i++) {
+        const osc_tune_trial *trial = &t->result->trials.at[i];
+        double low = osc_variant_cost(&trial->variant, t->request.goal).ratio.low;
+        doubtful +=
+            trial->is_within_limits && !trial->is_too_slow && !(low > 1 - 3 * t->request.margin);
+    }
+    return doubtful > t->result->trials.len / 2 || verdict == OSC_UNSURE;
+}
+
+static osc_tune_outcome outcome_of(const osc_tuning *t, const osc_candidate *best)
+{
+    osc_verdict verdict = osc_variant_cost(&best->row.variant, t->request.goal).verdict;
+    bool is_allowed = !isnan(osc_tuning_ratio(t, best)) && osc_tuning_excess(t, best) <= 1;
+    if (osc_tuning_excess(t, t->start) > 1)
+        return !is_allowed             ? OSC_TUNE_UNMET
+               : verdict == OSC_FASTER ? OSC_TUNE_FASTER
+                                       : OSC_TUNE_WITHIN_LIMITS;
+    if (is_allowed && verdict == OSC_FASTER && !osc_tuning_is_too_slow(t, best, t->start))
         return OSC_TUNE_FASTER;
-    if (t->other_cores >= OSC_BUSY_CORES)
+    /* Other processes cannot hide a saving of memory. */
+    if (t->other_cores >= OSC_BUSY_CORES && t->request.goal != OSC_GOAL_MEMORY)
         return OSC_TUNE_TOO_BUSY;
-    bool is_noisy = t->doubtful > t->result->trials.len / 2 || verdict == OSC_UNSURE;
-    return is_noisy ? OSC_TUNE_TOO_NOISY : OSC_TUNE_UNCHANGED;
+    return is_noisy(t, verdict) ? OSC_TUNE_TOO_NOISY : OSC_TUNE_UNCHANGED;
 }
 
 osc_status osc_tune(osc_workspace *workspace, const osc_tune_request *request,
                     osc_tune_result *result, osc_error *err)
 {
-    *result = (osc_tune_result){.goal = request->goal};
+    *result = (osc_tune_result){.goal = request->goal, .limits = request->limits};
     int64_t time_ns = request->run.schedule.time_ns;
-    tuning t = {.request = *request,
-                .workspace = workspace,
-                .result = result,
-                .other_cores = NAN,
-                .budget_ns = time_ns ? time_ns : USUAL_NS};
-    osc_candidates finalists = {0};
-    osc_status status = search(&t, &finalists, err);
-    result->candidates = t.all;
-    OSC_TRY(status);
-    result->outcome = outcome_of(&t);
-    result->concurrency = OSC_MAX(t.request.run.schedule.concurrency, 1);
-    result->chosen = result->outcome == OSC_TUNE_FASTER ? t.best : t.start;
-    if (result->outcome == OSC_TUNE_FASTER)
-        result->settings = t.kept;
-    result->comparison = osc_candidates_comparison(workspace, finalists, request->margin);
-    result->comparison.other_cores = t.other_cores;
-    result->notes = t.notes;
+    osc_tuning t = {.request = *request,
+                    .workspace = workspace,
+                    .result = result,
+                    .cores = osc_usable_cores(),
+                    .other_cores = NAN,
+                    .budget_ns = time_ns ? time_ns : STAGES[request->goal].usual_ns};
+    OSC_TRY(open_start(&t, err));
+    OSC_TRY(search(&t, err));
+    osc_choice best = {.candidate = t.start};
+    OSC_TRY(confirm(&t, &best, err));
+    result->outcome = outcome_of(&t, best.candidate);
+    bool is_chosen = result->outcome == OSC_TUNE_UNMET
+                         ? osc_tuning_beats(&t, best.candidate, t.start, 0)
+                         : result->outcome < OSC_TUNE_UNMET;
+    result->start = t.start;
+    result->chosen = is_chosen ? best.candidate : t.start;
+    result->settings = is_chosen ? best.settings : (osc_texts){0};
+    const osc_generation_state *g = result->chosen->generation_state;
+    result->folder = g && g->folder.path ? &g->folder : NULL;
     return osc_arena_status(&workspace->arena, err);
 }
 

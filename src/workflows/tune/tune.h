@@ -1,42 +1,64 @@
-/* Finds the session options that are fastest on this machine. */
+/* Finds the way to run a model that best serves a goal on this machine. */
 #ifndef OSC_WORKFLOWS_TUNE_TUNE_H
 #define OSC_WORKFLOWS_TUNE_TUNE_H
 
 #include "experiment/candidate.h"
+#include "workflows/optimize/optimize.h"
+
+/* What the answer may not exceed. A zero is no limit. */
+typedef struct {
+    int64_t p95_ns, peak_bytes;
+} osc_tune_limits;
 
 typedef struct {
     osc_run_request run; /* its settings are the starting point */
     osc_generation_request generation;
     osc_goal goal;
-    double margin; /* the fraction within which a difference does not matter */
+    osc_tune_limits limits;
+    double margin;          /* the fraction within which a difference does not matter */
+    const char *save_model; /* where a model for the load or the memory goes; optional */
+    osc_texts skip;         /* the rewrites that such a model may not have */
 } osc_tune_request;
 
 typedef enum {
-    OSC_TUNE_FASTER,
-    OSC_TUNE_UNCHANGED, /* nothing beats the starting point */
-    OSC_TUNE_TOO_BUSY,  /* other processes may have hidden a gain */
+    OSC_TUNE_FASTER,        /* or smaller, if that is the goal */
+    OSC_TUNE_WITHIN_LIMITS, /* unlike the starting point, though it is no faster */
+    OSC_TUNE_UNMET,         /* nothing is within the limits, and the nearest is chosen */
+    OSC_TUNE_UNCHANGED,     /* nothing beats the starting point */
+    OSC_TUNE_TOO_BUSY,      /* other processes may have hidden a gain */
     OSC_TUNE_TOO_NOISY,
 } osc_tune_outcome;
 
-/* One setting, screened against the best that was known at the time. */
+/* One candidate, as a screening race left it. */
 typedef struct {
-    const char *setting, *against;
-    osc_interval ratio;
+    osc_variant variant;
+    const char *against; /* the label of that race's baseline */
     osc_outputs_verdict outputs;
-    const char *failure; /* or NULL */
+    bool is_within_limits;
+    bool is_too_slow; /* its runs are, for what it gains in load or memory */
 } osc_tune_trial;
 
 typedef struct {
     osc_tune_outcome outcome;
     osc_goal goal;
-    int64_t concurrency;
+    osc_tune_limits limits;
     bool started_from_defaults;
-    const osc_model_folder *folder; /* of a language model; otherwise NULL */
-    osc_texts settings;          /* that make the gain, as KEY=VALUE; empty unless it is faster */
-    const osc_candidate *chosen; /* the faster candidate, or else the starting point */
+    const osc_model_folder *folder; /* of the chosen language model; otherwise NULL */
+    const osc_candidate *start;
+    const osc_candidate *chosen; /* a better candidate, or else the starting point */
+    osc_texts settings;          /* that it has beyond the starting point's, as KEY=VALUE */
     OSC_ARRAY(osc_tune_trial) trials;
-    size_t skipped;            /* settings for which there was no time */
+    size_t skipped;            /* candidates for which there was no time */
     osc_comparison comparison; /* the last race */
+
+    /* For throughput: what --dim calls the batch, or NULL if the model fixes it; and whether the
+     * user has. */
+    const char *batch_name;
+    bool is_batch_given;
+
+    /* For the load and the memory: the other ways to store the model. NULL if none was tried. */
+    const osc_optimize_result *storage;
+
     osc_texts notes;
     osc_candidates candidates; /* which own the comparison's rows */
 } osc_tune_result;

@@ -1,4 +1,4 @@
-/* The table of what is worth a try, most promising first. */
+/* The tables of what is worth a try, most promising first. */
 #include "workflows/tune/tune_space.h"
 
 #include "base/provider.h"
@@ -11,7 +11,7 @@ typedef struct {
     bool needs_pool;
 } tunable;
 
-static const tunable tunables[] = {
+static const tunable FOR_SPEED[] = {
     {"config.session.intra_op.allow_spinning", "1", "0", NULL, "1.13", true},
     {"config.session.set_denormal_as_zero", "0", "1", NULL, "1.13", false},
     {"opt-level", "all", "extended basic", NULL, "1.13", false},
@@ -31,6 +31,25 @@ static const tunable tunables[] = {
     {"arena", "on", "off", NULL, "1.13", false},
     {"memory-pattern", "on", "off", NULL, "1.13", false},
     {"config.session.disable_prepacking", "0", "", NULL, "1.13", false},
+    {0},
+};
+
+static const tunable FOR_LOAD[] = {
+    {"opt-level", "all", "none basic extended", NULL, "1.13", false},
+    {"config.session.disable_prepacking", "0", "1", NULL, "1.13", false},
+    {"ep-option.cudnn_conv_algo_search", "EXHAUSTIVE", "HEURISTIC", "CUDA", "1.13", false},
+    {"config.session.use_device_allocator_for_initializers", "0", "1", NULL, "1.13", false},
+    {0},
+};
+
+/* Of two that save the same, the first stays, so those that cost more time come later. */
+static const tunable FOR_MEMORY[] = {
+    {"memory-pattern", "on", "off", NULL, "1.13", false},
+    {"config.session.use_device_allocator_for_initializers", "0", "1", NULL, "1.13", false},
+    {"arena", "on", "off", NULL, "1.13", false},
+    {"config.session.disable_prepacking", "0", "1", NULL, "1.13", false},
+    {"opt-level", "all", "extended none", NULL, "1.13", false},
+    {0},
 };
 
 osc_texts osc_tune_threads(osc_arena *arena, const osc_setup *setup, int cores)
@@ -66,11 +85,14 @@ static const char *in_effect(const osc_setup *setup, const tunable *k)
     return changed ? k->others : k->usual;
 }
 
-osc_texts osc_tune_settings(osc_arena *arena, const osc_setup *setup, const char *version,
-                            int cores)
+osc_texts osc_tune_settings(osc_arena *arena, osc_goal goal, const osc_setup *setup,
+                            const char *version, int cores)
 {
     osc_texts settings = {0};
-    for (const tunable *k = tunables; k < tunables + OSC_COUNT_OF(tunables); k++) {
+    const tunable *table = goal == OSC_GOAL_LOAD     ? FOR_LOAD
+                           : goal == OSC_GOAL_MEMORY ? FOR_MEMORY
+                                                     : FOR_SPEED;
+    for (const tunable *k = table; k->key; k++) {
         bool genai_lacks_it = setup->genai && osc_same(k->key, "execution-mode");
         if (genai_lacks_it || osc_version_compare(version, k->since) < 0 ||
             (k->needs_pool && (setup->threads ? setup->threads : cores) == 1) ||

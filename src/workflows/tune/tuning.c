@@ -1,0 +1,117 @@
+/* Makes, races and ranks the candidates of a search. */
+#include "workflows/tune/tuning.h"
+
+#include "experiment/settings.h"
+#include "os/clock.h"
+
+/* A screening race is too short for a verdict on runs that are slower by less than this. */
+#define CLEARLY_SLOWER 1.1
+
+/* Slower runs have to buy at least this share of the peak. */
+#define WORTHWHILE_SAVING 0.2
+
+int64_t osc_tuning_left_ns(const osc_tuning *t, double share)
+{
+    return t->start_ns + (int64_t)(share * (double)t->budget_ns) - osc_now_ns();
+}
+
+osc_status osc_tuning_add(osc_tuning *t, const osc_candidate *from, const osc_texts *settings,
+                          const char *label, osc_candidate **out, osc_error *err)
+{
+    osc_run_request run = from->run;
+    for (size_t i = 0; i < settings->len; i++)
+        OSC_TRY(osc_setting_apply(&t->workspace->arena, settings->at[i], &run, err));
+    OSC_TRY(osc_candidates_add(t->workspace, &t->result->candidates, &run, label, out, err));
+    (*out)->generation = from->generation;
+    (*out)->shares_inputs = true;
+    (*out)->batch_items = from->batch_items;
+    (*out)->row.variant.serving = from->row.variant.serving;
+    return OSC_OK;
+}
+
+osc_status osc_tuning_prepare(osc_tuning *t, osc_candidate *candidate, osc_error *err)
+{
+    osc_status status =
+        osc_candidate_prepare(t->workspace, candidate, t->start, &t->result->notes, err);
+    return osc_candidate_record_failure(candidate, status, err);
+}
+
+osc_status osc_tuning_race(osc_tuning *t, osc_candidates list, osc_tuning_race_plan plan,
+                           osc_error *err)
+{
+    osc_race_rules rules = {.schedule = t->request.run.schedule,
+                            .goal = t->request.goal,
+                            .margin = t->request.margin,
+                            .threshold = plan.screening ? 1 - t->request.margin : 0,
+                            .threshold_only = plan.screening,
+                            .screening = plan.screening,
+                            .ranks = plan.ranks,
+                            .least_rounds = plan.least_rounds};
+    rules.schedule.time_ns =
+        OSC_MAX(osc_tuning_left_ns(t, plan.until), t->budget_ns / (plan.is_one_of_many ? 40 : 10));
+    /* The first run is part of the first answer. */
+    if (rules.goal == OSC_GOAL_LOAD && !rules.schedule.warmup)
+        rules.schedule.warmup = 1;
+    double other_cores;
+    OSC_TRY(osc_candidates_race(t->workspace, list, &rules, &other_cores, err));
+    t->other_cores = fmax(t->other_cores, other_cores);
+    return OSC_OK;
+}
+
+double osc_tuning_ratio(const osc_tuning *t, const osc_candidate *candidate)
+{
+    return candidate->row.agreement.verdict == OSC_OUTPUTS_DIFFER
+               ? NAN
+               : osc_variant_cost(&candidate->row.variant, t->request.goal).ratio.value;
+}
+
+double osc_tuning_excess(const osc_tuning *t, const osc_candidate *candidate)
+{
+    const osc_costs *costs = &candidate->row.variant.costs;
+    const osc_tune_limits *limits = &t->request.limits;
+    return fmax(limits->p95_ns ? costs->p95_ns / (double)limits->p95_ns : 0,
+                limits->peak_bytes ? costs->peak_bytes.value.value / (double)limits->peak_bytes
+                                   : 0);
+}
+
+bool osc_tuning_is_too_slow(const osc_tuning *t, const osc_candidate *a, const osc_candidate *b)
+{
+    if (!osc_goal_is_a_cost(t->request.goal) || t->request.limits.p95_ns)
+        return false;
+    const osc_race_result *own = a->row.variant.results, *other = b->row.variant.results;
+    bool is_slower = own->ratio.value > CLEARLY_SLOWER * other->ratio.value ||
+                     (own->verdict == OSC_SLOWER && other->verdict == OSC_BASELINE);
+    bool is_worth_it = t->request.goal == OSC_GOAL_MEMORY &&
+                       osc_tuning_ratio(t, a) <= (1 - WORTHWHILE_SAVING) * osc_tuning_ratio(t, b);
+    return is_slower && !is_worth_it;
+}
+
+bool osc_tuning_beats(const osc_tuning *t, const osc_candidate *a, const osc_candidate *b,
+                      double margin)
+{
+    double ratio = osc_tuning_ratio(t, a), other_ratio = osc_tuning_ratio(t, b);
+    if (isnan(ratio) || isnan(other_ratio))
+        return !isnan(ratio);
+    double excess = osc_tuning_excess(t, a), other_excess = osc_tuning_excess(t, b);
+    if (excess > 1 || other_excess > 1)
+        return excess <= 1 || excess < (1 - margin) * other_excess;
+    return ratio < (1 - margin) * other_ratio && !osc_tuning_is_too_slow(t, a, b);
+}
+
+void osc_tuning_record(osc_tuning *t, const osc_candidate *against, const osc_candidate *candidate)
+{
+    const osc_variant *variant = &candidate->row.variant;
+    bool counts = !isnan(osc_tuning_ratio(t, candidate));
+    osc_tune_trial trial = {.variant = *variant,
+                            .against = against->row.variant.label,
+                            .outputs = candidate->row.agreement.verdict,
+                            .is_within_limits = counts && osc_tuning_excess(t, candidate) <= 1,
+                            .is_too_slow = counts && osc_tuning_is_too_slow(t, candidate, against)};
+    for (size_t i = 0; i < t->result->trials.len; i++) {
+        if (t->result->trials.at[i].variant.label == variant->label) {
+            t->result->trials.at[i] = trial;
+            return;
+        }
+    }
+    OSC_PUSH(&t->workspace->arena, t->result->trials, trial);
+}
