@@ -67,6 +67,11 @@ static const char *obstacle_of(const osc_tune_trial *trial)
                                                 : NULL;
 }
 
+static osc_cell obstacle_cell(const osc_tune_trial *trial)
+{
+    return obstacle_of(trial) ? osc_text(obstacle_of(trial)) : osc_blank();
+}
+
 static bool has_figures(const osc_tune_trial *trial)
 {
     return !trial->variant.failure && trial->outputs != OSC_OUTPUTS_DIFFER;
@@ -101,7 +106,7 @@ static void add_cost_screen(osc_report *report, const osc_tune_result *result)
                       osc_number(trial->variant.results[OSC_WHOLE].ratio.value));
         else
             OSC_CELLS(screen, osc_blank(), osc_blank(), osc_blank());
-        OSC_CELLS(screen, osc_text(obstacle_of(trial)));
+        OSC_CELLS(screen, obstacle_cell(trial));
     }
 }
 
@@ -125,7 +130,7 @@ static void add_serving_row(osc_table *screen, const osc_tune_trial *trial)
                   osc_bytes(v->costs.peak_bytes.value.value));
     else
         OSC_CELLS(screen, osc_blank(), osc_blank(), osc_blank(), osc_blank());
-    OSC_CELLS(screen, osc_text(obstacle_of(trial)));
+    OSC_CELLS(screen, obstacle_cell(trial));
 }
 
 static void add_serving_screen(osc_report *report, const osc_tune_result *result)
