@@ -23,6 +23,7 @@ from bench import (
     reading,
     recording,
     scale,
+    serving,
     slow_forms,
 )
 from bench.common import WORK, Result, adopt_orphans
@@ -46,6 +47,8 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "self": comparing.false_alarms,
     "loss": comparing.small_loss,
     "tune": comparing.too_many_threads,
+    "throughput": serving.throughput,
+    "load": serving.load,
     "bisect": bisecting.real_regressions,
     "decoder": decoder.fused_attention,
     "language": language.against_stock,

@@ -66,6 +66,8 @@ static const char *words_for_goal(osc_goal goal, osc_attempt_outcome outcome, co
         return goal == OSC_GOAL_LOAD ? "it starts later" : "it takes more memory";
     if (osc_goal_is_a_cost(goal) && outcome == OSC_ATTEMPT_IS_FASTER)
         return goal == OSC_GOAL_LOAD ? "it starts sooner" : "it takes less memory";
+    if (osc_goal_is_a_cost(goal) && outcome == OSC_ATTEMPT_MAKES_NO_DIFFERENCE)
+        return goal == OSC_GOAL_LOAD ? "it starts no sooner" : "it saves no memory";
     if (goal == OSC_GOAL_MEMORY && outcome == OSC_ATTEMPT_LOSES_IN_PROFILE)
         return "no layer would get smaller";
     return usual;
