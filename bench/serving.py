@@ -185,7 +185,9 @@ def throughput() -> Iterator[Result]:
 
 
 def start_times(code: str) -> list[float]:
-    return [*map(float, subprocess.check_output([sys.executable, "-c", FIRST_ANSWER, code]).split())]
+    return [
+        *map(float, subprocess.check_output([sys.executable, "-c", FIRST_ANSWER, code]).split())
+    ]
 
 
 def load() -> Iterator[Result]:

@@ -3,6 +3,7 @@
 Every gain here is a matter of bytes, or of a runtime that sleeps for far longer than a run takes."""
 
 import hashlib
+import os
 import subprocess
 import sys
 
@@ -21,6 +22,8 @@ pytestmark = pytest.mark.unsanitized
 
 QUICK = ["--ort", PINNED, "--threads", 1, "--runs", 3, "--warmup", 2]
 THROUGHPUT = ["--goal", "throughput", "--runs", 2, "--warmup", 1]
+
+CORES = sorted(os.sched_getaffinity(0))[:2]
 
 # Each run sleeps for 20 ms, whatever its batch.
 SLEEPY = {"FAULTY_MODE": "plain", "FAULTY_SLOW_UNLESS": "never=1"}
@@ -45,6 +48,7 @@ def peak_of(code, cwd=None):
 def sleepy_tune(path, *flags, **options):
     env = SLEEPY | {"FAULTY_REAL": library(PINNED)}
     ort_flag = ["--ort", BUILD / "tests/libfaulty_ort.so"]
+    options["preexec_fn"] = lambda: os.sched_setaffinity(0, CORES)
     return data("tune", path, *ort_flag, *THROUGHPUT, *flags, env=env, **options)
 
 
@@ -69,7 +73,7 @@ def digest(path):
 
 
 def test_throughput_grows_the_batch_until_memory_runs_out_and_goes_on(save):
-    result = sleepy_tune(save(exploding(8)), "--concurrency", 1, "--time", 600)
+    result = sleepy_tune(save(exploding(8)), "--concurrency", 1, "--runs", 4, "--time", 600)
     tune = result["tune"]
     assert (tune["outcome"], tune["batch"], tune["batch_dim"]) == ("faster", 8, "batch")
     assert tune["speedup"] > 3 and "Use a batch size of 8." in tune["python"]
@@ -98,7 +102,7 @@ def test_processes_run_at_once_and_their_memory_adds_up(save):
 
 def test_a_limit_on_memory_rules_out_processes(save):
     path = save(table_model())
-    alone = data("compare", path, path, *QUICK)["variants"][0]["peak_memory_bytes"]
+    alone = sleepy_tune(path, "--concurrency", 1, "--time", 1)["tune"]["peak_memory_bytes"]
     result = sleepy_tune(path, "--max-memory", f"{1.5 * alone / 1e6:.1f}", "--time", 1)
     assert result["tune"]["processes"] == 1 and result["tune"]["peak_memory_bytes"] < 1.5 * alone
     assert all(t["within_limits"] == (t["processes"] == 1) for t in result["trials"])
@@ -141,7 +145,7 @@ def test_batches_of_real_requests_are_padded_to_their_longest(save, tmp_path):
 
 
 def test_memory_is_cut_by_the_arenas_settings_and_python_agrees(save, tmp_path):
-    path = save(costly_models.arena_holds_memory())
+    path = save(costly_models.large_activations(256))
     flags = ["--goal", "memory", "--skip", "preoptimize,prepack"]
     result = data("tune", path, *QUICK, *flags, cwd=tmp_path)
     tune, (start, best) = result["tune"], result["variants"]
@@ -217,7 +221,7 @@ def test_the_screen_says_that_it_is_tied(save, tmp_path):
 
 
 def test_fewer_nodes_give_the_same_outputs_anywhere(save):
-    path = save(costly_models.slow_load())
+    path = save(costly_models.shape_arithmetic(20))
     result = optimize(path, "--goal", "load", "--only", "fewer-nodes")
     assert result["result"]["tied_to"] is None
     assert len(onnx.load(result["out"]).graph.node) < 0.4 * len(onnx.load(path).graph.node)

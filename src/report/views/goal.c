@@ -50,12 +50,12 @@ void osc_view_tie(osc_report *report, const char *path, const char *tied_to)
     osc_report_callout(
         report,
         (osc_callout){
-            .title = osc_arena_printf(arena, "%s is tied to this CPU and this release", path),
+            .title = "The model is tied to this CPU and this release",
             .message = osc_arena_printf(
                 arena,
-                "It holds the graph as optimized by %s. Anywhere else it may fail to load, or give "
+                "%s holds the graph as optimized by %s. Anywhere else it may fail to load, or give "
                 "wrong results without an error.",
-                tied_to),
+                path, tied_to),
             .fix =
                 "Keep the original, and run this command again on each kind of machine and after "
                 "each upgrade. For a model that runs anywhere, add --skip preoptimize,prepack."});

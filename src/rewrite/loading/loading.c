@@ -5,7 +5,7 @@
 /* Less than this cannot show in a process's load or memory. */
 enum { LEAST_MAPPED_BYTES = 1 << 20, LEAST_MAPPED_WEIGHT_BYTES = 1024 };
 
-#define MAPPING_NOTE                                                                            \
+#define MAPPING_NOTE                                                                               \
     "The weights are now mapped from their file. Replace that only by renaming a new one over it " \
     "while a process uses it. Mapped pages count as memory only once they are read, so the peak "  \
     "grows as requests reach more rows of an embedding. Processes share those pages, and the "     \
