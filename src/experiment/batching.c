@@ -14,17 +14,6 @@ static double items_in(osc_arena *arena, const osc_fed_model *fed, const osc_fee
     return (double)osc_batch_find(arena, fed->model, fed->ports, feeds).items;
 }
 
-double osc_mean_items(osc_arena *arena, const osc_fed_model *fed)
-{
-    const osc_request_mix *mix = fed->inputs->mix;
-    if (!mix || !mix->requests.len)
-        return items_in(arena, fed, &fed->inputs->feeds);
-    double sum = 0;
-    for (size_t i = 0; i < mix->requests.len; i++)
-        sum += items_in(arena, fed, &mix->requests.at[i]);
-    return sum / (double)mix->requests.len;
-}
-
 /* A recipe would fill a larger batch with other items. */
 static osc_feed with_elements(osc_arena *arena, osc_feed feed)
 {
@@ -81,7 +70,7 @@ static osc_status rebatch_mix(osc_arena *arena, const osc_fed_model *fed, int64_
     const osc_request_mix *mix = fed->inputs->mix;
     osc_ids order = by_size_of_item(arena, fed);
     OSC_TRY(osc_arena_status(arena, err));
-    double joined = fmax((double)items / fmax(osc_mean_items(arena, fed), 1), 1);
+    double joined = fmax((double)items / fmax(fed->items, 1), 1);
     size_t batches =
         OSC_MIN(OSC_MAX((size_t)((double)order.len / joined), LEAST_BATCHES), order.len);
     *out = (osc_request_mix){.path = mix->path,

@@ -10,10 +10,8 @@ typedef struct {
     const osc_model *model;
     const osc_ports *ports;
     const osc_input_plan *inputs;
+    double items; /* in a request; of a mix, their mean */
 } osc_fed_model;
-
-/* The items in a request; of a mix, their mean. */
-double osc_mean_items(osc_arena *arena, const osc_fed_model *fed);
 
 /* The same inputs with `items` in each request. Items are repeated, so that the outputs must repeat
  * too. A mix's batches have the shapes that padding to the longest of so many requests would give.

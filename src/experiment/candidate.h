@@ -34,7 +34,8 @@ static inline osc_fed_model osc_candidate_as_fed(const osc_candidate *candidate)
 {
     return (osc_fed_model){.model = candidate->analysis.source,
                            .ports = &candidate->ports.inputs,
-                           .inputs = &candidate->inputs};
+                           .inputs = &candidate->inputs,
+                           .items = candidate->row.workload.items};
 }
 
 /* The first of a list is the baseline. */

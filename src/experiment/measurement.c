@@ -175,7 +175,8 @@ double osc_shared_shift(osc_arena *arena, const osc_measurement *a, const osc_me
     /* A ratio of 1 among an even number makes the median one that more than half have reached. */
     if (ratios.len % 2 == 0)
         OSC_PUSH(arena, ratios, STEPS);
-    return osc_median(ratios.at, ratios.len) / STEPS;
+    return fmin(fmax(osc_median(ratios.at, ratios.len) / STEPS, 1 / OSC_MOST_SHIFT),
+                OSC_MOST_SHIFT);
 }
 
 static double profiler_ns(osc_measured_side side)

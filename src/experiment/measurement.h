@@ -36,4 +36,7 @@ double osc_shared_shift(osc_arena *arena, const osc_measurement *a, const osc_me
 osc_race_result osc_compare_measurements(osc_measured_side a, osc_measured_side b, double margin,
                                          double shift, double *net);
 
+/* A shared machine's speed moves by a third or so. What all operators share beyond this is real. */
+#define OSC_MOST_SHIFT 1.5
+
 #endif

@@ -265,4 +265,4 @@ def test_tuning_claims_no_gain_within_the_margin(mlp):
     result = data("tune", mlp, *flags)
     tune = result["tune"]
     assert (tune["settings"], tune["speedup"], tune["goal"]) == ([], None, "throughput")
-    assert tune["outcome"] in ("unchanged", "unsure") and len(result["variants"]) == 1
+    assert tune["outcome"] in ("unchanged", "unsure") and tune["batch"] == 1

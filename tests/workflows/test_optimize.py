@@ -349,7 +349,8 @@ def test_an_old_model_with_unnamed_nodes(opset, kept, save):
     assert sum(row["kept"] for row in rewrites.values()) == kept
     for name, row in rewrites.items():
         matched = name in ("prelu", "gated-activation", "fused-elementwise")
-        assert row["kept"] or ("needs opset" if matched else "no match") in row["reason"]
+        reasons = ["needs opset"] if matched else ["no match", "not chosen"]
+        assert row["kept"] or any(reason in row["reason"] for reason in reasons)
     onnx.checker.check_model(result["out"], full_check=True)
     assert_close(outputs(result["out"], feeds), outputs(path, feeds))
 

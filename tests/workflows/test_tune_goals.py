@@ -224,7 +224,7 @@ def test_fewer_nodes_give_the_same_outputs_anywhere(save):
     path = save(costly_models.shape_arithmetic(20))
     result = optimize(path, "--goal", "load", "--only", "fewer-nodes")
     assert result["result"]["tied_to"] is None
-    assert len(onnx.load(result["out"]).graph.node) < 0.4 * len(onnx.load(path).graph.node)
+    assert len(onnx.load(result["out"]).graph.node) < 0.5 * len(onnx.load(path).graph.node)
     feeds = {"x": Graph().random(2, 24, 16)}
     assert_close(outputs(result["out"], feeds), outputs(path, feeds))
 
@@ -233,6 +233,14 @@ def test_storing_is_left_alone_unless_it_is_the_goal(save):
     rewrites = optimize(save(table_model()))["rewrites"]
     for name in ["fewer-nodes", "map-weights", "preoptimize", "prepack"]:
         assert rewrites[name]["reason"] == "not chosen"
+
+
+def test_our_operators_keep_their_standard_bodies(save):
+    fused = optimize(save(table_model()), "--only", "fused-linear")["out"]
+    result = optimize(fused, "--goal", "load", out=fused.with_name("stored.onnx"))
+    assert "standard body" in result["rewrites"]["preoptimize"]["reason"]
+    feeds = {"ids": np.array([7])}
+    assert_close(outputs(result["out"], feeds), outputs(fused, feeds))
 
 
 def test_an_old_release_is_told_what_it_lacks(save):

@@ -60,11 +60,9 @@ static osc_race_result shown_result(const osc_comparison *c, const osc_variant *
                                                       : variant->results[metric];
 }
 
-/* Its batch may have been resized since the audio was counted. */
 static double real_time_factor(const osc_comparison_row *row)
 {
-    double scale = row->workload.items / if_known(row->variant.serving.items);
-    return osc_real_time_factor(&row->workload, scale * row->variant.results->time_ns.value);
+    return osc_real_time_factor(&row->workload, row->variant.results->time_ns.value);
 }
 
 static const char *clause(osc_arena *arena, const osc_race_result *s, double margin)

@@ -70,8 +70,8 @@ static void add_gain_headline(osc_report *report, const osc_tune_result *result,
                             osc_difference_text(arena, ratio), chosen->label, start);
     else if (result->goal == OSC_GOAL_THROUGHPUT)
         osc_report_headline(report, "%s serves %s items a second with %s, which is %s than with %s",
-                            name, osc_show_number(osc_served_per_second(chosen)).text,
-                            chosen->label, osc_difference_text(arena, ratio), start);
+                            name, osc_show_number(chosen->costs.items_per_s).text, chosen->label,
+                            osc_difference_text(arena, ratio), start);
     else
         osc_report_headline(
             report, "With %s, %s %s; %s", chosen->label,
@@ -182,7 +182,7 @@ static void add_record(osc_report *report, const osc_tune_result *result)
                    osc_count(chosen->setup.threads ? (double)chosen->setup.threads : NAN));
     osc_record_add(record, "batch", osc_number(serves ? chosen->serving.items : NAN));
     osc_record_add(record, "batch_dim", osc_text(result->batch_name));
-    osc_record_add(record, "items_per_s", osc_number(serves ? osc_served_per_second(chosen) : NAN));
+    osc_record_add(record, "items_per_s", osc_number(serves ? chosen->costs.items_per_s : NAN));
     osc_record_add(record, "p95_us", osc_time(chosen->costs.p95_ns));
     osc_record_add(record, "load_us", osc_time(chosen->costs.load_ns.value.value));
     osc_record_add(record, "first_answer_us", osc_time(chosen->costs.first_answer_ns.value.value));
@@ -248,14 +248,12 @@ static void add_serving(osc_report *report, const osc_tune_result *result)
     osc_report_line(
         report, "Goal",
         "throughput: %s items a second, with a p95 of %s for a run and a peak of %s in all",
-        osc_show_number(osc_served_per_second(chosen)).text,
-        osc_show_time(chosen->costs.p95_ns).text,
+        osc_show_number(chosen->costs.items_per_s).text, osc_show_time(chosen->costs.p95_ns).text,
         osc_show_bytes(chosen->costs.peak_bytes.value.value).text);
-    osc_report_line(report, "Start",
-                    "1 process, %s on its session and a batch of %s: %s items a second",
-                    osc_show_many((size_t)start->serving.callers, "caller").text,
-                    osc_show_count(start->serving.items).text,
-                    osc_show_number(osc_served_per_second(start)).text);
+    osc_report_line(
+        report, "Start", "1 process, %s on its session and a batch of %s: %s items a second",
+        osc_show_many((size_t)start->serving.callers, "caller").text,
+        osc_show_count(start->serving.items).text, osc_show_number(start->costs.items_per_s).text);
     if (!result->batch_name)
         osc_report_line(report, "Batch",
                         "the model has no free batch axis; an export with one may serve more");

@@ -7,12 +7,6 @@
 
 enum { MOST_ROWS = 16 };
 
-double osc_served_per_second(const osc_variant *variant)
-{
-    double item_ns = osc_variant_cost(variant, OSC_GOAL_THROUGHPUT).value.value;
-    return item_ns > 0 ? OSC_SECOND / item_ns : NAN;
-}
-
 /* What has not been raced has zeros. */
 static double measured(const osc_variant *variant, double value)
 {
@@ -42,8 +36,9 @@ static void add_data(osc_report *report, const osc_tune_result *result)
                   osc_bytes(measured(v, v->costs.peak_bytes.value.value)),
                   osc_flag(trial->is_within_limits));
         if (result->goal == OSC_GOAL_THROUGHPUT)
-            OSC_CELLS(data, osc_number(osc_served_per_second(v)), osc_number(v->serving.items),
-                      osc_count(v->serving.processes), osc_count(v->serving.callers),
+            OSC_CELLS(data, osc_number(measured(v, v->costs.items_per_s)),
+                      osc_number(v->serving.items), osc_count(v->serving.processes),
+                      osc_count(v->serving.callers),
                       osc_count(v->setup.threads ? (double)v->setup.threads : NAN));
         else
             osc_table_end_row(data);
@@ -125,7 +120,7 @@ static void add_serving_row(osc_table *screen, const osc_tune_trial *trial)
     const osc_variant *v = &trial->variant;
     OSC_CELLS(screen, osc_text(v->label));
     if (has_figures(trial))
-        OSC_CELLS(screen, osc_number(osc_served_per_second(v)),
+        OSC_CELLS(screen, osc_number(v->costs.items_per_s),
                   osc_number(1 / v->costs.item_ns.ratio.value), osc_time(v->costs.p95_ns),
                   osc_bytes(v->costs.peak_bytes.value.value));
     else

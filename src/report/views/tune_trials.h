@@ -8,7 +8,4 @@
 /* The `trials` list, and its table. */
 void osc_view_tune_trials(osc_report *report, const osc_tune_result *result);
 
-/* In a race for throughput, the items that all its callers finish in a second. */
-double osc_served_per_second(const osc_variant *variant);
-
 #endif

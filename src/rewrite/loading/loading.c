@@ -34,6 +34,13 @@ static void count_inline_weights(osc_rewrite_context *c)
 
 static void match_whole_model(osc_rewrite_context *c)
 {
+    OSC_EACH_ANCHOR (c, node) {
+        if (osc_same(node->domain, OSC_OPS_DOMAIN)) {
+            osc_decline(
+                c, "it has an operator of ours, whose standard body ONNX Runtime would not save");
+            return;
+        }
+    }
     c->matches = 1;
 }
 

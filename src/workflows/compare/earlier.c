@@ -176,12 +176,14 @@ osc_status osc_earlier_compare(osc_workspace *workspace, double margin, osc_cand
              "and the interval covers both. Comparing the models themselves avoids this.",
              profiled, net);
     if (has_interval && fabs(shift - 1) > margin)
-        NOTE("Most operators take %.2f times as long in %s on the same work, as they would if the "
-             "machine's speed had "
-             "changed. Without that shift the ratio is about %.2f, and the interval covers both. "
-             "Comparing the models "
-             "themselves avoids this.",
-             shift, label, ratio / shift);
+        NOTE(
+            "Most operators take %s%.2f times as long in %s on the same work, as they would if the "
+            "machine's speed had changed. Without that shift the ratio is about %.2f, and the "
+            "interval covers both. Comparing the models themselves avoids this.",
+            shift >= OSC_MOST_SHIFT       ? "at least "
+            : shift <= 1 / OSC_MOST_SHIFT ? "at most "
+                                          : "",
+            shift, label, ratio / shift);
     candidate->row.agreement = OSC_NO_AGREEMENT;
     return OSC_OK;
 }

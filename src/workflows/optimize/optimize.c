@@ -55,6 +55,9 @@ static osc_status choose_rewrites(osc_pipeline *p, osc_rewrite_set *chosen,
     *allowed |= osc_goal_is_a_cost(p->request->goal) ? loading : loading & only;
     *chosen = (p->request->only.len ? only : osc_set_of(OSC_REWRITE_COUNT) - 1) & ~skipped &
               (*allowed | ~loading);
+    /* Our operators would rule out saving the optimized graph, which shortens a load far more. */
+    OSC_EACH_REWRITE (r, p->request->goal == OSC_GOAL_LOAD ? ~(only | *allowed) : 0)
+        *chosen &= osc_rewrites[r]->uses_kernels ? ~osc_set_of(r) : OSC_ALL_REWRITES;
     for (uint32_t r = 0; r < OSC_REWRITE_COUNT; r++) {
         bool is_chosen = osc_set_has(*chosen, r);
         p->result->attempts[r] =

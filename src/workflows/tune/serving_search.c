@@ -311,15 +311,14 @@ static void find_batch(search *s)
     s->varies_batch = batch.name && !result->is_batch_given;
     s->item_bytes = (bytes_in(&start->inputs.feeds) + bytes_in(&start->outputs)) /
                     (double)OSC_MAX(batch.items, 1);
-    start->row.variant.serving.items = osc_mean_items(s->arena, &fed);
 }
 
 osc_status osc_search_serving(osc_tuning *t, double until, osc_error *err)
 {
     search s = {.t = t, .arena = &t->workspace->arena};
     int64_t callers = t->request.run.schedule.concurrency;
-    t->start->row.variant.serving =
-        (osc_serving){.processes = 1, .callers = callers ? callers : t->cores};
+    t->start->row.variant.serving.processes = 1;
+    t->start->row.variant.serving.callers = callers ? callers : t->cores;
     find_batch(&s);
     list_layouts(&s);
     OSC_TRY(osc_arena_status(s.arena, err));
