@@ -199,7 +199,9 @@ def test_the_interval_covers_a_change_in_the_machines_speed(versus):
         assert b["ratio"] == pytest.approx(truth * speed, rel=0.001)
         assert b["ratio_low"] < truth < b["ratio_high"] and b["verdict"] == verdict
         assert ("machine's speed" in notes) == (speed != 1)
-    assert versus(BASE, [(*n[:2], n[2] * 2) for n in BASE])[0]["verdict"] == "unsure"
+    for factor, verdict in [(1.4, "unsure"), (2, "slower")]:
+        slowed = [(*n[:2], round(n[2] * factor)) for n in BASE]
+        assert versus(BASE, slowed)[0]["verdict"] == verdict
 
 
 def test_partitions_pair_up_whatever_their_hash(tmp_path):

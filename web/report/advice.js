@@ -69,9 +69,9 @@ function findings() {
 }
 
 function keptRewrites() {
-  const rewrite = ({ name, summary, matches, speedup, prefill_speedup: prefill, nodes: replaced }) => {
+  const rewrite = ({ name, summary, matches, speedup, prefill_speedup: prefill, nodes: replaced, saving }) => {
     const { items, lacking, total } = itemsOf(replaced);
-    const gains = [speedup && `${prefill ? "decode " : ""}speed-up ${speedup}`, prefill && `prefill speed-up ${prefill}`];
+    const gains = [saving, speedup && `${prefill ? "decode " : ""}speed-up ${speedup}`, prefill && `prefill speed-up ${prefill}`];
     return html("article", {},
       html("div", { class: "bar" }, html("h3", {}, name), html("span", {}, [`in ${many(matches, "place")}`, ...gains].filter(Boolean).join("; "))),
       html("p", {}, summary),

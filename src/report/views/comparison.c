@@ -262,7 +262,7 @@ static void add_screen(osc_report *report, const osc_comparison *c, osc_metric m
 {
     bool by_item = osc_batch_varies(c);
     osc_table *table = osc_report_screen(
-        report, osc_arena_printf(&report->arena, "Variant,%s%s,%s (95%%),Verdict,Outputs,Processes",
+        report, osc_arena_printf(&report->arena, "Variant,%s%s,%s (95%%),Verdict,Outputs,Rounds",
                                  by_item ? "Items/s," : "", heading,
                                  by_item ? "Time an item" : "Time ratio"));
     for (size_t i = 0; i < c->rows.len; i++) {

@@ -183,12 +183,21 @@ void osc_view_optimize_attempts(osc_report *report, const osc_optimize_result *r
     add_rewrites_screen(report, r);
 }
 
+static osc_cell saving_cell(osc_arena *arena, osc_goal goal, const osc_attempt *attempt)
+{
+    if (!osc_goal_is_a_cost(goal) || isnan(attempt->goal_result.ratio.value))
+        return osc_blank();
+    return osc_text(
+        osc_arena_printf(arena, "%s the %s", osc_ratio_text(arena, attempt->goal_result.ratio),
+                         goal == OSC_GOAL_LOAD ? "time to a first answer" : "peak memory"));
+}
+
 /* For the page, which opens with them. */
 static void add_kept_rewrites(osc_report *report, const osc_optimize_result *r)
 {
     osc_arena *arena = &report->arena;
-    osc_table *chart = osc_report_chart(report, "kept_rewrites",
-                                        "name,summary,matches,speedup,prefill_speedup,nodes");
+    osc_table *chart = osc_report_chart(
+        report, "kept_rewrites", "name,summary,matches,speedup,prefill_speedup,nodes,saving");
     for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++) {
         if (!osc_attempt_is_kept(a))
             continue;
@@ -199,7 +208,7 @@ static void add_kept_rewrites(osc_report *report, const osc_optimize_result *r)
         OSC_CELLS(chart, osc_text(a->rewrite->name), osc_text(a->rewrite->summary),
                   osc_count(a->matching.matches), speedup_cell(arena, a, main_metric(r)),
                   r->prompt_tokens ? speedup_cell(arena, a, OSC_FIRST_TOKEN) : osc_blank(),
-                  osc_list(&nodes));
+                  osc_list(&nodes), saving_cell(arena, r->goal, a));
     }
 }
 

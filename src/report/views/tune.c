@@ -266,8 +266,8 @@ static void add_serving(osc_report *report, const osc_tune_result *result)
             osc_pass_runs(start->mix) > 1 ? ", with each batch padded to its longest request" : "");
     osc_report_note(report,
                     "Every caller always has a batch ready here. The p95 is of the time in ONNX "
-                    "Runtime alone, so add what a request waits in your queue%s. In the last "
-                    "table, a run's time is that of all runs over their number.",
+                    "Runtime alone, so add what a request waits in your queue%s. In the table of "
+                    "variants, a run's time is that of all runs over their number.",
                     chosen->serving.items > 1 ? " and for its batch to fill" : "");
 }
 
