@@ -1,6 +1,8 @@
 /* Plain text for a terminal: aligned tables and wrapped prose. */
 #include "report/render/render.h"
 
+#include "base/intern.h"
+
 enum { GAP = 2, NARROWEST_NAME = 16, MOST_NOTES = 8 };
 
 #define BOLD "\x1b[1m"
@@ -40,18 +42,40 @@ static size_t width_of(osc_str text)
     return width;
 }
 
-/* Cuts the middle out, since both ends of a name tell it from its neighbours. */
-static const char *shortened(osc_arena *arena, const char *text, size_t width)
+/* Of the room for a name, the part that goes to its start, in halves. */
+typedef enum { KEEP_END, KEEP_BOTH_ENDS, KEEP_START } cut;
+
+static const char *shortened(osc_arena *arena, const char *text, size_t width, cut how)
 {
     osc_str whole = osc_str_of(text);
     size_t full = width_of(whole);
     if (full <= width)
         return text;
-    size_t head_width = (width - 3) / 2;
+    size_t head_width = (width - 3) * (size_t)how / 2;
     size_t head = fitting_bytes(whole, &head_width);
     size_t dropped_width = full - (width - 3 - head_width) + 1;
     return osc_arena_printf(arena, "%.*s...%s", (int)head, text,
                             text + fitting_bytes(whole, &dropped_width));
+}
+
+/* Both ends of a name mostly tell it from its neighbours. One end alone stays if it tells more of
+ * them apart. The column's `rows` texts lie `stride` apart. */
+static cut telling_cut(osc_arena *arena, const char **texts, size_t rows, size_t stride,
+                       size_t width)
+{
+    static const cut cuts[] = {KEEP_BOTH_ENDS, KEEP_END, KEEP_START};
+    cut best = KEEP_BOTH_ENDS;
+    osc_arena scratch = {0};
+    for (size_t i = 0, most = 0; i < OSC_COUNT_OF(cuts) && most < rows; i++) {
+        osc_intern seen = {.arena = &scratch};
+        for (size_t row = 0; row < rows; row++)
+            osc_intern_add(&seen,
+                           osc_str_of(shortened(&scratch, texts[row * stride], width, cuts[i])));
+        best = seen.keys.len > most ? cuts[i] : best;
+        most = OSC_MAX(most, seen.keys.len);
+    }
+    osc_arena_finish(&scratch, arena);
+    return best;
 }
 
 static void add_wrapped(osc_buf *out, const char *raw, size_t indent, size_t width)
@@ -101,7 +125,8 @@ static void add_table(osc_buf *out, const osc_table *table, const osc_style *sty
     const char **texts = OSC_NEW(arena, const char *, count);
     size_t *widths = OSC_NEW(arena, size_t, columns);
     bool *numeric = OSC_NEW(arena, bool, columns);
-    if (!texts || !widths || !numeric)
+    cut *cuts = OSC_NEW(arena, cut, columns);
+    if (!texts || !widths || !numeric || !cuts)
         return;
     for (size_t i = 0; i < count; i++) {
         texts[i] =
@@ -111,14 +136,18 @@ static void add_table(osc_buf *out, const osc_table *table, const osc_style *sty
                           false);
         widths[i % columns] = OSC_MAX(widths[i % columns], width_of(osc_str_of(texts[i])));
     }
-    for (size_t column = 0; column < columns; column++)
-        numeric[column] = osc_column_is_numeric(table, column);
     fit_widths(widths, columns, style->width);
+    for (size_t column = 0; column < columns; column++) {
+        numeric[column] = osc_column_is_numeric(table, column);
+        cuts[column] = numeric[column] ? KEEP_BOTH_ENDS
+                                       : telling_cut(arena, texts + column, count / columns,
+                                                     columns, widths[column]);
+    }
 
     osc_buf_printf(out, "\n%s", style->colour ? BOLD : "");
     for (size_t i = 0, owed = 0; i < count; i++) {
         size_t column = i % columns;
-        const char *text = shortened(arena, texts[i], widths[column]);
+        const char *text = shortened(arena, texts[i], widths[column], cuts[column]);
         size_t slack = widths[column] - OSC_MIN(width_of(osc_str_of(text)), widths[column]);
         owed = (column ? owed + GAP : 0) + (numeric[column] ? slack : 0);
         if (*text) {
