@@ -183,10 +183,10 @@ def test_many_nodes_slow_the_load(save, tmp_path, monkeypatch):
     found = finding(profile(path, runs=3), "slow-load")
     assert found["remedy"]["name"] == "opt-level"
     monkeypatch.chdir(tmp_path)
-    once, options = onnxruntime.SessionOptions(), onnxruntime.SessionOptions()
-    exec(found["fix"].split("\n", 1)[1], {"onnxruntime": onnxruntime, **locals()})
+    program = {"onnxruntime": onnxruntime, "options": onnxruntime.SessionOptions()}
+    exec(found["fix"].split("\n", 1)[1], program)
     feeds = {"x": np.ones(4, np.float32)}
-    expected = onnxruntime.InferenceSession(path, once).run(None, feeds)
-    got = onnxruntime.InferenceSession("sooner.onnx", options).run(None, feeds)
+    expected = onnxruntime.InferenceSession(path).run(None, feeds)
+    got = program["session"].run(None, feeds)
     np.testing.assert_array_equal(got, expected)
     assert_quiet(profile("sooner.onnx", "--opt-level", "none", runs=1))

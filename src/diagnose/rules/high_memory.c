@@ -92,8 +92,7 @@ const osc_rule osc_rule_high_memory = {
     .summary = "The arena's slack, or repeated copies of weights, are a large part of the memory.",
     .evidence =
         "In `profile`, one setting would save 50 MB and a quarter of the peak. Either the runs "
-        "take "
-        "16 times the memory of the loaded session, and a trial without the arena shows that "
+        "take 16 times the memory of the loaded session, and a trial without the arena shows that "
         "saving. Or, before ONNX Runtime 1.21, prepacking keeps more than three copies of each "
         "weight.",
     .stake = "None of a run. It is of medium severity.",

@@ -109,12 +109,16 @@ static bool blame_many_nodes(osc_diagnosis *c, osc_finding_draft *draft)
                              say_load(c, OSC_LOAD_OPTIMIZING, "optimizing the graph"),
                              osc_show_count((double)count).text);
     draft->remedy = osc_setting_remedy("opt-level");
-    draft->fix =
+    draft->fix = osc_say(
+        c,
         "Save the optimized graph once, and from then on load it with optimization off. It may "
-        "suit "
-        "only this CPU and release. `ortscope tune --goal load` measures the gain.\n"
+        "suit only this CPU and release. `ortscope tune --goal load` measures the gain.\n"
+        "once = onnxruntime.SessionOptions()\n"
         "once.optimized_model_filepath = \"sooner.onnx\"\n"
-        "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL";
+        "onnxruntime.InferenceSession(%s, once)\n"
+        "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL\n"
+        "session = onnxruntime.InferenceSession(\"sooner.onnx\", options)",
+        osc_say_model(c));
     return true;
 }
 
