@@ -51,6 +51,7 @@ osc_audio_format osc_audio_format_chosen(const osc_input_options *options, const
 {
     osc_audio_format format = osc_audio_format_read(model_path, model);
     format.sample_rate = options->sample_rate ? options->sample_rate : format.sample_rate;
+    format.is_for_model = options->sample_rate > 0;
     return format;
 }
 

@@ -78,6 +78,14 @@ def test_a_larger_batch_of_cheaper_items_is_not_called_slower(saved):
     ).out.replace("\n", " ")
 
 
+def test_labels_that_are_cut_still_differ(saved):
+    names = [f"{'a_long_start_' * 3}{size}_and_a_long_ending" for size in (8, 16)]
+    files = [saved(name, 1000, items=items) for name, items in zip(names, (1, 2), strict=True)]
+    rows = [line for line in run("compare", *files).out.splitlines() if "..." in line]
+    assert rows[0].split()[0].endswith("8_and_a_long_ending.json")
+    assert rows[1].split()[0].endswith("6_and_a_long_ending.json")
+
+
 @pytest.mark.parametrize(
     ("us", "words"),
     [
@@ -151,6 +159,30 @@ def test_an_input_gives_the_sample_rate_or_gets_it(save, tmp_path):
     np.savez(tmp_path / "i.npz", sr=np.int64(32000))
     result = profile(save(model), "--inputs", tmp_path / "i.npz", "--sample-rate", 8000)
     assert audio(result) == 0.032 and "32000 Hz" in " ".join(result["notes"])
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "flags", "seconds"),
+    [
+        ("encoder_out", ["n", 512], [], None),
+        ("magnitudes", [1, 1, 257], [], None),
+        ("audio", [1, 512], [], 0.032),
+        ("x", [1, 512], ["--sample-rate", 16000], 0.032),
+        ("x", [1, 160000], [], 10),
+    ],
+)
+def test_features_are_no_waveform(name, shape, flags, seconds, save):
+    model = save(relu(name, shape))
+    beside(model, "config.json", sampling_rate=16000)
+    assert audio(profile(model, *flags)) == seconds
+
+
+def test_a_score_for_each_frame_is_no_waveform(save):
+    g = Graph()
+    scores = g.op("ReduceMean", g.input("x", [1, "frames", 80]), axes=[2], keepdims=0)
+    model = save(g.model((scores, T.FLOAT, [1, "frames"])))
+    beside(model, "config.json", sampling_rate=16000)
+    assert audio(profile(model)) is None
 
 
 @pytest.mark.parametrize("shape", [[1, 80, 300], [1, 300, 80]])

@@ -337,6 +337,14 @@ def test_the_data_has_the_batch_of_a_real_state(save, tmp_path):
     assert shapes(result)["input"] == [5, 512]
 
 
+def test_a_voice_beside_a_waveform_is_no_state(save):
+    g = Graph()
+    audio = g.input("audio", ["batch", "samples"])
+    voice = g.op("ReduceMean", g.input("speaker", ["batch", 192]), axes=[1])
+    model = g.model((g.op("Mul", audio, voice), T.FLOAT, ["batch", "samples"]))
+    assert shapes(profile(save(model)))["audio"] == [1, 80000]
+
+
 def test_a_streaming_encoder_gets_many_frames(save):
     g = Graph()
     cache = g.op("Relu", g.input("cache", ["n", 4, 30, 8]))

@@ -16,6 +16,9 @@
 
 enum { MOST_CHANNELS = 2 };
 
+/* A vector of features, or a score for each frame, has the shape of a short waveform. */
+#define LEAST_UNNAMED_SECONDS 0.25
+
 static int64_t metadata_number(const osc_model *model, const char *keys)
 {
     osc_pb message = {.rest = model ? model->file : (osc_str){0}};
@@ -77,23 +80,33 @@ osc_audio_format osc_audio_format_fed(osc_audio_format format, const osc_feeds *
                           ? osc_element_get(feed->shape.type, feed->data.at, 0)
                       : feed->fill == OSC_FILL_CONSTANT ? feed->low
                                                         : 0;
-        if (rate > 1 && rate <= INT32_MAX)
+        if (rate > 1 && rate <= INT32_MAX) {
             format.sample_rate = (int64_t)rate;
+            format.is_for_model = true;
+        }
     }
     return format;
 }
 
-/* The samples of all items together, or NaN unless the other axes are only the batch and a channel
- * or two. */
-static double waveform_samples(const osc_shape *shape, int64_t items)
+static int samples_axis(const osc_shape *shape)
 {
-    bool channels_last = shape->rank > 2 && osc_shape_dim(shape, -1) <= MOST_CHANNELS;
-    double samples = (double)osc_shape_dim(shape, channels_last ? -2 : -1);
+    return shape->rank > 2 && osc_shape_dim(shape, -1) <= MOST_CHANNELS ? -2 : -1;
+}
+
+/* Of all items together, or NaN unless the other axes are only the batch and a channel or two. */
+static double waveform_seconds(osc_audio_format format, const osc_feed *tensor, int64_t items,
+                               bool may_be_short)
+{
+    const osc_shape *shape = &tensor->shape;
+    double samples = (double)osc_shape_dim(shape, samples_axis(shape));
+    double seconds = samples / (double)format.sample_rate;
     bool holds_sound = osc_dtype_is_float(shape->type) || shape->type == OSC_INT16;
-    if (!holds_sound || samples <= MOST_CHANNELS)
+    may_be_short |= osc_mentions(tensor->name, OSC_WAVEFORM_WORDS);
+    if (!holds_sound || samples <= MOST_CHANNELS ||
+        (seconds < LEAST_UNNAMED_SECONDS && !may_be_short))
         return NAN;
     double rows = osc_shape_elements(shape) / samples;
-    return rows <= MOST_CHANNELS * (double)items ? samples * fmin(rows, (double)items) : NAN;
+    return rows <= MOST_CHANNELS * (double)items ? seconds * fmin(rows, (double)items) : NAN;
 }
 
 double osc_audio_input_seconds(osc_audio_format format, const osc_ports *inputs,
@@ -111,7 +124,9 @@ double osc_audio_input_seconds(osc_audio_format format, const osc_ports *inputs,
         format.bins > 1 && shape->rank > 2 && osc_dtype_is_float(shape->type) &&
         (osc_shape_dim(shape, -1) == format.bins || osc_shape_dim(shape, -2) == format.bins);
     if (!has_frames)
-        return waveform_samples(shape, items) / (double)format.sample_rate;
+        return waveform_seconds(format, feed, items,
+                                format.is_for_model ||
+                                    osc_shape_dim(&port->shape, samples_axis(shape)) < 0);
     double frames = osc_shape_elements(shape) / (double)format.bins;
     return format.hop > 0 ? frames * (double)format.hop / (double)format.sample_rate : NAN;
 }
@@ -133,7 +148,5 @@ double osc_audio_output_seconds(osc_audio_format format, const osc_ports *output
 {
     const osc_port *port = osc_audio_output(outputs);
     const osc_feed *result = port ? osc_feed_named(results, port->name) : NULL;
-    return result && format.sample_rate > 0
-               ? waveform_samples(&result->shape, items) / (double)format.sample_rate
-               : NAN;
+    return result && format.sample_rate > 0 ? waveform_seconds(format, result, items, false) : NAN;
 }

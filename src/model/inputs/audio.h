@@ -8,6 +8,7 @@
 /* A member that is not positive is unknown. */
 typedef struct {
     int64_t sample_rate;
+    bool is_for_model; /* the user or an input gives it, so it is not that of a whole pipeline */
     int64_t hop, bins; /* of a spectrogram: the samples between frames, and the size of a frame */
 } osc_audio_format;
 

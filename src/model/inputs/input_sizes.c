@@ -218,9 +218,14 @@ static bool carries_state(const osc_chooser *c)
         const osc_port *port = slot->port;
         if (port == data || port->shape.rank < 2 || osc_shape_dim(&port->shape, -1) < 2)
             continue;
-        for (size_t i = 0; i < c->request->outputs->len; i++)
-            if (fits_port(port, &c->request->outputs->at[i]))
+        for (size_t i = 0; i < c->request->outputs->len; i++) {
+            const osc_port *output = &c->request->outputs->at[i];
+            /* A result of free length has the shape of any side input, such as a voice. */
+            bool is_result = osc_shape_dim(&output->shape, -1) < 0 &&
+                             (i == 0 || osc_mentions(output->name, OSC_WAVEFORM_WORDS));
+            if (!is_result && fits_port(port, output))
                 return true;
+        }
     }
     return false;
 }
