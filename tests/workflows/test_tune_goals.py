@@ -214,6 +214,21 @@ def test_a_graph_that_the_runtime_optimized_stands_by_itself(save, tmp_path, nam
     assert_close(outputs(result["out"], feeds), expected)
 
 
+def test_a_blocked_layout_fails_on_a_cpu_with_other_blocks(save):
+    g = Graph()
+    path = save(g.model(g.op("Conv", g.input("x", [1, 32, 8, 8]), g.weight(32, 32, 3, 3), out="y")))
+    out = optimize(path, "--goal", "load", "--only", "preoptimize")["out"]
+    model, feeds = onnx.load(out), {"x": g.random(1, 32, 8, 8)}
+    assert_close(outputs(out, feeds), outputs(path, feeds))
+    sizes = [w for w in model.graph.initializer if w.name == "ortscope/cpu_guard/size"]
+    assert len(sizes) == any(node.domain.endswith("nchwc") for node in model.graph.node)
+    for size in sizes:
+        other = 24 - onnx.numpy_helper.to_array(size)
+        size.CopyFrom(onnx.numpy_helper.from_array(other, size.name))
+        with pytest.raises(Exception, match="optimized for another kind of CPU"):
+            outputs(model.SerializeToString(), feeds)
+
+
 def test_the_screen_says_that_it_is_tied(save, tmp_path):
     flags = [*QUICK, "--goal", "load", "--keep-all"]
     text = run("optimize", save(table_model()), tmp_path / "m.onnx", *flags).out

@@ -51,11 +51,10 @@ void osc_view_tie(osc_report *report, const char *path, const char *tied_to)
         report,
         (osc_callout){
             .title = "The model is tied to this CPU and this release",
-            .message = osc_arena_printf(
-                arena,
-                "%s holds the graph as optimized by %s. Anywhere else it may fail to load, or give "
-                "wrong results without an error.",
-                path, tied_to),
+            .message = osc_arena_printf(arena,
+                                        "%s holds the graph as optimized by %s. Anywhere else it "
+                                        "may be slower, or fail to load or to run.",
+                                        path, tied_to),
             .fix =
                 "Keep the original, and run this command again on each kind of machine and after "
                 "each upgrade. For a model that runs anywhere, add --skip preoptimize,prepack."});

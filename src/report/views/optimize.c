@@ -99,7 +99,8 @@ static const char *reason(osc_arena *arena, const osc_optimize_result *r,
     if (outcome == OSC_ATTEMPT_NOT_APPLIED)
         return why_not_applied(arena, r, attempt);
     if (attempt->detail)
-        return osc_arena_printf(arena, "%s: %s", words[outcome], attempt->detail);
+        return osc_arena_printf(arena, "%s: %s", words[outcome],
+                                osc_one_line(arena, attempt->detail));
     bool is_shared = attempt->raced_with_others && outcome >= OSC_ATTEMPT_IS_SLOWER;
     return osc_arena_printf(arena, "%s%s", is_shared ? "together with other rewrites, " : "",
                             words_for_goal(r->goal, outcome, words[outcome]));
@@ -151,25 +152,34 @@ static void add_rewrite_notes(osc_report *report, const osc_attempt *attempt)
     osc_report_notes(report, &matching->notes);
 }
 
+static const char *rewrite_columns(const osc_optimize_result *r)
+{
+    if (osc_goal_is_a_cost(r->goal))
+        return r->goal == OSC_GOAL_LOAD ? "Rewrite,Matches,Kept,First answer ratio,Speed-up"
+                                        : "Rewrite,Matches,Kept,Peak ratio,Speed-up";
+    return r->prompt_tokens ? "Rewrite,Matches,Kept,Decode speed-up,Prefill speed-up"
+                            : "Rewrite,Matches,Kept,Speed-up";
+}
+
 static void add_rewrites_screen(osc_report *report, const osc_optimize_result *r)
 {
     osc_arena *arena = &report->arena;
-    osc_table *screen = osc_report_screen(
-        report, r->prompt_tokens ? "Rewrite,Matches,Kept,Decode speed-up,Prefill speed-up"
-                                 : "Rewrite,Matches,Kept,Speed-up");
-    if (osc_goal_is_a_cost(r->goal))
-        osc_table_column(screen, r->goal == OSC_GOAL_LOAD ? "First answer ratio" : "Peak ratio");
+    osc_table *screen = osc_report_screen(report, rewrite_columns(r));
     for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++) {
         if (!has_found_something(a))
             continue;
         OSC_CELLS(screen, osc_text(a->rewrite->name), osc_count(a->matching.matches),
-                  osc_flag(osc_attempt_is_kept(a)), speedup_cell(arena, a, main_metric(r)));
-        if (r->prompt_tokens)
-            OSC_CELLS(screen, speedup_cell(arena, a, OSC_FIRST_TOKEN));
+                  osc_flag(osc_attempt_is_kept(a)));
+        osc_interval saving = a->goal_result.ratio;
         if (osc_goal_is_a_cost(r->goal))
-            OSC_CELLS(screen, isnan(a->goal_result.ratio.value)
-                                  ? osc_blank()
-                                  : osc_text(osc_ratio_text(arena, a->goal_result.ratio)));
+            OSC_CELLS(screen,
+                      isnan(saving.value) ? osc_blank() : osc_text(osc_ratio_text(arena, saving)),
+                      speedup_cell(arena, a, OSC_WHOLE));
+        else if (r->prompt_tokens)
+            OSC_CELLS(screen, speedup_cell(arena, a, OSC_DECODE_STEP),
+                      speedup_cell(arena, a, OSC_FIRST_TOKEN));
+        else
+            OSC_CELLS(screen, speedup_cell(arena, a, OSC_WHOLE));
         if (osc_attempt_is_kept(a))
             add_rewrite_notes(report, a);
         else

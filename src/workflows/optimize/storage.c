@@ -2,6 +2,7 @@
 #include "workflows/optimize/optimizer.h"
 
 #include "runtime/our_ops.h"
+#include "workflows/optimize/cpu_guard.h"
 
 osc_storage osc_storage_of(osc_rewrite_set rewrites)
 {
@@ -33,7 +34,7 @@ static osc_status save_through_runtime(osc_optimizer *o, osc_setup setup, osc_st
     if (status == OSC_OK)
         status = osc_client_open(&client, &setup, err);
     osc_client_stop(&client);
-    return status;
+    return status == OSC_OK ? osc_add_cpu_guard(file->path, err) : status;
 }
 
 static osc_status preoptimize(osc_optimizer *o, bool may_be_published, osc_storage storage,
