@@ -224,6 +224,16 @@ def test_a_failure_in_a_real_log_is_the_finding(op, operand, level, saying, tmp_
     assert not found or (found["severity"] == "high" and found["message"].startswith(saying))
 
 
+def test_an_error_that_stops_nothing_is_no_alarm_and_hides_none(tmp_path):
+    log = tmp_path / "ort.log"
+    pinning = "[E:onnxruntime:Default, env.cc:251 ThreadMain] pthread_setaffinity_np failed\n"
+    log.write_text(pinning)
+    assert finding(report(log), "logged-failure")["severity"] == "info"
+    log.write_text(pinning + "[ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Invalid rank\n")
+    found = finding(report(log), "logged-failure")
+    assert found["severity"] == "high" and "Invalid rank" in found["message"]
+
+
 def test_a_load_that_never_ends_is_no_healthy_log(tmp_path):
     began = "[I:onnxruntime:, inference_session.cc:2313 Initialize] Initializing session.\n"
     (tmp_path / "ort.log").write_text(began)

@@ -19,22 +19,37 @@ static const char *say_error(osc_diagnosis *c, const osc_log_entry *error)
     return osc_printable(c->arena, words, false);
 }
 
+static bool speaks_of_load(const osc_log_entry *error)
+{
+    return osc_mentions(error->detail, "initialization load create INVALID_GRAPH INVALID_PROTOBUF "
+                                       "NO_SUCHFILE NOT_IMPLEMENTED");
+}
+
+/* A call that fails gives a status, such as "INVALID_ARGUMENT : ...". ONNX Runtime also logs errors
+ * after which it goes on, as when it cannot pin a thread. */
+static bool is_failure(const osc_log_entry *error)
+{
+    size_t status_len = strspn(error->detail, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_");
+    return *error->op || speaks_of_load(error) ||
+           (status_len && osc_starts(error->detail + status_len, " : "));
+}
+
 static void raise_error(osc_diagnosis *c, size_t index)
 {
     const osc_log_entry *error = &c->log->errors.at[index];
     bool in_run = *error->op, has_recovered = index < c->log->errors_before_load;
-    bool in_load =
-        !in_run && (c->log->unfinished_loads ||
-                    osc_mentions(error->detail, "initialization Load load create INVALID_GRAPH "
-                                                "INVALID_PROTOBUF NO_SUCHFILE NOT_IMPLEMENTED"));
+    bool in_load = !in_run && (c->log->unfinished_loads || speaks_of_load(error));
+    bool has_failed = in_load || is_failure(error);
     osc_finding_draft draft = {
-        .least = has_recovered && !in_run ? OSC_MEDIUM : OSC_HIGH,
-        .message =
-            osc_say(c, "%s%s: %s",
-                    in_run    ? "A run failed"
-                    : in_load ? "The model failed to load"
-                              : "ONNX Runtime reported an error",
-                    has_recovered ? ", before a later session loaded" : "", say_error(c, error)),
+        .least = !has_failed                ? OSC_INFO
+                 : has_recovered && !in_run ? OSC_MEDIUM
+                                            : OSC_HIGH,
+        .message = osc_say(c, "%s%s: %s",
+                           in_run    ? "A run failed"
+                           : in_load ? "The model failed to load"
+                                     : "ONNX Runtime reported an error",
+                           has_recovered && has_failed ? ", before a later session loaded" : "",
+                           say_error(c, error)),
         .remedy = osc_manual_remedy("fix-error"),
         .fix = osc_say(c,
                        "Mend that first. To see whether it also happens outside your "
@@ -46,16 +61,29 @@ static void raise_error(osc_diagnosis *c, size_t index)
     osc_raise(c, &draft);
 }
 
-/* Later errors mostly repeat the first, but one that no load has followed matters most. */
+/* Later errors mostly repeat the first, but a failure that no load has followed matters most. */
+static size_t gravest_error(const osc_diagnosis *c)
+{
+    const osc_log *log = c->log;
+    size_t first = log->errors.len;
+    for (size_t i = 0; i < log->errors.len; i++) {
+        size_t index = (log->errors_before_load + i) % log->errors.len;
+        if (is_about_missing_provider(c, &log->errors.at[index]))
+            continue;
+        if (is_failure(&log->errors.at[index]))
+            return index;
+        first = first < log->errors.len ? first : index;
+    }
+    return first;
+}
+
 static void check(osc_diagnosis *c)
 {
     const osc_log *log = c->log;
-    for (size_t i = 0; i < log->errors.len; i++) {
-        size_t index = (log->errors_before_load + i) % log->errors.len;
-        if (!is_about_missing_provider(c, &log->errors.at[index])) {
-            raise_error(c, index);
-            return;
-        }
+    size_t index = gravest_error(c);
+    if (index < log->errors.len) {
+        raise_error(c, index);
+        return;
     }
     if (!log->unfinished_loads || c->timeline->runs.len)
         return;
@@ -75,8 +103,8 @@ const osc_rule osc_rule_logged_failure = {
     .summary = "The log shows that a model did not load, or that a run failed.",
     .evidence = "A log holds an error of ONNX Runtime's, or a session that began to load and never "
                 "finished.",
-    .stake =
-        "None is measured. It is high, or medium if a later session loaded or no error is given.",
+    .stake = "None is measured. It is high, or medium if a later session loaded or no error is "
+             "given. An error that ends neither a load nor a run is for information.",
     .advice = "Mend the error first. `ortscope profile` shows whether it also happens outside your "
               "program.",
     .check = check,
