@@ -51,6 +51,12 @@ def test_batches_are_compared_by_their_items(mlp):
         assert variant["load_us"] > 0 and variant["peak_memory_bytes"] > 1e6
 
 
+@pytest.mark.parametrize(("shape", "items"), [([3, 8, 8], 1), ([4, 3, 8, 8], 4)])
+def test_the_same_data_in_another_shape_is_no_larger_batch(shape, items, save):
+    files = save(relu("x", [1, 3, 8, 8]), "a.onnx"), save(relu("x", shape), "b.onnx")
+    assert data("compare", *files, *QUICK)["variants"][1]["items"] == items
+
+
 @pytest.fixture
 def saved(mlp, tmp_path):
     """A report of `profile` whose times are scripted."""

@@ -49,5 +49,5 @@ function comparisons() {
   if (variants[0]?.ttft_us) return [builds, forest("First token", about, of("ttft_")), forest("Decoding", about, of("decode_"))];
   // A larger batch takes longer, although each of its items may take less.
   const batchVaries = new Set(variants.filter((row) => row.items > 0).map((row) => row.items)).size > 1;
-  return [builds, batchVaries ? forest("Time for an item", about, of("item_")) : forest("Comparison", about, of(""))];
+  return [builds, batchVaries ? forest("Time for an item", about.replace("the runs", "one item"), of("item_")) : forest("Comparison", about, of(""))];
 }

@@ -146,6 +146,22 @@ static osc_status choose_work(job *c, osc_error *err)
     return osc_arena_status(arena, err);
 }
 
+static double input_elements(const osc_candidate *candidate)
+{
+    double count = 0;
+    for (size_t i = 0; i < candidate->inputs.feeds.len; i++)
+        count += osc_shape_elements(&candidate->inputs.feeds.at[i].shape);
+    return count;
+}
+
+/* A fixed first axis may be no batch: [3, 224, 224] holds as many images as [1, 3, 224, 224]. */
+static void align_items(osc_candidate *candidate, const osc_candidate *first)
+{
+    if (!candidate->row.workload.is_batched && !first->row.workload.is_batched &&
+        input_elements(candidate) == input_elements(first))
+        candidate->row.variant.serving.items = first->row.variant.serving.items;
+}
+
 static osc_status prepare(job *c, osc_candidates *runnable, osc_error *err)
 {
     for (size_t i = 0; i < c->live.len; i++) {
@@ -157,6 +173,8 @@ static osc_status prepare(job *c, osc_candidates *runnable, osc_error *err)
         if (status == OSC_OK)
             OSC_PUSH(&c->workspace->arena, *runnable, candidate);
     }
+    for (size_t i = 1; i < runnable->len; i++)
+        align_items(runnable->at[i], runnable->at[0]);
     return OSC_OK;
 }
 
