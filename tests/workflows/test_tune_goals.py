@@ -1,6 +1,6 @@
 """`tune` and `optimize` for throughput, load time and memory.
 
-Every gain here is a matter of bytes, or of a runtime that sleeps for far longer than a run takes."""
+Each gain is a matter of bytes, or of a runtime that sleeps for far longer than a run takes."""
 
 import hashlib
 import os

@@ -39,10 +39,11 @@ static osc_status open_start(osc_tuning *t, osc_error *err)
     OSC_TRY(osc_choose_generation(&t->workspace->arena, &t->request.generation, setup->model,
                                   OSC_RACED_TOKENS, &generation, err));
     OSC_TRY(osc_check_goal(t->request.goal, generation, err));
+    osc_candidate *start;
     OSC_TRY(osc_candidates_add(t->workspace, &t->result->candidates, &t->request.run,
-                               has_own ? "your settings" : "defaults", &t->start, err));
-    t->start->generation = generation;
-    t->base.candidate = t->best = t->start;
+                               has_own ? "your settings" : "defaults", &start, err));
+    start->generation = generation;
+    t->start = t->base.candidate = t->best = start;
     return osc_candidate_prepare(t->workspace, t->start, NULL, &t->result->notes, err);
 }
 
