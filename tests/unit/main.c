@@ -38,6 +38,7 @@ int main(void)
         cmocka_unit_test(test_versions_order_as_in_glibc),
         cmocka_unit_test(test_text_is_found_as_by_memmem),
         cmocka_unit_test(test_only_one_file_wins_a_name),
+        cmocka_unit_test(test_one_outlier_counts_in_the_kl_but_not_in_its_margin),
         cmocka_unit_test(test_levels_that_are_no_faster_are_dropped),
         cmocka_unit_test(test_each_start_of_the_upgrades_is_the_fastest_for_its_loss),
     };

@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include "base/random.h"
+#include "experiment/quality/tally.h"
 #include "workflows/optimize/upgrades.h"
 
 #include <math.h>
@@ -73,4 +74,36 @@ void test_each_start_of_the_upgrades_is_the_fastest_for_its_loss(void **state)
         }
         osc_arena_free(&arena);
     }
+}
+
+/* Of 20 requests with two logits each, these many are far off, and the others are exact. */
+static osc_quality_figure kl_with_outliers(osc_arena *arena, int outliers)
+{
+    static const float expected[] = {0, 0}, far_off[] = {0, 4};
+    osc_quality_limits limits = {.is_set[OSC_KL] = true, .values[OSC_KL] = 1};
+    osc_tally tally = {.limits = &limits, .inputs = &(osc_ports){0}, .outputs = &(osc_ports){0}};
+    osc_feed original = {.name = "logits",
+                         .shape = {OSC_FLOAT32, 2, (int64_t[]){1, 2}},
+                         .data = {(const char *)expected, sizeof expected}};
+    for (int i = 0; i < 20; i++) {
+        osc_feed got = original;
+        got.data.at = (const char *)(i < outliers ? far_off : expected);
+        osc_tally_add(&tally, &(osc_compared_request){.label = "request",
+                                                      .expected = {.at = &original, .len = 1},
+                                                      .got = {.at = &got, .len = 1}});
+    }
+    osc_quality quality = osc_tally_result(&tally, arena);
+    osc_tally_close(&tally);
+    assert_true(quality.figures.len > 0);
+    return quality.figures.at[0];
+}
+
+void test_one_outlier_counts_in_the_kl_but_not_in_its_margin(void **state)
+{
+    osc_arena arena = {0};
+    osc_quality_figure one = kl_with_outliers(&arena, 1), two = kl_with_outliers(&arena, 2);
+    assert_true(fabs(one.value - log(cosh(2)) / 20) < 1e-5);
+    assert_true(one.cautious_value < one.value + 1e-5);
+    assert_true(two.cautious_value > 2 * two.value);
+    osc_arena_free(&arena);
 }

@@ -26,6 +26,7 @@ void test_module_roles(void **state);
 void test_versions_order_as_in_glibc(void **state);
 void test_text_is_found_as_by_memmem(void **state);
 void test_only_one_file_wins_a_name(void **state);
+void test_one_outlier_counts_in_the_kl_but_not_in_its_margin(void **state);
 void test_levels_that_are_no_faster_are_dropped(void **state);
 void test_each_start_of_the_upgrades_is_the_fastest_for_its_loss(void **state);
 
