@@ -102,20 +102,55 @@ osc_status osc_rebatch(osc_arena *arena, const osc_fed_model *fed, int64_t items
     return mix ? rebatch_mix(arena, fed, items, mix, err) : OSC_FAIL_MEMORY(err);
 }
 
-bool osc_repeat_outputs(osc_arena *arena, const osc_feeds *before, const osc_feeds *got,
+/* `axis` is the batch's. Gives whether any byte has changed. */
+static bool reverse_later_items(osc_arena *arena, osc_feed *feed, uint32_t axis)
+{
+    size_t size = osc_dtype_bits(feed->shape.type) / 8, inner = 1;
+    size_t items = (size_t)feed->shape.dims[axis];
+    char *data = osc_arena_copy(arena, feed->data.at, feed->data.len);
+    if (!data || !size || feed->shape.type == OSC_STRING)
+        return false;
+    for (uint32_t later = axis + 1; later < feed->shape.rank; later++)
+        inner *= (size_t)feed->shape.dims[later];
+    for (size_t i = 0; i < feed->data.len / size; i++) {
+        size_t item = i / inner, mirrored = item * inner + (inner - 1 - i % inner);
+        if (item % items >= items / 2)
+            memcpy(data + i * size, feed->data.at + mirrored * size, size);
+    }
+    bool has_changed = memcmp(data, feed->data.at, feed->data.len) != 0;
+    feed->data.at = data;
+    return has_changed;
+}
+
+osc_status osc_vary_later_items(osc_arena *arena, const osc_fed_model *fed, osc_feeds *feeds,
+                                osc_error *err)
+{
+    const osc_port *data = osc_main_input(fed->ports);
+    osc_input_batch batch = osc_batch_find(arena, fed->model, fed->ports, feeds);
+    OSC_TRY(osc_arena_status(arena, err));
+    for (size_t i = 0; data && i < feeds->len; i++) {
+        osc_feed *feed = &feeds->at[i];
+        if (osc_same(feed->name, data->name) && feed->fill == OSC_FILL_DATA && feed->data.len &&
+            batch.axes[i] != OSC_NONE && reverse_later_items(arena, feed, batch.axes[i]))
+            return OSC_OK;
+    }
+    return OSC_FAIL(err, OSC_BAD_INPUT, "no other items can be made from these inputs");
+}
+
+bool osc_resize_outputs(osc_arena *arena, const osc_feeds *outputs, const osc_feeds *like,
                         osc_feeds *out)
 {
-    bool has_followed = false;
+    bool has_resized = false;
     *out = (osc_feeds){0};
-    for (size_t i = 0; i < before->len; i++) {
-        osc_feed expected = before->at[i];
-        const osc_feed *partner = osc_feed_named(got, expected.name);
+    for (size_t i = 0; i < outputs->len; i++) {
+        osc_feed output = outputs->at[i];
+        const osc_feed *partner = osc_feed_named(like, output.name);
         size_t differing = 0;
-        for (uint32_t axis = 0; partner && axis < expected.shape.rank; axis++)
-            differing += expected.shape.dims[axis] != osc_shape_dim(&partner->shape, axis);
+        for (uint32_t axis = 0; partner && axis < output.shape.rank; axis++)
+            differing += output.shape.dims[axis] != osc_shape_dim(&partner->shape, axis);
         if (differing == 1)
-            has_followed |= osc_feed_resize(arena, &expected, &partner->shape);
-        OSC_PUSH(arena, *out, expected);
+            has_resized |= osc_feed_resize(arena, &output, &partner->shape);
+        OSC_PUSH(arena, *out, output);
     }
-    return has_followed;
+    return has_resized;
 }

@@ -19,9 +19,14 @@ typedef struct {
 osc_status osc_rebatch(osc_arena *arena, const osc_fed_model *fed, int64_t items,
                        osc_input_plan *out, osc_error *err);
 
-/* The outputs `before`, repeated to the shapes of those in `got` wherever they differ along one
- * axis. False if none does, since the axis that was changed is then no batch. */
-bool osc_repeat_outputs(osc_arena *arena, const osc_feeds *before, const osc_feeds *got,
+/* Changes the second half of the items in `feeds`, by reversing each one's elements in the main
+ * input. Those stay valid, as token ids do. Fails with OSC_BAD_INPUT if that changes nothing. */
+osc_status osc_vary_later_items(osc_arena *arena, const osc_fed_model *fed, osc_feeds *feeds,
+                                osc_error *err);
+
+/* `outputs`, repeated or cropped to the shapes of those in `like` wherever they differ along one
+ * axis. False if none does. */
+bool osc_resize_outputs(osc_arena *arena, const osc_feeds *outputs, const osc_feeds *like,
                         osc_feeds *out);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include "experiment/first_run.h"
 #include "experiment/real_tokens.h"
-#include "model/inputs/batch.h"
 #include "runtime/generator.h"
 #include "runtime/our_ops.h"
 #include "runtime/stopwatch.h"
@@ -97,6 +96,8 @@ static osc_status share_inputs(osc_client *client, osc_candidate *candidate,
     if (candidate->batch_items)
         OSC_TRY(
             osc_rebatch(&candidate->arena, &fed, candidate->batch_items, &candidate->inputs, err));
+    if (candidate->varies_items)
+        OSC_TRY(osc_vary_later_items(&candidate->arena, &fed, &candidate->inputs.feeds, err));
     OSC_TRY(osc_client_feed(client, &candidate->inputs.feeds, err));
     return osc_stopwatch_once(client, first, err);
 }
@@ -148,22 +149,21 @@ static osc_agreement compare_real_tokens(osc_candidate *candidate, const osc_can
                                          const osc_feeds *outputs, osc_arena *scratch)
 {
     const osc_opened *ports = &baseline->ports;
-    const osc_feeds *feeds = &(candidate->batch_items ? candidate : baseline)->inputs.feeds;
-    osc_feeds expected = baseline->outputs;
-    bool has_other_batch =
-        candidate->batch_items &&
-        candidate->batch_items != osc_batch_find(scratch, baseline->analysis.source, &ports->inputs,
-                                                 &baseline->inputs.feeds)
-                                      .items;
-    if (has_other_batch && !osc_repeat_outputs(scratch, &baseline->outputs, outputs, &expected) &&
+    osc_feeds expected = baseline->outputs, got = *outputs;
+    const osc_feeds *feeds = &baseline->inputs.feeds;
+    if (candidate->varies_items && !osc_resize_outputs(scratch, outputs, &expected, &got) &&
         expected.len)
         return (osc_agreement){.verdict = OSC_OUTPUTS_DIFFER,
                                .max_abs_error = NAN,
                                .max_relative_error = NAN,
                                .difference = "no output grows with the batch",
                                .broken = true};
+    if (candidate->batch_items && !candidate->varies_items) {
+        osc_resize_outputs(scratch, &baseline->outputs, outputs, &expected);
+        feeds = &candidate->inputs.feeds;
+    }
     expected = osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, &expected);
-    osc_feeds got = osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, outputs);
+    got = osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, &got);
     candidate->arena.failed |= scratch->failed;
     return osc_outputs_compare(&candidate->arena, &expected, &got, OUTPUT_TOLERANCE);
 }

@@ -12,8 +12,9 @@ typedef struct {
     const osc_generation_request *generation; /* if set, generations are timed in place of runs */
     bool separate_caches;                     /* as in osc_generation */
     /* It is the baseline's model in another form, so it takes those inputs or fails. With
-     * `batch_items`, each request is given so many items. */
-    bool shares_inputs;
+     * `batch_items`, each request is given so many items. With `varies_items` too, the new
+     * items differ from the old, and only the old ones' outputs are compared. */
+    bool shares_inputs, varies_items;
     int64_t batch_items;
     osc_comparison_row row;
 

@@ -10,6 +10,8 @@
 #define ROUND_NS (300 * OSC_MS) /* for each variant */
 /* A process loads only once, so a race that is about its costs needs many short rounds. */
 #define COST_ROUND_NS (100 * OSC_MS)
+/* The longest that a round goes on for the sake of `least_round_runs`. */
+#define MOST_SAMPLING_NS (5 * OSC_SECOND)
 enum {
     ROUNDS_FOR_RUNS = 5,
     PLANNED_ROUNDS = 8,
@@ -19,7 +21,7 @@ enum {
 };
 
 /* What is compared: the metrics of each turn, and then the costs of each round. */
-enum { LOAD = OSC_METRICS, FIRST_ANSWER, PEAK, MEASURES };
+enum { LOAD = OSC_METRICS, FIRST_ANSWER, PEAK, EVENTUAL_PEAK, MEASURES };
 
 typedef struct {
     osc_variant *variant;
@@ -127,8 +129,11 @@ static osc_status take_turns(race *r, int64_t span_ns, osc_error *err)
     int64_t rounds = OSC_MIN(schedule->runs, ROUNDS_FOR_RUNS), start_ns = osc_now_ns();
     int64_t quota = schedule->runs ? (schedule->runs + rounds - 1) / rounds : INT64_MAX;
     double busy_ns = osc_busy_ns();
-    for (int64_t turn = 0, fewest = 0; fewest < quota; turn++) {
-        if (turn && (!schedule->runs || schedule->time_ns) && osc_now_ns() - start_ns > span_ns)
+    for (int64_t turn = 0, fewest = 0;; turn++) {
+        int64_t spent_ns = osc_now_ns() - start_ns;
+        bool is_timed = !schedule->runs || schedule->time_ns;
+        bool is_over = fewest >= quota || (turn && is_timed && spent_ns > span_ns);
+        if (is_over && (fewest >= r->rules->least_round_runs || spent_ns > MOST_SAMPLING_NS))
             break;
         fewest = INT64_MAX;
         for (size_t i = 0; i < r->round.len; i++) {
@@ -152,7 +157,8 @@ static void add_costs(race *r, variant_state *state)
     double load_ns = loads_alongside(r, state) ? NAN : workers->load_ns;
     const double costs[MEASURES] = {[LOAD] = load_ns,
                                     [FIRST_ANSWER] = load_ns + workers->first_run_ns,
-                                    [PEAK] = workers->peak_bytes};
+                                    [PEAK] = workers->peak_bytes,
+                                    [EVENTUAL_PEAK] = workers->eventual_bytes};
     for (int m = OSC_METRICS; m < MEASURES; m++)
         if (costs[m] > 0)
             OSC_PUSH(&r->arena, state->values[m], costs[m]);
@@ -231,6 +237,12 @@ static osc_status run_round(race *r, osc_error *err)
                           ? COST_ROUND_NS * variants
                           : OSC_MAX(ROUND_NS * variants, osc_now_ns() - start_ns);
     OSC_TRY(take_turns(r, OSC_MIN(span_ns, r->budget_ns / PLANNED_ROUNDS), err));
+    for (size_t i = 0; i < r->round.len; i++) {
+        variant_state *state = r->round.at[i];
+        if (!state->variant->failure)
+            OSC_TRY(record_failure(r, state, osc_race_workers_measure_memory(&state->workers, err),
+                                   err));
+    }
     score(r);
     return osc_arena_status(&r->arena, err);
 }
@@ -254,7 +266,9 @@ static bool is_promising(const race *r, const variant_state *state)
 
 static double bytes_of(const variant_state *state)
 {
-    return state->variant->peak_bytes * (double)OSC_MAX(state->variant->serving.processes, 1);
+    const osc_variant *variant = state->variant;
+    return fmax(variant->peak_bytes * (double)OSC_MAX(variant->serving.processes, 1),
+                variant->costs.peak_bytes.value.value);
 }
 
 /* Those that are still open and have had the fewest processes, as many as fit in half the memory.
@@ -311,6 +325,7 @@ static void publish(const race *r)
             .load_ns = compared(r, state, LOAD, 1),
             .first_answer_ns = compared(r, state, FIRST_ANSWER, 1),
             .peak_bytes = compared(r, state, PEAK, 1),
+            .eventual_bytes = compared(r, state, EVENTUAL_PEAK, 1).value.value,
             .item_ns = compared(r, state, OSC_WHOLE, exp(log_scale(r, state, OSC_WHOLE))),
             .p95_ns = variant->failure ? NAN : osc_quantile(requests->at, requests->len, 0.95)};
         variant->costs.item_ns.value =

@@ -56,6 +56,7 @@ typedef struct {
     bool extends_if_promising; /* past the usual time, give one that seems to gain more processes to
                                   show it */
     size_t least_rounds;       /* even once the time is spent; 0 for the usual number */
+    int64_t least_round_runs;  /* of each variant, where a percentile needs them */
 } osc_race_rules;
 
 static inline int64_t osc_callers_of(const osc_variant *variant, const osc_race_rules *rules)

@@ -45,6 +45,7 @@ typedef struct {
     osc_compared peak_bytes;      /* resident, summed over the variant's processes */
     osc_compared item_ns;         /* in a race for throughput, a run's time over its items */
     double items_per_s;           /* of all its callers together */
+    double eventual_bytes;        /* the peak, once every page of mapped weights has been read */
     double p95_ns;                /* of single runs, or of whole generations */
 } osc_costs;
 

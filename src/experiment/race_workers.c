@@ -57,7 +57,6 @@ static osc_status collect_runs(osc_race_workers *w, const osc_batch *batch, osc_
                                summed_runs *out, osc_error *err)
 {
     osc_ints passes = {0};
-    double peak_bytes = 0;
     OSC_EACH_CLIENT (client, w) {
         osc_timings timings;
         OSC_TRY(osc_client_finish_running(client, batch, scratch, &timings, err));
@@ -71,9 +70,7 @@ static osc_status collect_runs(osc_race_workers *w, const osc_batch *batch, osc_
         out->runs += (int64_t)requests->len;
         out->runs_per_ns += (double)requests->len / (double)OSC_MAX(timings.wall_ns, 1);
         out->cpu_ns += timings.cpu_ns;
-        peak_bytes += timings.peak_bytes > 0 ? (double)timings.peak_bytes : NAN;
     }
-    w->peak_bytes = peak_bytes;
     out->median_ns = osc_median(passes.at, passes.len);
     w->run_ns = passes.len ? (int64_t)out->median_ns : w->run_ns;
     return osc_arena_status(scratch, err);
@@ -107,6 +104,8 @@ static osc_status warm_up_runs(osc_race_workers *w, osc_error *err)
     int64_t wanted = w->rules->schedule.warmup, start_ns = osc_now_ns();
     /* The second run of a shape also allocates: it builds ORT's memory pattern. */
     int64_t passes = osc_passes_for(wanted < 0 ? 2 : wanted, w->clients.at->pass_runs);
+    /* The first run is part of the first answer. */
+    passes = w->rules->goal == OSC_GOAL_LOAD ? OSC_MAX(passes, 1) : passes;
     size_t timed = w->request_ns.len;
     summed_runs made;
     w->run_ns = TURN_NS;
@@ -117,6 +116,10 @@ static osc_status warm_up_runs(osc_race_workers *w, osc_error *err)
     int64_t left_ns = WARMUP_NS - (osc_now_ns() - start_ns);
     if (wanted < 0 && left_ns > 0)
         OSC_TRY(run_all(w, (osc_batch){MOST_WARMUP_RUNS, left_ns, 1}, &made, err));
+    /* Each caller takes memory of its own in its first run. */
+    int64_t callers = osc_callers_of(w->variant, w->rules);
+    if (w->rules->goal == OSC_GOAL_THROUGHPUT && callers > 1)
+        OSC_TRY(run_all(w, (osc_batch){callers, REPLY_NS, callers}, &made, err));
     w->request_ns.len = timed;
     return OSC_OK;
 }
@@ -125,10 +128,14 @@ osc_status osc_race_workers_make_ready(osc_race_workers *w, osc_error *err)
 {
     const osc_variant *variant = w->variant;
     w->runs = w->cpu_ns = 0;
-    w->load_ns = w->first_run_ns = w->peak_bytes = NAN;
+    w->load_ns = w->first_run_ns = w->peak_bytes = w->eventual_bytes = NAN;
+    w->loading_bytes = 0;
     OSC_EACH_CLIENT (client, w) {
         OSC_TRY(osc_client_finish_opening(client, &w->setup, err));
         w->load_ns = fmax(w->load_ns, (double)client->opened.load_ns);
+        osc_memory_use use;
+        OSC_TRY(osc_client_memory(client, &use, err));
+        w->loading_bytes += use.peak_bytes;
         OSC_TRY(
             osc_client_feed(client, variant->generation ? &(osc_feeds){0} : &variant->feeds, err));
         OSC_TRY(osc_client_feed_mix(client, variant->mix, err));
@@ -151,7 +158,6 @@ static osc_status generate(osc_race_workers *w, double *ns, osc_error *err)
     if (plan.new_tokens > 1)
         ns[OSC_WHOLE] += row.mean_token_ns * (double)(plan.new_tokens - 1);
     OSC_PUSH(w->arena, w->request_ns, (int64_t)ns[OSC_WHOLE]);
-    w->peak_bytes = row.peak_bytes;
     w->cpu_ns += steps.cpu_ns;
     w->runs++;
     return OSC_OK;
@@ -174,8 +180,9 @@ static osc_status run(osc_race_workers *w, int64_t most_runs, double *ns, osc_er
 {
     int64_t callers = osc_callers_of(w->variant, w->rules);
     int64_t most_passes = osc_passes_for(most_runs, w->clients.at->pass_runs);
+    /* In a shorter turn, starting the callers would be taken for their work. */
     if (w->rules->goal == OSC_GOAL_THROUGHPUT)
-        most_passes = OSC_MAX(most_passes, callers);
+        most_passes = INT64_MAX;
     osc_batch batch = {OSC_MIN(passes_of_turn(w, callers), most_passes), REPLY_NS, callers};
     summed_runs made;
     OSC_TRY(run_all(w, batch, &made, err));
@@ -192,4 +199,37 @@ osc_status osc_race_workers_take_turn(osc_race_workers *w, int64_t most_runs,
     OSC_TRY(w->variant->generation ? generate(w, ns, err) : run(w, most_runs, ns, err));
     freeze(w, true);
     return osc_arena_status(w->arena, err);
+}
+
+/* A worker holds all the requests of a mix, where a service holds only those in flight. */
+static double bytes_of_waiting_requests(const osc_race_workers *w)
+{
+    const osc_request_mix *mix = w->variant->mix;
+    double total = 0, largest = 0;
+    for (size_t i = 0; mix && i < mix->requests.len; i++) {
+        double bytes = osc_feeds_bytes(&mix->requests.at[i]);
+        total += bytes;
+        largest = fmax(largest, bytes);
+    }
+    return fmax(total - largest * (double)osc_callers_of(w->variant, w->rules), 0);
+}
+
+osc_status osc_race_workers_measure_memory(osc_race_workers *w, osc_error *err)
+{
+    double peak = 0, resident = 0, unread = 0;
+    freeze(w, false);
+    OSC_EACH_CLIENT (client, w) {
+        osc_memory_use use;
+        OSC_TRY(osc_client_memory(client, &use, err));
+        peak += use.peak_bytes;
+        resident += osc_resident_bytes(&use);
+        unread += use.mappable_bytes - use.mapped_bytes;
+    }
+    freeze(w, true);
+    /* If the runs have not raised the load's peak, what they hold now stands for theirs. */
+    double running = (peak > w->loading_bytes ? peak : resident) -
+                     bytes_of_waiting_requests(w) * (double)w->clients.len;
+    w->peak_bytes = fmax(w->loading_bytes, running);
+    w->eventual_bytes = fmax(w->loading_bytes, running + unread);
+    return OSC_OK;
 }

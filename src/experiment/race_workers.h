@@ -19,7 +19,9 @@ typedef struct {
     /* Of this round. What was not measured is NaN. */
     int64_t runs, cpu_ns;
     double load_ns, first_run_ns;
-    double peak_bytes; /* of all processes together */
+    /* Of all processes together: the peak by the end of the load, the whole peak, and that if every
+     * page of mapped weights had been read. */
+    double loading_bytes, peak_bytes, eventual_bytes;
 
     osc_ints request_ns; /* every timed request, of all rounds */
 } osc_race_workers;
@@ -34,6 +36,9 @@ osc_status osc_race_workers_make_ready(osc_race_workers *workers, osc_error *err
  * the variant has. */
 osc_status osc_race_workers_take_turn(osc_race_workers *workers, int64_t most_runs,
                                       double ns[OSC_METRICS], osc_error *err);
+
+/* After their last turn, fills the peaks. */
+osc_status osc_race_workers_measure_memory(osc_race_workers *workers, osc_error *err);
 
 void osc_race_workers_stop(osc_race_workers *workers);
 

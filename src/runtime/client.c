@@ -278,6 +278,16 @@ void osc_saved_outputs_close(osc_saved_outputs *outputs)
     *outputs = (osc_saved_outputs){0};
 }
 
+osc_status osc_client_memory(osc_client *client, osc_memory_use *out, osc_error *err)
+{
+    osc_reply reply;
+    osc_status status =
+        osc_client_ask(client, &(osc_request){.ask = OSC_ASK_MEMORY}, "measuring the memory of",
+                       &client->workspace->arena, &reply, err);
+    *out = reply.memory;
+    return status;
+}
+
 osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err)
 {
     osc_reply reply;

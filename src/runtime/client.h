@@ -79,6 +79,9 @@ osc_status osc_saved_outputs_open(const char *path, const osc_reply *reply, osc_
                                   osc_saved_outputs *out, osc_error *err);
 void osc_saved_outputs_close(osc_saved_outputs *outputs);
 
+/* What the worker holds in memory now. */
+osc_status osc_client_memory(osc_client *client, osc_memory_use *out, osc_error *err);
+
 /* Has ORT write its profile, and gives the file's path. */
 osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err);
 

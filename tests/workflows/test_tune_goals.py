@@ -23,6 +23,7 @@ pytestmark = pytest.mark.unsanitized
 QUICK = ["--ort", PINNED, "--threads", 1, "--runs", 3, "--warmup", 2]
 THROUGHPUT = ["--goal", "throughput", "--runs", 2, "--warmup", 1]
 
+ONE_CALLER = ["--concurrency", 1, "--time", 600]
 CORES = sorted(os.sched_getaffinity(0))[:2]
 
 # Each run sleeps for 20 ms, whatever its batch.
@@ -41,8 +42,14 @@ print(resident("VmHWM") - before)
 """
 
 
-def peak_of(code, cwd=None):
-    return int(subprocess.check_output([sys.executable, "-c", PEAK_OF_CODE, code], cwd=cwd))
+@pytest.fixture(autouse=True)
+def in_its_own_folder(tmp_path, monkeypatch):
+    """`tune` may write a model into the current folder."""
+    monkeypatch.chdir(tmp_path)
+
+
+def peak_of(code):
+    return int(subprocess.check_output([sys.executable, "-c", PEAK_OF_CODE, code]))
 
 
 def sleepy_tune(path, *flags, **options):
@@ -73,10 +80,12 @@ def digest(path):
 
 
 def test_throughput_grows_the_batch_until_memory_runs_out_and_goes_on(save):
-    result = sleepy_tune(save(exploding(8)), "--concurrency", 1, "--runs", 4, "--time", 600)
+    result = sleepy_tune(save(exploding(8)), *ONE_CALLER, "--runs", 4)
     tune = result["tune"]
     assert (tune["outcome"], tune["batch"], tune["batch_dim"]) == ("faster", 8, "batch")
-    assert tune["speedup"] > 3 and "Use a batch size of 8." in tune["python"]
+    assert (
+        tune["batch_checked"] and tune["speedup"] > 3 and "Use a batch size of 8." in tune["python"]
+    )
     # A run takes at least its sleep, so no more items than this can be served.
     assert tune["p95_us"] > 20_000 and tune["items_per_s"] < 8 / 0.02
     failed = [trial for trial in result["trials"] if trial["error"]]
@@ -117,16 +126,31 @@ def test_a_limit_that_cannot_be_met_gives_the_nearest_result(mlp):
     assert "nothing that was tried stays within a peak of 1.00 MB; the nearest is a peak" in words
 
 
-def test_an_axis_that_is_no_batch_is_not_grown(save):
+@pytest.mark.parametrize("mixing", ["Softmax", "ReduceMean", "ReduceMax"])
+def test_an_axis_whose_rows_mix_is_not_grown(save, mixing):
     g = Graph()
-    path = save(g.model(g.op("Softmax", g.input("x", ["n", 8]), axis=0, out="y")))
-    result = sleepy_tune(path, "--concurrency", 1, "--time", 600)
-    assert result["tune"]["batch"] == 1
-    assert {t["outputs_match"] for t in result["trials"] if t["batch"] > 1} == {False}
+    x = g.input("x", ["n", 8])
+    mixed = g.op(mixing, x, **({"axis": 0} if mixing == "Softmax" else {"axes": [0]}))
+    result = sleepy_tune(save(g.model(g.op("Add", x, mixed, out="y"))), *ONE_CALLER)
+    assert {trial["batch"] for trial in result["trials"]} | {result["tune"]["batch"]} == {1}
 
 
-def test_a_given_batch_size_stays(mlp):
-    result = sleepy_tune(mlp, "--dim", "batch=3", "--concurrency", 1, "--time", 600)
+def test_a_batch_that_cannot_be_checked_says_so(save):
+    model = exploding(2)
+    model.graph.node[-1].output[0] = "plain"
+    model.graph.node.append(onnx.helper.make_node("RandomUniformLike", ["plain"], ["y"]))
+    tune = sleepy_tune(save(model), *ONE_CALLER)["tune"]
+    assert tune["batch_checked"] is False
+
+
+def test_a_limit_on_p95_rests_on_enough_runs(mlp):
+    result = sleepy_tune(mlp, "--shape", "x=1x64", "--max-p95", "9s", *ONE_CALLER, "--runs", 1)
+    assert all(variant["samples"] >= 20 for variant in result["variants"])
+
+
+@pytest.mark.parametrize("flags", [["--dim", "batch=3"], ["--shape", "x=3x64"]])
+def test_a_given_batch_size_stays(mlp, flags):
+    result = sleepy_tune(mlp, *flags, *ONE_CALLER)
     assert {trial["batch"] for trial in result["trials"]} | {result["tune"]["batch"]} == {3}
 
 
@@ -139,7 +163,7 @@ def test_batches_of_real_requests_are_padded_to_their_longest(save, tmp_path):
     (tmp_path / "set").mkdir()
     for i, length in enumerate([2, 3, 4, 40]):
         np.savez(tmp_path / f"set/{i}.npz", x=np.ones((1, length), np.float32))
-    result = sleepy_tune(path, "--data", tmp_path / "set", "--concurrency", 1, "--time", 600)
+    result = sleepy_tune(path, "--data", tmp_path / "set", *ONE_CALLER)
     assert result["tune"]["batch"] == 1
     assert all(trial["error"] for trial in result["trials"] if trial["batch"] == 2)
 
@@ -147,7 +171,7 @@ def test_batches_of_real_requests_are_padded_to_their_longest(save, tmp_path):
 def test_memory_is_cut_by_the_arenas_settings_and_python_agrees(save, tmp_path):
     path = save(costly_models.large_activations(256))
     flags = ["--goal", "memory", "--skip", "preoptimize,prepack"]
-    result = data("tune", path, *QUICK, *flags, cwd=tmp_path)
+    result = data("tune", path, *QUICK, *flags)
     tune, (start, best) = result["tune"], result["variants"]
     assert tune["outcome"] == "faster" and {"memory-pattern=off", "arena=off"} & {*tune["settings"]}
     assert tune["peak_memory_bytes"] < 0.7 * start["peak_memory_bytes"] and best["ratio"] > 0
@@ -161,15 +185,43 @@ def test_memory_is_cut_by_mapping_weights_into_a_new_file(save, tmp_path):
     before = digest(path)
     (tmp_path / "model.tuned.onnx").write_text("not ours")
     flags = ["--goal", "memory", "--skip", "preoptimize,prepack"]
-    result = data("tune", path, *QUICK, *flags, cwd=tmp_path)
+    result = data("tune", path, *QUICK, *flags)
     tune = result["tune"]
     assert (tune["model"], tune["tied_to"]) == ("model.tuned-2.onnx", None)
     assert by(result["rewrites"], "name")["map-weights"]["kept"]
+    assert tune["eventual_memory_bytes"] > tune["peak_memory_bytes"] + 15e6
     assert digest(path) == before and (tmp_path / "model.tuned.onnx").read_text() == "not ours"
     usual = f"session = onnxruntime.InferenceSession({str(path)!r})"
-    assert peak_of(tune["python"], cwd=tmp_path) < peak_of(usual) - 15e6
+    assert peak_of(tune["python"]) < peak_of(usual) - 15e6
     feeds = {"ids": np.array([23999])}
     assert_close(outputs(tmp_path / tune["model"], feeds), outputs(path, feeds), 0)
+
+
+def test_a_limit_on_memory_brings_its_settings_into_any_goal(save):
+    path = save(costly_models.large_activations(256))
+    usual = data("compare", path, path, *QUICK)["variants"][0]["peak_memory_bytes"]
+    flags = ["--goal", "load", "--skip", "preoptimize,prepack", "--warmup", 3]
+    tune = data("tune", path, *QUICK, *flags, "--max-memory", round(0.8 * usual / 1e6))["tune"]
+    assert {"memory-pattern=off", "arena=off"} & {*tune["settings"]}
+
+
+def test_requests_that_wait_in_the_worker_are_no_part_of_the_peak(save, tmp_path):
+    g = Graph()
+    path = save(g.model(g.op("ReduceSum", g.input("x", [1, 2**20]), out="y")))
+    (tmp_path / "set").mkdir()
+    for i in range(8):
+        np.savez(tmp_path / f"set/{i}.npz", x=np.full((1, 2**20), i, np.float32))
+    one, many = (
+        data("compare", path, path, *QUICK, *flags)["variants"][0]["peak_memory_bytes"]
+        for flags in (["--inputs", tmp_path / "set/0.npz"], ["--data", tmp_path / "set"])
+    )
+    assert many < one + 14e6
+
+
+def test_a_named_model_is_written_even_if_nothing_gains(mlp, tmp_path):
+    flags = ["--goal", "load", "--skip", "preoptimize,prepack", "--warmup", 0]
+    result = data("tune", mlp, *QUICK, *flags, "--save-model", tmp_path / "m.onnx")
+    assert digest(tmp_path / "m.onnx") == digest(mlp) and result["tune"]["first_answer_us"] > 0
 
 
 def test_the_input_is_never_the_saved_model(save):
@@ -186,6 +238,7 @@ def test_the_input_is_never_the_saved_model(save):
         (["--max-p95", "0"], "milliseconds"),
         (["--max-memory", "2TB"], "megabytes"),
         (["--save-model", "out.onnx"], "--goal load"),
+        (["--goal", "load", "--save-model", "m.ort"], "end it with .onnx"),
         (["--goal", "load", "--skip", "nothing"], "there is no rewrite"),
     ],
 )

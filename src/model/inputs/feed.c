@@ -104,6 +104,16 @@ const char **osc_feed_strings(osc_arena *arena, const osc_feed *feed)
     return strings;
 }
 
+double osc_feeds_bytes(const osc_feeds *feeds)
+{
+    double total = 0;
+    for (size_t i = 0; i < feeds->len; i++) {
+        double bytes = osc_shape_bytes(&feeds->at[i].shape);
+        total += bytes > 0 ? bytes : 0;
+    }
+    return total;
+}
+
 const char *osc_feed_values_text(osc_arena *arena, const osc_feed *feed)
 {
     if (feed->fill == OSC_FILL_DATA)

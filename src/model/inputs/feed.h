@@ -50,6 +50,9 @@ bool osc_feed_is_prompt(const osc_feed *feed);
 /* The elements of a feed of strings, or NULL. */
 const char **osc_feed_strings(osc_arena *arena, const osc_feed *feed);
 
+/* The bytes of all their elements. Strings count as none. */
+double osc_feeds_bytes(const osc_feeds *feeds);
+
 /* Where its values come from, such as "random in [-1, 1)". */
 const char *osc_feed_values_text(osc_arena *arena, const osc_feed *feed);
 

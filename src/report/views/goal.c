@@ -3,6 +3,8 @@
 
 #include "base/units.h"
 
+#define NOTABLE_GROWTH 1.05
+
 const char *osc_cost_gain_text(osc_arena *arena, osc_goal goal, const osc_variant *before,
                                const osc_variant *after)
 {
@@ -11,8 +13,13 @@ const char *osc_cost_gain_text(osc_arena *arena, osc_goal goal, const osc_varian
     return goal == OSC_GOAL_LOAD
                ? osc_arena_printf(arena, "gives its first answer after %s, in place of %s",
                                   osc_show_time(to).text, osc_show_time(from).text)
-               : osc_arena_printf(arena, "peaks at %s, in place of %s", osc_show_bytes(to).text,
-                                  osc_show_bytes(from).text);
+               : osc_arena_printf(
+                     arena, "peaks at %s%s, in place of %s", osc_show_bytes(to).text,
+                     after->costs.eventual_bytes > NOTABLE_GROWTH * to
+                         ? osc_arena_printf(arena, " (%s once all weights are read)",
+                                            osc_show_bytes(after->costs.eventual_bytes).text)
+                         : "",
+                     osc_show_bytes(from).text);
 }
 
 const char *osc_time_cost_text(osc_arena *arena, const osc_variant *after)
@@ -42,6 +49,11 @@ void osc_view_cost_changes(osc_report *report, const osc_variant *before, const 
     add_change(report, "Load", osc_show_time, &from->load_ns, &to->load_ns);
     add_change(report, "First answer", osc_show_time, &from->first_answer_ns, &to->first_answer_ns);
     add_change(report, "Peak memory", osc_show_bytes, &from->peak_bytes, &to->peak_bytes);
+    if (to->eventual_bytes > NOTABLE_GROWTH * to->peak_bytes.value.value)
+        osc_report_line(report, "Later",
+                        "up to %s, as requests read more of the mapped weights; processes share "
+                        "those pages, and the system can drop them",
+                        osc_show_bytes(to->eventual_bytes).text);
 }
 
 void osc_view_tie(osc_report *report, const char *path, const char *tied_to)

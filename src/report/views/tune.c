@@ -55,8 +55,7 @@ static const char *limits_text(osc_arena *arena, const osc_tune_limits *limits)
 static const char *reached_text(osc_arena *arena, const osc_tune_limits *limits,
                                 const osc_variant *variant)
 {
-    return limited_text(arena, limits, variant->costs.p95_ns,
-                        variant->costs.peak_bytes.value.value);
+    return limited_text(arena, limits, variant->costs.p95_ns, variant->costs.eventual_bytes);
 }
 
 static void add_gain_headline(osc_report *report, const osc_tune_result *result, const char *name,
@@ -139,7 +138,7 @@ static osc_texts serving_sentences(osc_arena *arena, const osc_tune_result *resu
                  ? osc_arena_printf(arena, "Call one session from %lld threads at once.",
                                     (long long)serving->callers)
                  : "Give a session one run at a time.");
-    if (result->batch_name && !result->is_batch_given)
+    if (result->batch >= OSC_BATCH_UNCHECKED)
         OSC_PUSH(arena, sentences,
                  osc_arena_printf(arena, "Use a batch size of %s.",
                                   osc_show_count(serving->items).text));
@@ -187,9 +186,14 @@ static void add_record(osc_report *report, const osc_tune_result *result)
     osc_record_add(record, "load_us", osc_time(chosen->costs.load_ns.value.value));
     osc_record_add(record, "first_answer_us", osc_time(chosen->costs.first_answer_ns.value.value));
     osc_record_add(record, "peak_memory_bytes", osc_bytes(chosen->costs.peak_bytes.value.value));
-    bool is_written = result->storage && result->storage->is_changed;
-    osc_record_add(record, "model", osc_text(is_written ? result->storage->output_path : NULL));
-    osc_record_add(record, "tied_to", osc_text(is_written ? result->storage->tied_to : NULL));
+    osc_record_add(record, "eventual_memory_bytes", osc_bytes(round(chosen->costs.eventual_bytes)));
+    osc_record_add(record, "batch_checked",
+                   result->batch >= OSC_BATCH_UNCHECKED
+                       ? osc_flag(result->batch == OSC_BATCH_INDEPENDENT)
+                       : osc_blank());
+    osc_record_add(record, "model", osc_text(result->model_path));
+    osc_record_add(record, "tied_to",
+                   osc_text(result->model_path ? result->storage->tied_to : NULL));
 }
 
 static const char *confirmation(osc_arena *arena, const osc_tune_result *result)
@@ -206,7 +210,12 @@ static const char *confirmation(osc_arena *arena, const osc_tune_result *result)
         osc_buf_printf(&text, "%s in a fresh race, at %s the speed.",
                        result->outcome == OSC_TUNE_FASTER ? "Confirmed" : "Measured",
                        osc_ratio_text(arena, osc_interval_inverse(ratio)));
-    if (result->settings.len)
+    const osc_serving *serving = &chosen_of(result)->serving;
+    if (result->batch == OSC_BATCH_UNCHECKED && serving->items > 1)
+        osc_buf_text(&text,
+                     " Whether an item's outputs depend on the others in its batch could not "
+                     "be checked, so check that yourself.");
+    if (result->settings.len && result->goal != OSC_GOAL_THROUGHPUT)
         osc_buf_printf(&text, " For ortscope: %s", as_flags(arena, &result->settings));
     return osc_buf_string(&text);
 }
@@ -218,7 +227,11 @@ static void add_settings(osc_report *report, const osc_tune_result *result)
     osc_texts serving = serving_sentences(arena, result);
     const char *python =
         commented(arena, &serving, "# ", "", osc_setup_as_python(arena, setup, result->folder));
-    const char *c = osc_setup_as_c(arena, setup), *genai = osc_setup_as_genai(arena, setup);
+    const char *c = osc_setup_as_c(arena, setup);
+    if (uses_stored_model(result))
+        c = osc_arena_printf(arena, "%s\n/* Create the session from the model that was written. */",
+                             c);
+    const char *genai = osc_setup_as_genai(arena, setup);
     osc_table *record = osc_report_record(report, "tune");
     osc_record_add(record, "python", osc_text(python));
     osc_record_add(record, "c", osc_text(commented(arena, &serving, "/* ", " */", c)));
@@ -242,6 +255,31 @@ static void add_settings(osc_report *report, const osc_tune_result *result)
         osc_report_note(report, "genai_config.json has no entry for the execution mode.");
 }
 
+static void add_batch(osc_report *report, const osc_tune_result *result)
+{
+    double largest = 0;
+    for (size_t i = 0; i < result->trials.len; i++)
+        largest = fmax(largest, result->trials.at[i].variant.serving.items);
+    if (result->batch == OSC_BATCH_FIXED)
+        osc_report_line(report, "Batch",
+                        "the model has no free batch axis; an export with one may serve more");
+    else if (result->batch == OSC_BATCH_GIVEN)
+        osc_report_line(report, "Batch",
+                        "%s is held by --dim or --shape; to have it searched, give only the other "
+                        "dimensions, with --dim",
+                        result->batch_name);
+    else if (result->batch == OSC_BATCH_MIXES_ITEMS)
+        osc_report_line(report, "Batch",
+                        "%s is held, since more rows along it change the outputs of the first",
+                        result->batch_name);
+    else
+        osc_report_line(report, "Batch", "the dimension %s, tried up to %s%s", result->batch_name,
+                        osc_show_count(largest).text,
+                        osc_pass_runs(result->start->row.variant.mix) > 1
+                            ? ", with each batch padded to its longest request"
+                            : "");
+}
+
 static void add_serving(osc_report *report, const osc_tune_result *result)
 {
     const osc_variant *chosen = chosen_of(result), *start = &result->start->row.variant;
@@ -254,16 +292,7 @@ static void add_serving(osc_report *report, const osc_tune_result *result)
         report, "Start", "1 process, %s on its session and a batch of %s: %s items a second",
         osc_show_many((size_t)start->serving.callers, "caller").text,
         osc_show_count(start->serving.items).text, osc_show_number(start->costs.items_per_s).text);
-    if (!result->batch_name)
-        osc_report_line(report, "Batch",
-                        "the model has no free batch axis; an export with one may serve more");
-    else if (result->is_batch_given)
-        osc_report_line(report, "Batch", "held by --dim %s; leave that out to have it searched",
-                        result->batch_name);
-    else
-        osc_report_line(
-            report, "Batch", "the dimension %s%s", result->batch_name,
-            osc_pass_runs(start->mix) > 1 ? ", with each batch padded to its longest request" : "");
+    add_batch(report, result);
     osc_report_note(report,
                     "Every caller always has a batch ready here. The p95 is of the time in ONNX "
                     "Runtime alone, so add what a request waits in your queue%s. In the table of "
@@ -279,13 +308,17 @@ static void add_storage(osc_report *report, const osc_tune_result *result)
     if (!stored)
         return;
     osc_view_optimize_attempts(report, stored);
-    if (stored->is_changed)
-        osc_report_line(
-            report, "Written", "%s%s%s%s", stored->output_path,
-            stored->data.name ? ", and beside it " : "", stored->data.name ? stored->data.name : "",
-            uses_stored_model(result) ? "" : "; the last race did not confirm its gain");
-    if (stored->tied_to)
-        osc_view_tie(report, stored->output_path, stored->tied_to);
+    if (result->model_path)
+        osc_report_line(report, "Written", "%s%s%s%s", result->model_path,
+                        stored->data.name ? ", with its weights in " : "",
+                        stored->data.name ? stored->data.name : "",
+                        uses_stored_model(result) ? ""
+                        : stored->is_changed      ? "; the last race did not confirm its gain"
+                                                  : "; it is an unchanged copy");
+    else if (stored->is_changed)
+        osc_report_line(report, "Written", "nothing, since the last race did not confirm a gain");
+    if (result->model_path && stored->tied_to)
+        osc_view_tie(report, result->model_path, stored->tied_to);
     if (result->goal == OSC_GOAL_MEMORY)
         osc_report_line(
             report, "Next",
@@ -294,9 +327,23 @@ static void add_storage(osc_report *report, const osc_tune_result *result)
             osc_shell_word(&report->arena, stored->input_path));
 }
 
+static void add_limits(osc_report *report, const osc_tune_result *result)
+{
+    enum { ENOUGH_FOR_P95 = 100 };
+    const osc_tune_limits *limits = &result->limits;
+    const osc_variant *chosen = chosen_of(result);
+    if (!limits->p95_ns && !limits->peak_bytes)
+        return;
+    osc_report_line(
+        report, "Limit", "%s; the result has %s, over %s", limits_text(&report->arena, limits),
+        reached_text(&report->arena, limits, chosen), osc_show_many(chosen->samples, "run").text);
+    if (limits->p95_ns && chosen->samples < ENOUGH_FOR_P95)
+        osc_report_note(
+            report, "So few runs may miss a slow tail. Raise --time before you rely on the p95.");
+}
+
 void osc_view_tune(osc_report *report, const osc_screen *screen, const osc_tune_result *result)
 {
-    osc_arena *arena = &report->arena;
     add_headline(report, result);
     add_record(report, result);
     add_settings(report, result);
@@ -304,10 +351,7 @@ void osc_view_tune(osc_report *report, const osc_screen *screen, const osc_tune_
         add_serving(report, result);
     if (osc_goal_is_a_cost(result->goal))
         add_storage(report, result);
-    if (result->limits.p95_ns || result->limits.peak_bytes)
-        osc_report_line(report, "Limit", "%s; the result has %s",
-                        limits_text(arena, &result->limits),
-                        reached_text(arena, &result->limits, chosen_of(result)));
+    add_limits(report, result);
     osc_view_tune_trials(report, result);
     if (result->skipped)
         osc_report_note(report, "There was no time for %s; raise --time.",

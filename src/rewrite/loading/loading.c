@@ -5,12 +5,6 @@
 /* Less than this cannot show in a process's load or memory. */
 enum { LEAST_MAPPED_BYTES = 1 << 20, LEAST_MAPPED_WEIGHT_BYTES = 1024 };
 
-#define MAPPING_NOTE                                                                               \
-    "The weights are now mapped from their file. Replace that only by renaming a new one over it " \
-    "while a process uses it. Mapped pages count as memory only once they are read, so the peak "  \
-    "grows as requests reach more rows of an embedding. Processes share those pages, and the "     \
-    "system can drop them."
-
 static void count_dropped_nodes(osc_rewrite_context *c)
 {
     c->matches = c->normalized_away;
@@ -55,7 +49,6 @@ const osc_rewrite osc_rewrite_map_weights = {
     .name = "map-weights",
     .summary = "Moves the weights to external data, which ONNX Runtime maps and does not copy.",
     .family = OSC_FAMILY_LOADING,
-    .note = MAPPING_NOTE,
     .storage = OSC_STORED_MAPPED,
     .rewrite_model = count_inline_weights,
 };

@@ -140,6 +140,11 @@ osc_status osc_output_files_open(osc_output_files *f, osc_workspace *workspace,
         return OSC_FAIL(err, OSC_USAGE,
                         "%s would be overwritten; give the optimized model a name of its own",
                         output_path);
+    if (osc_ends(output_path, ".ort"))
+        return OSC_FAIL(
+            err, OSC_USAGE,
+            "%s: ONNX Runtime would take that name for its own format; end it with .onnx",
+            output_path);
     if (osc_is_special(output_path))
         return OSC_FAIL(err, OSC_USAGE, "%s is no plain file; name one for the optimized model",
                         output_path);

@@ -35,15 +35,14 @@ static osc_status restart(job *j, const osc_setup *setup, osc_error *err)
 
 static osc_status take_footprint(job *j, osc_error *err)
 {
-    osc_reply reply;
-    OSC_TRY(osc_client_ask(&j->client, &(osc_request){.ask = OSC_ASK_MEMORY},
-                           "measuring the memory of", &j->workspace->arena, &reply, err));
+    osc_memory_use after_runs;
+    OSC_TRY(osc_client_memory(&j->client, &after_runs, err));
     osc_footprint *footprint = &j->result->footprint;
-    *footprint = (osc_footprint){.startup = j->client.opened.startup, .after_runs = reply.memory};
+    *footprint = (osc_footprint){.startup = j->client.opened.startup, .after_runs = after_runs};
     /* The worker's own replies have added a little since, and a report should have one peak. */
     if (j->result->latency.peak_bytes >= 0)
         footprint->after_runs.peak_bytes =
-            fmin(reply.memory.peak_bytes, (double)j->result->latency.peak_bytes);
+            fmin(after_runs.peak_bytes, (double)j->result->latency.peak_bytes);
     return OSC_OK;
 }
 

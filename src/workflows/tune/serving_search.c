@@ -4,7 +4,6 @@
 #include "workflows/tune/tuning.h"
 
 #include "base/units.h"
-#include "experiment/batching.h"
 #include "model/inputs/batch.h"
 #include "os/machine.h"
 #include "runtime/our_ops.h"
@@ -42,7 +41,7 @@ typedef struct {
     OSC_ARRAY(layout) layouts;
     bool varies_batch;
     double item_bytes;
-    osc_candidates tried; /* the starting point too */
+    osc_candidates tried;
 } search;
 
 static void add_layout(search *s, int64_t processes, int threads, int64_t callers)
@@ -269,6 +268,18 @@ static void choose_base(search *s, osc_candidates shortlist)
     }
 }
 
+static void find_safest(search *s)
+{
+    osc_tuning *t = s->t;
+    for (size_t i = 0; i < s->tried.len; i++) {
+        osc_candidate *candidate = s->tried.at[i];
+        if (!isnan(osc_tuning_ratio(t, candidate)) &&
+            (!t->safest.candidate ||
+             osc_tuning_excess(t, candidate) < osc_tuning_excess(t, t->safest.candidate)))
+            t->safest = (osc_choice){candidate, settings_of(s, candidate->run.setup.threads)};
+    }
+}
+
 static osc_status race_shortlist(search *s, double until, osc_error *err)
 {
     osc_tuning *t = s->t;
@@ -290,27 +301,64 @@ static osc_status race_shortlist(search *s, double until, osc_error *err)
     return osc_arena_status(s->arena, err);
 }
 
-static double bytes_in(const osc_feeds *feeds)
+static bool is_batch_given(const osc_candidate *start, const osc_input_batch *batch)
 {
-    double bytes = 0;
-    for (size_t i = 0; i < feeds->len; i++)
-        bytes += fmax(osc_shape_bytes(&feeds->at[i].shape), 0);
-    return bytes;
+    const osc_input_options *given = &start->run.inputs;
+    bool is_given = false;
+    for (size_t i = 0; i < given->dims.len; i++)
+        is_given |= osc_same(given->dims.at[i].name, batch->name);
+    for (size_t i = 0; i < start->inputs.feeds.len; i++)
+        is_given |= batch->axes[i] != OSC_NONE &&
+                    osc_feed_named(&given->shapes, start->inputs.feeds.at[i].name);
+    return is_given;
 }
 
-static void find_batch(search *s)
+/* One scale then serves the whole batch, so each item is rounded a little otherwise. */
+static bool quantizes_dynamically(const osc_model *model)
+{
+    for (size_t n = 0; model && n < model->nodes.len; n++)
+        if (osc_starts(model->nodes.at[n].op, "DynamicQuantize"))
+            return true;
+    return false;
+}
+
+/* Copies of one item cannot show that attention or a mean mixes them, so this runs the inputs
+ * beside other items. */
+static osc_status check_independence(search *s, int64_t items, osc_error *err)
+{
+    osc_tuning *t = s->t;
+    osc_candidate *probe;
+    OSC_TRY(
+        osc_tuning_add(t, t->start, &(osc_texts){0}, "a batch of different items", &probe, err));
+    probe->batch_items = 2 * items;
+    probe->varies_items = true;
+    OSC_TRY(osc_tuning_prepare(t, probe, err));
+    const osc_agreement *agreement = &probe->row.agreement;
+    bool is_telling = !probe->row.variant.failure && t->start->outputs.len &&
+                      agreement->verdict != OSC_NOT_COMPARED;
+    bool may_be_rounding = !agreement->broken && quantizes_dynamically(t->start->analysis.source);
+    t->result->batch = !is_telling                               ? OSC_BATCH_UNCHECKED
+                       : agreement->verdict == OSC_OUTPUTS_MATCH ? OSC_BATCH_INDEPENDENT
+                       : may_be_rounding                         ? OSC_BATCH_UNCHECKED
+                                                                 : OSC_BATCH_MIXES_ITEMS;
+    return OSC_OK;
+}
+
+static osc_status find_batch(search *s, osc_error *err)
 {
     osc_candidate *start = s->t->start;
     osc_tune_result *result = s->t->result;
-    osc_fed_model fed = osc_candidate_as_fed(start);
-    osc_input_batch batch = osc_batch_find(s->arena, fed.model, fed.ports, &start->inputs.feeds);
-    const osc_dims *given = &start->run.inputs.dims;
-    for (size_t i = 0; batch.name && i < given->len; i++)
-        result->is_batch_given |= osc_same(given->at[i].name, batch.name);
+    osc_input_batch batch = osc_batch_find(s->arena, start->analysis.source, &start->ports.inputs,
+                                           &start->inputs.feeds);
     result->batch_name = batch.name;
-    s->varies_batch = batch.name && !result->is_batch_given;
-    s->item_bytes = (bytes_in(&start->inputs.feeds) + bytes_in(&start->outputs)) /
+    if (batch.name && is_batch_given(start, &batch))
+        result->batch = OSC_BATCH_GIVEN;
+    else if (batch.name)
+        OSC_TRY(check_independence(s, OSC_MAX(batch.items, 1), err));
+    s->varies_batch = result->batch >= OSC_BATCH_UNCHECKED;
+    s->item_bytes = (osc_feeds_bytes(&start->inputs.feeds) + osc_feeds_bytes(&start->outputs)) /
                     (double)OSC_MAX(batch.items, 1);
+    return OSC_OK;
 }
 
 osc_status osc_search_serving(osc_tuning *t, double until, osc_error *err)
@@ -319,9 +367,10 @@ osc_status osc_search_serving(osc_tuning *t, double until, osc_error *err)
     int64_t callers = t->request.run.schedule.concurrency;
     t->start->row.variant.serving.processes = 1;
     t->start->row.variant.serving.callers = callers ? callers : t->cores;
-    find_batch(&s);
+    OSC_TRY(find_batch(&s, err));
     list_layouts(&s);
     OSC_TRY(osc_arena_status(s.arena, err));
     OSC_TRY(climb(&s, until * CLIMBING_SHARE, err));
+    find_safest(&s);
     return race_shortlist(&s, until, err);
 }

@@ -39,6 +39,22 @@ static osc_status keep(osc_tuning *t, osc_texts settings, osc_error *err)
     return OSC_OK;
 }
 
+/* A later setting takes the place of an earlier one with its key. */
+static osc_texts joined(osc_arena *arena, const osc_texts *earlier, const osc_texts *later)
+{
+    osc_texts all = {0};
+    for (size_t i = 0; i < earlier->len; i++) {
+        bool is_replaced = false;
+        for (size_t k = 0; k < later->len; k++)
+            is_replaced |= same_key(earlier->at[i], later->at[k]);
+        if (!is_replaced)
+            OSC_PUSH(arena, all, earlier->at[i]);
+    }
+    for (size_t k = 0; k < later->len; k++)
+        OSC_PUSH(arena, all, later->at[k]);
+    return all;
+}
+
 osc_status osc_screen_settings(osc_tuning *t, osc_texts settings, double until, osc_error *err)
 {
     osc_arena *arena = &t->workspace->arena;
@@ -61,9 +77,9 @@ osc_status osc_screen_settings(osc_tuning *t, osc_texts settings, double until, 
         return osc_arena_status(arena, err);
     OSC_TRY(
         osc_tuning_race(t, list, (osc_tuning_race_plan){.until = until, .screening = true}, err));
-    osc_texts kept = {0};
-    for (size_t i = 0; i < t->kept.len; i++)
-        OSC_PUSH(arena, kept, t->kept.at[i]);
+    if (list.at[0]->row.variant.failure)
+        return OSC_OK;
+    osc_texts won = {0};
     for (size_t i = 1; i < list.len; i++) {
         const char *setting = list.at[i]->row.variant.label;
         bool wins = osc_tuning_beats(t, list.at[i], t->best, t->request.margin);
@@ -74,9 +90,9 @@ osc_status osc_screen_settings(osc_tuning *t, osc_texts settings, double until, 
                               : !osc_tuning_beats(t, list.at[k], list.at[i], 0);
         osc_tuning_record(t, t->best, list.at[i]);
         if (wins)
-            OSC_PUSH(arena, kept, setting);
+            OSC_PUSH(arena, won, setting);
     }
-    return kept.len > t->kept.len ? keep(t, kept, err) : OSC_OK;
+    return won.len ? keep(t, joined(arena, &t->kept, &won), err) : OSC_OK;
 }
 
 /* The last goes first. So of two cures for one fault, the first to be found stays. */
@@ -97,7 +113,8 @@ osc_status osc_prune_settings(osc_tuning *t, double until, osc_error *err)
                                      .is_one_of_many = true,
                                      .least_rounds = PRUNING_ROUNDS};
         OSC_TRY(osc_tuning_race(t, (osc_candidates){.at = pair, .len = 2}, plan, err));
-        if (osc_tuning_beats(t, t->best, pair[1], t->request.margin))
+        if (pair[0]->row.variant.failure ||
+            osc_tuning_beats(t, t->best, pair[1], t->request.margin))
             continue;
         t->kept = rest;
         t->best = pair[1];

@@ -35,7 +35,7 @@ static osc_optimize_request request_for(osc_tuning *t)
                                     .output_path = tune->save_model
                                                        ? tune->save_model
                                                        : unused_name(arena, tune->run.setup.model),
-                                    .skips_unchanged_output = true,
+                                    .skips_unchanged_output = !tune->save_model,
                                     .goal = tune->goal,
                                     .skip = tune->skip,
                                     .margin = tune->margin};
@@ -63,6 +63,8 @@ osc_status osc_store_model(osc_tuning *t, osc_error *err)
         return OSC_OK;
     }
     t->result->storage = stored;
+    t->result->model_path =
+        stored->is_changed || t->request.save_model ? stored->output_path : NULL;
     if (!stored->is_changed)
         return OSC_OK;
     osc_candidate *candidate;
@@ -74,4 +76,19 @@ osc_status osc_store_model(osc_tuning *t, osc_error *err)
     else
         t->base.candidate = candidate;
     return OSC_OK;
+}
+
+void osc_withdraw_model(osc_tuning *t)
+{
+    osc_optimize_result *stored = t->result->storage;
+    if (!stored || !stored->is_changed || t->request.save_model)
+        return;
+    if (stored->folder) {
+        osc_folder_remove(stored->output_path);
+    } else {
+        osc_file_remove(stored->output_path);
+        if (stored->data.place == OSC_DATA_OWN)
+            osc_file_remove(stored->data.name);
+    }
+    t->result->model_path = NULL;
 }

@@ -47,9 +47,41 @@ static osc_status open_start(osc_tuning *t, osc_error *err)
     return osc_candidate_prepare(t->workspace, t->start, NULL, &t->result->notes, err);
 }
 
+/* The settings that bear on a goal, which may be another than the user's. */
+static osc_status screen_for(osc_tuning *t, osc_goal goal, double until, osc_error *err)
+{
+    osc_setup best = t->best->run.setup;
+    best.genai = t->start->row.variant.setup.genai;
+    return osc_screen_settings(
+        t, osc_tune_settings(&t->workspace->arena, goal, &best, t->start->row.version, t->cores),
+        until, err);
+}
+
+static osc_status screen_threads(osc_tuning *t, double until, osc_error *err)
+{
+    return osc_screen_settings(
+        t, osc_tune_threads(&t->workspace->arena, &t->best->run.setup, t->cores), until, err);
+}
+
+/* The best of a screening race was raced by itself, and not together with the other winners. So a
+ * limit is taken as missed unless a race has shown the opposite. */
+static osc_status screen_for_limits(osc_tuning *t, double until, osc_error *err)
+{
+    const osc_tune_limits *limits = &t->request.limits;
+    const osc_costs *costs = &t->best->row.variant.costs;
+    bool is_raced = t->best->row.variant.processes > 0;
+    bool needs_time = limits->p95_ns && !(is_raced && costs->p95_ns <= (double)limits->p95_ns);
+    bool needs_memory =
+        limits->peak_bytes && !(is_raced && costs->eventual_bytes <= (double)limits->peak_bytes);
+    if (needs_time && osc_goal_is_a_cost(t->request.goal))
+        OSC_TRY(screen_threads(t, until, err));
+    return needs_memory && t->request.goal != OSC_GOAL_MEMORY
+               ? screen_for(t, OSC_GOAL_MEMORY, until, err)
+               : OSC_OK;
+}
+
 static osc_status search(osc_tuning *t, osc_error *err)
 {
-    osc_arena *arena = &t->workspace->arena;
     osc_goal goal = t->request.goal;
     const stages *plan = &STAGES[goal];
     if (osc_goal_is_a_cost(goal))
@@ -59,13 +91,9 @@ static osc_status search(osc_tuning *t, osc_error *err)
         OSC_TRY(osc_search_serving(t, plan->after_base, err));
     t->best = t->base.candidate;
     if (goal == OSC_GOAL_LATENCY)
-        OSC_TRY(osc_screen_settings(t, osc_tune_threads(arena, &t->request.run.setup, t->cores),
-                                    plan->after_base, err));
-    osc_setup best = t->best->run.setup;
-    best.genai = t->start->row.variant.setup.genai;
-    OSC_TRY(osc_screen_settings(
-        t, osc_tune_settings(arena, goal, &best, t->start->row.version, t->cores),
-        plan->after_settings, err));
+        OSC_TRY(screen_threads(t, plan->after_base, err));
+    OSC_TRY(screen_for(t, goal, plan->after_settings, err));
+    OSC_TRY(screen_for_limits(t, plan->after_pruning, err));
     return osc_prune_settings(t, plan->after_pruning, err);
 }
 
@@ -101,8 +129,12 @@ static osc_status confirm(osc_tuning *t, osc_choice *out, osc_error *err)
         OSC_PUSH(arena, queue, t->base);
     for (size_t i = 0; i < t->runners_up.len; i++)
         OSC_PUSH(arena, queue, t->runners_up.at[i]);
+    queue.len = OSC_MIN(queue.len, MOST_CONFIRMATIONS);
+    if (t->safest.candidate && queue.len &&
+        t->safest.candidate != queue.at[queue.len - 1].candidate)
+        OSC_PUSH(arena, queue, t->safest);
     OSC_TRY(osc_arena_status(arena, err));
-    for (size_t i = 0; i < OSC_MIN(queue.len, MOST_CONFIRMATIONS); i++) {
+    for (size_t i = 0; i < queue.len; i++) {
         *out = queue.at[i];
         OSC_TRY(race_against_start(t, out->candidate, err));
         if (!isnan(osc_tuning_ratio(t, out->candidate)) &&
@@ -113,7 +145,8 @@ static osc_status confirm(osc_tuning *t, osc_choice *out, osc_error *err)
     return OSC_OK;
 }
 
-/* Whether most trials may hide a large gain, or the last race could not tell. */
+/* Whether a form of the model or most trials may hide a large gain, or the last race could not
+ * tell. */
 static bool is_noisy(const osc_tuning *t, osc_verdict verdict)
 {
     size_t doubtful = 0;
@@ -123,6 +156,11 @@ static bool is_noisy(const osc_tuning *t, osc_verdict verdict)
         doubtful +=
             trial->is_within_limits && !trial->is_too_slow && !(low > 1 - 3 * t->request.margin);
     }
+    const osc_optimize_result *stored = t->result->storage;
+    for (size_t r = 0; stored && r < OSC_REWRITE_COUNT; r++)
+        if (stored->attempts[r].outcome == OSC_ATTEMPT_HAS_NO_CLEAR_GAIN &&
+            !(stored->attempts[r].goal_result.ratio.low > 1 - 3 * t->request.margin))
+            return true;
     return doubtful > t->result->trials.len / 2 || verdict == OSC_UNSURE;
 }
 
@@ -142,6 +180,23 @@ static osc_tune_outcome outcome_of(const osc_tuning *t, const osc_candidate *bes
     return is_noisy(t, verdict) ? OSC_TUNE_TOO_NOISY : OSC_TUNE_UNCHANGED;
 }
 
+static osc_status conclude(osc_tuning *t, osc_error *err)
+{
+    osc_tune_result *result = t->result;
+    osc_choice best = {.candidate = t->start};
+    OSC_TRY(confirm(t, &best, err));
+    result->outcome = outcome_of(t, best.candidate);
+    bool is_chosen = result->outcome == OSC_TUNE_UNMET
+                         ? osc_tuning_beats(t, best.candidate, t->start, 0)
+                         : result->outcome < OSC_TUNE_UNMET;
+    result->start = t->start;
+    result->chosen = is_chosen ? best.candidate : t->start;
+    result->settings = is_chosen ? best.settings : (osc_texts){0};
+    const osc_generation_state *g = result->chosen->generation_state;
+    result->folder = g && g->folder.path ? &g->folder : NULL;
+    return OSC_OK;
+}
+
 osc_status osc_tune(osc_workspace *workspace, const osc_tune_request *request,
                     osc_tune_result *result, osc_error *err)
 {
@@ -154,18 +209,12 @@ osc_status osc_tune(osc_workspace *workspace, const osc_tune_request *request,
                     .other_cores = NAN,
                     .budget_ns = time_ns ? time_ns : STAGES[request->goal].usual_ns};
     OSC_TRY(open_start(&t, err));
-    OSC_TRY(search(&t, err));
-    osc_choice best = {.candidate = t.start};
-    OSC_TRY(confirm(&t, &best, err));
-    result->outcome = outcome_of(&t, best.candidate);
-    bool is_chosen = result->outcome == OSC_TUNE_UNMET
-                         ? osc_tuning_beats(&t, best.candidate, t.start, 0)
-                         : result->outcome < OSC_TUNE_UNMET;
-    result->start = t.start;
-    result->chosen = is_chosen ? best.candidate : t.start;
-    result->settings = is_chosen ? best.settings : (osc_texts){0};
-    const osc_generation_state *g = result->chosen->generation_state;
-    result->folder = g && g->folder.path ? &g->folder : NULL;
+    osc_status status = search(&t, err);
+    if (status == OSC_OK)
+        status = conclude(&t, err);
+    if (status != OSC_OK || osc_same(result->chosen->run.setup.model, t.start->run.setup.model))
+        osc_withdraw_model(&t);
+    OSC_TRY(status);
     return osc_arena_status(&workspace->arena, err);
 }
 

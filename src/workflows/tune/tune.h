@@ -29,6 +29,14 @@ typedef enum {
     OSC_TUNE_TOO_NOISY,
 } osc_tune_outcome;
 
+typedef enum {
+    OSC_BATCH_FIXED,       /* by the model */
+    OSC_BATCH_GIVEN,       /* by the user */
+    OSC_BATCH_MIXES_ITEMS, /* an item's outputs depend on the others, so it is held */
+    OSC_BATCH_UNCHECKED,   /* it is searched, though that could not be told */
+    OSC_BATCH_INDEPENDENT,
+} osc_batch_finding;
+
 /* One candidate, as a screening race left it. */
 typedef struct {
     osc_variant variant;
@@ -51,13 +59,13 @@ typedef struct {
     size_t skipped;            /* candidates for which there was no time */
     osc_comparison comparison; /* the last race */
 
-    /* For throughput: what --dim calls the batch, or NULL if the model fixes it; and whether the
-     * user has. */
-    const char *batch_name;
-    bool is_batch_given;
+    /* For throughput. */
+    const char *batch_name; /* what --dim calls it, or NULL */
+    osc_batch_finding batch;
 
     /* For the load and the memory: the other ways to store the model. NULL if none was tried. */
-    const osc_optimize_result *storage;
+    osc_optimize_result *storage;
+    const char *model_path; /* that was written, or NULL */
 
     osc_texts notes;
     osc_candidates candidates; /* which own the comparison's rows */

@@ -10,6 +10,9 @@
 /* Slower runs have to buy at least this share of the peak. */
 #define WORTHWHILE_SAVING 0.2
 
+/* Five rounds then have five runs beyond the 95th percentile. */
+enum { ROUND_RUNS_FOR_P95 = 20 };
+
 int64_t osc_tuning_left_ns(const osc_tuning *t, double share)
 {
     return t->start_ns + (int64_t)(share * (double)t->budget_ns) - osc_now_ns();
@@ -49,12 +52,18 @@ osc_status osc_tuning_race(osc_tuning *t, osc_candidates list, osc_tuning_race_p
                             .least_rounds = plan.least_rounds};
     rules.schedule.time_ns =
         OSC_MAX(osc_tuning_left_ns(t, plan.until), t->budget_ns / (plan.is_one_of_many ? 40 : 10));
-    /* The first run is part of the first answer. */
-    if (rules.goal == OSC_GOAL_LOAD && !rules.schedule.warmup)
-        rules.schedule.warmup = 1;
-    double other_cores;
-    OSC_TRY(osc_candidates_race(t->workspace, list, &rules, &other_cores, err));
+    double other_cores = NAN;
+    if (t->request.limits.p95_ns && !plan.screening)
+        rules.least_round_runs = ROUND_RUNS_FOR_P95;
+    osc_status status = osc_candidates_race(t->workspace, list, &rules, &other_cores, err);
     t->other_cores = fmax(t->other_cores, other_cores);
+    if (osc_is_fatal(status) || list.at[0] == t->start || !list.at[0]->row.variant.failure)
+        return status;
+    osc_tuning_record(t, t->start, list.at[0]);
+    t->kept.len = 0;
+    if (t->base.candidate->row.variant.failure)
+        t->base = (osc_choice){.candidate = t->start};
+    t->best = t->base.candidate;
     return OSC_OK;
 }
 
@@ -70,8 +79,7 @@ double osc_tuning_excess(const osc_tuning *t, const osc_candidate *candidate)
     const osc_costs *costs = &candidate->row.variant.costs;
     const osc_tune_limits *limits = &t->request.limits;
     return fmax(limits->p95_ns ? costs->p95_ns / (double)limits->p95_ns : 0,
-                limits->peak_bytes ? costs->peak_bytes.value.value / (double)limits->peak_bytes
-                                   : 0);
+                limits->peak_bytes ? costs->eventual_bytes / (double)limits->peak_bytes : 0);
 }
 
 bool osc_tuning_is_too_slow(const osc_tuning *t, const osc_candidate *a, const osc_candidate *b)

@@ -25,6 +25,7 @@ typedef struct {
     osc_texts kept; /* the settings that make `best` of the base */
     osc_candidate *best;
     OSC_ARRAY(osc_choice) runners_up; /* for the place of the base, the best first */
+    osc_choice safest; /* of the ways to serve, the farthest within the limits; or all zeros */
 } osc_tuning;
 
 /* tuning.c */
@@ -47,6 +48,8 @@ typedef struct {
     size_t least_rounds;
 } osc_tuning_race_plan;
 
+/* If the first of the list is the best so far, and fails, that is no error. The search then goes
+ * back to the base or the starting point, and the others' results mean nothing. */
 osc_status osc_tuning_race(osc_tuning *t, osc_candidates list, osc_tuning_race_plan plan,
                            osc_error *err);
 
@@ -83,5 +86,8 @@ osc_status osc_search_serving(osc_tuning *t, double until, osc_error *err);
 /* stored_model.c: writes the model in a form that loads sooner or takes less memory, if there is
  * one, and makes that the base. */
 osc_status osc_store_model(osc_tuning *t, osc_error *err);
+
+/* Removes that model again, unless the user has named its place. */
+void osc_withdraw_model(osc_tuning *t);
 
 #endif
