@@ -111,6 +111,11 @@ static void add_headline(osc_report *report, const osc_tune_result *result)
             : osc_goal_is_a_cost(result->goal) ? " and at little cost in time"
                                                : "");
         break;
+    case OSC_TUNE_BEST_FAILED:
+        osc_report_headline(report,
+                            "%s: cannot tell whether anything beats %s; the best candidate failed",
+                            name, start);
+        break;
     case OSC_TUNE_TOO_BUSY:
     case OSC_TUNE_TOO_NOISY:
         osc_report_headline(report, "%s: cannot tell whether anything beats %s; %s", name, start,
@@ -158,9 +163,10 @@ static const char *commented(osc_arena *arena, const osc_texts *sentences, const
 static void add_record(osc_report *report, const osc_tune_result *result)
 {
     static const char *const outcomes[] = {
-        [OSC_TUNE_FASTER] = "faster",   [OSC_TUNE_WITHIN_LIMITS] = "within_limits",
-        [OSC_TUNE_UNMET] = "unmet",     [OSC_TUNE_UNCHANGED] = "unchanged",
-        [OSC_TUNE_TOO_BUSY] = "unsure", [OSC_TUNE_TOO_NOISY] = "unsure"};
+        [OSC_TUNE_FASTER] = "faster",     [OSC_TUNE_WITHIN_LIMITS] = "within_limits",
+        [OSC_TUNE_UNMET] = "unmet",       [OSC_TUNE_UNCHANGED] = "unchanged",
+        [OSC_TUNE_TOO_BUSY] = "unsure",   [OSC_TUNE_TOO_NOISY] = "unsure",
+        [OSC_TUNE_BEST_FAILED] = "unsure"};
     const osc_variant *chosen = chosen_of(result);
     bool serves = result->goal == OSC_GOAL_THROUGHPUT;
     osc_interval ratio =
@@ -289,7 +295,7 @@ static void add_serving(osc_report *report, const osc_tune_result *result)
         osc_show_number(chosen->costs.items_per_s).text, osc_show_time(chosen->costs.p95_ns).text,
         osc_show_bytes(chosen->costs.peak_bytes.value.value).text);
     osc_report_line(
-        report, "Start", "1 process, %s on its session and a batch of %s: %s items a second",
+        report, "Started at", "1 process, %s on its session and a batch of %s: %s items a second",
         osc_show_many((size_t)start->serving.callers, "caller").text,
         osc_show_count(start->serving.items).text, osc_show_number(start->costs.items_per_s).text);
     add_batch(report, result);

@@ -148,10 +148,10 @@ static void add_serving_screen(osc_report *report, const osc_tune_result *result
         }
     }
     if (shown < result->trials.len)
-        osc_report_line(report, "Tried",
-                        "the table leaves out %zu slower rows and session options, which --format "
-                        "json lists",
-                        result->trials.len - shown);
+        osc_report_line(
+            report, "Tried",
+            "%zu more than the table shows, such as session options; --format json lists all",
+            result->trials.len - shown);
 }
 
 static void add_failures(osc_report *report, const osc_tune_result *result)

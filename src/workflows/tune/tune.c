@@ -174,6 +174,8 @@ static osc_tune_outcome outcome_of(const osc_tuning *t, const osc_candidate *bes
                                        : OSC_TUNE_WITHIN_LIMITS;
     if (is_allowed && verdict == OSC_FASTER && !osc_tuning_is_too_slow(t, best, t->start))
         return OSC_TUNE_FASTER;
+    if (t->has_lost_best || best->row.variant.failure)
+        return OSC_TUNE_BEST_FAILED;
     /* Other processes cannot hide a saving of memory. */
     if (t->other_cores >= OSC_BUSY_CORES && t->request.goal != OSC_GOAL_MEMORY)
         return OSC_TUNE_TOO_BUSY;

@@ -27,6 +27,7 @@ typedef enum {
     OSC_TUNE_UNCHANGED,     /* nothing beats the starting point */
     OSC_TUNE_TOO_BUSY,      /* other processes may have hidden a gain */
     OSC_TUNE_TOO_NOISY,
+    OSC_TUNE_BEST_FAILED, /* in a later race than the one that it won */
 } osc_tune_outcome;
 
 typedef enum {

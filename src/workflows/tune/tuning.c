@@ -60,6 +60,7 @@ osc_status osc_tuning_race(osc_tuning *t, osc_candidates list, osc_tuning_race_p
     if (osc_is_fatal(status) || list.at[0] == t->start || !list.at[0]->row.variant.failure)
         return status;
     osc_tuning_record(t, t->start, list.at[0]);
+    t->has_lost_best = true;
     t->kept.len = 0;
     if (t->base.candidate->row.variant.failure)
         t->base = (osc_choice){.candidate = t->start};

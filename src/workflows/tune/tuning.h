@@ -17,6 +17,7 @@ typedef struct {
     int cores;
     int64_t start_ns, budget_ns;
     double other_cores;
+    bool has_lost_best; /* to a failure */
 
     osc_candidate *start;
     /* What settings are tried on: the starting point, its model stored otherwise, or the best way
