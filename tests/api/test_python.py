@@ -197,9 +197,8 @@ def test_every_command_that_runs_a_model_takes_arrays(mlp, save, tmp_path):
     assert "[7,64]" in str(ortscope.compare(mlp, mlp, **flags))
     assert "[7,64]" in ortscope.text("profile", mlp, **flags)
     assert "[7,64]" in str(ortscope.tune(mlp, time=0.1, **flags))
-    assert "--inputs inputs.npz" in str(
-        ortscope.optimize(mlp, tmp_path / "o.onnx", only="prelu", **flags)
-    )
+    optimized = ortscope.optimize(mlp, tmp_path / "o.onnx", only="prelu", **flags)
+    assert "--inputs inputs.npz" in " ".join(str(optimized).split())
     decoder, ids = save(language_models.gpt2()), np.array([[3, 14, 15]])
     given, named = (
         ortscope.generate(decoder, new_tokens=4, **prompt, **QUICK).generation[0]

@@ -87,12 +87,19 @@ def test_narrow_and_dark(show, save):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.parametrize("named_us", [10, 90])
+def test_modules_are_drawn_only_if_they_hold_much_of_the_time(show, tmp_path, named_us):
+    nodes = [node("/encoder/Relu", "Relu", 0, named_us), node("plain", "Add", 100, 100 - named_us)]
+    page = show("report", traces.write(tmp_path / "t.json", [*nodes, model_run(0, 200)]))
+    assert ("Time by module" in page.sections) == (named_us > 25)
+
+
 def test_a_finding_leads_to_its_nodes(show, save, tmp_path):
     run(
         "profile", save(slow_models.fp16_on_cpu(False)), *QUICK, "--save-trace", tmp_path / "t.json"
     )
     page, found = show("report", tmp_path / "t.json"), report(tmp_path / "t.json")["findings"][0]
-    assert "Roofline" not in page.sections and "Time by module" not in page.sections
+    assert "Roofline" not in page.sections
     article = page.locator("article", has_text=found["rule"]).first
     assert found["message"] in article.inner_text()
     link = article.locator(".link").first

@@ -73,9 +73,9 @@ static void add_gain_headline(osc_report *report, const osc_tune_result *result,
                             osc_difference_text(arena, ratio), start);
     else
         osc_report_headline(
-            report, "With %s, %s %s; %s", chosen->label,
-            uses_stored_model(result) ? "a process" : name,
+            report, "%s %s%s; %s", uses_stored_model(result) ? result->model_path : name,
             osc_cost_gain_text(arena, result->goal, &result->start->row.variant, chosen),
+            result->settings.len ? ", with the settings below" : "",
             osc_time_cost_text(arena, chosen));
 }
 
@@ -235,8 +235,7 @@ static void add_settings(osc_report *report, const osc_tune_result *result)
         commented(arena, &serving, "# ", "", osc_setup_as_python(arena, setup, result->folder));
     const char *c = osc_setup_as_c(arena, setup);
     if (uses_stored_model(result))
-        c = osc_arena_printf(arena, "%s\n/* Create the session from the model that was written. */",
-                             c);
+        c = osc_arena_printf(arena, "%s /* Then load the model that was written. */", c);
     const char *genai = osc_setup_as_genai(arena, setup);
     osc_table *record = osc_report_record(report, "tune");
     osc_record_add(record, "python", osc_text(python));

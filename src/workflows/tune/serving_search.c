@@ -209,9 +209,13 @@ static osc_status climb(search *s, double until, osc_error *err)
         return OSC_FAIL_MEMORY(err);
     size_t count;
     for (bool is_first = true; (count = choose_layouts(s, chosen)); is_first = false) {
-        if (!is_first && osc_tuning_left_ns(s->t, until) < 0)
+        /* A batch may gain manyfold, so the best layout goes on past the time while it gains. */
+        bool is_late = !is_first && osc_tuning_left_ns(s->t, until) < 0;
+        if (is_late && chosen[0]->without_gain)
             break;
-        OSC_TRY(race_next_batches(s, chosen, count, err));
+        OSC_TRY(race_next_batches(s, chosen, is_late ? 1 : count, err));
+        if (is_late && (!chosen[0]->next_batch || chosen[0]->without_gain))
+            break;
     }
     /* A layout whose last doubling gained nothing is unlikely to hide anything. */
     for (const layout *l = s->layouts.at; l < s->layouts.at + s->layouts.len; l++)
