@@ -23,15 +23,16 @@ def optimize(path, *flags, out=None, keep_all=True, ort=PINNED, **options):
     return result | {"rewrites": by(result["rewrites"], "name"), "out": out}
 
 
-def rewrite_unchecked(path, out=None, data_name=None, only=None):
+def rewrite_unchecked(path, out=None, data_name=None, only=None, target="", release=None):
     """Applies every exact rewrite, or `only` some, with no check to fall back on.
 
-    Gives the file and the matches."""
+    `target` may be "cuda", "cuda-fp16" or "device". Gives the file and the matches."""
+    settings = {"ONLY_REWRITES": only, "REWRITE_TARGET": target, "REWRITE_RELEASE": release}
     out = out or path.with_name("rewritten.onnx")
     answer = subprocess.check_output(
         [BUILD / "tests/rewrite_model", *([data_name] if data_name else [])],
         input=f"{path}\t{out}\n",
-        env=environment(**{} if only is None else {"ONLY_REWRITES": only}),
+        env=environment(**{name: v for name, v in settings.items() if v is not None}),
         text=True,
     )
     matches = json.loads(answer)

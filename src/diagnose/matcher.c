@@ -8,15 +8,29 @@
 #include <assert.h>
 
 /* A trace does not tell the release, but it shows where the nodes ran. */
+static osc_target target_of(const osc_facts *facts)
+{
+    const osc_live *live = facts->live;
+    if (live)
+        return (osc_target){.provider = live->on_device ? osc_target_of_device(live->provider)
+                                                        : OSC_FOR_CPU,
+                            .release = live->release};
+    const char *device = NULL;
+    for (size_t i = 0; i < facts->scopes.len; i++) {
+        const osc_steps *steps = &facts->scopes.at[i].steps;
+        if (!steps->has_device)
+            return (osc_target){.provider = OSC_FOR_CPU};
+        OSC_EACH_STEP (steps, step)
+            device = device || step->on_cpu ? device : step->provider;
+    }
+    return (osc_target){.provider = osc_target_of_device(device)};
+}
+
 static osc_bundle_request request_for(const osc_facts *facts)
 {
     const osc_live *live = facts->live;
-    osc_bundle_request request = {.on_device = true, .task = facts->task};
-    for (size_t i = 0; i < facts->scopes.len; i++)
-        request.on_device &= facts->scopes.at[i].steps.has_device;
+    osc_bundle_request request = {.target = target_of(facts), .task = facts->task};
     if (live) {
-        request.version = live->release;
-        request.on_device = live->on_device;
         request.without_kernels = live->without_kernels;
         request.keeps_functions = live->has_custom_ops;
         request.use.fed_inputs = live->fed_inputs;
@@ -118,6 +132,9 @@ static const char *find_obstacle(const osc_matcher *m, uint32_t index,
     case OSC_REWRITE_NOT_CHOSEN:
     case OSC_REWRITE_NO_MATCH:
         return "nothing in the model matches it";
+    case OSC_REWRITE_NEEDS_DEVICE:
+        return rewrite->cuda_only ? "it is only for models that run on CUDA"
+                                  : "it is only for models that run on a device";
     case OSC_REWRITE_DECLINED:
         return result->first_near_miss;
     case OSC_REWRITE_NEEDS_OPSET:

@@ -2,6 +2,7 @@
  * what the rewrite leaves. */
 #include "rewrite/bundle.h"
 
+#include "base/provider.h"
 #include "base/version.h"
 #include "model/graph/edit.h"
 #include "model/onnx/model.h"
@@ -19,9 +20,15 @@ uint32_t osc_rewrite_find(osc_str name)
     return OSC_NONE;
 }
 
+osc_target_provider osc_target_of_device(const char *provider)
+{
+    return provider && osc_same_provider(provider, "CUDA") ? OSC_FOR_CUDA : OSC_FOR_OTHER_DEVICE;
+}
+
 typedef struct {
     osc_model *model;
     const osc_bundle_request *request;
+    osc_target target;
     osc_arena *arena; /* of the result */
     osc_inference inference;
     bool is_current; /* the model has not changed since `inference` was made */
@@ -55,6 +62,7 @@ static bool would_rewrite(const osc_rewrite_context *c, const osc_match *match)
                                  .inference = c->inference,
                                  .rewrite = c->rewrite,
                                  .use = c->use,
+                                 .target = c->target,
                                  .flow = c->flow,
                                  .is_trial = true};
     osc_begin_match(&trial, c->graph, c->anchor);
@@ -116,6 +124,7 @@ static osc_rewrite_context context_for(driver *d, const osc_rewrite *rewrite, os
                                  .inference = &d->inference,
                                  .rewrite = rewrite,
                                  .use = &d->request->use,
+                                 .target = d->target,
                                  .normalized_away = d->normalized_away};
 }
 
@@ -173,6 +182,12 @@ static osc_status finish_rewrite(driver *d, const osc_rewrite *rewrite, osc_rewr
     return d->model->added.len ? tidy_up(d, rewrite, err) : OSC_OK;
 }
 
+static bool lacks_device(const driver *d, const osc_rewrite *rewrite)
+{
+    return (rewrite->cuda_only && d->target.provider != OSC_FOR_CUDA) ||
+           (rewrite->device_only && d->target.provider == OSC_FOR_CPU);
+}
+
 /* What becomes of a rewrite that has matches. */
 static osc_rewrite_outcome outcome_of_matches(const driver *d, size_t index)
 {
@@ -181,11 +196,12 @@ static osc_rewrite_outcome outcome_of_matches(const driver *d, size_t index)
     const char *least_release = osc_rewrite_least_release(rewrite);
     if (d->model->opset < rewrite->least_opset)
         return OSC_REWRITE_NEEDS_OPSET;
-    if (request->on_device && (rewrite->cpu_only || rewrite->uses_kernels))
+    if (d->target.provider != OSC_FOR_CPU && (rewrite->cpu_only || rewrite->uses_kernels))
         return OSC_REWRITE_NEEDS_CPU;
     if (request->without_kernels && rewrite->uses_kernels)
         return OSC_REWRITE_NEEDS_KERNELS;
-    if (request->version && least_release && !osc_version_at_least(request->version, least_release))
+    if (d->target.release && least_release &&
+        !osc_version_at_least(d->target.release, least_release))
         return OSC_REWRITE_NEEDS_RELEASE;
     if (osc_rewrite_needs_allowing(rewrite) && !request->allowed[index])
         return OSC_REWRITE_NEEDS_ALLOWING;
@@ -202,6 +218,10 @@ const char *osc_rewrite_least_release(const osc_rewrite *rewrite)
 static osc_status apply_rewrite(driver *d, size_t index, osc_rewrite_result *out, osc_error *err)
 {
     const osc_rewrite *rewrite = osc_rewrites[index];
+    if (lacks_device(d, rewrite)) {
+        *out = (osc_rewrite_result){.outcome = OSC_REWRITE_NEEDS_DEVICE};
+        return OSC_OK;
+    }
     if (d->request->withheld[index]) {
         *out = (osc_rewrite_result){
             .outcome = OSC_REWRITE_DECLINED,
@@ -257,7 +277,10 @@ osc_status osc_bundle_apply(osc_model *model, const osc_bundle_request *request,
                             osc_bundle_result *out, osc_error *err)
 {
     *out = (osc_bundle_result){0};
-    driver d = {.model = model, .request = request, .arena = arena};
+    driver d = {.model = model, .request = request, .target = request->target, .arena = arena};
+    d.target.converts_to_fp16 = request->chosen[OSC_FP32_TO_FP16] &&
+                                !lacks_device(&d, osc_rewrites[OSC_FP32_TO_FP16]) &&
+                                outcome_of_matches(&d, OSC_FP32_TO_FP16) == OSC_REWRITE_APPLIED;
     osc_status status = apply_all(&d, out, err);
     osc_inference_close(&d.inference);
     return status;

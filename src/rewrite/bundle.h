@@ -6,7 +6,8 @@
 #include "rewrite/match/rewrite.h"
 
 /* In the order in which they are applied. Each sees the model as those before it left it. */
-enum { OSC_REWRITE_COUNT = 45, OSC_QUANTIZE = 40 };
+enum { OSC_REWRITE_COUNT = 46 };
+enum { OSC_QUANTIZE = OSC_REWRITE_COUNT - 5, OSC_FP32_TO_FP16 = OSC_QUANTIZE - 1 };
 extern const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT];
 
 /* The index of the rewrite of this name, or OSC_NONE. */
@@ -15,12 +16,14 @@ uint32_t osc_rewrite_find(osc_str name);
 /* The oldest release of ONNX Runtime that can run what a rewrite makes, or NULL for any. */
 const char *osc_rewrite_least_release(const osc_rewrite *rewrite);
 
+/* From a provider's name, in any spelling. NULL is a device whose name is not known. */
+osc_target_provider osc_target_of_device(const char *provider);
+
 typedef struct {
     bool chosen[OSC_REWRITE_COUNT];
     bool allowed[OSC_REWRITE_COUNT];  /* of those that change the results or the interface */
     bool withheld[OSC_REWRITE_COUNT]; /* by `osc_bundle_must_start_over` */
-    const char *version;              /* of ONNX Runtime; NULL stands for a current one */
-    bool on_device;
+    osc_target target;
     bool without_kernels; /* use only stock operators */
     bool keeps_functions; /* the user's own library may have kernels for them */
     osc_model_use use;
@@ -30,6 +33,7 @@ typedef struct {
 /* From NEEDS_OPSET on, the rewrite has matches. */
 typedef enum {
     OSC_REWRITE_NOT_CHOSEN,
+    OSC_REWRITE_NEEDS_DEVICE, /* it is `cuda_only` or `device_only` */
     OSC_REWRITE_NO_MATCH,
     OSC_REWRITE_DECLINED, /* it has only near misses */
     OSC_REWRITE_NEEDS_OPSET,

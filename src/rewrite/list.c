@@ -41,6 +41,7 @@ extern const osc_rewrite osc_rewrite_conv_as_2d;
 extern const osc_rewrite osc_rewrite_blocked_layout;
 extern const osc_rewrite osc_rewrite_needed_rows;
 extern const osc_rewrite osc_rewrite_skip_padding;
+extern const osc_rewrite osc_rewrite_fp32_to_fp16;
 extern const osc_rewrite osc_rewrite_quantize;
 extern const osc_rewrite osc_rewrite_fewer_nodes;
 extern const osc_rewrite osc_rewrite_map_weights;
@@ -93,6 +94,7 @@ const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
     /* These work on the result, be it our operators or stock ones. */
     &osc_rewrite_needed_rows,
     &osc_rewrite_skip_padding,
+    [OSC_FP32_TO_FP16] = &osc_rewrite_fp32_to_fp16,
     [OSC_QUANTIZE] = &osc_rewrite_quantize,
     /* These store the finished model. */
     &osc_rewrite_fewer_nodes,

@@ -2,7 +2,8 @@
  * answers with a line of JSON: the matches of each rewrite. Nothing is run, so it is quick enough
  * for many random graphs. With an argument, OUT gets external data of that name. A line that starts
  * with "!" gets only stock operators. ONLY_REWRITES may list the rewrites to apply, exact or not.
- */
+ * REWRITE_TARGET may be "cuda", "cuda-fp16" (which adds fp32-to-fp16) or "device", and
+ * REWRITE_RELEASE a release of ONNX Runtime. */
 #include "io/json/write.h"
 #include "model/onnx/model.h"
 #include "model/onnx/save.h"
@@ -22,6 +23,12 @@ static osc_status rewrite(const char *input, osc_model **model, const char *path
         request.chosen[i] = !only || osc_among(osc_rewrites[i]->name, only);
         request.allowed[i] = only != NULL;
     }
+    const char *target = getenv("REWRITE_TARGET");
+    if (target && osc_same(target, "cuda-fp16"))
+        request.chosen[OSC_FP32_TO_FP16] = request.allowed[OSC_FP32_TO_FP16] = true;
+    if (target && *target)
+        request.target.provider = osc_starts(target, "cuda") ? OSC_FOR_CUDA : OSC_FOR_OTHER_DEVICE;
+    request.target.release = getenv("REWRITE_RELEASE");
     do {
         osc_model_close(*model);
         OSC_TRY(osc_model_open(input, model, err));

@@ -29,6 +29,8 @@ static const char *why_not_applied(osc_arena *arena, const osc_optimize_result *
     switch (attempt->matching.outcome) {
     case OSC_REWRITE_NOT_CHOSEN:
         return "not chosen";
+    case OSC_REWRITE_NEEDS_DEVICE:
+        return rewrite->cuda_only ? "it is only for --ep cuda" : "it is only for a device";
     case OSC_REWRITE_DECLINED:
         return attempt->matching.first_near_miss;
     case OSC_REWRITE_NEEDS_OPSET:

@@ -33,6 +33,17 @@ typedef enum {
     OSC_STORED_PREPACKED,
 } osc_storage;
 
+typedef enum { OSC_FOR_CPU, OSC_FOR_CUDA, OSC_FOR_OTHER_DEVICE } osc_target_provider;
+
+/* Where the rewritten model will run. All zeros is the CPU, on a current release. */
+typedef struct {
+    osc_target_provider provider;
+    const char *release; /* of ONNX Runtime; NULL stands for a current one */
+    /* The bundle ends with `fp32-to-fp16`. A rewrite may then emit a float32 node for which CUDA
+     * has only a kernel in float16, and that node is sure to be converted. The driver sets this. */
+    bool converts_to_fp16;
+} osc_target;
+
 typedef struct {
     const char *name, *summary;
     osc_rewrite_family family;
@@ -42,8 +53,9 @@ typedef struct {
     const char *least_release; /* of ONNX Runtime; optional */
     bool needs_quality_limit;  /* in place of --allow */
     bool cpu_only;
-    bool uses_kernels;        /* ours, which run on the CPU */
-    bool rounds_differently;  /* than the nodes that it replaces, as our kernels always do */
+    bool cuda_only, device_only; /* elsewhere, no match is even looked for */
+    bool uses_kernels;           /* ours, which run on the CPU */
+    bool rounds_differently;     /* than the nodes that it replaces, as our kernels always do */
     bool dequantizes;         /* so that what it leaves may gain only once it is quantized anew */
     bool keeps_numbers;       /* it `changes` only the interface, or what no caller should read */
     bool keeps_last_position; /* of the outputs that it shortens */
@@ -80,6 +92,7 @@ struct osc_rewrite_context {
     const osc_inference *inference;
     const osc_rewrite *rewrite;
     const osc_model_use *use;
+    osc_target target;
     bool is_trial;          /* matches are counted, and the model stays as it is */
     size_t normalized_away; /* the nodes that normalizing dropped, until a rewrite is applied */
 

@@ -5,11 +5,18 @@
 #include "rewrite/quantize/plan.h"
 #include "runtime/our_ops.h"
 
+osc_target osc_optimizer_target(const osc_optimizer *o)
+{
+    const osc_setup *setup = &o->request->run.setup;
+    return (osc_target){.provider = osc_setup_is_on_cpu(setup) ? OSC_FOR_CPU
+                                                               : osc_target_of_device(setup->ep),
+                        .release = o->client.version};
+}
+
 static osc_bundle_request bundle_request(const osc_optimizer *o, const osc_draft *draft)
 {
     const osc_setup *setup = &o->request->run.setup;
-    osc_bundle_request request = {.version = o->client.version,
-                                  .on_device = !osc_setup_is_on_cpu(setup),
+    osc_bundle_request request = {.target = osc_optimizer_target(o),
                                   .without_kernels = setup->no_kernels,
                                   .keeps_functions = setup->custom_ops.len > 0,
                                   .use = o->use,

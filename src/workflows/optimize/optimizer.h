@@ -107,6 +107,9 @@ const char *osc_rewrite_set_text(osc_arena *arena, osc_rewrite_set set);
 
 /* draft.c */
 
+/* Where the drafts run. */
+osc_target osc_optimizer_target(const osc_optimizer *o);
+
 /* Opens the input afresh and prepares it. Close `*out` whether or not this succeeds. */
 osc_status osc_optimizer_open_input(const osc_optimizer *o, osc_model **out, osc_error *err);
 
