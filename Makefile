@@ -7,7 +7,7 @@ TEST_JOBS ?= 2
 PYTHON := build/venv/bin/python
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all install demo test sanitize lint format bench fuzz clean
+.PHONY: all install demo test test-cuda sanitize lint format bench fuzz clean
 
 all:
 	@scripts/setup.sh build
@@ -27,7 +27,12 @@ test:
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	$(BUILD)/tests/unit_tests
 	ORTSCOPE_BUILD=$(BUILD) $(PYTEST_ENV) \
-		$(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_FLAGS) $(TESTS)
+		$(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile --ignore tests/cuda $(PYTEST_FLAGS) $(TESTS)
+
+test-cuda:
+	@scripts/setup.sh test-cuda
+	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
+	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) $(or $(TESTS),tests/cuda)
 
 # The tests load our sanitized operators into Python, so the sanitizer's runtime must be there first.
 # It needs libstdc++ from the start, to see ONNX Runtime's exceptions.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: setup.sh build|demo|test|lint|bench|fuzz|packages
+# usage: setup.sh build|demo|test|test-cuda|lint|bench|fuzz|packages
 # Installs what a make target needs and this machine lacks, and says what it installs.
 # `packages` stops at the system packages that the tests and the linters share.
 set -euo pipefail
@@ -94,6 +94,33 @@ install_openvino() {
     build/venv/bin/python -m pip install --quiet --no-deps --target build/openvino openvino
 }
 
+# pip_folder FOLDER ARGUMENT...
+pip_folder() {
+    [ "$(cat "$1/installed.txt" 2>/dev/null)" != "${*:2}" ] || return 0
+    echo "setup: installing with pip into $1: ${*:2}"
+    rm -rf "$1"
+    build/venv/bin/python -m pip install --quiet --no-compile --target "$1" "${@:2}"
+    echo "${*:2}" >"$1/installed.txt"
+}
+
+install_cuda_toolkit() {
+    pip_folder build/cuda/toolkit nvidia-{cuda-nvcc,cuda-crt,nvvm,cuda-runtime,cuda-cccl}'==13.0.*'
+}
+
+# With a GPU, NVIDIA's own libraries come with the provider. Without one, the stand-in replaces them.
+install_cuda_provider() {
+    local release genai
+    release=$(sed -n 's/^onnxruntime==//p' requirements-dev.txt)
+    genai=onnxruntime-genai-cuda==$(sed -n 's/^onnxruntime-genai==//p' requirements-dev.txt)
+    if nvidia-smi --list-gpus >/dev/null 2>&1; then
+        pip_folder build/cuda/site "onnxruntime-gpu[cuda,cudnn]==$release" "$genai"
+    else
+        pip_folder build/cuda/site --no-deps "onnxruntime-gpu==$release" "$genai"
+        build/venv/bin/python tests/cuda/stand_in/build.py \
+            build/cuda/{site,driver,toolkit/nvidia/cu13/include}
+    fi
+}
+
 target=$1
 need build-essential has_program "${CC:-cc}"
 need cmake has_program cmake
@@ -145,9 +172,16 @@ test)
     # Without it, the tests that compile against ONNX Runtime's own header are skipped.
     if has_program micromamba || has_program mamba || has_program conda; then fetch_ort_header; fi
     ;;
+test-cuda)
+    make_venv
+    fetch_ort_header
+    install_cuda_toolkit
+    install_cuda_provider
+    ;;
 lint)
     make_venv
     fetch_ort_header
+    install_cuda_toolkit
     ;;
 bench)
     make_venv

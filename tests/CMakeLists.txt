@@ -37,6 +37,14 @@ if(EXISTS ${ORT_HEADERS})
   target_compile_options(example_window PRIVATE -Wall -Wextra $<$<BOOL:${ORTSCOPE_STRICT}>:-Werror>)
 endif()
 
+# Compiled here for the linter. cuda/stand_in/build.py links it.
+set(CUDA_HEADERS ${PROJECT_SOURCE_DIR}/build/cuda/toolkit/nvidia/cu13/include)
+if(EXISTS ${CUDA_HEADERS})
+  file(GLOB STAND_IN_SOURCES CONFIGURE_DEPENDS cuda/stand_in/*.c)
+  add_library(stand_in OBJECT EXCLUDE_FROM_ALL ${STAND_IN_SOURCES})
+  target_include_directories(stand_in SYSTEM PRIVATE ${CUDA_HEADERS})
+endif()
+
 add_executable(inferred_facts helpers/inferred_facts.c)
 target_link_libraries(inferred_facts PRIVATE ortscope_core)
 

@@ -1,0 +1,44 @@
+/* The few calls of the driver that have to answer. */
+#include "stand_in.h"
+
+enum { NO_DEVICE = 100 };
+
+int cuInit(unsigned flags)
+{
+    return setting("STAND_IN_DEVICES", 1) ? 0 : NO_DEVICE;
+}
+
+int cuDriverGetVersion(int *version)
+{
+    *version = (int)setting("STAND_IN_DRIVER", 13000);
+    return 0;
+}
+
+int cuDeviceGetCount(int *count)
+{
+    *count = (int)setting("STAND_IN_DEVICES", 1);
+    return 0;
+}
+
+int cuDeviceTotalMem_v2(size_t *bytes, int device)
+{
+    *bytes = device_bytes();
+    return 0;
+}
+
+int cuMemGetInfo_v2(size_t *free, size_t *total)
+{
+    *free = *total = device_bytes();
+    return 0;
+}
+
+int cuGetErrorString(int error, const char **text)
+{
+    *text = error == NO_DEVICE ? "no CUDA-capable device is detected" : "unknown error";
+    return 0;
+}
+
+int cuGetErrorName(int error, const char **text)
+{
+    return cuGetErrorString(error, text);
+}

@@ -1,0 +1,52 @@
+/* A stand-in for NVIDIA's libraries, over which Microsoft's real CUDA provider runs without a GPU.
+ * Placement, binding, graph capture and the choice of kernels are then ONNX Runtime's own. Copies
+ * are carried out and kernels are not, so times and computed values mean nothing.
+ *
+ * STAND_IN_LOG      a file that gets a line "PID EVENT DETAIL" for each launch, copy, wait and
+ * graph STAND_IN_SM       the compute capability, 80 by default STAND_IN_MEMORY   the device's
+ * bytes, for each process STAND_IN_DRIVER   the newest CUDA that the driver supports, such as 12040
+ * STAND_IN_DEVICES  the number of devices */
+#ifndef STAND_IN_H
+#define STAND_IN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+static inline long long setting(const char *name, long long otherwise)
+{
+    const char *text = getenv(name);
+    return text ? strtoll(text, NULL, 10) : otherwise;
+}
+
+static inline size_t device_bytes(void)
+{
+    return (size_t)setting("STAND_IN_MEMORY", 16LL << 30);
+}
+
+/* Streams, events and handles only have to differ from each other. */
+static inline int new_handle(void *out)
+{
+    *(void **)out = calloc(1, 64);
+    return 0;
+}
+
+void stand_in_log(const char *event, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* A copy of `rows` rows, or without `from`, a fill with `value`. */
+typedef struct {
+    char *to;
+    const char *from;
+    size_t width, rows, to_pitch, from_pitch;
+    int value;
+} transfer;
+
+void stand_in_transfer(const transfer *t);
+
+/* Returns whether this thread is capturing a graph, which then holds the transfer. */
+bool stand_in_capture(const transfer *t);
+
+/* Logs a wait, and returns CUDA's error if this thread is capturing a graph. */
+int stand_in_wait(const char *what);
+
+#endif
