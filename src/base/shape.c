@@ -36,6 +36,8 @@ static const struct {
     {"float8e8m0", "Float8E8M0", 8, 'F'},
     {"uint2", "UInt2x4", 2, 'U'},
     {"int2", "Int2x4", 2, 'I'},
+    {"float6e2m3", "", 6, 'F'},
+    {"float6e3m2", "", 6, 'F'},
 };
 
 static size_t row(osc_dtype type)

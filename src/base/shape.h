@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 
-/* ONNX's numbering. Types with no name here are still valid values. */
+/* ONNX's numbering, which ort/types.h translates for ONNX Runtime. Types with no name here are
+ * still valid values. */
 typedef enum {
     OSC_UNDEFINED = 0,
     OSC_FLOAT32 = 1,
@@ -21,6 +22,9 @@ typedef enum {
     OSC_UINT32 = 12,
     OSC_UINT64 = 13,
     OSC_BFLOAT16 = 16,
+    OSC_FLOAT8E8M0 = 24,
+    OSC_UINT2 = 25,
+    OSC_INT2 = 26,
 } osc_dtype;
 
 const char *osc_dtype_name(osc_dtype type);

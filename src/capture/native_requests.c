@@ -22,7 +22,7 @@ static bool read_shape(osc_arena *arena, const OrtValue *value, osc_shape *out)
         return false;
     bool is_read = osc_real_succeeds(osc_real.GetTensorElementType(info, &type)) &&
                    osc_real_succeeds(osc_real.GetDimensionsCount(info, &rank));
-    *out = (osc_shape){(osc_dtype)type, (uint32_t)rank, OSC_NEW(arena, int64_t, rank)};
+    *out = (osc_shape){osc_dtype_from_ort(type), (uint32_t)rank, OSC_NEW(arena, int64_t, rank)};
     is_read =
         is_read && out->dims && osc_real_succeeds(osc_real.GetDimensions(info, out->dims, rank));
     osc_real.ReleaseTensorTypeAndShapeInfo(info);

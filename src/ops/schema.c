@@ -28,7 +28,7 @@ static size_t get_input_count(const OrtCustomOp *self)
 static unsigned get_input_type(const OrtCustomOp *self, size_t index)
 {
     osc_dtype fixed = entry_of(self)->op->inputs[index].type;
-    return fixed ? fixed : entry_of(self)->type;
+    return osc_dtype_to_ort(fixed ? fixed : entry_of(self)->type);
 }
 
 static size_t get_output_count(const OrtCustomOp *self)
@@ -39,7 +39,7 @@ static size_t get_output_count(const OrtCustomOp *self)
 static unsigned get_output_type(const OrtCustomOp *self, size_t index)
 {
     osc_dtype fixed = entry_of(self)->op->outputs[index].type;
-    return fixed ? fixed : entry_of(self)->type;
+    return osc_dtype_to_ort(fixed ? fixed : entry_of(self)->type);
 }
 
 static unsigned get_input_kind(const OrtCustomOp *self, size_t index)
@@ -88,7 +88,7 @@ static OrtStatus *read_shape(osc_op_call *call, const OrtTensorTypeAndShapeInfo 
 
 /* ORT would take the -1 of a size that has no name for its value, so each gets a name of its own.
  */
-static OrtStatus *write_shape(osc_op_call *call, const osc_op_shape *shape, unsigned type,
+static OrtStatus *write_shape(osc_op_call *call, const osc_op_shape *shape, osc_dtype type,
                               OrtTensorTypeAndShapeInfo *info)
 {
     enum { NAME_BYTES = 32 };
@@ -106,13 +106,13 @@ static OrtStatus *write_shape(osc_op_call *call, const osc_op_shape *shape, unsi
         sizes[i] = dim.size < 0 ? -1 : dim.size;
         names[i] = dim.size >= 0 ? "" : dim.name ? dim.name : fresh;
     }
-    OSC_OP_TRY(ort->SetTensorElementType(info, type));
+    OSC_OP_TRY(ort->SetTensorElementType(info, osc_dtype_to_ort(type)));
     OSC_OP_TRY(ort->SetDimensions(info, sizes, shape->rank));
     return ort->SetSymbolicDimensions(info, names, shape->rank);
 }
 
 static OrtStatus *give_shape(osc_op_call *call, OrtShapeInferContext *context, size_t index,
-                             const osc_op_shape *shape, unsigned type)
+                             const osc_op_shape *shape, osc_dtype type)
 {
     const osc_ort_ops *ort = call->node->ort;
     OrtTensorTypeAndShapeInfo *info;
@@ -178,7 +178,8 @@ static OrtStatus *infer(osc_op_call *call, osc_op_node *node, OrtShapeInferConte
     for (size_t i = 0; i < output_count; i++)
         if (outputs[i].rank)
             OSC_OP_TRY(give_shape(call, context, i, &outputs[i],
-                                  op->outputs[i].type ? op->outputs[i].type : own_type));
+                                  op->outputs[i].type ? op->outputs[i].type
+                                                      : osc_dtype_from_ort(own_type)));
     return NULL;
 }
 

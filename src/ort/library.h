@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ort/abi.h"
+#include "ort/types.h"
 
 enum { OSC_ORT_OLDEST_API = 13 };
 

@@ -3,6 +3,7 @@
 #define OSC_ORT_OPS_ABI_H
 
 #include "ort/abi.h"
+#include "ort/types.h"
 
 typedef struct OrtApi OrtApi;
 typedef struct OrtCustomOp OrtCustomOp;

@@ -397,3 +397,31 @@ def test_two_files_for_one_input_point_to_data(mlp, tmp_path):
     assert "--data" in " ".join(profile(mlp, *flags)["notes"])
     result = data("compare", mlp, mlp, "--ort", PINNED, "--runs", 1, *flags)
     assert sum("--data" in note for note in result["notes"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        (T.UINT2, "uint2"),
+        (T.INT2, "int2"),
+        (T.INT4, "int4"),
+        (T.FLOAT8E8M0, "float8e8m0"),
+    ],
+)
+def test_narrow_types_keep_their_names_and_sizes_through_the_runtime(kind, name, save):
+    """ONNX Runtime's C API numbers some of them otherwise than the model's file does."""
+    count = 1_000_001
+
+    def model(file, last):
+        g = Graph()
+        x = g.op("Cast", g.input("x", [count], kind), to=T.FLOAT)
+        lasts = g.op("Pad", g.floats([last]), g.ints([count - 1, 0]), g.floats(1))
+        y = g.op("Max", x, g.floats(1))
+        y = g.op("Cast", g.op("Mul", y, lasts), to=kind)
+        return save(g.model((y, kind), opset=25, ir_version=13), file)
+
+    first = model("first.onnx", 1)
+    assert profile(first)["inputs"][0]["type"] == name
+    flags = ["--ort", PINNED, "--threads", 1, "--time", 0.1]
+    result = data("compare", first, first, model("other.onnx", 0), *flags)
+    assert [row["outputs_match"] for row in result["variants"][1:]] == [True, False]

@@ -128,8 +128,8 @@ static osc_status make_step_input(osc_state *state, size_t input, osc_error *err
                                                               : d->past);
     OrtValue *value;
     void *data;
-    OSC_CALL(state, CreateTensorAsOrtValue, state->allocator, shape->dims, shape->rank, shape->type,
-             &value);
+    OSC_CALL(state, CreateTensorAsOrtValue, state->allocator, shape->dims, shape->rank,
+             osc_dtype_to_ort(shape->type), &value);
     osc_status status = OSC_ORT(&state->ort, err, GetTensorMutableData, value, &data);
     if (status != OSC_OK) {
         state->ort.ReleaseValue(value);
@@ -408,7 +408,7 @@ static osc_status make_first_input(osc_state *state, size_t input, osc_error *er
             OSC_CALL(state, CreateAllocator, state->session, d->cache_memory[drive.output],
                      &d->cache_allocator);
         OSC_CALL(state, CreateTensorAsOrtValue, d->cache_allocator, feed->shape.dims,
-                 feed->shape.rank, feed->shape.type, &value);
+                 feed->shape.rank, osc_dtype_to_ort(feed->shape.type), &value);
     } else if ((drive.kind == OSC_DRIVE_FIXED && !drive.is_from_encoder) || is_cache(drive.kind)) {
         OSC_TRY(osc_state_make_value(state, feed, &value, err));
     }

@@ -12,7 +12,7 @@ static osc_status read_shape(osc_state *state, const OrtTensorTypeAndShapeInfo *
     size_t rank;
     OSC_CALL(state, GetTensorElementType, info, &type);
     OSC_CALL(state, GetDimensionsCount, info, &rank);
-    *out = (osc_shape){(osc_dtype)type, (uint32_t)rank, OSC_NEW(arena, int64_t, rank)};
+    *out = (osc_shape){osc_dtype_from_ort(type), (uint32_t)rank, OSC_NEW(arena, int64_t, rank)};
     return out->dims ? OSC_ORT(&state->ort, err, GetDimensions, info, out->dims, rank)
                      : OSC_FAIL_MEMORY(err);
 }

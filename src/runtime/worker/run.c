@@ -25,7 +25,7 @@ osc_status osc_state_make_value(osc_state *state, const osc_feed *feed, OrtValue
                                 osc_error *err)
 {
     OSC_CALL(state, CreateTensorAsOrtValue, state->allocator, feed->shape.dims, feed->shape.rank,
-             feed->shape.type, out);
+             osc_dtype_to_ort(feed->shape.type), out);
     osc_status status = fill_value(state, feed, *out, err);
     if (status != OSC_OK)
         state->ort.ReleaseValue(*out);
@@ -45,7 +45,7 @@ static osc_status describe_value(osc_state *state, const OrtTensorTypeAndShapeIn
         return OSC_FAIL(err, OSC_REFUSED, "an output has %zu axes, which no logits or sequence has",
                         rank);
     OSC_CALL(state, GetDimensions, info, dims, rank);
-    osc_shape shape = {(osc_dtype)type, (uint32_t)rank, dims};
+    osc_shape shape = {osc_dtype_from_ort(type), (uint32_t)rank, dims};
     *out = (osc_view_of_value){shape.type, (size_t)osc_shape_elements(&shape),
                                (size_t)dims[rank - 1], NULL};
     return OSC_OK;

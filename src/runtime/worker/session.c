@@ -106,8 +106,8 @@ static osc_status describe_type(osc_state *state, const OrtTypeInfo *type, osc_p
     OSC_CALL(state, CastTypeInfoToTensorInfo, type, &info);
     OSC_CALL(state, GetTensorElementType, info, &element);
     OSC_CALL(state, GetDimensionsCount, info, &rank);
-    port->shape =
-        (osc_shape){(osc_dtype)element, (uint32_t)rank, OSC_NEW(&state->arena, int64_t, rank)};
+    port->shape = (osc_shape){osc_dtype_from_ort(element), (uint32_t)rank,
+                              OSC_NEW(&state->arena, int64_t, rank)};
     const char **names = OSC_NEW(&state->arena, const char *, rank);
     if (!names || !port->shape.dims)
         return OSC_FAIL_MEMORY(err);
