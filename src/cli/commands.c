@@ -185,7 +185,7 @@ osc_status osc_command_runtimes(const osc_arguments *args, osc_workspace *worksp
     if (words->len && !osc_same(words->at[0], "install"))
         return OSC_FAIL(err, OSC_USAGE, "runtimes takes no operand but `install RELEASE`");
     const char *pinned = OSC_PINNED_RELEASE;
-    osc_runtimes_request request = {.ort = args->run.ort};
+    osc_runtimes_request request = {.ort = args->run.ort, .ep = args->run.setup.ep};
     if (words->len == 1)
         request.install = (osc_texts){.at = &pinned, .len = 1};
     else if (words->len > 1)

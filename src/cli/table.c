@@ -45,7 +45,7 @@ const osc_flag_entry osc_flags[] = {
      "for the bug report (default: a new ortscope-bisect)"},
     {"--ort", "RELEASE|PATH", (LIVE & ~BISECT) | RUNTIMES, osc_parse_text, OPTION(run.ort),
      "a release to fetch once, or a library or its folder"},
-    {"--ep", "NAME", LIVE, osc_parse_text, OPTION(run.setup.ep),
+    {"--ep", "NAME", LIVE | RUNTIMES, osc_parse_text, OPTION(run.setup.ep),
      "execution provider: cpu, cuda, tensorrt, webgpu, ..."},
     {"--ep-option", "KEY=VALUE", LIVE, osc_parse_pair, OPTION(run.setup.ep_options),
      "an option of that provider"},

@@ -199,10 +199,12 @@ static osc_status prepare_runs(osc_workspace *workspace, osc_client *client,
     }
     OSC_TRY(osc_analysis_open_model(&candidate->analysis, setup->model, true, err));
     OSC_TRY(osc_setup_our_ops(workspace, candidate->analysis.source, setup, err));
-    bool same_runtime = baseline && baseline->run.ort == candidate->run.ort;
-    OSC_TRY(same_runtime
-                ? osc_client_start(client, workspace, baseline->row.variant.runtime, err)
-                : osc_client_start_chosen(client, workspace, candidate->run.ort, notes, err));
+    bool same_runtime =
+        baseline && baseline->run.ort == candidate->run.ort &&
+        osc_runtime_suits(&candidate->arena, baseline->row.variant.runtime.path, setup->ep);
+    OSC_TRY(same_runtime ? osc_client_start(client, workspace, baseline->row.variant.runtime, err)
+                         : osc_client_start_chosen(client, workspace, candidate->run.ort, setup->ep,
+                                                   notes, err));
     candidate->row.version = client->version;
     candidate->row.variant.runtime = client->runtime;
     candidate->row.variant.setup = *setup;

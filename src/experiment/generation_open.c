@@ -17,7 +17,7 @@ static osc_status open_genai(osc_generation_state *g, osc_error *err)
     g->path = g->setup.model = g->folder.path;
     if (decoder)
         OSC_TRY(osc_analysis_open_model(&g->analysis, decoder, true, err));
-    OSC_TRY(osc_genai_choose(g->workspace, g->options->genai, &g->genai, err));
+    OSC_TRY(osc_genai_choose(g->workspace, g->options->genai, g->setup.ep, &g->genai, err));
     g->setup.genai = g->genai.path;
     return OSC_OK;
 }
@@ -104,7 +104,8 @@ osc_status osc_generation_open(osc_generation_state *g, osc_error *err)
     g->setup = g->run->setup;
     g->schedule = g->run->schedule;
     OSC_TRY(open_files(g, err));
-    OSC_TRY(osc_client_start_chosen(&g->client, g->workspace, g->run->ort, &g->notes, err));
+    OSC_TRY(osc_client_start_chosen(&g->client, g->workspace, g->run->ort, g->setup.ep, &g->notes,
+                                    err));
     if (g->kind == OSC_GENAI_FOLDER)
         OSC_TRY(osc_genai_check_fit(&g->genai, g->client.version, err));
     osc_task_progress(g->workspace->task, "loading %s in ONNX Runtime %s", g->path,

@@ -37,3 +37,14 @@ double osc_device_memory_bytes(int32_t process)
     }
     return bytes;
 }
+
+/* This call alone needs no cuInit, so it takes none of the device's memory. */
+int osc_cuda_driver_major(void)
+{
+    osc_library *library = osc_library_open("libcuda.so.1");
+    int (*get_version)(int *), version = 0;
+    return library && osc_library_find(library, "cuDriverGetVersion", &get_version) &&
+                   get_version(&version) == 0
+               ? version / 1000
+               : 0;
+}

@@ -17,6 +17,13 @@ bool osc_library_find(osc_library *library, const char *name, void *function);
 /* Adds the path of each library that this process has loaded. */
 void osc_libraries_loaded(osc_arena *arena, osc_texts *paths);
 
+/* Adds the names of the libraries that the file of a library is linked to, without loading it. */
+void osc_library_needs(osc_arena *arena, const char *path, osc_texts *names);
+
+/* The path of a library that the system finds by `name` with no help from the environment, or NULL.
+ */
+const char *osc_library_in_system(osc_arena *arena, const char *name);
+
 /* How many bytes of a loaded library can be read from `address` on, or 0 if it lies in none. */
 size_t osc_library_bytes_after(const void *address);
 

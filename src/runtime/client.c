@@ -5,11 +5,29 @@
 #include "os/machine.h"
 #include "os/mapping.h"
 #include "os/signal.h"
+#include "runtime/cuda_trouble.h"
 #include "runtime/refusal.h"
 #include "runtime/worker_inputs.h"
 
 /* 1.24.3 can hang in exit(), so a worker gets only this long to leave by itself. */
 #define EXIT_GRACE_NS (2 * OSC_SECOND)
+
+/* Fails if `words` tell of trouble with the device or its libraries. That is no refusal, for which
+ * a caller would try other inputs or blame the model. */
+static osc_status explain_cuda(const osc_client *client, const char *words, const char *doing,
+                               osc_error *err)
+{
+    if (!client->runtime.cuda || !client->model)
+        return OSC_OK;
+    return osc_cuda_trouble(client->workspace,
+                            &(osc_cuda_failure){.runtime_path = client->runtime.path,
+                                                .version = client->version,
+                                                .cuda = client->runtime.cuda,
+                                                .doing = doing,
+                                                .model = client->model,
+                                                .words = words},
+                            err);
+}
 
 static osc_status lost(osc_client *client, osc_channel_result how, const char *doing,
                        osc_error *err)
@@ -32,6 +50,7 @@ static osc_status lost(osc_client *client, osc_channel_result how, const char *d
                         "stopped; raise --timeout, or try another release with --ort%s%s",
                         who, osc_show_time((double)workspace->timeout_ns).text, doing, what, lead,
                         words);
+    OSC_TRY(explain_cuda(client, words, doing, err));
     osc_exit end = client->process.exit;
     const char *cause = end.signal
                             ? osc_signal_describe(end.signal)
@@ -86,9 +105,15 @@ static osc_status receive_reply(osc_client *client, int64_t budget_ns, const cha
         return OSC_FAIL(err, OSC_RUNTIME,
                         "the worker ran out of memory while %s %s; try smaller inputs", doing,
                         client->model ? client->model : "ONNX Runtime");
-    osc_error_set(err, "%s",
-                  reply->status == OSC_REFUSED ? osc_refusal_gist(arena, reply->message)
-                                               : reply->message);
+    if (reply->status != OSC_REFUSED)
+        return OSC_FAIL(err, reply->status, "%s", reply->message);
+    const char *gist = osc_refusal_gist(arena, reply->message);
+    OSC_TRY(explain_cuda(client, gist, doing, err));
+    /* Older releases only log why a provider's library does not load. */
+    if (strstr(gist, "Failed to load shared library"))
+        OSC_TRY(explain_cuda(client, osc_workspace_last_words(client->workspace, client->log_path),
+                             doing, err));
+    osc_error_set(err, "%s", gist);
     return reply->status;
 }
 
@@ -103,6 +128,12 @@ osc_status osc_client_ask(osc_client *client, osc_request *request, const char *
 osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_runtime runtime,
                             osc_error *err)
 {
+    osc_arena *arena = &workspace->arena;
+    int cuda_major = runtime.cuda ? 0 : osc_cuda_major_of(arena, runtime.path);
+    if (cuda_major) {
+        osc_cuda_libraries found = osc_cuda_libraries_find(workspace, runtime.path, cuda_major);
+        runtime.cuda = osc_arena_copy(arena, &found, sizeof found);
+    }
     *client = (osc_client){.workspace = workspace,
                            .runtime = runtime,
                            .pass_runs = 1,
@@ -112,7 +143,9 @@ osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_ru
     /* Microsoft's builds upload telemetry from 1.29 on, and leave a file in the temporary folder.
      */
     const char *env[] = {"ORT_DISABLE_TELEMETRY=1",
-                         osc_arena_printf(&workspace->arena, "TMPDIR=%s", workspace->folder), NULL};
+                         osc_arena_printf(arena, "TMPDIR=%s", workspace->folder), NULL, NULL};
+    if (runtime.cuda && runtime.cuda->search_path)
+        env[2] = osc_arena_printf(arena, "LD_LIBRARY_PATH=%s", runtime.cuda->search_path);
     osc_process_spec spec = {argv, env, client->log_path, .with_channel = true};
     OSC_TRY(osc_process_start(&spec, &client->process, err));
     osc_reply reply;
@@ -128,10 +161,10 @@ osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_ru
 }
 
 osc_status osc_client_start_chosen(osc_client *client, osc_workspace *workspace, const char *choice,
-                                   osc_texts *notes, osc_error *err)
+                                   const char *ep, osc_texts *notes, osc_error *err)
 {
     osc_runtimes runtimes = {0};
-    OSC_TRY(osc_runtimes_choose(workspace, choice, &runtimes, err));
+    OSC_TRY(osc_runtimes_choose(workspace, choice, ep, &runtimes, err));
     for (size_t i = 0;; i++) {
         osc_status status = osc_client_start(client, workspace, runtimes.at[i], err);
         if (status != OSC_RUNTIME || i + 1 == runtimes.len)
@@ -176,6 +209,10 @@ osc_status osc_client_finish_opening(osc_client *client, const osc_setup *setup,
     client->opened = reply.opened;
     if (status != OSC_REFUSED)
         return status;
+    if (!setup->ep_library &&
+        !osc_runtime_suits(&client->workspace->arena, client->runtime.path, setup->ep) &&
+        (reply.provider_failed || setup->genai))
+        return osc_refusal_of_cpu_build(client->version, client->runtime.path, setup, err);
     osc_setup failed = *setup;
     failed.model = osc_setup_part(setup, reply.failed_part);
     return reply.provider_failed ? osc_refusal_of_provider(client->version, setup, err)

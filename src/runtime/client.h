@@ -24,10 +24,10 @@ typedef struct {
 osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_runtime runtime,
                             osc_error *err);
 
-/* Starts a worker on the first runtime that `choice` allows and that loads. Those that were
- * passed over are explained in `notes`. */
+/* Starts a worker on the first runtime that `choice` allows for provider `ep` and that loads. Those
+ * that were passed over are explained in `notes`. */
 osc_status osc_client_start_chosen(osc_client *client, osc_workspace *workspace, const char *choice,
-                                   osc_texts *notes, osc_error *err);
+                                   const char *ep, osc_texts *notes, osc_error *err);
 
 void osc_client_stop(osc_client *client);
 

@@ -13,7 +13,8 @@
 
 typedef struct {
     osc_workspace *workspace;
-    const char *wheel, *release;
+    const char *wheel;
+    const char *release;   /* or, for pip, a range such as "~=13.0" */
     const char *other_way; /* for the user to take, if a whole wheel cannot be fetched */
     const char *work; /* beside the destination, so that the result can be renamed into place */
     osc_buf failures;
@@ -64,20 +65,22 @@ static const char *from_pip(fetch *f)
 {
     osc_arena *arena = &f->workspace->arena;
     const char *target = osc_arena_printf(arena, "%s/wheel", f->work);
+    bool is_range = !osc_is_digit(*f->release);
     /* The library is the same in every wheel, and 3.11 has the widest range of releases. */
-    const char *install[] = {"python3",
-                             "-m",
-                             "pip",
-                             "install",
-                             "--quiet",
-                             "--no-deps",
-                             "--no-compile",
-                             "--only-binary=:all:",
-                             "--python-version=3.11",
-                             "--target",
-                             target,
-                             osc_arena_printf(arena, "%s==%s", f->wheel, f->release),
-                             NULL};
+    const char *install[] = {
+        "python3",
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-compile",
+        "--only-binary=:all:",
+        "--python-version=3.11",
+        "--target",
+        target,
+        osc_arena_printf(arena, "%s%s%s", f->wheel, is_range ? "" : "==", f->release),
+        NULL};
     return run_tool(f, "pip", install) ? target : NULL;
 }
 
@@ -131,8 +134,8 @@ static osc_status try_gpu(fetch *f, const char *destination, osc_error *err)
 {
     bool has_library = osc_version_at_least(f->release, OSC_OLDEST_WHEEL);
     if (has_library)
-        osc_task_progress(f->workspace->task, "fetching ONNX Runtime %s for GPUs with pip",
-                          f->release);
+        osc_task_tell(f->workspace->task,
+                      "fetching ONNX Runtime %s for GPUs with pip (200 to 300 MB)", f->release);
     const char *package = has_library ? from_pip(f) : NULL;
     OSC_TRY(osc_task_check(f->workspace->task, err));
     const char *library = package ? osc_runtime_in_folder(&f->workspace->arena, package) : NULL;
@@ -140,11 +143,12 @@ static osc_status try_gpu(fetch *f, const char *destination, osc_error *err)
         return install(f, library, destination, err);
     if (package || !has_library)
         osc_buf_text(&f->failures, "\n  pip: its wheel has no C library, as none has before 1.19");
-    return OSC_FAIL(
-        err, OSC_RUNTIME,
-        "cannot fetch a GPU build of ONNX Runtime %s; unpack the onnxruntime-linux-x64-gpu "
-        "archive of each release from its GitHub page, and pass the folders with --builds A,B%s",
-        f->release, osc_buf_string(&f->failures));
+    return OSC_FAIL(err, OSC_RUNTIME,
+                    "cannot fetch a GPU build of ONNX Runtime %s; check that `pip index versions "
+                    "onnxruntime-gpu` lists it, or unpack the onnxruntime-linux-x64-gpu "
+                    "archive from its GitHub page, and name that folder with --ort, or with "
+                    "bisect's --builds%s",
+                    f->release, osc_buf_string(&f->failures));
 }
 
 /* The wheel is kept whole: genai's metadata says which ONNX Runtime it needs. */
@@ -189,11 +193,11 @@ osc_status osc_gpu_runtime_fetch(osc_workspace *workspace, const char *release,
         destination, try_gpu, err);
 }
 
-osc_status osc_genai_fetch(osc_workspace *workspace, const char *release, const char *destination,
-                           osc_error *err)
+osc_status osc_genai_fetch(osc_workspace *workspace, const char *wheel, const char *release,
+                           const char *destination, osc_error *err)
 {
     return fetch_beside((fetch){.workspace = workspace,
-                                .wheel = "onnxruntime-genai",
+                                .wheel = wheel,
                                 .release = release,
                                 .other_way = "name a library with --genai PATH"},
                         destination, try_wheel, err);
@@ -207,4 +211,37 @@ osc_status osc_tokenizers_fetch(osc_workspace *workspace, const char *release,
                                 .release = release,
                                 .other_way = "pass --prompt-ids"},
                         destination, try_wheel, err);
+}
+
+osc_status osc_cuda_libraries_fetch(osc_workspace *workspace, const char *runtime_path, int major,
+                                    osc_error *err)
+{
+    osc_arena *arena = &workspace->arena;
+    osc_cuda_libraries all = osc_cuda_libraries_find(workspace, runtime_path, major);
+    OSC_ARRAY(osc_cuda_library) wanted = {0};
+    osc_buf packages = {.arena = arena};
+    int megabytes = 0;
+    for (size_t i = 0; i < all.libraries.len; i++) {
+        osc_cuda_library library = all.libraries.at[i];
+        if (library.path || !library.megabytes ||
+            osc_among(library.package, osc_buf_string(&packages)) ||
+            osc_is_folder(osc_cuda_package_folder(arena, major, library.package)))
+            continue;
+        OSC_PUSH(arena, wanted, library);
+        osc_buf_join(&packages, " ", library.package);
+        megabytes += library.megabytes;
+    }
+    if (wanted.len)
+        osc_task_tell(workspace->task,
+                      "fetching what this machine lacks of CUDA %d with pip (about %d MB, once for "
+                      "all releases): %s",
+                      major, megabytes, osc_buf_string(&packages));
+    for (size_t i = 0; i < wanted.len; i++)
+        OSC_TRY(fetch_beside((fetch){.workspace = workspace,
+                                     .wheel = wanted.at[i].package,
+                                     .release = wanted.at[i].version,
+                                     .other_way = "put its libraries on LD_LIBRARY_PATH"},
+                             osc_cuda_package_folder(arena, major, wanted.at[i].package), try_wheel,
+                             err));
+    return osc_arena_status(arena, err);
 }

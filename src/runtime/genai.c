@@ -41,23 +41,43 @@ static void read_metadata(osc_arena *arena, osc_genai_build *build)
     build->least_ort = release_after(arena, text, "\nRequires-Dist: onnxruntime");
 }
 
-osc_status osc_genai_choose(osc_workspace *workspace, const char *choice, osc_genai_build *out,
-                            osc_error *err)
+/* The wheel for CUDA has the same library as the other, and one more beside it. */
+static const char *if_suited(osc_arena *arena, const char *path, const char *ep)
+{
+    if (!path || !osc_needs_gpu_build(ep))
+        return path;
+    const char *folder = osc_folder_of(arena, path);
+    return osc_is_file(osc_arena_printf(arena, "%s/libonnxruntime-genai-cuda.so", folder)) ? path
+                                                                                           : NULL;
+}
+
+static const char *installed(osc_workspace *workspace, const char *ep)
+{
+    osc_arena *arena = &workspace->arena;
+    const char *path = if_suited(arena, library_in(arena, getenv("VIRTUAL_ENV")), ep);
+    if (path)
+        return path;
+    return if_suited(arena, library_in(arena, osc_python_package(workspace, "onnxruntime_genai")),
+                     ep);
+}
+
+osc_status osc_genai_choose(osc_workspace *workspace, const char *choice, const char *ep,
+                            osc_genai_build *out, osc_error *err)
 {
     osc_arena *arena = &workspace->arena;
     *out = (osc_genai_build){0};
     if (!choice) {
-        out->path = library_in(arena, getenv("VIRTUAL_ENV"));
-        out->path = out->path
-                        ? out->path
-                        : library_in(arena, osc_python_package(workspace, "onnxruntime_genai"));
+        out->path = installed(workspace, ep);
         choice = OSC_PINNED_GENAI;
     }
-    const char *cache = osc_cache_folder(arena, "genai");
+    bool for_gpu = osc_needs_gpu_build(ep);
+    const char *cache = osc_cache_folder(arena, for_gpu ? "genai-gpu" : "genai");
     if (!out->path && osc_is_release(choice) && cache) {
         const char *folder = osc_arena_printf(arena, "%s/%s", cache, choice);
         if (!library_in(arena, folder))
-            OSC_TRY(osc_genai_fetch(workspace, choice, folder, err));
+            OSC_TRY(osc_genai_fetch(workspace,
+                                    for_gpu ? "onnxruntime-genai-cuda" : "onnxruntime-genai",
+                                    choice, folder, err));
         out->path = library_in(arena, folder);
     } else if (!out->path) {
         out->path = osc_is_file(choice) ? osc_real_path(arena, choice) : library_in(arena, choice);
@@ -67,6 +87,11 @@ osc_status osc_genai_choose(osc_workspace *workspace, const char *choice, osc_ge
             err, OSC_BAD_INPUT,
             "--genai %s: found no libonnxruntime-genai.so; give its path, or a release such as %s",
             choice, OSC_PINNED_GENAI);
+    if (!if_suited(arena, out->path, ep))
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "--genai %s: this build of onnxruntime-genai has no CUDA library; name "
+                        "that of the wheel onnxruntime-genai-cuda, or a release such as %s",
+                        choice, OSC_PINNED_GENAI);
     read_metadata(arena, out);
     return osc_arena_status(arena, err);
 }

@@ -12,9 +12,9 @@ typedef struct {
 } osc_genai_build;
 
 /* `choice` is a release, a library or its folder. NULL means the active Python's, else the pinned
- * release. */
-osc_status osc_genai_choose(osc_workspace *workspace, const char *choice, osc_genai_build *out,
-                            osc_error *err);
+ * release. Where provider `ep` needs a GPU build, only such a build will do. */
+osc_status osc_genai_choose(osc_workspace *workspace, const char *choice, const char *ep,
+                            osc_genai_build *out, osc_error *err);
 
 /* Fails if the build needs a newer ONNX Runtime: it would call past the end of an older one's
  * table. */

@@ -96,3 +96,13 @@ osc_status osc_refusal_of_model(const char *version, const osc_setup *setup, osc
                     "%s: ONNX Runtime %s cannot load it: %s\n  ONNX Runtime says: %s", setup->model,
                     version, advice, err->message);
 }
+
+osc_status osc_refusal_of_cpu_build(const char *version, const char *path, const osc_setup *setup,
+                                    osc_error *err)
+{
+    return OSC_FAIL(err, OSC_RUNTIME,
+                    "provider %s cannot load in ONNX Runtime %s, since this build lacks it (%s); "
+                    "run `pip install \"onnxruntime-gpu[cuda,cudnn]\"` in place of onnxruntime, or "
+                    "pass --ort " OSC_PINNED_RELEASE ", which fetches a GPU build",
+                    setup->ep, version, path);
+}

@@ -11,4 +11,8 @@ const char *osc_refusal_gist(osc_arena *arena, const char *message);
 osc_status osc_refusal_of_provider(const char *version, const osc_setup *setup, osc_error *err);
 osc_status osc_refusal_of_model(const char *version, const osc_setup *setup, osc_error *err);
 
+/* For CUDA or TensorRT in a build, at `path`, that lacks the provider's library. */
+osc_status osc_refusal_of_cpu_build(const char *version, const char *path, const osc_setup *setup,
+                                    osc_error *err);
+
 #endif

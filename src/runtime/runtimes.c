@@ -1,12 +1,13 @@
 /* Looks for ONNX Runtime where its packages put it. */
 #include "runtime/runtimes.h"
 
-#include "base/provider.h"
 #include "base/sort.h"
-#include "base/units.h"
 #include "base/version.h"
 #include "io/file.h"
+#include "os/gpu.h"
+#include "runtime/cuda_trouble.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 static const char *setting(const char *name)
@@ -32,7 +33,7 @@ static void add(osc_workspace *workspace, const char *path, const char *origin, 
         if (osc_same(out->at[i].path, path))
             return;
     if (path)
-        OSC_PUSH(&workspace->arena, *out, (osc_runtime){path, origin});
+        OSC_PUSH(&workspace->arena, *out, (osc_runtime){.path = path, .origin = origin});
 }
 
 static void add_folder(osc_workspace *workspace, const char *folder, const char *origin,
@@ -42,26 +43,9 @@ static void add_folder(osc_workspace *workspace, const char *folder, const char 
         add(workspace, osc_runtime_in_folder(&workspace->arena, folder), origin, out);
 }
 
-const char *osc_python_package(osc_workspace *workspace, const char *name)
-{
-    /* Finds it without importing it, and never in the current folder. */
-    static const char script[] = "import sys; sys.path[:] = filter(None, sys.path); "
-                                 "import importlib.util as u; "
-                                 "print(u.find_spec(sys.argv[1]).submodule_search_locations[0])";
-    const char *argv[] = {"python3", "-B", "-W", "ignore", "-c", script, name, NULL};
-    const char *line = osc_workspace_ask(workspace, argv, 20 * OSC_SECOND);
-    return line && *line ? osc_str_copy(&workspace->arena, (osc_str){line, strlen(line) - 1})
-                         : NULL;
-}
-
 static void add_system(osc_workspace *workspace, osc_runtimes *out)
 {
-    for (const char *at = setting("LD_LIBRARY_PATH"); at && *at; at += *at == ':') {
-        osc_str folder = {at, strcspn(at, ":")};
-        add_folder(workspace, osc_str_copy(&workspace->arena, folder), "system", out);
-        at += folder.len;
-    }
-    osc_texts folders = {0};
+    osc_texts folders = osc_library_path_folders(&workspace->arena);
     osc_find_files(&workspace->arena, "/usr", "local", &folders);
     osc_find_files(&workspace->arena, "/usr", "lib/*-linux-gnu", &folders);
     osc_find_files(&workspace->arena, "/opt", "onnxruntime*", &folders);
@@ -70,25 +54,15 @@ static void add_system(osc_workspace *workspace, osc_runtimes *out)
     add_folder(workspace, "/usr", "system", out);
 }
 
-const char *osc_cache_folder(osc_arena *arena, const char *kind)
-{
-    if (setting("ORTSCOPE_CACHE"))
-        return osc_arena_printf(arena, "%s/%s", setting("ORTSCOPE_CACHE"), kind);
-    if (setting("XDG_CACHE_HOME"))
-        return osc_arena_printf(arena, "%s/ortscope/%s", setting("XDG_CACHE_HOME"), kind);
-    return setting("HOME") ? osc_arena_printf(arena, "%s/.cache/ortscope/%s", setting("HOME"), kind)
-                           : NULL;
-}
-
 static bool is_newer(const void *context, uint32_t a, uint32_t b)
 {
     const osc_texts *folders = context;
     return osc_version_compare(folders->at[a], folders->at[b]) > 0;
 }
 
-static void add_cache(osc_workspace *workspace, osc_runtimes *out)
+static void add_cache(osc_workspace *workspace, const char *ep, osc_runtimes *out)
 {
-    const char *cache = osc_cache_folder(&workspace->arena, "runtimes");
+    const char *cache = osc_release_cache(&workspace->arena, ep);
     osc_texts folders = {0};
     osc_ids order = {0};
     if (cache)
@@ -100,14 +74,31 @@ static void add_cache(osc_workspace *workspace, osc_runtimes *out)
         add_folder(workspace, folders.at[order.at[i]], "cache", out);
 }
 
-bool osc_needs_gpu_build(const char *ep)
-{
-    return ep && (osc_same_provider(ep, "CUDA") || osc_same_provider(ep, "TensorRT"));
-}
-
 const char *osc_release_cache(osc_arena *arena, const char *ep)
 {
     return osc_cache_folder(arena, osc_needs_gpu_build(ep) ? "runtimes-gpu" : "runtimes");
+}
+
+/* The downloads are large, so they are made only for a driver that can use them. */
+static osc_status provide_for_gpu(osc_workspace *workspace, const char *release, const char *folder,
+                                  osc_error *err)
+{
+    osc_arena *arena = &workspace->arena;
+    int driver = workspace->only_installs ? INT_MAX : osc_cuda_driver_major();
+    if (!osc_runtime_in_folder(arena, folder)) {
+        if (!driver)
+            return OSC_FAIL(
+                err, OSC_RUNTIME,
+                "CUDA cannot load, since this machine has no NVIDIA driver "
+                "(libcuda.so.1), so ONNX Runtime %s for GPUs was not fetched; " OSC_DRIVER_ADVICE,
+                release);
+        OSC_TRY(osc_gpu_runtime_fetch(workspace, release, folder, err));
+    }
+    const char *path = osc_runtime_in_folder(arena, folder);
+    int major = path ? osc_cuda_major_of(arena, path) : 0;
+    if (major && driver < major)
+        return osc_cuda_driver_trouble(release, major, err);
+    return major ? osc_cuda_libraries_fetch(workspace, path, major, err) : OSC_OK;
 }
 
 static osc_status add_release(osc_workspace *workspace, const char *release, const char *ep,
@@ -123,18 +114,19 @@ static osc_status add_release(osc_workspace *workspace, const char *release, con
                         "there is no home folder to keep ONNX Runtime %s in; set ORTSCOPE_CACHE",
                         release);
     const char *folder = osc_arena_printf(&workspace->arena, "%s/%s", cache, release);
-    if (!osc_runtime_in_folder(&workspace->arena, folder))
-        OSC_TRY((osc_needs_gpu_build(ep) ? osc_gpu_runtime_fetch
-                                         : osc_runtime_fetch)(workspace, release, folder, err));
+    if (osc_needs_gpu_build(ep))
+        OSC_TRY(provide_for_gpu(workspace, release, folder, err));
+    else if (!osc_runtime_in_folder(&workspace->arena, folder))
+        OSC_TRY(osc_runtime_fetch(workspace, release, folder, err));
     add_folder(workspace, folder, "cache", out);
     return OSC_OK;
 }
 
 static osc_status add_choice(osc_workspace *workspace, const char *choice, const char *origin,
-                             osc_runtimes *out, osc_error *err)
+                             const char *ep, osc_runtimes *out, osc_error *err)
 {
     if (osc_is_release(choice))
-        return add_release(workspace, choice, NULL, out, err);
+        return add_release(workspace, choice, ep, out, err);
     if (osc_is_file(choice)) {
         add(workspace, osc_real_path(&workspace->arena, choice), origin, out);
         return OSC_OK;
@@ -158,8 +150,7 @@ osc_status osc_runtime_resolve(osc_workspace *workspace, const char *choice, con
                                const char *ep, const char **path, osc_error *err)
 {
     osc_runtimes found = {0};
-    OSC_TRY(osc_is_release(choice) ? add_release(workspace, choice, ep, &found, err)
-                                   : add_choice(workspace, choice, flag, &found, err));
+    OSC_TRY(add_choice(workspace, choice, flag, ep, &found, err));
     OSC_TRY(osc_arena_status(&workspace->arena, err));
     if (!found.len)
         return OSC_FAIL(err, OSC_BAD_INPUT, "%s %s: its library has gone; try again", flag, choice);
@@ -174,31 +165,48 @@ static osc_status add_installed(osc_workspace *workspace, osc_runtimes *out, osc
     add_folder(workspace, osc_python_package(workspace, "onnxruntime"), "python", out);
     OSC_TRY(osc_task_check(workspace->task, err));
     add_system(workspace, out);
-    add_cache(workspace, out);
+    add_cache(workspace, NULL, out);
+    add_cache(workspace, "CUDA", out);
     return osc_arena_status(&workspace->arena, err);
 }
 
 osc_status osc_runtimes_list(osc_workspace *workspace, osc_runtimes *out, osc_error *err)
 {
     if (setting("ORTSCOPE_ORT"))
-        OSC_TRY(add_choice(workspace, setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", out, err));
+        OSC_TRY(add_choice(workspace, setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", NULL, out, err));
     return add_installed(workspace, out, err);
 }
 
-osc_status osc_runtimes_choose(osc_workspace *workspace, const char *choice, osc_runtimes *out,
-                               osc_error *err)
+bool osc_runtime_suits(osc_arena *arena, const char *path, const char *ep)
+{
+    return !osc_needs_gpu_build(ep) || osc_gpu_provider_file(arena, path, ep);
+}
+
+static void put_suited_first(osc_arena *arena, const char *ep, osc_runtimes *runtimes)
+{
+    osc_runtimes sorted = {0};
+    for (int suited = 1; suited >= 0; suited--)
+        for (size_t i = 0; i < runtimes->len; i++)
+            if (osc_runtime_suits(arena, runtimes->at[i].path, ep) == suited)
+                OSC_PUSH(arena, sorted, runtimes->at[i]);
+    *runtimes = sorted;
+}
+
+osc_status osc_runtimes_choose(osc_workspace *workspace, const char *choice, const char *ep,
+                               osc_runtimes *out, osc_error *err)
 {
     if (choice)
-        OSC_TRY(add_choice(workspace, choice, "--ort", out, err));
+        OSC_TRY(add_choice(workspace, choice, "--ort", ep, out, err));
     else if (setting("ORTSCOPE_ORT"))
-        OSC_TRY(add_choice(workspace, setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", out, err));
+        OSC_TRY(add_choice(workspace, setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", ep, out, err));
     else
         OSC_TRY(add_installed(workspace, out, err));
+    put_suited_first(&workspace->arena, ep, out);
     OSC_TRY(osc_arena_status(&workspace->arena, err));
     if (!out->len)
         return OSC_FAIL(err, OSC_RUNTIME,
                         "found no ONNX Runtime library; fetch one with `ortscope runtimes install "
-                        "%s`, or name yours with --ort PATH",
-                        OSC_PINNED_RELEASE);
+                        "%s%s`, or name yours with --ort PATH",
+                        OSC_PINNED_RELEASE, osc_needs_gpu_build(ep) ? " --ep cuda" : "");
     return OSC_OK;
 }

@@ -10,8 +10,9 @@ typedef struct {
     const char *program; /* ortscope itself, which also is the worker */
     int64_t timeout_ns;  /* for one step of a worker: a load, or one run */
     const osc_task *task;
-    osc_texts outputs; /* the report and the trace that will be written, so no input may be one */
-    size_t max_events; /* that a trace may hold; 0 for the usual limit */
+    osc_texts outputs;  /* the report and the trace that will be written, so no input may be one */
+    size_t max_events;  /* that a trace may hold; 0 for the usual limit */
+    bool only_installs; /* what is fetched may be for another machine, as in a container's build */
     osc_arena arena;
     const char *folder;
     unsigned files;

@@ -29,7 +29,7 @@ def on_stand_in(test):
 
 def environment(**extra):
     """The variables of a user who installed the wheels, for the `env` of the harness."""
-    libraries = [] if HAS_GPU else [FOLDER / "driver", *SITE.glob("nvidia/*/lib")]
+    libraries = [] if HAS_GPU else [FOLDER / "driver"]
     libraries += filter(None, [os.environ.get("LD_LIBRARY_PATH")])
     return {"PYTHONPATH": SITE, "LD_LIBRARY_PATH": ":".join(map(str, libraries))} | extra
 

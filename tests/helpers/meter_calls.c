@@ -72,7 +72,7 @@ static osc_status run(osc_workspace *workspace, int count, char **words, osc_met
     request.inputs.data = osc_same(words[DATA], "-") ? NULL : words[DATA];
     OSC_TRY(osc_parse_quality(&workspace->arena, words[LIMITS], &limits, err));
     OSC_TRY(osc_meter_open(workspace, &request, &limits, meter, err));
-    OSC_TRY(osc_runtimes_choose(workspace, request.ort, &runtimes, err));
+    OSC_TRY(osc_runtimes_choose(workspace, request.ort, NULL, &runtimes, err));
     request.setup.model = words[SUBJECT];
     OSC_TRY(osc_subject_open(*meter, runtimes.at[0], &request.setup, subject, err));
     return use(*meter, *subject, count, words, &workspace->arena, err);

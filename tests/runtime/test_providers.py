@@ -26,9 +26,8 @@ needs_device = pytest.mark.skipif(not SWIFTSHADER, reason="Chromium's SwiftShade
 
 @pytest.mark.parametrize("provider", ["cuda", "tensorrt", "rocm", "qnn", "nonsense"])
 def test_a_provider_that_cannot_load_is_an_error(provider, mlp):
-    fails(
-        "profile", mlp, "--ort", PINNED, "--ep", provider, saying=[provider, PINNED, "cannot load"]
-    )
+    flags = ["--ort", library(PINNED), "--ep", provider]
+    fails("profile", mlp, *flags, saying=[provider, PINNED, "cannot load"])
 
 
 def test_webgpu_without_a_driver_is_an_error(mlp):

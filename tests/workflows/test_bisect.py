@@ -114,29 +114,6 @@ def test_the_cuda_workspace_default_of_1_14(mlp, tmp_path):
     assert [(e["outcome"], e["outputs_match"]) for e in result["experiments"]] == [("cause", True)]
 
 
-def test_gpu_builds_come_from_pip(mlp, tmp_path):
-    for release in ("1.20.0", "1.21.0", "1.22.0"):
-        slow = {"slow_unless": "use_tf32=1"} if release == "1.22.0" else {}
-        wheel = build(tmp_path / f"onnxruntime-gpu=={release}/onnxruntime/capi", "cuda", **slow)
-        (wheel / "libonnxruntime_providers_cuda.so").touch()
-    pip = f"""case "$*" in
-        *"index versions onnxruntime-gpu"*) echo "Available versions: 1.22.0, 1.21.0, 1.20.0" ;;
-        *install*) while [ "$1" != --target ]; do shift; done; cp -r "{tmp_path}/$3" "$2" ;;
-        *) exit 1 ;;
-    esac"""
-    env = tools(tmp_path, python3=pip) | {"FAULTY_MODE": "cuda", "FAULTY_REAL": library(PINNED)}
-    # Only libraries are kept of a wheel, so the slow one is put in the cache by hand.
-    cache = tmp_path / "cache/runtimes-gpu"
-    shutil.copytree(tmp_path / "onnxruntime-gpu==1.22.0/onnxruntime/capi", cache / "1.22.0")
-    flags = ["--bad", "1.22.0", "--ep", "cuda"]
-    result = bisect(mlp, "--good", "1.20.0", *flags, cwd=tmp_path, env=env)
-    assert statuses(result) == [("1.20.0", "good"), ("1.21.0", "good"), ("1.22.0", "bad")]
-    assert result["bisect"]["workaround"] == "ep-option.use_tf32=1"
-    assert (cache / "1.21.0/libonnxruntime_providers_cuda.so").exists()
-    assert os.listdir(tmp_path / "cache") == ["runtimes-gpu"]
-    fails("bisect", mlp, "--good", "1.13.1", *flags, env=env, saying=["GPU build", "--builds"])
-
-
 def test_an_optimizer_that_only_the_bad_build_runs(save, tmp_path):
     g = Graph()
     model = save(g.model(g.op("Add", g.input("x", [8]), g.op("Neg", g.weight(8)))))

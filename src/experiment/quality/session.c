@@ -62,7 +62,8 @@ osc_status osc_quality_session_open(osc_quality_session *s, osc_workspace *works
     OSC_TRY(osc_workspace_path(workspace, ".outputs", &s->outputs_path, err));
     osc_texts notes = {0}; /* The command's own first worker has given them. */
     OSC_TRY(runtime ? osc_client_start(&s->client, workspace, *runtime, err)
-                    : osc_client_start_chosen(&s->client, workspace, run->ort, &notes, err));
+                    : osc_client_start_chosen(&s->client, workspace, run->ort, run->setup.ep,
+                                              &notes, err));
     OSC_TRY(osc_client_open(&s->client, &s->setup, err));
     return prepare_requests(s, &run->inputs, err);
 }

@@ -9,7 +9,7 @@ static osc_status run_part(osc_optimizer *o, const osc_runtime *runtime, osc_err
     osc_sampler *sampler = &o->sampler;
     OSC_TRY(runtime ? osc_client_start(&o->client, o->workspace, *runtime, err)
                     : osc_client_start_chosen(&o->client, o->workspace, o->request->run.ort,
-                                              &o->result->notes, err));
+                                              o->request->run.setup.ep, &o->result->notes, err));
     osc_tell_stage(o->workspace, "read: %s, with %s, in ONNX Runtime %s", o->files.input_path,
                    osc_show_many(o->input->nodes.len, "node").text, o->client.version);
     OSC_TRY(osc_client_open(&o->client, &o->original.setup, err));

@@ -48,7 +48,7 @@ static osc_status take_footprint(job *j, osc_error *err)
 
 static osc_status measure(job *j, osc_error *err)
 {
-    OSC_TRY(osc_client_start_chosen(&j->client, j->workspace, j->request->run.ort,
+    OSC_TRY(osc_client_start_chosen(&j->client, j->workspace, j->request->run.ort, j->setup.ep,
                                     &j->result->notes, err));
     osc_task_progress(j->workspace->task, "loading %s in ONNX Runtime %s", j->setup.model,
                       j->client.version);

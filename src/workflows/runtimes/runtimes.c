@@ -59,15 +59,17 @@ static osc_status find(osc_workspace *workspace, const osc_runtimes_request *req
                        osc_runtimes *runtimes, osc_error *err)
 {
     if (!request->install.len)
-        return request->ort ? osc_runtimes_choose(workspace, request->ort, runtimes, err)
-                            : osc_runtimes_list(workspace, runtimes, err);
+        return request->ort
+                   ? osc_runtimes_choose(workspace, request->ort, request->ep, runtimes, err)
+                   : osc_runtimes_list(workspace, runtimes, err);
+    workspace->only_installs = true;
     for (size_t i = 0; i < request->install.len; i++) {
         const char *release = request->install.at[i];
         if (!osc_is_release(release))
             return OSC_FAIL(err, OSC_USAGE,
                             "runtimes install: \"%s\" is no release number such as %s", release,
                             OSC_PINNED_RELEASE);
-        OSC_TRY(osc_runtimes_choose(workspace, release, runtimes, err));
+        OSC_TRY(osc_runtimes_choose(workspace, release, request->ep, runtimes, err));
     }
     return OSC_OK;
 }

@@ -7,6 +7,7 @@
 /* All zeros lists every build on this machine. */
 typedef struct {
     const char *ort;   /* look only at this release, library or folder */
+    const char *ep;    /* with CUDA or TensorRT, a release means its GPU build */
     osc_texts install; /* releases to fetch and look at, in place of the others */
 } osc_runtimes_request;
 
