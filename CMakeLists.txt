@@ -36,7 +36,7 @@ set(PRIVATE_DIR ${CMAKE_BINARY_DIR}/lib/ortscope)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
-list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|ops|ops/kernels|capture/preload)/[^/]*$")
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|ops(/kernels)?(/cuda)?|capture/preload)/[^/]*$")
 
 add_library(ortscope_core STATIC ${CORE_SOURCES})
 set_target_properties(ortscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON
@@ -71,6 +71,7 @@ include(cmake/install.cmake)
 
 include(cmake/capture.cmake)
 include(cmake/ops.cmake)
+include(cmake/cuda_ops.cmake)
 
 foreach(target ortscope_core ortscope ortscope_capture ${OPS_TARGETS})
   target_compile_options(${target} PRIVATE

@@ -57,7 +57,7 @@ docs/rules.md: all
 	$(BUILD)/ortscope explain all -o $@
 
 format:
-	git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
+	git ls-files -co --exclude-standard '*.c' '*.h' '*.cu' | xargs clang-format -i
 	build/venv/bin/ruff check --quiet --select I --fix
 	build/venv/bin/ruff format --quiet
 

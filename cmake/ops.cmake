@@ -51,13 +51,25 @@ foreach(isa ${ISAS})
   endif()
 endforeach()
 
-# Sessions keep pointers into it after their options have closed it, hence nodelete.
+# Sessions keep pointers into a library after their options have closed it, hence nodelete.
+function(ops_library target)
+  add_library(${target} MODULE ${ARGN} $<TARGET_OBJECTS:ortscope_shared_ops>)
+  ops_options(${target})
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PRIVATE_DIR})
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete)
+  if(NOT ORTSCOPE_SANITIZE)
+    target_link_options(${target} PRIVATE LINKER:-z,defs)
+  endif()
+  set(OPS_TARGETS ${OPS_TARGETS} PARENT_SCOPE)
+endfunction()
+
+# The CUDA library has these files too.
 file(GLOB OPS_SOURCES CONFIGURE_DEPENDS src/ops/*.c)
-add_library(ortscope_ops MODULE ${OPS_SOURCES} src/os/linux/lock.c)
-ops_options(ortscope_ops)
-set_target_properties(ortscope_ops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PRIVATE_DIR})
-target_link_options(ortscope_ops PRIVATE LINKER:-z,nodelete)
-if(NOT ORTSCOPE_SANITIZE)
-  target_link_options(ortscope_ops PRIVATE LINKER:-z,defs)
-endif()
+set(SHARED_OPS_SOURCES ${OPS_SOURCES})
+list(FILTER SHARED_OPS_SOURCES INCLUDE REGEX "/(library|schema|node|call|gated|deformable)\\.c$")
+list(REMOVE_ITEM OPS_SOURCES ${SHARED_OPS_SOURCES})
+add_library(ortscope_shared_ops OBJECT ${SHARED_OPS_SOURCES})
+ops_options(ortscope_shared_ops)
+
+ops_library(ortscope_ops ${OPS_SOURCES} src/os/linux/lock.c)
 target_link_libraries(ortscope_ops PRIVATE ortscope_kernels Threads::Threads)

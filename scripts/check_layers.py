@@ -16,7 +16,7 @@ FOLDERS = """
     io/wire io io/json io/table
     ort
     model/graph model/onnx model/infer model/inputs
-    ops/kernels ops
+    ops/kernels ops/kernels/cuda ops ops/cuda
     trace trace/import trace/timeline trace/export
     runtime/protocol runtime/worker runtime
     capture capture/preload capture/supervisor
@@ -39,8 +39,10 @@ ONLY_FOR = {
     "os/linux": set(),
     "ort": {"runtime/worker", "capture", "capture/preload", "ops"},
     "runtime/worker": {"cli"},
-    "ops": set(),
-    "ops/kernels": {"ops"},
+    "ops": {"ops/cuda"},
+    "ops/cuda": set(),
+    "ops/kernels": {"ops", "ops/kernels/cuda"},
+    "ops/kernels/cuda": {"ops/cuda"},
 }
 
 SYSTEM_FOLDERS = {"os/posix", "os/linux"}
@@ -66,15 +68,15 @@ def may_include_header(folder: str, header: str) -> bool:
 
 
 def may_include(folder: str, other: str) -> bool:
-    if folder == "ops/kernels":  # They know nothing of ONNX Runtime, and of ortscope only the CPU.
-        return other in (folder, "os")
+    if folder.startswith("ops/kernels"):  # They know nothing of ONNX Runtime, and of us only `os`.
+        return other in (folder, "ops/kernels", "os")
     is_earlier = other in FOLDERS[: FOLDERS.index(folder)]
     return other == folder or (is_earlier and folder in ONLY_FOR.get(other, FOLDERS))
 
 
 def violations(source: Path) -> list[str]:
     found = []
-    for path in sorted(source.rglob("*.[ch]")):
+    for path in sorted([*source.rglob("*.[ch]"), *source.rglob("*.cu")]):
         folder = path.parent.relative_to(source).as_posix()
         if folder not in FOLDERS:
             found.append(f"{path}: {folder} is not in the list of folders")

@@ -8,7 +8,7 @@ header=build/ort-header/include/onnxruntime/core/session
 files() { git ls-files --cached --others --exclude-standard "$@"; }
 set -x
 
-files '*.c' '*.h' | xargs clang-format --dry-run --Werror
+files '*.c' '*.h' '*.cu' | xargs clang-format --dry-run --Werror
 $tools/ruff format --check --quiet
 $tools/ruff check --quiet
 $tools/mypy

@@ -57,6 +57,19 @@ target_include_directories(kernel_checks PRIVATE ../src)
 target_compile_options(kernel_checks PRIVATE -O1)
 target_link_libraries(kernel_checks PRIVATE ortscope_kernels)
 
+# The same checks of the CUDA kernels run each thread on the host, or launch them on a GPU.
+function(cuda_checks target kernels)
+  add_executable(${target} helpers/cuda_kernels/gated.c helpers/cuda_kernels/deformable.c ${ARGN})
+  target_include_directories(${target} PRIVATE ../src)
+  target_compile_options(${target} PRIVATE -O1)
+  target_link_libraries(${target} PRIVATE ${kernels} ortscope_kernels)
+endfunction()
+cuda_checks(cuda_kernels_on_host ortscope_cuda_plans helpers/cuda_kernels/on_host.c)
+if(TARGET ortscope_cuda_kernels)
+  cuda_checks(cuda_kernels_on_gpu ortscope_cuda_kernels helpers/cuda_kernels/on_gpu.c
+              helpers/cuda_kernels/gpu.c helpers/cuda_kernels/timing.c)
+endif()
+
 # With libFuzzer, `make fuzz` searches. Without it, the program replays files.
 add_executable(fuzz fuzz/readers.c)
 target_link_libraries(fuzz PRIVATE ortscope_core)

@@ -13,6 +13,9 @@ typedef struct {
     char name[48];
 } osc_op_entry;
 
+/* The library's operators, up to a NULL. Each family ends with an operator without a name. */
+extern const osc_op *const osc_op_families[];
+
 /* ---- schema.c ---- */
 
 /* `number` is for an operator with numbered names. */

@@ -1,4 +1,4 @@
-/* The list of our operators, and the entry point that ONNX Runtime calls. */
+/* The entry point that ONNX Runtime calls, which registers a library's operators. */
 #include "ort/library.h"
 #include "ops/entry.h"
 #include "os/lock.h"
@@ -6,16 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Each family is a list that ends with an operator without a name. */
-extern const osc_op osc_ops_gated[], osc_ops_deformable[], osc_ops_attention[],
-    osc_ops_group_query[], osc_ops_elementwise[], osc_ops_moments[], osc_ops_linear[],
-    osc_ops_convolution[], osc_ops_scatter[], osc_ops_quantized_linear[], osc_ops_quantized_conv[];
-
-static const osc_op *const FAMILIES[] = {
-    osc_ops_gated,       osc_ops_deformable,       osc_ops_attention,     osc_ops_group_query,
-    osc_ops_elementwise, osc_ops_moments,          osc_ops_linear,        osc_ops_convolution,
-    osc_ops_scatter,     osc_ops_quantized_linear, osc_ops_quantized_conv};
 
 /* It must outlive every session, so one is kept for each ONNX Runtime in the process. */
 typedef struct registry {
@@ -40,8 +30,8 @@ static OrtStatus *refuse(const osc_ort_base *base, const char *message)
 static size_t count_entries(void)
 {
     size_t count = 0;
-    for (size_t i = 0; i < OSC_COUNT_OF(FAMILIES); i++)
-        for (const osc_op *op = FAMILIES[i]; op->name; op++)
+    for (size_t i = 0; osc_op_families[i]; i++)
+        for (const osc_op *op = osc_op_families[i]; op->name; op++)
             count += op->half_name ? 2 : OSC_MAX(op->numbered_names, 1);
     return count;
 }
@@ -60,8 +50,8 @@ static OrtStatus *fill(registry *r)
     OSC_ORT_OPS_CALLS(FILL)
 #undef FILL
     OSC_OP_TRY(r->ort.CreateCustomOpDomain(OSC_OP_DOMAIN, &r->domain));
-    for (size_t i = 0; i < OSC_COUNT_OF(FAMILIES); i++) {
-        for (const osc_op *op = FAMILIES[i]; op->name; op++) {
+    for (size_t i = 0; osc_op_families[i]; i++) {
+        for (const osc_op *op = osc_op_families[i]; op->name; op++) {
             for (unsigned number = 0; number < OSC_MAX(op->numbered_names, 1); number++)
                 OSC_OP_TRY(add_entry(r, op, OSC_FLOAT32, number));
             if (op->half_name)

@@ -1,6 +1,6 @@
 /* The life of a node: it is made when the model is loaded, and reads its inputs in each run. */
 #include "ops/entry.h"
-#include "os/cpu.h"
+#include "ops/provider.h"
 
 #include <stdlib.h>
 
@@ -131,12 +131,6 @@ static OrtStatus *read_attributes(osc_op_node *node, const OrtKernelInfo *info)
 
 static OrtStatus *set_up(osc_op_node *node, const OrtKernelInfo *info)
 {
-    const char *cap = getenv("ORTSCOPE_ISA");
-    if (!(node->kernels = osc_kernels_choose(osc_cpu_features(), cap)))
-        return osc_op_fail(node,
-                           "ORTSCOPE_ISA is \"%s\"; set it to scalar, avx2, avxvnni, avx512, "
-                           "avx512vnni, neon or neondot",
-                           cap);
     OSC_OP_TRY(node->ort->KernelInfo_GetInputCount(info, &node->input_count));
     OSC_OP_TRY(read_attributes(node, info));
     if (!node->op->create)
@@ -164,8 +158,12 @@ OrtStatus *osc_op_create(const OrtCustomOp *self, const OrtApi *api, const OrtKe
     if (!node)
         return osc_op_fail(&blank, "out of memory");
     *node = blank;
-    osc_op_hold_thread_scratch();
-    OrtStatus *status = set_up(node, info);
+    OrtStatus *status = osc_op_prepare_node(node);
+    if (status) {
+        free(node);
+        return status;
+    }
+    status = set_up(node, info);
     if (status)
         osc_op_destroy(node);
     else
@@ -195,5 +193,5 @@ void osc_op_destroy(void *kernel)
     free(node->constants);
     free(node->state);
     free(node);
-    osc_op_release_thread_scratch();
+    osc_op_release_node();
 }

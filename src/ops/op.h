@@ -1,5 +1,5 @@
-/* What one of our operators is, and what it may ask for. Each runs on the CPU. Names, inputs and
- * attributes are a stored format: see docs/operators.md. */
+/* What one of our operators is, and what it may ask for. Names, inputs and attributes are
+ * a stored format: see docs/operators.md. */
 #ifndef OSC_OPS_OP_H
 #define OSC_OPS_OP_H
 
@@ -33,8 +33,9 @@ typedef struct {
  */
 typedef struct {
     const char *name;
-    osc_dtype type; /* left out: the node's own, as the first input's is */
-    bool repeats;   /* the last input may stand for one or more */
+    osc_dtype type;  /* left out: the node's own, as the first input's is */
+    bool repeats;    /* the last input may stand for one or more */
+    bool is_on_host; /* an input that is read before a launch, so it must not be on a device */
 } osc_op_port;
 
 typedef struct {
@@ -65,7 +66,7 @@ typedef struct {
     const osc_ort_ops *ort;
     osc_dtype type;
     size_t input_count;
-    const osc_kernels *kernels;
+    const osc_kernels *kernels;        /* on the CPU */
     osc_op_value *attributes;          /* in the operator's order */
     struct osc_op_constant *constants; /* for each input; optional */
     void *state;                       /* what `create` has prepared; runs only read it */

@@ -1,5 +1,6 @@
 /* Describes an `osc_op` to ONNX Runtime: its inputs and outputs, and their shapes at load. */
 #include "ops/entry.h"
+#include "ops/provider.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -17,7 +18,7 @@ static const char *get_name(const OrtCustomOp *self)
 static const char *get_provider(const OrtCustomOp *self)
 {
     (void)self;
-    return "CPUExecutionProvider";
+    return osc_op_provider_name;
 }
 
 static size_t get_input_count(const OrtCustomOp *self)
@@ -55,8 +56,8 @@ static unsigned get_output_kind(const OrtCustomOp *self, size_t index)
 
 static int get_memory_type(const OrtCustomOp *self, size_t index)
 {
-    (void)self, (void)index;
-    return OSC_ORT_MEM_DEFAULT;
+    bool is_on_host = osc_op_input_port(entry_of(self)->op, index)->is_on_host;
+    return is_on_host ? OSC_ORT_MEM_CPU_INPUT : OSC_ORT_MEM_DEFAULT;
 }
 
 static int one(const OrtCustomOp *self)

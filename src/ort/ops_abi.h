@@ -18,6 +18,7 @@ typedef struct OrtShapeInferContext OrtShapeInferContext;
 enum { OSC_ORT_OPS_API = 17, OSC_ORT_FAIL = 1, OSC_ORT_INVALID_ARGUMENT = 2 };
 enum { OSC_ORT_ATTRIBUTE_INT = 1, OSC_ORT_ATTRIBUTE_INTS = 2 };
 enum { OSC_ORT_REQUIRED = 0, OSC_ORT_VARIADIC = 2 };
+enum { OSC_ORT_MEM_CPU_INPUT = -2 };
 
 typedef void (*osc_ort_task)(void *, size_t);
 
@@ -45,6 +46,7 @@ typedef void (*osc_ort_task)(void *, size_t);
     X(99, 13, void, ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo *) \
     X(101, 13, void, ReleaseCustomOpDomain, OrtCustomOpDomain *) \
     X(163, 13, OrtStatus *, KernelInfoGetAttributeArray_int64, const OrtKernelInfo *, const char *, int64_t *, size_t *) \
+    X(193, 13, OrtStatus *, KernelContext_GetGPUComputeStream, const OrtKernelContext *, void **) \
     X(230, 14, OrtStatus *, KernelInfo_GetInputCount, const OrtKernelInfo *, size_t *) \
     X(249, 15, OrtStatus *, KernelInfoGetConstantInput_tensor, const OrtKernelInfo *, size_t, int *, const OrtValue **) \
     X(267, 17, OrtStatus *, ShapeInferContext_GetInputCount, const OrtShapeInferContext *, size_t *) \

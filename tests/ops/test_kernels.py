@@ -21,6 +21,11 @@ def test_kernels_match_the_reference():
     assert done.returncode == 0
 
 
+def test_the_threads_of_the_cuda_kernels_match_the_reference_on_the_host():
+    done = subprocess.run([BUILD / "tests/cuda_kernels_on_host"], capture_output=True, text=True)
+    assert (done.stdout, done.returncode) == ("14 of 14 kernels match the reference\n", 0)
+
+
 @pytest.mark.unsanitized
 @pytest.mark.skipif(not (shutil.which(CROSS) and shutil.which(QEMU)), reason="needs qemu and gcc")
 def test_neon_matches_the_reference(tmp_path):

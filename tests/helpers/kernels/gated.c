@@ -1,47 +1,17 @@
 /* Holds the gated activations against the scalar reference, and that against the formulas. */
-#include "check.h"
+#include "gated.h"
 
-#include <float.h>
 #include <stdio.h>
 
 enum { ROWS = 3, WIDEST = 70, HALVES = 1 << 16, UNTOUCHED = 0x5a };
 
-static const float SPECIAL[] = {NAN, INFINITY, -INFINITY, 0,   -0.0F, 1e-40F, 1,     -1,
-                                20,  -20,      88,        -88, 200,   -200,   1e20F, -1e20F};
-enum { SPECIALS = sizeof SPECIAL / sizeof *SPECIAL };
-
 static char *gates, *ups, *outs, *references;
-
-static double formula(const osc_gated_job *job, double x)
-{
-    switch (job->activation) {
-    case OSC_GATE_SWISH:
-        return x / (1 + exp(-job->alpha * x));
-    case OSC_GATE_GELU:
-        return x * (1 + erf(x / sqrt(2))) / 2;
-    case OSC_GATE_GELU_TANH:
-        return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
-    case OSC_GATE_SIGMOID:
-        return 1 / (1 + exp(-x));
-    default:
-        return x < 0 ? 0 : x;
-    }
-}
 
 static void expect(const osc_gated_job *job, const char *who, size_t at, double got, double wanted)
 {
     size_t from = at / job->width * job->stride + at % job->width;
     double gate = get(job->half, job->gate, from), up = get(job->half, job->up, from);
-    double largest = job->half ? 65504 : FLT_MAX;
-    double allowed = 2e-6 * fabs(up) + fabs(wanted) * (job->half ? 1e-3 : 1e-6) +
-                     (job->half ? 0x1p-24 : FLT_MIN);
-    /* An activation that has all but vanished may round to 0, which times infinity is NaN. */
-    if (isinf(up) && fabs(formula(job, gate)) < 1e-6 && !isfinite(got))
-        return;
-    if (isnan(wanted)   ? isnan(got)
-        : isinf(got)    ? fabs(wanted) >= largest && got * wanted > 0
-        : isinf(wanted) ? false
-                        : fabs(got - wanted) <= allowed)
+    if (is_product(job, gate, up, got, wanted))
         return;
     printf("%s, activation %d, half %d, width %zu, at %zu: %g and %g give %.9g, not %.9g\n", who,
            job->activation, job->half, job->width, at, gate, up, got, wanted);
