@@ -100,6 +100,9 @@ void stand_in_transfer(const transfer *t)
         else
             memset(to, t->value, t->width);
     }
+    /* No kernel has computed the condition of an If, so a test says which branch it wants. */
+    if (t->width * t->rows == 1 && is_on_device(t->from) && !is_on_device(t->to))
+        *t->to = (char)setting("STAND_IN_TRUTH", *t->to);
 }
 
 static cudaError_t enqueue(const transfer *t)

@@ -2,10 +2,13 @@
  * Placement, binding, graph capture and the choice of kernels are then ONNX Runtime's own. Copies
  * are carried out and kernels are not, so times and computed values mean nothing.
  *
- * STAND_IN_LOG      a file that gets a line "PID EVENT DETAIL" for each launch, copy, wait and
- * graph STAND_IN_SM       the compute capability, 80 by default STAND_IN_MEMORY   the device's
- * bytes, for each process STAND_IN_DRIVER   the newest CUDA that the driver supports, such as 12040
- * STAND_IN_DEVICES  the number of devices */
+ * - STAND_IN_LOG: a file that gets a line "PID EVENT DETAIL" for each launch, copy, wait and graph
+ * - STAND_IN_SM: the compute capability, 80 by default
+ * - STAND_IN_MEMORY: the device's bytes, for each process
+ * - STAND_IN_DRIVER: the newest CUDA that the driver supports, such as 12040
+ * - STAND_IN_DEVICES: the number of devices
+ * - STAND_IN_TRUTH: what the host reads in a single byte of the device, such as an If's condition
+ */
 #ifndef STAND_IN_H
 #define STAND_IN_H
 
