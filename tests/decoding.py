@@ -1,5 +1,8 @@
 """Drives a decoder through a prompt and some steps."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import onnxruntime as ort
 
@@ -23,9 +26,12 @@ def run_in_place(model, feeds, caches):
 def generation(model, padding, chunks, shares_cache=False):
     """The logits and caches after each chunk of tokens. `padding` has a length for each row."""
     ports = {port.name: port.shape for port in model.get_inputs()}
+    is_half = any(port.type == "tensor(float16)" for port in model.get_inputs())
     length = sum(chunks) + 3 if shares_cache else 0
     caches = {
-        name: np.zeros((len(padding), shape[1], length, shape[3]), np.float32)
+        name: np.zeros(
+            (len(padding), shape[1], length, shape[3]), np.float16 if is_half else np.float32
+        )
         for name, shape in ports.items()
         if name.startswith("past")
     }
@@ -46,3 +52,26 @@ def generation(model, padding, chunks, shares_cache=False):
             caches = dict(zip(caches, presents, strict=True))
         results += [logits, *(cache[:, :, :total].copy() for cache in caches.values())]
     return results
+
+
+def fused_runs(out, feeds):
+    """How many GroupQueryAttention nodes run for these inputs."""
+    options = ort.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(out.with_name("profile"))
+    model = ort.InferenceSession(out, options)
+    model.run(None, feeds)
+    events = json.loads(Path(model.end_profiling()).read_text())
+    return sum(event.get("args", {}).get("op_name") == "GroupQueryAttention" for event in events)
+
+
+def step(mask, new_tokens):
+    """The inputs of a one-layer decoder."""
+    batch, total = np.shape(mask)
+    cache = np.random.default_rng(0).standard_normal((batch, 2, total - new_tokens, 16), np.float32)
+    return {
+        "input_ids": np.full((batch, new_tokens), 7),
+        "attention_mask": np.array(mask),
+        "position_ids": np.tile(np.arange(total - new_tokens, total), (batch, 1)),
+        "past_key_values.0.key": cache,
+        "past_key_values.0.value": -cache,
+    }

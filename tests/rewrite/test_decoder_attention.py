@@ -1,16 +1,13 @@
 """The rewrites `decoder-attention` and `kv-repeat`, against the models as they were."""
 
-import json
 import random
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 import pytest
 
-from decoding import generation
+from decoding import fused_runs, generation, step
 from harness import PINNED, data
 from models import language_models, slow_models
 from models.spelled_decoders import Decoder
@@ -29,29 +26,6 @@ def assert_same_generation(out, path, *runs, shares_cache=False):
     """Each run is the padding of each row, and the number of tokens in each step."""
     for run in runs or [((2, 0, 5), (13, 1, 1)), ((0, 0), (6, 1, 3, 1)), ((0,), (4, 3, 1))]:
         assert_close(generation(session(out), *run, shares_cache), generation(session(path), *run))
-
-
-def fused_runs(out, feeds, tmp_path):
-    """How many GroupQueryAttention nodes run for these inputs."""
-    options = ort.SessionOptions()
-    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
-    model = ort.InferenceSession(out, options)
-    model.run(None, feeds)
-    events = json.loads(Path(model.end_profiling()).read_text())
-    return sum(event.get("args", {}).get("op_name") == "GroupQueryAttention" for event in events)
-
-
-def step(mask, new_tokens):
-    """The inputs of a one-layer decoder."""
-    batch, total = np.shape(mask)
-    cache = np.random.default_rng(0).standard_normal((batch, 2, total - new_tokens, 16), np.float32)
-    return {
-        "input_ids": np.full((batch, new_tokens), 7),
-        "attention_mask": np.array(mask),
-        "position_ids": np.tile(np.arange(total - new_tokens, total), (batch, 1)),
-        "past_key_values.0.key": cache,
-        "past_key_values.0.value": -cache,
-    }
 
 
 def seeded(seed):
@@ -109,12 +83,10 @@ def test_each_spelling_is_fused_and_keeps_its_results(choices, save):
         ([[1] * 5] * 2, 3, False),
     ],
 )
-def test_the_guard_takes_the_fused_operator_where_it_can(
-    mask, new_tokens, is_fused, save, tmp_path
-):
+def test_the_guard_takes_the_fused_operator_where_it_can(mask, new_tokens, is_fused, save):
     path, out, _, _ = fuse(save, layers=1)
     feeds = step(mask, new_tokens)
-    assert fused_runs(out, feeds, tmp_path) == is_fused
+    assert fused_runs(out, feeds) == is_fused
     assert_close(outputs(out, feeds), outputs(path, feeds))
 
 

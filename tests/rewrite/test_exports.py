@@ -17,6 +17,7 @@ WIDTH, HEAD_SIZE, PIXELS = 16, 8, 42
 DECODERS = {
     "optimum_llama_sdpa": (2, 2, 4),
     "optimum_llama_eager": (1, 1, 2),
+    "optimum_llama_64": (2, 2, 4),
     "optimum_qwen3": (1, 1, 2),
     "optimum_gemma2": (2, 2, 4),
     "optimum_phi": (1, 0, 2),
@@ -43,6 +44,7 @@ DEFORMABLE = {
     "torchscript_rt_detr_v2": (1, 4),
 }
 MERGED = "optimum_t5_merged"
+FOR_DEVICES = "optimum_llama_64_float16"  # in test_device_attention.py
 
 
 @pytest.fixture
@@ -64,7 +66,7 @@ def normal(*shape, dtype=np.float32):
 
 
 def test_every_export_is_tested():
-    tested = {*DECODERS, *GATED, *PRELU, *DEFORMABLE, MERGED}
+    tested = {*DECODERS, *GATED, *PRELU, *DEFORMABLE, MERGED, FOR_DEVICES}
     assert {path.stem for path in EXPORTS.glob("*.onnx")} == tested
 
 

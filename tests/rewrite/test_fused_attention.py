@@ -11,6 +11,7 @@ from harness import PINNED, data
 from models import language_models
 from models.builder import Graph
 from models.spelled_decoders import Decoder
+from models.spelled_encoders import encoder_feeds, encoder_layer
 from rewriting import assert_close, assert_same_outputs, operator_counts, optimize, session, stems
 
 NAME = "fused-attention"
@@ -96,35 +97,12 @@ def test_near_misses_are_declined_with_the_reason(choices, reason, save):
     assert out.read_bytes() == path.read_bytes()
 
 
-def encoder_layer(mask_shape, finish=lambda g, y: y):
-    """As BERT's export has it, with the two Transposes of the keys merged."""
-    g = Graph()
-    x, memory = g.input("x", ["batch", "tokens", 24]), g.input("memory", ["batch", "frames", 24])
-
-    def heads(source, order):
-        split = g.op("Reshape", g.op("MatMul", source, g.weight(24, 24)), g.ints([0, 0, 3, 8]))
-        return g.op("Transpose", split, perm=order)
-
-    scores = g.op("MatMul", heads(x, [0, 2, 1, 3]), heads(memory, [0, 2, 3, 1]))
-    if mask_shape:
-        scores = g.op("Add", scores, g.input("mask", mask_shape))
-    y = g.op("MatMul", g.op("Softmax", scores, axis=-1), heads(memory, [0, 2, 1, 3]))
-    merged = g.op("Reshape", g.op("Transpose", y, perm=[0, 2, 1, 3]), g.ints([0, 0, 24]))
-    return g.model(finish(g, merged))
-
-
 @pytest.mark.parametrize("mask_shape", [None, ["batch", 1, 1, "frames"], [3, "tokens", "frames"]])
 def test_attention_without_a_cache(mask_shape, save):
     path, out, rewrite, _ = fuse(save, encoder_layer(mask_shape))
     assert rewrite["kept"] and stems(out)["TokenAttention"] == 1
-    rng = np.random.default_rng(0)
     for sizes in [(1, 1, 300), (3, 70, 11)]:
-        named = dict(zip(["batch", "tokens", "frames"], sizes, strict=True))
-        feeds = {
-            port.name: rng.standard_normal([named.get(n, n) for n in port.shape], np.float32)
-            for port in session(path).get_inputs()
-        }
-        assert_same_outputs(out, path, feeds)
+        assert_same_outputs(out, path, encoder_feeds(path, *sizes))
 
 
 def test_a_rewrite_that_is_not_applied_leaves_no_assumption(save):

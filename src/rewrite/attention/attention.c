@@ -213,21 +213,36 @@ static bool has_sizes_of_folded_attention(const osc_rewrite_context *c, osc_atte
            OSC_HAS_DIMS(c, a->values.all, a->batch, keys, size);
 }
 
+/* Models of 16 bits often widen their scores for the Softmax. `scores` steps back over that. */
+static bool has_one_type(osc_rewrite_context *c, const osc_attention *a, uint32_t *scores)
+{
+    if (a->type == OSC_FLOAT32)
+        return osc_is_float32(c, a->weights);
+    osc_match widened;
+    if (osc_is_float32(c, *scores) && osc_matches(c, *scores, "Cast(scores)", &widened))
+        *scores = osc_captured(&widened, "scores");
+    return c->target.provider != OSC_FOR_CPU && osc_known(c, *scores)->type == a->type &&
+           (a->type == OSC_FLOAT16 || a->type == OSC_BFLOAT16);
+}
+
 static const char *recognize(osc_rewrite_context *c, const osc_match *match, bool takes_all_forms,
                              osc_attention *out)
 {
     uint32_t scores = osc_captured(match, "scores"), weights = osc_captured(match, "weights");
     const osc_node *softmax = c->anchor = osc_value_producer(c->model, weights);
-    *out = (osc_attention){.output = osc_captured(match, "output"),
+    *out = (osc_attention){.type = osc_known(c, osc_captured(match, "output"))->type,
+                           .output = osc_captured(match, "output"),
                            .weights = weights,
                            .values = operand_of(c, osc_captured(match, "values")),
                            .clamp = -INFINITY,
                            .takes_all_forms = takes_all_forms,
                            .is_folded = takes_all_forms && osc_rank_of(c, scores) == 3,
                            .zeroes_nan = osc_captured(match, "zeroed") != OSC_NONE};
-    if (osc_known(c, weights)->type != OSC_FLOAT32 ||
-        osc_known(c, out->output)->type != OSC_FLOAT32)
-        return "it is not all float32";
+    uint32_t widened = osc_captured(match, "widened");
+    if (!has_one_type(c, out, &scores) || (widened != OSC_NONE && !osc_is_float32(c, widened)))
+        return c->target.provider == OSC_FOR_CPU
+                   ? "it is not all float32"
+                   : "it is not all float32, all float16 or all bfloat16";
     int64_t axis = osc_node_int(softmax, "axis", c->model->opset < 13 ? 1 : -1);
     int64_t rank = out->is_folded ? 3 : 4;
     if (osc_rank_of(c, scores) != rank || osc_axis_of(c, scores, axis) != rank - 1)

@@ -9,8 +9,8 @@
 
 /* What a rewrite of attention matches, and hands to `osc_attention_recognize`. SDPA zeroes the rows
  * that are hidden whole, in which Softmax gives NaN. */
-#define OSC_ATTENTION_PATTERNS                               \
-    "output=MatMul(Cast?(weights=Softmax(scores)), values)", \
+#define OSC_ATTENTION_PATTERNS                                              \
+    "output=MatMul(Cast?(widened=Cast?(weights=Softmax(scores))), values)", \
         "output=MatMul(zeroed=Where(IsNaN(weights), 0, weights=Softmax(scores)), values)"
 
 /* How far below the others a score must be pushed to count as hidden. Old exports use -10000. */
@@ -39,6 +39,7 @@ typedef struct {
 } osc_attention_operand;
 
 typedef struct {
+    osc_dtype type;            /* of all but the Softmax, which may be in float32 */
     uint32_t queries;          /* [batch, heads, new_tokens, head_size] */
     uint32_t output;           /* the same, unless a mask broadcasts the scores to more rows */
     uint32_t product, weights; /* of queries and keys; and what Softmax makes */
@@ -61,7 +62,8 @@ osc_size osc_attention_tokens(const osc_rewrite_context *c, const osc_attention_
 /* Whether the values of a match continue a cache. This looks only at the structure. */
 bool osc_attention_has_cache(osc_rewrite_context *c, const osc_match *match);
 
-/* Gives why a match is not attention of this form in float32, or NULL. */
+/* Gives why a match is not attention of this form, or NULL. It must be in float32, or for a device
+ * in float16 or bfloat16. */
 const char *osc_attention_recognize(osc_rewrite_context *c, const osc_match *match,
                                     osc_attention *out);
 

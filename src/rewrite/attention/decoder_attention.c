@@ -28,13 +28,41 @@ typedef struct {
 } step_sizes;
 
 enum { QUERIES, KEYS, VALUES, OPERANDS };
+enum { PAST_KEYS = OPERANDS, INPUTS_WITHOUT_BIAS = 7, INPUTS = 11 };
+
+/* With a bias CUDA has only its slowest kernels, and in 1.24 none. */
+static bool adds_bias(const osc_rewrite_context *c)
+{
+    return c->target.provider == OSC_FOR_CPU;
+}
+
+static bool masks_differ_by_head(const osc_rewrite_context *c, const osc_attention *a)
+{
+    for (size_t i = 0; i < a->masks.len; i++)
+        if (osc_fixed_dim_of(c, a->masks.at[i].tensor, -3) > 1)
+            return true;
+    return false;
+}
 
 static const char *why_unfit(const osc_rewrite_context *c, const osc_attention *a)
 {
     const char *obstacle = osc_why_not_cached(c, a);
-    if (!obstacle && a->head_size % 8)
+    if (obstacle)
+        return obstacle;
+    if (a->head_size % 8)
         return "GroupQueryAttention needs a head size that is a multiple of 8";
-    return obstacle;
+    if (adds_bias(c))
+        return NULL;
+    if (masks_differ_by_head(c, a))
+        return "each head has its own bias, as with ALiBi, and the fast kernels of a device take "
+               "none";
+    if (a->type != OSC_FLOAT32 || c->target.converts_to_fp16)
+        return NULL;
+    return c->target.provider == OSC_FOR_CUDA
+               ? "CUDA has no GroupQueryAttention in float32; pass --quality, so that the model "
+                 "may be converted to float16"
+               : "GroupQueryAttention in float32 would fall back to the CPU on most devices; "
+                 "export the model in float16";
 }
 
 static operand operand_of(osc_rewrite_context *c, uint32_t heads, int64_t count, bool may_rotate)
@@ -117,33 +145,39 @@ static void emit_layer(osc_rewrite_context *c, osc_guard *guard, const osc_atten
     step.new_tokens = osc_emit_dim(c, operands[VALUES].heads, 2);
     step.past_tokens = osc_emit_dim(c, a->keys.past, 2);
     uint32_t all_tokens = OSC_EMIT(c, "Add", step.past_tokens, step.new_tokens);
-    osc_causal_guard causal = osc_emit_causal_guard(c, a, step.new_tokens, all_tokens);
+    osc_causal_guard causal =
+        osc_emit_causal_guard(c, a, step.new_tokens, all_tokens, adds_bias(c));
     uint32_t lengths_agree =
         OSC_EMIT(c, "And", OSC_EMIT(c, "Equal", causal.columns, all_tokens),
                  OSC_EMIT(c, "Equal", osc_emit_dim(c, a->values.past, 2), step.past_tokens));
-    uint32_t condition =
-        OSC_EMIT(c, "And", causal.is_causal, emit_takes_sizes(c, &step, causal.columns));
     uint32_t rows_agree = OSC_EMIT(c, "Equal", osc_emit_dim(c, causal.bias, 2), step.new_tokens);
-    condition = OSC_EMIT(c, "And", condition, rows_agree);
-    condition = OSC_EMIT(c, "And", condition, lengths_agree);
+    uint32_t sizes_fit = OSC_EMIT(c, "And", emit_takes_sizes(c, &step, causal.columns), rows_agree);
+    sizes_fit = OSC_EMIT(c, "And", sizes_fit, lengths_agree);
+    /* The mask's test comes last, so that a device leaves the tests of sizes to the CPU. */
+    uint32_t condition = OSC_EMIT(c, "And", causal.is_causal, sizes_fit);
     uint32_t row_numbers = emit_row_numbers(c, &step);
     for (operand *o = operands; o < operands + OPERANDS; o++) {
         o->cosines =
             o->is_rotated ? emit_table(c, &step, o->rotary.cosines, o->rotary.size) : OSC_NONE;
         o->sines = o->is_rotated ? emit_table(c, &step, o->rotary.sines, o->rotary.size) : OSC_NONE;
     }
-    /* Padding is in the bias, so every row has the full length. */
+    /* Padding is in the bias or fails the guard, so every row has the full length. */
     uint32_t length = osc_emit_cast(c, causal.columns, OSC_INT32);
     uint32_t last_index = OSC_EMIT(c, "Sub", length, osc_emit_scalar(c, OSC_INT32, 1));
     uint32_t last_indices = OSC_EMIT(c, "Expand", last_index, as_list(c, step.batch));
 
     osc_guard_begin(c, guard);
-    uint32_t inputs[OPERANDS];
+    uint32_t inputs[INPUTS] = {[PAST_KEYS] = a->keys.past,
+                               a->values.past,
+                               last_indices,
+                               length,
+                               OSC_NONE,
+                               OSC_NONE,
+                               OSC_NONE,
+                               causal.bias};
     for (size_t i = 0; i < OPERANDS; i++)
         inputs[i] = emit_operand(c, guard, a, &operands[i], row_numbers);
-    uint32_t output =
-        OSC_EMIT(c, FUSED, inputs[QUERIES], inputs[KEYS], inputs[VALUES], a->keys.past,
-                 a->values.past, last_indices, length, OSC_NONE, OSC_NONE, OSC_NONE, causal.bias);
+    uint32_t output = osc_emit(c, FUSED, inputs, adds_bias(c) ? INPUTS : INPUTS_WITHOUT_BIAS);
     uint32_t all_keys = osc_emit_output(c);
     uint32_t all_values = osc_emit_output(c);
     osc_set_int(c, "num_heads", a->heads);
@@ -198,15 +232,24 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
         emit_layer(c, &guard, &a, operands, form);
 }
 
+static void finish(osc_rewrite_context *c)
+{
+    OSC_PUSH(c->arena, c->notes,
+             adds_bias(c) ? "The model now needs ONNX Runtime 1.26 or later, for "
+                            "GroupQueryAttention with a mask."
+                          : "GroupQueryAttention runs where the mask hides only later tokens. A "
+                            "padded batch runs the original nodes, and is no faster.");
+    osc_allow_shared_cache(c);
+}
+
 const osc_rewrite osc_rewrite_decoder_attention = {
     .name = "decoder-attention",
     .family = OSC_FAMILY_ATTENTION,
     .summary = "Fuses a decoder's rotary embedding, KV cache and attention as GroupQueryAttention.",
-    .note = "The model now needs ONNX Runtime 1.26 or later, for GroupQueryAttention with a mask.",
     .least_opset = 12,
     .least_release = "1.22", /* the first whose GroupQueryAttention takes a bias */
     .assumption = OSC_ASSUME_DECLARED_SIZES,
     .patterns = (const char *const[]){OSC_ATTENTION_PATTERNS, NULL},
     .rewrite_match = rewrite_match,
-    .finish = osc_allow_shared_cache,
+    .finish = finish,
 };

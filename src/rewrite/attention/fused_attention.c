@@ -14,10 +14,6 @@
 
 enum { TOKEN_AXIS = 2, MOST_INNER_VALUES = 64 };
 
-/* A score that is added to a floor this low is lost in rounding, as if the floor had replaced it.
- */
-#define SWALLOWING_FLOOR (-1e30)
-
 static const char *const PATTERNS[] = {
     OSC_ATTENTION_PATTERNS,
     "fused=com.microsoft:GroupQueryAttention(_, ...)",
@@ -104,15 +100,9 @@ static bool has_a_value_for_each_key(const osc_rewrite_context *c, const osc_att
 static const char *why_unfit(const osc_rewrite_context *c, const osc_attention *a,
                              inner_values *inner)
 {
-    bool is_exact = a->clamp <= SWALLOWING_FLOOR;
-    for (size_t i = 0; i < a->masks.len; i++) {
-        osc_attention_mask mask = a->masks.at[i];
-        is_exact &= mask.kind == OSC_MASK_ADDS || mask.floor <= SWALLOWING_FLOOR;
-        if (osc_rank_of(c, mask.tensor) < 0)
-            return "the rank of its mask is not proved";
-    }
-    if (!is_exact)
-        return "it replaces hidden scores with a number that is not low enough to be added instead";
+    const char *obstacle = osc_why_masks_cannot_be_added(c, a);
+    if (obstacle)
+        return obstacle;
     if (a->is_folded && a->softcap > 0)
         return "its heads are folded into the batch, and it has a softcap";
     if (!a->is_folded && !has_a_value_for_each_key(c, a))

@@ -36,6 +36,26 @@ const char *osc_why_not_cached(const osc_rewrite_context *c, const osc_attention
     return NULL;
 }
 
+double osc_swallowing_floor(const osc_attention *a)
+{
+    return a->type == OSC_FLOAT16 ? -65504 : -1e30;
+}
+
+const char *osc_why_masks_cannot_be_added(const osc_rewrite_context *c, const osc_attention *a)
+{
+    double swallowing_floor = osc_swallowing_floor(a);
+    bool is_exact = a->clamp <= swallowing_floor;
+    for (size_t i = 0; i < a->masks.len; i++) {
+        osc_attention_mask mask = a->masks.at[i];
+        is_exact &= mask.kind == OSC_MASK_ADDS || mask.floor <= swallowing_floor;
+        if (osc_rank_of(c, mask.tensor) < 0)
+            return "the rank of its mask is not proved";
+    }
+    return is_exact ? NULL
+                    : "it replaces hidden scores with a number that is not low enough to be added "
+                      "instead";
+}
+
 uint32_t osc_emit_swapped_heads(osc_rewrite_context *c, uint32_t value)
 {
     return osc_emit_transpose(c, value, (int64_t[]){0, 2, 1, 3}, 4);
@@ -116,7 +136,7 @@ static uint32_t emit_mask_of_view(osc_rewrite_context *c, const osc_attention *a
         dims[axis] = axis == 0 ? -1 : axis < rank - 2 ? osc_fixed_dim_of(c, mask->view, axis) : 1;
     uint32_t batch = osc_emit_slice(c, OSC_EMIT(c, "Shape", a->queries), 0, 0, 1);
     uint32_t leading = OSC_CONCAT(c, 0, batch, OSC_INTS(c, a->heads));
-    uint32_t zeros = OSC_EMIT(c, "Expand", osc_emit_float(c, 0), leading);
+    uint32_t zeros = OSC_EMIT(c, "Expand", osc_emit_scalar(c, a->type, 0), leading);
     zeros = OSC_EMIT(c, "Reshape", zeros, osc_emit_ints(c, dims, (size_t)rank));
     uint32_t spread = OSC_EMIT(c, "Add", zeros, mask->tensor);
     uint32_t last = osc_emit_slice(c, OSC_EMIT(c, "Shape", spread), 0, -2, INT64_MAX);
@@ -136,7 +156,7 @@ uint32_t osc_emit_attention_bias(osc_rewrite_context *c, const osc_attention *a)
     }
     uint32_t bias = osc_emit_sum_of_masks(c, a, &(uint32_t){OSC_NONE});
     if (a->clamp > -INFINITY)
-        bias = OSC_EMIT(c, "Max", bias, osc_emit_float(c, a->clamp));
+        bias = OSC_EMIT(c, "Max", bias, osc_emit_scalar(c, a->type, a->clamp));
     int64_t rank = 0;
     for (size_t i = 0; i < a->masks.len; i++)
         rank = OSC_MAX(rank, a->masks.at[i].rank);
@@ -183,9 +203,9 @@ uint32_t osc_emit_sum_of_masks(osc_rewrite_context *c, const osc_attention *a,
         }
         uint32_t hides =
             mask.kind == OSC_MASK_HIDES_TRUE ? mask.tensor : OSC_EMIT(c, "Not", mask.tensor);
-        bias = OSC_EMIT(c, "Where", hides, osc_emit_float(c, mask.floor),
-                        bias == OSC_NONE ? osc_emit_float(c, 0) : bias);
+        bias = OSC_EMIT(c, "Where", hides, osc_emit_scalar(c, a->type, mask.floor),
+                        bias == OSC_NONE ? osc_emit_scalar(c, a->type, 0) : bias);
         *is_replaced = *is_replaced == OSC_NONE ? hides : OSC_EMIT(c, "Or", *is_replaced, hides);
     }
-    return bias == OSC_NONE ? osc_emit_float(c, 0) : bias;
+    return bias == OSC_NONE ? osc_emit_scalar(c, a->type, 0) : bias;
 }

@@ -11,6 +11,12 @@ bool osc_is_beside_fused_layer(const osc_rewrite_context *c);
 /* Why the keys and values are not two caches with one new token for each query, or NULL. */
 const char *osc_why_not_cached(const osc_rewrite_context *c, const osc_attention *a);
 
+/* A score that is added to a number this low is lost in rounding, as if that had replaced it. */
+double osc_swallowing_floor(const osc_attention *a);
+
+/* Why adding `osc_emit_attention_bias` to the scores would not do what the masks do, or NULL. */
+const char *osc_why_masks_cannot_be_added(const osc_rewrite_context *c, const osc_attention *a);
+
 /* [batch, heads, tokens, size] to [batch, tokens, heads, size], or back. */
 uint32_t osc_emit_swapped_heads(osc_rewrite_context *c, uint32_t value);
 

@@ -16,7 +16,7 @@ enum {
     PAST_VALUES = 4,
     OUR_PAST_TOKENS = 5,
     OUR_BIAS = 6,
-    GUARDED_BIAS = 10
+    GUARDED_COLUMNS = 6
 };
 
 /* An input that a fused layer continues. */
@@ -174,6 +174,15 @@ static bool indexes_past_short_mask(const osc_rewrite_context *c, const osc_node
     return end != OSC_NO_SIZE && osc_sum(c, length, total) == osc_sum(c, end, mask);
 }
 
+/* A guarded layer takes that number as its total length. */
+static osc_size columns_of_masks(const osc_rewrite_context *c, const cache *layer)
+{
+    if (!layer->join)
+        return osc_dim_of(c, osc_node_input(layer->fused, OUR_BIAS), -1);
+    const osc_inferred *length = osc_known(c, osc_node_input(layer->fused, GUARDED_COLUMNS));
+    return length->integers && length->count == 1 ? length->integers[0] : OSC_NO_SIZE;
+}
+
 /* A mask that is broadcast against the scores may have one column, or else as many as they. */
 static mask_length lengths_that_run(const osc_rewrite_context *c, const cache *layer, osc_size mask)
 {
@@ -182,8 +191,7 @@ static mask_length lengths_that_run(const osc_rewrite_context *c, const cache *l
     if (total == OSC_NO_SIZE || mask == total || !osc_size_atom(sizes, mask))
         return MAY_BE_SHORT;
     osc_size cut = osc_size_min(sizes, mask, total), both = osc_size_broadcast(sizes, mask, total);
-    osc_size columns =
-        osc_dim_of(c, osc_node_input(layer->fused, layer->join ? GUARDED_BIAS : OUR_BIAS), -1);
+    osc_size columns = columns_of_masks(c, layer);
     bool is_broadcast = columns == mask || (columns == cut && cut != total);
     const osc_graph *graph = &c->model->graphs.at[OSC_MAIN_GRAPH];
     for (uint32_t n = graph->first_node; n < graph->first_node + graph->node_count; n++) {

@@ -103,6 +103,12 @@ def optimum_decoder(family: str, **choices: Any) -> onnx.ModelProto:
     return optimum(decoder(family, **choices), "text-generation-with-past")
 
 
+def llama_for_cuda(dtype: Any, **choices: Any) -> onnx.ModelProto:
+    """CUDA's fastest kernel needs heads of size 64."""
+    model = decoder("llama", head_dim=64, num_attention_heads=2, num_key_value_heads=1, **choices)
+    return optimum(model.to(dtype), "text-generation-with-past")
+
+
 def step(model: Any, ids: Any, mask: Any, positions: Any, *past: Any) -> tuple[Any, ...]:
     """Builds the causal mask itself, since the exporters cannot follow transformers' own."""
     keys = torch.arange(past[0].shape[2] + ids.shape[1])
@@ -285,6 +291,8 @@ EXPORTS: dict[str, Callable[[], onnx.ModelProto]] = {
     "optimum_gpt2": partial(
         optimum_decoder, "gpt2", num_attention_heads=2, bos_token_id=0, eos_token_id=0
     ),
+    "optimum_llama_64": partial(llama_for_cuda, torch.float32, layers=2),
+    "optimum_llama_64_float16": partial(llama_for_cuda, torch.float16, attention="eager"),
     "optimum_t5_merged": merged_t5,
     "torchscript_llama_sdpa": partial(torch_decoder, "llama", "sdpa", opset_version=14),
     "torchscript_llama_eager": partial(torch_decoder, "llama", "eager"),

@@ -1,0 +1,136 @@
+"""What the attention rewrites make for CUDA, run on the CPU against the models as they were."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from decoding import fused_runs, generation, step
+from models.spelled_decoders import Decoder
+from models.spelled_encoders import encoder_feeds, encoder_layer
+from rewriting import (
+    all_nodes,
+    assert_close,
+    operator_counts,
+    outputs,
+    rewrite_unchecked,
+    session,
+)
+
+EXPORTS = Path(__file__).parent.parent / "models/exports"
+RUNS = [((0,), (4, 3, 1, 1)), ((0, 0), (6, 1, 3, 1)), ((2, 0, 5), (13, 1, 1))]
+FLOAT16_ERROR = 0.03
+
+
+def fuse(path, out=None, target="cuda-fp16"):
+    only = "decoder-attention stock-attention"
+    return rewrite_unchecked(path, out, only=only, target=target)
+
+
+def real_tokens(results, padding, chunks):
+    """The logits. A padded token sees no token at all, so float16 rounds its scores otherwise."""
+    ends, logits = np.cumsum(chunks), results[:: len(results) // len(chunks)]
+    kept = np.arange(ends[-1]) >= np.array(padding)[:, None]
+    return [np.concatenate(logits, 1)[kept].astype(np.float32)]
+
+
+def assert_same_generation(out, path, shares_cache=False):
+    for run in RUNS:
+        got, expected = (
+            generation(session(out), *run, shares_cache),
+            generation(session(path), *run),
+        )
+        assert_close(real_tokens(got, *run), real_tokens(expected, *run), FLOAT16_ERROR)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "layers"),
+    [
+        ("optimum_llama_64", "cuda-fp16", 2),
+        ("optimum_llama_64_float16", "cuda", 1),
+        ("optimum_llama_64_float16", "device", 1),
+        ("optimum_gemma2", "cuda-fp16", 2),
+        ("optimum_gpt2", "cuda-fp16", 1),
+        ("dynamo_llama_sdpa", "cuda-fp16", 1),
+    ],
+)
+def test_a_decoder_gets_no_bias_and_keeps_its_results(name, target, layers, tmp_path):
+    path = EXPORTS / f"{name}.onnx"
+    out, _ = fuse(path, tmp_path / "fast.onnx", target)
+    nodes = all_nodes(onnx.load(out).graph.node)
+    assert [len(n.input) for n in nodes if n.op_type == "GroupQueryAttention"] == [7] * layers
+    assert_same_generation(out, path)
+    assert_same_generation(out, path, shares_cache=True)
+
+
+@pytest.mark.parametrize(
+    ("choices", "mask", "new_tokens", "is_fused"),
+    [
+        ({}, [[1] * 5] * 2, 5, True),
+        ({}, [[1] * 5] * 2, 1, True),
+        ({}, [[1] * 5], 3, True),
+        ({"hidden": -1e4}, [[1] * 5], 3, True),
+        ({"hidden": -np.inf, "nan_guard": True}, [[1] * 5], 3, True),
+        ({"mask": "table"}, [[1] * 5], 3, True),
+        ({"mask": "padding"}, [[1] * 5], 1, True),
+        ({}, [[0, 0, 1, 1], [1] * 4], 1, False),
+        ({}, [[1, 1, 0, 0], [1] * 4], 4, False),
+        ({}, [[1, 0, 1, 1]], 1, False),
+        ({"mask": "padding"}, [[1] * 5], 3, False),
+        ({"hidden": -3}, [[1] * 5], 3, False),
+        ({"mask": "table", "hidden": 0}, [[1] * 5], 3, False),
+    ],
+    ids=str,
+)
+def test_the_guard_passes_only_a_plain_causal_mask(choices, mask, new_tokens, is_fused, save):
+    path = save(Decoder(layers=1, **choices).built())
+    out, feeds = fuse(path)[0], step(mask, new_tokens)
+    types = {port.name: port.type for port in session(out).get_inputs()}
+    narrow = {k: v.astype(np.float16) if "float16" in types[k] else v for k, v in feeds.items()}
+    assert fused_runs(out, narrow) == is_fused
+    assert_close(outputs(out, narrow)[:1], outputs(path, feeds)[:1], FLOAT16_ERROR)
+
+
+@pytest.mark.parametrize(
+    ("choices", "target", "reason"),
+    [
+        ({}, "cuda", "--quality"),
+        ({}, "device", "in float16"),
+        ({"alibi": True}, "cuda-fp16", "ALiBi"),
+    ],
+    ids=str,
+)
+def test_what_would_be_slow_is_declined(choices, target, reason, save, monkeypatch, capfd):
+    monkeypatch.setenv("SHOW_NEAR_MISSES", "1")
+    out, _ = fuse(save(Decoder(**choices).built()), target=target)
+    assert not operator_counts(out)["GroupQueryAttention"] and reason in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        {"mask_shape": None},
+        {"mask_shape": ["batch", 1, 1, "frames"]},
+        {"mask_shape": [3, "tokens", "frames"]},
+        {"mask_shape": ["batch", 1, "tokens", "frames"], "nan_guard": True},
+        {"mask_shape": ["batch", 1, 1, "frames"], "by_head": True},
+    ],
+    ids=str,
+)
+def test_an_encoder_takes_its_mask_as_a_bias(choices, save):
+    path = save(encoder_layer(**choices))
+    out, counts = fuse(path, target="cuda")[0], operator_counts
+    assert counts(out)["MultiHeadAttention"] == 1 and not counts(out)["Softmax"] + counts(out)["If"]
+    hidden = -np.inf if choices.get("nan_guard") else np.finfo(np.float32).min
+    for sizes in [(1, 1, 300), (3, 70, 11), (2, 16, 16)]:
+        feeds = encoder_feeds(path, *sizes)
+        if "mask" in feeds:
+            feeds["mask"][..., 5:9] = feeds["mask"][1:2] = hidden
+        assert_close(outputs(out, feeds), outputs(path, feeds))
+
+
+def test_a_mask_that_may_broadcast_the_queries_is_declined(save):
+    path = save(encoder_layer(["batch", 1, "rows", "frames"]))
+    assert not fuse(path, target="cuda")[1]["stock-attention"]
+    assert not fuse(save(encoder_layer(None)), target="device")[1]["stock-attention"]
