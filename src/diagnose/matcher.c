@@ -32,6 +32,7 @@ static osc_bundle_request request_for(const osc_facts *facts)
     osc_bundle_request request = {.target = target_of(facts), .task = facts->task};
     if (live) {
         request.without_kernels = live->without_kernels;
+        request.can_load_cuda_kernels = live->can_load_cuda_kernels;
         request.keeps_functions = live->has_custom_ops;
         request.use.fed_inputs = live->fed_inputs;
     }
@@ -145,9 +146,13 @@ static const char *find_obstacle(const osc_matcher *m, uint32_t index,
         return osc_arena_printf(m->arena, "it needs ONNX Runtime %s or later",
                                 osc_rewrite_least_release(rewrite));
     case OSC_REWRITE_NEEDS_CPU:
-        return "it is only for models that run on the CPU";
+        return rewrite->has_cuda_kernels ? "it is only for models that run on the CPU or on CUDA"
+                                         : "it is only for models that run on the CPU";
     case OSC_REWRITE_NEEDS_KERNELS:
         return "it needs ortscope's kernels, which --kernels off rules out";
+    case OSC_REWRITE_NEEDS_CUDA_KERNELS:
+        return "it needs ortscope's CUDA kernels, which are built only where there is an nvcc";
+    case OSC_REWRITE_NEEDS_TIMING:
     case OSC_REWRITE_NEEDS_ALLOWING:
     case OSC_REWRITE_APPLIED:
         break;

@@ -114,6 +114,7 @@ osc_status osc_inspect_machine(const osc_live_model *model, const osc_analysis *
     live->has_data = model->run->inputs.data != NULL;
     live->on_device = !osc_setup_is_on_cpu(model->setup);
     live->without_kernels = model->setup->no_kernels;
+    live->can_load_cuda_kernels = osc_cuda_ops_library(model->workspace, model->setup) != NULL;
     live->without_arena = model->setup->no_arena;
     live->without_optimizing = model->setup->opt_level == 0;
     live->has_custom_ops = model->run->setup.custom_ops.len > 0;

@@ -196,10 +196,16 @@ static osc_rewrite_outcome outcome_of_matches(const driver *d, size_t index)
     const char *least_release = osc_rewrite_least_release(rewrite);
     if (d->model->opset < rewrite->least_opset)
         return OSC_REWRITE_NEEDS_OPSET;
-    if (d->target.provider != OSC_FOR_CPU && (rewrite->cpu_only || rewrite->uses_kernels))
+    bool uses_cuda_kernels = d->target.provider == OSC_FOR_CUDA && rewrite->has_cuda_kernels;
+    bool needs_cpu = rewrite->cpu_only || (rewrite->uses_kernels && !uses_cuda_kernels);
+    if (d->target.provider != OSC_FOR_CPU && needs_cpu)
         return OSC_REWRITE_NEEDS_CPU;
     if (request->without_kernels && rewrite->uses_kernels)
         return OSC_REWRITE_NEEDS_KERNELS;
+    if (uses_cuda_kernels && !request->can_load_cuda_kernels)
+        return OSC_REWRITE_NEEDS_CUDA_KERNELS;
+    if (uses_cuda_kernels && request->is_kept_untimed)
+        return OSC_REWRITE_NEEDS_TIMING;
     if (d->target.release && least_release &&
         !osc_version_at_least(d->target.release, least_release))
         return OSC_REWRITE_NEEDS_RELEASE;

@@ -25,6 +25,8 @@ typedef struct {
     bool withheld[OSC_REWRITE_COUNT]; /* by `osc_bundle_must_start_over` */
     osc_target target;
     bool without_kernels; /* use only stock operators */
+    bool can_load_cuda_kernels;
+    bool is_kept_untimed; /* whatever it does to the speed */
     bool keeps_functions; /* the user's own library may have kernels for them */
     osc_model_use use;
     const osc_task *task;
@@ -40,6 +42,8 @@ typedef enum {
     OSC_REWRITE_NEEDS_RELEASE,
     OSC_REWRITE_NEEDS_CPU,
     OSC_REWRITE_NEEDS_KERNELS,
+    OSC_REWRITE_NEEDS_CUDA_KERNELS,
+    OSC_REWRITE_NEEDS_TIMING, /* on the GPU, where our kernels have to prove themselves */
     OSC_REWRITE_NEEDS_ALLOWING,
     OSC_REWRITE_APPLIED,
 } osc_rewrite_outcome;

@@ -20,8 +20,14 @@ static inline bool osc_genai_takes_our_ops(const osc_model_folder *folder, const
            (setup->ep || !folder->names_a_device);
 }
 
-/* Sets `setup->our_ops` if the model, which may be NULL, has our operators and runs on the CPU. On
- * a device their function bodies are the better choice. Call it for each part of a pipeline. */
+/* Whether a library of the user's leaves no room for ours for CUDA. `folder` may be NULL. */
+bool osc_bars_cuda_ops(const osc_model_folder *folder, const osc_setup *setup);
+
+/* The path of our library for CUDA. NULL if this build has none, or if the setup cannot load it. */
+const char *osc_cuda_ops_library(osc_workspace *workspace, const osc_setup *setup);
+
+/* Sets `setup->our_ops` if the model, which may be NULL, has operators of ours with kernels for its
+ * provider. The others run as their function bodies. Call it for each part of a pipeline. */
 osc_status osc_setup_our_ops(osc_workspace *workspace, const osc_model *model, osc_setup *setup,
                              osc_error *err);
 

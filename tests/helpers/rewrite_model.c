@@ -16,7 +16,8 @@ static osc_status rewrite(const char *input, osc_model **model, const char *path
                           const char *data_name, bool without_kernels, osc_buf *answer,
                           osc_error *err)
 {
-    osc_bundle_request request = {.without_kernels = without_kernels};
+    osc_bundle_request request = {.without_kernels = without_kernels,
+                                  .can_load_cuda_kernels = getenv("WITH_CUDA_KERNELS")};
     osc_bundle_result result;
     const char *only = getenv("ONLY_REWRITES");
     for (size_t i = 0; i < OSC_REWRITE_COUNT; i++) {

@@ -11,7 +11,9 @@ enum { OSC_MAIN_GRAPH = 0, OSC_MAX_GRAPH_DEPTH = 64, OSC_SMALL_WEIGHT = 16 };
 /* The domain of our own operators. Its version is a stored format: see docs/operators.md. */
 #define OSC_OPS_DOMAIN "ai.ortscope"
 #define OSC_OPS_LIBRARY "libortscope_ops.so"
+#define OSC_CUDA_OPS_LIBRARY "libortscope_cuda_ops.so"
 enum { OSC_OPS_VERSION = 1 };
+#define OSC_GATED_OPS "Gated FirstHalfGated SecondHalfGated" /* for `osc_node_is_ours` */
 
 /* From this IR version on, a weight need not be an input too, and one that is can be overridden. */
 enum { OSC_FIRST_IR_WITH_OVERRIDES = 4 };

@@ -41,11 +41,23 @@ static const char *why_not_applied(osc_arena *arena, const osc_optimize_result *
                                 rewrite->uses_kernels ? "our kernels need" : "it needs",
                                 osc_rewrite_least_release(rewrite));
     case OSC_REWRITE_NEEDS_CPU:
+        if (rewrite->has_cuda_kernels)
+            return "our kernels for it run only on the CPU and with --ep cuda";
         return rewrite->uses_kernels
                    ? "our kernels run on the CPU, so they would pull this work off the device"
                    : "it helps only on the CPU";
     case OSC_REWRITE_NEEDS_KERNELS:
         return "it needs our kernels, which --kernels off rules out";
+    case OSC_REWRITE_NEEDS_CUDA_KERNELS:
+        return r->has_other_library
+                   ? "it needs our CUDA kernels, which cannot be loaded beside the other library "
+                     "of "
+                     "operators"
+                   : "it needs our CUDA kernels, and this ortscope was built without them; build "
+                     "it where nvcc is on the PATH";
+    case OSC_REWRITE_NEEDS_TIMING:
+        return "our CUDA kernels are kept only if they are faster on this GPU, so leave out "
+               "--keep-all";
     case OSC_REWRITE_NEEDS_ALLOWING:
         if (rewrite->needs_quality_limit)
             return osc_arena_printf(arena, "needs a limit such as %s, since %s",

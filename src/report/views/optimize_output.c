@@ -50,10 +50,12 @@ static void add_library(osc_report *report, const osc_optimize_result *r)
     if (!code)
         return;
     bool is_genai = r->folder && r->folder->is_genai;
+    bool is_for_cuda = osc_same(osc_basename(r->ops_library), OSC_CUDA_OPS_LIBRARY);
     const char *fix = osc_arena_printf(
         &report->arena,
-        "%s the library, whose path Python's ortscope.ops_library() also gives:\n%s",
-        is_genai ? "genai wants it in the model's folder. Copy and name" : "Register", code);
+        "%s the library, whose path Python's ortscope.ops_library(%s) also gives:\n%s",
+        is_genai ? "genai wants it in the model's folder. Copy and name" : "Register",
+        is_for_cuda ? "\"cuda\"" : "", code);
     osc_report_callout(report,
                        (osc_callout){.title = "The whole gain needs ortscope's operators",
                                      .message = "Without their library the model still runs, with "

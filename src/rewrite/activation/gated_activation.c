@@ -223,6 +223,7 @@ const osc_rewrite osc_rewrite_gated_activation = {
                "them in one pass.",
     .least_opset = 11,
     .uses_kernels = true,
+    .has_cuda_kernels = true,
     .patterns = PATTERNS,
     .rewrite_match = rewrite_match,
 };

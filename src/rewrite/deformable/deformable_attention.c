@@ -161,6 +161,7 @@ const osc_rewrite osc_rewrite_deformable_attention = {
     .summary = "Runs multi-scale deformable attention, and its sampling arithmetic, as one kernel.",
     .least_opset = 16,
     .uses_kernels = true,
+    .has_cuda_kernels = true,
     .assumption = OSC_ASSUME_DECLARED_SIZES,
     .patterns = PATTERNS,
     .rewrite_match = rewrite_match,

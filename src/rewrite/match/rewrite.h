@@ -55,6 +55,7 @@ typedef struct {
     bool cpu_only;
     bool cuda_only, device_only; /* elsewhere, no match is even looked for */
     bool uses_kernels;           /* ours, which run on the CPU */
+    bool has_cuda_kernels;       /* and on CUDA too */
     bool rounds_differently;     /* than the nodes that it replaces, as our kernels always do */
     bool dequantizes;         /* so that what it leaves may gain only once it is quantized anew */
     bool keeps_numbers;       /* it `changes` only the interface, or what no caller should read */

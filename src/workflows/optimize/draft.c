@@ -18,6 +18,10 @@ static osc_bundle_request bundle_request(const osc_optimizer *o, const osc_draft
     const osc_setup *setup = &o->request->run.setup;
     osc_bundle_request request = {.target = osc_optimizer_target(o),
                                   .without_kernels = setup->no_kernels,
+                                  .can_load_cuda_kernels =
+                                      !o->result->has_other_library &&
+                                      osc_cuda_ops_library(o->workspace, setup),
+                                  .is_kept_untimed = o->request->keep_all,
                                   .keeps_functions = setup->custom_ops.len > 0,
                                   .use = o->use,
                                   .task = o->workspace->task};

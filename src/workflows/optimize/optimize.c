@@ -239,6 +239,7 @@ static osc_status run_stages(osc_pipeline *p, osc_error *err)
                                   err));
     OSC_TRY(osc_check_goal(p->request->goal, generation, err));
     OSC_TRY(read_files(p, err));
+    p->result->has_other_library = osc_bars_cuda_ops(p->result->folder, &p->request->run.setup);
     OSC_EACH_REWRITE (r, chosen & allowed)
         if (osc_rewrites[r]->skips_padding)
             ask_for_padded_samples(p);

@@ -376,6 +376,23 @@ static osc_status race_against_original(selection *s, osc_error *err)
     return OSC_OK;
 }
 
+/* A profile shows only how long a launch takes, so it cannot tell what one of our CUDA kernels adds
+ * to a bundle. Each has a race of its own instead. */
+static osc_status improve_exactly(selection *s, osc_rewrite_set allowed, osc_error *err)
+{
+    bool is_for_cuda = osc_optimizer_target(s->p->parts).provider == OSC_FOR_CUDA;
+    osc_rewrite_set later = 0;
+    OSC_EACH_REWRITE (r, is_for_cuda ? s->chosen : 0)
+        later |= osc_rewrites[r]->has_cuda_kernels ? osc_set_of(r) : 0;
+    s->chosen &= ~later;
+    OSC_TRY(improve(s, ~allowed, allowed, err));
+    OSC_EACH_REWRITE (r, later) {
+        s->chosen |= osc_set_of(r);
+        OSC_TRY(improve(s, osc_set_of(r), allowed, err));
+    }
+    return OSC_OK;
+}
+
 osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewrite_set allowed,
                                osc_pipeline_draft *best, osc_error *err)
 {
@@ -386,7 +403,7 @@ osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewr
         lossy |= osc_rewrite_changes_numbers(osc_rewrites[r]) ? osc_set_of(r) : 0;
     }
     record_step(&s, "original", &p->original);
-    OSC_TRY(improve(&s, ~allowed, allowed, err));
+    OSC_TRY(improve_exactly(&s, allowed, err));
     /* Those that change the numbers come last, since the check can say little after them. */
     const osc_rewrite_set groups[] = {allowed & ~lossy, allowed & lossy};
     for (size_t g = 0; g < OSC_COUNT_OF(groups); g++)

@@ -64,7 +64,12 @@ def build(site, driver, include):
             folder = f"cu{major}"
         place = driver if library == "cuda" else site / "nvidia" / folder / "lib"
         path = place / f"lib{library}.so.{versions.get(library, major)}"
-        link(path, sorted(HERE.glob(sources)) if sources else [], sorted(own), include)
+        link(
+            path,
+            [HERE / "log.c", *sorted(HERE.glob(sources))] if sources else [],
+            sorted(own),
+            include,
+        )
 
 
 if __name__ == "__main__":

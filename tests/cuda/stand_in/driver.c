@@ -42,3 +42,22 @@ int cuGetErrorName(int error, const char **text)
 {
     return cuGetErrorString(error, text);
 }
+
+/* ortscope's own kernels are loaded and launched through these. A kernel's handle is its name. */
+int cuLibraryLoadData(void **library)
+{
+    return new_handle(library);
+}
+
+int cuLibraryGetKernel(const char **kernel, void *library, const char *name)
+{
+    *kernel = name;
+    return 0;
+}
+
+int cuLaunchKernel(const char *kernel, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
+                   unsigned threads_x, unsigned threads_y, unsigned threads_z,
+                   unsigned shared_bytes, void *stream)
+{
+    return stand_in_launch(kernel, stream);
+}

@@ -23,8 +23,7 @@ static kernel *slot_of(const void *function)
 static cudaError_t launch(const void *function, cudaStream_t stream)
 {
     const char *name = slot_of(function)->name;
-    stand_in_log("launch", "%s %s", stream ? "own-stream" : "default-stream", name ? name : "?");
-    return cudaSuccess;
+    return stand_in_launch(name ? name : "?", stream);
 }
 
 static _Thread_local cudaLaunchConfig_t pushed;

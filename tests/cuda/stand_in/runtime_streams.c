@@ -2,32 +2,7 @@
 #include "stand_in.h"
 
 #include <cuda_runtime_api.h>
-#include <fcntl.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <time.h>
-#include <unistd.h>
-
-static int log_file = -1;
-
-__attribute__((constructor)) static void open_log(void)
-{
-    const char *path = getenv("STAND_IN_LOG");
-    if (path)
-        log_file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
-}
-
-void stand_in_log(const char *event, const char *format, ...)
-{
-    if (log_file < 0)
-        return;
-    char detail[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(detail, sizeof detail, format, arguments);
-    va_end(arguments);
-    dprintf(log_file, "%d %s %s\n", getpid(), event, detail);
-}
 
 struct CUgraph_st {
     transfer *transfers;

@@ -36,6 +36,8 @@ static inline int new_handle(void *out)
 
 void stand_in_log(const char *event, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+int stand_in_launch(const char *kernel, const void *stream);
+
 /* A copy of `rows` rows, or without `from`, a fill with `value`. */
 typedef struct {
     char *to;
