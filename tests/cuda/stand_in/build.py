@@ -27,15 +27,16 @@ LIBRARIES = {
     "cudart": ("_*cuda", "runtime_*.c", "cuda_runtime"),
     "cuda": ("cu", "driver.c", None),
 }
+LOOKED_UP = r"(cudnn[A-Z]|cu(Func|Launch|Link|Module))\w+(?=\0)"
 
 
 def wanted_names(site):
-    """What the wheels import, and what they look up in cuDNN, which they load lazily."""
+    """What the wheels import, and what they look up in cuDNN and the driver, which they load lazily."""
     names = set()
     for path in site.glob("onnxruntime*/**/lib*cuda.so"):
         listed = subprocess.check_output(["nm", "-D", "--undefined-only", path], text=True)
         names |= set(re.findall(r" U (\w+)", listed))
-        lazy = subprocess.run(["grep", "-aoP", r"cudnn[A-Z]\w+(?=\0)", path], capture_output=True)
+        lazy = subprocess.run(["grep", "-aoP", LOOKED_UP, path], capture_output=True)
         names |= set(lazy.stdout.decode().split())
     return names
 

@@ -61,3 +61,14 @@ int cuLaunchKernel(const char *kernel, unsigned blocks_x, unsigned blocks_y, uns
 {
     return stand_in_launch(kernel, stream);
 }
+
+/* TensorRT's fused attention kernels come the same way, from modules. */
+int cuModuleLoadData(void **module)
+{
+    return new_handle(module);
+}
+
+int cuModuleGetFunction(const char **kernel, void *module, const char *name)
+{
+    return cuLibraryGetKernel(kernel, module, name);
+}
