@@ -32,7 +32,7 @@ int cudnnBackendCreateDescriptor(int type, void **descriptor)
 int cudnnBackendGetAttribute(void *descriptor, int name, int type, int64_t requested,
                              int64_t *count, void *elements)
 {
-    enum { TYPE_INT64 = 3, TYPE_DESCRIPTOR = 15, TYPE_INT32 = 20, HEURISTIC_RESULTS = 202 };
+    enum { TYPE_INT64 = 3, TYPE_DESCRIPTOR = 15, TYPE_INT32 = 23, HEURISTIC_RESULTS = 202 };
     if (count)
         *count = name == HEURISTIC_RESULTS || (type == TYPE_DESCRIPTOR && requested == 1);
     if (type == TYPE_INT64 && elements)

@@ -20,6 +20,15 @@ int cuDeviceGetCount(int *count)
     return 0;
 }
 
+int cuDeviceGetAttribute(int *value, int attribute, int device)
+{
+    enum { MAJOR = 75, MINOR = 76 };
+    int sm = (int)setting("STAND_IN_SM", 80);
+    /* Otherwise ONNX Runtime asks only for the shared memory that a block may have. */
+    *value = attribute == MAJOR ? sm / 10 : attribute == MINOR ? sm % 10 : 163 << 10;
+    return 0;
+}
+
 int cuDeviceTotalMem_v2(size_t *bytes, int device)
 {
     *bytes = device_bytes();
