@@ -85,6 +85,29 @@ bool osc_has_word(const char *name, const char *words)
     return false;
 }
 
+const char *osc_pair_value(const osc_texts *pairs, const char *key, const char *otherwise)
+{
+    for (size_t i = 0; i < pairs->len; i++)
+        if (osc_starts(pairs->at[i], key) && pairs->at[i][strlen(key)] == '=')
+            otherwise = pairs->at[i] + strlen(key) + 1;
+    return otherwise;
+}
+
+bool osc_pair_is_on(const osc_texts *pairs, const char *key)
+{
+    return osc_among(osc_pair_value(pairs, key, "0"), "1 true True");
+}
+
+osc_texts osc_with_pair(osc_arena *arena, osc_texts pairs, const char *pair)
+{
+    osc_texts result = {0};
+    for (size_t i = 0; i < pairs.len; i++)
+        if (strncmp(pairs.at[i], pair, strcspn(pair, "=") + 1) != 0)
+            OSC_PUSH(arena, result, pairs.at[i]);
+    OSC_PUSH(arena, result, pair);
+    return result;
+}
+
 const char *osc_basename(const char *path)
 {
     const char *slash = strrchr(path, '/');

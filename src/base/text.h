@@ -85,6 +85,15 @@ bool osc_mentions(const char *text, const char *words);
 /* Whether any of `words` is a whole word of a name such as "attention_mask" or "seqLens". */
 bool osc_has_word(const char *name, const char *words);
 
+/* The value of the last KEY=VALUE with this key, or `otherwise`. */
+const char *osc_pair_value(const osc_texts *pairs, const char *key, const char *otherwise);
+
+/* Whether that value is 1 or true. */
+bool osc_pair_is_on(const osc_texts *pairs, const char *key);
+
+/* A new list, in which `pair` takes the place of any others with its key. */
+osc_texts osc_with_pair(osc_arena *arena, osc_texts pairs, const char *pair);
+
 /* The part of a path after its last slash. */
 const char *osc_basename(const char *path);
 

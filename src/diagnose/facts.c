@@ -44,6 +44,17 @@ static bool make_tally(osc_arena *arena, const osc_facts *facts, const osc_op_cl
     return !arena->failed;
 }
 
+/* A generation keeps a cache that is updated in place, and its mask, at their final sizes. */
+static bool grows(const osc_facts *facts, const osc_scope *scope)
+{
+    if (facts->live && facts->live->generates)
+        return osc_steps_append_to_cache(&scope->steps);
+    bool has_cache = false;
+    for (size_t i = 0; i < scope->attention.len; i++)
+        has_cache |= scope->attention.at[i].has_cache;
+    return has_cache;
+}
+
 static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *classes,
                       osc_run_filter filter)
 {
@@ -71,6 +82,8 @@ static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *cl
     scope.selected = phase == OSC_NONE || t->phases.at[phase].selected_runs;
     scope.search = osc_find_search(arena, t, &scope.steps);
     scope.attention = osc_find_attention(arena, t, &facts->join, &scope.steps);
+    scope.capture = osc_check_capture(arena, &facts->join, &scope.steps,
+                                      facts->live ? facts->live->mix : NULL, grows(facts, &scope));
     OSC_PUSH(arena, facts->scopes, scope);
 }
 

@@ -2,8 +2,10 @@
 #ifndef OSC_DIAGNOSE_FACTS_H
 #define OSC_DIAGNOSE_FACTS_H
 
+#include "base/interval.h"
 #include "base/task.h"
 #include "diagnose/attention.h"
+#include "diagnose/cuda_graph.h"
 #include "diagnose/memory_parts.h"
 #include "diagnose/search.h"
 #include "model/inputs/request_mix.h"
@@ -12,10 +14,37 @@
 #include "trace/timeline/application.h"
 #include "trace/timeline/programs.h"
 
+typedef enum {
+    OSC_TRY_CUDA_GRAPH,
+    OSC_TRY_NHWC,
+    OSC_TRY_CUDNN_HEURISTICS,
+    OSC_DEVICE_TRIALS
+} osc_device_option;
+
+/* Runs with another option of the provider, in turns with the usual ones. */
+typedef struct {
+    const char *option;  /* as KEY=VALUE, or NULL if it was not tried */
+    const char *failure; /* the error, or how the outputs differ; NULL if they match */
+    osc_interval ratio;  /* to the time of the usual runs, */
+    double usual_ns;     /* which was this */
+} osc_device_trial;
+
+static inline bool osc_trial_is_measured(const osc_device_trial *trial)
+{
+    return trial->option && !trial->failure;
+}
+
+/* Each side of a trial is one process, and two of those differ by a few percent by themselves. */
+static inline bool osc_trial_gains(const osc_device_trial *trial)
+{
+    return osc_trial_is_measured(trial) && trial->ratio.high < 0.9;
+}
+
 /* What is known only of a model that ran here. A trace may come from any machine, and gets none. */
 typedef struct {
     const osc_latency *latency;
     const char *provider; /* the one that was asked for */
+    osc_texts ep_options; /* KEY=VALUE */
     int threads;          /* intra-op */
     bool on_device, without_kernels, without_arena, has_custom_ops;
     bool can_load_cuda_kernels;
@@ -30,6 +59,7 @@ typedef struct {
     const osc_footprint *footprint; /* NULL for a generation */
     bool without_prepacking, without_optimizing;
 
+    osc_device_trial device_trials[OSC_DEVICE_TRIALS];
     int fitting_threads;       /* as many as there is room for, if that is fewer; else 0 */
     double fitting_run_ns;     /* the median with that many, or NaN */
     bool flushes_denormals;    /* the session was told to */
@@ -53,6 +83,7 @@ typedef struct {
     osc_steps steps;
     osc_attention_blocks attention;
     osc_search search;
+    osc_capture_check capture;
     uint32_t label; /* of its sessions, or OSC_NONE */
     bool selected;  /* false for a prefill that is judged although it is only warm-up */
 } osc_scope;

@@ -2,6 +2,7 @@
 #include "diagnose/steps.h"
 
 #include "base/provider.h"
+#include "base/version.h"
 
 #include <math.h>
 
@@ -139,6 +140,10 @@ bool osc_steps_build(osc_arena *arena, const osc_timeline *t, const osc_join *jo
         step->on_cpu = step > out->steps && step[-1].provider == step->provider
                            ? step[-1].on_cpu
                            : osc_provider_uses_host_memory(step->provider);
+        step->only_launch = !step->on_cpu && !(tally->total.device_ns > 0) &&
+                            osc_provider_is_asynchronous(step->provider) &&
+                            !osc_names_partition(step->name, step->op, step->provider);
+        out->only_launches |= step->only_launch;
         /* Beyond a launch, the host time of a node with device events is waiting for other nodes.
          */
         step->ns = step->cost.device_ns > 0 && step->kind != OSC_OP_COPY
@@ -211,6 +216,17 @@ bool osc_steps_append_to_cache(const osc_steps *steps)
         if (osc_step_cache_length(step, true) > 0)
             return true;
     return false;
+}
+
+/* The one convolution that cuts an image into a transformer's patches is too little to gain from.
+ * Microsoft's builds have the kernels from 1.20. */
+bool osc_steps_suit_nhwc(const osc_steps *steps, const char *release)
+{
+    size_t count = 0;
+    OSC_EACH_STEP (steps, step)
+        count += step->kind == OSC_OP_CONV && osc_step_input(step, 0)->rank == 4 &&
+                 osc_same_provider(step->provider, "CUDA");
+    return count > 1 && osc_version_compare(release, "1.20") >= 0;
 }
 
 double osc_step_weight_bits(const osc_step *step)

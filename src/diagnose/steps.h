@@ -10,6 +10,9 @@ typedef struct osc_step {
     const char *name, *op, *provider;
     osc_op_kind kind;
     bool on_cpu; /* in the CPU provider, or in another that computes in the host's memory */
+    /* It queues work for a device, of which there are no events. `ns` is then only its launch, and
+     * any wait for earlier nodes, so it says nothing of its own work. */
+    bool only_launch;
     const osc_site *site;
     osc_shapes in, out;
     osc_cost cost; /* of one run */
@@ -31,6 +34,7 @@ typedef struct {
     double run_ns; /* what shares are shares of */
     bool cold;     /* its only runs are warm-up */
     bool has_device;
+    bool only_launches; /* as in a step, of any of them */
 } osc_steps;
 
 #define OSC_EACH_STEP(scope, step) \
@@ -60,6 +64,9 @@ int64_t osc_step_cache_length(const osc_step *step, bool even_if_empty);
 
 /* Whether any step appends to a cache, even an empty one. */
 bool osc_steps_append_to_cache(const osc_steps *steps);
+
+/* Whether CUDA runs convolutions of images, for which a release can put the channels last. */
+bool osc_steps_suit_nhwc(const osc_steps *steps, const char *release);
 
 /* If it is a product of a few rows with a weight, whose time therefore goes to reading that weight:
  * the bits that it reads for each element. Else NaN. */

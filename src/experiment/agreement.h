@@ -6,6 +6,9 @@
 
 #include <math.h>
 
+/* TF32 and reordered sums stay below this; a wrong kernel does not. */
+#define OSC_OUTPUT_TOLERANCE 1e-3
+
 typedef enum { OSC_NOT_COMPARED, OSC_OUTPUTS_MATCH, OSC_OUTPUTS_DIFFER } osc_outputs_verdict;
 
 typedef struct {

@@ -85,6 +85,11 @@ osc_status osc_analysis_diagnose(osc_analysis *analysis, const osc_selection *se
                                  const osc_live *live, osc_error *err)
 {
     OSC_TRY(osc_analysis_gather(analysis, selection, live, err));
+    return osc_analysis_check_rules(analysis, err);
+}
+
+osc_status osc_analysis_check_rules(osc_analysis *analysis, osc_error *err)
+{
     analysis->findings = osc_diagnose(&analysis->arena, &analysis->facts);
     OSC_TRY(osc_task_check(analysis->facts.task, err));
     return osc_arena_status(&analysis->arena, err);

@@ -35,7 +35,10 @@ osc_status osc_analysis_read_all(osc_analysis *analysis, const osc_workspace *wo
 osc_status osc_analysis_gather(osc_analysis *analysis, const osc_selection *selection,
                                const osc_live *live, osc_error *err);
 
-/* The same, and diagnoses them. */
+/* Makes findings of the facts that were gathered. */
+osc_status osc_analysis_check_rules(osc_analysis *analysis, osc_error *err);
+
+/* Does both. */
 osc_status osc_analysis_diagnose(osc_analysis *analysis, const osc_selection *selection,
                                  const osc_live *live, osc_error *err);
 

@@ -7,9 +7,6 @@
 #include "runtime/our_ops.h"
 #include "runtime/stopwatch.h"
 
-/* TF32 and reordered sums stay below this; a wrong kernel does not. */
-#define OUTPUT_TOLERANCE 1e-3
-
 osc_status osc_candidates_add(osc_workspace *workspace, osc_candidates *list,
                               const osc_run_request *run, const char *label, osc_candidate **out,
                               osc_error *err)
@@ -165,7 +162,7 @@ static osc_agreement compare_real_tokens(osc_candidate *candidate, const osc_can
     expected = osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, &expected);
     got = osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, &got);
     candidate->arena.failed |= scratch->failed;
-    return osc_outputs_compare(&candidate->arena, &expected, &got, OUTPUT_TOLERANCE);
+    return osc_outputs_compare(&candidate->arena, &expected, &got, OSC_OUTPUT_TOLERANCE);
 }
 
 static osc_status check_outputs(osc_client *client, osc_candidate *candidate,

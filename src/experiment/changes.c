@@ -219,6 +219,12 @@ static const char *explain(osc_arena *arena, osc_changes *c, double sign)
     const osc_change *node = first_towards(&c->nodes, sign, (int)c->kind);
     if (!op || !node)
         return NULL;
+    if (c->only_launches && c->kind != OSC_CHANGE_GRAPH && c->kind != OSC_CHANGE_PLACEMENT) {
+        c->kind = c->kind == OSC_CHANGE_KERNEL ? OSC_CHANGE_SPREAD : c->kind;
+        return osc_arena_printf(arena,
+                                "%sWithout device events, no kernel can be named as the cause.",
+                                c->kind == OSC_CHANGE_SHAPES ? "The shapes changed. " : "");
+    }
     const osc_change *suspect = likeliest(&c->ops, op, sign);
     if (c->kind == OSC_CHANGE_KERNEL && stands_out(&c->ops, suspect, sign))
         op = suspect;
@@ -248,7 +254,7 @@ static const char *explain(osc_arena *arena, osc_changes *c, double sign)
 osc_changes osc_find_changes(osc_arena *arena, const osc_measurement *before,
                              const osc_measurement *after, bool slower)
 {
-    osc_changes out = {0};
+    osc_changes out = {.only_launches = before->only_launches || after->only_launches};
     double sign = slower ? 1 : -1;
     sums kernels = {.ids.arena = arena};
     for (int side = 0; side < 2 && before->kernels.len && after->kernels.len; side++)
@@ -258,7 +264,8 @@ osc_changes osc_find_changes(osc_arena *arena, const osc_measurement *before,
     out.kernels = ranked(arena, kernels.list);
     if (before->nodes.len && after->nodes.len)
         compare_nodes(arena, (const osc_node_times *[]){&before->nodes, &after->nodes}, &out);
-    const char *of_nodes = explain(arena, &out, sign), *device = of_device(arena, &out, sign);
+    const char *of_nodes = explain(arena, &out, sign);
+    const char *device = of_device(arena, &out, sign);
     if (of_nodes || *device)
         out.sentence = of_nodes ? osc_arena_printf(arena, "%s%s", of_nodes, device) : device + 1;
     return out;

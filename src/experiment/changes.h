@@ -31,6 +31,7 @@ typedef struct {
     const char *op;       /* that moved most in the direction of the whole, or NULL */
     const char *sentence; /* what changed, or NULL */
     const char *shapes;   /* an example, if the two sides worked on other sizes; else NULL */
+    bool only_launches;   /* as in either measurement */
 } osc_changes;
 
 /* `slower` is the direction to explain. */

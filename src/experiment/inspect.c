@@ -109,6 +109,7 @@ osc_status osc_inspect_machine(const osc_live_model *model, const osc_analysis *
 {
     osc_task_progress(model->workspace->task, "measuring this machine");
     live->conditions = model->run->conditions;
+    live->ep_options = model->setup->ep_options;
     live->feeds = model->feeds;
     live->mix = model->mix;
     live->has_data = model->run->inputs.data != NULL;

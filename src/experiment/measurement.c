@@ -107,6 +107,7 @@ osc_measurement osc_measurement_of_scope(osc_arena *arena, const osc_facts *fact
         .times_ns = {osc_summary_interval(run_ns), OSC_NO_INTERVAL, OSC_NO_INTERVAL},
         .runs = (double)tally->runs,
         .profiled = true,
+        .only_launches = steps->only_launches,
         .cold = tally->runs && steps->cold};
     OSC_EACH_STEP (steps, step) {
         osc_node_time entry = entry_of_step(arena, &facts->join, step);

@@ -47,16 +47,6 @@ OSC_PARSER(osc_parse_dim)
     return *text ? OSC_OK : OSC_EXPECTED("NAME=N");
 }
 
-static osc_texts replaced(osc_arena *arena, osc_texts pairs, const char *pair)
-{
-    osc_texts result = {0};
-    for (size_t i = 0; i < pairs.len; i++)
-        if (strncmp(pairs.at[i], pair, strcspn(pair, "=") + 1) != 0)
-            OSC_PUSH(arena, result, pairs.at[i]);
-    OSC_PUSH(arena, result, pair);
-    return result;
-}
-
 static osc_status apply_dim(osc_arena *arena, const char *pair, osc_dims *dims, osc_error *err)
 {
     osc_dims result = {0};
@@ -100,7 +90,7 @@ static osc_status apply(osc_arena *arena, const char *setting, osc_run_request *
             err, OSC_USAGE,
             "one of ort, ep, threads, opt-level, execution-mode, arena, memory-pattern, kernels, "
             "dim.NAME, config.KEY and ep-option.KEY, then =VALUE");
-    *pairs = replaced(arena, *pairs, pair);
+    *pairs = osc_with_pair(arena, *pairs, pair);
     return OSC_OK;
 }
 

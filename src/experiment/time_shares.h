@@ -34,7 +34,8 @@ typedef struct {
     double runs;        /* 0 if the entries are totals */
     double profiler_ns; /* the estimated part of a run that is the profiler's */
     bool profiled, cold;
-    bool mixed;                               /* its runs did different work */
+    bool only_launches; /* the times of a device's nodes say nothing of their work */
+    bool mixed;         /* its runs did different work */
     int64_t batch, prompt_tokens, new_tokens; /* of a generation, or 0 */
     const char *version;
 

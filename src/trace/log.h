@@ -27,6 +27,7 @@ typedef struct {
     size_t errors_before_load; /* how many of those came before the latest session that loaded */
     size_t unfinished_loads;   /* sessions whose initialization began, and did not end well */
     size_t copies_to_host, copies_from_host;
+    size_t warned_copies; /* the Memcpy nodes that its warning counts, of the graph with the most */
     size_t slow_convolutions; /* cuDNN's fallback mode */
     osc_intern shader_keys;
     osc_log_entries key_owners; /* for each key, the node that first used it, if that is logged */

@@ -59,10 +59,11 @@ function icicle() {
     return [box, opLegend(rows)];
   };
   const about = (rows) => {
-    const { cold, estimated } = phaseFacts(rows[0].phase), table = tableOf("work_chart");
+    const { cold, estimated, only_launches } = phaseFacts(rows[0].phase), table = tableOf("work_chart");
     return sentences(
       timeOf(rows) === "device_us" ? "The time of one run's kernels on the device, under the nodes that launched them."
         : mainTime(rows) === "device_us" ? "The host's time in the nodes of one run, which includes waiting for the device."
+        : only_launches ? "The host's time in the nodes of one run: launching their work, and waiting. The device's time is not known."
         : `The nodes of one run, ${estimated ? "less the profiler's estimated cost" : "as profiled"}.`,
       cold && "It is a cold run.",
       table.total > all.length && `The page has room for only ${grouped(all.length)} of ${grouped(table.total)} parts.`,

@@ -96,11 +96,13 @@ function nodeTable() {
   const phases = rowsOf("phase_chart"), rank = (row) => phases.findIndex((each) => each.phase === row[0]);
   table.rows.sort((a, b) => rank(a) - rank(b));
   const onDevice = mainTime(rowsOf("work_chart")) === "device_us";
+  const onlyLaunches = phases.some((phase) => phase.only_launches);
   const about = sentences(
     onDevice ? "Mean times, as profiled. Shares are of the device's time."
+      : onlyLaunches ? "Mean times of launching and waiting, as profiled. The device's time is not known."
       : phases.every((phase) => phase.estimated) ? "Mean times, less the profiler's estimated cost." : "Mean times, as profiled.",
     "Shapes are those of the run in the timeline.");
-  return dataTable(table, { about, titles: { device_us: "Device time", host_us: onDevice ? "Host time" : "Time" } });
+  return dataTable(table, { about, titles: { device_us: "Device time", host_us: onDevice || onlyLaunches ? "Host time" : "Time" } });
 }
 const nodes = nodeTable();
 

@@ -1,9 +1,41 @@
 /* Runs that keep bringing new input shapes. */
 #include "diagnose/rules/context.h"
 
+#include "base/provider.h"
+#include "diagnose/shape_profile.h"
+
 enum { LEAST_SHAPES = 5, LEAST_PAIRS = 3 };
 
-static void check(osc_diagnosis *c)
+#define SHAPE_PROFILE "ep-option.trt_profile_opt_shapes"
+
+static bool runs_on_tensorrt(const osc_diagnosis *c)
+{
+    OSC_EACH_STEP (c->steps, step)
+        if (osc_same_provider(step->provider, "TensorRT"))
+            return true;
+    return false;
+}
+
+static void check_live(osc_diagnosis *c)
+{
+    osc_texts options =
+        osc_shape_profile_options(c->arena, c->live->feeds, c->live->mix, &c->live->ep_options);
+    if (!options.len || !runs_on_tensorrt(c) || !OSC_PUSH(c->arena, options, NULL))
+        return;
+    osc_finding_draft draft = {
+        .inherent = true,
+        .message = "The requests differ in shape. TensorRT builds its engine again, inside a run, "
+                   "for each shape outside the range that it has seen.",
+        .remedy = osc_setting_remedy(SHAPE_PROFILE),
+        .fix = osc_say(c,
+                       "Give it the range beforehand. This one covers the timed requests; widen it "
+                       "to all that you serve:\n%s",
+                       osc_say_session(c, "TensorRT", options.at)),
+    };
+    osc_raise(c, &draft);
+}
+
+static void check_trace(osc_diagnosis *c)
 {
     const osc_timeline *t = c->timeline;
     size_t shapes = 0, runs = 0;
@@ -19,7 +51,7 @@ static void check(osc_diagnosis *c)
             OSC_PUSH(c->arena, percents,
                      (int64_t)(100 * (double)t->runs.at[phase->example].dur_ns / phase->median_ns));
     }
-    if (c->live || shapes < LEAST_SHAPES)
+    if (shapes < LEAST_SHAPES)
         return;
     osc_finding_draft draft = {
         .inherent = true,
@@ -37,17 +69,35 @@ static void check(osc_diagnosis *c)
         .fix = "If first runs are slow, pad the inputs to a few fixed sizes:\n"
                "tokenizer(text, padding=True, pad_to_multiple_of=32)",
     };
+    if (runs_on_tensorrt(c)) {
+        draft.remedy = osc_setting_remedy(SHAPE_PROFILE);
+        draft.fix = osc_say(c,
+                            "Give TensorRT the range of shapes beforehand, so that it builds one "
+                            "engine. This prints the options for your requests:\n"
+                            "ortscope profile %s --ep tensorrt --data PATH --by finding",
+                            osc_say_operand(c));
+    }
     osc_raise(c, &draft);
+}
+
+static void check(osc_diagnosis *c)
+{
+    if (c->live)
+        check_live(c);
+    else
+        check_trace(c);
 }
 
 const osc_rule osc_rule_changing_shapes = {
     .id = "changing-shapes",
     .summary = "The input shapes keep changing.",
     .evidence =
-        "A trace has five or more distinct sets of shapes, not counting the steps of a decode.",
+        "A trace has five or more distinct sets of shapes, not counting the steps of a decode. In "
+        "a live run on TensorRT, the requests differ in shape, and no range is given.",
     .stake = "None is claimed. Where shapes repeat, the message compares their first runs with "
              "later ones. It is always info.",
-    .advice = "Pad inputs to a few fixed sizes, and warm each one up.",
+    .advice = "Pad inputs to a few fixed sizes, and warm each one up. Give TensorRT their range "
+              "with trt_profile_min_shapes, trt_profile_opt_shapes and trt_profile_max_shapes.",
     .each_model = true,
     .check = check,
 };

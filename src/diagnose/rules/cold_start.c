@@ -2,6 +2,7 @@
 #include "diagnose/rules/context.h"
 
 #include "base/provider.h"
+#include "base/version.h"
 #include "diagnose/groups.h"
 
 #define LEAST_FACTOR 2.0
@@ -10,29 +11,56 @@
 
 static const char warm_up[] =
     "Run each input shape once before serving, and leave that run out of any timing:\n"
-    "session.run(None, typical_inputs)";
-static const char cache_engines[] =
-    "Keep the engines between sessions:\n"
-    "providers=[(\"TensorrtExecutionProvider\", {\"trt_engine_cache_enable\": True, "
-    "\"trt_engine_cache_path\": \"cache\"})]";
+    "session.run(None, inputs)";
 
-#define ENGINE_CACHE "ep-option.trt_engine_cache_enable"
+/* A session that replays a graph takes no plain run. */
+static const char warm_up_replay[] =
+    "Make the first run, which captures the graph, before serving, and leave it out of any timing.";
+
+static bool caches_engines(const osc_diagnosis *c)
+{
+    return c->live && osc_pair_is_on(&c->live->ep_options, "trt_engine_cache_enable");
+}
+
+static void advise_engine_cache(osc_diagnosis *c, osc_finding_draft *draft)
+{
+    static const char *const options[] = {
+        "trt_engine_cache_enable=True", "trt_engine_cache_path=cache",
+        "trt_timing_cache_enable=True", "trt_timing_cache_path=cache", NULL};
+    draft->remedy = osc_setting_remedy("ep-option.trt_engine_cache_enable");
+    draft->fix =
+        osc_say(c,
+                "Keep the engines between sessions, and the timings of their kernels, which "
+                "shorten any later build:\n%s",
+                osc_say_session(c, "TensorRT", options));
+}
+
+/* From 1.20 ONNX Runtime uses cuDNN's frontend, which runs no search under any option. A trace does
+ * not tell its release. */
+static bool cudnn_searches(const osc_diagnosis *c)
+{
+    return c->live && osc_version_compare(c->live->release, "1.20") < 0 &&
+           osc_same(osc_pair_value(&c->live->ep_options, "cudnn_conv_algo_search", "EXHAUSTIVE"),
+                    "EXHAUSTIVE");
+}
 
 /* Where the cause has a better cure than warming up, this also puts that into the draft. */
-static const char *likely_cause(const osc_diagnosis *c, const osc_step *step,
-                                osc_finding_draft *draft)
+static const char *likely_cause(osc_diagnosis *c, const osc_step *step, osc_finding_draft *draft)
 {
     if (osc_same_provider(step->provider, "TensorRT")) {
-        draft->remedy = osc_setting_remedy(ENGINE_CACHE);
-        draft->fix = cache_engines;
+        if (!caches_engines(c))
+            advise_engine_cache(c, draft);
         return "building an engine";
     }
     if (osc_same_provider(step->provider, "CUDA") && step->kind == OSC_OP_CONV) {
+        if (!cudnn_searches(c))
+            return "cuDNN starting up and choosing an algorithm";
         draft->remedy = osc_setting_remedy("ep-option.cudnn_conv_algo_search");
-        draft->fix =
+        draft->fix = osc_say(
+            c,
             "Warm each shape up before serving, or skip cuDNN's search at some risk of a slower "
-            "algorithm:\n"
-            "providers=[(\"CUDAExecutionProvider\", {\"cudnn_conv_algo_search\": \"HEURISTIC\"})]";
+            "algorithm:\n%s",
+            osc_say_session(c, "CUDA", (const char *[]){"cudnn_conv_algo_search=HEURISTIC", NULL}));
         return "cuDNN's search for an algorithm";
     }
     if (osc_same_provider(step->provider, "CUDA"))
@@ -76,9 +104,8 @@ static void check_engine_build(osc_diagnosis *c, const osc_session *session)
                 c,
                 "Creating the session took %s, for a run of %s: TensorRT builds its engines then.",
                 osc_show_time(init_ns).text, osc_show_time(c->steps->run_ns).text),
-            .remedy = osc_setting_remedy(ENGINE_CACHE),
-            .fix = cache_engines,
         };
+        advise_engine_cache(c, &draft);
         osc_raise(c, &draft);
         return;
     }
@@ -96,7 +123,8 @@ static void check(osc_diagnosis *c)
     const osc_session *session = &t->trace->sessions.at[osc_trace_session(t->trace, first->event)];
     if (!session->starts_cold)
         return;
-    check_engine_build(c, session);
+    if (!caches_engines(c))
+        check_engine_build(c, session);
     /* A prefill is longer than a decode step for reasons of its own. */
     const osc_phase *phase = &t->phases.at[first->phase];
     double first_ns = (double)(c->live ? c->live->latency->first_ns : first->dur_ns);
@@ -106,10 +134,10 @@ static void check(osc_diagnosis *c)
     if (!c->steps->cold &&
         !(first_ns > LEAST_FACTOR * later_ns && first_ns > later_ns + LEAST_EXCESS_NS))
         return;
+    bool replays = c->live && osc_asks_for_cuda_graph(&c->live->ep_options);
     osc_finding_draft draft = {.inherent = true,
-
                                .remedy = osc_manual_remedy("warm-up"),
-                               .fix = warm_up};
+                               .fix = replays ? warm_up_replay : warm_up};
     osc_buf message = {.arena = c->arena};
     double spike_ns,
         device_ns = c->steps->tally.total.device_ns / (double)OSC_MAX(c->steps->tally.runs, 1);
@@ -141,11 +169,13 @@ const osc_rule osc_rule_cold_start = {
     .summary = "The first run, or the load, is much slower than the runs after it.",
     .evidence = "The first run takes twice its phase's median and 0.5 ms more; or the trace has "
                 "only cold runs; or TensorRT takes over 0.5 s to load. The largest spike is named "
-                "with its likely cause: cuBLAS start-up, cuDNN's search, an engine build, shader "
+                "with its likely cause: cuBLAS start-up, cuDNN's choice of algorithms, an engine "
+                "build, shader "
                 "compilation or allocation.",
     .stake = "Nothing of a steady run. It is always info.",
-    .advice =
-        "Warm up each shape before serving, cache engines, and record several runs when profiling.",
+    .advice = "Warm up each shape before serving, cache TensorRT's engines and timings, and record "
+              "several runs when profiling. Before ONNX Runtime 1.20, "
+              "cudnn_conv_algo_search=HEURISTIC skips cuDNN's search.",
     .each_model = true,
     .check = check,
 };

@@ -1,6 +1,7 @@
 /* What a rule calls to collect its suspects, word its message and raise a finding. */
 #include "diagnose/rules/context.h"
 
+#include "base/provider.h"
 #include "base/sort.h"
 
 #include <ctype.h>
@@ -21,11 +22,20 @@ void osc_suspect(osc_diagnosis *c, osc_suspects *suspects, const osc_step *step,
     *listed = true;
     suspects->ns += part * step->ns;
     suspects->calls += step->cost.calls;
+    suspects->bytes += fmax(part * step->cost.bytes, 0);
+    suspects->has_launches |= step->only_launch && step->kind != OSC_OP_COPY;
 }
 
 bool osc_matters(const osc_diagnosis *c, const osc_suspects *suspects)
 {
-    return suspects->steps.len && suspects->ns >= LEAST_SHARE * c->steps->run_ns;
+    if (!suspects->has_launches)
+        return suspects->steps.len && suspects->ns >= LEAST_SHARE * c->steps->run_ns;
+    double calls = 0, bytes = 0;
+    OSC_EACH_STEP (c->steps, step) {
+        calls += step->cost.calls;
+        bytes += fmax(step->cost.bytes, 0);
+    }
+    return suspects->calls >= LEAST_SHARE * calls || suspects->bytes > LEAST_SHARE * bytes;
 }
 
 void osc_name_once(osc_diagnosis *c, osc_texts *words, const char *word)
@@ -137,6 +147,35 @@ const char *osc_say_model(osc_diagnosis *c)
     return osc_say_quoted(c, model_path(c));
 }
 
+const char *osc_say_session(osc_diagnosis *c, const char *provider, const char *const *more)
+{
+    osc_texts pairs = {0};
+    if (c->live && osc_same_provider(c->live->provider, provider))
+        pairs = c->live->ep_options;
+    for (; *more; more++)
+        pairs = osc_with_pair(c->arena, pairs, *more);
+    osc_buf members = {.arena = c->arena};
+    for (size_t i = 0; i < pairs.len; i++) {
+        int key_len = (int)strcspn(pairs.at[i], "=");
+        osc_buf_join(&members, ", ", osc_say_quoted(c, osc_say(c, "%.*s", key_len, pairs.at[i])));
+        osc_buf_printf(&members, ": %s", osc_say_quoted(c, pairs.at[i] + key_len + 1));
+    }
+    /* Python leaves to the CPU what TensorRT declines, unless CUDA is listed too. */
+    return osc_say(c,
+                   "providers = [(\"%sExecutionProvider\", {%s})%s]\n"
+                   "session = onnxruntime.InferenceSession(%s, options, providers=providers)",
+                   provider, osc_buf_string(&members),
+                   osc_same_provider(provider, "TensorRT") ? ", \"CUDAExecutionProvider\"" : "",
+                   osc_say_model(c));
+}
+
+const char *osc_say_trial(osc_diagnosis *c, const osc_device_trial *trial)
+{
+    return osc_say(c, "a run took %s in place of %s, with the same outputs",
+                   osc_show_time(trial->ratio.value * trial->usual_ns).text,
+                   osc_show_time(trial->usual_ns).text);
+}
+
 const char *osc_say_operand(osc_diagnosis *c)
 {
     return osc_shell_word(c->arena, model_path(c));
@@ -243,9 +282,10 @@ void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
 {
     static const osc_suspects nobody;
     const osc_suspects *suspects = draft->suspects ? draft->suspects : &nobody;
-    double at_stake_ns = draft->at_stake_ns > 0                      ? draft->at_stake_ns
-                         : draft->unmeasured || !suspects->steps.len ? NAN
-                                                                     : suspects->ns;
+    bool is_measured = !draft->unmeasured && suspects->steps.len && !suspects->has_launches;
+    double at_stake_ns = draft->at_stake_ns > 0 ? draft->at_stake_ns
+                         : is_measured          ? suspects->ns
+                                                : NAN;
     double run_ns = draft->run_ns > 0 ? draft->run_ns : c->steps->run_ns;
     bool of_phase = c->rule->each_phase || c->rule->each_model || suspects->steps.len ||
                     c->timeline->trace->labels.keys.len == 1;

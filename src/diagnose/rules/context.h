@@ -17,6 +17,7 @@ struct osc_diagnosis {
     const osc_steps *steps;
     const osc_attention_blocks *attention;
     const osc_search *search;
+    const osc_capture_check *capture;
     const osc_rule *rule;
     bool *explained; /* for each step */
     osc_matcher *matcher;
@@ -27,14 +28,16 @@ struct osc_diagnosis {
 typedef struct {
     OSC_ARRAY(const osc_step *) steps;
     bool *listed;
-    double ns;    /* the part of their time in one run that is at stake */
-    double calls; /* in one run */
+    double ns;           /* the part of their time in one run that is at stake */
+    double calls, bytes; /* in one run */
+    bool has_launches;   /* the time of one of them is only its launch, so none is at stake */
 } osc_suspects;
 
 /* Adds a step with `part` of its time, unless it is NULL, already listed or already explained. */
 void osc_suspect(osc_diagnosis *c, osc_suspects *suspects, const osc_step *step, double part);
 
-/* Whether the suspects' time is enough of a run to mention. */
+/* Whether the suspects' time is enough of a run to mention. Launches are judged by their number and
+ * their bytes. */
 bool osc_matters(const osc_diagnosis *c, const osc_suspects *suspects);
 
 /* Judges whether a rewrite changes one of the suspects whose operator is among `ops`, or any of
@@ -102,6 +105,19 @@ void osc_advise_no_prepacking(osc_diagnosis *c, const char *goal, osc_finding_dr
 void osc_advise_quantizing(osc_diagnosis *c, const char *lead, osc_finding_draft *draft);
 void osc_advise_quantizing_again(osc_diagnosis *c, const char *lead, bool allows_more_loss,
                                  osc_finding_draft *draft);
+
+/* Makes `fp32-to-fp16` the draft's remedy, with `lead` before its command. */
+void osc_advise_fp16(osc_diagnosis *c, const char *lead, osc_finding_draft *draft);
+
+/* The flags of a limit on quality that suits the model, each of which follows a space. */
+const char *osc_say_quality_flags(osc_diagnosis *c, bool allows_more_loss);
+
+/* Python that creates `session` on a provider, from `options`. The provider gets the options that
+ * it was measured with, and those of `more`, as KEY=VALUE, which ends with NULL. */
+const char *osc_say_session(osc_diagnosis *c, const char *provider, const char *const *more);
+
+/* "a run took 1 ms in place of 2 ms, with the same outputs". */
+const char *osc_say_trial(osc_diagnosis *c, const osc_device_trial *trial);
 
 /* The fix of a rewrite's remedy: `lead`, a colon and the command. If the rewrite does not apply,
  * the sentence `by_hand` and the obstacle. If only our kernels are missing, how to load them. */

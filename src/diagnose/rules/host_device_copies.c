@@ -23,7 +23,7 @@ static void check_nodes(osc_diagnosis *c)
         bytes += fmax(step->cost.bytes / 2, 0);
     }
     bool dear = copies.ns >= LEAST_NODE_SHARE * c->steps->run_ns;
-    if (!copies.steps.len || (!dear && to_host == 0))
+    if (!copies.steps.len || (!dear && to_host == 0 && !c->log->warned_copies))
         return;
     osc_finding_draft draft = {
         .suspects = &copies,
@@ -35,7 +35,8 @@ static void check_nodes(osc_diagnosis *c)
                     osc_show_count(copies.calls - to_host).text, osc_show_count(to_host).text,
                     in_loop       ? ", stalling the device in every turn of a loop"
                     : to_host > 0 ? "; each copy back stalls the device"
-                                  : ""),
+                    : dear        ? ""
+                                  : "; those are cheap, but rule out a CUDA graph"),
         .remedy = osc_manual_remedy("replace-operators"),
         .fix = "Each copy marks a node or a loop state that is on the CPU. The log names their "
                "tensors:\n"
@@ -64,15 +65,39 @@ static void check_ends(osc_diagnosis *c)
         .remedy = osc_manual_remedy("io-binding"),
         .fix = "Keep them on the device with IO binding:\n"
                "binding = session.io_binding()\n"
-               "binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array, "
-               "\"cuda\", 0))\n"
-               "binding.bind_output(output_name, \"cuda\"); session.run_with_iobinding(binding)",
+               "for name, array in inputs.items():\n"
+               "    binding.bind_ortvalue_input(name, "
+               "onnxruntime.OrtValue.ortvalue_from_numpy(array, \"cuda\", 0))\n"
+               "for output in session.get_outputs():\n"
+               "    binding.bind_output(output.name, \"cuda\", 0)\n"
+               "session.run_with_iobinding(binding)",
+    };
+    osc_raise(c, &draft);
+}
+
+/* The warning tells neither the copies' sizes nor their direction. */
+static void check_log(osc_diagnosis *c)
+{
+    if (c->steps->count || !c->log->warned_copies)
+        return;
+    osc_finding_draft draft = {
+        .message =
+            osc_say(c,
+                    "ONNX Runtime warns that it added %s, for nodes that run on the CPU. They "
+                    "rule out a CUDA graph, and each copy to the host stalls the device. A "
+                    "few small copies to the device are harmless otherwise.",
+                    osc_show_many(c->log->warned_copies, "Memcpy node").text),
+        .remedy = osc_manual_remedy("replace-operators"),
+        .fix = osc_say(
+            c, "See which nodes those are, and what they cost:\nortscope profile %s --ep cuda",
+            osc_say_operand(c)),
     };
     osc_raise(c, &draft);
 }
 
 static void check(osc_diagnosis *c)
 {
+    check_log(c);
     check_nodes(c);
     check_ends(c);
 }
@@ -82,7 +107,8 @@ const osc_rule osc_rule_host_device_copies = {
     .summary = "Tensors are copied between the host and the device in every run.",
     .evidence = "There is a MemcpyToHost node, or Memcpy nodes take 5% of the run, or copies of "
                 "the model's inputs and outputs take 20% of the device's time. A few small copies "
-                "to the device are normal.",
+                "to the device are normal, and are only info where a log warns that \"Memcpy nodes "
+                "are added\". That warning alone raises it too.",
     .stake = "The copies' time. MemcpyToHost includes waiting for earlier work, so it counts only "
              "by its device event. A copy back in every turn of a loop is at least medium.",
     .advice = "Move the nodes on the other side of the copies to the device, and use IO binding "

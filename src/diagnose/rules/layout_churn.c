@@ -39,7 +39,7 @@ static void check(osc_diagnosis *c)
     }
     /* Entering the fast layout once and leaving it once is its price. */
     bool at_ends_only = churn.steps.len <= 2;
-    if (at_ends_only && churn.ns < 0.05 * c->steps->run_ns)
+    if (at_ends_only && (churn.has_launches || churn.ns < 0.05 * c->steps->run_ns))
         return;
     osc_finding_draft draft = {
         .suspects = &churn,

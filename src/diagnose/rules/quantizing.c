@@ -1,4 +1,4 @@
-/* Words the command that quantizes a model, with a limit that suits its kind. */
+/* Words the commands that lower a model's precision, with a limit that suits its kind. */
 #include "diagnose/rules/context.h"
 
 static bool has_port(const osc_model *model, bool among_inputs, const char *words, uint32_t rank)
@@ -13,7 +13,7 @@ static bool has_port(const osc_model *model, bool among_inputs, const char *word
     return false;
 }
 
-static const char *say_quality_flags(osc_diagnosis *c, bool allows_more_loss)
+const char *osc_say_quality_flags(osc_diagnosis *c, bool allows_more_loss)
 {
     const osc_model *model = c->facts->source;
     bool decodes = (c->live && c->live->generates) || osc_steps_append_to_cache(c->steps) ||
@@ -35,7 +35,8 @@ void osc_advise_quantizing(osc_diagnosis *c, const char *lead, osc_finding_draft
     draft->remedy = (osc_remedy){.kind = OSC_REMEDY_REWRITE,
                                  .name = "quantize",
                                  .applies = c->facts->source ? OSC_APPLIES : OSC_NOT_JUDGED};
-    draft->fix = osc_say(c, "%s:\n%s", lead, osc_say_optimize_with(c, say_quality_flags(c, false)));
+    draft->fix =
+        osc_say(c, "%s:\n%s", lead, osc_say_optimize_with(c, osc_say_quality_flags(c, false)));
 }
 
 void osc_advise_quantizing_again(osc_diagnosis *c, const char *lead, bool allows_more_loss,
@@ -43,5 +44,16 @@ void osc_advise_quantizing_again(osc_diagnosis *c, const char *lead, bool allows
 {
     draft->remedy = (osc_remedy){.kind = OSC_REMEDY_REWRITE, .name = "quantize"};
     draft->fix = osc_say(c, "%s:\nortscope optimize FLOAT_MODEL OUT%s%s", lead,
-                         say_quality_flags(c, allows_more_loss), osc_say_conditions(c, NULL));
+                         osc_say_quality_flags(c, allows_more_loss), osc_say_conditions(c, NULL));
+}
+
+void osc_advise_fp16(osc_diagnosis *c, const char *lead, osc_finding_draft *draft)
+{
+    draft->remedy = osc_matcher_judge(c->matcher, "fp32-to-fp16", &(osc_rewrite_targets){0});
+    const char *flags =
+        osc_say(c, "%s%s", osc_say_quality_flags(c, false), c->live ? "" : " --ep cuda");
+    draft->fix =
+        draft->remedy.applies == OSC_DOES_NOT_APPLY
+            ? osc_say(c, "Export the model in float16. %s", osc_say_obstacle(c, &draft->remedy))
+            : osc_say(c, "%s:\n%s", lead, osc_say_optimize_with(c, flags));
 }

@@ -13,7 +13,7 @@ extern const osc_rule osc_rule_logged_failure, osc_rule_provider_not_used,
     osc_rule_unfused_attention, osc_rule_memory_bound, osc_rule_cold_start,
     osc_rule_profiler_overhead, osc_rule_changing_shapes, osc_rule_unjudged_operator,
     osc_rule_slow_load, osc_rule_high_memory, osc_rule_padding_waste,
-    osc_rule_quantization_available;
+    osc_rule_quantization_available, osc_rule_slow_convolutions, osc_rule_fp16_available;
 
 const osc_rule *const osc_rules[] = {
     &osc_rule_logged_failure,
@@ -24,6 +24,7 @@ const osc_rule *const osc_rules[] = {
     &osc_rule_graph_partitions,
     &osc_rule_host_device_copies,
     &osc_rule_underused_gpu,
+    &osc_rule_slow_convolutions,
     &osc_rule_denormals,
     &osc_rule_quantized_slow_path,
     &osc_rule_fp16_on_cpu,
@@ -47,6 +48,7 @@ const osc_rule *const osc_rules[] = {
     &osc_rule_profiler_overhead,
     &osc_rule_changing_shapes,
     &osc_rule_quantization_available,
+    &osc_rule_fp16_available,
 };
 const size_t osc_rule_count = OSC_COUNT_OF(osc_rules);
 
@@ -99,6 +101,7 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
                            .steps = &scope->steps,
                            .attention = &scope->attention,
                            .search = &scope->search,
+                           .capture = &scope->capture,
                            .explained = OSC_NEW(arena, bool, scope->steps.count),
                            .matcher = has_source ? &matcher : &no_matcher,
                            .findings = &found};

@@ -189,11 +189,8 @@ static void judge(osc_diagnosis *c, const char *op, bool by_machine)
         slowest->in.len
             ? osc_say(c, ", on %s", osc_shape_text(c->arena, osc_step_input(slowest, 0)))
             : "";
-    draft.message = osc_say(c, "%s (%s%s) %s. %s%s", op, osc_show_many(slow.steps.len, "node").text,
-                            input, say_rate(c, &work, rates, by_machine), cause,
-                            c->log->slow_convolutions
-                                ? " The log says that cuDNN ran a convolution in its fallback mode."
-                                : "");
+    draft.message = osc_say(c, "%s (%s%s) %s. %s", op, osc_show_many(slow.steps.len, "node").text,
+                            input, say_rate(c, &work, rates, by_machine), cause);
     osc_raise(c, &draft);
 }
 

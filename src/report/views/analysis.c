@@ -19,6 +19,7 @@ osc_status osc_view_analysis(const osc_analysis *analysis, const osc_view *view,
     osc_view_work(view);
     osc_view_graph(view);
     osc_view_memory(view);
+    osc_view_device_trials(view);
     osc_view_findings(view, &analysis->findings);
     osc_view_search(view);
     osc_view_runs(view);

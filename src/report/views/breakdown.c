@@ -121,11 +121,20 @@ static size_t phase_columns(const sheet *s)
     return has_too_many ? 0 : OSC_MIN(s->phase_count, SCREEN_PHASES);
 }
 
+static bool has_only_launches(const osc_view *view)
+{
+    bool any = false;
+    for (size_t i = 0; i < view->facts->scopes.len; i++)
+        any |= view->facts->scopes.at[i].steps.only_launches;
+    return any && !(view->tally->total.device_ns > 0);
+}
+
 static osc_table *start_screen(const sheet *s)
 {
     const osc_view *view = s->view;
     const osc_timeline *t = view->timeline;
     bool on_device = view->tally->total.device_ns > 0;
+    bool is_of_host = on_device || has_only_launches(view);
     const char *per = osc_view_runs_averaged(view) > 1 ? "/run" : "";
     osc_table *table = osc_report_screen(
         view->report, view->phase
@@ -134,7 +143,7 @@ static osc_table *start_screen(const sheet *s)
     osc_table_column(table, osc_arena_printf(view->scratch, "Calls%s", per));
     osc_table_column(table, osc_arena_printf(view->scratch, "%s%s",
                                              view->tally->corrected ? "Estimated"
-                                             : on_device            ? "Host"
+                                             : is_of_host           ? "Host"
                                              : s->phase_count       ? "Total"
                                                                     : "Time",
                                              per));
@@ -363,7 +372,7 @@ const char *osc_view_largest_op(const osc_view *view)
 {
     sheet s = {.view = view};
     const osc_cost *total = &view->tally->total;
-    if (!group(&s, OSC_GROUP_OP_KIND))
+    if (has_only_launches(view) || !group(&s, OSC_GROUP_OP_KIND))
         return "";
     bool on_device = total->device_ns > 0, corrected = view->tally->corrected;
     const char *largest = NULL;

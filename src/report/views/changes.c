@@ -26,7 +26,7 @@ static void add_change_screen(osc_report *report, const osc_comparison_row *row,
     osc_arena *arena = &report->arena;
     bool of_nodes = by == OSC_BY_NODE;
     osc_table *table = osc_report_screen(report, heading);
-    osc_table_column(table, "Baseline");
+    osc_table_column(table, row->changes.only_launches ? "Host: baseline" : "Baseline");
     osc_table_column(table, row->variant.label);
     osc_table_column(table,
                      row->phase ? osc_arena_printf(arena, "Change/%s run", row->phase) : "Change");
@@ -82,7 +82,8 @@ void osc_view_changes(osc_report *report, const osc_screen *screen, const osc_co
                     OSC_CELLS(data, osc_list(&at->before_ops));
             }
             bool usual = (osc_is_explained(c, row) || isnan(row->variant.results->ratio.low)) &&
-                         (!of_nodes || c->rows.len == 2) && shown++ < MOST_ON_SCREEN;
+                         !row->changes.only_launches && (!of_nodes || c->rows.len == 2) &&
+                         shown++ < MOST_ON_SCREEN;
             size_t rows = osc_screen_rows(screen, kinds[k].by, usual ? kinds[k].usual : 0);
             if (rows && list->len)
                 add_change_screen(report, row, list, rows, kinds[k].heading, kinds[k].by);

@@ -162,8 +162,8 @@ static void add_runs(const osc_view *view)
 
 void osc_view_charts(const osc_view *view)
 {
-    osc_table *phases =
-        osc_report_chart(view->report, "phase_chart", "phase,runs,cold,estimated,events");
+    osc_table *phases = osc_report_chart(view->report, "phase_chart",
+                                         "phase,runs,cold,estimated,events,only_launches");
     osc_table *work =
         osc_report_chart(view->report, "work_chart", "phase,module,op,us,device_us,flops,bytes");
     osc_table *timeline =
@@ -173,7 +173,7 @@ void osc_view_charts(const osc_view *view)
         const osc_steps *steps = &scope->steps;
         OSC_CELLS(phases, osc_text(osc_view_scope_name(view, scope)), osc_count(steps->tally.runs),
                   osc_flag(steps->cold && steps->tally.runs), osc_flag(steps->tally.corrected),
-                  osc_count(steps->run->count));
+                  osc_count(steps->run->count), osc_flag(steps->only_launches));
         add_work(view, scope, work);
         add_timeline(view, scope, timeline);
     }

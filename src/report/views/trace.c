@@ -75,7 +75,8 @@ static void note_structure(const osc_view *view, const osc_texts *providers)
             osc_report_note(
                 report,
                 "There are no device events, so %s node times are the host's: launching "
-                "work, and waiting for earlier nodes' work.",
+                "work, and waiting for earlier nodes' work. So it is not judged which kernels are "
+                "slow or bound by memory, nor what time a finding on those nodes has at stake.",
                 osc_provider_label(view->scratch, providers->at[i]));
             break;
         }

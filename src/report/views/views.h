@@ -131,6 +131,9 @@ void osc_view_work_cells(const osc_view *view, const osc_cost *cost,
 /* The `placements` list, and the headline if a log is all there is. */
 void osc_view_log(const osc_view *view);
 
+/* What other options of the CUDA provider gained, and what keeps a run from being captured. */
+void osc_view_device_trials(const osc_view *view);
+
 /* The `sessions` list, and what a capture says of its window. */
 void osc_view_sessions(const osc_view *view);
 

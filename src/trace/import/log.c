@@ -175,6 +175,13 @@ static bool read_jsep(osc_log_reader *reader, const char *line)
     return true;
 }
 
+static size_t number_before(const char *line, const char *end)
+{
+    while (end > line && osc_is_digit(end[-1]))
+        end--;
+    return osc_is_digit(*end) ? strtoul(end, NULL, 10) : 0;
+}
+
 static bool read_device(osc_log_reader *reader, const char *line)
 {
     osc_log *log = &reader->trace->log;
@@ -190,6 +197,8 @@ static bool read_device(osc_log_reader *reader, const char *line)
         log->copies_to_host++;
     else if (strstr(line, "Add MemcpyFromHost after "))
         log->copies_from_host++;
+    else if ((at = strstr(line, " Memcpy nodes are added to the graph ")))
+        log->warned_copies = OSC_MAX(log->warned_copies, number_before(line, at));
     else if (strstr(line, "running in Fallback mode"))
         log->slow_convolutions++;
     else

@@ -4,6 +4,7 @@
 
 #include "base/provider.h"
 #include "base/version.h"
+#include "experiment/device_trials.h"
 #include "experiment/first_run.h"
 #include "io/file.h"
 #include "io/packed.h"
@@ -164,7 +165,9 @@ static osc_status diagnose(job *j, osc_error *err)
     osc_selection selection = j->request->selection;
     selection.same_inputs = true;
     selection.pass_runs = (size_t)osc_pass_runs(j->profiled_mix);
-    return osc_analysis_diagnose(analysis, &selection, &j->result->live, err);
+    OSC_TRY(osc_analysis_gather(analysis, &selection, &j->result->live, err));
+    OSC_TRY(osc_try_device_options(&model, &analysis->facts, &j->result->live, err));
+    return osc_analysis_check_rules(analysis, err);
 }
 
 static osc_status run(job *j, osc_error *err)

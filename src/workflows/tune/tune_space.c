@@ -62,20 +62,12 @@ osc_texts osc_tune_threads(osc_arena *arena, const osc_setup *setup, int cores)
     return settings;
 }
 
-static const char *given(const osc_texts *pairs, const char *key, const char *otherwise)
-{
-    for (size_t i = 0; i < pairs->len; i++)
-        if (osc_starts(pairs->at[i], key) && pairs->at[i][strlen(key)] == '=')
-            otherwise = pairs->at[i] + strlen(key) + 1;
-    return otherwise;
-}
-
 static const char *in_effect(const osc_setup *setup, const tunable *k)
 {
     static const char *const levels[] = {"none", "basic", "extended", "layout"};
     if (strchr(k->key, '.'))
-        return given(*k->key == 'c' ? &setup->config : &setup->ep_options, strchr(k->key, '.') + 1,
-                     k->usual);
+        return osc_pair_value(*k->key == 'c' ? &setup->config : &setup->ep_options,
+                              strchr(k->key, '.') + 1, k->usual);
     if (osc_same(k->key, "opt-level"))
         return (size_t)setup->opt_level < OSC_COUNT_OF(levels) ? levels[setup->opt_level]
                                                                : k->usual;
