@@ -59,7 +59,8 @@ file(GLOB SYSTEM_SOURCES CONFIGURE_DEPENDS src/os/posix/*.c src/os/linux/*.c)
 set_source_files_properties(${SYSTEM_SOURCES} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 set_source_files_properties(src/os/limits.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 # Calibrating and rounding go through billions of products, in loops that the compiler vectorizes.
-file(GLOB QUANTIZE_SOURCES CONFIGURE_DEPENDS src/rewrite/quantize/*.c)
+file(GLOB QUANTIZE_SOURCES CONFIGURE_DEPENDS src/rewrite/quantize/*.c
+  src/rewrite/half/half_weights.c)
 set_source_files_properties(${QUANTIZE_SOURCES} PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 
 add_executable(ortscope ${CLI_SOURCES})

@@ -8,6 +8,7 @@
 #include "model/onnx/model.h"
 #include "model/onnx/save.h"
 #include "rewrite/bundle.h"
+#include "rewrite/half/half_plan.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,6 +36,7 @@ static osc_status rewrite(const char *input, osc_model **model, const char *path
         OSC_TRY(osc_model_open(input, model, err));
         if (!*model)
             return OSC_FAIL(err, OSC_BAD_INPUT, "it is in ONNX Runtime's own format");
+        osc_list_named_caches(answer->arena, *model, &request.use.caches);
         OSC_TRY(osc_bundle_prepare(*model, &request, err));
         OSC_TRY(osc_bundle_apply(*model, &request, answer->arena, &result, err));
     } while (osc_bundle_must_start_over(&result, &request));

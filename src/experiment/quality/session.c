@@ -109,21 +109,6 @@ osc_input_request osc_quality_session_inputs(const osc_quality_session *s, const
     return leaving_out(s->setup.encoder ? s->encoder : s->decoder, extra, arena);
 }
 
-static osc_feed converted(osc_arena *arena, osc_feed feed, osc_dtype type)
-{
-    if (feed.shape.type == type || !osc_dtype_is_plain(type) ||
-        !osc_dtype_is_plain(feed.shape.type))
-        return feed;
-    size_t count = feed.fill == OSC_FILL_DATA ? (size_t)osc_shape_elements(&feed.shape) : 0;
-    size_t item_bytes = osc_dtype_bits(type) / 8;
-    char *data = osc_arena_alloc(arena, count, item_bytes);
-    for (size_t i = 0; data && i < count; i++)
-        osc_element_set(type, data, i, osc_element_get(feed.shape.type, feed.data.at, i));
-    feed.shape.type = type;
-    feed.data = (osc_str){data, data ? count * item_bytes : 0};
-    return feed;
-}
-
 /* Inputs pair by name, or if none does by position. */
 bool osc_quality_session_borrow(const osc_quality_session *s, const osc_feeds *theirs,
                                 const osc_feeds *extra, osc_arena *arena, osc_feeds *out)
@@ -138,7 +123,7 @@ bool osc_quality_session_borrow(const osc_quality_session *s, const osc_feeds *t
         const osc_feed *found = by_position ? &theirs->at[i] : osc_feed_named(theirs, port->name);
         if (!found && port->kind == OSC_PORT_TENSOR)
             return false;
-        if (found && OSC_PUSH(arena, *out, converted(arena, *found, port->shape.type)))
+        if (found && OSC_PUSH(arena, *out, osc_feed_converted(arena, *found, port->shape.type)))
             out->at[out->len - 1].name = port->name;
     }
     return true;

@@ -232,3 +232,18 @@ bool osc_names_nothing(const char *axis_name)
     return !axis_name || osc_mentions(axis_name, "unk_ _dim_ dynamic") ||
            (axis_name[0] == 's' && osc_is_digit(axis_name[1]));
 }
+
+osc_feed osc_feed_converted(osc_arena *arena, osc_feed feed, osc_dtype type)
+{
+    if (feed.shape.type == type || !osc_dtype_is_plain(type) ||
+        !osc_dtype_is_plain(feed.shape.type))
+        return feed;
+    size_t count = feed.fill == OSC_FILL_DATA ? (size_t)osc_shape_elements(&feed.shape) : 0;
+    size_t item_bytes = osc_dtype_bits(type) / 8;
+    char *data = osc_arena_alloc(arena, count, item_bytes);
+    for (size_t i = 0; data && i < count; i++)
+        osc_element_set(type, data, i, osc_element_get(feed.shape.type, feed.data.at, i));
+    feed.shape.type = type;
+    feed.data = (osc_str){data, data ? count * item_bytes : 0};
+    return feed;
+}

@@ -43,6 +43,9 @@ void osc_feed_fill(const osc_feed *feed, void *out);
  * cannot be done: for another rank, an empty tensor, or elements smaller than a byte. */
 bool osc_feed_resize(osc_arena *arena, osc_feed *feed, const osc_shape *sizes);
 
+/* The same numbers as another plain type. Any other feed stays as it is. */
+osc_feed osc_feed_converted(osc_arena *arena, osc_feed feed, osc_dtype type);
+
 /* Makes the prompt's ids the elements of a feed, which must have as many. */
 void osc_feed_set_ids(osc_arena *arena, osc_feed *feed, const osc_ints *ids);
 bool osc_feed_is_prompt(const osc_feed *feed);

@@ -68,6 +68,31 @@ void osc_onnx_put_value_info(osc_buf *out, uint32_t number, const char *name,
     osc_pb_put_message(out, number, &info);
 }
 
+static osc_buf without_field(osc_arena *arena, osc_str message, uint32_t number)
+{
+    osc_buf rest = {.arena = arena};
+    osc_pb fields = {.rest = message};
+    for (osc_pb_field field; osc_pb_next(&fields, &field);)
+        if (field.number != number)
+            osc_pb_put_field(&rest, &field);
+    return rest;
+}
+
+osc_str osc_onnx_value_info_with_type(osc_arena *arena, osc_str info, osc_dtype type)
+{
+    osc_str old_type = osc_pb_member(info, OSC_ONNX_INFO_TYPE);
+    osc_str old_tensor = osc_pb_member(old_type, OSC_ONNX_TYPE_TENSOR);
+    if (!old_tensor.at || type == OSC_UNDEFINED)
+        return info;
+    osc_buf tensor = without_field(arena, old_tensor, OSC_ONNX_TYPE_ELEMENT);
+    osc_buf new_type = without_field(arena, old_type, OSC_ONNX_TYPE_TENSOR);
+    osc_buf all = without_field(arena, info, OSC_ONNX_INFO_TYPE);
+    osc_pb_put_int(&tensor, OSC_ONNX_TYPE_ELEMENT, type);
+    osc_pb_put_message(&new_type, OSC_ONNX_TYPE_TENSOR, &tensor);
+    osc_pb_put_message(&all, OSC_ONNX_INFO_TYPE, &new_type);
+    return (osc_str){all.at, all.len};
+}
+
 void osc_onnx_put_opset(osc_buf *out, uint32_t number, const char *domain, int64_t version)
 {
     osc_buf message = {.arena = out->arena};

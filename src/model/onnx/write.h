@@ -22,6 +22,10 @@ void osc_onnx_put_value_info(osc_buf *out, uint32_t number, const char *name,
 void osc_onnx_put_value_info_fields(osc_buf *out, const char *name, const osc_shape *shape,
                                     bool has_rank);
 
+/* A copy of a ValueInfoProto with another type of element. One that declares no tensor stays as it
+ * is, and so does any for OSC_UNDEFINED. */
+osc_str osc_onnx_value_info_with_type(osc_arena *arena, osc_str info, osc_dtype type);
+
 void osc_onnx_put_opset(osc_buf *out, uint32_t number, const char *domain, int64_t version);
 
 #endif

@@ -59,7 +59,7 @@ static const char *why_not_applied(osc_arena *arena, const osc_optimize_result *
         return "our CUDA kernels are kept only if they are faster on this GPU, so leave out "
                "--keep-all";
     case OSC_REWRITE_NEEDS_ALLOWING:
-        if (rewrite->needs_quality_limit)
+        if (rewrite->needs_quality_limit || rewrite == osc_rewrites[OSC_FP32_TO_FP16])
             return osc_arena_printf(arena, "needs a limit such as %s, since %s",
                                     r->prompt_tokens && !has_encoder(r) ? "--quality kl=0.005"
                                     : r->prompt_tokens ? "--quality kl=0.005 with --data PATH"
@@ -112,6 +112,8 @@ static const char *reason(osc_arena *arena, const osc_optimize_result *r,
     osc_attempt_outcome outcome = attempt->outcome;
     if (outcome == OSC_ATTEMPT_NOT_APPLIED)
         return why_not_applied(arena, r, attempt);
+    if (outcome == OSC_ATTEMPT_FINDS_NO_ROOM && attempt->rewrite == osc_rewrites[OSC_FP32_TO_FP16])
+        return "no layer can be converted within the limit";
     if (attempt->detail)
         return osc_arena_printf(arena, "%s: %s", words[outcome],
                                 osc_one_line(arena, attempt->detail));

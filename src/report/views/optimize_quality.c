@@ -88,10 +88,13 @@ static void add_steps(osc_report *report, const osc_optimize_result *r, osc_metr
 
 static const char *fate_of(osc_arena *arena, const osc_quantized_layer *layer)
 {
-    return layer->is_quantized ? osc_arena_printf(arena, "in %s", layer->form)
-                               : osc_arena_printf(arena, "left in %s, %s", layer->form,
-                                                  layer->gets_faster ? "for the limit's sake"
-                                                                     : "since no form gains");
+    return layer->is_quantized
+               ? osc_arena_printf(arena, "in %s", layer->form)
+               : osc_arena_printf(arena, "left in %s, %s", layer->form,
+                                  layer->leaves_range
+                                      ? "since its values leave the range of float16"
+                                  : layer->gets_faster ? "for the limit's sake"
+                                                       : "since no form gains");
 }
 
 static void add_layers_line(osc_report *report, const osc_quantization *q)
@@ -110,10 +113,16 @@ static void add_layers_line(osc_report *report, const osc_quantization *q)
     osc_report_line(report, "Layers", "%s", osc_buf_string(&text));
 }
 
+static bool has_fewer_bits(const osc_optimize_result *r)
+{
+    return osc_attempt_is_kept(&r->attempts[OSC_QUANTIZE]) ||
+           osc_attempt_is_kept(&r->attempts[OSC_FP32_TO_FP16]);
+}
+
 static void add_layers(osc_report *report, const osc_optimize_result *r)
 {
     const osc_quantization *q = &r->quantization;
-    bool is_kept = osc_attempt_is_kept(&r->attempts[OSC_QUANTIZE]);
+    bool is_kept = has_fewer_bits(r), is_tuned = osc_attempt_is_kept(&r->attempts[OSC_QUANTIZE]);
     osc_table *data =
         osc_report_data(report, "layers", "name,weights,form,smoothed,sensitivity", false);
     for (size_t i = 0; is_kept && i < q->layers.len; i++) {
@@ -122,9 +131,10 @@ static void add_layers(osc_report *report, const osc_optimize_result *r)
                   osc_flag(layer->is_smoothed), osc_number(layer->sensitivity));
     }
     osc_record_add(osc_report_record(report, "result"), "tuned_for",
-                   is_kept ? osc_text_or_unknown(q->cpu_name) : osc_blank());
-    if (is_kept) {
+                   is_tuned ? osc_text_or_unknown(q->cpu_name) : osc_blank());
+    if (is_kept && q->layers.len)
         add_layers_line(report, q);
+    if (is_tuned) {
         osc_report_line(
             report, "Tuned",
             "for this CPU%s%s; on another kind, other layers and forms may be faster, so "
@@ -156,7 +166,7 @@ void osc_view_optimize_quality(osc_report *report, const osc_optimize_result *r,
         return;
     osc_view_quality(report, r->rows[1].variant.label, quality);
     size_t requests = quality->figures.len ? quality->figures.at[0].requests : 0;
-    if (osc_attempt_is_kept(&r->attempts[OSC_QUANTIZE]) && requests < ENOUGH_REQUESTS)
+    if (has_fewer_bits(r) && requests < ENOUGH_REQUESTS)
         osc_report_note(
             report,
             "The quality rests on only %s. Before you ship the output, check it on more "

@@ -65,7 +65,8 @@ static form form_to_read(const converter *v, const osc_node *node, uint32_t posi
         return AS_FLOAT;
     /* A mask of true infinities is left so, since the model may look for the NaN that they give. */
     bool saturates = facts->is_huge || (!facts->has_infinity && !facts->is_constant);
-    return saturates && osc_reads_mask(v->c, &v->precision, node, position) ? AS_HALF_MASK : AS_HALF;
+    return saturates && osc_reads_mask(v->c, &v->precision, node, position) ? AS_HALF_MASK
+                                                                            : AS_HALF;
 }
 
 static void convert_node(converter *v, osc_node *node, bool is_half)
@@ -94,7 +95,8 @@ static bool gives_half(const converter *v, uint32_t graph, size_t position, uint
     if (graph == OSC_MAIN_GRAPH)
         return v->precision.values[value].is_cache;
     const osc_node *owner = &model->nodes.at[model->graphs.at[graph].owner];
-    uint32_t result = osc_node_is(owner, "If") ? osc_node_output(owner, (uint32_t)position) : OSC_NONE;
+    uint32_t result =
+        osc_node_is(owner, "If") ? osc_node_output(owner, (uint32_t)position) : OSC_NONE;
     return result != OSC_NONE && v->precision.values[result].is_half;
 }
 
@@ -173,8 +175,12 @@ static void count_matches(osc_rewrite_context *c, const osc_precision *p)
 {
     for (size_t i = 0; i < p->order.len; i++) {
         const osc_node *node = &c->model->nodes.at[p->order.at[i]];
+        bool is_half = p->kernels[p->order.at[i]] != NULL;
+        uint32_t entry = osc_half_plan_find(c->use->half_plan, c, osc_node_output(node, 0));
+        if (entry != OSC_NONE && !c->is_trial)
+            c->use->half_plan->entries.at[entry].is_converted = is_half;
         osc_begin_match(c, node->graph, node);
-        for (uint32_t o = 0; p->kernels[p->order.at[i]] && o < node->output_count; o++)
+        for (uint32_t o = 0; is_half && o < node->output_count; o++)
             osc_replace(c, node->outputs[o], node->outputs[o]);
     }
 }

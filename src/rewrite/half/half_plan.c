@@ -22,10 +22,8 @@ uint32_t osc_half_plan_find(const osc_half_plan *plan, osc_rewrite_context *c, u
 uint32_t osc_half_plan_add(osc_half_plan *plan, osc_rewrite_context *c, uint32_t value)
 {
     if (plan && value != OSC_NONE &&
-        osc_intern_add(&plan->keys, key_of(c, value)) == plan->entries.len) {
-        const char *name = osc_str_copy(plan->arena, osc_str_of(c->model->values.at[value].name));
-        OSC_PUSH(plan->arena, plan->entries, (osc_half_entry){.name = name});
-    }
+        osc_intern_add(&plan->keys, key_of(c, value)) == plan->entries.len)
+        OSC_PUSH(plan->arena, plan->entries, (osc_half_entry){0});
     return osc_half_plan_find(plan, c, value);
 }
 

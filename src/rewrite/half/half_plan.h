@@ -6,10 +6,16 @@
 
 /* A value, in any file of a folder. */
 typedef struct {
-    const char *name;
-    bool is_layer;  /* the result of one that no rule keeps in float32 */
     double largest; /* size of an element that was seen, or 0 */
-    bool is_kept;   /* by the search: the layer, and all up to the next one, stay in float32 */
+
+    /* Of the result of a layer that no rule keeps in float32. */
+    bool is_layer;
+    const char *layer_name;
+    size_t weights;
+    bool is_kept; /* by the search: the layer, and all up to the next one, stay in float32 */
+    bool is_kept_if_safer;
+    double sensitivity; /* the share of the limits that it takes, with its neighbours */
+    bool is_converted;  /* in the latest draft */
 } osc_half_entry;
 
 /* Set both arenas, and leave the rest zero. */

@@ -39,9 +39,25 @@ static void watch_node(osc_rewrite_context *c, const osc_precision *p, const osc
             watch(c, is_watched, node->outputs[o]);
 }
 
-void osc_watch_ranges(osc_rewrite_context *c, const osc_precision *p)
+static void list_layer(osc_rewrite_context *c, const osc_node *node)
 {
     osc_half_plan *plan = c->use->half_plan;
+    uint32_t id = osc_half_plan_add(plan, c, node->outputs[0]);
+    if (id == OSC_NONE)
+        return;
+    osc_half_entry *entry = &plan->entries.at[id];
+    entry->is_layer = true;
+    entry->layer_name =
+        osc_str_copy(plan->arena, osc_str_of(osc_node_label(c->arena, c->model, node)));
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        const osc_weight *weight = osc_value_constant(c->model, node->inputs[i]);
+        if (weight && weight->shape.rank >= 2)
+            entry->weights += (size_t)osc_shape_elements(&weight->shape);
+    }
+}
+
+void osc_watch_ranges(osc_rewrite_context *c, const osc_precision *p)
+{
     bool *is_watched = OSC_NEW(c->arena, bool, c->model->values.len);
     for (size_t i = 0; is_watched && i < p->order.len; i++) {
         const osc_node *node = &c->model->nodes.at[p->order.at[i]];
@@ -49,11 +65,8 @@ void osc_watch_ranges(osc_rewrite_context *c, const osc_precision *p)
         if (!kernel || !osc_can_rewrite_graph(c->model, node->graph))
             continue;
         osc_begin_match(c, node->graph, node);
-        uint32_t entry = osc_is_half_layer(c, node, kernel) && kernel->role != OSC_HALF_REQUIRED
-                             ? osc_half_plan_add(plan, c, node->outputs[0])
-                             : OSC_NONE;
-        if (entry != OSC_NONE)
-            plan->entries.at[entry].is_layer = true;
+        if (osc_is_half_layer(c, node, kernel) && kernel->role != OSC_HALF_REQUIRED)
+            list_layer(c, node);
         watch_node(c, p, node, kernel, is_watched);
     }
 }

@@ -85,6 +85,8 @@ typedef struct {
     osc_texts fed_inputs; /* the inputs that the user gives, which must stay inputs */
     const char *logits;   /* the output that holds a decoder's logits */
     struct osc_quantization_plan *quantization; /* without which nothing is quantized */
+    osc_texts caches;                /* the inputs and outputs that hold a decoder's KV cache */
+    struct osc_half_plan *half_plan; /* without which only rules keep a node in float32 */
 } osc_model_use;
 
 struct osc_rewrite_context {

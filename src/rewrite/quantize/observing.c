@@ -46,17 +46,17 @@ static uint32_t pass_out_of_branch(osc_rewrite_context *c, uint32_t value)
     return outer;
 }
 
-void osc_observe_input(osc_rewrite_context *c, uint32_t layer)
+void osc_observe(osc_rewrite_context *c, uint32_t value, uint32_t number)
 {
     osc_model *model = c->model;
     if (!is_only_inside_ifs(model, c->graph))
         return;
-    uint32_t value = OSC_EMIT(c, "Reshape", c->anchor->inputs[0], OSC_INTS(c, -1));
+    value = OSC_EMIT(c, "Reshape", value, OSC_INTS(c, -1));
     while (c->graph != OSC_MAIN_GRAPH)
         value = pass_out_of_branch(c, value);
     if (value == OSC_NONE)
         return;
     model->values.at[value].name =
-        osc_model_new_name(model, osc_arena_printf(c->arena, OSC_OBSERVED_PREFIX "%u/", layer));
+        osc_model_new_name(model, osc_arena_printf(c->arena, OSC_OBSERVED_PREFIX "%u/", number));
     add_output(c, value);
 }

@@ -163,7 +163,7 @@ static void rewrite_node(osc_rewrite_context *c, quantizer *q, uint32_t id)
     const osc_layer *layer = &q->plan->layers.at[id];
     uint32_t y = OSC_NONE;
     if (q->plan->stage == OSC_QUANTIZE_OBSERVING) {
-        osc_observe_input(c, id);
+        osc_observe(c, c->anchor->inputs[0], id);
         c->matches++;
     } else if (q->plan->stage == OSC_QUANTIZE_SWITCHING && layer->level_count > 1) {
         if (q->levels_input == OSC_NONE)

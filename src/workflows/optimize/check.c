@@ -13,6 +13,7 @@ enum { NO_OPTIMIZATION = 0, ALL_OPTIMIZATION = 99 };
 
 /* A worker with one model, and what that gives on each sample. All zeros has not started. */
 typedef struct {
+    osc_rewrite_set applied; /* to the model */
     osc_setup setup;
     osc_client client;
     osc_arena arena;
@@ -23,9 +24,9 @@ typedef struct {
 static osc_status start_session(osc_optimizer *o, const osc_setup *setup, session *s,
                                 osc_error *err)
 {
-    s->setup = *setup;
+    s->setup = osc_setup_for_check(o, *setup);
     OSC_TRY(osc_client_start(&s->client, o->workspace, o->client.runtime, err));
-    return osc_client_start_opening(&s->client, setup, err);
+    return osc_client_start_opening(&s->client, &s->setup, err);
 }
 
 static void stop_worker(session *s)
@@ -53,7 +54,11 @@ static osc_status run_samples(osc_optimizer *o, session *s, osc_arena *arena,
     status = status == OSC_BAD_INPUT ? OSC_REFUSED : status;
     for (size_t i = 0; status == OSC_OK && i < samples->len; i++) {
         osc_task_progress(o->workspace->task, "checking at %s", samples->at[i].label);
-        status = osc_client_save_outputs(&s->client, &samples->at[i].feeds, arena, &out[i], err);
+        osc_arena scratch = {0};
+        osc_feeds feeds = osc_draft_feeds(o, s->applied, &samples->at[i].feeds, &scratch);
+        status = scratch.failed ? OSC_FAIL_MEMORY(err)
+                                : osc_client_save_outputs(&s->client, &feeds, arena, &out[i], err);
+        osc_arena_free(&scratch);
         if (status == OSC_REFUSED)
             osc_error_set(err, "at %s: %s", samples->at[i].label, err->message);
     }
@@ -406,7 +411,7 @@ static osc_status check_sessions(osc_optimizer *o, osc_draft *draft, const osc_s
         uses_kernels |= osc_rewrites[r]->uses_kernels;
     osc_setup stock_setup = *setup;
     stock_setup.our_ops = NULL;
-    session usual = {0}, stock = {0};
+    session usual = {.applied = draft->applied}, stock = usual;
     osc_status status = start_session(o, setup, &usual, err);
     if (status == OSC_OK && uses_kernels)
         status = start_session(o, &stock_setup, &stock, err);
@@ -456,8 +461,9 @@ osc_status osc_draft_check(osc_optimizer *o, osc_draft *draft, osc_error *err)
         }
     }
     OSC_TRY(check(o, draft, err));
-    /* What a quantized draft is also depends on the plan. */
-    if (draft->check.has_passed && !osc_set_has(draft->applied, OSC_QUANTIZE))
+    /* What a draft with fewer bits is also depends on its plan. */
+    if (draft->check.has_passed && !osc_set_has(draft->applied, OSC_QUANTIZE) &&
+        !osc_set_has(draft->applied, OSC_FP32_TO_FP16))
         OSC_PUSH(&o->workspace->arena, o->passed, *draft);
     return OSC_OK;
 }

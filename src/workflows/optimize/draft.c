@@ -1,9 +1,13 @@
 /* Makes the drafts: each is the input, opened afresh, with a bundle of rewrites applied. */
 #include "workflows/optimize/optimizer.h"
 
+#include "base/version.h"
 #include "model/onnx/model.h"
+#include "rewrite/half/half_plan.h"
 #include "rewrite/quantize/plan.h"
 #include "runtime/our_ops.h"
+
+#define TF32_OPTION_SINCE "1.18"
 
 osc_target osc_optimizer_target(const osc_optimizer *o)
 {
@@ -84,9 +88,10 @@ osc_status osc_draft_make(osc_optimizer *o, osc_draft *draft, osc_rewrite_set wa
     osc_model *model;
     osc_status status = rewrite_input(o, false, draft, &model, err);
     const osc_quantization_plan *plan = o->use.quantization;
+    bool is_for_search = (plan && plan->stage != OSC_QUANTIZE_AS_CHOSEN) ||
+                         (o->use.half_plan && o->use.half_plan->is_observing);
     if (status == OSC_OK && draft->applied & wanted)
-        status =
-            osc_draft_save(o, model, !plan || plan->stage == OSC_QUANTIZE_AS_CHOSEN, draft, err);
+        status = osc_draft_save(o, model, !is_for_search, draft, err);
     osc_model_close(model);
     return status;
 }
@@ -126,6 +131,36 @@ osc_status osc_draft_nudged_original(osc_optimizer *o, osc_draft *out, osc_error
     }
     osc_model_close(model);
     return status;
+}
+
+osc_feeds osc_draft_feeds(const osc_optimizer *o, osc_rewrite_set applied, const osc_feeds *feeds,
+                          osc_arena *arena)
+{
+    if (!osc_set_has(applied, OSC_FP32_TO_FP16))
+        return *feeds;
+    osc_feeds own = {0};
+    for (size_t i = 0; i < feeds->len; i++) {
+        osc_feed feed = feeds->at[i];
+        for (size_t k = 0; feed.shape.type == OSC_FLOAT32 && k < o->use.caches.len; k++)
+            if (osc_same(o->use.caches.at[k], feed.name))
+                feed = osc_feed_converted(arena, feed, OSC_FLOAT16);
+        OSC_PUSH(arena, own, feed);
+    }
+    return own;
+}
+
+osc_setup osc_setup_for_check(const osc_optimizer *o, osc_setup setup)
+{
+    osc_target target = osc_optimizer_target(o);
+    if (target.provider != OSC_FOR_CUDA || !osc_version_at_least(target.release, TF32_OPTION_SINCE))
+        return setup;
+    osc_texts options = {0};
+    for (size_t i = 0; i < setup.ep_options.len; i++)
+        if (!osc_starts(setup.ep_options.at[i], "use_tf32="))
+            OSC_PUSH(&o->workspace->arena, options, setup.ep_options.at[i]);
+    OSC_PUSH(&o->workspace->arena, options, "use_tf32=0");
+    setup.ep_options = options;
+    return setup;
 }
 
 void osc_draft_discard(const osc_optimizer *o, osc_draft *draft)

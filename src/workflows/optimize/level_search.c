@@ -16,9 +16,6 @@ enum { LEAST_TRIAL_REQUESTS = 8, MOST_SENSITIVITY_REQUESTS = 24, MOST_TRIALS = 6
 /* The safer choice has this share of the chosen one's loss. */
 #define SAFER_SHARE 0.4
 
-/* The loss of a model that breaks, in limits. */
-#define BROKEN_LOSS 1e6
-
 typedef struct {
     osc_pipeline *p;
     osc_arena arena;
@@ -37,28 +34,11 @@ static osc_status measure(search *s, osc_ids requests, osc_quality *out, osc_err
     return osc_subject_measure(s->subject, &s->measuring, &s->arena, out, err);
 }
 
-/* Whether other requests are very likely to meet the limits too. */
-static bool has_margin(const osc_quality *quality)
-{
-    for (size_t i = 0; i < quality->figures.len; i++)
-        if (!osc_quality_allows(&quality->figures.at[i], quality->figures.at[i].cautious_value))
-            return false;
-    return !quality->broken;
-}
-
-/* 1 is about a whole limit. */
 static osc_status measure_loss(search *s, osc_ids requests, double *loss, osc_error *err)
 {
     osc_quality quality;
     OSC_TRY(measure(s, requests, &quality, err));
-    *loss = quality.broken ? BROKEN_LOSS : 0;
-    /* What a limit amounts to is an estimate, which must be the same for all layers. */
-    const osc_quality *scale =
-        s->fastest.figures.len == quality.figures.len ? &s->fastest : &quality;
-    for (size_t i = 0; i < quality.figures.len; i++)
-        if (!isnan(quality.figures.at[i].limit))
-            *loss += quality.figures.at[i].loss /
-                     fmax(osc_quality_loss_at_limit(&scale->figures.at[i]), 1e-30);
+    *loss = osc_loss_in_limits(&quality, &s->fastest);
     return OSC_OK;
 }
 
@@ -161,7 +141,7 @@ static osc_status bisect(search *s, osc_ids requests, osc_error *err)
         osc_apply_upgrades(&upgrades, count, s->levels, s->layers);
         osc_quality quality;
         OSC_TRY(measure(s, requests, &quality, err));
-        *(has_margin(&quality) ? &fitting : &missing) = count;
+        *(osc_has_margin(&quality) ? &fitting : &missing) = count;
     }
     size_t safer = osc_upgrades_within(&upgrades, fitting, SAFER_SHARE);
     osc_apply_upgrades(&upgrades, safer, s->levels, s->layers);
@@ -169,13 +149,6 @@ static osc_status bisect(search *s, osc_ids requests, osc_error *err)
         s->p->plan.layers.at[i].safer_level = (size_t)s->levels[i];
     osc_apply_upgrades(&upgrades, fitting, s->levels, s->layers);
     return OSC_OK;
-}
-
-static const char *describe_miss(osc_arena *arena, const osc_quality *quality)
-{
-    const char *miss = osc_quality_miss(arena, quality);
-    return miss ? osc_str_copy(arena, osc_str_of(miss))
-                : "the limit is met by too small a margin to hold on other requests";
 }
 
 static osc_status choose_levels(search *s, osc_error *err)
@@ -196,9 +169,9 @@ static osc_status choose_levels(search *s, osc_error *err)
                                            LEAST_TRIAL_REQUESTS);
     p->result->quantization.search_requests = requests.len;
     OSC_TRY(measure(s, requests, &s->fastest, err));
-    if (has_margin(&s->fastest))
+    if (osc_has_margin(&s->fastest))
         return OSC_OK;
-    p->result->quantization.miss_of_fastest = describe_miss(&p->workspace->arena, &s->fastest);
+    p->result->quantization.miss_of_fastest = osc_miss_of_margin(&p->workspace->arena, &s->fastest);
     OSC_TRY(measure_sensitivities(s, err));
     return bisect(s, requests, err);
 }

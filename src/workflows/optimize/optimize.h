@@ -119,10 +119,12 @@ typedef struct {
     size_t weights;
     bool is_quantized, is_smoothed;
     bool gets_faster;   /* in any quantized form */
+    bool leaves_range;  /* of float16, in calibration */
     double sensitivity; /* the share of the limits that its fastest form takes, or NaN */
 } osc_quantized_layer;
 
-/* What the search found, whether or not that was kept. It has no layers if there was none. */
+/* What the search of `quantize` or `fp32-to-fp16` found, kept or not. It has no layers if there was
+ * none. */
 typedef struct {
     OSC_ARRAY(osc_quantized_layer) layers;
     size_t calibration_requests, search_requests;

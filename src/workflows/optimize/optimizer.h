@@ -131,6 +131,14 @@ osc_status osc_draft_copy_for_check(osc_optimizer *o, const osc_draft *draft, os
  */
 osc_status osc_draft_nudged_original(osc_optimizer *o, osc_draft *out, osc_error *err);
 
+/* The original's feeds, with the KV cache in the type that a draft with these rewrites takes. */
+osc_feeds osc_draft_feeds(const osc_optimizer *o, osc_rewrite_set applied, const osc_feeds *feeds,
+                          osc_arena *arena);
+
+/* How a model runs while it is checked. CUDA's TF32 rounds the factors of each product to 11 bits,
+ * which would drown the errors that the check looks for, so it is off there. */
+osc_setup osc_setup_for_check(const osc_optimizer *o, osc_setup setup);
+
 void osc_draft_discard(const osc_optimizer *o, osc_draft *draft);
 
 /* storage.c */

@@ -4,6 +4,7 @@
 #define OSC_WORKFLOWS_OPTIMIZE_PIPELINE_H
 
 #include "experiment/candidate.h"
+#include "rewrite/half/half_plan.h"
 #include "rewrite/quantize/plan.h"
 #include "workflows/optimize/optimizer.h"
 #include "workflows/optimize/output_folder.h"
@@ -40,6 +41,7 @@ typedef struct {
 
     osc_quality_gate gate;
     osc_quantization_plan plan;
+    osc_half_plan half_plan;
     osc_str rounded_weights; /* the mapped file that the plan's levels point into */
 } osc_pipeline;
 

@@ -12,7 +12,8 @@ static osc_status run_part(osc_optimizer *o, const osc_runtime *runtime, osc_err
                                               o->request->run.setup.ep, &o->result->notes, err));
     osc_tell_stage(o->workspace, "read: %s, with %s, in ONNX Runtime %s", o->files.input_path,
                    osc_show_many(o->input->nodes.len, "node").text, o->client.version);
-    OSC_TRY(osc_client_open(&o->client, &o->original.setup, err));
+    osc_setup setup = osc_setup_for_check(o, o->original.setup);
+    OSC_TRY(osc_client_open(&o->client, &setup, err));
     sampler->request.inputs = &o->client.opened.inputs;
     sampler->request.outputs = &o->client.opened.outputs;
     for (size_t i = 0; i < sampler->request.given.len; i++)

@@ -14,6 +14,9 @@ enum { LEAST_HELD_OUT = 16, TIMED_REQUESTS = 4 };
 enum { STEPS_IN_EVERY = TIMED_REQUESTS };
 #define HELD_OUT_NS (45 * OSC_SECOND)
 
+/* The loss of a model that breaks, in limits. */
+#define BROKEN_LOSS 1e6
+
 static size_t common_divisor(size_t a, size_t b)
 {
     return b ? common_divisor(b, a % b) : a;
@@ -66,6 +69,32 @@ void osc_quality_gate_close(osc_quality_gate *gate)
 {
     osc_meter_close(gate->meter);
     *gate = (osc_quality_gate){0};
+}
+
+bool osc_has_margin(const osc_quality *quality)
+{
+    for (size_t i = 0; i < quality->figures.len; i++)
+        if (!osc_quality_allows(&quality->figures.at[i], quality->figures.at[i].cautious_value))
+            return false;
+    return !quality->broken;
+}
+
+const char *osc_miss_of_margin(osc_arena *arena, const osc_quality *quality)
+{
+    const char *miss = osc_quality_miss(arena, quality);
+    return miss ? osc_str_copy(arena, osc_str_of(miss))
+                : "the limit is met by too small a margin to hold on other requests";
+}
+
+double osc_loss_in_limits(const osc_quality *quality, const osc_quality *scale)
+{
+    double loss = quality->broken ? BROKEN_LOSS : 0;
+    scale = scale->figures.len == quality->figures.len ? scale : quality;
+    for (size_t i = 0; i < quality->figures.len; i++)
+        if (!isnan(quality->figures.at[i].limit))
+            loss += quality->figures.at[i].loss /
+                    fmax(osc_quality_loss_at_limit(&scale->figures.at[i]), 1e-30);
+    return loss;
 }
 
 double osc_stage_budget_ns(const osc_workspace *workspace, int64_t usual_ns, double share)

@@ -24,6 +24,14 @@ osc_status osc_quality_gate_measure(osc_quality_gate *gate, osc_runtime runtime,
                                     const osc_setup *setup, bool is_exact, osc_quality *out,
                                     osc_error *err);
 
+/* Whether other requests are very likely to meet the limits too; and if not, why, as a clause. */
+bool osc_has_margin(const osc_quality *quality);
+const char *osc_miss_of_margin(osc_arena *arena, const osc_quality *quality);
+
+/* 1 is about a whole limit. What a limit amounts to is an estimate, which is taken from `scale` so
+ * that it is the same throughout a search. */
+double osc_loss_in_limits(const osc_quality *quality, const osc_quality *scale);
+
 /* The time for one stage of the work: `usual_ns`, or a share of what a deadline leaves if that is
  * less. */
 double osc_stage_budget_ns(const osc_workspace *workspace, int64_t usual_ns, double share);

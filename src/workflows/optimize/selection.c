@@ -1,6 +1,7 @@
 /* Decides which rewrites are kept. The exact ones are checked and raced as one bundle. Each that
- * needs allowing then has to improve on the best model so far, then comes quantization, and last
- * how the model is stored. */
+ * needs allowing then has to improve on the best model so far, then comes float16 or quantization,
+ * and last how the model is stored. */
+#include "workflows/optimize/halving.h"
 #include "workflows/optimize/quantizing.h"
 
 typedef struct {
@@ -9,9 +10,16 @@ typedef struct {
     osc_pipeline_draft *best;
     osc_rewrite_set chosen;         /* by the user, and not yet dropped */
     osc_rewrite_set profiled;       /* whose gains have been estimated */
-    osc_rewrite_set second_chances; /* that were dropped, and go into the quantized drafts */
+    osc_rewrite_set second_chances; /* that were dropped, and go into the drafts with fewer bits */
+    osc_rewrite_set waiting;        /* of a bundle that lost on a device, for races of their own */
+    bool has_split_bundle;
     size_t races_won;
 } selection;
+
+static bool is_on_device(const selection *s)
+{
+    return osc_optimizer_target(s->p->parts).provider != OSC_FOR_CPU;
+}
 
 static bool changes_numbers(osc_rewrite_set rewrites)
 {
@@ -60,7 +68,7 @@ static void record_open(selection *s, const osc_pipeline_draft *draft, osc_rewri
 }
 
 /* Adds the rewrites of a draft that has failed to the best model one by one, and drops the first
- * with which the check fails. */
+ * with which the check fails. The conversion to float16 goes first, since others wait for it. */
 static osc_status drop_culprit(selection *s, const osc_pipeline_draft *failed, osc_error *err)
 {
     osc_rewrite_set suspects = failed->applied & ~s->best->applied, tried = 0;
@@ -68,7 +76,10 @@ static osc_status drop_culprit(selection *s, const osc_pipeline_draft *failed, o
         drop(s, failed, suspects, failed->check.failure, failed->check.detail);
         return OSC_OK;
     }
-    OSC_EACH_REWRITE (r, suspects) {
+    for (uint32_t turn = 0; turn < OSC_REWRITE_COUNT; turn++) {
+        uint32_t r = turn == 0 ? OSC_FP32_TO_FP16 : turn - (turn <= OSC_FP32_TO_FP16);
+        if (!osc_set_has(suspects, r))
+            continue;
         tried |= osc_set_of(r);
         osc_pipeline_draft draft = {.chosen = s->best->applied | tried, .allowed = failed->allowed};
         const osc_pipeline_draft *checked = tried == suspects ? failed : &draft;
@@ -116,12 +127,14 @@ static osc_agreement tokens_of_race(const selection *s, const osc_variant varian
 }
 
 /* The check runs each part by itself, so only the race sees the pipeline as it is really driven.
- * Gives how its tokens differ where nothing excuses that, or NULL. */
+ * Gives how its tokens differ where nothing excuses that, or NULL. CUDA races with TF32, which
+ * turns near ties too readily. */
 static const char *unexplained_tokens(const selection *s, const osc_pipeline_draft *draft,
                                       const osc_variant variants[2])
 {
     bool may_differ = !s->p->generator.len || draft->check.own_relative_error > 0 ||
-                      changes_numbers(draft->applied);
+                      changes_numbers(draft->applied) ||
+                      osc_optimizer_target(s->p->parts).provider == OSC_FOR_CUDA;
     return may_differ ? NULL : tokens_of_race(s, variants).difference;
 }
 
@@ -195,6 +208,17 @@ static void keep(selection *s, osc_pipeline_draft *draft, osc_attempt_outcome ou
     memset(draft->parts, 0, sizeof draft->parts);
 }
 
+/* On a device a node's time in a profile is only that of its launch, so nothing but a race can tell
+ * which rewrite of a bundle has spoiled it. */
+static bool needs_races_of_their_own(const selection *s, osc_rewrite_set on_trial,
+                                     osc_attempt_outcome outcome)
+{
+    return is_on_device(s) && !s->has_split_bundle && osc_set_has_several(on_trial) &&
+           !osc_goal_is_a_cost(s->p->request->goal) &&
+           (outcome == OSC_ATTEMPT_IS_SLOWER || outcome == OSC_ATTEMPT_HELPS_AND_HURTS ||
+            outcome == OSC_ATTEMPT_FAILS_WHEN_TIMED);
+}
+
 /* Keeps the draft, or drops some of `on_trial`. */
 static osc_status race(selection *s, osc_pipeline_draft *draft, osc_rewrite_set on_trial,
                        osc_error *err)
@@ -228,6 +252,10 @@ static osc_status race(selection *s, osc_pipeline_draft *draft, osc_rewrite_set 
     } else if (outcome == OSC_ATTEMPT_CHANGES_OUTPUTS) {
         /* Which of them is slowest says nothing of which has changed the tokens. */
         drop(s, draft, on_trial, outcome, detail);
+    } else if (needs_races_of_their_own(s, on_trial, outcome)) {
+        s->has_split_bundle = true;
+        s->waiting = on_trial;
+        s->chosen &= ~on_trial;
     } else {
         drop(s, draft, likeliest_loser(s, on_trial, &variants[1]), outcome, detail);
     }
@@ -259,7 +287,8 @@ static osc_status judge(selection *s, osc_pipeline_draft *draft, osc_rewrite_set
         return drop_culprit(s, draft, err);
     bool keeps_all = s->p->request->keep_all;
     bool is_about_runs = !keeps_all && !osc_goal_is_a_cost(s->p->request->goal);
-    if (is_about_runs && osc_set_has_several(on_trial) && on_trial & ~s->profiled) {
+    if (is_about_runs && !is_on_device(s) && osc_set_has_several(on_trial) &&
+        on_trial & ~s->profiled) {
         osc_rewrite_set losers;
         OSC_TRY(osc_draft_find_losers(s->p, draft, &losers, err));
         s->profiled |= on_trial;
@@ -327,6 +356,57 @@ static bool deserves_second_chance(const osc_attempt *attempt)
            (outcome == OSC_ATTEMPT_IS_SLOWER || outcome == OSC_ATTEMPT_HELPS_AND_HURTS);
 }
 
+/* Which kernel of attention is fastest depends on the type. Our own kernels are kept only after a
+ * race of their own. */
+static bool deserves_chance_in_fp16(const osc_attempt *attempt)
+{
+    if (attempt->rewrite->has_cuda_kernels)
+        return false;
+    return deserves_second_chance(attempt) || (attempt->rewrite->family == OSC_FAMILY_ATTENTION &&
+                                               (attempt->outcome == OSC_ATTEMPT_IS_SLOWER ||
+                                                attempt->outcome == OSC_ATTEMPT_HELPS_AND_HURTS));
+}
+
+/* The plan knows new values by their names, which count up through every rewrite that is tried. So
+ * from here on only those are tried that apply together with the conversion. */
+static osc_status narrow_to_fp16_bundle(selection *s, osc_rewrite_set allowed, osc_error *err)
+{
+    for (uint32_t r = 0; r < OSC_FP32_TO_FP16; r++)
+        s->second_chances |= deserves_chance_in_fp16(&s->attempts[r]) ? osc_set_of(r) : 0;
+    osc_rewrite_set applied = 0;
+    for (size_t i = 0; i < s->p->part_count; i++) {
+        osc_draft draft = {.chosen = s->chosen | s->second_chances,
+                           .allowed = allowed_with(s, osc_set_of(OSC_FP32_TO_FP16), allowed)};
+        OSC_TRY(osc_draft_make(&s->p->parts[i], &draft, 0, err));
+        applied |= draft.applied;
+    }
+    s->chosen = applied | (s->chosen & (osc_set_of(OSC_FP32_TO_FP16) | osc_loading_rewrites()));
+    return OSC_OK;
+}
+
+static osc_status convert_to_fp16(selection *s, osc_rewrite_set allowed, osc_error *err)
+{
+    osc_pipeline *p = s->p;
+    osc_rewrite_set wanted = osc_set_of(OSC_FP32_TO_FP16);
+    osc_attempt *attempt = &s->attempts[OSC_FP32_TO_FP16];
+    if (attempt->outcome != OSC_ATTEMPT_OUT_OF_TIME)
+        return OSC_OK;
+    osc_find_caches(p);
+    OSC_TRY(narrow_to_fp16_bundle(s, allowed, err));
+    OSC_TRY(osc_plan_halving(p, s->chosen & ~osc_loading_rewrites(), &attempt->outcome, err));
+    if (attempt->outcome != OSC_ATTEMPT_OUT_OF_TIME)
+        return OSC_OK;
+    osc_status status = improve(s, wanted, allowed, err);
+    if (status == OSC_OK && attempt->outcome == OSC_ATTEMPT_MISSES_QUALITY &&
+        osc_halving_falls_back(p)) {
+        p->result->quantization.miss_of_first_choice = attempt->detail;
+        s->chosen |= wanted;
+        status = improve(s, wanted, allowed, err);
+    }
+    osc_describe_halving(p);
+    return status;
+}
+
 static osc_status quantize(selection *s, osc_rewrite_set allowed, osc_error *err)
 {
     osc_rewrite_set wanted = osc_set_of(OSC_QUANTIZE);
@@ -377,7 +457,8 @@ static osc_status race_against_original(selection *s, osc_error *err)
 }
 
 /* A profile shows only how long a launch takes, so it cannot tell what one of our CUDA kernels adds
- * to a bundle. Each has a race of its own instead. */
+ * to a bundle. Each has a race of its own instead, as have the rewrites of a bundle that has lost.
+ */
 static osc_status improve_exactly(selection *s, osc_rewrite_set allowed, osc_error *err)
 {
     bool is_for_cuda = osc_optimizer_target(s->p->parts).provider == OSC_FOR_CUDA;
@@ -386,7 +467,7 @@ static osc_status improve_exactly(selection *s, osc_rewrite_set allowed, osc_err
         later |= osc_rewrites[r]->has_cuda_kernels ? osc_set_of(r) : 0;
     s->chosen &= ~later;
     OSC_TRY(improve(s, ~allowed, allowed, err));
-    OSC_EACH_REWRITE (r, later) {
+    OSC_EACH_REWRITE (r, later | s->waiting) {
         s->chosen |= osc_set_of(r);
         OSC_TRY(improve(s, osc_set_of(r), allowed, err));
     }
@@ -407,10 +488,12 @@ osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewr
     /* Those that change the numbers come last, since the check can say little after them. */
     const osc_rewrite_set groups[] = {allowed & ~lossy, allowed & lossy};
     for (size_t g = 0; g < OSC_COUNT_OF(groups); g++)
-        OSC_EACH_REWRITE (r, groups[g] & ~osc_set_of(OSC_QUANTIZE) & ~osc_loading_rewrites())
+        OSC_EACH_REWRITE (r, groups[g] & (osc_set_of(OSC_FP32_TO_FP16) - 1))
             if (s.attempts[r].outcome == OSC_ATTEMPT_OUT_OF_TIME)
                 OSC_TRY(improve(&s, osc_set_of(r), allowed, err));
-    if (osc_set_has(allowed, OSC_QUANTIZE))
+    if (osc_set_has(allowed, OSC_FP32_TO_FP16))
+        OSC_TRY(convert_to_fp16(&s, allowed, err));
+    if (osc_set_has(allowed, OSC_QUANTIZE) && !is_on_device(&s))
         OSC_TRY(quantize(&s, allowed, err));
     OSC_TRY(store(&s, allowed, err));
     return best->applied && s.races_won != 1 ? race_against_original(&s, err) : OSC_OK;

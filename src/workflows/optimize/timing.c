@@ -6,13 +6,14 @@
 
 osc_variant osc_draft_variant(const osc_optimizer *o, const osc_draft *draft, const char *label)
 {
-    return (osc_variant){.label = label,
-                         .runtime = o->client.runtime,
-                         .setup = draft->setup,
-                         .feeds = o->sampler.timed.feeds,
-                         .generation = o->sampler.generation,
-                         .peak_bytes = o->sampler.peak_bytes,
-                         .loads_alongside = osc_setup_is_on_cpu(&draft->setup)};
+    return (osc_variant){
+        .label = label,
+        .runtime = o->client.runtime,
+        .setup = draft->setup,
+        .feeds = osc_draft_feeds(o, draft->applied, &o->sampler.timed.feeds, &o->workspace->arena),
+        .generation = o->sampler.generation,
+        .peak_bytes = o->sampler.peak_bytes,
+        .loads_alongside = osc_setup_is_on_cpu(&draft->setup)};
 }
 
 static osc_variant whole_variant(const osc_pipeline *p, const osc_pipeline_draft *draft,
@@ -21,6 +22,7 @@ static osc_variant whole_variant(const osc_pipeline *p, const osc_pipeline_draft
     osc_variant variant = p->timed;
     variant.label = label;
     variant.setup = osc_pipeline_draft_setup(p, draft);
+    variant.feeds = osc_draft_feeds(p->parts, draft->applied, &variant.feeds, &p->workspace->arena);
     variant.loads_alongside = osc_setup_is_on_cpu(&variant.setup);
     return variant;
 }
