@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from bench import (
     bisecting,
     comparing,
+    cuda,
     decoder,
     deformable,
     everyday,
@@ -57,6 +58,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "optimize": decoder.whole_command,
     "gated": gated.against_stock,
     "deformable": deformable.speed_ups,
+    "cuda": cuda.on_the_gpu,
     "everyday": everyday.against_stock,
     "padding": everyday.padded_batch,
     "quantized": quantized.against_stock,

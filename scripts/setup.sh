@@ -11,6 +11,7 @@ optional=()
 has_program() { command -v "$1" >/dev/null; }
 has_header() { echo "#include <$1>" | "${CC:-cc}" -E - >/dev/null 2>&1; }
 has_python() { python3 -c "import $1" 2>/dev/null; }
+has_gpu() { nvidia-smi --list-gpus >/dev/null 2>&1; }
 has_swiftshader() { compgen -G '/usr/lib*/chromium*/vk_swiftshader_icd.json' >/dev/null; }
 has_vulkan() { PATH=$PATH:/sbin:/usr/sbin ldconfig -p | grep 'libvulkan\.so\.1 ' >/dev/null; }
 
@@ -112,7 +113,7 @@ install_cuda_provider() {
     local release genai
     release=$(sed -n 's/^onnxruntime==//p' requirements-dev.txt)
     genai=onnxruntime-genai-cuda==$(sed -n 's/^onnxruntime-genai==//p' requirements-dev.txt)
-    if nvidia-smi --list-gpus >/dev/null 2>&1; then
+    if has_gpu; then
         pip_folder build/cuda/site "onnxruntime-gpu[cuda,cudnn]==$release" "$genai"
     else
         pip_folder build/cuda/site --no-deps "onnxruntime-gpu==$release" "$genai"
@@ -190,5 +191,9 @@ bench)
     make_optimum
     install_openvino
     scripts/build_llama_cpp.sh
+    if has_gpu; then
+        install_cuda_toolkit
+        install_cuda_provider
+    fi
     ;;
 esac
