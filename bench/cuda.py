@@ -1,4 +1,4 @@
-"""Our CUDA kernels on a GPU: against a copy of as many bytes, and against stock ONNX Runtime's nodes.
+"""Our CUDA kernels on a GPU: against a copy of as many bytes, and against the stock nodes.
 
 The sessions need onnxruntime-gpu in place of onnxruntime, so they run in a process of their own.
 """
