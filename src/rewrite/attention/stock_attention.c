@@ -14,6 +14,7 @@
 static const char *const PATTERNS[] = {OSC_ATTENTION_PATTERNS, NULL};
 
 enum { QUERIES, KEYS, VALUES, BIAS = 5, INPUTS };
+enum { BIAS_ALIGNMENT = 8 };
 
 static bool is_masked(const osc_attention *a)
 {
@@ -89,6 +90,33 @@ static uint32_t emit_full_bias(osc_rewrite_context *c, const osc_attention *a, u
     return OSC_EMIT(c, "Expand", bias, sizes);
 }
 
+/* Appends `count` elements to one axis. */
+static uint32_t emit_padded(osc_rewrite_context *c, uint32_t input, size_t rank, size_t axis,
+                            uint32_t count, uint32_t filler)
+{
+    uint32_t pads[8];
+    for (size_t i = 0; i < 2 * rank; i++)
+        pads[i] = i == rank + axis ? count : OSC_INTS(c, 0);
+    return OSC_EMIT(c, "Pad", input, osc_emit_concat(c, 0, pads, 2 * rank), filler);
+}
+
+/* The memory-efficient kernel fails unless the rows of the bias are aligned, but ONNX Runtime (as
+ * of 1.32) chooses it by the number of queries. So other keys than those get hidden ones added. */
+static void align_keys(osc_rewrite_context *c, const osc_attention *a, uint32_t inputs[INPUTS])
+{
+    osc_size tokens = key_tokens(c, a);
+    if (tokens == a->new_tokens || osc_number_of(c, tokens, 1) % BIAS_ALIGNMENT == 0)
+        return;
+    uint32_t lacking = OSC_EMIT(c, "Sub", OSC_INTS(c, 0), emit_tokens_of(c, a, a->values.all));
+    lacking = OSC_EMIT(c, "Mod", lacking, OSC_INTS(c, BIAS_ALIGNMENT));
+    size_t rank = is_by_token(c, a) ? 3 : 4;
+    for (size_t i = KEYS; i <= VALUES; i++)
+        inputs[i] =
+            emit_padded(c, inputs[i], rank, rank - 2, lacking, osc_emit_scalar(c, a->type, 0));
+    inputs[BIAS] =
+        emit_padded(c, inputs[BIAS], 4, 3, lacking, osc_emit_scalar(c, a->type, -INFINITY));
+}
+
 /* Gives zeros for a query whose bias is -inf throughout, as the model does. */
 static uint32_t emit_without_hidden_rows(osc_rewrite_context *c, const osc_attention *a,
                                          uint32_t merged, uint32_t bias)
@@ -115,8 +143,12 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     }
     uint32_t inputs[INPUTS] = {[VALUES + 1] = OSC_NONE, OSC_NONE}, old;
     emit_operands(c, &a, inputs);
-    uint32_t bias = is_masked(&a) ? osc_emit_attention_bias(c, &a) : OSC_NONE;
-    inputs[BIAS] = is_masked(&a) ? emit_full_bias(c, &a, bias) : OSC_NONE;
+    uint32_t bias = OSC_NONE;
+    if (is_masked(&a)) {
+        bias = osc_emit_attention_bias(c, &a);
+        inputs[BIAS] = emit_full_bias(c, &a, bias);
+        align_keys(c, &a, inputs);
+    }
     uint32_t merged = osc_emit(c, "com.microsoft:MultiHeadAttention", inputs,
                                is_masked(&a) ? INPUTS : VALUES + 1);
     osc_set_int(c, "num_heads", a.heads);
