@@ -92,3 +92,10 @@ def streaming(state="state"):
     x = g.op("Conv", x, g.weight(64, 1, 400, fan_in=400), strides=[160])
     x = g.op("Add", g.op("ReduceMean", x, axes=[2], keepdims=0), g.input(state, [2, None, 64]))
     return g.model((g.op("Tanh", x), T.FLOAT, [2, None, 64]))
+
+
+def prelu_layers():
+    """The rewrites `prelu` and `fused-linear` apply to it, and so does `map-weights`."""
+    g = Graph()
+    x = g.op("MatMul", g.input("x", [8, 512]), g.weight(512, 600))
+    return g.model(g.op("PRelu", x, g.floats([0.25] * 600), out="y"))

@@ -208,6 +208,7 @@ def test_all_else_survives_byte_for_byte(tmp_path):
         for part in new:
             parts.remove(part)
     out.graph.node.insert(2, model.graph.node[2])
+    del out.metadata_props[1:]  # Ours follow the user's.
     assert out.SerializeToString() == model.SerializeToString()
     first, second = result["result"]["checked_at"]
     assert "[1," in first and "[1," not in second and first.split(",")[-1] != second.split(",")[-1]

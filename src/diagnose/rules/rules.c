@@ -13,7 +13,8 @@ extern const osc_rule osc_rule_logged_failure, osc_rule_provider_not_used,
     osc_rule_unfused_attention, osc_rule_memory_bound, osc_rule_cold_start,
     osc_rule_profiler_overhead, osc_rule_changing_shapes, osc_rule_unjudged_operator,
     osc_rule_slow_load, osc_rule_high_memory, osc_rule_padding_waste,
-    osc_rule_quantization_available, osc_rule_slow_convolutions, osc_rule_fp16_available;
+    osc_rule_quantization_available, osc_rule_slow_convolutions, osc_rule_fp16_available,
+    osc_rule_optimized_for_cpu;
 
 const osc_rule *const osc_rules[] = {
     &osc_rule_logged_failure,
@@ -47,6 +48,7 @@ const osc_rule *const osc_rules[] = {
     &osc_rule_cold_start,
     &osc_rule_profiler_overhead,
     &osc_rule_changing_shapes,
+    &osc_rule_optimized_for_cpu,
     &osc_rule_quantization_available,
     &osc_rule_fp16_available,
 };

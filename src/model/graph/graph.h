@@ -98,6 +98,10 @@ typedef struct {
 } osc_function;
 
 typedef struct {
+    const char *key, *value;
+} osc_metadata;
+
+typedef struct {
     osc_arena arena;
     const char *path;
     osc_str file; /* mapped for as long as the model is open */
@@ -116,8 +120,9 @@ typedef struct {
     OSC_ARRAY(osc_node *) added; /* nodes that join `nodes` when the model is next settled */
     osc_intern names;            /* that are taken, once a new one has been asked for */
     size_t names_made;
-    osc_intern data_file_names;    /* of the external files that have been read from */
-    OSC_ARRAY(osc_str) data_files; /* their mappings */
+    OSC_ARRAY(osc_metadata) new_metadata; /* each replaces the entries of the file with its key */
+    osc_intern data_file_names;           /* of the external files that have been read from */
+    OSC_ARRAY(osc_str) data_files;        /* their mappings */
 } osc_model;
 
 /* Fills the consumers and the order. Gives a node that lies on a cycle, or OSC_NONE. */

@@ -126,12 +126,12 @@ static void stream(encoder *e, osc_writer *writer, const osc_weight *weight, osc
     }
 }
 
-static void put_external_entry(encoder *e, const char *key, const char *value)
+static void put_entry(encoder *e, uint32_t number, const char *key, const char *value)
 {
     osc_buf entry = {.arena = &e->arena};
     osc_pb_put_text(&entry, OSC_ONNX_ENTRY_KEY, key);
     osc_pb_put_text(&entry, OSC_ONNX_ENTRY_VALUE, value);
-    osc_pb_put_message(&e->field, OSC_ONNX_TENSOR_EXTERNAL, &entry);
+    osc_pb_put_message(&e->field, number, &entry);
     flush_field(e);
 }
 
@@ -144,9 +144,10 @@ static void put_in_data_file(encoder *e, const osc_weight *weight, osc_str bytes
         osc_writer_add(e->target.data, (osc_str){zeros, (size_t)(offset - e->data_bytes)});
     stream(e, e->target.data, weight, bytes);
     e->data_bytes = offset + bytes.len;
-    put_external_entry(e, "location", e->target.data_name);
-    put_external_entry(e, "offset", osc_arena_printf(&e->arena, "%" PRIu64, offset));
-    put_external_entry(e, "length", osc_arena_printf(&e->arena, "%zu", bytes.len));
+    put_entry(e, OSC_ONNX_TENSOR_EXTERNAL, "location", e->target.data_name);
+    put_entry(e, OSC_ONNX_TENSOR_EXTERNAL, "offset",
+              osc_arena_printf(&e->arena, "%" PRIu64, offset));
+    put_entry(e, OSC_ONNX_TENSOR_EXTERNAL, "length", osc_arena_printf(&e->arena, "%zu", bytes.len));
     put_int(e, OSC_ONNX_TENSOR_LOCATION, 1);
 }
 
@@ -391,6 +392,15 @@ static bool is_outdated_opset(const osc_model *model, const osc_pb_field *field)
     return !domain.len || osc_str_among(domain, "ai.onnx");
 }
 
+static bool is_replaced_metadata(const osc_model *model, const osc_pb_field *field)
+{
+    for (size_t i = 0; field->number == OSC_ONNX_MODEL_METADATA && i < model->new_metadata.len; i++)
+        if (osc_str_equal(osc_pb_member(field->bytes, OSC_ONNX_ENTRY_KEY),
+                          osc_str_of(model->new_metadata.at[i].key)))
+            return true;
+    return false;
+}
+
 static void encode_model(encoder *e)
 {
     const osc_model *model = e->model;
@@ -405,7 +415,7 @@ static void encode_model(encoder *e)
         if (is_outdated_opset(model, &field))
             osc_onnx_put_opset(&e->field, OSC_ONNX_MODEL_OPSET, "", model->opset);
         else if (field.number != OSC_ONNX_MODEL_IR && field.number != OSC_ONNX_MODEL_GRAPH &&
-                 field.number != OSC_ONNX_MODEL_FUNCTION)
+                 field.number != OSC_ONNX_MODEL_FUNCTION && !is_replaced_metadata(model, &field))
             put_copy(e, OSC_MESSAGE_MODEL, &field);
         flush_field(e);
     }
@@ -416,6 +426,9 @@ static void encode_model(encoder *e)
             osc_onnx_put_opset(&e->field, OSC_ONNX_MODEL_OPSET, opset->domain, opset->version);
     }
     flush_field(e);
+    for (size_t i = 0; i < model->new_metadata.len; i++)
+        put_entry(e, OSC_ONNX_MODEL_METADATA, model->new_metadata.at[i].key,
+                  model->new_metadata.at[i].value);
     for (size_t i = 0; i < model->functions.len; i++)
         if (e->is_called[i])
             put_message(e, OSC_ONNX_MODEL_FUNCTION, encode_copy,

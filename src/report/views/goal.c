@@ -56,18 +56,23 @@ void osc_view_cost_changes(osc_report *report, const osc_variant *before, const 
                         osc_show_bytes(to->eventual_bytes).text);
 }
 
-void osc_view_tie(osc_report *report, const char *path, const char *tied_to)
+void osc_view_tie(osc_report *report, const char *path, const char *tied_to, bool was_tied)
 {
     osc_arena *arena = &report->arena;
     osc_report_callout(
         report,
         (osc_callout){
-            .title = "The model is tied to this CPU and this release",
+            .title = was_tied ? "The model is still tied to one CPU and one release"
+                              : "The model is tied to this CPU and this release",
             .message = osc_arena_printf(arena,
                                         "%s holds the graph as optimized by %s. Anywhere else it "
                                         "may be slower, or fail to load or to run.",
                                         path, tied_to),
-            .fix =
-                "Keep the original, and run this command again on each kind of machine and after "
-                "each upgrade. For a model that runs anywhere, add --skip preoptimize,prepack."});
+            .fix = was_tied
+                       ? "The input was tied already, and no rewrite undoes that. For a model that "
+                         "runs anywhere, start from the original."
+                       : "Keep the original, and run this command again on each kind of machine "
+                         "and after "
+                         "each upgrade. For a model that runs anywhere, add --skip "
+                         "preoptimize,prepack."});
 }

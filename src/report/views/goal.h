@@ -15,7 +15,8 @@ const char *osc_time_cost_text(osc_arena *arena, const osc_variant *after);
 /* A line each for the load, the first answer and the peak, before and after. */
 void osc_view_cost_changes(osc_report *report, const osc_variant *before, const osc_variant *after);
 
-/* Warns that the model at `path` is right only where it was made. */
-void osc_view_tie(osc_report *report, const char *path, const char *tied_to);
+/* Warns that the model at `path` is right only where it was made. `was_tied` says that its input
+ * was so already. */
+void osc_view_tie(osc_report *report, const char *path, const char *tied_to, bool was_tied);
 
 #endif

@@ -407,7 +407,7 @@ void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_o
 {
     add_headline(report, r);
     if (r->tied_to)
-        osc_view_tie(report, r->output_path, r->tied_to);
+        osc_view_tie(report, r->output_path, r->tied_to, r->was_tied);
     if (r->is_timed && osc_goal_is_a_cost(r->goal))
         osc_view_cost_changes(report, &r->rows[0].variant, &r->rows[1].variant);
     add_next_step(report, r);

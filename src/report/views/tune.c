@@ -323,7 +323,7 @@ static void add_storage(osc_report *report, const osc_tune_result *result)
     else if (stored->is_changed)
         osc_report_line(report, "Written", "nothing, since the last race did not confirm a gain");
     if (result->model_path && stored->tied_to)
-        osc_view_tie(report, result->model_path, stored->tied_to);
+        osc_view_tie(report, result->model_path, stored->tied_to, stored->was_tied);
     if (result->goal == OSC_GOAL_MEMORY)
         osc_report_line(
             report, "Next",

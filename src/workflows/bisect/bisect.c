@@ -2,6 +2,7 @@
  * build is nearer to, so the two neighbours that are left must prove themselves in a fresh race. */
 #include "workflows/bisect/stages.h"
 
+#include "experiment/cpu_model.h"
 #include "experiment/settings.h"
 
 #include <stdlib.h>
@@ -192,6 +193,8 @@ osc_status osc_bisect(osc_workspace *workspace, const osc_bisect_request *reques
                                   .workaround_ratio = OSC_NO_INTERVAL,
                                   .minimal = OSC_NO_RACE_RESULT};
     OSC_TRY(check_request(result, err));
+    osc_note_cpu_model(&workspace->arena, request->run.setup.model, &request->run.setup,
+                       &result->notes);
     OSC_TRY(search(result, err));
     result->outcome = outcome_of(result);
     result->reproduces = result->minimal.verdict == OSC_SLOWER;

@@ -2,6 +2,7 @@
 #include "workflows/compare/compare.h"
 
 #include "base/provider.h"
+#include "experiment/cpu_model.h"
 #include "experiment/settings.h"
 #include "experiment/work.h"
 #include "io/file.h"
@@ -307,6 +308,10 @@ static osc_status run(job *c, osc_compare_result *result, osc_error *err)
     OSC_TRY(add_paths(c, err));
     OSC_TRY(check_varied(c, err));
     OSC_TRY(choose_work(c, err));
+    for (size_t i = 0; i < c->all.len; i++)
+        if (!osc_is_earlier(c->all.at[i]))
+            osc_note_cpu_model(&c->workspace->arena, c->all.at[i]->row.path,
+                               &c->all.at[i]->run.setup, &c->notes);
     OSC_TRY(osc_quality_check_start(c->workspace, &request->quality, c->all, &c->meter, err));
     result->comparison = osc_candidates_comparison(c->workspace, c->all, request->margin);
     OSC_TRY(measure(c, &result->comparison.other_cores, err));

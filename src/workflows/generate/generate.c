@@ -1,6 +1,7 @@
 /* Times every row, then profiles the last. */
 #include "workflows/generate/generate.h"
 
+#include "experiment/cpu_model.h"
 #include "io/file.h"
 
 static double model_bytes(const osc_model *model)
@@ -29,6 +30,7 @@ static osc_status run(osc_generate_result *result, osc_error *err)
     if (g->save_trace)
         OSC_TRY(osc_file_check_writable(g->save_trace, err));
     OSC_TRY(osc_generation_open(g, err));
+    osc_note_cpu_model(&g->workspace->arena, g->run->setup.model, &g->run->setup, &g->notes);
     osc_status status = osc_generation_measure(g, &rows, err);
     if (status == OSC_OK && rows.len)
         status = osc_generation_profile(g, &rows.at[rows.len - 1], err);

@@ -6,10 +6,10 @@
 #include "io/file.h"
 #include "io/protection.h"
 #include "model/onnx/model.h"
+#include "model/onnx/optimized_for.h"
 #include "model/onnx/write.h"
 #include "os/cpu.h"
 
-#define BLOCKED_DOMAIN "com.microsoft.nchwc"
 #define GUARD_NAME "this model was optimized for another kind of CPU; use the original"
 #define GUARD_VALUE(part) "ortscope/cpu_guard/" part
 
@@ -37,10 +37,20 @@ static void put_guard(osc_buf *graph)
     osc_onnx_put_tensor(graph, OSC_ONNX_GRAPH_WEIGHT, GUARD_VALUE("size"),
                         &(osc_shape){OSC_INT64, 1, (int64_t[]){1}},
                         (osc_str){(const char *)&block, sizeof block});
-    put_node(graph, GUARD_VALUE("pad"), BLOCKED_DOMAIN, "ReorderInput",
+    put_node(graph, GUARD_VALUE("pad"), OSC_BLOCKED_DOMAIN, "ReorderInput",
              (const char *[]){GUARD_VALUE("channels"), NULL}, GUARD_VALUE("block"));
     put_node(graph, GUARD_NAME, "", "Reshape",
              (const char *[]){GUARD_VALUE("block"), GUARD_VALUE("size")}, GUARD_VALUE("checked"));
+}
+
+/* Editing leaves the parts of an earlier guard that it cannot tell to be unused. */
+static bool is_of_guard(const osc_pb_field *field)
+{
+    uint32_t name = field->number == OSC_ONNX_GRAPH_NODE     ? OSC_ONNX_NODE_OUTPUT
+                    : field->number == OSC_ONNX_GRAPH_WEIGHT ? OSC_ONNX_TENSOR_NAME
+                    : field->number == OSC_ONNX_GRAPH_INFO   ? OSC_ONNX_INFO_NAME
+                                                             : 0;
+    return name && osc_str_starts(osc_pb_member(field->bytes, name), OSC_STR(GUARD_VALUE("")));
 }
 
 static void put_guarded_model(osc_buf *out, osc_str file)
@@ -51,13 +61,23 @@ static void put_guarded_model(osc_buf *out, osc_str file)
             osc_pb_put_field(out, &field);
             continue;
         }
-        osc_buf guard = {.arena = out->arena};
-        put_guard(&guard);
-        osc_pb_put_header(out, field.number, guard.len + field.bytes.len);
-        osc_buf_add(out, field.bytes.at, field.bytes.len);
+        osc_buf guarded = {.arena = out->arena};
+        osc_pb graph = {.rest = field.bytes};
+        for (osc_pb_field part; osc_pb_next(&graph, &part);)
+            if (!is_of_guard(&part))
+                osc_pb_put_field(&guarded, &part);
         /* ORT starts with the last of the nodes that nothing reads. */
-        osc_buf_add(out, guard.at, guard.len);
+        put_guard(&guarded);
+        osc_pb_put_message(out, field.number, &guarded);
     }
+}
+
+bool osc_has_cpu_guard(const osc_model *model)
+{
+    for (size_t n = 0; n < model->nodes.len; n++)
+        if (osc_same(model->nodes.at[n].name, GUARD_NAME))
+            return true;
+    return false;
 }
 
 osc_status osc_add_cpu_guard(const char *path, osc_error *err)
@@ -66,9 +86,7 @@ osc_status osc_add_cpu_guard(const char *path, osc_error *err)
     bool was_on = osc_protection_enable(false);
     osc_status status = osc_model_open(path, &model, err);
     osc_protection_enable(was_on);
-    bool is_blocked = false;
-    for (size_t n = 0; status == OSC_OK && model && n < model->nodes.len; n++)
-        is_blocked |= osc_same(model->nodes.at[n].domain, BLOCKED_DOMAIN);
+    bool is_blocked = status == OSC_OK && model && osc_model_has_blocked_layout(model);
     osc_arena arena = {0};
     osc_buf guarded = {.arena = &arena};
     if (is_blocked) {

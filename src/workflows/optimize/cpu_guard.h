@@ -4,9 +4,13 @@
 #define OSC_WORKFLOWS_OPTIMIZE_CPU_GUARD_H
 
 #include "base/error.h"
+#include "model/graph/graph.h"
 
-/* `path` is a draft that ORT has just saved on this machine. It stays as it is if it has no node in
- * that layout. */
+/* `model` is as it was read, since settling drops the guard. */
+bool osc_has_cpu_guard(const osc_model *model);
+
+/* `path` is a draft that was made for this machine. It stays as it is
+ * if it has no node in that layout. */
 osc_status osc_add_cpu_guard(const char *path, osc_error *err);
 
 #endif

@@ -1,6 +1,7 @@
 /* The stages of `optimize`: read, then rewrite, check and race until the deadline, then write. */
 #include "workflows/optimize/pipeline.h"
 
+#include "experiment/cpu_model.h"
 #include "experiment/first_run.h"
 #include "experiment/work.h"
 #include "io/file.h"
@@ -9,6 +10,7 @@
 #include "rewrite/rows/skip_padding.h"
 #include "runtime/our_ops.h"
 #include "runtime/worker_inputs.h"
+#include "workflows/optimize/cpu_guard.h"
 
 /* What is set aside from a deadline: time to stop the workers, and to copy the input. */
 #define WINDING_UP_NS (300 * OSC_MS)
@@ -95,6 +97,8 @@ static osc_status read_part(osc_pipeline *p, osc_model_part part, const char *pa
                    : osc_output_files_open(&o->files, p->workspace, o->input,
                                            p->request->output_path, NULL, err));
     OSC_TRY(osc_model_check_external_data(o->input, err));
+    o->input_was_for = osc_optimized_for_read(&p->workspace->arena, o->input);
+    o->input_has_guard = osc_has_cpu_guard(o->input);
     o->original = (osc_draft){.file.path = o->files.input_path,
                               .setup = run->setup,
                               .check.agreement.verdict = OSC_OUTPUTS_MATCH};
@@ -165,19 +169,6 @@ static void stop_workers(osc_pipeline *p)
     osc_quality_gate_close(&p->gate);
 }
 
-static const char *runtime_and_machine(const osc_pipeline *p)
-{
-    const osc_setup *setup = &p->request->run.setup;
-    osc_machine machine = osc_machine_detect("");
-    bool is_on_cpu = osc_setup_is_on_cpu(setup);
-    return osc_arena_printf(&p->workspace->arena, "ONNX Runtime %s%s%s on this kind of CPU (%s)",
-                            p->parts[0].client.version, is_on_cpu ? "" : " with the provider ",
-                            is_on_cpu   ? ""
-                            : setup->ep ? setup->ep
-                                        : setup->ep_library,
-                            *machine.cpu_name ? machine.cpu_name : machine.architecture);
-}
-
 static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *best)
 {
     osc_optimize_result *result = p->result;
@@ -185,8 +176,12 @@ static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *bes
     result->opset = p->parts[0].input->opset;
     result->ops_library = osc_pipeline_draft_setup(p, best).our_ops;
     result->is_changed = best->applied != 0;
-    if (osc_storage_of(best->applied) >= OSC_STORED_OPTIMIZED)
-        result->tied_to = runtime_and_machine(p);
+    for (size_t i = 0; i < p->part_count; i++) {
+        const osc_optimizer *o = &p->parts[i];
+        result->was_tied |= o->input_was_for.tied_to != NULL;
+        if (!result->tied_to)
+            result->tied_to = osc_draft_optimized_for(o, &best->parts[i]).tied_to;
+    }
     result->own_relative_error = best->check.own_relative_error;
     for (int i = 0; i < 2; i++) {
         osc_comparison_row *row = &result->rows[i];
@@ -240,6 +235,8 @@ static osc_status run_stages(osc_pipeline *p, osc_error *err)
     OSC_TRY(osc_check_goal(p->request->goal, generation, err));
     OSC_TRY(read_files(p, err));
     p->result->has_other_library = osc_bars_cuda_ops(p->result->folder, &p->request->run.setup);
+    osc_note_cpu_model(&p->workspace->arena, p->result->input_path, &p->request->run.setup,
+                       &p->result->notes);
     OSC_EACH_REWRITE (r, chosen & allowed)
         if (osc_rewrites[r]->skips_padding)
             ask_for_padded_samples(p);

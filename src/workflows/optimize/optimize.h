@@ -147,7 +147,8 @@ typedef struct {
     osc_attempt attempts[OSC_REWRITE_COUNT];
     bool is_changed, is_timed;
     const char
-        *tied_to; /* the release, provider and CPU on which alone the output is right; or NULL */
+        *tied_to;  /* the release, provider and CPU on which alone the output is right; or NULL */
+    bool was_tied; /* the input, whose tie no rewrite undoes */
     osc_operator_shares remaining; /* of the output, largest first; empty if it was not profiled */
     int64_t missed_deadline_ns;    /* the deadline, if it ended the work; otherwise 0 */
 

@@ -2,6 +2,7 @@
 #ifndef OSC_WORKFLOWS_OPTIMIZE_OPTIMIZER_H
 #define OSC_WORKFLOWS_OPTIMIZE_OPTIMIZER_H
 
+#include "model/onnx/optimized_for.h"
 #include "workflows/optimize/files.h"
 #include "workflows/optimize/probes.h"
 #include "workflows/optimize/samples.h"
@@ -90,6 +91,8 @@ typedef struct {
     osc_model_part part;
     const char *name; /* within its folder, if that has other parts in use; otherwise NULL */
     osc_model *input;
+    osc_optimized_for input_was_for;
+    bool input_has_guard; /* see cpu_guard.h */
     osc_output_files files;
     osc_client client; /* holds the original's session until the samples are complete */
     osc_sampler sampler;
@@ -144,6 +147,9 @@ void osc_draft_discard(const osc_optimizer *o, osc_draft *draft);
 /* storage.c */
 
 osc_storage osc_storage_of(osc_rewrite_set rewrites);
+
+/* What the draft's metadata says: the input's entries, and what its rewrites add to them. */
+osc_optimized_for osc_draft_optimized_for(const osc_optimizer *o, const osc_draft *draft);
 
 /* Fills the draft's `file` and `setup`. `model` has the draft's rewrites. */
 osc_status osc_draft_save(osc_optimizer *o, osc_model *model, bool may_be_published,

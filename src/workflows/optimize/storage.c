@@ -1,6 +1,7 @@
-/* Saves a draft in the form that its rewrites ask for. */
+/* Saves a draft in the form that its rewrites ask for, and marks what it was optimized for. */
 #include "workflows/optimize/optimizer.h"
 
+#include "os/machine.h"
 #include "runtime/our_ops.h"
 #include "workflows/optimize/cpu_guard.h"
 
@@ -10,6 +11,48 @@ osc_storage osc_storage_of(osc_rewrite_set rewrites)
     OSC_EACH_REWRITE (r, rewrites)
         storage = OSC_MAX(storage, osc_rewrites[r]->storage);
     return storage;
+}
+
+static const char *target_name(const osc_optimizer *o)
+{
+    const osc_setup *setup = &o->request->run.setup;
+    if (osc_setup_is_on_cpu(setup))
+        return "CPU";
+    return setup->ep ? osc_provider_append_name(setup->ep) : osc_basename(setup->ep_library);
+}
+
+static const char *runtime_and_machine(const osc_optimizer *o)
+{
+    osc_machine machine = osc_machine_detect("");
+    bool is_on_cpu = osc_setup_is_on_cpu(&o->request->run.setup);
+    return osc_arena_printf(&o->workspace->arena, "ONNX Runtime %s%s%s on one kind of CPU (%s)",
+                            o->client.version, is_on_cpu ? "" : " with the provider ",
+                            is_on_cpu ? "" : target_name(o),
+                            *machine.cpu_name ? machine.cpu_name : machine.architecture);
+}
+
+/* Of a rewrite that was applied for the CPU. */
+static bool suits_only_cpu(const osc_rewrite *rewrite)
+{
+    return rewrite->cpu_only || rewrite->uses_kernels || rewrite->storage >= OSC_STORED_OPTIMIZED;
+}
+
+osc_optimized_for osc_draft_optimized_for(const osc_optimizer *o, const osc_draft *draft)
+{
+    osc_optimized_for entries = o->input_was_for;
+    if (!draft->applied)
+        return entries;
+    entries.target = target_name(o);
+    if (osc_storage_of(draft->applied) >= OSC_STORED_OPTIMIZED)
+        entries.tied_to = runtime_and_machine(o);
+    osc_buf names = {.arena = &o->workspace->arena};
+    osc_buf_text(&names, entries.cpu_only ? entries.cpu_only : "");
+    OSC_EACH_REWRITE (r, osc_setup_is_on_cpu(&o->request->run.setup) ? draft->applied : 0)
+        if (suits_only_cpu(osc_rewrites[r]) &&
+            !strstr(osc_buf_string(&names), osc_rewrites[r]->name))
+            osc_buf_join(&names, ", ", osc_rewrites[r]->name);
+    entries.cpu_only = names.len ? osc_buf_string(&names) : NULL;
+    return entries;
 }
 
 /* Always with a data file of its own. Without one, ORT leaves a large model's references pointing
@@ -61,11 +104,14 @@ osc_status osc_draft_save(osc_optimizer *o, osc_model *model, bool may_be_publis
                           osc_draft *draft, osc_error *err)
 {
     osc_storage storage = osc_storage_of(draft->applied);
+    osc_optimized_for_write(model, osc_draft_optimized_for(o, draft));
     OSC_TRY(osc_output_files_save(&o->files, model, may_be_published, storage == OSC_STORED_MAPPED,
                                   &draft->file, err));
     draft->setup = o->request->run.setup;
     draft->setup.model = draft->file.path;
     OSC_TRY(osc_setup_our_ops(o->workspace, model, &draft->setup, err));
-    return storage >= OSC_STORED_OPTIMIZED ? preoptimize(o, may_be_published, storage, draft, err)
-                                           : OSC_OK;
+    if (storage >= OSC_STORED_OPTIMIZED)
+        return preoptimize(o, may_be_published, storage, draft, err);
+    /* The input has run here in spite of its guard, so its layout is this machine's. */
+    return o->input_has_guard ? osc_add_cpu_guard(draft->file.path, err) : OSC_OK;
 }

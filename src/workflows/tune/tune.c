@@ -3,6 +3,7 @@
  * that race's figure is reported as a gain. */
 #include "workflows/tune/tuning.h"
 
+#include "experiment/cpu_model.h"
 #include "experiment/work.h"
 #include "os/machine.h"
 #include "workflows/tune/tune_space.h"
@@ -211,6 +212,8 @@ osc_status osc_tune(osc_workspace *workspace, const osc_tune_request *request,
                     .other_cores = NAN,
                     .budget_ns = time_ns ? time_ns : STAGES[request->goal].usual_ns};
     OSC_TRY(open_start(&t, err));
+    osc_note_cpu_model(&workspace->arena, request->run.setup.model, &request->run.setup,
+                       &result->notes);
     osc_status status = search(&t, err);
     if (status == OSC_OK)
         status = conclude(&t, err);
