@@ -1,7 +1,8 @@
 /* activation(gate) * up as one of our operators, with the Split or the Slices before it. */
+#include "rewrite/activation/gated_activation.h"
+
 #include "model/onnx/proto.h"
 #include "rewrite/activation/gate.h"
-
 #include "rewrite/match/emit.h"
 #include "rewrite/match/function.h"
 #include "rewrite/match/pattern.h"
@@ -144,6 +145,28 @@ static void define_function(osc_rewrite_context *c, const char *op, osc_activati
     osc_function_end(c, &body, &y, 1);
 }
 
+static const char *name_of(osc_arena *arena, layout halves, osc_activation activation,
+                           osc_dtype type)
+{
+    return osc_arena_printf(arena, "%sGated%s%s", LAYOUTS[halves], ACTIVATIONS[activation],
+                            type == OSC_FLOAT16 ? "Fp16" : "");
+}
+
+const char *osc_operator_in_fp16(osc_rewrite_context *c, const osc_node *node)
+{
+    bool is_ours = osc_same(node->domain, OSC_OPS_DOMAIN);
+    for (layout halves = 0; is_ours && halves < OSC_COUNT_OF(LAYOUTS); halves++) {
+        for (osc_activation a = 0; a < OSC_COUNT_OF(ACTIVATIONS); a++) {
+            if (!ACTIVATIONS[a] || !osc_same(node->op, name_of(c->arena, halves, a, OSC_FLOAT32)))
+                continue;
+            const char *op = name_of(&c->model->arena, halves, a, OSC_FLOAT16);
+            define_function(c, op, a, halves, OSC_FLOAT16);
+            return op;
+        }
+    }
+    return node->op;
+}
+
 /* ---- The rewrite ---- */
 
 /* The kernel can broadcast, so it needs to know nothing of the shapes. But a small gate that scales
@@ -204,8 +227,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     }
     uint32_t whole = OSC_NONE;
     layout halves = layout_of(c, &g, &whole);
-    const char *op = osc_arena_printf(c->arena, "%sGated%s%s", LAYOUTS[halves],
-                                      ACTIVATIONS[g.activation], type == OSC_FLOAT16 ? "Fp16" : "");
+    const char *op = name_of(c->arena, halves, g.activation, type);
     const char *ours = osc_arena_printf(c->arena, OSC_OPS_DOMAIN ":%s", op);
     uint32_t fused =
         halves == TWO_INPUTS ? OSC_EMIT(c, ours, g.gate, g.up) : OSC_EMIT(c, ours, whole);

@@ -3,6 +3,7 @@
 #include "model/graph/edit.h"
 #include "model/onnx/attribute.h"
 #include "model/onnx/write.h"
+#include "rewrite/activation/gated_activation.h"
 #include "rewrite/half/half_plan.h"
 #include "rewrite/half/half_weights.h"
 #include "rewrite/half/watching.h"
@@ -84,6 +85,9 @@ static void convert_node(converter *v, osc_node *node, bool is_half)
             v->copies[wanted][value] = emit_copy(v, value, wanted);
         node->inputs[i] = v->copies[wanted][value];
     }
+    osc_begin_match(c, node->graph, node);
+    if (is_half)
+        node->op = osc_operator_in_fp16(c, node);
     if (is_half && osc_node_is(node, "Cast") && osc_is_float32(c, node->outputs[0]))
         osc_node_set_attribute(c->model, node,
                                osc_attribute_int(&c->model->arena, "to", OSC_FLOAT16));

@@ -59,6 +59,9 @@ static const osc_half_kernel kernels[] = {
 
 const osc_half_kernel *osc_half_kernel_of(const osc_model *model, const osc_node *node)
 {
+    static const osc_half_kernel ours = {.role = OSC_HALF_COMPUTES};
+    if (osc_node_is_ours(node, "Gated FirstHalfGated SecondHalfGated DeformableAttention"))
+        return &ours;
     for (const osc_half_kernel *k = kernels; k < kernels + OSC_COUNT_OF(kernels); k++)
         if (osc_node_is(node, k->ops))
             return model->opset >= k->first_opset &&

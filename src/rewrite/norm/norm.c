@@ -17,27 +17,36 @@ static uint32_t axes_of_mean(const osc_rewrite_context *c, uint32_t mean)
     return osc_node_int(node, "keepdims", 1) ? osc_reduced_axes(c, node) : 0;
 }
 
-/* Whether `root` is sqrt(variance + epsilon). `centered` gets x - mean. */
-static bool match_deviation(osc_rewrite_context *c, uint32_t root, osc_norm *norm,
-                            uint32_t *centered)
+/* Whether `root` is sqrt(mean(x^2) + epsilon). */
+static bool match_root_mean_square(osc_rewrite_context *c, uint32_t root, osc_norm *norm)
 {
-    osc_match outer, square, inner;
+    osc_match outer, square;
     if (!osc_matches(c, root,
                      "Sqrt(Add(variance=ReduceMean|GlobalAveragePool(square, ...), #epsilon))",
                      &outer))
         return false;
     uint32_t squared = osc_captured(&outer, "square");
-    norm->is_fused_by_ort = osc_matches(c, squared, "Pow(centered, 2)", &square);
-    if (!norm->is_fused_by_ort && !osc_matches(c, squared, "Mul(centered, centered)", &square))
+    norm->is_fused_by_ort = osc_matches(c, squared, "Pow(x, 2)", &square);
+    if (!norm->is_fused_by_ort && !osc_matches(c, squared, "Mul(x, x)", &square))
         return false;
-    *centered = osc_captured(&square, "centered");
-    if (!osc_matches(c, *centered, "Sub(x, mean=ReduceMean|GlobalAveragePool(x, ...))", &inner))
-        return false;
-    norm->x = osc_captured(&inner, "x");
-    norm->axes = axes_of_mean(c, osc_captured(&inner, "mean"));
+    norm->x = osc_captured(&square, "x");
+    norm->axes = axes_of_mean(c, osc_captured(&outer, "variance"));
     norm->epsilon = osc_scalar(c, osc_captured(&outer, "epsilon"));
-    return norm->axes && norm->axes == axes_of_mean(c, osc_captured(&outer, "variance")) &&
-           norm->epsilon > 0 && isfinite(norm->epsilon) && osc_is_float32(c, norm->x) &&
+    return norm->axes && norm->epsilon > 0 && isfinite(norm->epsilon) &&
+           osc_is_float32(c, norm->x) && osc_rank_of(c, root) == osc_rank_of(c, norm->x);
+}
+
+/* Whether `root` is sqrt(variance + epsilon). `centered` gets x - mean. */
+static bool match_deviation(osc_rewrite_context *c, uint32_t root, osc_norm *norm,
+                            uint32_t *centered)
+{
+    osc_match inner;
+    if (!match_root_mean_square(c, root, norm) ||
+        !osc_matches(c, norm->x, "Sub(x, mean=ReduceMean|GlobalAveragePool(x, ...))", &inner))
+        return false;
+    *centered = norm->x;
+    norm->x = osc_captured(&inner, "x");
+    return norm->axes == axes_of_mean(c, osc_captured(&inner, "mean")) &&
            osc_rank_of(c, root) == osc_rank_of(c, norm->x);
 }
 
@@ -144,6 +153,25 @@ bool osc_layer_norm_at(osc_rewrite_context *c, const osc_node *node, osc_norm *o
     return true;
 }
 
+bool osc_rms_norm_at(osc_rewrite_context *c, const osc_node *node, osc_norm *out)
+{
+    bool divides = osc_node_is(node, "Div");
+    if ((!divides && !osc_node_is(node, "Mul")) || node->input_count != 2)
+        return false;
+    for (uint32_t i = 0; i < (divides ? 1U : 2U); i++) {
+        uint32_t root = divides ? node->inputs[1] : inverse_of(c, node->inputs[!i]);
+        *out = (osc_norm){.out = node->outputs[0]};
+        if (match_root_mean_square(c, root, out) && out->x == node->inputs[i] &&
+            is_over_rows(c, out)) {
+            /* ORT turns a product with 1 / root into a division, but knows no Reciprocal. */
+            out->is_fused_by_ort &= divides || osc_made_by(c, node->inputs[!i], "Div");
+            out->is_fused_by_ort &= take_row(c, "Mul", out, &out->scale);
+            return true;
+        }
+    }
+    return false;
+}
+
 bool osc_is_instance_norm(const osc_rewrite_context *c, const osc_norm *norm)
 {
     return osc_rank_of(c, norm->x) > 2 && norm->axes == (1U << osc_rank_of(c, norm->x)) - 4;
@@ -152,7 +180,7 @@ bool osc_is_instance_norm(const osc_rewrite_context *c, const osc_norm *norm)
 uint32_t osc_emit_layer_norm(osc_rewrite_context *c, uint32_t x, uint32_t scale, uint32_t shift,
                              double epsilon)
 {
-    if (c->model->opset >= 17) {
+    if (c->model->opset >= 17 || c->target.converts_to_fp16) {
         uint32_t y = OSC_EMIT(c, "LayerNormalization", x, scale, shift);
         osc_set_int(c, "axis", -1);
         osc_set_float(c, "epsilon", epsilon);
