@@ -21,12 +21,16 @@ typedef struct {
     osc_runtime runtime;
     const char *version;
     osc_binding binding;
+    bool replays_graph, shares_caches;
 } osc_used_runtime;
 
 static inline osc_used_runtime osc_used_runtime_of(const osc_client *client)
 {
-    return (osc_used_runtime){
-        .runtime = client->runtime, .version = client->version, .binding = client->opened.binding};
+    return (osc_used_runtime){.runtime = client->runtime,
+                              .version = client->version,
+                              .binding = client->opened.binding,
+                              .replays_graph = client->opened.replays_graph,
+                              .shares_caches = client->opened.shares_caches};
 }
 
 /* Has a worker save the optimized graph, and adds that and its log to the analysis. Where ORT

@@ -113,6 +113,7 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(140, 13, OrtStatus *, GetBoundOutputValues, const OrtIoBinding *, OrtAllocator *, OrtValue ***, size_t *) \
     X(142, 13, void, ClearBoundOutputs, OrtIoBinding *) \
     X(146, 13, OrtStatus *, SessionGetProfilingStartTimeNs, const OrtSession *, uint64_t *) \
+    X(165, 13, OrtStatus *, AddRunConfigEntry, OrtRunOptions *, const char *, const char *) \
     X(168, 13, OrtStatus *, CreateSessionWithPrepackedWeightsContainer, const OrtEnv *, const char *, const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **) \
     X(169, 13, OrtStatus *, CreateSessionFromArrayWithPrepackedWeightsContainer, const OrtEnv *, const void *, size_t, const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **) \
     X(170, 13, OrtStatus *, SessionOptionsAppendExecutionProvider_TensorRT_V2, OrtSessionOptions *, const OrtTensorRTProviderOptionsV2 *) \
@@ -142,6 +143,7 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(303, 22, OrtStatus *, GetEpDevices, const OrtEnv *, const OrtEpDevice *const **, size_t *) \
     X(304, 22, OrtStatus *, SessionOptionsAppendExecutionProvider_V2, OrtSessionOptions *, OrtEnv *, const OrtEpDevice *const *, size_t, osc_ort_names, osc_ort_names, size_t) \
     X(312, 22, const char *, EpDevice_EpName, const OrtEpDevice *) \
+    X(380, 23, OrtStatus *, SessionGetMemoryInfoForInputs, const OrtSession *, const OrtMemoryInfo **, size_t) \
     X(381, 23, OrtStatus *, SessionGetMemoryInfoForOutputs, const OrtSession *, const OrtMemoryInfo **, size_t)
 
 /* Newer than the header that is checked against, so tested by calling them. */

@@ -81,6 +81,11 @@ osc_status osc_refusal_of_model(const char *version, const osc_setup *setup, osc
         {"Could not find an implementation",
          "this release has no kernel for one of its operators at that type and opset; try a newer "
          "release with --ort, or export it in float32"},
+        {"has control flow nodes",
+         "a graph cannot be captured around an If, a Loop or a Scan; drop it from --ep-option"},
+        {"cannot use the graph capture",
+         "a graph cannot be captured while some nodes run on the CPU; drop it from --ep-option, "
+         "and `ortscope profile` names those nodes"},
         {"bad_alloc", "memory ran out; free some, or raise this process's limit"},
         {"allocate memory", "memory ran out; free some, or raise this process's limit"},
     };

@@ -146,6 +146,69 @@ static uint32_t present_of(const osc_input_request *request, const osc_slot *slo
     return OSC_NONE;
 }
 
+/* Whether a value ends only as the total length of GroupQueryAttention, which may be too large. */
+static bool only_gives_total(const osc_model *model, uint32_t value, int depth_left)
+{
+    enum { TOTAL_LENGTH = 6 };
+    const osc_value *own = value != OSC_NONE ? &model->values.at[value] : NULL;
+    for (uint32_t c = 0; own && c < own->consumer_count; c++) {
+        const osc_node *user = &model->nodes.at[own->consumers[c]];
+        bool is_total = osc_ends(user->op, "GroupQueryAttention") &&
+                        osc_node_input(user, TOTAL_LENGTH) == value;
+        if (!is_total && !(depth_left && osc_node_is(user, "Cast Gather Reshape Slice Squeeze") &&
+                           only_gives_total(model, osc_node_output(user, 0), depth_left - 1)))
+            return false;
+    }
+    return own && !own->is_output;
+}
+
+/* Whether a mask is only summed, and measured for the total length. */
+static bool takes_longer_mask(const osc_model *model, uint32_t mask, bool may_be_cast)
+{
+    enum { MOST_DEPTH = 4 };
+    const osc_value *own = mask != OSC_NONE ? &model->values.at[mask] : NULL;
+    for (uint32_t c = 0; own && c < own->consumer_count; c++) {
+        const osc_node *user = &model->nodes.at[own->consumers[c]];
+        uint32_t made = osc_node_output(user, 0);
+        bool allows = osc_node_is(user, "Shape") ? only_gives_total(model, made, MOST_DEPTH)
+                      : osc_node_is(user, "Cast")
+                          ? may_be_cast && takes_longer_mask(model, made, false)
+                          : osc_node_is(user, "ReduceSum");
+        if (!allows)
+            return false;
+    }
+    return own != NULL;
+}
+
+osc_cache_sharing osc_cache_sharing_find(osc_arena *arena, const osc_model *model,
+                                         const osc_ports *inputs, const osc_ports *outputs)
+{
+    const osc_input_request request = {.model = (osc_model *)model, .outputs = outputs};
+    osc_cache_sharing sharing = {.length_input = OSC_NONE, .takes_longer_mask = true};
+    for (uint32_t i = 0; i < inputs->len; i++) {
+        const osc_port *port = &inputs->at[i];
+        uint32_t value = osc_model_port(model, port->name), rank = port->shape.rank, axis;
+        uint32_t present = present_of(&request, &(osc_slot){.port = port, .value = value});
+        if (osc_mentions(port->name, "encoder cross"))
+            continue;
+        if (rank == 4 && present != OSC_NONE &&
+            (is_fused(model, value) || was_made_shareable(model, value))) {
+            OSC_PUSH(arena, sharing.caches, (osc_cache_pair){i, present});
+            sharing.takes_longer_mask &= is_fused(model, value);
+        } else if (osc_demand_cache_axis(model, value, rank, &axis) ||
+                   (rank > 2 && osc_mentions(port->name, "past cache"))) {
+            return (osc_cache_sharing){0};
+        } else if (rank > 1 && osc_has_word(port->name, "mask masks")) {
+            sharing.length_input = i;
+            sharing.takes_longer_mask &= rank == 2 && takes_longer_mask(model, value, true);
+        } else if (osc_mentions(port->name, "total_seq")) {
+            sharing.length_input = sharing.length_input == OSC_NONE ? i : sharing.length_input;
+            sharing.takes_longer_mask &= only_gives_total(model, value, 1);
+        }
+    }
+    return sharing.length_input == OSC_NONE ? (osc_cache_sharing){0} : sharing;
+}
+
 static osc_drive_kind setting_drive(const osc_slot *slot)
 {
     const char *name = slot->port->name;

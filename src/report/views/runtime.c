@@ -18,6 +18,7 @@ void osc_view_runtime(osc_report *report, const osc_used_runtime *used, const ch
     osc_record_add(record, "provider", osc_text_or_unknown(provider));
     osc_record_add(record, "threads", osc_count(threads ? (double)threads : NAN));
     osc_record_add(record, "io_binding", osc_text(bindings[used->binding]));
+    osc_record_add(record, "cuda_graph", osc_flag(used->replays_graph));
     record = osc_report_record(report, "machine");
     osc_record_add(record, "cpu", osc_text_or_unknown(machine.cpu_name));
     osc_record_add(record, "cpus", osc_count(machine.allowed_cpus));
@@ -31,7 +32,17 @@ void osc_view_runtime(osc_report *report, const osc_used_runtime *used, const ch
         osc_buf_text(&line, used->binding == OSC_BINDING_BOTH
                                 ? " with inputs and outputs on the device"
                                 : " with bound inputs and outputs read back");
+    if (used->shares_caches && !live->generates)
+        osc_buf_text(&line, ", past and present in one buffer");
+    if (used->replays_graph)
+        osc_buf_text(&line, live->generates ? ", each step after the first replayed as a CUDA graph"
+                                            : ", replayed as a CUDA graph");
     if (threads)
         osc_buf_printf(&line, ", %s", osc_show_many((size_t)threads, "thread").text);
     osc_report_line(report, "Runtime", "%s", osc_buf_string(&line));
+    if (used->replays_graph)
+        osc_report_note(
+            report, "The times are those of the CUDA graph's replay. A replay records no nodes, "
+                    "so their shares come from runs without the graph, and include the cost of "
+                    "launching each kernel, which the graph saves.");
 }

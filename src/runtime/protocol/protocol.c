@@ -103,6 +103,8 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     OSC_CODE(codec, reply->opened.load_ns);
     OSC_CODE(codec, reply->opened.startup);
     OSC_CODE(codec, reply->opened.binding);
+    OSC_CODE(codec, reply->opened.replays_graph);
+    OSC_CODE(codec, reply->opened.shares_caches);
     osc_codec_text(codec, &reply->opened.provider);
     code_ports(codec, &reply->opened.inputs);
     code_ports(codec, &reply->opened.outputs);

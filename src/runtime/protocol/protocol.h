@@ -51,6 +51,13 @@ static inline void osc_setup_set_part(osc_setup *setup, osc_model_part part, con
                                     : &setup->model) = path;
 }
 
+/* Whether its options have the provider capture a CUDA graph and replay it. A session that is
+ * profiled runs without one all the same. */
+bool osc_setup_replays_graph(const osc_setup *setup);
+
+/* Takes those options out. It changes `setup` alone, also if that shares its lists. */
+void osc_setup_drop_graph(osc_arena *arena, osc_setup *setup);
+
 /* How a session's tensors reach it. */
 typedef enum {
     OSC_BINDING_NONE,   /* a plain Run */
@@ -62,6 +69,8 @@ typedef struct {
     int64_t load_ns;
     osc_startup startup;
     osc_binding binding;
+    bool replays_graph;
+    bool shares_caches;        /* in timed runs, each cache's past and present are one buffer */
     const char *provider;      /* as a profile would name it, where that is known */
     osc_ports inputs, outputs; /* with a first step, those of both decoders, as if merged */
     osc_ports encoder_inputs, encoder_outputs;

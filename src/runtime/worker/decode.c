@@ -1,5 +1,5 @@
 /* The greedy loop of a decoder, after its encoder if it has one. Caches are handed from output to
- * input and never copied. */
+ * input and never copied. With a CUDA graph, the prefill runs without it. */
 #include "runtime/worker/state.h"
 
 #include "base/largest.h"
@@ -18,11 +18,13 @@ struct osc_decoder {
     const osc_loaded_part *part;      /* the decoder that makes the next token */
     bool *takes_input, *gives_output; /* of that part, for each input and each output */
     OrtIoBinding *binding;
-    OrtMemoryInfo *host;
-    const OrtMemoryInfo **cache_memory; /* for each output */
-    OrtAllocator *cache_allocator;
+    const OrtMemoryInfo **output_memory; /* for each output: where that part leaves it */
+    OrtValue **outputs;                  /* of the latest step, in the order of their binding */
+    size_t bound_outputs;
     int64_t past, new_tokens;
-    int64_t *tokens; /* batch x new_tokens */
+    int64_t graph_length; /* of the caches, where the steps after the first replay a graph */
+    bool replays;         /* this step */
+    int64_t *tokens;      /* batch x new_tokens */
 
     /* Only while `osc_decoder_read` runs. */
     osc_output_sink *sink;
@@ -37,12 +39,10 @@ void osc_decoder_close(osc_state *state)
     if (d->binding)
         state->ort.ReleaseIoBinding(d->binding);
     for (size_t i = 0; d->values && i < d->feeds.len; i++)
-        state->ort.ReleaseValue(d->values[i]);
+        if (!d->graph_length || d->plan.drives.at[i].kind != OSC_DRIVE_SHARED_CACHE)
+            state->ort.ReleaseValue(d->values[i]);
     for (size_t i = 0; i < d->encoder_names.len; i++)
         state->ort.ReleaseValue(d->encoder_values[i]);
-    if (d->cache_allocator)
-        state->ort.ReleaseAllocator(d->cache_allocator);
-    state->ort.ReleaseMemoryInfo(d->host);
     osc_arena_free(&d->arena);
     free(d);
     state->decoder = NULL;
@@ -53,6 +53,9 @@ static osc_status bind_input(osc_state *state, size_t input, osc_error *err)
     osc_decoder *d = state->decoder;
     if (!d->takes_input[input] || !d->values[input])
         return OSC_OK;
+    if (d->replays)
+        return osc_graph_set_input(state, &state->step_graph, input, &d->feeds.at[input],
+                                   d->values[input], err);
     return OSC_ORT(&state->ort, err, BindInput, d->binding, d->feeds.at[input].name,
                    d->values[input]);
 }
@@ -66,9 +69,14 @@ static osc_status switch_to(osc_state *state, osc_model_part part, osc_error *er
         state->ort.ReleaseIoBinding(d->binding);
     d->binding = NULL;
     OSC_CALL(state, CreateIoBinding, d->part->session, &d->binding);
-    for (size_t o = 0; o < state->output_names.len; o++)
-        d->gives_output[o] =
-            osc_port_named(&d->part->outputs, state->output_names.at[o]) != OSC_NONE;
+    for (size_t o = 0; o < state->output_names.len; o++) {
+        const char *name = state->output_names.at[o];
+        d->gives_output[o] = osc_port_named(&d->part->outputs, name) != OSC_NONE;
+        d->output_memory[o] = osc_output_place(state, d->part, name);
+    }
+    /* Only from CUDA can we fetch the last logits alone. */
+    if (!state->cuda.copy)
+        d->output_memory[d->plan.logits] = state->host_memory;
     for (size_t i = 0; i < d->feeds.len; i++) {
         /* A session does not list an input that has a default, so only another's can be left out.
          */
@@ -90,7 +98,8 @@ static osc_status replace(osc_state *state, size_t input, OrtValue *value, osc_e
     return bind_input(state, input, err);
 }
 
-static void fill_mask(const osc_feed *feed, void *data)
+/* The last query sees `total` keys. */
+static void fill_mask(const osc_feed *feed, size_t total, void *data)
 {
     const osc_shape *shape = &feed->shape;
     size_t count = (size_t)osc_shape_elements(shape), keys = (size_t)osc_shape_dim(shape, -1);
@@ -104,7 +113,7 @@ static void fill_mask(const osc_feed *feed, void *data)
                     : osc_dtype_is_float(shape->type) ? -65504
                                                       : 1);
     for (size_t row = 0; keys && row < count / keys; row++) {
-        size_t visible = keys - (queries - 1 - row % queries);
+        size_t visible = total - (queries - 1 - row % queries);
         for (size_t key = 0; key < keys; key++)
             memcpy((char *)data + (row * keys + key) * item_bytes, key < visible ? kept : hidden,
                    item_bytes);
@@ -117,14 +126,14 @@ static osc_status make_step_input(osc_state *state, size_t input, osc_error *err
     osc_feed *feed = &d->feeds.at[input];
     osc_shape *shape = &feed->shape;
     osc_drive_kind kind = d->plan.drives.at[input].kind;
-    int64_t total = d->past + d->new_tokens;
+    int64_t total = d->past + d->new_tokens, length = d->replays ? d->graph_length : total;
     if (kind <= OSC_DRIVE_POSITIONS)
-        shape->dims[shape->rank - 1] = kind == OSC_DRIVE_MASK ? total : d->new_tokens;
+        shape->dims[shape->rank - 1] = kind == OSC_DRIVE_MASK ? length : d->new_tokens;
     if (kind == OSC_DRIVE_MASK && shape->rank > 2 && shape->dims[shape->rank - 2] > 1)
         shape->dims[shape->rank - 2] = d->new_tokens;
     if (kind > OSC_DRIVE_MASK)
         feed->low = (double)(kind == OSC_DRIVE_LAST_INDEX     ? total - 1
-                             : kind == OSC_DRIVE_TOTAL_LENGTH ? total
+                             : kind == OSC_DRIVE_TOTAL_LENGTH ? length
                                                               : d->past);
     OrtValue *value;
     void *data;
@@ -136,7 +145,7 @@ static osc_status make_step_input(osc_state *state, size_t input, osc_error *err
         return status;
     }
     if (kind == OSC_DRIVE_MASK)
-        fill_mask(feed, data);
+        fill_mask(feed, (size_t)total, data);
     else if (kind != OSC_DRIVE_TOKENS)
         osc_feed_fill(feed, data);
     for (size_t i = 0; kind == OSC_DRIVE_TOKENS && i < (size_t)(d->plan.batch * d->new_tokens); i++)
@@ -149,29 +158,45 @@ static bool is_cache(osc_drive_kind kind)
     return kind >= OSC_DRIVE_CACHE;
 }
 
-static osc_status bind(osc_state *state, osc_error *err)
+static osc_status bind_inputs(osc_state *state, osc_error *err)
 {
     osc_decoder *d = state->decoder;
-    state->ort.ClearBoundOutputs(d->binding);
-    OSC_CALL(state, BindOutputToDevice, d->binding, state->output_names.at[d->plan.logits],
-             d->host);
+    for (size_t i = 0; i < d->feeds.len; i++) {
+        osc_drive_kind kind = d->plan.drives.at[i].kind;
+        if (kind != OSC_DRIVE_FIXED && !is_cache(kind))
+            OSC_TRY(make_step_input(state, i, err));
+        else if (d->replays)
+            OSC_TRY(bind_input(state, i, err));
+    }
+    return d->replays ? osc_device_finish_writing(state, err) : OSC_OK;
+}
+
+/* The logits come first, then the caches, and then the others. */
+static osc_status bind_outputs(osc_state *state, OrtIoBinding *binding, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    const char *const *names = state->output_names.at;
+    state->ort.ClearBoundOutputs(binding);
+    OSC_CALL(state, BindOutputToDevice, binding, names[d->plan.logits],
+             d->output_memory[d->plan.logits]);
+    d->bound_outputs = 1;
     for (size_t i = 0; i < d->feeds.len; i++) {
         osc_drive drive = d->plan.drives.at[i];
-        if (is_cache(drive.kind) && !d->gives_output[drive.output])
+        if (!is_cache(drive.kind) || !d->gives_output[drive.output])
             continue;
         if (drive.kind == OSC_DRIVE_SHARED_CACHE)
-            OSC_CALL(state, BindOutput, d->binding, state->output_names.at[drive.output],
-                     d->values[i]);
-        else if (is_cache(drive.kind))
-            OSC_CALL(state, BindOutputToDevice, d->binding, state->output_names.at[drive.output],
-                     d->cache_memory[drive.output]);
-        else if (drive.kind != OSC_DRIVE_FIXED)
-            OSC_TRY(make_step_input(state, i, err));
+            OSC_CALL(state, BindOutput, binding, names[drive.output], d->values[i]);
+        else
+            OSC_CALL(state, BindOutputToDevice, binding, names[drive.output],
+                     d->output_memory[drive.output]);
+        d->bound_outputs++;
     }
-    for (size_t i = 0; i < d->others.len; i++)
-        if (d->gives_output[d->others.at[i]])
-            OSC_CALL(state, BindOutputToDevice, d->binding, state->output_names.at[d->others.at[i]],
-                     d->host);
+    for (size_t i = 0; i < d->others.len; i++) {
+        if (!d->gives_output[d->others.at[i]])
+            continue;
+        OSC_CALL(state, BindOutputToDevice, binding, names[d->others.at[i]], state->host_memory);
+        d->bound_outputs++;
+    }
     return OSC_OK;
 }
 
@@ -230,73 +255,109 @@ static osc_status save_outputs(osc_state *state, OrtValue **values, size_t count
     return OSC_OK;
 }
 
-/* The values come in the order in which they were bound. */
-static osc_status take_outputs(osc_state *state, osc_stepped *out, osc_error *err)
+static osc_status use_outputs(osc_state *state, osc_stepped *out, osc_error *err)
 {
     osc_decoder *d = state->decoder;
-    OrtValue **values;
-    size_t count;
-    OSC_CALL(state, GetBoundOutputValues, d->binding, state->allocator, &values, &count);
-    osc_status status = d->sink ? save_outputs(state, values, count, err) : OSC_OK;
+    OrtValue **values = d->outputs;
+    if (d->sink)
+        OSC_TRY(save_outputs(state, values, d->bound_outputs, err));
     int64_t start_ns = osc_now_ns();
-    if (status == OSC_OK)
-        status = choose_tokens(state, values[0], err);
+    OSC_TRY(choose_tokens(state, values[0], err));
     out->sampling_ns = osc_now_ns() - start_ns;
-    for (size_t i = 0, next = 1; i < d->feeds.len && status == OSC_OK; i++) {
+    for (size_t i = 0, next = 1; i < d->feeds.len; i++) {
         osc_drive_kind kind = d->plan.drives.at[i].kind;
         if (!is_cache(kind) || !d->gives_output[d->plan.drives.at[i].output])
             continue;
         if (kind == OSC_DRIVE_CACHE || (kind == OSC_DRIVE_CROSS_CACHE && !d->past)) {
-            status = replace(state, i, values[next], err);
+            OrtValue *cache = values[next];
             values[next] = NULL;
+            OSC_TRY(replace(state, i, cache, err));
         }
         next++;
     }
-    for (size_t i = 0; i < count; i++)
+    return OSC_OK;
+}
+
+static void release_all(osc_state *state, OrtValue **values, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
         state->ort.ReleaseValue(values[i]);
-    state->ort.ReleaseStatus(state->ort.AllocatorFree(state->allocator, (void *)values));
-    return status;
+        values[i] = NULL;
+    }
+}
+
+/* The states stay on a CUDA device, unless they are saved. */
+static osc_status encode(osc_state *state, OrtIoBinding *binding, bool saves_all, OrtValue **values,
+                         osc_stepped *out, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    const osc_loaded_part *encoder = &state->parts[OSC_PART_ENCODER];
+    size_t count = saves_all ? encoder->outputs.len : 1;
+    bool stays = state->binding == OSC_BINDING_BOTH && !saves_all;
+    int64_t start_ns = osc_now_ns();
+    for (size_t i = 0; i < d->encoder_names.len; i++)
+        OSC_CALL(state, BindInput, binding, d->encoder_names.at[i], d->encoder_values[i]);
+    for (size_t i = 0; i < count; i++)
+        OSC_CALL(state, BindOutputToDevice, binding, encoder->outputs.at[i].name,
+                 stays ? encoder->output_memory[i] : state->host_memory);
+    OSC_CALL(state, RunWithBinding, encoder->session, state->run_options, binding);
+    out->encoder_ns = osc_now_ns() - start_ns;
+    OSC_TRY(osc_bound_take_outputs(state, binding, count, values, err));
+    for (size_t i = 0; saves_all && i < count; i++)
+        OSC_TRY(osc_sink_add(state, d->sink, encoder->outputs.at[i].name, values[i], err));
+    for (size_t i = 0; i < d->feeds.len; i++) {
+        if (!d->plan.drives.at[i].is_from_encoder)
+            continue;
+        OrtValue *states = values[0];
+        values[0] = NULL;
+        return replace(state, i, states, err);
+    }
+    return OSC_OK;
 }
 
 static osc_status run_encoder(osc_state *state, osc_stepped *out, osc_error *err)
 {
     osc_decoder *d = state->decoder;
     const osc_loaded_part *encoder = &state->parts[OSC_PART_ENCODER];
-    bool saves_all = d->sink && d->plan.saves_every_output;
-    size_t count = saves_all ? encoder->outputs.len : 1;
-    const char **names = OSC_NEW(&d->arena, const char *, count);
-    OrtValue **values = osc_arena_alloc(&d->arena, count, sizeof(void *));
-    OSC_TRY(osc_arena_status(&d->arena, err));
-    for (size_t i = 0; i < count; i++)
-        names[i] = encoder->outputs.at[i].name;
-    int64_t start_ns = osc_now_ns();
-    OSC_CALL(state, Run, encoder->session, state->run_options, d->encoder_names.at,
-             (const OrtValue *const *)d->encoder_values, d->encoder_names.len, names, count,
-             values);
-    out->encoder_ns = osc_now_ns() - start_ns;
-    osc_status status = OSC_OK;
-    for (size_t i = 0; saves_all && i < count && status == OSC_OK; i++)
-        status = osc_sink_add(state, d->sink, names[i], values[i], err);
-    for (size_t i = status == OSC_OK ? 1 : 0; i < count; i++)
-        state->ort.ReleaseValue(values[i]);
-    OSC_TRY(status);
-    OrtValue *states = values[0];
-    for (size_t i = 0; i < d->feeds.len; i++)
-        if (d->plan.drives.at[i].is_from_encoder)
-            return replace(state, i, states, err);
-    state->ort.ReleaseValue(states);
-    return OSC_OK;
+    OrtValue **values = osc_arena_alloc(&d->arena, encoder->outputs.len, sizeof(void *));
+    if (!values)
+        return OSC_FAIL_MEMORY(err);
+    OrtIoBinding *binding;
+    OSC_CALL(state, CreateIoBinding, encoder->session, &binding);
+    osc_status status =
+        encode(state, binding, d->sink && d->plan.saves_every_output, values, out, err);
+    release_all(state, values, encoder->outputs.len);
+    state->ort.ReleaseIoBinding(binding);
+    return status;
+}
+
+/* Ends with the logits on the host: each sequence's last, or all if they are saved. */
+static osc_status run_bound(osc_state *state, OrtIoBinding *binding, osc_error *err)
+{
+    osc_decoder *d = state->decoder;
+    if (d->replays)
+        OSC_TRY(osc_graph_run(state, &state->step_graph, err));
+    else
+        OSC_CALL(state, RunWithBinding, d->part->session, state->run_options, binding);
+    OSC_TRY(osc_bound_take_outputs(state, binding, d->bound_outputs, d->outputs, err));
+    return osc_device_read_back(state, &d->outputs[0], d->sink ? 0 : (size_t)d->plan.batch, err);
 }
 
 static osc_status run_decoder(osc_state *state, osc_stepped *out, osc_error *err)
 {
     osc_decoder *d = state->decoder;
+    OrtIoBinding *binding = d->replays ? state->step_graph.bound.binding : d->binding;
     int64_t start_ns = osc_now_ns();
-    OSC_TRY(bind(state, err));
+    OSC_TRY(bind_inputs(state, err));
+    if (!d->replays || !state->step_graph.is_captured)
+        OSC_TRY(bind_outputs(state, binding, err));
     int64_t bound_ns = osc_now_ns();
-    OSC_CALL(state, RunWithBinding, d->part->session, state->run_options, d->binding);
+    osc_status status = run_bound(state, binding, err);
     int64_t ran_ns = osc_now_ns();
-    OSC_TRY(take_outputs(state, out, err));
+    if (status == OSC_OK)
+        status = use_outputs(state, out, err);
+    release_all(state, d->outputs, d->bound_outputs);
+    OSC_TRY(status);
     d->past += d->new_tokens;
     d->new_tokens = 1;
     out->token = d->tokens[0];
@@ -326,6 +387,8 @@ osc_status osc_decoder_step(osc_state *state, const char *profile_prefix,
         OSC_TRY(run_part(state, encoder, encoder == profiled ? profile_prefix : NULL, out, err));
     if (d->past && d->part != &state->parts[OSC_PART_DECODER])
         OSC_TRY(switch_to(state, OSC_PART_DECODER, err));
+    /* A replay records no nodes, and gives only the outputs that it was captured with. */
+    d->replays = d->graph_length && d->past && !profile_prefix && !d->others.len;
     OSC_TRY(run_part(state, d->part, d->part == profiled ? profile_prefix : NULL, out, err));
     out->step_ns = osc_now_ns() - start_ns;
     return OSC_OK;
@@ -382,36 +445,34 @@ osc_status osc_decoder_read(osc_state *state, const osc_reading *reading, osc_ou
     return status == OSC_OK ? osc_arena_status(&d->arena, err) : status;
 }
 
-/* A cache stays where the session makes it. Before ORT 1.23 only CUDA's place can be named. */
-static osc_status find_cache_memory(osc_state *state, osc_error *err)
+/* A shared cache lies where the session makes it. Memory that is new may hold NaN. */
+static osc_status make_shared_cache(osc_state *state, size_t input, osc_error *err)
 {
     osc_decoder *d = state->decoder;
-    OSC_CALL(state, CreateMemoryInfo, "Cpu", OSC_ORT_DEVICE_ALLOCATOR, 0, OSC_ORT_MEM_DEFAULT,
-             &d->host);
-    for (size_t i = 0; i < state->output_names.len; i++)
-        d->cache_memory[i] = state->binding == OSC_BINDING_BOTH ? state->output_memory : d->host;
-    if (state->binding != OSC_BINDING_INPUTS || !state->ort.SessionGetMemoryInfoForOutputs ||
-        d->part->outputs.len != state->output_names.len)
+    const osc_shape *shape = &d->feeds.at[input].shape;
+    if (d->graph_length)
+        d->values[input] = state->step_graph.bound.buffers[input];
+    else
+        OSC_TRY(osc_device_allocate(state, d->output_memory[d->plan.drives.at[input].output], shape,
+                                    &d->values[input], err));
+    if (!state->cuda.copy)
         return OSC_OK;
-    return OSC_ORT(&state->ort, err, SessionGetMemoryInfoForOutputs, d->part->session,
-                   d->cache_memory, state->output_names.len);
+    OSC_TRY(osc_device_write(state, d->values[input], NULL, (size_t)osc_shape_bytes(shape), err));
+    return osc_device_finish_writing(state, err);
 }
 
 static osc_status make_first_input(osc_state *state, size_t input, osc_error *err)
 {
     osc_decoder *d = state->decoder;
-    const osc_feed *feed = &d->feeds.at[input];
     osc_drive drive = d->plan.drives.at[input];
     OrtValue *value = NULL;
-    if (drive.kind == OSC_DRIVE_SHARED_CACHE && d->cache_memory[drive.output] != d->host) {
-        if (!d->cache_allocator)
-            OSC_CALL(state, CreateAllocator, state->session, d->cache_memory[drive.output],
-                     &d->cache_allocator);
-        OSC_CALL(state, CreateTensorAsOrtValue, d->cache_allocator, feed->shape.dims,
-                 feed->shape.rank, osc_dtype_to_ort(feed->shape.type), &value);
-    } else if ((drive.kind == OSC_DRIVE_FIXED && !drive.is_from_encoder) || is_cache(drive.kind)) {
-        OSC_TRY(osc_state_make_value(state, feed, &value, err));
+    if (drive.kind == OSC_DRIVE_SHARED_CACHE &&
+        d->output_memory[drive.output] != state->host_memory) {
+        OSC_TRY(make_shared_cache(state, input, err));
+        return bind_input(state, input, err);
     }
+    if ((drive.kind == OSC_DRIVE_FIXED && !drive.is_from_encoder) || is_cache(drive.kind))
+        OSC_TRY(osc_state_make_value(state, &d->feeds.at[input], &value, err));
     return value ? replace(state, input, value, err) : OSC_OK;
 }
 
@@ -455,7 +516,8 @@ osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const
     d->new_tokens = plan->prompt_tokens;
     d->tokens = osc_arena_copy(arena, plan->prompt.at, plan->prompt.len * sizeof *d->tokens);
     d->values = osc_arena_alloc(arena, feeds->len, sizeof(void *));
-    d->cache_memory = osc_arena_alloc(arena, state->output_names.len, sizeof(void *));
+    d->output_memory = osc_arena_alloc(arena, state->output_names.len, sizeof(void *));
+    d->outputs = osc_arena_alloc(arena, state->output_names.len + feeds->len, sizeof(void *));
     for (size_t i = 0; i < feeds->len; i++) {
         osc_feed feed = feeds->at[i];
         feed.name = osc_str_copy(arena, osc_str_of(feed.name));
@@ -467,7 +529,8 @@ osc_status osc_decoder_start(osc_state *state, const osc_generation *plan, const
     OSC_TRY(make_encoder_inputs(state, &plan->encoder_feeds, err));
     bool has_first_step = state->parts[OSC_PART_FIRST_STEP].session != NULL;
     OSC_TRY(switch_to(state, has_first_step ? OSC_PART_FIRST_STEP : OSC_PART_DECODER, err));
-    OSC_TRY(find_cache_memory(state, err));
+    if (state->replays)
+        OSC_TRY(osc_step_graph_prepare(state, plan, feeds, &d->graph_length, err));
     for (size_t i = 0; i < feeds->len; i++)
         OSC_TRY(make_first_input(state, i, err));
     return OSC_OK;

@@ -17,6 +17,16 @@ static osc_status read_shape(osc_state *state, const OrtTensorTypeAndShapeInfo *
                      : OSC_FAIL_MEMORY(err);
 }
 
+osc_status osc_state_shape_of(osc_state *state, const OrtValue *value, osc_arena *arena,
+                              osc_shape *out, osc_error *err)
+{
+    OrtTensorTypeAndShapeInfo *info;
+    OSC_CALL(state, GetTensorTypeAndShape, value, &info);
+    osc_status status = read_shape(state, info, arena, out, err);
+    state->ort.ReleaseTensorTypeAndShapeInfo(info);
+    return status;
+}
+
 /* Their offsets, then their bytes: enough to tell whether two tensors are equal. */
 static osc_status copy_strings(osc_state *state, const OrtValue *value, osc_arena *arena,
                                osc_feed *out, osc_error *err)
@@ -34,11 +44,7 @@ static osc_status copy_strings(osc_state *state, const OrtValue *value, osc_aren
 static osc_status read_tensor(osc_state *state, OrtValue *value, osc_arena *arena, osc_feed *out,
                               osc_error *err)
 {
-    OrtTensorTypeAndShapeInfo *info;
-    OSC_CALL(state, GetTensorTypeAndShape, value, &info);
-    osc_status status = read_shape(state, info, arena, &out->shape, err);
-    state->ort.ReleaseTensorTypeAndShapeInfo(info);
-    OSC_TRY(status);
+    OSC_TRY(osc_state_shape_of(state, value, arena, &out->shape, err));
     if (out->shape.type == OSC_STRING)
         return copy_strings(state, value, arena, out, err);
     void *data;
@@ -88,20 +94,56 @@ osc_status osc_sink_add(osc_state *state, osc_output_sink *sink, const char *nam
     return osc_arena_status(sink->arena, err);
 }
 
+/* The first `count` outputs of the first request, on the host. The caller releases them whether or
+ * not this succeeds. */
+static osc_status run_once(osc_state *state, size_t count, OrtValue **values, osc_error *err)
+{
+    if (osc_replay_gives_outputs(state))
+        return osc_replay_outputs(state, count, values, err);
+    osc_fed_request fed = osc_state_request(state, 0);
+    return OSC_ORT(&state->ort, err, Run, state->session, state->run_options, fed.names, fed.values,
+                   fed.count, state->output_names.at, count, values);
+}
+
+osc_status osc_state_sequence(osc_state *state, osc_arena *arena, osc_ints *out, osc_error *err)
+{
+    OrtValue *output = NULL;
+    osc_view_of_value view;
+    osc_status status = run_once(state, 1, &output, err);
+    if (status == OSC_OK)
+        status = osc_state_look_at(state, output, &view, err);
+    for (size_t i = 0; status == OSC_OK && !osc_dtype_is_float(view.type) &&
+                       i < OSC_MIN(view.last_size, view.elements);
+         i++)
+        OSC_PUSH(arena, *out, (int64_t)osc_element_get(view.type, view.data, i));
+    state->ort.ReleaseValue(output);
+    return status;
+}
+
+/* A provider that replays a graph of its own fills no outputs, and then none could be compared. */
+static osc_status check_filled(const osc_state *state, const osc_reply *reply, osc_error *err)
+{
+    const osc_ports *ports = &state->parts[OSC_PART_DECODER].outputs;
+    for (size_t i = 0; !reply->outputs.len && i < ports->len; i++)
+        if (ports->at[i].kind == OSC_PORT_TENSOR)
+            return OSC_FAIL(err, OSC_RUNTIME,
+                            "%s: its run gave no outputs, as happens when a provider replays a "
+                            "captured graph, so they cannot be compared; drop that option",
+                            state->model);
+    return OSC_OK;
+}
+
 osc_status osc_state_outputs(osc_state *state, osc_output_sink *sink, osc_error *err)
 {
     const osc_texts *names = &state->output_names;
     OrtValue **values = osc_arena_alloc(sink->arena, names->len, sizeof(void *));
     if (!values)
         return OSC_FAIL_MEMORY(err);
-    osc_fed_request fed = osc_state_request(state, 0);
-    OSC_CALL(state, Run, state->session, state->run_options, fed.names, fed.values, fed.count,
-             names->at, names->len, values);
-    osc_status status = OSC_OK;
+    osc_status status = run_once(state, names->len, values, err);
     for (size_t i = 0; i < names->len; i++) {
         if (status == OSC_OK)
             status = osc_sink_add(state, sink, names->at[i], values[i], err);
         state->ort.ReleaseValue(values[i]);
     }
-    return status;
+    return status == OSC_OK ? check_filled(state, sink->reply, err) : status;
 }

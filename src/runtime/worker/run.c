@@ -4,6 +4,7 @@
 #include "os/machine.h"
 #include "os/thread.h"
 
+#include <math.h>
 #include <stdatomic.h>
 
 static osc_status fill_value(osc_state *state, const osc_feed *feed, OrtValue *value,
@@ -62,20 +63,23 @@ osc_status osc_state_look_at(osc_state *state, OrtValue *value, osc_view_of_valu
                             : status;
 }
 
-osc_status osc_state_sequence(osc_state *state, osc_arena *arena, osc_ints *out, osc_error *err)
+static osc_status describe_input(osc_state *state, const osc_feed *feed, OrtValue *value,
+                                 osc_error *err)
 {
-    OrtValue *output = NULL;
-    osc_view_of_value view;
-    osc_fed_request fed = osc_state_request(state, 0);
-    OSC_CALL(state, Run, state->session, state->run_options, fed.names, fed.values, fed.count,
-             state->output_names.at, 1, &output);
-    osc_status status = osc_state_look_at(state, output, &view, err);
-    for (size_t i = 0; status == OSC_OK && !osc_dtype_is_float(view.type) &&
-                       i < OSC_MIN(view.last_size, view.elements);
-         i++)
-        OSC_PUSH(arena, *out, (int64_t)osc_element_get(view.type, view.data, i));
-    state->ort.ReleaseValue(output);
-    return status;
+    osc_fed_tensor tensor = {.shape = feed->shape};
+    tensor.shape.dims =
+        osc_arena_copy(&state->feed_arena, feed->shape.dims, feed->shape.rank * sizeof(int64_t));
+    osc_str values = feed->data;
+    if (feed->shape.type != OSC_STRING) {
+        void *data;
+        OSC_CALL(state, GetTensorMutableData, value, &data);
+        tensor.data = data;
+        values = (osc_str){data, (size_t)fmax(osc_shape_bytes(&feed->shape), 0)};
+    }
+    if (state->replays && osc_input_place(state, feed->name) == state->host_memory)
+        tensor.values_hash = osc_hash(values);
+    OSC_PUSH(&state->arena, state->tensors, tensor);
+    return osc_arena_status(&state->feed_arena, err);
 }
 
 static osc_status make_input(osc_state *state, const osc_feed *feed, osc_error *err)
@@ -85,8 +89,7 @@ static osc_status make_input(osc_state *state, const osc_feed *feed, osc_error *
                   osc_str_copy(&state->feed_arena, osc_str_of(feed->name))))
         return OSC_FAIL_MEMORY(err);
     OSC_TRY(osc_state_make_value(state, feed, &state->inputs.at[state->inputs.len], err));
-    state->inputs.len++;
-    return OSC_OK;
+    return describe_input(state, feed, state->inputs.at[state->inputs.len++], err);
 }
 
 osc_status osc_state_feed(osc_state *state, const osc_feeds *feeds, osc_error *err)
@@ -94,7 +97,8 @@ osc_status osc_state_feed(osc_state *state, const osc_feeds *feeds, osc_error *e
     while (state->inputs.len)
         state->ort.ReleaseValue(state->inputs.at[--state->inputs.len]);
     osc_arena_free(&state->feed_arena);
-    state->input_names.len = state->request_ends.len = 0;
+    state->input_names.len = state->tensors.len = state->request_ends.len = 0;
+    state->replayed_request = 0;
     return osc_state_feed_another(state, feeds, err);
 }
 
@@ -113,62 +117,54 @@ osc_fed_request osc_state_request(const osc_state *state, size_t index)
     size_t start = index ? state->request_ends.at[index - 1] : 0;
     return (osc_fed_request){.names = state->input_names.at + start,
                              .values = (const OrtValue *const *)state->inputs.at + start,
+                             .tensors = state->tensors.at + start,
                              .count = state->request_ends.at[index] - start};
 }
 
 /* One thread that makes requests. */
 typedef struct {
-    const osc_state *state;
+    osc_state *state;               /* changed only where there is one caller */
     size_t requests, first_request; /* Callers start apart, so that they do not go in step. */
     atomic_llong *runs_left;
     int64_t deadline_ns;
     osc_arena arena;
     OrtValue **outputs;
-    OSC_ARRAY(OrtIoBinding *) bindings; /* for each request, or none */
+    OSC_ARRAY(osc_bound) bindings; /* for each request, or none */
     osc_ints run_ns, request_ns;
     osc_thread thread;
     osc_status status;
     osc_error err;
 } caller;
 
-/* Binding an input copies it to the device that uses it, once. */
-static osc_status bind_next_request(caller *c, osc_error *err)
-{
-    const osc_state *state = c->state;
-    osc_fed_request fed = osc_state_request(state, c->bindings.len);
-    if (!OSC_RESERVE(&c->arena, c->bindings, 1))
-        return OSC_FAIL_MEMORY(err);
-    OSC_CALL(state, CreateIoBinding, state->session, &c->bindings.at[c->bindings.len]);
-    OrtIoBinding *binding = c->bindings.at[c->bindings.len++];
-    for (size_t i = 0; i < fed.count; i++)
-        OSC_CALL(state, BindInput, binding, fed.names[i], fed.values[i]);
-    return OSC_ORT(&state->ort, err, SynchronizeBoundInputs, binding);
-}
-
 static osc_status prepare(caller *c, osc_error *err)
 {
-    c->outputs = osc_arena_alloc(&c->arena, c->state->output_names.len, sizeof(void *));
+    osc_state *state = c->state;
+    c->outputs = osc_arena_alloc(&c->arena, state->output_names.len, sizeof(void *));
     if (!c->outputs)
         return OSC_FAIL_MEMORY(err);
-    while (c->state->binding != OSC_BINDING_NONE && c->bindings.len < c->requests)
-        OSC_TRY(bind_next_request(c, err));
+    while (state->binding != OSC_BINDING_NONE && !state->replays && c->bindings.len < c->requests) {
+        size_t request = c->bindings.len;
+        if (!OSC_PUSH(&c->arena, c->bindings, (osc_bound){0}))
+            return OSC_FAIL_MEMORY(err);
+        OSC_TRY(osc_bound_open(state, osc_state_request(state, request), &c->bindings.at[request],
+                               err));
+    }
     return OSC_OK;
 }
 
+/* Run returns once its own stream has finished. SynchronizeBoundOutputs would wait for the whole
+ * device, and so for the other callers. */
 static osc_status run_bound(caller *c, size_t request, int64_t *start_ns, int64_t *end_ns,
                             osc_error *err)
 {
     const osc_state *state = c->state;
-    OrtIoBinding *binding = c->bindings.at[request];
+    const osc_bound *bound = &c->bindings.at[request];
     /* Bound afresh, because an output whose shape depends on the data cannot be reused. */
-    for (size_t i = 0; i < state->output_names.len; i++)
-        OSC_CALL(state, BindOutputToDevice, binding, state->output_names.at[i],
-                 state->output_memory);
+    OSC_TRY(osc_bound_add_outputs(state, bound, err));
     *start_ns = osc_now_ns();
-    OSC_CALL(state, RunWithBinding, state->session, state->run_options, binding);
-    OSC_CALL(state, SynchronizeBoundOutputs, binding);
+    OSC_CALL(state, RunWithBinding, state->session, state->run_options, bound->binding);
     *end_ns = osc_now_ns();
-    state->ort.ClearBoundOutputs(binding);
+    state->ort.ClearBoundOutputs(bound->binding);
     return OSC_OK;
 }
 
@@ -194,7 +190,10 @@ static osc_status make_pass(caller *c, int64_t *end_ns, osc_error *err)
     int64_t start_ns, sum_ns = 0;
     for (size_t i = 0; i < c->requests; i++) {
         size_t request = (c->first_request + i) % c->requests;
-        OSC_TRY((c->bindings.len ? run_bound : run_plain)(c, request, &start_ns, end_ns, err));
+        if (c->state->replays)
+            OSC_TRY(osc_replay_run(c->state, request, &start_ns, end_ns, err));
+        else
+            OSC_TRY((c->bindings.len ? run_bound : run_plain)(c, request, &start_ns, end_ns, err));
         sum_ns += *end_ns - start_ns;
         if (c->requests > 1)
             OSC_PUSH(&c->arena, c->request_ns, *end_ns - start_ns);
@@ -251,6 +250,11 @@ osc_status osc_state_run(osc_state *state, const osc_batch *batch, osc_arena *ar
                          osc_timings *out, osc_error *err)
 {
     size_t count = (size_t)batch->threads;
+    if (state->replays && count > 1)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: a CUDA graph has one set of buffers, so it cannot serve %zu callers "
+                        "at once; drop --concurrency, or drop the graph from --ep-option",
+                        state->model, count);
     caller *callers = OSC_NEW(arena, caller, count);
     if (!callers)
         return OSC_FAIL_MEMORY(err);
@@ -269,7 +273,7 @@ osc_status osc_state_run(osc_state *state, const osc_batch *batch, osc_arena *ar
         for (size_t i = 0; i < c->request_ns.len; i++)
             OSC_PUSH(arena, out->request_ns, c->request_ns.at[i]);
         for (size_t i = 0; i < c->bindings.len; i++)
-            state->ort.ReleaseIoBinding(c->bindings.at[i]);
+            osc_bound_close(state, &c->bindings.at[i]);
         osc_arena_finish(&c->arena, arena);
     }
     return status == OSC_OK ? osc_arena_status(arena, err) : status;

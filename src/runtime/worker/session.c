@@ -209,6 +209,7 @@ osc_status osc_state_open(osc_state *state, const osc_setup *setup, osc_reply *r
     reply->provider_failed = true;
     OSC_TRY(osc_state_add_provider(state, setup, opened, err));
     reply->provider_failed = false;
+    OSC_TRY(osc_replay_prepare(state, setup, err));
     if (setup->watches_startup)
         osc_load_clock_start(&state->load_clock);
     OSC_TRY(create_sessions(state, setup, reply, err));
@@ -220,6 +221,9 @@ osc_status osc_state_open(osc_state *state, const osc_setup *setup, osc_reply *r
         opened->startup = state->startup;
     }
     OSC_TRY(describe_parts(state, opened, err));
+    OSC_TRY(osc_state_find_places(state, setup, err));
+    opened->replays_graph = state->replays;
+    opened->shares_caches = state->sharing.caches.len > 0;
     for (size_t i = 0; i < opened->outputs.len; i++)
         OSC_PUSH(&state->arena, state->output_names, opened->outputs.at[i].name);
     return osc_arena_status(&state->arena, err);
@@ -247,6 +251,12 @@ void osc_state_close(osc_state *state)
     if (state->env) {
         for (size_t i = 0; i < state->inputs.len; i++)
             ort->ReleaseValue(state->inputs.at[i]);
+        for (size_t i = 0; i < state->graphs.len; i++)
+            osc_graph_close(state, &state->graphs.at[i]);
+        osc_graph_close(state, &state->step_graph);
+        if (state->device_allocator)
+            ort->ReleaseAllocator(state->device_allocator);
+        ort->ReleaseMemoryInfo(state->host_memory);
         ort->ReleaseMemoryInfo(state->output_memory);
         ort->ReleaseRunOptions(state->run_options);
         for (int part = 0; part < OSC_PARTS; part++)

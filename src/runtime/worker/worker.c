@@ -47,6 +47,10 @@ static osc_status open_session(osc_state *state, osc_setup setup, osc_arena *are
         setup.our_ops = NULL;
     if (wanted && !OSC_PUSH(arena, setup.custom_ops, setup.our_ops))
         return OSC_FAIL_MEMORY(err);
+    /* A replay records no nodes. */
+    if (setup.profile_prefix)
+        osc_setup_drop_graph(arena, &setup);
+    state->model = osc_str_copy(&state->arena, osc_str_of(setup.model));
     return osc_state_open(state, &setup, reply, err);
 }
 

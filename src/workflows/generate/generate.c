@@ -31,6 +31,7 @@ static osc_status run(osc_generate_result *result, osc_error *err)
         OSC_TRY(osc_file_check_writable(g->save_trace, err));
     OSC_TRY(osc_generation_open(g, err));
     osc_note_cpu_model(&g->workspace->arena, g->run->setup.model, &g->run->setup, &g->notes);
+    result->runtime = osc_used_runtime_of(&g->client);
     osc_status status = osc_generation_measure(g, &rows, err);
     if (status == OSC_OK && rows.len)
         status = osc_generation_profile(g, &rows.at[rows.len - 1], err);
@@ -47,7 +48,6 @@ static osc_status run(osc_generate_result *result, osc_error *err)
         return status;
     result->rows = rows;
     result->workload = encoder_workload(g);
-    result->runtime = osc_used_runtime_of(&g->client);
     for (osc_model_part part = 0; part < OSC_PARTS; part++)
         if (osc_setup_part(&g->setup, part))
             result->model_bytes += model_bytes(osc_analysis_of_part(g, part)->source);

@@ -73,6 +73,7 @@ static osc_status measure(job *j, osc_error *err)
     OSC_TRY(osc_stopwatch_measure(&j->client, &j->request->run.schedule, &first,
                                   &j->result->latency, err));
     OSC_TRY(take_footprint(j, err));
+    j->result->runtime = osc_used_runtime_of(&j->client);
     return osc_workload_measure(&j->client, &j->request->run.inputs, j->result->analysis.source,
                                 &j->result->inputs, &j->result->workload, err);
 }
@@ -188,8 +189,6 @@ static osc_status run(job *j, osc_error *err)
             "or another release with --ort\n  ONNX Runtime says: %s",
             j->setup.model, j->client.version, err->message);
     OSC_TRY(status);
-
-    j->result->runtime = osc_used_runtime_of(&j->client);
     return diagnose(j, err);
 }
 
