@@ -23,11 +23,14 @@ def optimize(path, *flags, out=None, keep_all=True, ort=PINNED, **options):
     return result | {"rewrites": by(result["rewrites"], "name"), "out": out}
 
 
-def rewrite_unchecked(path, out=None, data_name=None, only=None, target="", release=None):
+def rewrite_unchecked(
+    path, out=None, data_name=None, only=None, target="", release=None, cuda_kernels=False
+):
     """Applies every exact rewrite, or `only` some, with no check to fall back on.
 
     `target` may be "cuda", "cuda-fp16" or "device". Gives the file and the matches."""
     settings = {"ONLY_REWRITES": only, "REWRITE_TARGET": target, "REWRITE_RELEASE": release}
+    settings["WITH_CUDA_KERNELS"] = "1" if cuda_kernels else None
     out = out or path.with_name("rewritten.onnx")
     answer = subprocess.check_output(
         [BUILD / "tests/rewrite_model", *([data_name] if data_name else [])],

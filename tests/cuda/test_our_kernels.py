@@ -91,8 +91,9 @@ def normal(shape, dtype=np.float32):
     return np.asarray(2 * RNG.standard_normal(shape), dtype)
 
 
-def fused(path):
-    return rewrite_unchecked(path, only="gated-activation deformable-attention")[0]
+def fused(path, target="cuda"):
+    only = "gated-activation deformable-attention"
+    return rewrite_unchecked(path, only=only, target=target, cuda_kernels=True)[0]
 
 
 def gated_layer(rows=4, width=64):
@@ -197,6 +198,26 @@ def test_our_other_operators_run_as_their_functions(save):
     for flags in (["--kernels", "off"], ["--custom-ops", OPS_LIBRARY]):
         ran = operators_of(provider.profile(path, *flags))
         assert ("FirstHalfGatedSigmoid", "CUDAExecutionProvider") not in ran
+
+
+@pytest.mark.parametrize("export", ["torchscript_gated", "dynamo_deformable_detr"])
+def test_converted_to_float16_with_the_kernels_and_without(export, tmp_path):
+    source = shutil.copy(ROOT / f"tests/models/exports/{export}.onnx", tmp_path / "model.onnx")
+    path = fused(source, "cuda-fp16")
+    ports = onnx.load(source).graph.input
+    shapes = {p.name: [d.dim_value or 3 for d in p.type.tensor_type.shape.dim] for p in ports}
+    feeds = {name: RNG.random(shape, np.float32) for name, shape in shapes.items()}
+    expected = outputs(source, feeds)
+    assert_close(outputs(path, feeds), expected, 1e-2)
+    assert_right(run_all(tmp_path, [(path.read_bytes(), feeds)])[0], expected, 1e-2)
+    if not provider.HAS_GPU:
+        assert {name.split("_")[2] for name in ours(tmp_path / "log")} == {"fp16"}
+    np.savez(tmp_path / "inputs.npz", **feeds)
+    ran = operators_of(
+        provider.profile(path, "--kernels", "off", "--inputs", tmp_path / "inputs.npz")
+    )
+    on_cpu = {op for op, where in ran if where == "CPUExecutionProvider"}
+    assert not on_cpu & {"GridSample", "Sigmoid", "QuickGelu", "Erf", "Gelu", "Tanh", "ReduceSum"}
 
 
 def optimize(path, *flags, **options):

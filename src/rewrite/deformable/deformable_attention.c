@@ -103,6 +103,12 @@ static void define_function(osc_rewrite_context *c, const char *op, size_t level
     uint32_t shift = osc_function_input(c, &body, "shift");
     uint32_t weights = osc_function_input(c, &body, "weights");
 
+    /* CUDA's GridSample takes only float32, and the node may be converted to float16 later. */
+    bool widens = c->target.provider == OSC_FOR_CUDA;
+    uint32_t typed = value, *floats[] = {&value, &offsets, &scale, &shift, &weights};
+    for (size_t i = 0; widens && i < OSC_COUNT_OF(floats); i++)
+        *floats[i] = osc_emit_cast(c, *floats[i], OSC_FLOAT32);
+
     uint32_t value_shape = OSC_EMIT(c, "Shape", value);
     uint32_t batch = entries(c, value_shape, 0, 1), depth = entries(c, value_shape, 3, 4);
     uint32_t maps = OSC_EMIT(c, "Mul", batch, entries(c, value_shape, 2, 3));
@@ -130,6 +136,8 @@ static void define_function(osc_rewrite_context *c, const char *op, size_t level
     }
     uint32_t sum = osc_emit(c, "Sum", parts, level_count);
     uint32_t output = swapped(c, RESHAPED(c, sum, batch, OSC_INTS(c, -1), queries), 3);
+    if (widens)
+        output = OSC_EMIT(c, "CastLike", output, typed);
     osc_function_end(c, &body, &output, 1);
 }
 

@@ -33,7 +33,8 @@ static bool has_float_and_no_unknown_type(const osc_rewrite_context *c, const os
 {
     bool has_float = false;
     for (uint32_t i = 0; i < node->input_count + node->output_count; i++) {
-        uint32_t value = i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
+        uint32_t value =
+            i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
         if (value != OSC_NONE && osc_known(c, value)->type == OSC_UNDEFINED)
             return false;
         has_float |= osc_is_float32(c, value);
@@ -56,7 +57,8 @@ static void list_nodes(osc_rewrite_context *c, osc_precision *p, uint32_t id, bo
     osc_graph graph = c->model->graphs.at[id];
     for (uint32_t n = graph.first_node; n < graph.first_node + graph.node_count; n++) {
         const osc_node *node = &c->model->nodes.at[n];
-        bool is_known = osc_node_is(node, "If Loop Scan") || osc_same(node->domain, "com.microsoft");
+        bool is_known =
+            osc_node_is(node, "If Loop Scan") || osc_same(node->domain, "com.microsoft");
         for (uint32_t i = 0; i < node->attribute_count; i++)
             if (node->attributes[i].graph != OSC_NONE)
                 list_nodes(c, p, node->attributes[i].graph, may_convert && is_known);
@@ -179,8 +181,8 @@ static bool is_reduction(const osc_rewrite_context *c, const osc_node *node)
 
 static bool is_summed_square(const osc_rewrite_context *c, const osc_node *node)
 {
-    bool squares = osc_node_is(node, "Pow") || (osc_node_is(node, "Mul") &&
-                                                osc_node_input(node, 0) == osc_node_input(node, 1));
+    bool squares = osc_node_is(node, "Pow") ||
+                   (osc_node_is(node, "Mul") && osc_node_input(node, 0) == osc_node_input(node, 1));
     return squares && has_reader(c, osc_node_output(node, 0), is_reduction);
 }
 
@@ -196,7 +198,8 @@ static bool is_long_sum(const osc_rewrite_context *c, const osc_node *node)
     uint32_t axes = osc_reduced_axes(c, node);
     double terms = 1;
     for (uint32_t axis = 0; axis < 32; axis++) {
-        int64_t size = osc_has_position(axes, axis) ? osc_fixed_dim_of(c, node->inputs[0], axis) : 1;
+        int64_t size =
+            osc_has_position(axes, axis) ? osc_fixed_dim_of(c, node->inputs[0], axis) : 1;
         terms *= size < 0 ? MOST_SUMMED + 1 : (double)size;
     }
     return !axes || terms > MOST_SUMMED;
@@ -213,7 +216,7 @@ static bool makes_unbounded(const osc_rewrite_context *c, const osc_node *node)
 /* What holds for any of a node's float32 inputs. */
 typedef struct {
     osc_value_precision any;
-    bool has_huge_operand;   /* which is no mask, and would have to be read as it is */
+    bool has_huge_operand;     /* which is no mask, and would have to be read as it is */
     bool has_usual_activation; /* which is neither constant nor unbounded */
 } input_facts;
 
@@ -254,28 +257,29 @@ static bool goes_to_half(osc_rewrite_context *c, const osc_precision *p, const o
     bool needs_digits = false, is_sensitive = is_kept || inputs->has_huge_operand ||
                                               inputs->any.is_tiny || inputs->any.is_out_of_range;
     for (uint32_t o = 0; o < node->output_count; o++) {
-        is_sensitive |= facts_of(p, node->outputs[o])->is_out_of_range ||
-                        osc_feeds_phase(c, node->outputs[o]);
+        is_sensitive |=
+            facts_of(p, node->outputs[o])->is_out_of_range || osc_feeds_phase(c, node->outputs[o]);
         needs_digits |= facts_of(p, node->outputs[o])->needs_digits;
     }
     if (osc_is_half_layer(c, node, kernel))
         return !is_sensitive;
-    bool starts_norm =
-        centers_for_norm(c, node) ||
-        (is_reduction(c, node) && has_reader(c, node->outputs[0], centers_for_norm));
+    bool starts_norm = centers_for_norm(c, node) ||
+                       (is_reduction(c, node) && has_reader(c, node->outputs[0], centers_for_norm));
     return inputs->any.is_half && !is_sensitive && !needs_digits && !inputs->any.is_unbounded &&
            !makes_unbounded(c, node) && !starts_norm;
 }
 
-/* A result that stays in float32 passes on what kept it there, unless the node puts an end to it. */
+/* A result that stays in float32 passes on what kept it there, unless the node puts an end to it.
+ */
 static void pass_on(const osc_rewrite_context *c, const osc_node *node,
                     const osc_half_kernel *kernel, const input_facts *inputs,
                     osc_value_precision *result)
 {
     bool moves = kernel && kernel->role == OSC_HALF_MOVES;
     bool is_bounded = (kernel && kernel->role >= OSC_HALF_NORMALIZES) || osc_node_is(node, "Exp");
-    result->is_unbounded = makes_unbounded(c, node) || (inputs->any.is_tiny && !is_bounded) ||
-                           (inputs->any.is_unbounded && !is_bounded && !inputs->has_usual_activation);
+    result->is_unbounded =
+        makes_unbounded(c, node) || (inputs->any.is_tiny && !is_bounded) ||
+        (inputs->any.is_unbounded && !is_bounded && !inputs->has_usual_activation);
     result->is_huge |= inputs->any.is_huge && !is_bounded;
     result->has_infinity |= inputs->any.has_infinity && !is_bounded;
     result->is_tiny |= inputs->any.is_tiny && moves;
@@ -388,9 +392,8 @@ static void follow_readers(osc_rewrite_context *c, osc_precision *p, const osc_n
 
 bool osc_choose_precision(osc_rewrite_context *c, osc_precision *p)
 {
-    *p = (osc_precision){
-        .kernels = OSC_NEW(c->arena, const osc_half_kernel *, c->model->nodes.len),
-        .values = OSC_NEW(c->arena, osc_value_precision, c->model->values.len)};
+    *p = (osc_precision){.kernels = OSC_NEW(c->arena, const osc_half_kernel *, c->model->nodes.len),
+                         .values = OSC_NEW(c->arena, osc_value_precision, c->model->values.len)};
     if (!p->kernels || !p->values)
         return false;
     list_nodes(c, p, OSC_MAIN_GRAPH, true);
