@@ -37,6 +37,7 @@ function(check_nvcc architecture)
 endfunction()
 
 if(NOT ORTSCOPE_CUDA OR NOT EXISTS "${ORTSCOPE_NVCC}" OR ORTSCOPE_SANITIZE OR CMAKE_CROSSCOMPILING)
+  file(REMOVE ${PRIVATE_DIR}/libortscope_cuda_ops.so) # or that of an earlier build would be installed
   return()
 endif()
 choose_architectures(ARCHITECTURES)

@@ -18,9 +18,10 @@ osc_deformable_job osc_deformable_job_of(const osc_deformable_task *task, void *
     float *heights = (void *)(places + 4 * points), *widths = heights + points;
     int32_t *firsts = (void *)(widths + points);
     for (size_t k = 0; k < points; k++) {
-        heights[k] = (float)task->levels[k / task->points].height;
-        widths[k] = (float)task->levels[k / task->points].width;
-        firsts[k] = task->levels[k / task->points].first_pixel;
+        size_t level = k / task->points;
+        heights[k] = (float)task->levels[level].height;
+        widths[k] = (float)task->levels[level].width;
+        firsts[k] = task->levels[level].first_pixel;
     }
     return (osc_deformable_job){.half = task->half,
                                 .pixels = task->pixels,

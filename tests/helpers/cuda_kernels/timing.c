@@ -100,8 +100,8 @@ static void print_line(const char *name, bool half, double us, size_t moved)
 
 typedef struct {
     const char *name;
-    osc_gate activation;
     size_t rows, width;
+    osc_gate activation;
     bool is_split, half;
 } gated_case;
 
@@ -170,12 +170,12 @@ static void start_deformable(const void *what)
 static void time_gated(bool half)
 {
     const gated_case cases[] = {
-        {"Split, QuickGelu and Mul, 76x54x1368", OSC_GATE_SWISH, 76 * 54, 684, true, half},
-        {"Split, QuickGelu and Mul, 512x28672", OSC_GATE_SWISH, 512, 14336, true, half},
-        {"SwiGLU, 76x54x684", OSC_GATE_SWISH, 76 * 54, 684, false, half},
-        {"SwiGLU, 512x14336", OSC_GATE_SWISH, 512, 14336, false, half},
-        {"GeGLU, 76x54x684", OSC_GATE_GELU, 76 * 54, 684, false, half},
-        {"GeGLU, 512x14336", OSC_GATE_GELU, 512, 14336, false, half},
+        {"Split, QuickGelu and Mul, 76x54x1368", 76 * 54, 684, OSC_GATE_SWISH, true, half},
+        {"Split, QuickGelu and Mul, 512x28672", 512, 14336, OSC_GATE_SWISH, true, half},
+        {"SwiGLU, 76x54x684", 76 * 54, 684, OSC_GATE_SWISH, false, half},
+        {"SwiGLU, 512x14336", 512, 14336, OSC_GATE_SWISH, false, half},
+        {"GeGLU, 76x54x684", 76 * 54, 684, OSC_GATE_GELU, false, half},
+        {"GeGLU, 512x14336", 512, 14336, OSC_GATE_GELU, false, half},
     };
     for (const gated_case *c = cases; c < cases + sizeof cases / sizeof *cases; c++) {
         size_t moved = bytes(half, 3 * c->rows * c->width);
