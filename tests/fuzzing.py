@@ -22,6 +22,7 @@ import captures
 import device_traces
 import graph_fuzzing
 import nsight
+import qnn
 import traces
 from harness import ROOT, report
 from models import slow_models, small_models
@@ -81,6 +82,13 @@ def nsight_seeds(folder):
             )
 
 
+def qnn_seeds(folder):
+    qnn.write(folder / "detailed", qnn.session((1900, 1000)))
+    qnn.write(folder / "basic", qnn.session((90, 80), cycles={}) * 2, headings=None)
+    lines = [f"{line},/block/Add;head" for line in qnn.execution(1000)]
+    qnn.write(folder / "sources", lines, qnn.HEADINGS + ",ONNX Source Ops")
+
+
 def model_seeds(folder):
     small = [
         small_models.nested(),
@@ -138,6 +146,7 @@ SEEDS = {
     "trace": trace_seeds,
     "log": log_seeds,
     "nsight": nsight_seeds,
+    "qnn": qnn_seeds,
     "model": model_seeds,
     "rewrite": rewrite_seeds,
     "tensors": tensor_seeds,

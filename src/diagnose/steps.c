@@ -29,9 +29,9 @@ static const osc_run *typical_run(const osc_timeline *t, osc_run_filter filter, 
 
 static osc_cost per_run(osc_cost cost, double runs)
 {
-    return (osc_cost){cost.calls / runs,      cost.self_ns / runs,     cost.device_ns / runs,
-                      cost.typical_ns / runs, cost.estimate_ns / runs, cost.flops / runs,
-                      cost.bytes / runs,      cost.weight_bytes / runs};
+    return (osc_cost){cost.calls / runs,      cost.self_ns / runs,      cost.device_ns / runs,
+                      cost.typical_ns / runs, cost.estimate_ns / runs,  cost.flops / runs,
+                      cost.bytes / runs,      cost.weight_bytes / runs, cost.cycles / runs};
 }
 
 static uint32_t shape_id(osc_intern *shapes, const osc_shape *shape)

@@ -57,6 +57,14 @@ bool osc_trace_is_of_nsight(const osc_trace *trace)
     return trace->sessions.len > 0;
 }
 
+bool osc_trace_has_qnn(const osc_trace *trace)
+{
+    for (size_t i = 0; i < trace->sessions.len; i++)
+        if (trace->sessions.at[i].from_qnn)
+            return true;
+    return false;
+}
+
 bool osc_trace_keep_runs(osc_trace *trace, const bool *keep, size_t count)
 {
     size_t runs = 0, kept = 0;

@@ -86,6 +86,7 @@ typedef struct {
     bool starts_warm;        /* it is known to have run before */
     bool cut, capped;        /* the file stops early; ORT dropped events */
     bool from_nsight;        /* it has device work, and no nodes */
+    bool from_qnn;           /* its nodes are QNN's, with no shapes and no real starts */
 } osc_session;
 
 /* A device event whose run is known from the call that launched it. */
@@ -128,6 +129,26 @@ typedef struct {
     double dispatches, pipelines;
 } osc_program_use;
 
+/* The parts of one run in QNN, from the outside in. They add up to the run. */
+typedef enum {
+    OSC_QNN_HOST,
+    OSC_QNN_CALL,    /* to the accelerator and back */
+    OSC_QNN_SERVICE, /* QNN's own work on the accelerator */
+    OSC_QNN_GRAPH,
+    OSC_QNN_STAGES,
+} osc_qnn_stage;
+
+typedef struct {
+    uint32_t event;
+    int64_t stage_ns[OSC_QNN_STAGES];
+} osc_qnn_run;
+
+/* A step of QNN's loading or finalizing, summed over all graphs. */
+typedef struct {
+    uint32_t name;
+    double ns;
+} osc_load_step;
+
 typedef struct {
     osc_arena arena;
     osc_intern names;
@@ -142,6 +163,9 @@ typedef struct {
     OSC_ARRAY(osc_program_use) program_uses;
     OSC_ARRAY(osc_launch) launches;
     OSC_ARRAY(osc_activity) activities;
+    OSC_ARRAY(osc_qnn_run) qnn_runs; /* by event; only those that time an accelerator */
+    OSC_ARRAY(osc_load_step) load_steps;
+    osc_ints cycles; /* for each event, up to the last that has any */
     osc_intern labels;
     osc_texts captures; /* their files */
     bool incomplete;    /* a capture lost something */
@@ -169,6 +193,9 @@ bool osc_trace_is_complete(const osc_trace *trace);
 
 /* Whether all of it came from Nsight Systems. */
 bool osc_trace_is_of_nsight(const osc_trace *trace);
+
+/* Whether any of it came from QNN. */
+bool osc_trace_has_qnn(const osc_trace *trace);
 
 static inline const char *osc_trace_text(const osc_trace *trace, uint32_t id)
 {

@@ -14,6 +14,7 @@ import onnx
 import pytest
 
 import nsight
+import qnn
 import schema
 from harness import BINARY, PINNED, ROOT, SWIFTSHADER, environment, profile, run
 from models import folders, language_models, small_models
@@ -56,6 +57,7 @@ def folder(tmp_path_factory):
         shutil.copy(folder / "trace.json", folder / f"{name}.json")
     for name in ("before", "after"):
         nsight.database(folder / f"{name}.sqlite")
+    qnn.write(folder / "qnn.csv", qnn.session())
     app = "import onnxruntime as o; o.InferenceSession('model.onnx').run(None, {'x': [[1] * 64]})"
     for name, text in {
         "app.py": app,

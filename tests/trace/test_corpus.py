@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+import qnn
 import traces
 from harness import ROOT, alarms, by, finding, report, run
 
@@ -150,3 +151,13 @@ def test_an_nsys_gpu_trace():
         times.setdefault(names.get(row["Name"], row["Name"]), []).append(row["Duration(nsec)"])
     found = {k["kernel"]: (k["calls"], k["device_us"]) for k in report(path)["kernels"]}
     assert found == {name: (len(ns), sum(ns) / 1000) for name, ns in times.items()}
+
+
+def test_a_qnn_profile():
+    path = CORPUS / "public/qnn-resnet50.csv"
+    result = report(path, "--select", "all")
+    qnn.assert_adds_up(result, path)
+    assert (result["trace"]["runs"], len(result["nodes"])) == (5, 79)
+    assert (result["nodes"][0]["op"], result["nodes"][0]["cycles"]) == ("Conv", 3_295_874)
+    assert "(unknown)" not in by(result["ops"], "op")
+    assert len(run("report", path).out.splitlines()) <= 46

@@ -25,6 +25,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_profile_cut_at_every_byte),
         cmocka_unit_test(test_profile_damaged_at_every_byte),
+        cmocka_unit_test(test_qnn_cut_and_damaged_at_every_byte),
         cmocka_unit_test(test_model_cut_and_damaged_at_every_byte),
         cmocka_unit_test(test_npy_cut_and_damaged_at_every_byte),
         cmocka_unit_test(test_json_numbers),

@@ -73,6 +73,43 @@ void test_profile_damaged_at_every_byte(void **state)
     }
 }
 
+#define QNN_RUN                                                              \
+    "0,BACKEND,40,CYCLES,BACKEND,ROOT,Accelerator (execute) time (cycles)\n" \
+    "0,NODE,30,CYCLES,BACKEND,SUB-EVENT,/a/Conv_2:OpId_5 (cycles)\n"         \
+    "0,BACKEND,20,US,BACKEND,ROOT,Accelerator (execute) time\n"              \
+    "0,EXECUTE,125,US,BACKEND,ROOT,QNN (execute) time\n"
+
+static const char qnn_profile[] =
+    "Msg Timestamp,Message,Time,Unit of Measurement,Timing Source,Event Level,Event Identifier\n"
+    "0,FINALIZE,900,US,BACKEND,ROOT,QNN (finalize) time\n" QNN_RUN QNN_RUN;
+
+void test_qnn_cut_and_damaged_at_every_byte(void **state)
+{
+    size_t runs = 0;
+    for (size_t len = 1; len < sizeof qnn_profile; len++) {
+        osc_str head = {qnn_profile, len};
+        runs += osc_str_ends(head, OSC_STR("125,US,BACKEND,ROOT,"));
+        osc_trace *trace;
+        osc_status status = read_profile(head, &trace);
+        assert_true(status == OSC_OK || (status == OSC_BAD_INPUT && !runs));
+        assert_int_equal(trace->qnn_runs.len, runs);
+        for (size_t r = 0; r < runs; r++) {
+            const osc_event *run = &trace->events.at[trace->qnn_runs.at[r].event];
+            assert_int_equal(run->dur_ns, 125000);
+            assert_int_equal(run[-1].dur_ns, 15000);
+        }
+        osc_trace_close(trace);
+
+        char damaged[sizeof qnn_profile];
+        memcpy(damaged, qnn_profile, sizeof damaged);
+        damaged[len - 1] = damage[len % (sizeof damage - 1)];
+        status = read_profile((osc_str){damaged, sizeof damaged - 1}, &trace);
+        assert_true(status == OSC_OK || status == OSC_BAD_INPUT);
+        osc_trace_close(trace);
+    }
+    assert_int_equal(runs, 2);
+}
+
 /* y = Add(x, w), with w an int64[2] initializer. */
 static const char model[] = "\x08\x07\x42\x02\x10\x0d\x3a\x2d"
                             "\x0a\x0e\x0a\x01x\x0a\x01w\x12\x01y\x22\x03"

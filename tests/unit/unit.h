@@ -13,6 +13,7 @@ const char *unit_write(const char *name, osc_str bytes);
 
 void test_profile_cut_at_every_byte(void **state);
 void test_profile_damaged_at_every_byte(void **state);
+void test_qnn_cut_and_damaged_at_every_byte(void **state);
 void test_model_cut_and_damaged_at_every_byte(void **state);
 void test_npy_cut_and_damaged_at_every_byte(void **state);
 void test_json_numbers(void **state);

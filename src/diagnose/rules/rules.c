@@ -86,6 +86,9 @@ osc_findings osc_diagnose(osc_arena *arena, const osc_facts *facts)
     /* Without nodes, nothing tells the model's work from the rest of the program's. */
     if (osc_trace_is_of_nsight(facts->timeline->trace))
         return found;
+    /* The rules know ORT's kernels, and QNN's file has neither those nor shapes. */
+    if (osc_trace_has_qnn(facts->timeline->trace))
+        return found;
     /* The graph that the user gave says nothing of a program's other models. */
     osc_facts without_source = *facts;
     without_source.source = NULL;

@@ -77,4 +77,7 @@ typedef enum {
 
 bool osc_node_has_trait(const osc_node *node, osc_operator_trait trait);
 
+/* Whether inference knows an operator of this name in ONNX's own domain. */
+bool osc_is_standard_operator(const char *op);
+
 #endif

@@ -458,6 +458,11 @@ const osc_operator *osc_operator_of(const osc_node *node)
     return NULL;
 }
 
+bool osc_is_standard_operator(const char *op)
+{
+    return osc_operator_of(&(osc_node){.op = op, .domain = ""}) != NULL;
+}
+
 bool osc_node_has_trait(const osc_node *node, osc_operator_trait trait)
 {
     const osc_operator *row = osc_operator_of(node);

@@ -23,6 +23,7 @@ osc_status osc_view_analysis(const osc_analysis *analysis, const osc_view *view,
     osc_view_findings(view, &analysis->findings);
     osc_view_search(view);
     osc_view_runs(view);
+    osc_view_qnn(view);
     osc_view_breakdowns(view);
     osc_view_kernels(view);
     osc_view_programs(view);

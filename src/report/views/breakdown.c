@@ -57,8 +57,9 @@ static void add_data(const sheet *s)
         osc_arena_printf(
             view->scratch,
             "%s,calls,self_us,share,device_us,estimated_run_us,estimated_share," OSC_WORK_COLUMNS
-            "%s",
-            s->kind->columns, s->kind->by == OSC_BY_NODE ? ",session" : ""),
+            "%s%s",
+            s->kind->columns, s->kind->by == OSC_BY_NODE ? ",session" : "",
+            tally->total.cycles > 0 ? ",cycles" : ""),
         osc_screen_in_csv(view->screen, s->kind->by) &&
             !(s->kind->by == OSC_BY_OP && osc_view_has_only_programs(view)) &&
             (view->screen->by || !osc_same(view->report->command, "generate")));
@@ -78,6 +79,8 @@ static void add_data(const sheet *s)
         if (s->kind->by == OSC_BY_NODE)
             OSC_CELLS(table, osc_text(osc_place_label(view->timeline,
                                                       s->groups.examples.at[order.at[i]])));
+        if (tally->total.cycles > 0)
+            OSC_CELLS(table, osc_count(cost->cycles));
     }
 }
 
@@ -141,11 +144,14 @@ static osc_table *start_screen(const sheet *s)
                           ? osc_arena_printf(view->scratch, "%s: %s", view->phase, s->kind->heading)
                           : s->kind->heading);
     osc_table_column(table, osc_arena_printf(view->scratch, "Calls%s", per));
+    bool has_cycles = view->tally->total.cycles > 0;
+    if (has_cycles)
+        osc_table_column(table, osc_arena_printf(view->scratch, "Cycles%s", per));
     osc_table_column(table, osc_arena_printf(view->scratch, "%s%s",
-                                             view->tally->corrected ? "Estimated"
-                                             : is_of_host           ? "Host"
-                                             : s->phase_count       ? "Total"
-                                                                    : "Time",
+                                             view->tally->corrected || has_cycles ? "Estimated"
+                                             : is_of_host                         ? "Host"
+                                             : s->phase_count                     ? "Total"
+                                                                                  : "Time",
                                              per));
     osc_table_column(table, "Share");
     if (view->tally->corrected)
@@ -165,6 +171,8 @@ static void add_row(const sheet *s, osc_table *table, const row *r)
     const osc_tally *tally = s->view->tally;
     double runs = osc_view_runs_averaged(s->view);
     OSC_CELLS(table, r->outside ? osc_blank() : osc_count(r->cost.calls / runs));
+    if (tally->total.cycles > 0)
+        OSC_CELLS(table, r->outside ? osc_blank() : osc_count(round(r->cost.cycles / runs)));
     if (tally->corrected && r->outside)
         OSC_CELLS(table, osc_blank(), osc_blank());
     else if (tally->corrected)
@@ -378,9 +386,10 @@ const char *osc_view_largest_op(const osc_view *view)
     const char *largest = NULL;
     double most = 0;
     for (size_t i = 0; i < s.groups.labels.len; i++) {
-        double share = on_device   ? s.costs[i].device_ns / total->device_ns
-                       : corrected ? s.costs[i].estimate_ns / total->estimate_ns
-                                   : s.costs[i].self_ns / osc_tally_whole_ns(view->tally);
+        double share = on_device           ? s.costs[i].device_ns / total->device_ns
+                       : total->cycles > 0 ? s.costs[i].cycles / total->cycles
+                       : corrected         ? s.costs[i].estimate_ns / total->estimate_ns
+                                           : s.costs[i].self_ns / osc_tally_whole_ns(view->tally);
         largest = share > most ? s.groups.labels.at[i] : largest;
         most = fmax(most, share);
     }
@@ -388,5 +397,7 @@ const char *osc_view_largest_op(const osc_view *view)
         return "";
     return osc_arena_printf(view->scratch, "; %s takes %s%.0f%%%s", largest,
                             corrected ? "about " : "", most * 100,
-                            on_device ? " of the device's time" : "");
+                            on_device           ? " of the device's time"
+                            : total->cycles > 0 ? " of the accelerator's cycles"
+                                                : "");
 }

@@ -138,6 +138,9 @@ void osc_view_findings(const osc_view *view, const osc_findings *findings)
     else if (rest.len)
         osc_report_line(report, "Findings", "no alarm; %s: see --by finding",
                         osc_buf_string(&rest));
+    else if (osc_trace_has_qnn(view->timeline->trace))
+        osc_report_line(report, "Findings",
+                        "not judged, since the rules do not cover QNN's profile");
     else if (!findings->len && !osc_trace_is_of_nsight(view->timeline->trace))
         osc_report_line(report, "Findings", "none");
     for (size_t i = 0; !view->screen->by && i < findings->len; i++)

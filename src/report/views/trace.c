@@ -154,6 +154,10 @@ static void add_headline(const osc_view *view)
                 osc_arena_printf(view->scratch, "; %s of device time a run",
                                  osc_show_time(main.total.device_ns / (double)main.runs).text);
     }
+    if (osc_trace_has_qnn(t->trace) && main.runs && !(main.total.cycles > 0) &&
+        t->trace->qnn_runs.len)
+        largest = osc_arena_printf(view->scratch, "; %s on the accelerator",
+                                   osc_show_time(main.total.self_ns / (double)main.runs).text);
     if (!t->runs.len) {
         osc_report_headline(view->report, "%s: no finished run%s", name, largest);
         return;
@@ -202,7 +206,8 @@ static void add_lines(const osc_view *view, double first_ns)
         threads = osc_session_threads(&trace->sessions.at[i]) == threads ? threads : NAN;
     if (!isnan(threads))
         osc_buf_join(&line, ", ", osc_show_many((size_t)threads, "intra-op thread").text);
-    double load_ns = total_ns(trace, OSC_EVENT_LOAD) + fmax(total_ns(trace, OSC_EVENT_INIT), 0);
+    double load_ns = total_ns(trace, OSC_EVENT_LOAD), init_ns = total_ns(trace, OSC_EVENT_INIT);
+    load_ns = isnan(load_ns) ? init_ns : load_ns + fmax(init_ns, 0);
     if (!isnan(load_ns))
         osc_buf_printf(&line, "%sloaded in %s", line.len ? ", " : "", osc_show_time(load_ns).text);
     if (line.len)

@@ -105,6 +105,7 @@ void osc_view_trace_latency(const osc_view *view);
 /* Time by operator, module, provider and node. */
 void osc_view_breakdowns(const osc_view *view);
 void osc_view_kernels(const osc_view *view);
+void osc_view_qnn(const osc_view *view);
 void osc_view_programs(const osc_view *view);
 
 void osc_view_findings(const osc_view *view, const osc_findings *findings);

@@ -3,6 +3,7 @@
 #define OSC_TRACE_IMPORT_NSIGHT_H
 
 #include "base/task.h"
+#include "io/table/csv.h"
 #include "trace/import/events.h"
 
 #define OSC_NSIGHT_STATS_COMMAND "nsys stats --report cuda_gpu_trace --format csv FILE.nsys-rep"
@@ -53,8 +54,8 @@ typedef struct {
     osc_nsight *n;
     osc_arena arena;
     osc_nsight_layout layout;
-    OSC_ARRAY(osc_str) keys, cells;
-    osc_buf text;
+    OSC_ARRAY(osc_str) keys;
+    osc_csv_row row;
     uint64_t signature;      /* of the keys of the last JSON row */
     size_t table, owners[2]; /* from 1: this table, and those that gave kernels and copies */
     bool in_array, repeats, done;

@@ -11,6 +11,7 @@
 #include "trace/import/log.h"
 #include "trace/import/marks.h"
 #include "trace/import/nsight.h"
+#include "trace/import/qnn.h"
 
 #include <stdlib.h>
 
@@ -39,6 +40,11 @@ typedef struct {
 static uint64_t offset(const framer *f)
 {
     return f->window_offset + (uint64_t)(f->at - f->window);
+}
+
+static size_t most_events(const framer *f)
+{
+    return f->options->max_events ? f->options->max_events : OSC_MAX_EVENTS;
 }
 
 static osc_status past_limit(const framer *f, const char *what, osc_error *err)
@@ -107,7 +113,7 @@ static osc_status take_record(framer *f, const osc_record *record, const char *s
     } else if (f->lost) {
         f->events.foreign = foreign;
     }
-    size_t limit = f->options->max_events ? f->options->max_events : OSC_MAX_EVENTS;
+    size_t limit = most_events(f);
     if (f->earlier_records + f->events.recognised + f->events.foreign + f->events.marks > limit)
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: holds more than the limit of %s events; profile fewer runs",
@@ -188,14 +194,20 @@ static const char *event_in_line(osc_str line)
     return osc_str_starts(line, OSC_STR("{\"cat\"")) ? line.at : osc_str_find(line, OSC_STR(start));
 }
 
+/* NULL if the window ends first. */
+static const char *end_of_line(const framer *f)
+{
+    const char *end = f->at;
+    while (end < f->text.end && *end != '\n' && *end != '\r')
+        end++;
+    return end < f->text.end ? end : NULL;
+}
+
 /* A log is read by lines. A browser's console has the profile among them, one event on each. */
 static osc_status read_lines(framer *f, osc_error *err)
 {
     while (f->at < f->text.end || !f->text.is_final) {
-        const char *end = f->at;
-        while (end < f->text.end && *end != '\n' && *end != '\r')
-            end++;
-        end = end < f->text.end ? end : NULL;
+        const char *end = end_of_line(f);
         osc_str line = osc_str_span(f->at, end ? end : f->text.end);
         const char *event = event_in_line(line);
         if (!end && !f->text.is_final) {
@@ -305,7 +317,7 @@ static osc_status conclude(framer *f, osc_error *err)
 
 static osc_nsight start_nsight(framer *f)
 {
-    size_t limit = f->options->max_events ? f->options->max_events : OSC_MAX_EVENTS;
+    size_t limit = most_events(f);
     return (osc_nsight){&f->events, f->options->task, limit,
                         limit - OSC_MIN(limit, f->earlier_records), 0};
 }
@@ -336,6 +348,29 @@ static osc_status read_stats(framer *f, osc_error *err)
     return osc_nsight_finish(&nsight, stats.in_array || osc_source_was_cut(f->source), err);
 }
 
+static osc_status read_qnn_lines(framer *f, osc_qnn_reader *qnn, osc_error *err)
+{
+    while (f->at < f->text.end || !f->text.is_final) {
+        const char *end = end_of_line(f);
+        if (!end && !f->text.is_final) {
+            OSC_TRY(refill(f, err));
+            continue;
+        }
+        OSC_TRY(
+            osc_qnn_read_line(qnn, osc_str_span(f->at, end ? end : f->text.end), end != NULL, err));
+        f->at = end ? end + 1 : f->text.end;
+    }
+    return osc_qnn_finish(qnn, osc_source_was_cut(f->source), err);
+}
+
+static osc_status read_qnn(framer *f, osc_error *err)
+{
+    osc_qnn_reader *qnn = osc_qnn_open(&f->events, most_events(f), f->earlier_records);
+    osc_status status = qnn ? read_qnn_lines(f, qnn, err) : OSC_FAIL_MEMORY(err);
+    osc_qnn_close(qnn);
+    return status;
+}
+
 static osc_status read_source(framer *f, osc_error *err)
 {
     f->capacity = WINDOW_BYTES;
@@ -347,6 +382,8 @@ static osc_status read_source(framer *f, osc_error *err)
     osc_str head = osc_str_span(f->at, f->text.end);
     if (osc_str_starts(head, OSC_STR("SQLite format 3")))
         return read_database(f, err);
+    if (!starts_as_json(f) && osc_qnn_is_profile(head))
+        return read_qnn(f, err);
     if (osc_nsight_is_stats(head))
         return read_stats(f, err);
     f->mistake = likely_mistake(f);

@@ -13,9 +13,9 @@ typedef struct {
     const char *name; /* what reports call the file; NULL for its path */
 } osc_import_options;
 
-/* Adds the profile, log or Nsight Systems export at `path` ("-" for stdin) to `trace`, in one pass
- * and whatever its packaging. A cut-off or damaged file succeeds: whole events are kept, and a note
- * says what was lost. */
+/* Adds the profile, log, Nsight Systems export or QNN profile at `path` ("-" for stdin) to `trace`,
+ * in one pass and whatever its packaging. A cut-off or damaged file succeeds: whole events are
+ * kept, and a note says what was lost. */
 osc_status osc_import_profile(osc_trace *trace, const char *path, const osc_import_options *options,
                               osc_error *err);
 

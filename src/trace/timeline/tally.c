@@ -12,6 +12,10 @@ static void add_run(const osc_timeline *t, const osc_run *run, osc_tally *tally)
         tally->places[call->place].calls++;
         tally->places[call->place].self_ns += (double)call->self_ns;
         tally->total.self_ns += (double)call->self_ns;
+        if (*walk.at < t->trace->cycles.len) {
+            tally->places[call->place].cycles += (double)t->trace->cycles.at[*walk.at];
+            tally->total.cycles += (double)t->trace->cycles.at[*walk.at];
+        }
     }
     tally->total.calls += run->node_count;
     for (osc_walk walk = osc_walk_devices(t, run); walk.at < walk.end; walk.at++) {
@@ -146,6 +150,13 @@ void osc_tally_correct(osc_arena *arena, const osc_timeline *t, double unprofile
     double *turns = OSC_NEW(arena, double, t->places.len);
     if (!inner_calls || !turns || !(tally->total.calls > 0))
         return;
+    /* The model is of ORT's profiler, which has no part in QNN's times. */
+    if (osc_trace_has_qnn(t->trace)) {
+        for (size_t p = 0; p < t->places.len; p++)
+            tally->places[p].estimate_ns = tally->places[p].typical_ns;
+        tally->total.estimate_ns = tally->total.typical_ns;
+        return;
+    }
     for (size_t p = 0; p < t->places.len; p++) {
         uint32_t parent = t->places.at[p].parent;
         if (parent == OSC_NONE)

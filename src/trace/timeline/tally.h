@@ -11,6 +11,7 @@ typedef struct {
     double typical_ns;  /* self time had every run been the median one, so free of outliers */
     double estimate_ns; /* self time had the profiler been off; see `osc_tally_correct` */
     double flops, bytes, weight_bytes; /* see `osc_tally_work`; NaN if unknown */
+    double cycles; /* on an accelerator that counts those; `self_ns` is then an estimate */
 } osc_cost;
 
 typedef struct {
@@ -78,6 +79,7 @@ static inline void osc_cost_add(osc_cost *sum, const osc_cost *more)
     sum->device_ns += more->device_ns;
     sum->typical_ns += more->typical_ns;
     sum->estimate_ns += more->estimate_ns;
+    sum->cycles += more->cycles;
     sum->flops += more->flops;
     sum->bytes += more->bytes;
     sum->weight_bytes += more->weight_bytes;
