@@ -33,6 +33,11 @@ const char *osc_provider_append_name(const char *name)
     return name;
 }
 
+const char *osc_provider_genai_name(const char *name)
+{
+    return osc_same_provider(name, "CUDA") ? "cuda" : osc_provider_append_name(name);
+}
+
 const char *osc_provider_label(osc_arena *arena, const char *name)
 {
     return osc_str_copy(arena, osc_provider_stem(osc_provider_append_name(name)));

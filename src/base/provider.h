@@ -13,6 +13,12 @@ bool osc_same_provider(const char *a, const char *b);
 /* The spelling that ORT's append calls take. A name that we do not know is passed on as it is. */
 const char *osc_provider_append_name(const char *name);
 
+/* The first release whose append call knows MIGraphX by name. */
+#define OSC_MIGRAPHX_NAMED_SINCE "1.23"
+
+/* The spelling that onnxruntime-genai takes. */
+const char *osc_provider_genai_name(const char *name);
+
 /* Whether its nodes queue work for a device and return before it is done. */
 bool osc_provider_is_asynchronous(const char *name);
 

@@ -121,6 +121,13 @@ static osc_status run(osc_invocation *call, osc_task *task, int *exit_status, os
     OSC_TRY(osc_arena_status(&call->arena, err));
     osc_answer answer = {.report.command = call->command->name};
     osc_status status = call->command->run(&call->args, &workspace, &answer, err);
+    if (workspace.reused_engines)
+        osc_report_note(
+            &answer.report,
+            "TensorRT built each engine once, and later workers reused it. So a "
+            "profile's own load and first run, and a race's memory, leave out the build, "
+            "and a race gives no load time. --ep-option trt_engine_cache_enable=0 builds "
+            "every time.");
     osc_workspace_close(&workspace);
     osc_task_progress(task, "%s", "");
     if (status == OSC_OK)

@@ -43,6 +43,7 @@ void osc_race_workers_stop(osc_race_workers *w)
 
 osc_status osc_race_workers_start(osc_race_workers *w, osc_error *err)
 {
+    w->setup.builds_engines = osc_goal_is_a_cost(w->rules->goal);
     for (int64_t i = 0; i < OSC_MAX(w->variant->serving.processes, 1); i++) {
         if (!OSC_PUSH(w->arena, w->clients, (osc_client){0}))
             return OSC_FAIL_MEMORY(err);
@@ -132,7 +133,8 @@ osc_status osc_race_workers_make_ready(osc_race_workers *w, osc_error *err)
     w->loading_bytes = 0;
     OSC_EACH_CLIENT (client, w) {
         OSC_TRY(osc_client_finish_opening(client, &w->setup, err));
-        w->load_ns = fmax(w->load_ns, (double)client->opened.load_ns);
+        if (!client->engines.was_warm)
+            w->load_ns = fmax(w->load_ns, (double)client->opened.load_ns);
         osc_memory_use use;
         OSC_TRY(osc_client_memory(client, &use, err));
         w->loading_bytes += use.peak_bytes;

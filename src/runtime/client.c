@@ -198,8 +198,10 @@ osc_status osc_client_open(osc_client *client, const osc_setup *setup, osc_error
 osc_status osc_client_start_opening(osc_client *client, const osc_setup *setup, osc_error *err)
 {
     client->model = setup->model;
-    return send_request(client, &(osc_request){.ask = OSC_ASK_OPEN, .setup = *setup}, "loading",
-                        err);
+    osc_request request = {.ask = OSC_ASK_OPEN, .setup = *setup};
+    OSC_TRY(osc_engine_cache_join(&client->engines, client->workspace, client->runtime.path,
+                                  client->version, &request.setup, err));
+    return send_request(client, &request, "loading", err);
 }
 
 osc_status osc_client_finish_opening(osc_client *client, const osc_setup *setup, osc_error *err)
@@ -207,6 +209,7 @@ osc_status osc_client_finish_opening(osc_client *client, const osc_setup *setup,
     osc_reply reply;
     osc_status status = receive_reply(client, 0, "loading", &client->workspace->arena, &reply, err);
     client->opened = reply.opened;
+    client->workspace->reused_engines |= status == OSC_OK && client->engines.was_warm;
     if (status != OSC_REFUSED)
         return status;
     if (!setup->ep_library &&
@@ -229,6 +232,7 @@ static osc_status feed(osc_client *client, osc_ask ask, const osc_feeds *feeds, 
 
 osc_status osc_client_feed(osc_client *client, const osc_feeds *feeds, osc_error *err)
 {
+    OSC_TRY(osc_engine_cache_follow(&client->engines, feeds, err));
     return feed(client, OSC_ASK_FEED, feeds, err);
 }
 

@@ -4,7 +4,7 @@
 
 #include "model/inputs/request_mix.h"
 #include "os/process.h"
-#include "runtime/protocol/protocol.h"
+#include "runtime/engine_cache.h"
 #include "runtime/runtimes.h"
 
 /* All zeros is a worker that has not started. What it returns lives in the workspace's arena. */
@@ -17,6 +17,7 @@ typedef struct {
     osc_texts providers; /* compiled in */
     const char *model;
     osc_opened opened;
+    osc_engine_cache engines;
     int64_t pass_runs; /* the requests that it has been fed */
 } osc_client;
 

@@ -18,14 +18,14 @@ static const struct {
     bool keeps_suffix; /* in the package's name */
     int megabytes[2];  /* for CUDA 12, and later */
 } known[] = {
-    {"libcudart", "the CUDA runtime", "nvidia-cuda-runtime", FOLLOWS_CUDA, false, {3, 2}},
-    {"libcublas", "cuBLAS", "nvidia-cublas", FOLLOWS_CUDA, false, {580, 420}},
-    {"libcublasLt", "cuBLAS", "nvidia-cublas", FOLLOWS_CUDA, false, {580, 420}},
-    {"libcurand", "cuRAND", "nvidia-curand", 10, false, {70, 60}},
-    {"libcufft", "cuFFT", "nvidia-cufft", ONE_BEHIND_CUDA, false, {200, 210}},
-    {"libnvJitLink", "nvJitLink", "nvidia-nvjitlink", FOLLOWS_CUDA, false, {40, 40}},
-    {"libnvrtc", "NVRTC", "nvidia-cuda-nvrtc", FOLLOWS_CUDA, false, {90, 50}},
-    {"libcudnn", "cuDNN", "nvidia-cudnn", 9, true, {700, 400}},
+    {"libcudart", "the CUDA runtime", "nvidia-cuda-runtime", FOLLOWS_CUDA, false, {3, 3}},
+    {"libcublas", "cuBLAS", "nvidia-cublas", FOLLOWS_CUDA, false, {580, 400}},
+    {"libcublasLt", "cuBLAS", "nvidia-cublas", FOLLOWS_CUDA, false, {580, 400}},
+    {"libcurand", "cuRAND", "nvidia-curand", 10, false, {70, 80}},
+    {"libcufft", "cuFFT", "nvidia-cufft", ONE_BEHIND_CUDA, false, {200, 170}},
+    {"libnvJitLink", "nvJitLink", "nvidia-nvjitlink", FOLLOWS_CUDA, false, {40, 50}},
+    {"libnvrtc", "NVRTC", "nvidia-cuda-nvrtc", FOLLOWS_CUDA, false, {90, 60}},
+    {"libcudnn", "cuDNN", "nvidia-cudnn", 9, true, {720, 500}},
     {"libnvinfer", "TensorRT", "tensorrt", 10, true, {0, 0}},
     {"libnvonnxparser", "TensorRT", "tensorrt", 10, true, {0, 0}},
 };
@@ -81,6 +81,7 @@ typedef struct {
     osc_arena *arena;
     int major;
     OSC_ARRAY(place) places;
+    size_t beside_wheel; /* how many of the first places are */
 } search;
 
 static bool has_file(osc_arena *arena, const char *folder, const char *pattern)
@@ -138,6 +139,7 @@ static void list_places(search *s, osc_workspace *workspace, const char *runtime
     const char *folder = osc_folder_of(arena, runtime_path);
     if (osc_ends(folder, "/onnxruntime/capi"))
         add_site(s, osc_folder_of(arena, osc_folder_of(arena, folder)));
+    s->beside_wheel = s->places.len;
     osc_texts users = osc_library_path_folders(arena), sites = osc_python_sites(workspace);
     for (size_t i = 0; i < users.len; i++)
         OSC_PUSH(arena, s->places, (place){.path = users.at[i], .is_users = true});
@@ -150,14 +152,17 @@ static void list_places(search *s, osc_workspace *workspace, const char *runtime
     add_matches(s, osc_cuda_package_folder(arena, s->major, ""), "nvidia*/nvidia/*/lib");
 }
 
-static const char *locate(search *s, const char *name)
+/* Returns the place that has the library, or NULL. */
+static const place *locate(search *s, osc_cuda_library *library)
 {
+    const char *name = library->name;
     for (place *at = s->places.at; at < s->places.at + s->places.len; at++) {
         const char *path = at->path ? osc_arena_printf(s->arena, "%s/%s", at->path, name)
                                     : osc_library_in_system(s->arena, name);
         if (path && osc_is_file(path)) {
             at->is_used = true;
-            return path;
+            library->path = path;
+            return at;
         }
     }
     return NULL;
@@ -186,7 +191,7 @@ osc_cuda_libraries osc_cuda_libraries_find(osc_workspace *workspace, const char 
     list_places(&s, workspace, runtime_path);
     bool is_builds = major == osc_cuda_major_of(arena, runtime_path);
     const char *suffix = osc_arena_printf(arena, "-cu%d", major);
-    osc_cuda_libraries all = {.major = major};
+    osc_cuda_libraries all = {.major = major, .lie_beside_wheel = true};
     for (size_t i = 0; i < OSC_COUNT_OF(known); i++) {
         int number = known[i].number == FOLLOWS_CUDA      ? major
                      : known[i].number == ONE_BEHIND_CUDA ? major - 1
@@ -200,7 +205,9 @@ osc_cuda_libraries osc_cuda_libraries_find(osc_workspace *workspace, const char 
                                         known[i].keeps_suffix || major < 13 ? suffix : ""),
             .version = osc_arena_printf(arena, "~=%d.0", number),
             .megabytes = known[i].megabytes[major > 12]};
-        library.path = locate(&s, library.name);
+        const place *found = locate(&s, &library);
+        if (found && found->path && !found->is_users && library.megabytes)
+            all.lie_beside_wheel &= found < s.places.at + s.beside_wheel;
         OSC_PUSH(arena, all.libraries, library);
     }
     all.search_path = search_path_of(&s);

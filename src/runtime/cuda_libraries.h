@@ -18,6 +18,7 @@ typedef struct {
     int major; /* CUDA's version */
     OSC_ARRAY(osc_cuda_library) libraries;
     const char *search_path; /* the LD_LIBRARY_PATH that finds them; NULL if the present one does */
+    bool lie_beside_wheel;   /* so that preload_dlls() makes that path needless, but for TensorRT */
 } osc_cuda_libraries;
 
 /* Whether provider `ep`, which may be NULL, is in the GPU builds alone. */

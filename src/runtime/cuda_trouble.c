@@ -43,7 +43,6 @@ static bool says_any(const char *words, const char *const *signs)
 
 #define SAYS(words, ...) says_any((words), (const char *const[]){__VA_ARGS__, NULL})
 
-/* The library of which the loader says that it cannot open it, or that it lacks a symbol. */
 static bool is_not_found(osc_arena *arena, const char *words, const char *name)
 {
     return strstr(words, osc_arena_printf(arena, "%s: cannot open shared object", name));
@@ -60,6 +59,7 @@ static bool is_unavailable(const char *words, const char *title)
     return osc_same(title, "NVRTC") && SAYS(words, "NVRTC library could not be loaded");
 }
 
+/* Installs `first`, and with one of CUDA's libraries all the others that are missing too. */
 static const char *install_command(osc_arena *arena, const osc_cuda_libraries *cuda,
                                    const osc_cuda_library *first)
 {
@@ -68,7 +68,7 @@ static const char *install_command(osc_arena *arena, const osc_cuda_libraries *c
     for (size_t i = 0; i < cuda->libraries.len; i++) {
         const osc_cuda_library *library = &cuda->libraries.at[i];
         const char *word = osc_arena_printf(arena, " \"%s%s\"", library->package, library->version);
-        if ((library == first || (!library->path && library->megabytes)) &&
+        if ((library == first || (!library->path && library->megabytes && first->megabytes)) &&
             !strstr(osc_buf_string(&command), word))
             osc_buf_text(&command, word);
     }
@@ -107,15 +107,15 @@ static osc_status lacks_library(osc_workspace *workspace, const osc_cuda_failure
 static osc_status library_trouble(osc_workspace *workspace, const osc_cuda_failure *f,
                                   osc_error *err)
 {
-    bool lacks_part = SAYS(f->words, "Unable to load any of {libcudnn", "SUBLIBRARY_LOADING_FAILED",
+    bool lacks_part = SAYS(f->words, "Cannot load symbol cudnn", "SUBLIBRARY_LOADING_FAILED",
                            "SUBLIBRARY_VERSION_MISMATCH");
     for (size_t i = 0; i < f->cuda->libraries.len; i++) {
         const osc_cuda_library *library = &f->cuda->libraries.at[i];
         /* The loader starts its complaint about a file that it has found with the file's path. */
         bool is_unfit = library->path && strstr(f->words, osc_arena_printf(&workspace->arena,
                                                                            "/%s: ", library->name));
-        /* With enable_cudnn=0 the words are the same, and the user's own option is the cause. */
-        bool is_absent = is_unavailable(f->words, library->title) && !library->path;
+        /* With enable_cudnn=0 the words begin alike, and the user's own option is the cause. */
+        bool is_absent = is_unavailable(f->words, library->title) && (!library->path || strstr(f->words, "dlopen failed"));
         if (is_not_found(&workspace->arena, f->words, library->name) || is_unfit || is_absent ||
             (lacks_part && osc_same(library->title, "cuDNN")))
             return lacks_library(workspace, f, i, err);
@@ -126,8 +126,8 @@ static osc_status library_trouble(osc_workspace *workspace, const osc_cuda_failu
 static osc_status device_trouble(osc_arena *arena, const osc_cuda_failure *f, osc_error *err)
 {
     if (is_not_found(arena, f->words, "libcuda.so.1") ||
-        SAYS(f->words, "CUDA failure 34:", "CUDA failure 35:", "driver version is insufficient",
-             "compiled with an unsupported toolchain"))
+        SAYS(f->words, "CUDA failure 34:", "CUDA failure 35:", "CUDA failure 36:",
+             "driver version is insufficient", "compiled with an unsupported toolchain"))
         return osc_cuda_driver_trouble(f->version, f->cuda->major, err);
     static const struct {
         const char *number, *text, *meaning;

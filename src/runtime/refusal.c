@@ -23,15 +23,24 @@ static const char *skip_source_location(const char *word)
             at++;
         at += *at == ')';
         at += osc_starts(at, " const") ? 6 : 0;
+        if (osc_starts(at, " [with ") && strchr(at, ']'))
+            at = strchr(at, ']') + 1;
     }
     return at + (*at == ' ');
+}
+
+/* A failed call of CUDA's is followed by " ; GPU=0 ; hostname=... ; file=... ; line=9 ; expr=". */
+static const char *skip_call_location(const char *word)
+{
+    const char *end = osc_starts(word, "GPU=") ? strstr(word, " ; expr=") : NULL;
+    return end ? end + strlen(" ; ") : word;
 }
 
 const char *osc_refusal_gist(osc_arena *arena, const char *message)
 {
     osc_buf gist = {.arena = arena};
     for (const char *at = message ? message : ""; *(at += strspn(at, " \t\r\n"));) {
-        const char *next = skip_source_location(at);
+        const char *next = skip_call_location(skip_source_location(at));
         if (next == at) {
             next += strcspn(at, " \t\r\n");
             osc_buf_printf(&gist, "%s%.*s", gist.len ? " " : "", (int)(next - at), at);
@@ -55,6 +64,11 @@ osc_status osc_refusal_of_provider(const char *version, const osc_setup *setup, 
                         " with npm installed, or name the "
                         "onnxruntime-ep-webgpu plugin with --ep-library",
                         setup->ep, version);
+    if (setup->ep && setup->ep_options.len && strstr(err->message, "provider option"))
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "provider %s cannot load in ONNX Runtime %s with these options; correct "
+                        "--ep-option\n  ONNX Runtime says: %s",
+                        setup->ep, version, err->message);
     return OSC_FAIL(
         err, OSC_RUNTIME,
         "provider %s cannot load in ONNX Runtime %s, so nothing was measured; `ortscope "

@@ -16,6 +16,8 @@ typedef struct {
     osc_arena arena;
     const char *folder;
     unsigned files;
+    unsigned engine_cache_users; /* workers that were given the command's cache for TensorRT */
+    bool reused_engines;         /* a session was created on that cache after another one */
 } osc_workspace;
 
 /* A fresh path in the temporary folder, which is created on first use. */

@@ -2,6 +2,7 @@
 otherwise over the stand-in, whose header lists its settings. `make test-cuda` installs both."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections import namedtuple
@@ -58,6 +59,21 @@ def python(code, *args, env=None, **popen):
     done = subprocess.run(command, env=variables, capture_output=True, text=True, **popen)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def add_providers(folder):
+    for path in LIBRARY.parent.glob("libonnxruntime_providers_*"):
+        (folder / path.name).symlink_to(path.resolve())
+
+
+def faulty_build(folder, mode="plain", **settings):
+    """The real provider under a library that changes what tests/helpers/faulty_ort.c lists."""
+    folder.mkdir(parents=True)
+    shutil.copy(harness.BUILD / "tests/libfaulty_ort.so", folder / "libonnxruntime.so")
+    add_providers(folder)
+    for name, value in {"mode": mode, "real": LIBRARY, **settings}.items():
+        (folder / f"FAULTY_{name.upper()}").write_text(str(value))
+    return folder
 
 
 Event = namedtuple("Event", "process kind detail")

@@ -1,9 +1,9 @@
 /* A real ONNX Runtime (FAULTY_REAL) with one part replaced, as FAULTY_MODE says:
  *   crash, hang   in Run
- *   cuda          accepts CUDA and TensorRT, runs on the CPU, and logs what it got to FAULTY_LOG
+ *   tensorrt      accepts TensorRT, gives it no node, and logs its options to FAULTY_LOG
  *   ancient       claims to be release 1.12
  *   plain         nothing but what follows
- * In any mode:
+ * It also accepts MIGraphX in the way of builds before 1.23, and logs that. In any mode:
  *   FAULTY_VERSION      the release that it claims to be
  *   FAULTY_DEFAULT      KEY=VALUE, a config entry that all session options start with
  *   FAULTY_SLOW_UNLESS  KEY=VALUE; each run sleeps without that config entry, provider option or
@@ -139,41 +139,42 @@ static OrtStatus *hang(void)
     return NULL;
 }
 
-static OrtStatus *create_cuda(const char **out)
-{
-    *out = "cuda";
-    return NULL;
-}
+typedef OrtStatus *update_call(void *, osc_ort_names, osc_ort_names, size_t);
 
-static OrtStatus *create_tensorrt(const char **out)
-{
-    *out = "tensorrt";
-    return NULL;
-}
-
-static OrtStatus *update(const char *kind, osc_ort_names keys, osc_ort_names values, size_t count)
+static OrtStatus *update_cuda(void *options, osc_ort_names keys, osc_ort_names values, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        record(kind, keys[i], values[i]);
+        record("cuda", keys[i], values[i]);
+    return ((update_call *)real[SLOT_UpdateCUDAProviderOptions])(options, keys, values, count);
+}
+
+/* A path is logged with its links resolved, since it is gone when a test reads the log. */
+static OrtStatus *update_tensorrt(void *options, osc_ort_names keys, osc_ort_names values,
+                                  size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char path[4096];
+        record("tensorrt", keys[i],
+               *values[i] == '/' && realpath(values[i], path) ? path : values[i]);
+    }
     return NULL;
 }
 
-static OrtStatus *append(OrtSessionOptions *options, const char *kind)
+static OrtStatus *append_tensorrt(void)
 {
-    record("append", "provider", kind);
+    record("append", "provider", "tensorrt");
     return NULL;
 }
 
-static void release(void)
+static OrtStatus *do_nothing(void)
 {
+    return NULL;
 }
 
-typedef OrtStatus *memory_call(const char *, int, int, int, OrtMemoryInfo **);
-
-static OrtStatus *memory(const char *name, int type, int id, int memory_type, OrtMemoryInfo **out)
+OrtStatus *OrtSessionOptionsAppendExecutionProvider_MIGraphX(OrtSessionOptions *options, int device)
 {
-    record("outputs", name, (char[]){(char)('0' + id), 0});
-    return ((memory_call *)real[SLOT_CreateMemoryInfo])("Cpu", type, 0, memory_type, out);
+    record("migraphx", "device_id", (char[]){(char)('0' + device), 0});
+    return NULL;
 }
 
 static const any_call *get_api(uint32_t number)
@@ -202,22 +203,18 @@ const api_base *OrtGetApiBase(void)
     table[SLOT_CreateSessionOptions] = (any_call)create_options;
     table[SLOT_AddSessionConfigEntry] = (any_call)add_config;
     table[SLOT_SetIntraOpNumThreads] = (any_call)set_threads;
+    table[SLOT_UpdateCUDAProviderOptions] = (any_call)update_cuda;
     table[SLOT_Run] = (any_call)run;
     table[SLOT_RunWithBinding] = (any_call)run_bound;
     if (!*mode || *version || strcmp(mode, "ancient") == 0)
         base.GetVersionString = claimed;
     if (strcmp(mode, "crash") == 0 || strcmp(mode, "hang") == 0) {
         table[SLOT_Run] = strcmp(mode, "crash") == 0 ? (any_call)crash : (any_call)hang;
-    } else if (strcmp(mode, "cuda") == 0) {
-        table[SLOT_CreateCUDAProviderOptions] = (any_call)create_cuda;
-        table[SLOT_CreateTensorRTProviderOptions] = (any_call)create_tensorrt;
-        table[SLOT_UpdateCUDAProviderOptions] = (any_call)update;
-        table[SLOT_UpdateTensorRTProviderOptions] = (any_call)update;
-        table[SLOT_SessionOptionsAppendExecutionProvider_CUDA_V2] = (any_call)append;
-        table[SLOT_SessionOptionsAppendExecutionProvider_TensorRT_V2] = (any_call)append;
-        table[SLOT_ReleaseCUDAProviderOptions] = table[SLOT_ReleaseTensorRTProviderOptions] =
-            release;
-        table[SLOT_CreateMemoryInfo] = (any_call)memory;
+    } else if (strcmp(mode, "tensorrt") == 0) {
+        table[SLOT_CreateTensorRTProviderOptions] = (any_call)do_nothing;
+        table[SLOT_UpdateTensorRTProviderOptions] = (any_call)update_tensorrt;
+        table[SLOT_SessionOptionsAppendExecutionProvider_TensorRT_V2] = (any_call)append_tensorrt;
+        table[SLOT_ReleaseTensorRTProviderOptions] = (any_call)do_nothing;
     }
     return &base;
 }

@@ -1,4 +1,4 @@
-"""Execution providers. WebGPU runs for real on SwiftShader; CUDA's calls go to a stand-in."""
+"""Execution providers. WebGPU runs for real on SwiftShader; tests/cuda has CUDA and TensorRT."""
 
 from pathlib import Path
 
@@ -95,20 +95,13 @@ def test_a_plugin_provider(save):
     fails("profile", model, "--ort", "1.17.3", "--ep", plugin, saying=["1.22"])
 
 
-def test_cuda_and_tensorrt_get_their_options(mlp, tmp_path):
-    env = {"FAULTY_MODE": "cuda", "FAULTY_REAL": library(PINNED), "FAULTY_LOG": tmp_path / "log"}
-    flags = ["--ep", "tensorrt", "--ep-option", "trt_fp16_enable=1", "--ep-option", "device_id=1"]
-    result = profile(mlp, *flags, ort=BUILD / "tests/libfaulty_ort.so", env=env)
-    assert (tmp_path / "log").read_text().splitlines()[:6] == [
-        "tensorrt trt_fp16_enable=1",
-        "tensorrt device_id=1",
-        "append provider=tensorrt",
-        "cuda device_id=1",
-        "append provider=cuda",
-        "outputs Cuda=1",
-    ]
-    assert result["runtime"]["io_binding"] == "inputs and outputs"
-    assert finding(result, "provider-not-used")["severity"] == "high"
+def test_migraphx_before_it_was_known_by_name(mlp, tmp_path):
+    env = {"FAULTY_MODE": "plain", "FAULTY_REAL": library(PINNED), "FAULTY_VERSION": "1.22.0"}
+    env["FAULTY_LOG"] = tmp_path / "log"
+    flags = ["--ort", BUILD / "tests/libfaulty_ort.so", "--ep", "migraphx", "--ep-option"]
+    profile(mlp, *flags, "device_id=1", env=env)
+    assert set((tmp_path / "log").read_text().splitlines()) == {"migraphx device_id=1"}
+    fails("profile", mlp, *flags, "migraphx_fp16_enable=1", env=env, status=2, saying=["1.23"])
 
 
 @needs_device

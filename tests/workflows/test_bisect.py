@@ -103,17 +103,6 @@ def test_ends_that_do_not_differ_stop_it(mlp, tmp_path):
     assert sorted(os.listdir(tmp_path)) == names
 
 
-def test_the_cuda_workspace_default_of_1_14(mlp, tmp_path):
-    build(tmp_path / "old", "cuda", version="1.13.1")
-    build(tmp_path / "new", "cuda", version="1.14.0", slow_unless="cudnn_conv_use_max_workspace=0")
-    result = bisect(mlp, "--good", "old", "--bad", "new", "--ep", "cuda", cwd=tmp_path)
-    found = result["bisect"]
-    assert "cudnn_conv_use_max_workspace went from 0 to 1 in 1.14" in found["cause"]
-    assert found["workaround"] == "ep-option.cudnn_conv_use_max_workspace=0"
-    assert '"cudnn_conv_use_max_workspace": "0"' in found["workaround_python"]
-    assert [(e["outcome"], e["outputs_match"]) for e in result["experiments"]] == [("cause", True)]
-
-
 def test_an_optimizer_that_only_the_bad_build_runs(save, tmp_path):
     g = Graph()
     model = save(g.model(g.op("Add", g.input("x", [8]), g.op("Neg", g.weight(8)))))

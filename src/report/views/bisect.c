@@ -53,6 +53,14 @@ static void add_headline(const osc_bisect_result *b, osc_report *report)
                             model, good, bad, osc_ratio_text(arena, s->ratio));
 }
 
+static const char *workaround_code(osc_arena *arena, const osc_bisect_result *b)
+{
+    const osc_candidate *bad = b->bad->candidate;
+    osc_measured_session session = {
+        .setup = b->workaround, .runtime = &bad->row.variant.runtime, .version = bad->row.version};
+    return osc_setup_as_python(arena, &session, NULL);
+}
+
 static void add_record(const osc_bisect_result *b, const char *report_path, osc_report *report)
 {
     bool found = b->outcome == OSC_BISECT_FOUND;
@@ -67,9 +75,8 @@ static void add_record(const osc_bisect_result *b, const char *report_path, osc_
     osc_record_add(record, "op", osc_text(b->slow_op));
     osc_record_add(record, "cause", osc_text(b->cause));
     osc_record_add(record, "workaround", osc_text(b->workaround_setting));
-    osc_record_add(
-        record, "workaround_python",
-        osc_text(b->workaround ? osc_setup_as_python(&report->arena, b->workaround, NULL) : NULL));
+    osc_record_add(record, "workaround_python",
+                   osc_text(b->workaround ? workaround_code(&report->arena, b) : NULL));
     osc_record_add(record, "workaround_ratio", osc_number(b->workaround_ratio.value));
     osc_record_add(record, "ratio", osc_number(ratio.value));
     osc_record_add(record, "ratio_low", osc_number(ratio.low));
@@ -155,7 +162,7 @@ static void add_findings(const osc_bisect_result *b, osc_report *report)
                     b->workaround_setting, b->bad->name, osc_ratio_text(arena, b->workaround_ratio),
                     b->good->name, b->cause ? "" : " It speeds up both, so it is not the cause."),
                 .fix = osc_arena_printf(arena, "Use it in your program:\n%s",
-                                        osc_setup_as_python(arena, b->workaround, NULL))});
+                                        workaround_code(arena, b))});
     else
         osc_report_line(report, "Workaround",
                         "none was found among the settings; use %s, or try `ortscope optimize`",

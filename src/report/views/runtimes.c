@@ -31,6 +31,9 @@ static void add_builds(osc_report *report, const osc_runtimes_result *result)
                   build->error ? osc_text("does not load") : osc_list(&working), osc_list(&failing),
                   osc_text(build->runtime.path));
         one_loaded |= !build->error;
+        for (size_t k = 0; k < build->reasons.len; k++)
+            if (!k || !osc_same(build->reasons.at[k], build->reasons.at[k - 1]))
+                osc_report_note(report, "%s.", build->reasons.at[k]);
     }
 }
 

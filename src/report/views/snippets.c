@@ -2,7 +2,12 @@
 #include "report/views/snippets.h"
 
 #include "base/provider.h"
+#include "base/version.h"
 #include "io/json/write.h"
+
+#include <stdlib.h>
+
+#define PRELOAD_SINCE "1.21"
 
 /* JSON's quoting also suits Python, and C but for control characters. */
 static const char *quoted(osc_arena *arena, osc_str text)
@@ -31,6 +36,8 @@ static const char *as_members(osc_arena *arena, const osc_texts *pairs)
     return osc_buf_string(&out);
 }
 
+enum { LAYOUT_LEVEL = 3 };
+
 static const char *level_name(int level)
 {
     static const char *const names[] = {"ORT_DISABLE_ALL", "ORT_ENABLE_BASIC",
@@ -44,9 +51,42 @@ static const char *device_of(const osc_setup *setup)
                                                              : NULL;
 }
 
+/* The number that a provider option was last given, with "true" as 1. */
+static long option_number(const osc_setup *setup, const char *key)
+{
+    long number = 0;
+    for (size_t i = 0; i < setup->ep_options.len; i++) {
+        const char *pair = setup->ep_options.at[i], *value = strchr(pair, '=') + 1;
+        if (osc_str_equal(osc_str_span(pair, value - 1), osc_str_of(key)))
+            number = osc_same_ignoring_case(value, "true") ? 1 : strtol(value, NULL, 10);
+    }
+    return number;
+}
+
+static bool is_on(const osc_setup *setup, const char *devices)
+{
+    return device_of(setup) && osc_among(device_of(setup), devices);
+}
+
+static bool replays_graph(const osc_setup *setup)
+{
+    return is_on(setup, "CUDA TensorRT") && (option_number(setup, "enable_cuda_graph") ||
+                                             option_number(setup, "trt_cuda_graph_enable"));
+}
+
+/* The folders that the worker was given to find NVIDIA's libraries, quoted; or NULL. */
+static const char *search_path_of(osc_arena *arena, const osc_measured_session *session)
+{
+    const osc_cuda_libraries *cuda = session->runtime->cuda;
+    return is_on(session->setup, "CUDA TensorRT") && cuda && cuda->search_path
+               ? quoted(arena, osc_str_of(cuda->search_path))
+               : NULL;
+}
+
 static const char *python_provider(osc_arena *arena, const char *device)
 {
-    static const char *const spellings[] = {"Tensorrt", "WebGpu", "Xnnpack", "Dnnl", "Dml"};
+    static const char *const spellings[] = {"Tensorrt",      "WebGpu", "Xnnpack", "Dnnl", "Dml",
+                                            "NvTensorRTRTX", "Azure",  "WebNN",   "Js"};
     for (size_t i = 0; i < OSC_COUNT_OF(spellings); i++)
         device = osc_same_provider(device, spellings[i]) ? spellings[i] : device;
     osc_str stem = osc_provider_stem(device);
@@ -77,10 +117,58 @@ const char *osc_optimum_loader(osc_arena *arena, const osc_model_folder *folder,
                             name, quoted(arena, osc_str_of(path)));
 }
 
-const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup,
+static void add_python_preload(osc_buf *out, const osc_measured_session *session)
+{
+    const char *path = search_path_of(out->arena, session);
+    if (!path)
+        return;
+    bool can_preload = osc_version_at_least(session->version, PRELOAD_SINCE);
+    if (!can_preload || !session->runtime->cuda->lie_beside_wheel ||
+        is_on(session->setup, "TensorRT"))
+        osc_buf_printf(out, "# Start Python with LD_LIBRARY_PATH=%s\n", path);
+    if (can_preload)
+        osc_buf_text(out, "onnxruntime.preload_dlls()\n");
+}
+
+/* Python puts CUDA behind TensorRT only if both are listed. */
+static void add_python_providers(osc_buf *out, const osc_setup *setup)
+{
+    osc_buf_printf(out, ", providers=[(%s, {%s})", python_provider(out->arena, device_of(setup)),
+                   as_members(out->arena, &setup->ep_options));
+    if (is_on(setup, "TensorRT"))
+        osc_buf_printf(out, ", (\"CUDAExecutionProvider\", {\"device_id\": \"%ld\"})",
+                       option_number(setup, "device_id"));
+    osc_buf_text(out, "]");
+}
+
+static void add_python_binding(osc_buf *out, long device)
+{
+    osc_buf_printf(
+        out,
+        "\n# A CUDA graph replays fixed addresses, so call run() in place of session.run(), always "
+        "with the same shapes.\n"
+        "binding, buffers = session.io_binding(), {}\n"
+        "for output in session.get_outputs():\n"
+        "    binding.bind_output(output.name, \"cuda\", %ld)\n"
+        "def run(feeds):\n"
+        "    for name, array in feeds.items():\n"
+        "        if name in buffers:\n"
+        "            buffers[name].update_inplace(array)\n"
+        "        else:\n"
+        "            buffers[name] = onnxruntime.OrtValue.ortvalue_from_numpy(array, \"cuda\", "
+        "%ld)\n"
+        "            binding.bind_ortvalue_input(name, buffers[name])\n"
+        "    session.run_with_iobinding(binding)\n"
+        "    return binding.copy_outputs_to_cpu()",
+        device, device);
+}
+
+const char *osc_setup_as_python(osc_arena *arena, const osc_measured_session *session,
                                 const osc_model_folder *folder)
 {
+    const osc_setup *setup = session->setup;
     osc_buf out = {.arena = arena};
+    add_python_preload(&out, session);
     osc_buf_text(&out, "options = onnxruntime.SessionOptions()");
     if (setup->threads)
         osc_buf_printf(&out, "\noptions.intra_op_num_threads = %d", setup->threads);
@@ -107,36 +195,87 @@ const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup,
     else
         osc_buf_printf(&out, "\nsession = onnxruntime.InferenceSession(%s, options",
                        quoted(arena, osc_str_of(file ? file : setup->model)));
-    if (device_of(setup))
-        osc_buf_printf(
-            &out, is_optimum ? ", provider=%s, provider_options={%s}" : ", providers=[(%s, {%s})]",
-            python_provider(arena, device_of(setup)), as_members(arena, &setup->ep_options));
+    /* Optimum itself puts CUDA behind TensorRT. */
+    if (device_of(setup) && is_optimum)
+        osc_buf_printf(&out, ", provider=%s, provider_options={%s}",
+                       python_provider(arena, device_of(setup)),
+                       as_members(arena, &setup->ep_options));
+    else if (device_of(setup))
+        add_python_providers(&out, setup);
     osc_buf_text(&out, ")");
+    if (replays_graph(setup) && !is_optimum)
+        add_python_binding(&out, option_number(setup, "device_id"));
     return osc_buf_string(&out);
 }
 
-static void add_c_provider(osc_buf *out, const osc_setup *setup)
+/* Declares the arrays of a provider's options, and gives them as the arguments of a call. */
+static const char *declare_c_options(osc_buf *out, const char *variable, const osc_texts *options)
 {
+    if (!options->len)
+        return "NULL, NULL, 0";
     osc_buf keys = {.arena = out->arena}, values = {.arena = out->arena};
-    for (size_t i = 0; i < setup->ep_options.len; i++) {
-        osc_buf_join(&keys, ", ", key_of(out->arena, setup->ep_options.at[i]));
-        osc_buf_join(&values, ", ", value_of(out->arena, setup->ep_options.at[i]));
+    for (size_t i = 0; i < options->len; i++) {
+        osc_buf_join(&keys, ", ", key_of(out->arena, options->at[i]));
+        osc_buf_join(&values, ", ", value_of(out->arena, options->at[i]));
     }
-    const char *device = device_of(setup);
-    osc_buf_printf(out, "\nconst char *keys[] = {%s}, *values[] = {%s};", osc_buf_string(&keys),
-                   osc_buf_string(&values));
-    if (osc_among(device, "CUDA TensorRT ROCM DNNL"))
-        osc_buf_printf(out, "\nort->Update%sProviderOptions(provider_options, keys, values, %zu);",
-                       osc_same(device, "DNNL") ? "Dnnl" : device, setup->ep_options.len);
-    else
-        osc_buf_printf(
-            out, "\nort->SessionOptionsAppendExecutionProvider(options, %s, keys, values, %zu);",
-            quoted(out->arena, osc_str_of(device)), setup->ep_options.len);
+    osc_buf_printf(out, "\nconst char *%s_keys[] = {%s}, *%s_values[] = {%s};", variable,
+                   osc_buf_string(&keys), variable, osc_buf_string(&values));
+    return osc_arena_printf(out->arena, "%s_keys, %s_values, %zu", variable, variable,
+                            options->len);
 }
 
-const char *osc_setup_as_c(osc_arena *arena, const osc_setup *setup)
+static void add_c_provider(osc_buf *out, const char *device, const osc_texts *options)
 {
+    /* These keep their options in an object of their own. */
+    static const struct {
+        const char *name, *variable, *type_ending, *call_ending;
+    } objects[] = {{"CUDA", "cuda", "V2", "_V2"},
+                   {"TensorRT", "tensorrt", "V2", "_V2"},
+                   {"ROCM", "rocm", "", ""},
+                   {"Dnnl", "dnnl", "", ""}};
+    for (size_t i = 0; i < OSC_COUNT_OF(objects); i++) {
+        const char *name = objects[i].name, *variable = objects[i].variable;
+        if (!osc_same_provider(device, name))
+            continue;
+        osc_buf_printf(out, "\nOrt%sProviderOptions%s *%s;\nort->Create%sProviderOptions(&%s);",
+                       name, objects[i].type_ending, variable, name, variable);
+        const char *arguments = declare_c_options(out, variable, options);
+        if (options->len)
+            osc_buf_printf(out, "\nort->Update%sProviderOptions(%s, %s);", name, variable,
+                           arguments);
+        osc_buf_printf(out,
+                       "\nort->SessionOptionsAppendExecutionProvider_%s%s(options, %s);"
+                       "\nort->Release%sProviderOptions(%s);",
+                       name, objects[i].call_ending, variable, name, variable);
+        return;
+    }
+    const char *arguments = declare_c_options(out, "provider", options);
+    osc_buf_printf(out, "\nort->SessionOptionsAppendExecutionProvider(options, %s, %s);",
+                   quoted(out->arena, osc_str_of(device)), arguments);
+}
+
+static void add_c_providers(osc_buf *out, const osc_measured_session *session)
+{
+    const osc_setup *setup = session->setup;
+    long device = option_number(setup, "device_id");
+    if (is_on(setup, "MIGraphX") &&
+        !osc_version_at_least(session->version, OSC_MIGRAPHX_NAMED_SINCE))
+        osc_buf_printf(out, "\nOrtSessionOptionsAppendExecutionProvider_MIGraphX(options, %ld);",
+                       device);
+    else
+        add_c_provider(out, device_of(setup), &setup->ep_options);
+    const char *same_device = osc_arena_printf(out->arena, "device_id=%ld", device);
+    if (is_on(setup, "TensorRT"))
+        add_c_provider(out, "CUDA", &(osc_texts){.at = &same_device, .len = device != 0});
+}
+
+const char *osc_setup_as_c(osc_arena *arena, const osc_measured_session *session)
+{
+    const osc_setup *setup = session->setup;
     osc_buf out = {.arena = arena};
+    if (search_path_of(arena, session))
+        osc_buf_printf(&out, "// Start the program with LD_LIBRARY_PATH=%s\n",
+                       search_path_of(arena, session));
     osc_buf_text(&out, "ort->CreateSessionOptions(&options);");
     if (setup->threads)
         osc_buf_printf(&out, "\nort->SetIntraOpNumThreads(options, %d);", setup->threads);
@@ -155,8 +294,14 @@ const char *osc_setup_as_c(osc_arena *arena, const osc_setup *setup)
     osc_texts libraries = libraries_of(arena, setup);
     for (size_t i = 0; i < libraries.len; i++)
         osc_buf_printf(&out, "\nort->RegisterCustomOpsLibrary_V2(options, %s);", libraries.at[i]);
-    if (device_of(setup) && setup->ep_options.len)
-        add_c_provider(&out, setup);
+    if (device_of(setup))
+        add_c_providers(&out, session);
+    if (replays_graph(setup))
+        osc_buf_text(
+            &out,
+            "\n/* A CUDA graph replays fixed addresses. Call BindInput and BindOutput once, with "
+            "tensors in\n"
+            "   device memory. Then copy each request into them, and call RunWithBinding. */");
     return osc_buf_string(&out);
 }
 
@@ -166,8 +311,10 @@ const char *osc_setup_as_genai(osc_arena *arena, const osc_setup *setup)
 #define MEMBER(...) osc_buf_join(&members, ",\n  ", osc_arena_printf(arena, __VA_ARGS__))
     if (setup->threads)
         MEMBER("\"intra_op_num_threads\": %d", setup->threads);
+    /* genai has no ORT_ENABLE_LAYOUT, so it is measured with the next level. */
     if (setup->opt_level >= 0)
-        MEMBER("\"graph_optimization_level\": \"%s\"", level_name(setup->opt_level));
+        MEMBER("\"graph_optimization_level\": \"%s\"",
+               level_name(setup->opt_level + (setup->opt_level == LAYOUT_LEVEL)));
     if (setup->no_arena)
         MEMBER("\"enable_cpu_mem_arena\": false");
     if (setup->no_memory_pattern)
@@ -175,7 +322,8 @@ const char *osc_setup_as_genai(osc_arena *arena, const osc_setup *setup)
     for (size_t i = 0; i < setup->config.len; i++)
         MEMBER("%s: %s", key_of(arena, setup->config.at[i]), value_of(arena, setup->config.at[i]));
     if (device_of(setup))
-        MEMBER("\"provider_options\": [{%s: {%s}}]", quoted(arena, osc_str_of(setup->ep)),
+        MEMBER("\"provider_options\": [{%s: {%s}}]",
+               quoted(arena, osc_str_of(osc_provider_genai_name(setup->ep))),
                as_members(arena, &setup->ep_options));
 #undef MEMBER
     return osc_arena_printf(arena, "{\"model\": {\"decoder\": {\"session_options\": {%s%s%s}}}}",

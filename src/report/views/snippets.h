@@ -4,12 +4,19 @@
 
 #include "model/inputs/folder.h"
 #include "runtime/protocol/protocol.h"
+#include "runtime/runtimes.h"
 
-/* Each gives lines of code that make `setup`'s choices. What is at its default is left out.
+typedef struct {
+    const osc_setup *setup;
+    const osc_runtime *runtime;
+    const char *version; /* of the runtime */
+} osc_measured_session;
+
+/* Each gives lines of code that make the setup's choices. What is at its default is left out.
  * `folder` is that of a language model, or NULL. */
-const char *osc_setup_as_python(osc_arena *arena, const osc_setup *setup,
+const char *osc_setup_as_python(osc_arena *arena, const osc_measured_session *session,
                                 const osc_model_folder *folder);
-const char *osc_setup_as_c(osc_arena *arena, const osc_setup *setup);
+const char *osc_setup_as_c(osc_arena *arena, const osc_measured_session *session);
 const char *osc_setup_as_genai(osc_arena *arena, const osc_setup *setup);
 
 /* The call with which Optimum loads a language model like `folder` from `path`, with the session

@@ -230,10 +230,13 @@ static void add_settings(osc_report *report, const osc_tune_result *result)
 {
     osc_arena *arena = &report->arena;
     const osc_setup *setup = &result->chosen->run.setup;
+    osc_measured_session session = {.setup = setup,
+                                    .runtime = &result->chosen->row.variant.runtime,
+                                    .version = result->chosen->row.version};
     osc_texts serving = serving_sentences(arena, result);
     const char *python =
-        commented(arena, &serving, "# ", "", osc_setup_as_python(arena, setup, result->folder));
-    const char *c = osc_setup_as_c(arena, setup);
+        commented(arena, &serving, "# ", "", osc_setup_as_python(arena, &session, result->folder));
+    const char *c = osc_setup_as_c(arena, &session);
     if (uses_stored_model(result))
         c = osc_arena_printf(arena, "%s /* Then load the model that was written. */", c);
     const char *genai = osc_setup_as_genai(arena, setup);

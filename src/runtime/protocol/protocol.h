@@ -30,6 +30,7 @@ typedef struct {
     int opt_level;             /* ORT's number; -1 leaves it to ORT */
     bool parallel;             /* the execution mode */
     bool no_arena, no_memory_pattern;
+    bool builds_engines; /* TensorRT is not given the engines of earlier workers */
     const char *profile_prefix;
     osc_model_part profiled_part; /* the only one whose runs a profile holds */
     const char *optimized_path;   /* saves the graph as it would run, and logs why */

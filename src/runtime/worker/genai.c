@@ -83,8 +83,7 @@ static osc_status configure(osc_state *state, void *config, const osc_setup *set
     CALL(OgaConfigOverlay, config, osc_buf_string(&json));
     if (!setup->ep)
         return OSC_OK;
-    const char *name = osc_provider_append_name(setup->ep);
-    name = osc_same(name, "CUDA") ? "cuda" : name;
+    const char *name = osc_provider_genai_name(setup->ep);
     CALL(OgaConfigClearProviders, config);
     if (!osc_same(name, "CPU"))
         CALL(OgaConfigAppendProvider, config, name);

@@ -2,6 +2,8 @@
 #include "runtime/worker/state.h"
 
 #include "base/provider.h"
+#include "base/version.h"
+#include "os/library.h"
 
 #include <stdlib.h>
 
@@ -45,6 +47,26 @@ static osc_status append_tensorrt_over_cuda(osc_state *state, const osc_pairs *o
     OSC_TRY(append_tensorrt(state, options, err));
     const char *key = "device_id", *value = device_id(options);
     return append_cuda(state, &(osc_pairs){{&key, 1, 1}, {&value, 1, 1}}, err);
+}
+
+/* Before 1.23 MIGraphX is not known by name, and the layout of its options differs from release to
+ * release. Each of its builds exports this function, though. */
+static osc_status append_older_migraphx(osc_state *state, const osc_pairs *options, osc_error *err)
+{
+    for (size_t i = 0; i < options->keys.len; i++)
+        if (!osc_same(options->keys.at[i], "device_id"))
+            return OSC_FAIL(
+                err, OSC_USAGE,
+                "--ep-option %s: before ONNX Runtime 1.23, only device_id can be passed "
+                "to MIGraphX; use its variables, such as ORT_MIGRAPHX_FP16_ENABLE=1",
+                options->keys.at[i]);
+    OrtStatus *(*append)(OrtSessionOptions *, int);
+    osc_library *library = osc_library_open(state->library);
+    if (!library ||
+        !osc_library_find(library, "OrtSessionOptionsAppendExecutionProvider_MIGraphX", &append))
+        return OSC_FAIL(err, OSC_REFUSED, "MIGraphX is not in this build");
+    return osc_ort_check(&state->ort,
+                         append(state->options, (int)strtol(device_id(options), NULL, 10)), err);
 }
 
 static bool is_listed(const OrtEpDevice *device, const OrtEpDevice *const *list, size_t count)
@@ -100,6 +122,9 @@ static osc_status append(osc_state *state, const osc_setup *setup, const osc_pai
         return append_tensorrt_over_cuda(state, options, err);
     if (osc_same(name, "ROCM"))
         return append_rocm(state, options, err);
+    if (osc_same(name, "MIGraphX") &&
+        !osc_version_at_least(state->ort.version, OSC_MIGRAPHX_NAMED_SINCE))
+        return append_older_migraphx(state, options, err);
     if (osc_same(name, "DNNL"))
         return append_dnnl(state, options, err);
     return OSC_ORT(&state->ort, err, SessionOptionsAppendExecutionProvider, state->options, name,

@@ -25,7 +25,7 @@ static osc_status try_provider(osc_workspace *workspace, const char *model, osc_
                                const char *provider, osc_error *err)
 {
     osc_client client;
-    osc_setup setup = {.model = model, .threads = 1, .opt_level = -1};
+    osc_setup setup = {.model = model, .threads = 1, .opt_level = -1, .builds_engines = true};
     setup.ep = osc_same_provider(provider, "CPU") ? NULL : provider;
     osc_status status = osc_client_start(&client, workspace, runtime, err);
     if (status == OSC_OK)
@@ -48,9 +48,13 @@ static osc_status check_build(osc_workspace *workspace, const char *model,
     osc_client_stop(&client);
     for (size_t i = 0; !build->error && i < client.providers.len; i++) {
         const char *provider = client.providers.at[i];
-        bool works = try_provider(workspace, model, build->runtime, provider, err) == OSC_OK;
+        bool works = try_provider(workspace, model, client.runtime, provider, err) == OSC_OK;
         osc_texts *names = works ? &build->working_providers : &build->failing_providers;
         OSC_PUSH(arena, *names, provider);
+        /* Many builds list providers that they were shipped without, which is no news. */
+        if (!works && client.runtime.cuda && osc_needs_gpu_build(provider))
+            OSC_PUSH(arena, build->reasons,
+                     osc_str_copy(arena, (osc_str){err->message, strcspn(err->message, "\n")}));
     }
     return osc_task_check(workspace->task, err);
 }

@@ -16,6 +16,7 @@ typedef struct {
     const char *error;   /* why it does not load, or NULL */
     const char *version; /* NULL if it does not load */
     osc_texts working_providers, failing_providers;
+    osc_texts reasons; /* why CUDA or TensorRT fails in a build for them */
 } osc_checked_runtime;
 
 typedef struct {
