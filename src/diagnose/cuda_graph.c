@@ -152,18 +152,19 @@ bool osc_asks_for_cuda_graph(const osc_texts *ep_options)
 const char *osc_replay_as_python(osc_arena *arena, const osc_texts *ep_options)
 {
     long device = strtol(osc_pair_value(ep_options, "device_id", "0"), NULL, 10);
-    return osc_arena_printf(
-        arena,
-        "binding, buffers = session.io_binding(), {}\n"
-        "for name, array in inputs.items():\n"
-        "    buffers[name] = onnxruntime.OrtValue.ortvalue_from_numpy(array, \"cuda\", %ld)\n"
-        "    binding.bind_ortvalue_input(name, buffers[name])\n"
-        "for output in session.get_outputs():\n"
-        "    binding.bind_output(output.name, \"cuda\", %ld)\n"
-        "def run(inputs):  # always of the same shapes, and from one thread\n"
-        "    for name, array in inputs.items():\n"
-        "        buffers[name].update_inplace(array)\n"
-        "    session.run_with_iobinding(binding)\n"
-        "    return binding.copy_outputs_to_cpu()",
-        device, device);
+    return osc_arena_printf(arena,
+                            "binding, buffers = session.io_binding(), {}\n"
+                            "for output in session.get_outputs():\n"
+                            "    binding.bind_output(output.name, \"cuda\", %ld)\n"
+                            "def run(inputs):  # always of the same shapes, and from one thread\n"
+                            "    for name, array in inputs.items():\n"
+                            "        if name in buffers:\n"
+                            "            buffers[name].update_inplace(array)\n"
+                            "        else:\n"
+                            "            buffers[name] = "
+                            "onnxruntime.OrtValue.ortvalue_from_numpy(array, \"cuda\", %ld)\n"
+                            "            binding.bind_ortvalue_input(name, buffers[name])\n"
+                            "    session.run_with_iobinding(binding)\n"
+                            "    return binding.copy_outputs_to_cpu()",
+                            device, device);
 }

@@ -71,5 +71,6 @@ def test_genai_accepts_its_entries(tmp_path):
     config = json.loads((folder / "genai_config.json").read_text())
     config["model"]["decoder"] |= json.loads(entries)["model"]["decoder"]
     (folder / "genai_config.json").write_text(json.dumps(config))
-    code = "import sys, onnxruntime_genai as genai; print(genai.Model(sys.argv[1]).device_type)"
+    code = "import sys, onnxruntime, onnxruntime_genai as genai; onnxruntime.preload_dlls()\n"
+    code += "print(genai.Model(sys.argv[1]).device_type)"
     assert provider.python(code, folder).split()[-1] == "CUDA"

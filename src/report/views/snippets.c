@@ -3,6 +3,7 @@
 
 #include "base/provider.h"
 #include "base/version.h"
+#include "diagnose/cuda_graph.h"
 #include "io/json/write.h"
 
 #include <stdlib.h>
@@ -51,16 +52,9 @@ static const char *device_of(const osc_setup *setup)
                                                              : NULL;
 }
 
-/* The number that a provider option was last given, with "true" as 1. */
-static long option_number(const osc_setup *setup, const char *key)
+static long device_id_of(const osc_setup *setup)
 {
-    long number = 0;
-    for (size_t i = 0; i < setup->ep_options.len; i++) {
-        const char *pair = setup->ep_options.at[i], *value = strchr(pair, '=') + 1;
-        if (osc_str_equal(osc_str_span(pair, value - 1), osc_str_of(key)))
-            number = osc_same_ignoring_case(value, "true") ? 1 : strtol(value, NULL, 10);
-    }
-    return number;
+    return strtol(osc_pair_value(&setup->ep_options, "device_id", "0"), NULL, 10);
 }
 
 static bool is_on(const osc_setup *setup, const char *devices)
@@ -70,8 +64,7 @@ static bool is_on(const osc_setup *setup, const char *devices)
 
 static bool replays_graph(const osc_setup *setup)
 {
-    return is_on(setup, "CUDA TensorRT") && (option_number(setup, "enable_cuda_graph") ||
-                                             option_number(setup, "trt_cuda_graph_enable"));
+    return is_on(setup, "CUDA TensorRT") && osc_asks_for_cuda_graph(&setup->ep_options);
 }
 
 /* The folders that the worker was given to find NVIDIA's libraries, quoted; or NULL. */
@@ -137,30 +130,8 @@ static void add_python_providers(osc_buf *out, const osc_setup *setup)
                    as_members(out->arena, &setup->ep_options));
     if (is_on(setup, "TensorRT"))
         osc_buf_printf(out, ", (\"CUDAExecutionProvider\", {\"device_id\": \"%ld\"})",
-                       option_number(setup, "device_id"));
+                       device_id_of(setup));
     osc_buf_text(out, "]");
-}
-
-static void add_python_binding(osc_buf *out, long device)
-{
-    osc_buf_printf(
-        out,
-        "\n# A CUDA graph replays fixed addresses, so call run() in place of session.run(), always "
-        "with the same shapes.\n"
-        "binding, buffers = session.io_binding(), {}\n"
-        "for output in session.get_outputs():\n"
-        "    binding.bind_output(output.name, \"cuda\", %ld)\n"
-        "def run(feeds):\n"
-        "    for name, array in feeds.items():\n"
-        "        if name in buffers:\n"
-        "            buffers[name].update_inplace(array)\n"
-        "        else:\n"
-        "            buffers[name] = onnxruntime.OrtValue.ortvalue_from_numpy(array, \"cuda\", "
-        "%ld)\n"
-        "            binding.bind_ortvalue_input(name, buffers[name])\n"
-        "    session.run_with_iobinding(binding)\n"
-        "    return binding.copy_outputs_to_cpu()",
-        device, device);
 }
 
 const char *osc_setup_as_python(osc_arena *arena, const osc_measured_session *session,
@@ -204,7 +175,10 @@ const char *osc_setup_as_python(osc_arena *arena, const osc_measured_session *se
         add_python_providers(&out, setup);
     osc_buf_text(&out, ")");
     if (replays_graph(setup) && !is_optimum)
-        add_python_binding(&out, option_number(setup, "device_id"));
+        osc_buf_printf(&out,
+                       "\n# A CUDA graph replays fixed addresses, so call run() in place of "
+                       "session.run().\n%s",
+                       osc_replay_as_python(arena, &setup->ep_options));
     return osc_buf_string(&out);
 }
 
@@ -257,7 +231,7 @@ static void add_c_provider(osc_buf *out, const char *device, const osc_texts *op
 static void add_c_providers(osc_buf *out, const osc_measured_session *session)
 {
     const osc_setup *setup = session->setup;
-    long device = option_number(setup, "device_id");
+    long device = device_id_of(setup);
     if (is_on(setup, "MIGraphX") &&
         !osc_version_at_least(session->version, OSC_MIGRAPHX_NAMED_SINCE))
         osc_buf_printf(out, "\nOrtSessionOptionsAppendExecutionProvider_MIGraphX(options, %ld);",
