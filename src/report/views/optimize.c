@@ -42,7 +42,7 @@ static const char *why_not_applied(osc_arena *arena, const osc_optimize_result *
                                 osc_rewrite_least_release(rewrite));
     case OSC_REWRITE_NEEDS_CPU:
         if (rewrite->has_cuda_kernels)
-            return "our kernels for it run only on the CPU and with --ep cuda";
+            return "our kernels for it run on the CPU and on CUDA, but not on this device";
         return rewrite->uses_kernels
                    ? "our kernels run on the CPU, so they would pull this work off the device"
                    : "it helps only on the CPU";
