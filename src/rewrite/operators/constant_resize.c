@@ -102,6 +102,7 @@ const osc_rewrite osc_rewrite_constant_resize = {
     .family = OSC_FAMILY_SLOW_OPERATORS,
     .summary = "Resizes a constant to the input's size with two products.",
     .least_opset = 11,
+    .cpu_only = true,
     .rounds_differently = true,
     .patterns = PATTERNS,
     .rewrite_match = rewrite_match,

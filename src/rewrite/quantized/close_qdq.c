@@ -35,6 +35,10 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     if (x == clamped || !layer || !osc_made_by(c, osc_node_input(layer, 0), "DequantizeLinear") ||
         (type != OSC_UINT8 && type != OSC_INT8) || !(scale > 0))
         return;
+    if (c->target.provider == OSC_FOR_CUDA) {
+        osc_decline(c, "CUDA computes the layer in floats either way");
+        return;
+    }
     double lowest = (type == OSC_UINT8 ? 0 : INT8_MIN) - osc_scalar(c, zero);
     if (!(bounds[0] / scale < lowest + 0.49 && bounds[1] / scale > lowest + UINT8_MAX - 0.49)) {
         osc_decline(c, "the clamp before it cuts off more than it does itself");

@@ -102,7 +102,6 @@ const osc_rewrite osc_rewrite_float_conv = {
     .note = "The weights of convolutions are stored as float32 again, at four times their size, "
             "unless they are quantized anew.",
     .least_opset = 11,
-    .cpu_only = true,
     .dequantizes = true,
     .patterns = (const char *const[]){PATTERN("ConvInteger"), NULL},
     .rewrite_match = rewrite_match,
@@ -115,7 +114,6 @@ const osc_rewrite osc_rewrite_float_matmul = {
     .changes = "it no longer rounds the inputs of products as the model did",
     .needs_quality_limit = true,
     .least_opset = 11,
-    .cpu_only = true,
     .dequantizes = true,
     .patterns = (const char *const[]){PATTERN("MatMulInteger"), NULL},
     .rewrite_match = rewrite_match,

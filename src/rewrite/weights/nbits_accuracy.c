@@ -10,6 +10,10 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 {
     if (osc_node_int(c->anchor, "accuracy_level", 0) == INT8_LEVEL)
         return;
+    if (c->target.provider == OSC_FOR_CUDA) {
+        osc_decline(c, "CUDA's kernel ignores the accuracy_level");
+        return;
+    }
     uint32_t product = osc_emit_copy(c, c->anchor);
     osc_set_int(c, "accuracy_level", INT8_LEVEL);
     osc_replace(c, osc_captured(match, "product"), product);
