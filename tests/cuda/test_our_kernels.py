@@ -12,6 +12,7 @@ from onnx import helper
 import harness
 import provider
 from harness import BUILD, ROOT, by
+from models import language_models
 from models.builder import Graph
 from models.deformable_models import Spec, attention
 from models.gated_models import ANSWERS
@@ -218,6 +219,13 @@ def test_converted_to_float16_with_the_kernels_and_without(export, tmp_path):
     )
     on_cpu = {op for op, where in ran if where == "CPUExecutionProvider"}
     assert not on_cpu & {"GridSample", "Sigmoid", "QuickGelu", "Erf", "Gelu", "Tanh", "ReduceSum"}
+
+
+def test_genai_loads_the_library(tmp_path):
+    folder = language_models.genai_folder(tmp_path, gated=True)
+    fused(folder / "model.onnx").replace(folder / "model.onnx")
+    result = provider.data("generate", folder, "--prompt", "Hello", "--new-tokens", 3, "--runs", 1)
+    assert any("Gated" in op and "CUDA" in where for op, where in operators_of(result))
 
 
 def optimize(path, *flags, **options):
