@@ -13,6 +13,9 @@ static osc_status open_genai(osc_generation_state *g, osc_error *err)
         return OSC_FAIL(err, OSC_USAGE,
                         "genai makes its own inputs and providers, so --dim, --inputs and "
                         "--ep-library do not apply");
+    /* A folder that was built for CUDA needs the GPU builds, as if the user had asked for them. */
+    if (!g->setup.ep && g->folder.names_cuda)
+        g->setup.ep = "cuda";
     g->kind = OSC_GENAI_FOLDER;
     g->path = g->setup.model = g->folder.path;
     if (decoder)

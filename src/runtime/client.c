@@ -17,7 +17,7 @@
 static osc_status explain_cuda(const osc_client *client, const char *words, const char *doing,
                                osc_error *err)
 {
-    if (!client->runtime.cuda || !client->model)
+    if (!client->runtime.cuda || !client->uses_cuda)
         return OSC_OK;
     return osc_cuda_trouble(client->workspace,
                             &(osc_cuda_failure){.runtime_path = client->runtime.path,
@@ -198,6 +198,7 @@ osc_status osc_client_open(osc_client *client, const osc_setup *setup, osc_error
 osc_status osc_client_start_opening(osc_client *client, const osc_setup *setup, osc_error *err)
 {
     client->model = setup->model;
+    client->uses_cuda = osc_needs_gpu_build(setup->ep);
     osc_request request = {.ask = OSC_ASK_OPEN, .setup = *setup};
     OSC_TRY(osc_engine_cache_join(&client->engines, client->workspace, client->runtime.path,
                                   client->version, &request.setup, err));

@@ -16,6 +16,7 @@ typedef struct {
     const char *version;
     osc_texts providers; /* compiled in */
     const char *model;
+    bool uses_cuda; /* its session is on CUDA or TensorRT */
     osc_opened opened;
     osc_engine_cache engines;
     int64_t pass_runs; /* the requests that it has been fed */

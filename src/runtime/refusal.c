@@ -100,6 +100,11 @@ osc_status osc_refusal_of_model(const char *version, const osc_setup *setup, osc
         {"cannot use the graph capture",
          "a graph cannot be captured while some nodes run on the CPU; drop it from --ep-option, "
          "and `ortscope profile` names those nodes"},
+        {"Unknown provider name",
+         "onnxruntime-genai does not offer this provider; for an NVIDIA GPU use --ep cuda"},
+        {"Cuda interface not available",
+         "onnxruntime-genai's CUDA library does not load; choose a --genai and an --ort that are "
+         "built for the same version of CUDA"},
         {"bad_alloc", "memory ran out; free some, or raise this process's limit"},
         {"allocate memory", "memory ran out; free some, or raise this process's limit"},
     };

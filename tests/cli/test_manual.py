@@ -16,7 +16,7 @@ import pytest
 import nsight
 import qnn
 import schema
-from harness import BINARY, PINNED, ROOT, SWIFTSHADER, environment, profile, run
+from harness import BINARY, PINNED, ROOT, SWIFTSHADER, environment, library, profile, run
 from models import folders, language_models, small_models
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "skills/ortscope/SKILL.md"]
@@ -84,8 +84,10 @@ def test_a_command_of_the_docs(line, folder, tmp_path, monkeypatch):
         command == "tune"
     )
     as_json = ["--format", "json"] * ("--format" in flags and "-o" not in words)
+    # With a GPU, the release's number would fetch its build for CUDA.
     env = environment(
-        ORTSCOPE_ORT=PINNED, PATH=f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+        ORTSCOPE_ORT=library(PINNED) if "cuda" in words else PINNED,
+        PATH=f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}",
     )
     argv = [command, *as_json, *words, *quick]
     done = subprocess.run([BINARY, *map(str, argv)], env=env, capture_output=True, text=True)

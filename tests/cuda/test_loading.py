@@ -1,5 +1,6 @@
 """Finding and fetching the GPU builds and NVIDIA's libraries, and the messages when that fails."""
 
+import json
 import os
 import shutil
 import sys
@@ -199,6 +200,24 @@ def test_a_genai_folder(genai):
     env = {"VIRTUAL_ENV": sys.prefix}  # whose onnxruntime-genai is for the CPU
     result = provider.data("generate", genai, "--new-tokens", 4, *QUICK, env=env)
     assert "CUDAExecutionProvider" in {row["provider"] for row in result["providers"]}
+    flags = ["--ort", provider.LIBRARY, "--ep", "tensorrt"]
+    blames_only(
+        harness.fails("generate", genai, *flags, env=provider.environment(), saying=["--ep cuda"])
+    )
+
+
+def test_a_genai_folder_that_names_cuda_needs_no_flag(genai, tmp_path):
+    folder = shutil.copytree(genai, tmp_path / "copy")
+    config = json.loads((folder / "genai_config.json").read_text())
+    options = config["model"]["decoder"]["session_options"]
+    options["provider_options"] = [{"cuda": {}}]
+    (folder / "genai_config.json").write_text(json.dumps(config))
+    env = provider.environment(VIRTUAL_ENV=sys.prefix)
+    result = harness.data("generate", folder, "--new-tokens", 4, *QUICK, env=env)
+    assert "CUDAExecutionProvider" in {row["provider"] for row in result["providers"]}
+    options["provider_options"] = [{"cuda": {"gpu_mem_limit": "100"}}]
+    (folder / "genai_config.json").write_text(json.dumps(config))
+    harness.fails("generate", folder, env=env, saying=["the limit that gpu_mem_limit sets"])
 
 
 def write_wheel(index, name, version, files):

@@ -67,6 +67,8 @@ static osc_status read_genai(osc_arena *arena, osc_model_folder *folder, osc_err
     osc_str providers = osc_member(options, "provider_options"), provider;
     folder->names_a_device =
         osc_next_item(&providers, &provider) && !osc_member(provider, "cpu").at;
+    folder->names_cuda = folder->names_a_device &&
+                         (osc_member(provider, "cuda").at || osc_member(provider, "CUDA").at);
     for (size_t i = 0; i < OSC_COUNT_OF(sections); i++)
         OSC_TRY(find_genai_part(arena, folder, config, sections[i], err));
     return OSC_OK;

@@ -24,6 +24,7 @@ typedef struct {
     osc_encoder_kind encoder_kind;
     bool names_a_library; /* genai's configuration has a custom-op library that is not ours */
     bool names_a_device;  /* or a provider */
+    bool names_cuda;      /* as its first provider */
     osc_model_card card;
     osc_ints start_tokens; /* of a decoder that follows an encoder */
     osc_suppressed suppressed;
