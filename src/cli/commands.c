@@ -138,6 +138,7 @@ osc_status osc_command_tune(const osc_arguments *args, osc_workspace *workspace,
     request.run = args->run;
     request.margin = args->margin;
     request.generation = args->generation;
+    request.quality = args->quality;
     osc_tune_result result;
     osc_status status = osc_tune(workspace, &request, &result, err);
     if (status == OSC_OK)

@@ -143,12 +143,6 @@ const char *osc_capture_obstacle_name(osc_capture_obstacle obstacle)
     return names[obstacle];
 }
 
-bool osc_asks_for_cuda_graph(const osc_texts *ep_options)
-{
-    return osc_pair_is_on(ep_options, "enable_cuda_graph") ||
-           osc_pair_is_on(ep_options, "trt_cuda_graph_enable");
-}
-
 const char *osc_replay_as_python(osc_arena *arena, const osc_texts *ep_options)
 {
     long device = strtol(osc_pair_value(ep_options, "device_id", "0"), NULL, 10);

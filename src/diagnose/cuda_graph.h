@@ -42,9 +42,6 @@ const char *osc_obstacles_text(osc_arena *arena, const osc_capture_check *check)
 /* As JSON spells it. */
 const char *osc_capture_obstacle_name(osc_capture_obstacle obstacle);
 
-/* Whether a provider's options ask for a CUDA graph. */
-bool osc_asks_for_cuda_graph(const osc_texts *ep_options);
-
 /* Python that defines `run(inputs)` for a `session` that replays a graph. */
 const char *osc_replay_as_python(osc_arena *arena, const osc_texts *ep_options);
 

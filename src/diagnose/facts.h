@@ -46,7 +46,7 @@ typedef struct {
     const char *provider; /* the one that was asked for */
     osc_texts ep_options; /* KEY=VALUE */
     int threads;          /* intra-op */
-    bool on_device, without_kernels, without_arena, has_custom_ops;
+    bool on_device, replays_graph, without_kernels, without_arena, has_custom_ops;
     bool can_load_cuda_kernels;
     osc_texts conditions; /* the user's flags for how it ran, each as " --flag value" */
     const char *release;  /* of ONNX Runtime */

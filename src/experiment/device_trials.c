@@ -36,7 +36,7 @@ static bool is_worth_trying(const osc_facts *facts, osc_device_option option)
                !osc_pair_value(&live->ep_options, "prefer_nhwc", NULL);
     return scope->capture.launches >= OSC_LEAST_LAUNCHES && live->latency->concurrency <= 1 &&
            live->latency->run_ns.median < LONGEST_TRIED_NODE_NS * scope->capture.launches &&
-           !osc_asks_for_cuda_graph(&live->ep_options) &&
+           !live->replays_graph &&
            osc_first_obstacle(&scope->capture) >= OSC_BLOCKED_BY_CHANGING_SHAPES;
 }
 

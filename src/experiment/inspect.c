@@ -114,6 +114,7 @@ osc_status osc_inspect_machine(const osc_live_model *model, const osc_analysis *
     live->mix = model->mix;
     live->has_data = model->run->inputs.data != NULL;
     live->on_device = !osc_setup_is_on_cpu(model->setup);
+    live->replays_graph = osc_setup_replays_graph(model->setup);
     live->without_kernels = model->setup->no_kernels;
     live->can_load_cuda_kernels = osc_cuda_ops_library(model->workspace, model->setup) != NULL;
     live->without_arena = model->setup->no_arena;

@@ -84,12 +84,13 @@ static osc_status apply(osc_arena *arena, const char *setting, osc_run_request *
         return apply_dim(arena, pair, &run->inputs.dims, err);
     osc_texts *pairs = osc_starts(setting, "config.")      ? &setup->config
                        : osc_starts(setting, "ep-option.") ? &setup->ep_options
+                       : osc_starts(setting, "env.")       ? &setup->environment
                                                            : NULL;
     if (!is_pair || !pairs)
         return OSC_FAIL(
             err, OSC_USAGE,
             "one of ort, ep, threads, opt-level, execution-mode, arena, memory-pattern, kernels, "
-            "dim.NAME, config.KEY and ep-option.KEY, then =VALUE");
+            "dim.NAME, config.KEY, ep-option.KEY and env.NAME, then =VALUE");
     *pairs = osc_with_pair(arena, *pairs, pair);
     return OSC_OK;
 }

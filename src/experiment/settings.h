@@ -1,6 +1,6 @@
 /* A setting is one KEY=VALUE that changes how a model is run, as --vary spells it: ort, ep,
- * threads, opt-level, execution-mode, arena, memory-pattern, kernels, dim.NAME, config.KEY or
- * ep-option.KEY.
+ * threads, opt-level, execution-mode, arena, memory-pattern, kernels, dim.NAME, config.KEY,
+ * ep-option.KEY or env.NAME.
  */
 #ifndef OSC_EXPERIMENT_SETTINGS_H
 #define OSC_EXPERIMENT_SETTINGS_H

@@ -35,6 +35,7 @@ int main(void)
         cmocka_unit_test(test_drift_is_not_the_profilers_cost),
         cmocka_unit_test(test_a_shared_core_and_a_change_of_speed_are_named),
         cmocka_unit_test(test_real_items_are_repeated_along_each_inputs_batch),
+        cmocka_unit_test(test_settings_follow_the_provider_and_the_release),
         cmocka_unit_test(test_module_roles),
         cmocka_unit_test(test_versions_order_as_in_glibc),
         cmocka_unit_test(test_text_is_found_as_by_memmem),

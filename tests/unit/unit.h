@@ -23,6 +23,7 @@ void test_cgroup_limits(void **state);
 void test_drift_is_not_the_profilers_cost(void **state);
 void test_a_shared_core_and_a_change_of_speed_are_named(void **state);
 void test_real_items_are_repeated_along_each_inputs_batch(void **state);
+void test_settings_follow_the_provider_and_the_release(void **state);
 void test_module_roles(void **state);
 void test_versions_order_as_in_glibc(void **state);
 void test_text_is_found_as_by_memmem(void **state);

@@ -20,7 +20,8 @@ static void check_live(osc_diagnosis *c)
 {
     osc_texts options =
         osc_shape_profile_options(c->arena, c->live->feeds, c->live->mix, &c->live->ep_options);
-    if (!options.len || !runs_on_tensorrt(c) || !OSC_PUSH(c->arena, options, NULL))
+    if (!options.len || !osc_same_provider(c->live->provider, "TensorRT") ||
+        !OSC_PUSH(c->arena, options, NULL))
         return;
     osc_finding_draft draft = {
         .inherent = true,
@@ -30,7 +31,7 @@ static void check_live(osc_diagnosis *c)
         .fix = osc_say(c,
                        "Give it the range beforehand. This one covers the timed requests; widen it "
                        "to all that you serve:\n%s",
-                       osc_say_session(c, "TensorRT", options.at)),
+                       osc_say_session(c, "Tensorrt", options.at)),
     };
     osc_raise(c, &draft);
 }

@@ -32,7 +32,7 @@ static void advise_engine_cache(osc_diagnosis *c, osc_finding_draft *draft)
         osc_say(c,
                 "Keep the engines between sessions, and the timings of their kernels, which "
                 "shorten any later build:\n%s",
-                osc_say_session(c, "TensorRT", options));
+                osc_say_session(c, "Tensorrt", options));
 }
 
 /* From 1.20 ONNX Runtime uses cuDNN's frontend, which runs no search under any option. A trace does
@@ -134,7 +134,7 @@ static void check(osc_diagnosis *c)
     if (!c->steps->cold &&
         !(first_ns > LEAST_FACTOR * later_ns && first_ns > later_ns + LEAST_EXCESS_NS))
         return;
-    bool replays = c->live && osc_asks_for_cuda_graph(&c->live->ep_options);
+    bool replays = c->live && c->live->replays_graph;
     osc_finding_draft draft = {.inherent = true,
                                .remedy = osc_manual_remedy("warm-up"),
                                .fix = replays ? warm_up_replay : warm_up};

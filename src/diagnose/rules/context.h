@@ -112,8 +112,9 @@ void osc_advise_fp16(osc_diagnosis *c, const char *lead, osc_finding_draft *draf
 /* The flags of a limit on quality that suits the model, each of which follows a space. */
 const char *osc_say_quality_flags(osc_diagnosis *c, bool allows_more_loss);
 
-/* Python that creates `session` on a provider, from `options`. The provider gets the options that
- * it was measured with, and those of `more`, as KEY=VALUE, which ends with NULL. */
+/* Python that creates `session` on a provider, as Python spells it, from `options`. The provider
+ * gets the options that it was measured with, and those of `more`, as KEY=VALUE, which ends with
+ * NULL. */
 const char *osc_say_session(osc_diagnosis *c, const char *provider, const char *const *more);
 
 /* "a run took 1 ms in place of 2 ms, with the same outputs". */

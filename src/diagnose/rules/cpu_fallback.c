@@ -11,8 +11,60 @@ static const char *say_fix(osc_diagnosis *c)
     return osc_say(c,
                    "Export it with another opset or type, or replace it with operators that "
                    "the provider has. A newer ONNX Runtime may have the kernel:\n"
-                   "ortscope profile %s --ep PROVIDER --ort NEWER_RELEASE",
-                   osc_say_operand(c));
+                   "ortscope profile %s%s --ort NEWER_RELEASE",
+                   osc_say_operand(c), c->live ? osc_say_conditions(c, "--ort") : " --ep PROVIDER");
+}
+
+#define DYNAMIC_OPS                                                                  \
+    "DynamicQuantizeLinear DynamicQuantizeMatMul DynamicQuantizeLSTM MatMulInteger " \
+    "MatMulIntegerToFloat ConvInteger"
+
+static bool has_op(const osc_suspects *suspects, const char *ops)
+{
+    for (size_t i = 0; i < suspects->steps.len; i++)
+        if (osc_step_is(suspects->steps.at[i], ops))
+            return true;
+    return false;
+}
+
+static void advise_on_dynamic_quantization(osc_diagnosis *c, osc_finding_draft *draft)
+{
+    bool has_convs = has_op(draft->suspects, "ConvInteger");
+    osc_remedy remedy = osc_rewrite_remedy(c, has_convs ? "float-conv" : "float-matmul",
+                                           draft->suspects, DYNAMIC_OPS);
+    const char *flags = osc_say(c, "%s%s%s", has_convs ? " --allow float-conv" : "",
+                                osc_say_quality_flags(c, false), c->live ? "" : " --ep PROVIDER");
+    draft->message = osc_say(c, "%s Dynamic quantization made those nodes, and it suits only CPUs.",
+                             draft->message);
+    draft->remedy = remedy;
+    draft->fix =
+        remedy.applies == OSC_DOES_NOT_APPLY
+            ? osc_say(c, "Run the float model on the device. %s", osc_say_obstacle(c, &remedy))
+            : osc_say(c,
+                      "Run the float model on the device, or turn this one back into floats:\n%s",
+                      osc_say_optimize_with(c, flags));
+}
+
+/* CUDA has these only for 16-bit floats. */
+static bool lacks_only_fp16(const osc_diagnosis *c, const osc_suspects *suspects)
+{
+    bool has_attention = false;
+    for (size_t i = 0; i < suspects->steps.len; i++)
+        has_attention |= osc_step_is(suspects->steps.at[i], "GroupQueryAttention") &&
+                         osc_step_input(suspects->steps.at[i], 0)->type == OSC_FLOAT32;
+    return has_attention && c->capture->launches > 0;
+}
+
+/* The draft must have its suspects and its message. */
+static void advise(osc_diagnosis *c, osc_finding_draft *draft)
+{
+    draft->remedy = osc_manual_remedy("replace-operators");
+    draft->fix = say_fix(c);
+    if (has_op(draft->suspects, DYNAMIC_OPS))
+        advise_on_dynamic_quantization(c, draft);
+    else if (lacks_only_fp16(c, draft->suspects))
+        osc_advise_fp16(c, "CUDA has GroupQueryAttention only in 16 bits, so convert the model",
+                        draft);
 }
 
 static const char *logged_reason(osc_diagnosis *c, const char *node, const char *op)
@@ -65,6 +117,10 @@ static void check_trace(osc_diagnosis *c)
             copy_ns += step->ns;
         }
     }
+    /* The first and last layers of a quantized model have the same cure as the others. */
+    for (size_t i = 0; between.steps.len && i < at_edges.steps.len; i++)
+        if (osc_step_is(at_edges.steps.at[i], DYNAMIC_OPS))
+            osc_suspect(c, &between, at_edges.steps.at[i], 1);
     if (between.steps.len) {
         const osc_step *first = between.steps.at[0];
         double known_ns = between.ns + copy_ns;
@@ -81,9 +137,8 @@ static void check_trace(osc_diagnosis *c)
                         osc_say_ops(c, &between), osc_show_many(between.steps.len, "node").text,
                         first->name, osc_show_many(OSC_MAX(trips, 1), "round trip").text,
                         logged_reason(c, first->name, first->op)),
-            .remedy = osc_manual_remedy("replace-operators"),
-            .fix = say_fix(c),
         };
+        advise(c, &draft);
         osc_raise(c, &draft);
     } else if (at_edges.steps.len && at_edges.ns >= LEAST_EDGE_SHARE * c->steps->run_ns) {
         const osc_step *first = at_edges.steps.at[0];
@@ -93,9 +148,8 @@ static void check_trace(osc_diagnosis *c)
                 osc_say(c, "The CPU runs %s (%s), before or after the device's part.%s",
                         osc_say_ops(c, &at_edges), osc_show_many(at_edges.steps.len, "node").text,
                         logged_reason(c, first->name, first->op)),
-            .remedy = osc_manual_remedy("replace-operators"),
-            .fix = say_fix(c),
         };
+        advise(c, &draft);
         osc_raise(c, &draft);
     }
 }
@@ -149,7 +203,8 @@ const osc_rule osc_rule_cpu_fallback = {
     .stake = "The CPU nodes and the copies back, where that is 5% or more. The stall itself cannot "
              "be measured, so a round trip is at least medium.",
     .advice = "Export the operator with an opset and type that the provider supports, replace it, "
-              "or update ONNX Runtime.",
+              "or update ONNX Runtime. `ortscope optimize` respells some such nodes, and turns a "
+              "dynamically quantized model back into floats.",
     .each_model = true,
     .check = check,
 };

@@ -1,6 +1,8 @@
 /* A device that mostly waits for the host to launch its next small kernel. */
 #include "diagnose/rules/context.h"
 
+#include "base/printable.h"
+
 #define MOST_BUSY_SHARE 0.5
 /* Launching a kernel takes the host 5 to 10 us. */
 #define SMALL_KERNEL_NS (30 * OSC_US)
@@ -33,8 +35,7 @@ static const struct {
                                     "Drop that output, and compute it in your program."},
     [OSC_BLOCKED_BY_COPIED_SIZES] = {"fix-shapes",
                                      "Give each free dimension a fixed size, so that ONNX Runtime "
-                                     "computes the sizes once, and profile that model:\n"
-                                     "python -m onnxruntime.tools.make_dynamic_shape_fixed --help"},
+                                     "computes the sizes once, and profile that model."},
     [OSC_BLOCKED_BY_CHANGING_SHAPES] = {"pad-inputs",
                                         "Pad the requests to one shape, or to a few with a session "
                                         "for each, and profile those."},
@@ -52,6 +53,26 @@ static bool borrow_cure(osc_diagnosis *c, osc_finding_draft *draft)
         }
     }
     return false;
+}
+
+static const char *say_fixing_sizes(osc_diagnosis *c, const osc_feeds *feeds)
+{
+    osc_buf fix = {.arena = c->arena};
+    osc_buf_text(&fix, CURES[OSC_BLOCKED_BY_COPIED_SIZES].fix);
+    const char *from = osc_say_operand(c);
+    for (const osc_feed *feed = feeds->at; feed < feeds->at + feeds->len; feed++) {
+        if (!feed->shape.rank)
+            continue;
+        const char *sizes = osc_shape_sizes_text(c->arena, &feed->shape);
+        osc_buf_printf(&fix,
+                       "\npython -m onnxruntime.tools.make_dynamic_shape_fixed --input_name %s "
+                       "--input_shape %.*s %s fixed.onnx",
+                       osc_shell_word(c->arena, osc_printable(c->arena, feed->name, false)),
+                       (int)strcspn(sizes + (*sizes == '['), "]"), sizes + (*sizes == '['), from);
+        from = "fixed.onnx";
+    }
+    osc_buf_printf(&fix, "\nortscope profile fixed.onnx%s", osc_say_conditions(c, "--dim"));
+    return osc_buf_string(&fix);
 }
 
 static void advise_replay(osc_diagnosis *c, osc_finding_draft *draft)
@@ -74,7 +95,9 @@ static void advise(osc_diagnosis *c, osc_finding_draft *draft)
         draft->message = osc_say(c, "%s No CUDA graph can replay it: %s.", draft->message,
                                  osc_obstacles_text(c->arena, c->capture));
         draft->remedy = osc_manual_remedy(CURES[obstacle].remedy);
-        if (obstacle != OSC_BLOCKED_BY_CPU_NODES || !borrow_cure(c, draft))
+        if (obstacle == OSC_BLOCKED_BY_COPIED_SIZES && c->live && c->live->feeds && !c->live->mix)
+            draft->fix = say_fixing_sizes(c, c->live->feeds);
+        else if (obstacle != OSC_BLOCKED_BY_CPU_NODES || !borrow_cure(c, draft))
             draft->fix = CURES[obstacle].fix;
     } else if (!(c->capture->launches > 0)) {
         draft->fix = "Batch the requests, or with fixed shapes replay the run as one graph, as "
@@ -181,7 +204,7 @@ static void check_launches(osc_diagnosis *c)
 static void check(osc_diagnosis *c)
 {
     const osc_device_trial *trial = c->live ? &c->live->device_trials[OSC_TRY_CUDA_GRAPH] : NULL;
-    if (!c->steps->tally.runs || (c->live && osc_asks_for_cuda_graph(&c->live->ep_options)))
+    if (!c->steps->tally.runs || (c->live && c->live->replays_graph))
         return;
     if (trial && osc_trial_is_measured(trial))
         check_trial(c, trial);

@@ -62,11 +62,6 @@ static bool is_on(const osc_setup *setup, const char *devices)
     return device_of(setup) && osc_among(device_of(setup), devices);
 }
 
-static bool replays_graph(const osc_setup *setup)
-{
-    return is_on(setup, "CUDA TensorRT") && osc_asks_for_cuda_graph(&setup->ep_options);
-}
-
 /* The folders that the worker was given to find NVIDIA's libraries, quoted; or NULL. */
 static const char *search_path_of(osc_arena *arena, const osc_measured_session *session)
 {
@@ -140,6 +135,9 @@ const char *osc_setup_as_python(osc_arena *arena, const osc_measured_session *se
     const osc_setup *setup = session->setup;
     osc_buf out = {.arena = arena};
     add_python_preload(&out, session);
+    for (size_t i = 0; i < setup->environment.len; i++)
+        osc_buf_printf(&out, "os.environ[%s] = %s\n", key_of(arena, setup->environment.at[i]),
+                       value_of(arena, setup->environment.at[i]));
     osc_buf_text(&out, "options = onnxruntime.SessionOptions()");
     if (setup->threads)
         osc_buf_printf(&out, "\noptions.intra_op_num_threads = %d", setup->threads);
@@ -174,7 +172,7 @@ const char *osc_setup_as_python(osc_arena *arena, const osc_measured_session *se
     else if (device_of(setup))
         add_python_providers(&out, setup);
     osc_buf_text(&out, ")");
-    if (replays_graph(setup) && !is_optimum)
+    if (osc_setup_replays_graph(setup) && !session->generates)
         osc_buf_printf(&out,
                        "\n# A CUDA graph replays fixed addresses, so call run() in place of "
                        "session.run().\n%s",
@@ -250,6 +248,9 @@ const char *osc_setup_as_c(osc_arena *arena, const osc_measured_session *session
     if (search_path_of(arena, session))
         osc_buf_printf(&out, "// Start the program with LD_LIBRARY_PATH=%s\n",
                        search_path_of(arena, session));
+    for (size_t i = 0; i < setup->environment.len; i++)
+        osc_buf_printf(&out, "setenv(%s, %s, 1);\n", key_of(arena, setup->environment.at[i]),
+                       value_of(arena, setup->environment.at[i]));
     osc_buf_text(&out, "ort->CreateSessionOptions(&options);");
     if (setup->threads)
         osc_buf_printf(&out, "\nort->SetIntraOpNumThreads(options, %d);", setup->threads);
@@ -270,7 +271,7 @@ const char *osc_setup_as_c(osc_arena *arena, const osc_measured_session *session
         osc_buf_printf(&out, "\nort->RegisterCustomOpsLibrary_V2(options, %s);", libraries.at[i]);
     if (device_of(setup))
         add_c_providers(&out, session);
-    if (replays_graph(setup))
+    if (osc_setup_replays_graph(setup))
         osc_buf_text(
             &out,
             "\n/* A CUDA graph replays fixed addresses. Call BindInput and BindOutput once, with "

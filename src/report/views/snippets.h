@@ -10,6 +10,7 @@ typedef struct {
     const osc_setup *setup;
     const osc_runtime *runtime;
     const char *version; /* of the runtime */
+    bool generates;      /* so that no one shape of the inputs can be bound for good */
 } osc_measured_session;
 
 /* Each gives lines of code that make the setup's choices. What is at its default is left out.

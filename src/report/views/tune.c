@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "report/views/goal.h"
 #include "report/views/optimize.h"
+#include "report/views/quality.h"
 #include "report/views/snippets.h"
 #include "report/views/tune_trials.h"
 
@@ -23,13 +24,17 @@ static bool uses_stored_model(const osc_tune_result *result)
            !osc_same(result->chosen->run.setup.model, result->start->run.setup.model);
 }
 
+/* A variable of the environment has no flag. */
 static const char *as_flags(osc_arena *arena, const osc_texts *settings)
 {
     osc_buf flags = {.arena = arena};
     for (size_t i = 0; i < settings->len; i++) {
         int name_len = (int)strcspn(settings->at[i], ".=");
-        osc_buf_printf(&flags, "%s--%.*s %s", i ? " " : "", name_len, settings->at[i],
-                       settings->at[i] + name_len + 1);
+        const char *value = osc_shell_word(arena, settings->at[i] + name_len + 1);
+        osc_buf_join(&flags, " ",
+                     osc_starts(settings->at[i], "env.")
+                         ? osc_arena_printf(arena, "(with %s in the environment)", value)
+                         : osc_arena_printf(arena, "--%.*s %s", name_len, settings->at[i], value));
     }
     return osc_buf_string(&flags);
 }
@@ -232,11 +237,18 @@ static void add_settings(osc_report *report, const osc_tune_result *result)
     const osc_setup *setup = &result->chosen->run.setup;
     osc_measured_session session = {.setup = setup,
                                     .runtime = &result->chosen->row.variant.runtime,
-                                    .version = result->chosen->row.version};
+                                    .version = result->chosen->row.version,
+                                    .generates = result->chosen->generation != NULL};
     osc_texts serving = serving_sentences(arena, result);
     const char *python =
         commented(arena, &serving, "# ", "", osc_setup_as_python(arena, &session, result->folder));
     const char *c = osc_setup_as_c(arena, &session);
+    bool replays = osc_setup_replays_graph(setup);
+    if (replays && session.generates && !(result->folder && result->folder->is_genai))
+        osc_report_note(report,
+                        "To replay the steps, bind the cache, the mask and the other inputs once, "
+                        "at their final sizes, and run the prompt with the run option "
+                        "gpu_graph_id=-1. Optimum does not do that; onnxruntime-genai does.");
     if (uses_stored_model(result))
         c = osc_arena_printf(arena, "%s /* Then load the model that was written. */", c);
     const char *genai = osc_setup_as_genai(arena, setup);
@@ -248,7 +260,8 @@ static void add_settings(osc_report *report, const osc_tune_result *result)
         return;
     osc_buf fix = {.arena = arena};
     osc_buf_printf(&fix, "Use them in your program:\n# Python\n%s\n/* C */\n%s", python, c);
-    if (result->goal == OSC_GOAL_LATENCY || (result->folder && result->folder->is_genai))
+    if ((result->goal == OSC_GOAL_LATENCY && (!replays || result->chosen->generation)) ||
+        (result->folder && result->folder->is_genai))
         osc_buf_printf(&fix, "\n// genai_config.json\n%s", genai);
     osc_report_callout(report, (osc_callout){.title = result->outcome == OSC_TUNE_UNMET
                                                           ? "The nearest settings"
@@ -350,6 +363,63 @@ static void add_limits(osc_report *report, const osc_tune_result *result)
             report, "So few runs may miss a slow tail. Raise --time before you rely on the p95.");
 }
 
+/* The flags that repeat the run, but for those whose names start with `left_out`, if it is given.
+ */
+static const char *conditions_of(osc_arena *arena, const osc_run_request *run, const char *left_out)
+{
+    osc_buf text = {.arena = arena};
+    for (size_t i = 0; i < run->conditions.len; i++)
+        if (!left_out || !osc_starts(run->conditions.at[i] + 1, left_out))
+            osc_buf_text(&text, run->conditions.at[i]);
+    return osc_buf_string(&text);
+}
+
+static void add_untried(osc_report *report, const osc_tune_result *result)
+{
+    osc_arena *arena = &report->arena;
+    const osc_run_request *run = &result->start->run;
+    const osc_untried *untried = &result->untried;
+    const char *model = osc_shell_word(arena, result->start->row.path);
+    const char *same = conditions_of(arena, run, NULL);
+    const char *quality = result->start->generation ? " --quality kl=0.005"
+                          : run->inputs.data        ? " --quality cosine=0.995"
+                                                    : " --data PATH --quality cosine=0.995";
+    osc_texts next = {0};
+    if (untried->fp16_model)
+        OSC_PUSH(arena, next,
+                 osc_arena_printf(arena,
+                                  "# float16, which changes the results\n"
+                                  "ortscope optimize %s OUT%s%s",
+                                  model, quality, same));
+    if (untried->tf32 || untried->tensorrt_fp16)
+        OSC_PUSH(arena, next,
+                 osc_arena_printf(arena, "# %s, which changes the results\nortscope tune %s%s%s",
+                                  untried->tf32 ? "TF32" : "float16", model, quality, same));
+    if (untried->tensorrt)
+        OSC_PUSH(
+            arena, next,
+            osc_arena_printf(arena,
+                             "# TensorRT, if it is installed; an engine can take minutes to build\n"
+                             "ortscope tune %s --ep tensorrt%s",
+                             model, conditions_of(arena, run, "--ep")));
+    if (untried->engine_cache)
+        osc_report_note(report,
+                        "TensorRT builds its engines in every session, unless you keep them with "
+                        "trt_engine_cache_enable and trt_timing_cache_enable.");
+    osc_buf commands = {.arena = arena};
+    for (size_t i = 0; i < next.len; i++) {
+        osc_buf_printf(&commands, "\n%s", next.at[i]);
+        next.at[i] = strchr(next.at[i], '\n') ? strchr(next.at[i], '\n') + 1 : "";
+    }
+    osc_record_add(osc_report_record(report, "tune"), "next", osc_list(&next));
+    if (next.len)
+        osc_report_callout(report,
+                           (osc_callout){.title = "Not tried",
+                                         .message = "These may gain more.",
+                                         .fix = osc_arena_printf(arena, "Measure them:%s",
+                                                                 osc_buf_string(&commands))});
+}
+
 void osc_view_tune(osc_report *report, const osc_screen *screen, const osc_tune_result *result)
 {
     add_headline(report, result);
@@ -360,6 +430,9 @@ void osc_view_tune(osc_report *report, const osc_screen *screen, const osc_tune_
     if (osc_goal_is_a_cost(result->goal))
         add_storage(report, result);
     add_limits(report, result);
+    add_untried(report, result);
+    if (result->quality)
+        osc_view_quality(report, chosen_of(result)->label, result->quality);
     osc_view_tune_trials(report, result);
     if (result->skipped)
         osc_report_note(report, "There was no time for %s; raise --time.",

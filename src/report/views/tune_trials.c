@@ -51,15 +51,20 @@ static bool has_run_out_of_memory(const char *failure)
            strstr(failure, "Failed to allocate");
 }
 
+static bool changes_outputs(const osc_tune_trial *trial)
+{
+    return trial->outputs == OSC_OUTPUTS_DIFFER && !trial->meets_quality;
+}
+
 /* Why it is out, or NULL. */
 static const char *obstacle_of(const osc_tune_trial *trial)
 {
     if (trial->variant.failure)
         return has_run_out_of_memory(trial->variant.failure) ? "out of memory" : "failed";
-    return trial->outputs == OSC_OUTPUTS_DIFFER ? "changes the outputs"
-           : !trial->is_within_limits           ? "over the limit"
-           : trial->is_too_slow                 ? "slows the runs"
-                                                : NULL;
+    return changes_outputs(trial)     ? "changes the outputs"
+           : !trial->is_within_limits ? "over the limit"
+           : trial->is_too_slow       ? "slows the runs"
+                                      : NULL;
 }
 
 static osc_cell obstacle_cell(const osc_tune_trial *trial)
@@ -69,7 +74,7 @@ static osc_cell obstacle_cell(const osc_tune_trial *trial)
 
 static bool has_figures(const osc_tune_trial *trial)
 {
-    return !trial->variant.failure && trial->outputs != OSC_OUTPUTS_DIFFER;
+    return !trial->variant.failure && !changes_outputs(trial);
 }
 
 static void add_latency_screen(osc_report *report, const osc_tune_result *result)

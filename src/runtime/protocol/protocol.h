@@ -23,6 +23,7 @@ typedef struct {
     const char *ep_library;    /* a plugin provider */
     osc_texts ep_options;      /* KEY=VALUE */
     osc_texts config;          /* KEY=VALUE */
+    osc_texts environment;     /* NAME=VALUE, for the switches that ORT has no option for */
     osc_texts custom_ops;      /* libraries */
     const char *our_ops;       /* our library, for a runtime that can load it */
     bool no_kernels;           /* the user wants our operators' function bodies in its place */

@@ -198,6 +198,9 @@ osc_status osc_state_open(osc_state *state, const osc_setup *setup, osc_reply *r
                           osc_error *err)
 {
     osc_opened *opened = &reply->opened;
+    osc_pairs variables = osc_split_pairs(&state->arena, &setup->environment);
+    for (size_t i = 0; i < OSC_MIN(variables.keys.len, variables.values.len); i++)
+        osc_environment_set(variables.keys.at[i], variables.values.at[i]);
     if (setup->genai)
         return osc_genai_open(state, setup, opened, err);
     if (setup->watches_startup)

@@ -24,7 +24,7 @@ static osc_status add_to_base(osc_tuning *t, const osc_texts *settings, osc_cand
     for (size_t i = 0; i < settings->len; i++)
         osc_buf_join(&label, " ", settings->at[i]);
     OSC_TRY(osc_tuning_add(t, base, settings, osc_buf_string(&label), out, err));
-    return osc_tuning_prepare(t, *out, err);
+    return osc_tuning_prepare_settings(t, *out, err);
 }
 
 /* Keeps the earlier best if the settings do not work together. */
@@ -32,7 +32,7 @@ static osc_status keep(osc_tuning *t, osc_texts settings, osc_error *err)
 {
     osc_candidate *candidate;
     OSC_TRY(add_to_base(t, &settings, &candidate, err));
-    if (candidate->row.variant.failure || candidate->row.agreement.verdict == OSC_OUTPUTS_DIFFER)
+    if (candidate->row.variant.failure || osc_tuning_changes_outputs(candidate))
         return OSC_OK;
     t->kept = settings;
     t->best = candidate;
@@ -55,22 +55,25 @@ static osc_texts joined(osc_arena *arena, const osc_texts *earlier, const osc_te
     return all;
 }
 
-osc_status osc_screen_settings(osc_tuning *t, osc_texts settings, double until, osc_error *err)
+osc_status osc_screen_settings(osc_tuning *t, osc_setting_groups groups, double until,
+                               osc_error *err)
 {
     osc_arena *arena = &t->workspace->arena;
     osc_candidates list = {0};
     OSC_PUSH(arena, list, t->best);
     /* Each is loaded once to be checked, and at least once more to be timed. */
     int64_t loading_ends_ns = osc_now_ns() + osc_tuning_left_ns(t, until) / 3;
-    for (size_t i = 0; i < settings.len; i++) {
+    for (size_t i = 0; i < groups.len; i++) {
         osc_candidate *candidate;
         if (i > 1 && osc_now_ns() > loading_ends_ns) {
             t->result->skipped++;
             continue;
         }
-        OSC_TRY(osc_tuning_add(t, t->best, &(osc_texts){.at = &settings.at[i], .len = 1},
-                               settings.at[i], &candidate, err));
-        OSC_TRY(osc_tuning_prepare(t, candidate, err));
+        osc_buf label = {.arena = arena};
+        for (size_t k = 0; k < groups.at[i].len; k++)
+            osc_buf_join(&label, " ", groups.at[i].at[k]);
+        OSC_TRY(osc_tuning_add(t, t->best, &groups.at[i], osc_buf_string(&label), &candidate, err));
+        OSC_TRY(osc_tuning_prepare_settings(t, candidate, err));
         OSC_PUSH(arena, list, candidate);
     }
     if (list.len < 2)
@@ -89,8 +92,8 @@ osc_status osc_screen_settings(osc_tuning *t, osc_texts settings, double until, 
                 wins &= k < i ? osc_tuning_beats(t, list.at[i], list.at[k], 0)
                               : !osc_tuning_beats(t, list.at[k], list.at[i], 0);
         osc_tuning_record(t, t->best, list.at[i]);
-        if (wins)
-            OSC_PUSH(arena, won, setting);
+        for (size_t k = 0; wins && k < groups.at[i - 1].len; k++)
+            OSC_PUSH(arena, won, groups.at[i - 1].at[k]);
     }
     return won.len ? keep(t, joined(arena, &t->kept, &won), err) : OSC_OK;
 }

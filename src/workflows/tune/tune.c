@@ -6,7 +6,6 @@
 #include "experiment/cpu_model.h"
 #include "experiment/work.h"
 #include "os/machine.h"
-#include "workflows/tune/tune_space.h"
 
 /* The usual budget, and the shares of it that have gone by the end of each stage. */
 typedef struct {
@@ -45,23 +44,51 @@ static osc_status open_start(osc_tuning *t, osc_error *err)
                                has_own ? "your settings" : "defaults", &start, err));
     start->generation = generation;
     t->start = t->base.candidate = t->best = start;
-    return osc_candidate_prepare(t->workspace, t->start, NULL, &t->result->notes, err);
+    OSC_TRY(osc_candidate_prepare(t->workspace, t->start, NULL, &t->result->notes, err));
+    osc_note_cpu_model(&t->workspace->arena, setup->model, setup, &t->result->notes);
+    if (osc_quality_has_limits(&t->request.quality))
+        OSC_TRY(osc_meter_open(t->workspace, &t->request.run, &t->request.quality, &t->meter, err));
+    return osc_find_traits(t, err);
+}
+
+static osc_tune_target best_as_target(const osc_tuning *t)
+{
+    osc_tune_target target = {
+        .setup = t->best->run.setup, .version = t->start->row.version, .traits = t->traits};
+    target.setup.genai = t->start->row.variant.setup.genai;
+    target.traits |=
+        (target.setup.threads ? target.setup.threads : t->cores) > 1 ? OSC_HAS_POOL : 0;
+    target.traits |= t->meter ? OSC_MAY_LOSE_QUALITY : 0;
+    return target;
 }
 
 /* The settings that bear on a goal, which may be another than the user's. */
 static osc_status screen_for(osc_tuning *t, osc_goal goal, double until, osc_error *err)
 {
-    osc_setup best = t->best->run.setup;
-    best.genai = t->start->row.variant.setup.genai;
-    return osc_screen_settings(
-        t, osc_tune_settings(&t->workspace->arena, goal, &best, t->start->row.version, t->cores),
-        until, err);
+    osc_arena *arena = &t->workspace->arena;
+    osc_tune_target target = best_as_target(t);
+    osc_setting_groups groups = osc_tune_settings(arena, goal, &target);
+    osc_texts shapes = osc_shape_profile_settings(t);
+    if (shapes.len && goal != OSC_GOAL_MEMORY)
+        OSC_PUSH(arena, groups, shapes);
+    return osc_screen_settings(t, groups, until, err);
 }
 
 static osc_status screen_threads(osc_tuning *t, double until, osc_error *err)
 {
-    return osc_screen_settings(
-        t, osc_tune_threads(&t->workspace->arena, &t->best->run.setup, t->cores), until, err);
+    osc_tune_target target = best_as_target(t);
+    return osc_screen_settings(t, osc_tune_threads(&t->workspace->arena, &target, t->cores), until,
+                               err);
+}
+
+/* It comes before the others, since a faster kernel shows no gain while launches bound the run.
+ * A graph has one set of buffers, and so serves one caller. */
+static osc_status screen_graph(osc_tuning *t, double until, osc_error *err)
+{
+    osc_tune_target target = best_as_target(t);
+    if (t->best->row.variant.serving.callers > 1 || t->request.run.schedule.concurrency > 1)
+        return OSC_OK;
+    return osc_screen_settings(t, osc_tune_graph(&t->workspace->arena, &target), until, err);
 }
 
 /* The best of a screening race was raced by itself, and not together with the other winners. So a
@@ -93,6 +120,8 @@ static osc_status search(osc_tuning *t, osc_error *err)
     t->best = t->base.candidate;
     if (goal == OSC_GOAL_LATENCY)
         OSC_TRY(screen_threads(t, plan->after_base, err));
+    if (!osc_goal_is_a_cost(goal))
+        OSC_TRY(screen_graph(t, plan->after_base, err));
     OSC_TRY(screen_for(t, goal, plan->after_settings, err));
     OSC_TRY(screen_for_limits(t, plan->after_pruning, err));
     return osc_prune_settings(t, plan->after_pruning, err);
@@ -195,6 +224,10 @@ static osc_status conclude(osc_tuning *t, osc_error *err)
     result->start = t->start;
     result->chosen = is_chosen ? best.candidate : t->start;
     result->settings = is_chosen ? best.settings : (osc_texts){0};
+    for (size_t i = 0; i < t->judged.len; i++)
+        if (t->judged.at[i].candidate == result->chosen)
+            result->quality = t->judged.at[i].quality;
+    osc_list_untried(t);
     const osc_generation_state *g = result->chosen->generation_state;
     result->folder = g && g->folder.path ? &g->folder : NULL;
     return OSC_OK;
@@ -211,12 +244,12 @@ osc_status osc_tune(osc_workspace *workspace, const osc_tune_request *request,
                     .cores = osc_usable_cores(),
                     .other_cores = NAN,
                     .budget_ns = time_ns ? time_ns : STAGES[request->goal].usual_ns};
-    OSC_TRY(open_start(&t, err));
-    osc_note_cpu_model(&workspace->arena, request->run.setup.model, &request->run.setup,
-                       &result->notes);
-    osc_status status = search(&t, err);
+    osc_status status = open_start(&t, err);
+    if (status == OSC_OK)
+        status = search(&t, err);
     if (status == OSC_OK)
         status = conclude(&t, err);
+    osc_meter_close(t.meter);
     if (status != OSC_OK || osc_same(result->chosen->run.setup.model, t.start->run.setup.model))
         osc_withdraw_model(&t);
     OSC_TRY(status);

@@ -3,6 +3,7 @@
 #define OSC_WORKFLOWS_TUNE_TUNE_H
 
 #include "experiment/candidate.h"
+#include "experiment/quality/quality.h"
 #include "workflows/optimize/optimize.h"
 
 /* What the answer may not exceed. A zero is no limit. */
@@ -15,9 +16,10 @@ typedef struct {
     osc_generation_request generation;
     osc_goal goal;
     osc_tune_limits limits;
-    double margin;          /* the fraction within which a difference does not matter */
-    const char *save_model; /* where a model for the load or the memory goes; optional */
-    osc_texts skip;         /* the rewrites that such a model may not have */
+    osc_quality_limits quality; /* within which a setting may change the outputs */
+    double margin;              /* the fraction within which a difference does not matter */
+    const char *save_model;     /* where a model for the load or the memory goes; optional */
+    osc_texts skip;             /* the rewrites that such a model may not have */
 } osc_tune_request;
 
 typedef enum {
@@ -43,9 +45,15 @@ typedef struct {
     osc_variant variant;
     const char *against; /* the label of that race's baseline */
     osc_outputs_verdict outputs;
+    bool meets_quality; /* so that it counts, though its outputs differ */
     bool is_within_limits;
     bool is_too_slow; /* its runs are, for what it gains in load or memory */
 } osc_tune_trial;
+
+/* What may gain more on a device, but takes another command. */
+typedef struct {
+    bool fp16_model, tf32, tensorrt, tensorrt_fp16, engine_cache;
+} osc_untried;
 
 typedef struct {
     osc_tune_outcome outcome;
@@ -57,8 +65,10 @@ typedef struct {
     const osc_candidate *chosen; /* a better candidate, or else the starting point */
     osc_texts settings;          /* that it has beyond the starting point's, as KEY=VALUE */
     OSC_ARRAY(osc_tune_trial) trials;
-    size_t skipped;            /* candidates for which there was no time */
-    osc_comparison comparison; /* the last race */
+    size_t skipped;             /* candidates for which there was no time */
+    osc_comparison comparison;  /* the last race */
+    const osc_quality *quality; /* of the chosen one, if that had to be measured; or NULL */
+    osc_untried untried;
 
     /* For throughput. */
     const char *batch_name; /* what --dim calls it, or NULL */

@@ -39,6 +39,46 @@ osc_status osc_tuning_prepare(osc_tuning *t, osc_candidate *candidate, osc_error
     return osc_candidate_record_failure(candidate, status, err);
 }
 
+static osc_status judge_quality(osc_tuning *t, osc_candidate *candidate, osc_error *err)
+{
+    osc_arena *arena = &t->workspace->arena;
+    osc_measuring measuring = {.keeps_reference = true};
+    for (size_t i = 0; i < osc_meter_request_count(t->meter); i++)
+        OSC_PUSH(&candidate->arena, measuring.requests, (uint32_t)i);
+    osc_quality *quality = OSC_NEW(arena, osc_quality, 1);
+    if (!quality || candidate->arena.failed)
+        return OSC_FAIL_MEMORY(err);
+    osc_subject *subject;
+    OSC_TRY(osc_subject_open(t->meter, candidate->row.variant.runtime, &candidate->run.setup,
+                             &subject, err));
+    osc_status status = osc_subject_measure(subject, &measuring, arena, quality, err);
+    osc_subject_close(subject);
+    OSC_TRY(status);
+    const char *miss = osc_quality_miss(arena, quality);
+    candidate->row.meets_quality = !miss;
+    if (miss) {
+        candidate->row.agreement.verdict = OSC_OUTPUTS_DIFFER;
+        candidate->row.agreement.difference = miss;
+    }
+    OSC_PUSH(arena, t->judged, (osc_judged_candidate){candidate, quality});
+    return osc_arena_status(arena, err);
+}
+
+osc_status osc_tuning_prepare_settings(osc_tuning *t, osc_candidate *candidate, osc_error *err)
+{
+    OSC_TRY(osc_tuning_prepare(t, candidate, err));
+    bool may_lose = candidate->row.agreement.verdict == OSC_OUTPUTS_DIFFER ||
+                    osc_lowers_precision(&candidate->run.setup, &t->start->run.setup);
+    if (!t->meter || candidate->row.variant.failure || !may_lose)
+        return OSC_OK;
+    return osc_candidate_record_failure(candidate, judge_quality(t, candidate, err), err);
+}
+
+bool osc_tuning_changes_outputs(const osc_candidate *candidate)
+{
+    return candidate->row.agreement.verdict == OSC_OUTPUTS_DIFFER && !candidate->row.meets_quality;
+}
+
 osc_status osc_tuning_race(osc_tuning *t, osc_candidates list, osc_tuning_race_plan plan,
                            osc_error *err)
 {
@@ -70,7 +110,7 @@ osc_status osc_tuning_race(osc_tuning *t, osc_candidates list, osc_tuning_race_p
 
 double osc_tuning_ratio(const osc_tuning *t, const osc_candidate *candidate)
 {
-    return candidate->row.agreement.verdict == OSC_OUTPUTS_DIFFER
+    return osc_tuning_changes_outputs(candidate)
                ? NAN
                : osc_variant_cost(&candidate->row.variant, t->request.goal).ratio.value;
 }
@@ -114,6 +154,7 @@ void osc_tuning_record(osc_tuning *t, const osc_candidate *against, const osc_ca
     osc_tune_trial trial = {.variant = *variant,
                             .against = against->row.variant.label,
                             .outputs = candidate->row.agreement.verdict,
+                            .meets_quality = candidate->row.meets_quality,
                             .is_within_limits = counts && osc_tuning_excess(t, candidate) <= 1,
                             .is_too_slow = counts && osc_tuning_is_too_slow(t, candidate, against)};
     for (size_t i = 0; i < t->result->trials.len; i++) {

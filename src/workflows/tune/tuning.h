@@ -2,13 +2,20 @@
 #ifndef OSC_WORKFLOWS_TUNE_TUNING_H
 #define OSC_WORKFLOWS_TUNE_TUNING_H
 
+#include "experiment/quality/meter.h"
 #include "workflows/tune/tune.h"
+#include "workflows/tune/tune_space.h"
 
 /* A candidate, and the settings that it has beyond the starting point's. */
 typedef struct {
     osc_candidate *candidate;
     osc_texts settings;
 } osc_choice;
+
+typedef struct {
+    const osc_candidate *candidate;
+    const osc_quality *quality;
+} osc_judged_candidate;
 
 typedef struct {
     osc_tune_request request;
@@ -18,6 +25,9 @@ typedef struct {
     int64_t start_ns, budget_ns;
     double other_cores;
     bool has_lost_best; /* to a failure */
+    unsigned traits;    /* of the model on its provider; see tune_space.h */
+    osc_meter *meter;   /* if there are limits on quality */
+    OSC_ARRAY(osc_judged_candidate) judged;
 
     osc_candidate *start;
     /* What settings are tried on: the starting point, its model stored otherwise, or the best way
@@ -40,6 +50,13 @@ osc_status osc_tuning_add(osc_tuning *t, const osc_candidate *from, const osc_te
 
 /* Runs it once, and checks its outputs. If it fails, that is recorded and no error. */
 osc_status osc_tuning_prepare(osc_tuning *t, osc_candidate *candidate, osc_error *err);
+
+/* The same for a candidate with other settings. If those change the outputs or lower the precision,
+ * it counts only within the limits on quality. */
+osc_status osc_tuning_prepare_settings(osc_tuning *t, osc_candidate *candidate, osc_error *err);
+
+/* Whether it changes the outputs by more than is allowed. */
+bool osc_tuning_changes_outputs(const osc_candidate *candidate);
 
 typedef struct {
     double until;        /* the share of the budget by which it is to end */
@@ -75,10 +92,22 @@ void osc_tuning_record(osc_tuning *t, const osc_candidate *against, const osc_ca
 /* settings_search.c */
 
 /* Races each setting by itself on top of the best so far, and keeps those that seem to gain. */
-osc_status osc_screen_settings(osc_tuning *t, osc_texts settings, double until, osc_error *err);
+osc_status osc_screen_settings(osc_tuning *t, osc_setting_groups groups, double until,
+                               osc_error *err);
 
 /* Drops each kept setting whose removal costs nothing. */
 osc_status osc_prune_settings(osc_tuning *t, double until, osc_error *err);
+
+/* device_traits.c */
+
+/* Sets `traits`. On a GPU, that takes a profile of the starting point. */
+osc_status osc_find_traits(osc_tuning *t, osc_error *err);
+
+/* On TensorRT, the settings that give it the range of the requests' shapes. Otherwise none. */
+osc_texts osc_shape_profile_settings(osc_tuning *t);
+
+/* Sets the result's `untried`. */
+void osc_list_untried(osc_tuning *t);
 
 /* serving_search.c: chooses the base and its runners-up, from batch sizes, processes and threads.
  */

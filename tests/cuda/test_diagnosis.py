@@ -1,0 +1,135 @@
+"""What `profile` and `tune` find on CUDA without device events."""
+
+import numpy as np
+import pytest
+from onnxruntime.quantization import quantize_dynamic
+
+import fixes
+import provider
+from harness import alarms, by, finding
+from models import launch_models
+from remedies import remedy
+
+GRAPH = "ep-option.enable_cuda_graph=1"
+
+
+def requests(folder, *shapes):
+    (folder / "data").mkdir()
+    rng = np.random.default_rng(0)
+    for i, shape in enumerate(shapes):
+        np.savez(folder / f"data/{i}.npz", x=rng.random(shape, np.float32))
+    return folder / "data"
+
+
+def test_launch_overhead_is_measured(save):
+    model = save(launch_models.launch_bound())
+    result = provider.profile(model)
+    found, trial = finding(result, "underused-gpu"), by(result["device_trials"], "setting")[GRAPH]
+    assert found["remedy"] == remedy("setting", "ep-option.enable_cuda_graph")
+    assert found["share"] == pytest.approx(1 - trial["ratio"], abs=0.01)
+    assert found["at_stake_us"] == pytest.approx(
+        found["share"] * result["latency"]["median_us"], rel=0.01
+    )
+    assert result["capture_obstacles"] == []
+    replayed = provider.profile(model, "--ep-option", "enable_cuda_graph=1")
+    assert not finding(replayed, "underused-gpu") and "device_trials" not in replayed
+
+
+@pytest.mark.parametrize("kind", launch_models.BLOCKED)
+def test_what_blocks_capture_is_named(kind, save):
+    result = provider.profile(save(launch_models.BLOCKED[kind]()), runs=9)
+    (obstacle,) = result["capture_obstacles"]
+    assert obstacle["kind"] == kind and "device_trials" not in result
+    found = finding(result, "underused-gpu")
+    assert obstacle["example"] in found["message"]
+    assert (found["severity"], found["at_stake_us"]) == ("info", None)
+
+
+def test_shapes_that_change_make_the_gain_a_note(save, tmp_path):
+    data = requests(tmp_path, (1, 8, 8), (3, 8, 8))
+    found = finding(
+        provider.profile(save(launch_models.launch_bound()), "--data", data), "underused-gpu"
+    )
+    assert "batch changes between requests, from 1 to 3" in found["message"]
+    assert (found["severity"], found["remedy"]["name"]) == ("info", "pad-inputs")
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float16])
+def test_only_float32_is_offered_fp16_and_no_launch_is_taken_for_work(kind, save):
+    model = save(launch_models.layers(kind))
+    result = provider.profile(model)
+    assert not alarms(result) and "device_trials" not in result
+    found = finding(result, "fp16-available")
+    assert bool(found) == (kind is np.float32)
+    if found:
+        assert found["remedy"] == remedy("rewrite", "fp32-to-fp16", True)
+        assert "--quality" in found["fix"] and "--ep cuda" in found["fix"]
+        screen = provider.run("profile", model, "--runs", 3).out
+        assert "takes" not in screen.splitlines()[0] and "Host/run" in screen
+        assert "not judged" in " ".join(screen.split())
+
+
+def test_the_fallback_mode_of_cudnn_and_the_layout_are_tried(save):
+    model = save(launch_models.convolutions())
+    result = provider.profile(model, "--ep-option", "cudnn_conv_algo_search=DEFAULT")
+    assert "fallback mode" in finding(result, "slow-convolutions")["message"] + "".join(
+        f["message"] for f in result["findings"]
+    )
+    assert {trial["setting"] for trial in result["device_trials"] if trial["ratio"]} == {
+        "ep-option.prefer_nhwc=1",
+        "ep-option.cudnn_conv_algo_search=EXHAUSTIVE",
+    }
+    assert not any("HEURISTIC" in f["fix"] for f in result["findings"])
+
+
+def test_the_warning_of_memcpy_nodes_is_explained(save):
+    result = provider.profile(save(launch_models.BLOCKED["copied-sizes"]()))
+    assert "to the device (1) and back (0)" in finding(result, "host-device-copies")["message"]
+
+
+def test_dynamic_quantization_is_named_as_the_cause_of_fallback(save, tmp_path):
+    quantize_dynamic(save(launch_models.layers(count=3)), tmp_path / "int8.onnx")
+    found = finding(provider.profile(tmp_path / "int8.onnx"), "cpu-fallback")
+    assert "Dynamic quantization" in found["message"]
+    assert found["remedy"] == remedy("rewrite", "float-matmul", True)
+
+
+def tune(model, *args, runs=1):
+    result = provider.data("tune", model, "--runs", runs, "--time", 600, *args)
+    return result, [trial["setting"] for trial in result["trials"]]
+
+
+ANYWHERE = ["opt-level=basic", "memory-pattern=off"]
+
+
+def test_tune_finds_the_graph_and_leaves_out_what_cannot_matter(save, tmp_path):
+    model = save(launch_models.launch_bound())
+    result, tried = tune(model, runs=4)
+    assert tried == [GRAPH, *ANYWHERE]
+    assert GRAPH in result["tune"]["settings"] and result["trials"][0]["outputs_match"]
+    fixes.run_twice([result["tune"]["python"]], model, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (launch_models.convolutions, {"prefer_nhwc=1", "fuse_conv_bias=1"}),
+        (launch_models.attention, {"sdpa_kernel=3", "sdpa_kernel=10", "sdpa_kernel=2"}),
+    ],
+)
+def test_tune_tries_what_the_model_can_gain_from(build, expected, save):
+    _, tried = tune(save(build()))
+    assert set(tried) == {GRAPH, *ANYWHERE} | {f"ep-option.{option}" for option in expected}
+
+
+@pytest.mark.parametrize("has_limit", [False, True])
+def test_tune_lowers_the_precision_only_within_a_limit(has_limit, save, tmp_path):
+    limit = ["--data", requests(tmp_path, (1, 512), (2, 512)), "--quality", "snr=30"]
+    model = save(launch_models.layers())
+    result, tried = tune(model, "--ep-option", "use_tf32=0", *limit[: 4 if has_limit else 2])
+    assert ("ep-option.use_tf32=1" in tried) == has_limit and GRAPH not in tried
+    assert any("A CUDA graph was not tried: batch changes" in note for note in result["notes"])
+    offered = [
+        c for c in result["tune"]["next"] if c.startswith("ortscope tune") and "--quality" in c
+    ]
+    assert bool(offered) != has_limit
