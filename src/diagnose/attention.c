@@ -1,5 +1,5 @@
-/* The dispatch rules move from release to release. They explain a kernel that was observed, and
- * are otherwise only an expectation. */
+/* A fused node is described from the shapes that it ran on, and from its attributes if the model
+ * is at hand. */
 #include "diagnose/attention.h"
 
 #include "base/provider.h"
@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { MOST_STEPS_FROM_CACHE = 10 };
+enum { MOST_STEPS_FROM_CACHE = 10, HEAD_SINK_INPUT = 11 };
 
 /* In the order in which names must be tested: cuDNN's and TensorRT's contain "flash". */
 static const struct {
@@ -145,15 +145,10 @@ static void describe_fused(const osc_join *join, osc_attention_block *block)
                       : block->queries;
     for (uint32_t i = 1; i < step->in.len; i++) {
         const osc_shape *input = &step->in.at[i];
-        bool spans_keys = osc_shape_dim(input, -1) == block->keys && block->keys > 1;
         bool like_cache = input->rank >= 4 && osc_shape_dim(input, -1) == block->head_size;
-        if (!osc_dtype_is_float(input->type))
-            block->has_mask |= input->rank >= 2 && spans_keys && input->type != OSC_INT64;
-        else if (like_cache)
-            block->copies_cache |= block->has_cache && osc_shape_dim(input, -2) < block->keys &&
-                                   osc_shape_dim(input, -2) > 0 && query->rank < 4;
-        else
-            block->has_bias |= input->rank == 4 && spans_keys;
+        block->copies_cache |= block->has_cache && like_cache && query->rank < 4 &&
+                               osc_shape_dim(input, -2) < block->keys &&
+                               osc_shape_dim(input, -2) > 0;
     }
     /* Only the number of keys depends on how full a shared cache is, and the cost tells that. */
     osc_attention_sizes if_full =
@@ -163,54 +158,81 @@ static void describe_fused(const osc_join *join, osc_attention_block *block)
     block->copies_cache = if_full.keys < 0 ? block->copies_cache : if_full.copies_cache;
 }
 
-static void expect(osc_arena *arena, osc_attention_block *b)
+bool osc_step_is_guarded(const osc_step *step)
 {
-    bool grouped = osc_same(b->anchor->op, "GroupQueryAttention");
-    bool stepping = b->has_cache && b->queries == 1;
-    b->expected = OSC_SDPA_EFFICIENT;
-    if (b->head_size > 0 && (b->head_size % 8 || b->head_size > 1024)) {
-        b->expected = OSC_SDPA_UNFUSED;
-        b->obstacle =
-            osc_arena_printf(arena, "its head size of %lld is not a multiple of 8 up to 1,024",
-                             (long long)b->head_size);
-        b->remedy = osc_manual_remedy("change-head-size");
-        b->fix = "Pad the heads to a multiple of 8 when exporting.";
-    } else if (b->has_mask && !grouped) {
-        b->expected = OSC_SDPA_UNFUSED;
-        b->obstacle = "it has a mask over the keys";
-        b->remedy = osc_manual_remedy("export-without-mask");
-        b->fix = "Export without the 2-D mask, or with 1-D sequence lengths in its place.";
-    } else if (b->type == OSC_FLOAT32) {
-        b->obstacle = "it is in fp32, and the faster kernels need fp16 or bf16";
-        b->remedy = osc_manual_remedy("convert-to-fp16");
-        b->fix = "Convert the model to fp16:";
-    } else if (b->head_size > 256) {
-        b->obstacle =
-            osc_arena_printf(arena, "its head size of %lld is over 256", (long long)b->head_size);
-        b->remedy = osc_manual_remedy("change-head-size");
-        b->fix = "Flash, cuDNN and XQA stop at 256, so only a model with more and smaller heads "
-                 "can use them.";
-    } else if (b->has_bias) {
-        b->expected = grouped ? OSC_SDPA_UNFUSED : OSC_SDPA_EFFICIENT;
-        b->obstacle = "it has an attention bias";
-        b->remedy = osc_manual_remedy("export-without-mask");
-        b->fix = "If the bias is only a causal or padding mask, export with the causal "
-                 "attribute and sequence lengths instead.";
-    } else if (grouped && stepping && b->copies_cache && osc_step_is(b->anchor->parent, "If")) {
-        b->expected = OSC_SDPA_FLASH;
-        b->obstacle = "it lies inside an If, so the cache is copied on every step";
-        b->remedy = osc_manual_remedy("export-fused-attention");
-        b->fix = "Export the decoder with GroupQueryAttention in its main graph, as the model "
-                 "builder of onnxruntime-genai does.";
-    } else if (grouped && stepping && b->copies_cache) {
-        b->expected = OSC_SDPA_FLASH;
-        b->obstacle = "past and present are not one buffer, so the cache is copied on every step";
-        b->remedy = osc_setting_remedy("past_present_share_buffer");
-        b->fix = "Bind past and present to the same buffer; in genai_config.json:\n"
-                 "\"search\": {\"past_present_share_buffer\": true}";
-    } else {
-        b->expected = grouped && stepping ? OSC_SDPA_XQA : OSC_SDPA_FLASH;
+    return osc_step_is(step->parent, "If") && strstr(step->parent->name, "decoder-attention_");
+}
+
+/* Of the two operators named Attention, com.microsoft's has a matrix as its second input. */
+static osc_attention_operator operator_of(const osc_step *step)
+{
+    if (osc_step_is(step, "Attention"))
+        return osc_step_input(step, 1)->rank == 2 ? OSC_PROJECTING_ATTENTION
+                                                  : OSC_STANDARD_ATTENTION;
+    return osc_step_is(step, "GroupQueryAttention")  ? OSC_GROUP_QUERY_ATTENTION
+           : osc_step_is(step, "MultiHeadAttention") ? OSC_MULTI_HEAD_ATTENTION
+                                                     : OSC_OTHER_ATTENTION;
+}
+
+static osc_key_mask key_mask_of(const osc_shape *mask, int64_t batch)
+{
+    int64_t length = mask->rank == 1 ? mask->dims[0] : -1;
+    return length == batch           ? OSC_KEY_LENGTHS
+           : length == 3 * batch + 2 ? OSC_KEY_LENGTHS_AND_STARTS
+                                     : OSC_KEY_PADDING_MASK;
+}
+
+/* A trace leaves out the inputs that a node lacks. Keys and values come in pairs, so an odd one
+ * among the tensors of their rank is a bias. ONNX's operator takes one of any rank. */
+static void read_inputs(const osc_step *step, osc_attention_call *call)
+{
+    bool is_standard = call->op == OSC_STANDARD_ATTENTION;
+    int64_t batch = osc_shape_dim(osc_step_input(step, 0), 0);
+    for (uint32_t i = is_standard ? 3 : 1; i < step->in.len; i++) {
+        const osc_shape *input = &step->in.at[i];
+        bool is_index = input->type == (is_standard ? OSC_INT64 : OSC_INT32);
+        if (!is_index)
+            call->has_bias ^= is_standard || input->rank == 4;
+        else if (call->op == OSC_MULTI_HEAD_ATTENTION && input->rank == 3 && call->has_cache)
+            call->has_beams = true;
+        else if (call->op != OSC_GROUP_QUERY_ATTENTION && !call->key_mask)
+            call->key_mask = key_mask_of(input, batch);
     }
+}
+
+static osc_attention_call call_of(const osc_join *join, const osc_attention_block *block)
+{
+    const osc_step *step = block->anchor;
+    const osc_shape *present = osc_step_output(step, 1), *result = osc_step_output(step, 0);
+    osc_attention_call call = {.op = operator_of(step),
+                               .type = block->type,
+                               .head_size = block->head_size,
+                               .group = -1,
+                               .queries = block->queries,
+                               .keys = block->keys,
+                               .has_cache = block->has_cache,
+                               .has_past = block->has_cache && block->keys > block->queries,
+                               .copies_cache = block->copies_cache,
+                               .has_quantized_cache =
+                                   block->has_cache && present->type != block->type};
+    read_inputs(step, &call);
+    if (present->rank == 4 && result->rank == 3 && present->dims[1] > 0 && call.head_size > 0)
+        call.group = result->dims[2] / call.head_size / present->dims[1];
+    const osc_model *model;
+    const osc_node *node = osc_join_node(join, step->place, &model);
+    if (!node)
+        return call;
+    int64_t kv_heads = osc_node_int(node, "kv_num_heads", 0);
+    if (kv_heads > 0)
+        call.group =
+            osc_node_int(node, "q_num_heads", osc_node_int(node, "num_heads", 0)) / kv_heads;
+    const osc_attribute *softcap = osc_node_attribute(node, "softcap");
+    call.has_softcap = softcap && softcap->number > 0;
+    call.is_causal = osc_node_int(node, "unidirectional", osc_node_int(node, "is_causal", 0));
+    call.has_window = osc_node_int(node, "local_window_size", -1) >= 0;
+    call.has_sink = osc_node_int(node, "smooth_softmax", 0) > 0 ||
+                    osc_node_input(node, HEAD_SINK_INPUT) != OSC_NONE;
+    return call;
 }
 
 /* A kernel's name outranks a debug line, which in older releases calls XQA "MATH". */
@@ -235,18 +257,33 @@ static void observe(const osc_timeline *t, const osc_steps *steps, osc_attention
             block->observed = osc_sdpa_of_debug_name(trace->log.attention.at[i].detail);
 }
 
+static void expect(osc_arena *arena, const osc_join *join, osc_attention_platform platform,
+                   osc_attention_blocks blocks)
+{
+    /* A trace does not name its GPU, but cuDNN's kernel runs by default only from SM 9.0. */
+    for (size_t i = 0; i < blocks.len; i++)
+        if (!platform.sm && blocks.at[i].observed == OSC_SDPA_CUDNN)
+            platform.sm = 90;
+    for (size_t i = 0; i < blocks.len; i++) {
+        osc_attention_block *block = &blocks.at[i];
+        if (block->scores || !osc_same_provider(block->anchor->provider, "CUDA"))
+            continue;
+        osc_attention_call call = call_of(join, block);
+        block->expected = osc_attention_dispatch(arena, &call, &platform);
+    }
+}
+
 osc_attention_blocks osc_find_attention(osc_arena *arena, const osc_timeline *t,
-                                        const osc_join *join, const osc_steps *steps)
+                                        const osc_join *join, const osc_steps *steps,
+                                        osc_attention_platform platform)
 {
     osc_attention_blocks blocks = {0};
     OSC_EACH_STEP (steps, step) {
         osc_attention_block block = {.anchor = step, .type = osc_step_input(step, 0)->type};
         if (step->kind == OSC_OP_ATTENTION) {
             describe_fused(join, &block);
-            if (osc_same_provider(step->provider, "CUDA")) {
+            if (osc_same_provider(step->provider, "CUDA"))
                 observe(t, steps, &block);
-                expect(arena, &block);
-            }
         } else if (!find_spelled_out(step, &block) ||
                    (blocks.len && blocks.at[blocks.len - 1].anchor == block.anchor)) {
             continue;
@@ -255,5 +292,6 @@ osc_attention_blocks osc_find_attention(osc_arena *arena, const osc_timeline *t,
         }
         OSC_PUSH(arena, blocks, block);
     }
+    expect(arena, join, platform, blocks);
     return blocks;
 }

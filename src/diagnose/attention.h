@@ -2,21 +2,8 @@
 #ifndef OSC_DIAGNOSE_ATTENTION_H
 #define OSC_DIAGNOSE_ATTENTION_H
 
-#include "diagnose/remedy.h"
+#include "diagnose/attention_dispatch.h"
 #include "diagnose/steps.h"
-
-/* Fastest first. */
-typedef enum {
-    OSC_SDPA_UNKNOWN,
-    OSC_SDPA_XQA,
-    OSC_SDPA_DECODER_MASKED,
-    OSC_SDPA_CUDNN,
-    OSC_SDPA_LEAN,
-    OSC_SDPA_FLASH,
-    OSC_SDPA_TENSORRT,
-    OSC_SDPA_EFFICIENT,
-    OSC_SDPA_UNFUSED,
-} osc_sdpa;
 
 typedef struct {
     const osc_step *anchor;          /* the fused node, or the Softmax */
@@ -29,12 +16,9 @@ typedef struct {
     /* Over all runs of the phase, as times are; NaN if unknown. Repeated heads count once. */
     double mean_keys, cache_bytes;
     bool is_ours; /* one of ortscope's operators */
-    bool has_mask, has_bias, has_cache, copies_cache;
-    osc_sdpa observed;    /* from kernel names or a debug line */
-    osc_sdpa expected;    /* the best that its shapes allow on CUDA */
-    const char *obstacle; /* what rules out a faster kernel, or NULL */
-    const char *fix;      /* for the obstacle */
-    osc_remedy remedy;
+    bool has_cache, copies_cache;
+    osc_sdpa observed;     /* from kernel names or a debug line */
+    osc_dispatch expected; /* of a fused node on CUDA */
 } osc_attention_block;
 
 typedef OSC_ARRAY(osc_attention_block) osc_attention_blocks;
@@ -43,7 +27,11 @@ typedef OSC_ARRAY(osc_attention_block) osc_attention_blocks;
 #define OSC_ATTENTION_GLUE "Add Mul Div Where Cast Reshape Max Sub Tanh Dropout Identity"
 
 osc_attention_blocks osc_find_attention(osc_arena *arena, const osc_timeline *timeline,
-                                        const osc_join *join, const osc_steps *steps);
+                                        const osc_join *join, const osc_steps *steps,
+                                        osc_attention_platform platform);
+
+/* Whether a step lies in a branch of the If that the decoder-attention rewrite makes. */
+bool osc_step_is_guarded(const osc_step *step);
 
 /* How often the step repeats each head of [batch, heads, 1, keys, size] along its third axis, once
  * for each query head; 0 for any other step. */

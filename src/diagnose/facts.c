@@ -4,6 +4,7 @@
 #include "base/provider.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { MOST_SCOPES = 3 };
 #define LEAST_SCOPE_SHARE 0.1
@@ -55,6 +56,16 @@ static bool grows(const osc_facts *facts, const osc_scope *scope)
     return has_cache;
 }
 
+static osc_attention_platform platform_of(const osc_facts *facts)
+{
+    const osc_live *live = facts->live;
+    if (!live)
+        return (osc_attention_platform){0};
+    const char *kernels = osc_pair_value(&live->ep_options, "sdpa_kernel", "0");
+    return (osc_attention_platform){
+        .release = live->release, .sm = live->sm, .sdpa_kernel = (int)strtol(kernels, NULL, 10)};
+}
+
 static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *classes,
                       osc_run_filter filter)
 {
@@ -81,7 +92,7 @@ static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *cl
                                                    : filter.label;
     scope.selected = phase == OSC_NONE || t->phases.at[phase].selected_runs;
     scope.search = osc_find_search(arena, t, &scope.steps);
-    scope.attention = osc_find_attention(arena, t, &facts->join, &scope.steps);
+    scope.attention = osc_find_attention(arena, t, &facts->join, &scope.steps, platform_of(facts));
     scope.capture = osc_check_capture(arena, &facts->join, &scope.steps,
                                       facts->live ? facts->live->mix : NULL, grows(facts, &scope));
     OSC_PUSH(arena, facts->scopes, scope);

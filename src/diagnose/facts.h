@@ -50,6 +50,7 @@ typedef struct {
     bool can_load_cuda_kernels;
     osc_texts conditions; /* the user's flags for how it ran, each as " --flag value" */
     const char *release;  /* of ONNX Runtime */
+    int sm;               /* as in osc_opened */
     osc_texts fed_inputs;
     const osc_feeds *feeds;     /* of a run; NULL for a generation */
     const osc_request_mix *mix; /* that was timed in their place, or NULL */

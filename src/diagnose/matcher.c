@@ -30,6 +30,8 @@ static osc_bundle_request request_for(const osc_facts *facts)
 {
     const osc_live *live = facts->live;
     osc_bundle_request request = {.target = target_of(facts), .task = facts->task};
+    /* What needs the conversion is judged as it would be under --quality. */
+    request.target.converts_to_fp16 = request.target.provider == OSC_FOR_CUDA;
     if (live) {
         request.without_kernels = live->without_kernels;
         request.can_load_cuda_kernels = live->can_load_cuda_kernels;

@@ -72,6 +72,7 @@ osc_status osc_generation_diagnose(osc_generation_state *g, const osc_generated 
         OSC_TRY(osc_inspect_graph(&model, analysis, &g->notes, err));
     *live = (osc_live){.latency = &g->steps,
                        .release = g->client.version,
+                       .sm = g->ports.sm,
                        .provider = osc_provider_label(&analysis->arena, g->ports.provider),
                        .threads = g->setup.threads ? g->setup.threads
                                                    : analysis->trace->sessions.at[0].threads};

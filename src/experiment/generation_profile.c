@@ -5,6 +5,7 @@
  * them, which is a handful, and the others are dropped. Each part of a pipeline has a pass. */
 #include "experiment/generation.h"
 
+#include "base/provider.h"
 #include "base/units.h"
 #include "base/version.h"
 #include "io/file.h"
@@ -139,6 +140,9 @@ static osc_status read_files(pass *p, osc_error *err)
     }
     for (size_t i = 0; i < analysis->trace->sessions.len; i++)
         analysis->trace->sessions.at[i].file = "The profiled pass";
+    /* A profiled worker's output holds the attention debug lines, if there are any. */
+    if (!p->by_run)
+        osc_analysis_read(analysis, g->workspace, g->client.log_path, &(osc_error){0});
     return osc_arena_status(arena, err);
 }
 
@@ -170,15 +174,18 @@ static osc_status record(pass *p, osc_error *err)
                                       "writing the profile of", &g->workspace->arena, &reply, err);
 }
 
+/* CUDA's attention names its kernels in each run or in none, so the timed session cannot serve. */
+static bool can_profile_by_run(const osc_generation_state *g)
+{
+    return g->kind != OSC_SEARCH_NODE && osc_version_at_least(g->client.version, "1.25") &&
+           !osc_same_provider(g->ports.provider, "CUDA");
+}
+
 static osc_status profile_part(osc_generation_state *g, const osc_generated *row,
                                osc_model_part part, osc_texts *all_files, osc_error *err)
 {
-    pass p = {.g = g,
-              .row = row,
-              .part = part,
-              .all_files = all_files,
-              .by_run =
-                  g->kind != OSC_SEARCH_NODE && osc_version_at_least(g->client.version, "1.25")};
+    pass p = {
+        .g = g, .row = row, .part = part, .all_files = all_files, .by_run = can_profile_by_run(g)};
     osc_task_progress(g->workspace->task, "profiling");
     OSC_TRY(osc_workspace_path(g->workspace, "-profile", &p.prefix, err));
     OSC_TRY(record(&p, err));

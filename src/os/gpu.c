@@ -48,3 +48,16 @@ int osc_cuda_driver_major(void)
                ? version / 1000
                : 0;
 }
+
+int osc_cuda_compute_capability(int index)
+{
+    enum { MAJOR = 75, MINOR = 76 }; /* CUdevice_attribute */
+    osc_library *library = osc_library_open("libcuda.so.1");
+    int (*get_device)(int *, int), (*get_attribute)(int *, int, int);
+    int device = 0, major = 0, minor = 0;
+    bool is_known = library && osc_library_find(library, "cuDeviceGet", &get_device) &&
+                    osc_library_find(library, "cuDeviceGetAttribute", &get_attribute) &&
+                    get_device(&device, index) == 0 && get_attribute(&major, MAJOR, device) == 0 &&
+                    get_attribute(&minor, MINOR, device) == 0;
+    return is_known ? 10 * major + minor : 0;
+}

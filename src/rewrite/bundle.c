@@ -284,9 +284,9 @@ osc_status osc_bundle_apply(osc_model *model, const osc_bundle_request *request,
 {
     *out = (osc_bundle_result){0};
     driver d = {.model = model, .request = request, .target = request->target, .arena = arena};
-    d.target.converts_to_fp16 = request->chosen[OSC_FP32_TO_FP16] &&
-                                !lacks_device(&d, osc_rewrites[OSC_FP32_TO_FP16]) &&
-                                outcome_of_matches(&d, OSC_FP32_TO_FP16) == OSC_REWRITE_APPLIED;
+    d.target.converts_to_fp16 |= request->chosen[OSC_FP32_TO_FP16] &&
+                                 !lacks_device(&d, osc_rewrites[OSC_FP32_TO_FP16]) &&
+                                 outcome_of_matches(&d, OSC_FP32_TO_FP16) == OSC_REWRITE_APPLIED;
     osc_status status = apply_all(&d, out, err);
     osc_inference_close(&d.inference);
     return status;

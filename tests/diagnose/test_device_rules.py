@@ -129,12 +129,12 @@ def test_attention_kernels_by_name(kernel, backend, tmp_path):
     ("options", "obstacle", "best"),
     [
         ({"head": 320}, "over 256", "memory-efficient"),
-        ({"kind": "float"}, "fp32", "memory-efficient"),
+        ({"op": "MultiHeadAttention", "kind": "float"}, "fp32", "memory-efficient"),
         ({"op": "MultiHeadAttention", "extra": [{"int32": [1, 512]}]}, "mask", "unfused"),
         (
             {"op": "MultiHeadAttention", "extra": [{"float16": [1, 8, 1, 512]}]},
             "bias",
-            "memory-efficient",
+            "unfused",
         ),
         ({"past": 511}, "one buffer", "Flash"),
     ],

@@ -21,7 +21,7 @@ class Case:
     keys: int = 0  # of cross-attention
     past: int = 0
     group: int = 1
-    mask: str = ""  # "lengths", "starts", "padding", "bias"; for "standard", "float" or "bool"
+    mask: str = ""  # "lengths", "starts", "padding", "bias"; for "standard" also "float" or "bool"
     causal: bool = False
     shared: bool = False  # the cache has room for the new tokens
     softcap: float = 0
@@ -44,7 +44,7 @@ class Attentions(Graph):
             getattr(self, case.op)(case)
 
     def built(self):
-        return self.model(*self.results, opset=23, ir_version=10)
+        return self.model(*self.results, opset=24, ir_version=10)
 
     def fed(self, array, kind):
         name = f"input_{len(self.feeds)}"
@@ -125,4 +125,6 @@ class Attentions(Graph):
         caches = self.caches(c, c.past) if c.past else []
         options = {"q_num_heads": self.heads, "kv_num_heads": self.kv_heads}
         options |= {"is_causal": int(c.causal), "softcap": float(c.softcap)}
-        self.node("Attention", [*self.operands(c), mask, *caches], 1 + len(caches), **options)
+        lengths = ["", "", self.ints([self.total - 1] * BATCH)] if c.mask == "lengths" else []
+        inputs = [*self.operands(c), mask, *caches, *lengths]
+        self.node("Attention", inputs, 1 + len(caches), **options)

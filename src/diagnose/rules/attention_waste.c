@@ -1,6 +1,8 @@
 /* Collects the copies and the small nodes that spelled-out attention adds to its two products. */
 #include "diagnose/rules/attention_waste.h"
 
+#include "base/provider.h"
+
 /* A fused kernel still does the products and the exponentials. It saves the passes between them:
  * on minilm that is 78% of the nodes and 5% of the time. */
 #define SOFTMAX_PART_SAVED 0.5
@@ -87,15 +89,46 @@ osc_remedy osc_attention_remedy(osc_diagnosis *c, const osc_suspects *suspects, 
     return kernels_can_run && stock.applies == OSC_DOES_NOT_APPLY ? ours : stock;
 }
 
+bool osc_attention_runs_on_cuda(const osc_diagnosis *c)
+{
+    return c->attention->len && osc_same_provider(c->attention->at[0].anchor->provider, "CUDA");
+}
+
+bool osc_attention_failed_guard(const osc_diagnosis *c)
+{
+    for (size_t i = 0; i < c->attention->len; i++)
+        if (c->attention->at[i].scores && osc_step_is_guarded(c->attention->at[i].anchor))
+            return true;
+    return false;
+}
+
+static const char *say_lead(const char *rewrite, bool needs_fp16)
+{
+    if (osc_same(rewrite, "kv-repeat"))
+        return "Group the queries by KV head, so that keys and values are not repeated";
+    if (osc_same(rewrite, "stock-attention"))
+        return "Turn it into MultiHeadAttention, and measure the gain";
+    if (osc_same(rewrite, "fused-attention"))
+        return "Use ortscope's attention, which reads the keys and values once and loses no "
+               "precision";
+    return needs_fp16 ? "Turn it into GroupQueryAttention, which fuses the block. CUDA has that "
+                        "only in 16 bits, so it takes a limit on quality"
+                      : "Turn it into GroupQueryAttention, which fuses the block and copies the "
+                        "cache only once in a step";
+}
+
 const char *osc_say_attention_fix(osc_diagnosis *c, const osc_remedy *remedy)
 {
-    const char *lead =
-        osc_same(remedy->name, "kv-repeat")
-            ? "Group the queries by KV head, so that keys and values are not repeated"
-        : osc_same(remedy->name, "decoder-attention")
-            ? "Turn it into GroupQueryAttention, which fuses the block and copies the cache only "
-              "once in a step"
-            : "Use ortscope's attention, which reads the keys and values once and loses no "
-              "precision";
-    return osc_say_rewrite_fix(c, remedy, lead, OSC_FIX_GROUPED_EXPORT);
+    bool is_on_cuda = osc_attention_runs_on_cuda(c);
+    bool needs_fp16 = is_on_cuda && osc_same(remedy->name, "decoder-attention") &&
+                      c->attention->at[0].type == OSC_FLOAT32;
+    const char *lead = say_lead(remedy->name, needs_fp16);
+    if (!is_on_cuda || remedy->applies == OSC_DOES_NOT_APPLY)
+        return osc_say_rewrite_fix(c, remedy, lead,
+                                   osc_same(remedy->name, "stock-attention")
+                                       ? "No remedy is known for this spelling."
+                                       : OSC_FIX_GROUPED_EXPORT);
+    const char *flags = osc_say(c, "%s%s", needs_fp16 ? osc_say_quality_flags(c, false) : "",
+                                c->live ? "" : " --ep cuda");
+    return osc_say(c, "%s:\n%s", lead, osc_say_optimize_with(c, flags));
 }

@@ -24,7 +24,12 @@ size_t osc_suspect_attention_glue(osc_diagnosis *c, osc_suspects *suspects);
  * decoder-attention. `ops` is as for `osc_rewrite_remedy`. */
 osc_remedy osc_attention_remedy(osc_diagnosis *c, const osc_suspects *suspects, const char *ops);
 
-/* The fix for that remedy, or for the kv-repeat rewrite. */
+bool osc_attention_runs_on_cuda(const osc_diagnosis *c);
+
+/* Whether a layer that decoder-attention has fused ran its original nodes. */
+bool osc_attention_failed_guard(const osc_diagnosis *c);
+
+/* The fix for that remedy, or for the rewrites kv-repeat and stock-attention. */
 const char *osc_say_attention_fix(osc_diagnosis *c, const osc_remedy *remedy);
 
 #endif

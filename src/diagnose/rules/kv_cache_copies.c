@@ -15,7 +15,7 @@ static void check(osc_diagnosis *c)
 {
     osc_suspects nodes = {0};
     osc_cache_copies copies = osc_suspect_cache_copies(c, &nodes);
-    if (!osc_matters(c, &nodes))
+    if (!osc_matters(c, &nodes) || osc_attention_failed_guard(c))
         return;
     osc_remedy remedy = choose_remedy(c, &nodes, copies.repeats_heads);
     osc_finding_draft draft = {
@@ -42,7 +42,8 @@ const osc_rule osc_rule_kv_cache_copies = {
     .stake = "The time of those nodes.",
     .advice = "Run `ortscope optimize`. On the CPU its fused-attention rewrite uses our own "
               "operator; on a device or with `--kernels off`, decoder-attention uses "
-              "GroupQueryAttention. Both leave one copy in each step, unless the caller binds past "
+              "GroupQueryAttention, which on CUDA needs 16 bits. Both leave one copy in each step, "
+              "unless the caller binds past "
               "and present to one buffer, as onnxruntime-genai does.",
     .each_phase = true,
     .check = check,

@@ -32,7 +32,16 @@ static void check(osc_diagnosis *c)
     bool has_cache = osc_steps_append_to_cache(c->steps);
     bool can_try = draft.remedy.applies != OSC_DOES_NOT_APPLY &&
                    (draft.remedy.applies == OSC_APPLIES || !c->steps->has_device);
-    if (has_cache || can_try || draft.remedy.kind == OSC_REMEDY_SETTING) {
+    if (osc_attention_failed_guard(c)) {
+        osc_suspect_cache_copies(c, &saved);
+        draft.remedy = osc_manual_remedy("pad-less");
+        draft.fix = "The model has GroupQueryAttention, but its guard chose the original nodes for "
+                    "these inputs. Batch only sequences of one length, so that none is padded, and "
+                    "keep within any sliding window.";
+    } else if (has_cache || can_try || draft.remedy.kind == OSC_REMEDY_SETTING) {
+        draft.fix = osc_say_attention_fix(c, &draft.remedy);
+    } else if (osc_attention_runs_on_cuda(c)) {
+        draft.remedy = osc_rewrite_remedy(c, "stock-attention", &saved, "Softmax");
         draft.fix = osc_say_attention_fix(c, &draft.remedy);
     } else if (!c->steps->has_device) {
         advise_on_cpu(c, &saved, &draft);
@@ -58,9 +67,10 @@ const osc_rule osc_rule_unfused_attention = {
     .stake = "Half of the Softmax, and the scaling, masking, transposing and shape nodes of the "
              "block. The MatMuls remain after fusion, so on a CPU the gain is small.",
     .advice = "Run `ortscope optimize`, for its fused-attention rewrite on the CPU, and for "
-              "decoder-attention or stock-attention without our kernels. Where none applies, it is "
+              "decoder-attention or stock-attention on CUDA or without our kernels. Where none "
+              "applies, it is "
               "only info on the CPU; "
-              "for a device, run the transformer optimizer of ONNX Runtime.",
+              "for another device, run the transformer optimizer of ONNX Runtime.",
     .each_phase = true,
     .check = check,
 };

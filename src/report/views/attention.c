@@ -22,11 +22,11 @@ void osc_view_attention(const osc_view *view)
         for (size_t i = 0; i < scope->attention.len; i++) {
             const osc_attention_block *b = &scope->attention.at[i];
             const char *observed = osc_sdpa_name(b->observed),
-                       *expected = osc_sdpa_name(b->expected);
+                       *expected = osc_sdpa_name(b->expected.kernel);
             osc_cell type = osc_text(osc_dtype_name(b->type));
             OSC_CELLS(data, osc_text(b->anchor->name), osc_text(b->anchor->op), type,
                       size_cell(b->head_size), size_cell(b->queries), size_cell(b->keys),
-                      osc_text(observed), osc_text(expected), osc_text(b->obstacle),
+                      osc_text(observed), osc_text(expected), osc_text(b->expected.obstacle),
                       osc_flag(!b->scores), osc_text_or_unknown(b->anchor->provider),
                       osc_text(scope->steps.phase));
             if (shown++ < rows)

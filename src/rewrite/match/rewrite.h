@@ -40,7 +40,8 @@ typedef struct {
     osc_target_provider provider;
     const char *release; /* of ONNX Runtime; NULL stands for a current one */
     /* The bundle ends with `fp32-to-fp16`. A rewrite may then emit a float32 node for which CUDA
-     * has only a kernel in float16, and that node is sure to be converted. The driver sets this. */
+     * has only a kernel in float16, and that node is sure to be converted. The driver sets this,
+     * and so may a caller that only asks what would match. */
     bool converts_to_fp16;
 } osc_target;
 

@@ -106,6 +106,7 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     OSC_CODE(codec, reply->opened.binding);
     OSC_CODE(codec, reply->opened.replays_graph);
     OSC_CODE(codec, reply->opened.shares_caches);
+    OSC_CODE(codec, reply->opened.sm);
     osc_codec_text(codec, &reply->opened.provider);
     code_ports(codec, &reply->opened.inputs);
     code_ports(codec, &reply->opened.outputs);

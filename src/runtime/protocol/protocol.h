@@ -73,6 +73,7 @@ typedef struct {
     osc_binding binding;
     bool replays_graph;
     bool shares_caches;        /* in timed runs, each cache's past and present are one buffer */
+    int32_t sm;                /* on CUDA, the compute capability, as 86 for 8.6; else 0 */
     const char *provider;      /* as a profile would name it, where that is known */
     osc_ports inputs, outputs; /* with a first step, those of both decoders, as if merged */
     osc_ports encoder_inputs, encoder_outputs;

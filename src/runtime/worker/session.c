@@ -66,9 +66,6 @@ static osc_status set_options(osc_state *state, const osc_setup *setup, osc_erro
         OSC_CALL(state, SetSessionLogSeverityLevel, state->options, OSC_ORT_LOG_INFO);
         OSC_CALL(state, RunOptionsSetRunLogSeverityLevel, state->run_options, OSC_ORT_LOG_WARNING);
     }
-    /* CUDA's attention nodes then print the kernel that they chose, which needs no CUPTI. */
-    if (setup->profile_prefix)
-        osc_environment_set("ORT_ENABLE_ATTENTION_KERNEL_DEBUG_INFO", "1");
     osc_pairs config = osc_split_pairs(&state->arena, &setup->config);
     for (size_t i = 0; i < config.keys.len; i++)
         OSC_CALL(state, AddSessionConfigEntry, state->options, config.keys.at[i],
@@ -201,6 +198,9 @@ osc_status osc_state_open(osc_state *state, const osc_setup *setup, osc_reply *r
     osc_pairs variables = osc_split_pairs(&state->arena, &setup->environment);
     for (size_t i = 0; i < OSC_MIN(variables.keys.len, variables.values.len); i++)
         osc_environment_set(variables.keys.at[i], variables.values.at[i]);
+    /* CUDA's attention nodes then print the kernel that they chose, which needs no CUPTI. */
+    if (setup->profile_prefix)
+        osc_environment_set("ORT_ENABLE_ATTENTION_KERNEL_DEBUG_INFO", "1");
     if (setup->genai)
         return osc_genai_open(state, setup, opened, err);
     if (setup->watches_startup)

@@ -1,12 +1,15 @@
 /* The worker's request loop. */
 #include "runtime/worker/worker.h"
 
+#include "base/provider.h"
 #include "base/version.h"
+#include "os/gpu.h"
 #include "os/machine.h"
 #include "os/process.h"
 #include "runtime/worker/state.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 static osc_status take_steps(osc_state *state, const osc_request *request, osc_arena *arena,
                              osc_reply *reply, osc_error *err)
@@ -51,7 +54,11 @@ static osc_status open_session(osc_state *state, osc_setup setup, osc_arena *are
     if (setup.profile_prefix)
         osc_setup_drop_graph(arena, &setup);
     state->model = osc_str_copy(&state->arena, osc_str_of(setup.model));
-    return osc_state_open(state, &setup, reply, err);
+    OSC_TRY(osc_state_open(state, &setup, reply, err));
+    if (osc_same_provider(reply->opened.provider, "CUDA"))
+        reply->opened.sm = osc_cuda_compute_capability(
+            (int)strtol(osc_pair_value(&setup.ep_options, "device_id", "0"), NULL, 10));
+    return OSC_OK;
 }
 
 static osc_status give_outputs(osc_state *state, const osc_request *request, osc_arena *arena,

@@ -160,6 +160,7 @@ static osc_status diagnose(job *j, osc_error *err)
         .latency = &j->result->latency,
         .footprint = &j->result->footprint,
         .release = j->client.version,
+        .sm = j->client.opened.sm,
         .provider = osc_provider_label(&analysis->arena, j->client.opened.provider),
         .threads = j->setup.threads ? j->setup.threads : analysis->trace->sessions.at[0].threads};
     OSC_TRY(osc_inspect_machine(&model, analysis, &j->result->live, err));
