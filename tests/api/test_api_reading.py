@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
+import qnn
 from harness import BUILD, environment, report, run
 from models import small_models
 from traces import python_trace
@@ -47,10 +48,11 @@ def cells_of(result):
             yield from (((table, str(index), column), value) for column, value in row.items())
 
 
-def test_every_cell_is_that_of_the_json(recorded, nested_trace):
+def test_every_cell_is_that_of_the_json(recorded, nested_trace, tmp_path):
     model, trace = recorded
+    of_qnn = qnn.write(tmp_path / "qnn.csv", qnn.session())
     seen = set()
-    for path, options in [(trace, [f"model={model}"]), (nested_trace, [])]:
+    for path, options in [(trace, [f"model={model}"]), (nested_trace, []), (of_qnn, [])]:
         expected = dict(cells_of(report(path, *(f"--{option}" for option in options))))
         tables = {table for table, _, _ in expected}
         seen |= tables
@@ -64,7 +66,7 @@ def test_every_cell_is_that_of_the_json(recorded, nested_trace):
             else:
                 assert math.isnan(number), place
                 assert texts == ([value] if isinstance(value, str) else value or []), place
-    assert seen >= {"trace", "latency", "ops", "nodes", "findings", "phases", "notes"}
+    assert seen >= {"trace", "latency", "ops", "nodes", "findings", "phases", "notes", "qnn_stages"}
 
 
 @pytest.mark.parametrize("form", ["text", "json", "csv", "markdown"])

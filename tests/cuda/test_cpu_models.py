@@ -70,3 +70,10 @@ def test_optimizing_for_cuda_records_it_and_hides_nothing(original, for_cpu, is_
     entries = {entry.key: entry.value for entry in onnx.load(out).metadata_props}
     assert entries.pop("ortscope.target") == "CUDA"
     assert entries == ({"ortscope.cpu_only": "prelu"} if is_for_cpu else {})
+
+
+def test_bisect_has_one_note(for_cpu, tmp_path):
+    flags = ["--good", provider.LIBRARY, "--bad", provider.LIBRARY.parent, "--ep", "cuda", *QUICK]
+    assert (
+        len(notes(data("bisect", for_cpu, *flags, env=provider.environment(), cwd=tmp_path))) == 1
+    )
