@@ -23,7 +23,7 @@ FOLDERS = """
     rewrite/match rewrite/normalize rewrite/activation rewrite/weights rewrite/elementwise
     rewrite/norm rewrite/convolution rewrite/attention rewrite/deformable rewrite/rows
     rewrite/loops rewrite/operators rewrite/quantized rewrite/quantize rewrite/half
-    rewrite/loading rewrite
+    rewrite/placement rewrite/loading rewrite
     diagnose diagnose/rules
     experiment experiment/quality
     workflows/profile workflows/report workflows/record workflows/export

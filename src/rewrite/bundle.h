@@ -6,7 +6,7 @@
 #include "rewrite/match/rewrite.h"
 
 /* In the order in which they are applied. Each sees the model as those before it left it. */
-enum { OSC_REWRITE_COUNT = 46 };
+enum { OSC_REWRITE_COUNT = 48 };
 enum { OSC_QUANTIZE = OSC_REWRITE_COUNT - 5, OSC_FP32_TO_FP16 = OSC_QUANTIZE - 1 };
 extern const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT];
 

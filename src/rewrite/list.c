@@ -12,6 +12,8 @@ extern const osc_rewrite osc_rewrite_drop_zipmap;
 extern const osc_rewrite osc_rewrite_nms_threshold;
 extern const osc_rewrite osc_rewrite_loop_outputs;
 extern const osc_rewrite osc_rewrite_vectorize_loop;
+extern const osc_rewrite osc_rewrite_stay_on_device;
+extern const osc_rewrite osc_rewrite_older_opset;
 extern const osc_rewrite osc_rewrite_integer_matmul;
 extern const osc_rewrite osc_rewrite_scatter_rows;
 extern const osc_rewrite osc_rewrite_stft_as_conv;
@@ -62,6 +64,8 @@ const osc_rewrite *const osc_rewrites[OSC_REWRITE_COUNT] = {
     &osc_rewrite_nms_threshold,
     &osc_rewrite_loop_outputs,
     &osc_rewrite_vectorize_loop,
+    &osc_rewrite_stay_on_device,
+    &osc_rewrite_older_opset,
     &osc_rewrite_integer_matmul,
     &osc_rewrite_scatter_rows,
     &osc_rewrite_stft_as_conv,

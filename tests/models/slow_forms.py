@@ -116,7 +116,9 @@ def mish(fixed=False):
 def late_average_pool(fixed=False, needs_late_opset=False):
     g = Graph()
     x = g.input("x", [1, 20, 80, 80])
-    x = g.op("Gelu" if needs_late_opset else "Tanh", x)
+    x = g.op("Tanh" if fixed else "Gelu", x)
+    if needs_late_opset:
+        x = g.op("Pad", x, g.ints([0, 0, 1, 1] * 2), mode="wrap")
     y = g.op(
         "AveragePool",
         x,

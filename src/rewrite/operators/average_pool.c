@@ -1,61 +1,13 @@
 /* From opset 19 on, ORT computes AveragePool with a scalar loop. If no node needs the later opset,
  * the model goes back to 18. Otherwise the pool becomes a Conv of each channel with equal weights;
  * where the padding does not count, the same Conv of ones gives the divisor. */
-#include "model/graph/edit.h"
 #include "rewrite/convolution/conv.h"
 #include "rewrite/match/emit.h"
 #include "rewrite/match/flow.h"
+#include "rewrite/match/opset.h"
 #include "rewrite/match/query.h"
 
 enum { FIRST_SLOW_OPSET = 19, MOST_TAPS = 1024, MOST_CHANNELS = 1 << 16 };
-
-/* From opset 18 up to this one, the operators below have gained only types. */
-enum { LAST_KNOWN_OPSET = 24 };
-#define UNCHANGED_OPERATORS                                                                        \
-    "Abs Add ArgMax BatchNormalization Clip Concat Constant ConstantOfShape Conv ConvTranspose "   \
-    "Div Elu Equal Erf Exp Expand "                                                                \
-    "Flatten Gather Gemm GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish Identity "          \
-    "InstanceNormalization "                                                                       \
-    "LayerNormalization LeakyRelu Log MatMul Max Min Mish Mul Neg Pow PRelu ReduceMean ReduceSum " \
-    "Relu Reshape Shape "                                                                          \
-    "Sigmoid Slice Softmax Softplus Split Sqrt Squeeze Sub Sum Tanh Transpose Unsqueeze Where"
-
-static bool has_no_dilation(const osc_node *pool)
-{
-    const osc_attribute *dilations = osc_node_attribute(pool, "dilations");
-    bool has_none = true;
-    for (size_t i = 0; dilations && i < dilations->ints.len; i++)
-        has_none &= dilations->ints.at[i] == 1;
-    return has_none;
-}
-
-/* The pools have changed how they round their sizes up, and how they pad by themselves. */
-static bool fits_older_opset(const osc_rewrite_context *c, const osc_node *node)
-{
-    for (uint32_t i = 0; i < node->input_count + node->output_count; i++) {
-        uint32_t value =
-            i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
-        osc_dtype type = osc_known(c, value)->type;
-        if (value != OSC_NONE && type != OSC_FLOAT32 && type != OSC_INT64 && type != OSC_BOOL)
-            return false;
-    }
-    if (osc_node_is(node, "AveragePool MaxPool"))
-        return !osc_node_int(node, "ceil_mode", 0) && has_no_dilation(node) &&
-               osc_node_text_is(node, "auto_pad", "NOTSET", "NOTSET VALID") &&
-               osc_can_rewrite_graph(c->model, node->graph);
-    return osc_node_is(node, UNCHANGED_OPERATORS);
-}
-
-/* Opset 18 has no attribute `dilations`. */
-static uint32_t emit_older_pool(osc_rewrite_context *c, const osc_node *pool)
-{
-    uint32_t y = osc_emit(c, "AveragePool", pool->inputs, pool->input_count);
-    osc_stand_for(c, pool);
-    for (uint32_t i = 0; i < pool->attribute_count; i++)
-        if (!osc_same(pool->attributes[i].name, "dilations"))
-            osc_node_set_attribute(c->model, c->latest, pool->attributes[i]);
-    return y;
-}
 
 static float same_weight(const void *recipe, const int64_t *index)
 {
@@ -115,25 +67,25 @@ static void replace_with_conv(osc_rewrite_context *c)
     osc_replace(c, c->anchor->outputs[0], y);
 }
 
+static bool is_slow_pool(const osc_rewrite_context *c, const osc_node *node)
+{
+    return c->model->opset >= FIRST_SLOW_OPSET && osc_node_is(node, "AveragePool") &&
+           osc_is_float32(c, osc_node_input(node, 0));
+}
+
 static void rewrite_model(osc_rewrite_context *c)
 {
-    osc_model *model = c->model;
-    if (model->opset < FIRST_SLOW_OPSET)
+    bool has_slow_pool = false;
+    OSC_EACH_ANCHOR (c, node)
+        has_slow_pool |= is_slow_pool(c, node);
+    if (has_slow_pool && osc_find_opset_floor(c).opset < FIRST_SLOW_OPSET) {
+        osc_go_back_to_opset(c, FIRST_SLOW_OPSET - 1, "AveragePool");
         return;
-    bool goes_back = model->opset <= LAST_KNOWN_OPSET && !model->functions.len;
-    for (size_t n = 0; goes_back && n < model->nodes.len; n++)
-        goes_back = fits_older_opset(c, &model->nodes.at[n]);
-    OSC_EACH_ANCHOR (c, node) {
-        uint32_t x = osc_node_input(node, 0);
-        if (!osc_node_is(node, "AveragePool") || !osc_is_float32(c, x))
-            continue;
-        if (goes_back)
-            osc_replace(c, node->outputs[0], emit_older_pool(c, node));
-        else if (!osc_is_folded(c, x) && osc_may_round(c, node->outputs[0]))
-            replace_with_conv(c);
     }
-    if (goes_back && c->matches && !c->is_trial)
-        osc_model_set_opset(model, FIRST_SLOW_OPSET - 1);
+    OSC_EACH_ANCHOR (c, node)
+        if (is_slow_pool(c, node) && !osc_is_folded(c, node->inputs[0]) &&
+            osc_may_round(c, node->outputs[0]))
+            replace_with_conv(c);
 }
 
 const osc_rewrite osc_rewrite_average_pool = {

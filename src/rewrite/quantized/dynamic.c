@@ -1,5 +1,6 @@
 /* quantize_dynamic turns each Conv into ConvInteger, which ORT runs several times slower than
- * float32, and each MatMul into MatMulInteger, which is slow with unsigned weights. Here a layer
+ * float32, and each MatMul into MatMulInteger, which is slow with unsigned weights. CUDA runs
+ * neither. Here a layer
  * gets its float input back, and its weights are dequantized, so that the other rewrites can go on
  * with it. The last of those may quantize it anew. */
 #include "model/onnx/weights.h"

@@ -1,0 +1,50 @@
+"""`optimize` takes nodes off the CPU."""
+
+import numpy as np
+import pytest
+
+import provider
+from harness import by
+from models import fallback_models
+from rewriting import assert_close, outputs
+
+RUN = """
+import sys, numpy, onnxruntime
+onnxruntime.preload_dlls()
+session = onnxruntime.InferenceSession(sys.argv[1], providers=["CUDAExecutionProvider"])
+numpy.savez(sys.argv[3], *session.run(None, dict(numpy.load(sys.argv[2]))))
+"""
+
+
+def on_cpu(result):
+    return [row["op"] for row in result["nodes"] if row["provider"] == "CPUExecutionProvider"]
+
+
+def optimized(path, only, *flags):
+    out = path.with_name("out.onnx")
+    result = provider.data("optimize", path, out, "--only", only, "--keep-all", "--runs", 1, *flags)
+    assert by(result["rewrites"], "name")[only]["kept"]
+    return out
+
+
+@pytest.mark.parametrize(
+    "rewrite, model, count",
+    [
+        ("stay-on-device", fallback_models.without_kernels(), len(fallback_models.NO_KERNEL)),
+        ("older-opset", fallback_models.late_opset(), 2),
+    ],
+    ids=["stay-on-device", "older-opset"],
+)
+def test_no_node_is_left_on_the_cpu(rewrite, model, count, save):
+    path = save(model)
+    before = provider.profile(path, "--opt-level", "disable")
+    assert len([op for op in on_cpu(before) if op != "Cast"]) == count
+    assert not on_cpu(provider.profile(optimized(path, rewrite)))
+
+
+@provider.on_gpu
+def test_respelled_nodes_give_the_results_of_the_cpu(save, tmp_path):
+    path, feeds = save(fallback_models.without_kernels()), fallback_models.numbers()
+    np.savez(tmp_path / "in.npz", **feeds)
+    provider.python(RUN, optimized(path, "stay-on-device"), "in.npz", "out.npz", cwd=tmp_path)
+    assert_close(list(np.load(tmp_path / "out.npz").values()), outputs(path, feeds))
