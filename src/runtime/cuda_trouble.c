@@ -115,7 +115,8 @@ static osc_status library_trouble(osc_workspace *workspace, const osc_cuda_failu
         bool is_unfit = library->path && strstr(f->words, osc_arena_printf(&workspace->arena,
                                                                            "/%s: ", library->name));
         /* With enable_cudnn=0 the words begin alike, and the user's own option is the cause. */
-        bool is_absent = is_unavailable(f->words, library->title) && (!library->path || strstr(f->words, "dlopen failed"));
+        bool is_absent = is_unavailable(f->words, library->title) &&
+                         (!library->path || strstr(f->words, "dlopen failed"));
         if (is_not_found(&workspace->arena, f->words, library->name) || is_unfit || is_absent ||
             (lacks_part && osc_same(library->title, "cuDNN")))
             return lacks_library(workspace, f, i, err);

@@ -6,7 +6,7 @@ import pytest
 import provider
 from harness import by
 from models import fallback_models
-from rewriting import assert_close, outputs
+from rewriting import assert_close, outputs, rewrite_unchecked
 
 RUN = """
 import sys, numpy, onnxruntime
@@ -18,13 +18,6 @@ numpy.savez(sys.argv[3], *session.run(None, dict(numpy.load(sys.argv[2]))))
 
 def on_cpu(result):
     return [row["op"] for row in result["nodes"] if row["provider"] == "CPUExecutionProvider"]
-
-
-def optimized(path, only, *flags):
-    out = path.with_name("out.onnx")
-    result = provider.data("optimize", path, out, "--only", only, "--keep-all", "--runs", 1, *flags)
-    assert by(result["rewrites"], "name")[only]["kept"]
-    return out
 
 
 @pytest.mark.parametrize(
@@ -39,12 +32,15 @@ def test_no_node_is_left_on_the_cpu(rewrite, model, count, save):
     path = save(model)
     before = provider.profile(path, "--opt-level", "disable")
     assert len([op for op in on_cpu(before) if op != "Cast"]) == count
-    assert not on_cpu(provider.profile(optimized(path, rewrite)))
+    out, _ = rewrite_unchecked(path, only=rewrite, target="cuda")
+    assert not on_cpu(provider.profile(out))
 
 
 @provider.on_gpu
 def test_respelled_nodes_give_the_results_of_the_cpu(save, tmp_path):
     path, feeds = save(fallback_models.without_kernels()), fallback_models.numbers()
     np.savez(tmp_path / "in.npz", **feeds)
-    provider.python(RUN, optimized(path, "stay-on-device"), "in.npz", "out.npz", cwd=tmp_path)
+    result = provider.data("optimize", path, tmp_path / "out.onnx", "--keep-all", "--runs", 1)
+    assert by(result["rewrites"], "name")["stay-on-device"]["kept"]
+    provider.python(RUN, "out.onnx", "in.npz", "out.npz", cwd=tmp_path)
     assert_close(list(np.load(tmp_path / "out.npz").values()), outputs(path, feeds))
