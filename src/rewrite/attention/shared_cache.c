@@ -263,9 +263,11 @@ static void cut_in_fallback(osc_rewrite_context *c, const cache *one, buffer_use
 {
     osc_model *model = c->model;
     uint32_t joined = one->join->outputs[0];
+    /* In a branch, a device would take over this arithmetic, and each layer would wait for it. */
+    osc_begin_match(c, OSC_MAIN_GRAPH, one->join);
+    uint32_t used = osc_emit_on_axis(c, "Unsqueeze", emit_past_tokens(c, one, use), 0);
     osc_begin_match(c, one->join->graph, one->join);
     uint32_t axis = OSC_INTS(c, TOKEN_AXIS);
-    uint32_t used = osc_emit_on_axis(c, "Unsqueeze", emit_past_tokens(c, one, use), 0);
     one->join->inputs[0] = OSC_EMIT(c, "Slice", one->past, OSC_INTS(c, 0), used, axis);
     uint32_t end = osc_emit_on_axis(c, "Unsqueeze", osc_emit_dim(c, joined, TOKEN_AXIS), 0);
     uint32_t rest = OSC_EMIT(c, "Slice", one->past, end, OSC_INTS(c, INT64_MAX), axis);
