@@ -1,5 +1,5 @@
-"""What TensorRT's provider is given. It cannot run over the stand-in, so a library of ours takes its
-options and leaves every node to the real CUDA provider behind it."""
+"""What TensorRT's provider is given. It cannot run over the stand-in, so a library of ours takes
+its options, and leaves every node to the real CUDA provider behind it."""
 
 import shutil
 
@@ -50,6 +50,17 @@ def test_models_of_one_name_share_no_engine_and_a_race_gives_no_load(tensorrt, m
     assert len({session["trt_engine_cache_path"] for session in sessions}) == 2 < len(sessions)
     assert len({session["trt_timing_cache_path"] for session in sessions}) == 1
     assert [row["load_us"] for row in result["variants"]] == [None, None]
+
+
+def test_each_shape_has_its_own_engine(tensorrt, mlp, tmp_path):
+    tensorrt("compare", mlp, "--vary", "dim.batch=1,8", "--time", 0.05)
+    read = [line for line in (tmp_path / "log").read_text().splitlines() if "run engines" in line]
+    assert len(set(read)) == 2 < len(read)
+
+
+def test_a_race_of_loads_builds_every_time(tensorrt, mlp):
+    result, sessions = tensorrt("tune", mlp, "--goal", "load", "--time", 0.01, "--threads", 1)
+    assert result["tune"]["load_us"] > 0 and sessions[-1] == {}
 
 
 def test_the_users_own_choice_of_cache_stands(tensorrt, mlp):

@@ -33,6 +33,7 @@ typedef struct {
 static any_call table[SLOT_COUNT], real[SLOT_COUNT];
 
 static char mode[64], real_path[4096], version[64], own_default[256], cure[256];
+static char engine_folder[4096]; /* until the first run, when TensorRT would read it */
 static bool cured;
 
 static void read_setting(const char *name, char *out, int size)
@@ -108,12 +109,6 @@ static OrtStatus *run(void *session, void *options, void *names, void *inputs, s
                                                          output_names, output_count, outputs));
 }
 
-static OrtStatus *run_bound(void *session, void *options, void *binding)
-{
-    int64_t start_us = now_us();
-    return dawdle(start_us, ((bound_call *)real[SLOT_RunWithBinding])(session, options, binding));
-}
-
 static void record(const char *what, const char *key, const char *value)
 {
     notice(key, value);
@@ -122,6 +117,22 @@ static void record(const char *what, const char *key, const char *value)
     FILE *log = fopen(getenv("FAULTY_LOG"), "a");
     fprintf(log, "%s %s=%s\n", what, key, value);
     fclose(log);
+}
+
+/* A path is logged with its links resolved, since it is gone when a test reads the log. */
+static void record_path(const char *what, const char *key, const char *value)
+{
+    char path[4096];
+    record(what, key, *value == '/' && realpath(value, path) ? path : value);
+}
+
+static OrtStatus *run_bound(void *session, void *options, void *binding)
+{
+    if (*engine_folder)
+        record_path("run", "engines", engine_folder);
+    *engine_folder = 0;
+    int64_t start_us = now_us();
+    return dawdle(start_us, ((bound_call *)real[SLOT_RunWithBinding])(session, options, binding));
 }
 
 static OrtStatus *crash(void)
@@ -148,14 +159,13 @@ static OrtStatus *update_cuda(void *options, osc_ort_names keys, osc_ort_names v
     return ((update_call *)real[SLOT_UpdateCUDAProviderOptions])(options, keys, values, count);
 }
 
-/* A path is logged with its links resolved, since it is gone when a test reads the log. */
 static OrtStatus *update_tensorrt(void *options, osc_ort_names keys, osc_ort_names values,
                                   size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        char path[4096];
-        record("tensorrt", keys[i],
-               *values[i] == '/' && realpath(values[i], path) ? path : values[i]);
+        record_path("tensorrt", keys[i], values[i]);
+        if (strcmp(keys[i], "trt_engine_cache_path") == 0)
+            snprintf(engine_folder, sizeof engine_folder, "%s", values[i]);
     }
     return NULL;
 }

@@ -95,6 +95,13 @@ def test_a_plugin_provider(save):
     fails("profile", model, "--ort", "1.17.3", "--ep", plugin, saying=["1.22"])
 
 
+def test_a_snippet_spells_the_provider_as_python_does(mlp):
+    flags = ["--ort", Path(onnxruntime.__file__).parent, "--ep", "azure", "--threads", 1]
+    names = {"onnxruntime": onnxruntime}
+    exec(data("tune", mlp, *flags, "--time", 0.01, "--runs", 2)["tune"]["python"], names)
+    assert names["session"].get_providers()[0] == "AzureExecutionProvider"
+
+
 def test_migraphx_before_it_was_known_by_name(mlp, tmp_path):
     env = {"FAULTY_MODE": "plain", "FAULTY_REAL": library(PINNED), "FAULTY_VERSION": "1.22.0"}
     env["FAULTY_LOG"] = tmp_path / "log"
