@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import provider
-from harness import by
+from harness import by, finding
 from models import fallback_models
+from models.builder import Graph
 from rewriting import assert_close, outputs, rewrite_unchecked
 
 RUN = """
@@ -44,3 +45,18 @@ def test_respelled_nodes_give_the_results_of_the_cpu(save, tmp_path):
     assert by(result["rewrites"], "name")["stay-on-device"]["kept"]
     provider.python(RUN, "out.onnx", "in.npz", "out.npz", cwd=tmp_path)
     assert_close(list(np.load(tmp_path / "out.npz").values()), outputs(path, feeds))
+
+
+def between_device_nodes(op, opset):
+    g = Graph()
+    y = g.op("Tanh", g.op(op, g.op("Tanh", g.input("x", [64, 64]))))
+    return g.model(y, opset=opset, ir_version=10)
+
+
+@pytest.mark.parametrize(
+    "op, opset, remedy",
+    [("Elu", 22, "older-opset"), ("Tan", 17, "stay-on-device"), ("Asin", 17, "replace-operators")],
+)
+def test_the_finding_names_the_rewrite_that_applies(op, opset, remedy, save):
+    result = provider.profile(save(between_device_nodes(op, opset)))
+    assert finding(result, "cpu-fallback")["remedy"]["name"] == remedy

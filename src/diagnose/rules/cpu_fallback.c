@@ -60,6 +60,10 @@ static void advise(osc_diagnosis *c, osc_finding_draft *draft)
 {
     draft->remedy = osc_manual_remedy("replace-operators");
     draft->fix = say_fix(c);
+    osc_prefer_rewrite(c, "stft-as-conv", "Compute it as a convolution", draft);
+    osc_prefer_rewrite(c, "stay-on-device", "Spell it in a way that CUDA has kernels for", draft);
+    osc_prefer_rewrite(c, "older-opset", "Go back to an opset for which CUDA has the kernel",
+                       draft);
     if (has_op(draft->suspects, DYNAMIC_OPS))
         advise_on_dynamic_quantization(c, draft);
     else if (lacks_only_fp16(c, draft->suspects))
