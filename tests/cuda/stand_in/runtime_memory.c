@@ -100,9 +100,11 @@ void stand_in_transfer(const transfer *t)
         else
             memset(to, t->value, t->width);
     }
-    /* No kernel has computed the condition of an If, so a test says which branch it wants. */
-    if (t->width * t->rows == 1 && is_on_device(t->from) && !is_on_device(t->to))
-        *t->to = (char)setting("STAND_IN_TRUTH", *t->to);
+    /* No kernel has computed an output or an If's condition, so a test may say what they are. */
+    int byte = (int)setting("STAND_IN_READS", -1);
+    for (size_t row = 0;
+         byte >= 0 && is_on_device(t->from) && !is_on_device(t->to) && row < t->rows; row++)
+        memset(t->to + row * t->to_pitch, byte, t->width);
 }
 
 static cudaError_t enqueue(const transfer *t)

@@ -7,7 +7,7 @@
  * - STAND_IN_MEMORY: the device's bytes, for each process
  * - STAND_IN_DRIVER: the newest CUDA that the driver supports, such as 12040
  * - STAND_IN_DEVICES: the number of devices
- * - STAND_IN_TRUTH: what the host reads in a single byte of the device, such as an If's condition
+ * - STAND_IN_READS: what the host reads in each byte of the device; 1 makes each condition true
  */
 #ifndef STAND_IN_H
 #define STAND_IN_H
