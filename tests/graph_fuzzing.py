@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import subprocess
 from collections import Counter
 
@@ -12,7 +13,7 @@ import onnxruntime as ort
 from harness import BUILD, ROOT, environment
 from models.random_graphs import random_graph
 from models.random_layers import random_network
-from rewriting import OPS_LIBRARY, OUR_DOMAIN
+from rewriting import OPS_LIBRARY, OUR_DOMAIN, with_cache_type
 
 # These may rely on it that two dimensions with one name have one size.
 TRUSTING_REWRITES = [
@@ -33,8 +34,8 @@ class Mismatch(Exception):
 class Rewriter:
     """The test program that applies every exact rewrite without running the model."""
 
-    def __init__(self):
-        self.process = None
+    def __init__(self, target=""):
+        self.process, self.target = None, target
 
     def rewrite(self, original, rewritten, without_kernels=False):
         """Gives the number of matches of each rewrite."""
@@ -42,7 +43,7 @@ class Rewriter:
             [BUILD / "tests/rewrite_model"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=environment(),
+            env=environment(REWRITE_TARGET=self.target),
             text=True,
         )
         print(
@@ -90,16 +91,16 @@ def attempt(action, *arguments):
         return None, error
 
 
-def difference(got, expected):
-    """In words, or None."""
+def difference(got, expected, tolerance=TOLERANCE):
+    """In words, or None. With no tolerance, only the type and the shape count."""
     if (got.dtype, got.shape) != (expected.dtype, expected.shape):
         return f"is {got.dtype}{list(got.shape)}, and not {expected.dtype}{list(expected.shape)}"
-    if got.tobytes() == expected.tobytes():
+    if tolerance is None or got.tobytes() == expected.tobytes():
         return None
     if got.dtype.kind != "f":
         return f"is {got}, and not {expected}"
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
-    if np.allclose(got, expected, rtol=0, atol=TOLERANCE * scale, equal_nan=True):
+    if np.allclose(got, expected, rtol=0, atol=tolerance * scale, equal_nan=True):
         return None
     return f"differs by up to {np.abs(got - expected).max():.3g}"
 
@@ -107,8 +108,9 @@ def difference(got, expected):
 class Comparison:
     """`make` gives a graph for a seed. With `optimizes`, ORT also optimizes its new form."""
 
-    def __init__(self, folder, make=random_graph, optimizes=False):
-        self.folder, self.make, self.rewriter = folder, make, Rewriter()
+    def __init__(self, folder, make=random_graph, optimizes=False, target="", tolerance=TOLERANCE):
+        self.folder, self.make, self.rewriter = folder, make, Rewriter(target)
+        self.tolerance = tolerance
         self.stock, self.with_library = session_options(), session_options(library=True)
         self.as_users_run = {}
         for library in (False, True) if optimizes else ():
@@ -131,6 +133,9 @@ class Comparison:
             "ORT's default level": lambda model: self.load(model, self.default_level),
         }.items():
             _, error = attempt(check, rewritten)
+            # For CUDA, a norm may be one of ORT's own operators, which ONNX does not know.
+            if self.rewriter.target and re.search(r"No Op registered for \w*LayerNorm", str(error)):
+                continue
             if error and not attempt(check, original)[1]:
                 raise Mismatch(f"{name} refuses only the rewritten model: {error}")
 
@@ -155,11 +160,13 @@ class Comparison:
         for how, session in sessions.items():
             if [port.name for port in session.get_outputs()] != names:
                 raise Mismatch("its outputs have other names")
-            got, error = attempt(session.run, None, feeds, self.run_options)
+            got, error = attempt(session.run, None, with_cache_type(session, feeds), self.run_options)
             if error:
                 raise Mismatch(f"it does not run {how}: {error}")
-            for name, *pair in zip(names, got, expected, strict=True):
-                if words := difference(*pair):
+            for name, own, theirs in zip(names, got, expected, strict=True):
+                if self.rewriter.target and name.startswith(("past", "present")):
+                    own = own.astype(theirs.dtype)
+                if words := difference(own, theirs, self.tolerance):
                     raise Mismatch(f"{how}, output {name} {words}")
 
     def compare(self, seed):

@@ -65,6 +65,15 @@ def kernel_session(model, threads=1):
     return ort.InferenceSession(model.SerializeToString(), options)
 
 
+def with_cache_type(model_session, feeds):
+    """The same feeds, with the KV cache in float16 if the model takes it so."""
+    halves = {port.name for port in model_session.get_inputs() if port.type == "tensor(float16)"}
+    return {
+        name: array.astype(np.float16) if name in halves and name.startswith("past") else array
+        for name, array in feeds.items()
+    }
+
+
 def outputs(path, feeds, library=False):
     return session(path, library).run(None, feeds)
 

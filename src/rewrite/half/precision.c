@@ -233,6 +233,7 @@ static input_facts facts_of_inputs(const osc_rewrite_context *c, const osc_preci
         /* A bound that is never reached stays as good as infinite. */
         bool is_bound = one->is_constant && osc_node_is(node, "Clip Min Max");
         all.any.is_half |= one->is_half;
+        all.any.is_interlude |= one->is_interlude;
         all.any.is_unbounded |= one->is_unbounded;
         all.any.is_huge |= one->is_huge && !is_bound;
         all.any.is_tiny |= one->is_tiny;
@@ -265,7 +266,7 @@ static bool goes_to_half(osc_rewrite_context *c, const osc_precision *p, const o
         return !is_sensitive;
     bool starts_norm = centers_for_norm(c, node) ||
                        (is_reduction(c, node) && has_reader(c, node->outputs[0], centers_for_norm));
-    return inputs->any.is_half && !is_sensitive && !needs_digits && !inputs->any.is_unbounded &&
+    return (inputs->any.is_half || inputs->any.is_interlude) && !is_sensitive && !needs_digits && !inputs->any.is_unbounded &&
            !makes_unbounded(c, node) && !starts_norm;
 }
 
@@ -280,6 +281,9 @@ static void pass_on(const osc_rewrite_context *c, const osc_node *node,
     result->is_unbounded =
         makes_unbounded(c, node) || (inputs->any.is_tiny && !is_bounded) ||
         (inputs->any.is_unbounded && !is_bounded && !inputs->has_usual_activation);
+    bool divides = osc_node_is(node, "Div Mul") && inputs->any.is_unbounded && !result->is_unbounded;
+    result->is_interlude =
+        (inputs->any.is_half || inputs->any.is_interlude) && (divides || centers_for_norm(c, node));
     result->is_huge |= inputs->any.is_huge && !is_bounded;
     result->has_infinity |= inputs->any.has_infinity && !is_bounded;
     result->is_tiny |= inputs->any.is_tiny && moves;

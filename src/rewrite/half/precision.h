@@ -20,6 +20,10 @@ typedef struct {
     bool has_infinity;    /* from a constant */
     bool is_out_of_range; /* on the user's data */
 
+    /* It is part of a norm that interrupts float16. ORT fuses such a norm with the Cast before it,
+     * which is valid only if the scale after it is in float16 again. */
+    bool is_interlude;
+
     bool is_constant;
     osc_floats constant;
 } osc_value_precision;

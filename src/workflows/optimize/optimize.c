@@ -175,6 +175,8 @@ static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *bes
     result->version = p->parts[0].client.version;
     result->opset = p->parts[0].input->opset;
     result->ops_library = osc_pipeline_draft_setup(p, best).our_ops;
+    const osc_setup *setup = &p->request->run.setup;
+    result->device_setup = osc_setup_is_on_cpu(setup) ? NULL : setup;
     result->is_changed = best->applied != 0;
     for (size_t i = 0; i < p->part_count; i++) {
         const osc_optimizer *o = &p->parts[i];
