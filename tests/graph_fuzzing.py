@@ -160,7 +160,9 @@ class Comparison:
         for how, session in sessions.items():
             if [port.name for port in session.get_outputs()] != names:
                 raise Mismatch("its outputs have other names")
-            got, error = attempt(session.run, None, with_cache_type(session, feeds), self.run_options)
+            got, error = attempt(
+                session.run, None, with_cache_type(session, feeds), self.run_options
+            )
             if error:
                 raise Mismatch(f"it does not run {how}: {error}")
             for name, own, theirs in zip(names, got, expected, strict=True):

@@ -271,7 +271,7 @@ def test_optimize_keeps_a_kernel_that_wins_and_names_its_library(name, model, sa
     result, rewrites = optimize(save(model), "--only", name, "--time", 2)
     assert rewrites[name]["kept"], rewrites[name]["reason"]
     assert result["ops_library"] == str(LIBRARY.resolve())
-    assert result["python"] == f'options.register_custom_ops_library("{LIBRARY.resolve()}")'
+    assert f'options.register_custom_ops_library("{LIBRARY.resolve()}")' in result["python"]
 
 
 @provider.on_gpu

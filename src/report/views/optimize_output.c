@@ -1,6 +1,8 @@
-/* Says which files were changed, and gives the code that loads our operators with them. */
+/* Says which files were changed, and gives the code that loads them on their device, or with our
+ * operators. */
 #include "report/views/optimize_output.h"
 
+#include "base/provider.h"
 #include "io/json/write.h"
 #include "report/views/snippets.h"
 
@@ -13,23 +15,71 @@ static const char *quoted(osc_arena *arena, const char *text)
     return osc_buf_string(&out);
 }
 
+static void add_genai_provider(osc_buf *out, const osc_setup *setup)
+{
+    const char *provider = quoted(out->arena, osc_provider_genai_name(setup->ep));
+    osc_buf_printf(out, "config.clear_providers()\nconfig.append_provider(%s)\n", provider);
+    for (size_t i = 0; i < setup->ep_options.len; i++) {
+        const char *pair = setup->ep_options.at[i], *value = strchr(pair, '=');
+        osc_buf_printf(out, "config.set_provider_option(%s, %s, %s)\n", provider,
+                       quoted(out->arena, osc_str_copy(out->arena, osc_str_span(pair, value))),
+                       quoted(out->arena, value + 1));
+    }
+}
+
 /* Recent releases of genai refuse a library that lies outside the model's folder. */
 static const char *loading_in_genai(osc_arena *arena, const osc_optimize_result *r)
 {
     const char *folder = quoted(arena, r->output_path);
-    return osc_arena_printf(arena,
-                            "library = os.path.abspath(shutil.copy(%s, %s))\n"
-                            "options = {\"session_options\": {\"custom_ops_library\": library}}\n"
-                            "config = onnxruntime_genai.Config(%s)\n"
-                            "config.overlay(json.dumps({\"model\": {\"decoder\": options}}))\n"
-                            "model = onnxruntime_genai.Model(config)",
-                            quoted(arena, r->ops_library), folder, folder);
+    osc_buf out = {.arena = arena};
+    if (r->device_setup)
+        osc_add_python_preload(&out, &(osc_measured_session){.setup = r->device_setup,
+                                                             .runtime = &r->runtime,
+                                                             .version = r->version});
+    if (r->ops_library)
+        osc_buf_printf(&out,
+                       "library = os.path.abspath(shutil.copy(%s, %s))\n"
+                       "options = {\"session_options\": {\"custom_ops_library\": library}}\n",
+                       quoted(arena, r->ops_library), folder);
+    osc_buf_printf(&out, "config = onnxruntime_genai.Config(%s)\n", folder);
+    if (r->ops_library)
+        osc_buf_text(&out, "config.overlay(json.dumps({\"model\": {\"decoder\": options}}))\n");
+    if (r->device_setup && r->device_setup->ep)
+        add_genai_provider(&out, r->device_setup);
+    osc_buf_text(&out, "model = onnxruntime_genai.Model(config)");
+    return osc_buf_string(&out);
+}
+
+/* The session in which the output was timed. */
+static const char *loading_on_device(osc_arena *arena, const osc_optimize_result *r)
+{
+    osc_setup setup = *r->device_setup;
+    setup.model = r->output_path;
+    setup.our_ops = r->ops_library;
+    osc_model_folder folder = r->folder ? *r->folder : (osc_model_folder){0};
+    folder.path = r->output_path;
+    if (r->folder && !folder.generates)
+        setup.model = osc_arena_printf(arena, "%s/%s", r->output_path,
+                                       osc_part_name(r->folder, OSC_PART_DECODER));
+    osc_measured_session session = {.setup = &setup,
+                                    .runtime = &r->runtime,
+                                    .version = r->version,
+                                    .generates = r->prompt_tokens > 0};
+    return osc_setup_as_python(arena, &session, folder.generates ? &folder : NULL);
+}
+
+/* A plugin provider is chosen by its devices, for which we print no code. */
+static bool is_for_named_device(const osc_optimize_result *r)
+{
+    return r->is_changed && r->device_setup && r->device_setup->ep && !r->device_setup->ep_library;
 }
 
 static const char *loading_code(osc_arena *arena, const osc_optimize_result *r)
 {
     if (r->folder && r->folder->is_genai)
         return loading_in_genai(arena, r);
+    if (is_for_named_device(r))
+        return loading_on_device(arena, r);
     const char *registering = osc_arena_printf(arena, "options.register_custom_ops_library(%s)",
                                                quoted(arena, r->ops_library));
     if (!r->folder)
@@ -43,11 +93,18 @@ static const char *loading_code(osc_arena *arena, const osc_optimize_result *r)
                             loading);
 }
 
-static void add_library(osc_report *report, const osc_optimize_result *r)
+static void add_loading_code(osc_report *report, const osc_optimize_result *r)
 {
-    const char *code = r->ops_library ? loading_code(&report->arena, r) : NULL;
+    const char *code =
+        r->ops_library || is_for_named_device(r) ? loading_code(&report->arena, r) : NULL;
     osc_record_add(osc_report_record(report, "result"), "python", osc_text(code));
-    if (!code)
+    if (code && !r->ops_library)
+        osc_report_callout(
+            report, (osc_callout){.title = "The output is made for this device",
+                                  .message = "On another provider it may be slower than the input.",
+                                  .fix = osc_arena_printf(&report->arena,
+                                                          "Load it as it was timed:\n%s", code)});
+    if (!r->ops_library)
         return;
     bool is_genai = r->folder && r->folder->is_genai;
     bool is_for_cuda = osc_same(osc_basename(r->ops_library), OSC_CUDA_OPS_LIBRARY);
@@ -128,7 +185,7 @@ static void add_files(osc_report *report, const osc_optimize_result *r)
 
 void osc_view_optimize_output(osc_report *report, const osc_optimize_result *result)
 {
-    add_library(report, result);
+    add_loading_code(report, result);
     if (result->folder)
         add_files(report, result);
     else

@@ -105,7 +105,7 @@ const char *osc_optimum_loader(osc_arena *arena, const osc_model_folder *folder,
                             name, quoted(arena, osc_str_of(path)));
 }
 
-static void add_python_preload(osc_buf *out, const osc_measured_session *session)
+void osc_add_python_preload(osc_buf *out, const osc_measured_session *session)
 {
     const char *path = search_path_of(out->arena, session);
     if (!path)
@@ -134,7 +134,7 @@ const char *osc_setup_as_python(osc_arena *arena, const osc_measured_session *se
 {
     const osc_setup *setup = session->setup;
     osc_buf out = {.arena = arena};
-    add_python_preload(&out, session);
+    osc_add_python_preload(&out, session);
     for (size_t i = 0; i < setup->environment.len; i++)
         osc_buf_printf(&out, "os.environ[%s] = %s\n", key_of(arena, setup->environment.at[i]),
                        value_of(arena, setup->environment.at[i]));

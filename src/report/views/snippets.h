@@ -20,6 +20,9 @@ const char *osc_setup_as_python(osc_arena *arena, const osc_measured_session *se
 const char *osc_setup_as_c(osc_arena *arena, const osc_measured_session *session);
 const char *osc_setup_as_genai(osc_arena *arena, const osc_setup *setup);
 
+/* The lines with which Python finds NVIDIA's libraries, if the session needs any. */
+void osc_add_python_preload(osc_buf *out, const osc_measured_session *session);
+
 /* The call with which Optimum loads a language model like `folder` from `path`, with the session
  * options `options`. Its last bracket is left for the caller to close. */
 const char *osc_optimum_loader(osc_arena *arena, const osc_model_folder *folder, const char *path);

@@ -177,6 +177,7 @@ static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *bes
     result->ops_library = osc_pipeline_draft_setup(p, best).our_ops;
     const osc_setup *setup = &p->request->run.setup;
     result->device_setup = osc_setup_is_on_cpu(setup) ? NULL : setup;
+    result->runtime = p->parts[0].client.runtime;
     result->is_changed = best->applied != 0;
     for (size_t i = 0; i < p->part_count; i++) {
         const osc_optimizer *o = &p->parts[i];
@@ -255,7 +256,9 @@ static osc_status run_stages(osc_pipeline *p, osc_error *err)
         status = osc_pipeline_start(p, generation, err);
     if (status == OSC_OK)
         status = osc_pipeline_select(p, chosen, allowed, &best, err);
-    if (status == OSC_OK && !p->request->keep_all && !osc_goal_is_a_cost(p->request->goal))
+    /* On a device, a node's time in a profile is only that of its launch. */
+    if (status == OSC_OK && !p->request->keep_all && !osc_goal_is_a_cost(p->request->goal) &&
+        osc_setup_is_on_cpu(&p->request->run.setup))
         status = osc_draft_find_remaining_time(p, &best, err);
     p->workspace->task = task;
     stop_workers(p);

@@ -136,14 +136,15 @@ typedef struct {
 typedef struct {
     const char *input_path, *output_path;
     osc_goal goal;
-    const char *version;            /* of ONNX Runtime; NULL if the deadline came first */
-    int64_t opset;                  /* of the input */
-    osc_texts conditions;           /* the user's flags for how it runs, each as " --flag value" */
-    const char *ops_library;        /* NULL if the output needs none */
-    bool has_other_library;         /* the user's, beside which ours for CUDA cannot be loaded */
-    const osc_setup *device_setup;  /* that the output was made for, or NULL on the CPU */
-    osc_published_data data;        /* of a file */
-    const osc_model_folder *folder; /* the input, or NULL if it is a file */
+    const char *version;           /* of ONNX Runtime; NULL if the deadline came first */
+    int64_t opset;                 /* of the input */
+    osc_texts conditions;          /* the user's flags for how it runs, each as " --flag value" */
+    const char *ops_library;       /* NULL if the output needs none */
+    bool has_other_library;        /* the user's, beside which ours for CUDA cannot be loaded */
+    const osc_setup *device_setup; /* that the output was made for, or NULL on the CPU */
+    osc_runtime runtime;
+    osc_published_data data;          /* of a file */
+    const osc_model_folder *folder;   /* the input, or NULL if it is a file */
     OSC_ARRAY(osc_output_file) files; /* of a folder */
     osc_attempt attempts[OSC_REWRITE_COUNT];
     bool is_changed, is_timed;
