@@ -10,10 +10,11 @@ from models.language_models import declared
 VOCABULARY, HEADS, KV_HEADS, SIZE = 256, 4, 2, 64
 
 
-def copier():
-    """Only copies its input, which the stand-in carries out too."""
+def copier(wrong=False):
+    """Only copies its input, which the stand-in carries out too. The wrong one copies a weight."""
     g = Graph()
-    return g.model(g.op("Identity", g.input("x", ["rows", 8]), out="y"))
+    x = g.input("x", ["rows", 8])
+    return g.model(g.op("Identity", g.weight(1, 8) if wrong else x, out="y"))
 
 
 def half_decoder(logits=T.FLOAT16, layers=2):
@@ -68,3 +69,9 @@ def data_dependent():
     """NonZero waits for the device to learn its output's size."""
     g = Graph()
     return g.model((g.op("NonZero", g.op("Relu", g.input("x", [4, 8]))), T.INT64))
+
+
+def square():
+    g = Graph()
+    x = g.input("x", ["n", "n"])
+    return g.model(g.op("MatMul", x, x))
