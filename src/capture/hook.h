@@ -63,7 +63,7 @@ typedef struct osc_watched_run {
     int64_t start_ns, other_pools_ns;
     int64_t entry_ns; /* when the program called, which may be long before the run started */
     int32_t thread;
-    bool admitted, changes_options, waited_for_options, slowed, cold;
+    bool admitted, changes_options, waited_for_options, slowed, cold, has_failed;
 } osc_watched_run;
 
 /* The size of the larger of those two structs, for Python to allocate. */

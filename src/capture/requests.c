@@ -151,6 +151,7 @@ void ortscope_hook_save_request(osc_watched_run *run, const osc_npz_array *input
 
 void ortscope_hook_run_failed(osc_watched_run *run)
 {
+    run->has_failed = true;
     if (run->session && run->request_path)
         osc_file_remove(run->request_path);
 }

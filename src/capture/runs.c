@@ -141,6 +141,7 @@ static void write_to_journal(const osc_watched_run *run, int64_t wall_ns)
                .thread = run->thread,
                .waited_for_options = run->waited_for_options,
                .cold = run->cold,
+               .has_failed = run->has_failed,
                .number = run->number,
                .session = session->serial,
                .ordinal = session->seen_from_creation ? run->ordinal : 0,

@@ -210,6 +210,13 @@ static osc_status prepare_runs(osc_workspace *workspace, osc_client *client,
     bool borrowed;
     OSC_TRY(find_inputs(client, candidate, baseline, &borrowed, err));
     OSC_TRY(count_work(client, candidate, baseline ? NULL : notes, err));
+    OSC_TRY(osc_client_device_memory(client, &candidate->row.variant.device_memory, err));
+    if (client->opened.shares_caches && !(baseline && baseline->ports.shares_caches))
+        OSC_PUSH(&workspace->arena, *notes,
+                 osc_arena_printf(&workspace->arena,
+                                  "%s is timed with past and present in one buffer, which your "
+                                  "program must bind likewise to get that speed.",
+                                  osc_basename(setup->model)));
     candidate->measurement.conditions[OSC_INPUTS] =
         sizes_text(&candidate->arena, &candidate->inputs.feeds);
     candidate->row.inputs = osc_feeds_text(&candidate->arena, &candidate->inputs.feeds);
@@ -246,6 +253,7 @@ static osc_status prepare_generation(osc_workspace *workspace, osc_candidate *ca
     variant->mix = g->mix;
     variant->generation = g->kind == OSC_SEARCH_NODE ? NULL : &g->plan;
     variant->peak_bytes = fmax(candidate->generated.peak_bytes, 0);
+    variant->device_memory = candidate->generated.device_memory;
     candidate->row.batch = candidate->generated.batch;
     candidate->row.inputs = candidate->measurement.conditions[OSC_INPUTS] =
         osc_generation_text(&candidate->arena, candidate->generated.batch,

@@ -106,8 +106,7 @@ static osc_status measure_search(osc_generation_state *g, osc_generated *row, os
                            .sampling_ns = NAN,
                            .loop_ns = NAN,
                            .growth_ns = NAN,
-                           .peak_bytes = (double)g->steps.peak_bytes,
-                           .device_bytes = NAN};
+                           .peak_bytes = (double)g->steps.peak_bytes};
     for (size_t i = (size_t)lead; i < reply.tokens.len; i++)
         OSC_PUSH(&g->workspace->arena, row->tokens, reply.tokens.at[i]);
     return OSC_OK;
@@ -126,6 +125,7 @@ static osc_status measure_row(osc_generation_state *g, osc_generation plan, cons
         OSC_TRY(osc_generator_measure(&g->client, &g->plan, &g->inputs.feeds, &g->schedule, &row,
                                       &g->steps, err));
     }
+    OSC_TRY(osc_client_device_memory(&g->client, &row.device_memory, err));
     if (g->encoder_reads_prompt)
         row.prompt_tokens = plan.prompt_tokens;
     row.prompt_follows_encoder = g->setup.encoder && !g->encoder_reads_prompt;

@@ -12,6 +12,9 @@
 #define COST_ROUND_NS (100 * OSC_MS)
 /* The longest that a round goes on for the sake of `least_round_runs`. */
 #define MOST_SAMPLING_NS (5 * OSC_SECOND)
+/* Beside the arena, a process holds CUDA's context and the workspaces of cuBLAS and cuDNN. */
+#define CONTEXT_BYTES 8e8
+#define DEVICE_SHARE 0.8
 enum {
     ROUNDS_FOR_RUNS = 5,
     PLANNED_ROUNDS = 8,
@@ -271,7 +274,48 @@ static double bytes_of(const variant_state *state)
                 variant->costs.peak_bytes.value.value);
 }
 
-/* Those that are still open and have had the fewest processes, as many as fit in half the memory.
+/* One process's share of its device. All that is in use there bounds it, and stands for it where
+ * the arena is not known or, as with TensorRT, holds no weights. */
+static double process_device_bytes(const osc_variant *variant)
+{
+    const osc_device_memory *memory = &variant->device_memory;
+    bool arena_tells = variant->setup.ep && osc_same_provider(variant->setup.ep, "CUDA");
+    double estimate = memory->process_bytes > 0 ? memory->process_bytes
+                      : arena_tells             ? memory->arena_bytes + CONTEXT_BYTES
+                                                : NAN;
+    return memory->total_bytes > 0 ? fmin(estimate, memory->total_bytes - memory->free_bytes) : 0;
+}
+
+double osc_variant_device_bytes(const osc_variant *variant)
+{
+    /* More callers than one make the arena grow. */
+    const osc_device_memory *raced = &variant->costs.device_memory;
+    return fmax(process_device_bytes(variant) * (double)OSC_MAX(variant->serving.processes, 1),
+                fmax(raced->process_bytes, raced->arena_bytes));
+}
+
+double osc_variant_device_room(const osc_variant *variant)
+{
+    const osc_device_memory *memory = &variant->device_memory;
+    return memory->total_bytes > 0 ? memory->free_bytes + process_device_bytes(variant) : INFINITY;
+}
+
+/* What the workers of a round take together. */
+typedef struct {
+    double host_bytes, device_bytes;
+} memory_budget;
+
+/* Adds a variant, and returns whether all still fit in half the host's memory and in most of the
+ * device's. */
+static bool fits_too(memory_budget *taken, const variant_state *state)
+{
+    taken->host_bytes += bytes_of(state);
+    taken->device_bytes += osc_variant_device_bytes(state->variant);
+    return taken->host_bytes < (double)osc_machine_detect("").memory_bytes / 2 &&
+           taken->device_bytes < DEVICE_SHARE * osc_variant_device_room(state->variant);
+}
+
+/* Those that are still open and have had the fewest processes, as many as fit in memory.
  * Once the time is spent, only those that have too few for an interval. */
 static bool choose_round(race *r, bool time_is_spent)
 {
@@ -284,7 +328,8 @@ static bool choose_round(race *r, bool time_is_spent)
     for (const variant_state *state = r->states + first; state < r->states + r->count; state++)
         if (!state->variant->failure && !state->settled)
             fewest = OSC_MIN(fewest, state->variant->processes);
-    double room = (double)osc_machine_detect("").memory_bytes / 2 - bytes_of(r->states);
+    memory_budget taken = {0};
+    fits_too(&taken, r->states);
     r->round.len = 0;
     OSC_PUSH(&r->arena, r->round, r->states);
     bool any = false;
@@ -292,8 +337,8 @@ static bool choose_round(race *r, bool time_is_spent)
          state < r->states + r->count && r->round.len < MOST_ALIVE; state++) {
         if (state->variant->failure || state->settled || state->variant->processes != fewest)
             continue;
-        room -= bytes_of(state);
-        if (first && (!any || room > 0))
+        bool fits = fits_too(&taken, state);
+        if (first && (!any || fits))
             OSC_PUSH(&r->arena, r->round, state);
         any = true;
     }
@@ -327,6 +372,7 @@ static void publish(const race *r)
             .peak_bytes = compared(r, state, PEAK, 1),
             .eventual_bytes = compared(r, state, EVENTUAL_PEAK, 1).value.value,
             .item_ns = compared(r, state, OSC_WHOLE, exp(log_scale(r, state, OSC_WHOLE))),
+            .device_memory = variant->failure ? OSC_NO_DEVICE_MEMORY : state->workers.device_memory,
             .p95_ns = variant->failure ? NAN : osc_quantile(requests->at, requests->len, 0.95)};
         variant->costs.item_ns.value =
             osc_interval_times(variant->costs.item_ns.value, 1 / osc_items_of(variant));
@@ -409,11 +455,16 @@ osc_status osc_race(osc_workspace *workspace, osc_variants variants, const osc_r
     return status;
 }
 
-static osc_status profile_round(race *r, const char **paths, osc_error *err)
+/* Profiles those from `*next` on that fit in memory together, and moves it past them. */
+static osc_status profile_round(race *r, size_t *next, const char **paths, osc_error *err)
 {
-    for (variant_state *state = r->states; state < r->states + r->count; state++) {
+    memory_budget taken = {0};
+    for (r->round.len = 0; *next < r->count; ++*next) {
+        variant_state *state = &r->states[*next];
         if (state->variant->failure)
             continue;
+        if (!fits_too(&taken, state) && r->round.len)
+            break;
         if (!OSC_PUSH(&r->arena, r->round, state))
             return OSC_FAIL_MEMORY(err);
         OSC_TRY(osc_workspace_path(r->workspace, "", &state->workers.setup.profile_prefix, err));
@@ -427,7 +478,8 @@ static osc_status profile_round(race *r, const char **paths, osc_error *err)
                 OSC_TRY(record_failure(r, state, take_turn(r, state, turn_runs, err), err));
         }
     }
-    for (variant_state *state = r->states; state < r->states + r->count; state++) {
+    for (size_t i = 0; i < r->round.len; i++) {
+        variant_state *state = r->round.at[i];
         if (state->variant->failure)
             continue;
         osc_client *client = state->workers.clients.at;
@@ -451,9 +503,10 @@ osc_status osc_race_profiled(osc_workspace *workspace, osc_variants variants, in
         copies[i].processes = 0;
         r.states[i].variant = r.states[i].workers.variant = &copies[i];
     }
-    if (status == OSC_OK)
-        status = profile_round(&r, paths, err);
-    end_round(&r);
+    for (size_t next = 0; status == OSC_OK && next < r.count;) {
+        status = profile_round(&r, &next, paths, err);
+        end_round(&r);
+    }
     for (size_t i = 0; i < r.count; i++)
         paths[i] = copies && copies[i].failure ? NULL : paths[i];
     osc_arena_free(&r.arena);

@@ -29,6 +29,7 @@ typedef struct {
         *mix; /* if set, a turn is whole passes, and a time the mean per request */
     const osc_generation *generation; /* if set, a turn is one generation */
     double peak_bytes;                /* of its process, or 0; bounds how many are alive at once */
+    osc_device_memory device_memory;  /* the same on its device, measured with no rival alive */
     bool loads_alongside;             /* it may load while others do, since nothing is timed then */
     osc_serving serving;
 
@@ -69,6 +70,11 @@ static inline double osc_items_of(const osc_variant *variant)
 {
     return variant->serving.items > 0 ? variant->serving.items : 1;
 }
+
+/* What all of a variant's processes take of their device, or 0; and the room that the device has
+ * without them, or infinity. Both are estimates. */
+double osc_variant_device_bytes(const osc_variant *variant);
+double osc_variant_device_room(const osc_variant *variant);
 
 /* Takes a variant out of all races. */
 void osc_variant_fail(osc_variant *variant, const char *why);

@@ -3,6 +3,7 @@
 #define OSC_EXPERIMENT_RACE_RESULT_H
 
 #include "base/interval.h"
+#include "os/gpu.h"
 
 #define OSC_USUAL_MARGIN 0.03
 #define OSC_CONFIDENCE 0.95
@@ -40,13 +41,14 @@ typedef struct {
 
 /* What a race measures besides the time of a run. What it could not measure is NaN. */
 typedef struct {
-    osc_compared load_ns;         /* creating the session */
-    osc_compared first_answer_ns; /* that, and the first run or token */
-    osc_compared peak_bytes;      /* resident, summed over the variant's processes */
-    osc_compared item_ns;         /* in a race for throughput, a run's time over its items */
-    double items_per_s;           /* of all its callers together */
-    double eventual_bytes;        /* the peak, once every page of mapped weights has been read */
-    double p95_ns;                /* of single runs, or of whole generations */
+    osc_compared load_ns;            /* creating the session */
+    osc_compared first_answer_ns;    /* that, and the first run or token */
+    osc_compared peak_bytes;         /* resident, summed over the variant's processes */
+    osc_compared item_ns;            /* in a race for throughput, a run's time over its items */
+    double items_per_s;              /* of all its callers together */
+    double eventual_bytes;           /* the peak, once every page of mapped weights has been read */
+    osc_device_memory device_memory; /* summed over its processes, in the latest round */
+    double p95_ns;                   /* of single runs, or of whole generations */
 } osc_costs;
 
 /* `margin` is the fraction within which a difference does not matter. */

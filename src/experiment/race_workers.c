@@ -219,6 +219,7 @@ static double bytes_of_waiting_requests(const osc_race_workers *w)
 osc_status osc_race_workers_measure_memory(osc_race_workers *w, osc_error *err)
 {
     double peak = 0, resident = 0, unread = 0;
+    w->device_memory = (osc_device_memory){0};
     freeze(w, false);
     OSC_EACH_CLIENT (client, w) {
         osc_memory_use use;
@@ -226,6 +227,10 @@ osc_status osc_race_workers_measure_memory(osc_race_workers *w, osc_error *err)
         peak += use.peak_bytes;
         resident += osc_resident_bytes(&use);
         unread += use.mappable_bytes - use.mapped_bytes;
+        osc_device_memory device;
+        OSC_TRY(osc_client_device_memory(client, &device, err));
+        w->device_memory.process_bytes += device.process_bytes;
+        w->device_memory.arena_bytes += device.arena_bytes;
     }
     freeze(w, true);
     /* If the runs have not raised the load's peak, what they hold now stands for theirs. */

@@ -22,6 +22,7 @@ typedef struct {
     /* Of all processes together: the peak by the end of the load, the whole peak, and that if every
      * page of mapped weights had been read. */
     double loading_bytes, peak_bytes, eventual_bytes;
+    osc_device_memory device_memory;
 
     osc_ints request_ns; /* every timed request, of all rounds */
 } osc_race_workers;

@@ -13,6 +13,7 @@ typedef struct OrtDnnlProviderOptions OrtDnnlProviderOptions;
 typedef struct OrtEnv OrtEnv;
 typedef struct OrtEpDevice OrtEpDevice;
 typedef struct OrtIoBinding OrtIoBinding;
+typedef struct OrtKeyValuePairs OrtKeyValuePairs;
 typedef struct OrtMemoryInfo OrtMemoryInfo;
 typedef struct OrtPrepackedWeightsContainer OrtPrepackedWeightsContainer;
 typedef struct OrtROCMProviderOptions OrtROCMProviderOptions;
@@ -139,10 +140,13 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(258, 16, void, ReleaseROCMProviderOptions, OrtROCMProviderOptions *) \
     X(260, 16, OrtStatus *, RunAsync, OrtSession *, const OrtRunOptions *, osc_ort_names, const OrtValue *const *, size_t, osc_ort_names, size_t, OrtValue **, osc_ort_callback, void *) \
     X(279, 18, OrtStatus *, AddExternalInitializersFromFilesInMemory, OrtSessionOptions *, osc_ort_names, char *const *, const size_t *, size_t) \
+    X(297, 22, const char *, GetKeyValue, const OrtKeyValuePairs *, const char *) \
+    X(300, 22, void, ReleaseKeyValuePairs, OrtKeyValuePairs *) \
     X(301, 22, OrtStatus *, RegisterExecutionProviderLibrary, OrtEnv *, const char *, const char *) \
     X(303, 22, OrtStatus *, GetEpDevices, const OrtEnv *, const OrtEpDevice *const **, size_t *) \
     X(304, 22, OrtStatus *, SessionOptionsAppendExecutionProvider_V2, OrtSessionOptions *, OrtEnv *, const OrtEpDevice *const *, size_t, osc_ort_names, osc_ort_names, size_t) \
     X(312, 22, const char *, EpDevice_EpName, const OrtEpDevice *) \
+    X(319, 23, OrtStatus *, AllocatorGetStats, const OrtAllocator *, OrtKeyValuePairs **) \
     X(380, 23, OrtStatus *, SessionGetMemoryInfoForInputs, const OrtSession *, const OrtMemoryInfo **, size_t) \
     X(381, 23, OrtStatus *, SessionGetMemoryInfoForOutputs, const OrtSession *, const OrtMemoryInfo **, size_t)
 

@@ -37,6 +37,9 @@ bool osc_is_same_place(osc_arena *arena, const char *a, const char *b);
 /* The size of a regular file in bytes, or -1. */
 int64_t osc_file_size(const char *path);
 
+/* What this account can still write to the file system that holds `path`, or -1. */
+int64_t osc_free_disk_bytes(const char *path);
+
 /* Whether anything has this name, even a link that leads nowhere. */
 bool osc_path_exists(const char *path);
 

@@ -2,6 +2,7 @@
 #include "os/gpu.h"
 
 #include "os/library.h"
+#include "os/process.h"
 
 #include <math.h>
 
@@ -10,6 +11,16 @@ typedef struct {
     unsigned long long used_bytes;
     unsigned gpu_instance, compute_instance;
 } process_info;
+
+/* In a container the driver may give the host's numbers, of which one may equal ours by chance.
+ * The others then name no process here. */
+static bool has_our_numbers(const process_info *all, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        if (all[i].pid && !osc_process_exists((int32_t)all[i].pid))
+            return false;
+    return true;
+}
 
 double osc_device_memory_bytes(int32_t process)
 {
@@ -27,7 +38,7 @@ double osc_device_memory_bytes(int32_t process)
         for (unsigned index = 0; device_at(index, &device) == 0; index++) {
             process_info all[MOST_PROCESSES];
             unsigned count = MOST_PROCESSES;
-            if (list(device, &count, all) != 0)
+            if (list(device, &count, all) != 0 || !has_our_numbers(all, count))
                 continue;
             for (unsigned i = 0; i < count; i++)
                 if (all[i].pid == (unsigned)process && all[i].used_bytes != ~0ULL)

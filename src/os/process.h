@@ -31,6 +31,9 @@ osc_status osc_process_start(const osc_process_spec *spec, osc_process *out, osc
  * Returns whether it ended by itself. A cancelled task ends the grace. */
 bool osc_process_stop(osc_process *process, int64_t grace_ns, const osc_task *task);
 
+/* Whether any process has this number, whoever owns it. */
+bool osc_process_exists(int32_t pid);
+
 /* Suspends all its threads, or lets them go on. */
 void osc_process_freeze(const osc_process *process, bool frozen);
 

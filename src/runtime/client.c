@@ -1,6 +1,7 @@
 /* The parent's side of the worker protocol, and the words for a worker that fails. */
 #include "runtime/client.h"
 
+#include "base/provider.h"
 #include "io/file.h"
 #include "os/machine.h"
 #include "os/mapping.h"
@@ -328,6 +329,21 @@ osc_status osc_client_memory(osc_client *client, osc_memory_use *out, osc_error 
                        &client->workspace->arena, &reply, err);
     *out = reply.memory;
     return status;
+}
+
+osc_status osc_client_device_memory(osc_client *client, osc_device_memory *out, osc_error *err)
+{
+    *out = OSC_NO_DEVICE_MEMORY;
+    /* A genai folder may choose its provider itself, and the name is then empty. */
+    const char *provider = client->opened.provider;
+    if (!provider || (*provider && osc_provider_uses_host_memory(provider)))
+        return OSC_OK;
+    osc_reply reply;
+    OSC_TRY(osc_client_ask(client, &(osc_request){.ask = OSC_ASK_DEVICE_MEMORY},
+                           "measuring the memory of", &client->workspace->arena, &reply, err));
+    *out = reply.device_memory;
+    out->process_bytes = osc_device_memory_bytes(client->process.pid);
+    return OSC_OK;
 }
 
 osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err)

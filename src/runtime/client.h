@@ -84,6 +84,9 @@ void osc_saved_outputs_close(osc_saved_outputs *outputs);
 /* What the worker holds in memory now. */
 osc_status osc_client_memory(osc_client *client, osc_memory_use *out, osc_error *err);
 
+/* The same on its device. All is NaN if it has none. */
+osc_status osc_client_device_memory(osc_client *client, osc_device_memory *out, osc_error *err);
+
 /* Has ORT write its profile, and gives the file's path. */
 osc_status osc_client_end_profiling(osc_client *client, const char **path, osc_error *err);
 

@@ -2,7 +2,6 @@
  * renewed. */
 #include "runtime/generator.h"
 
-#include "os/gpu.h"
 #include "os/limits.h"
 #include "os/machine.h"
 
@@ -175,7 +174,6 @@ osc_status osc_generator_measure(osc_client *client, osc_generation *plan, const
                            .new_tokens = plan->new_tokens,
                            .decoder_prompt_tokens = plan->prompt_tokens,
                            .peak_bytes = r.total.peak_bytes < 0 ? NAN : (double)r.total.peak_bytes,
-                           .device_bytes = osc_device_memory_bytes(client->process.pid),
                            .tokens = r.tokens};
     osc_arena scratch = {0};
     summarise(&scratch, arena, &r, (size_t)plan->new_tokens, out);

@@ -67,6 +67,7 @@ typedef struct {
         int32_t process, thread; /* `thread` is 0 for an asynchronous run */
         bool waited_for_options; /* it waited for another run with the same options */
         bool cold;               /* the first run of its session, or of a profiling session */
+        bool has_failed;         /* the call returned an error */
         uint64_t number, session;
         uint64_t profile;            /* of a whole session; 0 if the run has a file of its own */
         uint64_t ordinal;            /* among its session's runs; 0 if earlier ones were not seen */

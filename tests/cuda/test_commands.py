@@ -68,9 +68,29 @@ def test_no_timed_run_waits_for_the_whole_device(mlp, tmp_path):
     assert waits[1] - waits[0] < 20
 
 
-def test_strings_maps_and_sequences_stay_on_the_host(save):
-    result = provider.profile(save(device_models.classifier()), "--concurrency", 2)
+def as_release(version):
+    """The flags and variables for the real provider in a runtime that claims to be older."""
+    libraries = [provider.environment()["LD_LIBRARY_PATH"], *provider.SITE.glob("nvidia/*/lib")]
+    env = {"FAULTY_MODE": "plain", "FAULTY_REAL": provider.LIBRARY, "FAULTY_VERSION": version}
+    env["LD_LIBRARY_PATH"] = ":".join(map(str, libraries))
+    return ["--ort", harness.BUILD / "tests/libfaulty_ort.so", "--ep", "cuda", *QUICK], env
+
+
+@pytest.mark.parametrize("version", ["1.22.0", harness.PINNED])
+def test_strings_maps_and_sequences_stay_on_the_host(version, save):
+    """Before 1.23 a session does not tell where its ports live."""
+    flags, env = as_release(version)
+    model = save(device_models.classifier())
+    result = harness.data("profile", model, *flags, "--concurrency", 2, "--runs", 2, env=env)
     assert {"MatMul", "ZipMap", "SequenceConstruct"} <= set(by(result["ops"], "op"))
+
+
+def test_a_release_with_one_graph_refuses_a_second_size(save, tmp_path):
+    flags, env = as_release("1.17.3")
+    command = ["profile", save(device_models.copier()), *flags, *GRAPH, "--data"]
+    harness.run(*command, requests(tmp_path / "equal", [2, 2]), env=env)
+    unequal = requests(tmp_path / "unequal", [2, 3])
+    harness.fails(*command, unequal, env=env, saying=["vary in size", "1.18"])
 
 
 @pytest.mark.parametrize(
@@ -166,6 +186,51 @@ def test_generate_runs_an_encoder_and_a_growing_cache(tmp_path):
     if provider.HAS_GPU:
         on_cpu = harness.data("generate", folder, *flags, "--ort", provider.LIBRARY)
         assert rows[0]["tokens"] == on_cpu["generation"][0]["tokens"]
+
+
+def test_the_arena_holds_the_weights_and_little_else(save):
+    model = save(small_models.mlp(width=1024, depth=2))
+    weight_bytes = model.stat().st_size
+    done = provider.run("profile", model, *QUICK)
+    assert "On device" in done.out
+    profiled = provider.profile(model)["latency"]
+    raced = provider.data("compare", model, "--vary", "threads=1,2", "--runs", 1)["variants"]
+    for row in (profiled, *raced):
+        assert weight_bytes < row["device_arena_bytes"] < 8 * weight_bytes + (64 << 20)
+        assert (row["device_memory_bytes"] or np.inf) > row["device_arena_bytes"]
+
+
+@provider.on_stand_in
+@pytest.mark.parametrize(("other", "expected"), [(1, 3_000_000), (2**31 - 1, None)])
+def test_the_drivers_figure_counts_only_if_its_numbers_are_ours(other, expected, decoder):
+    """No process here has the second number, so the driver is giving those of the host."""
+    libraries = f"{harness.BUILD}/tests/nvml:{provider.environment()['LD_LIBRARY_PATH']}"
+    env = {"LD_LIBRARY_PATH": libraries, "FAKE_NVML_OTHER": other}
+    rows = provider.data("generate", decoder, "--new-tokens", 2, *QUICK, env=env)["generation"]
+    assert rows[0]["device_memory_bytes"] == expected
+
+
+def most_at_once(log):
+    """The most workers that took turns with each other."""
+    spans = {}
+    for i, event in enumerate(provider.events(log)):
+        spans[event.process] = (spans.get(event.process, (i,))[0], i)
+    return max(sum(a <= start <= b for a, b in spans.values()) for start, _ in spans.values())
+
+
+@provider.on_stand_in
+def test_a_race_keeps_only_as_many_workers_as_the_device_holds(save, log):
+    model = save(small_models.mlp(width=1024, depth=2))
+    env = {"STAND_IN_LOG": log, "STAND_IN_MEMORY": 48 << 20}
+    result = provider.data("compare", model, "--vary", "threads=1,2,3,4", "--runs", 2, env=env)
+    assert all(row["processes"] == 2 for row in result["variants"][1:])
+    assert most_at_once(log) == 2
+
+
+def test_tune_says_which_memory_it_limits(mlp):
+    result = provider.data("tune", mlp, "--max-memory", 50000, "--time", 0.1, "--threads", 1)
+    assert any("mean the host's memory" in note for note in result["notes"])
+    assert result["tune"]["device_arena_bytes"] > 0
 
 
 APPLICATION = """

@@ -1,4 +1,5 @@
-/* Stands in for NVIDIA's management library: one device, on which the caller's child holds 3 MB. */
+/* Stands in for NVIDIA's management library: one device, on which the caller's child holds 3 MB.
+ * Another holds 7 MB: process 1, or the one that FAKE_NVML_OTHER names. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -31,7 +32,8 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, proce
     FILE *file = fopen(text, "r");
     unsigned child = fgets(text, sizeof text, file) ? (unsigned)strtoul(text, NULL, 10) : 0;
     fclose(file);
-    all[0] = (process_info){1, 7000000, 0, 0};
+    const char *other = getenv("FAKE_NVML_OTHER");
+    all[0] = (process_info){other ? (unsigned)strtoul(other, NULL, 10) : 1, 7000000, 0, 0};
     all[1] = (process_info){child, 3000000, 0, 0};
     *count = 2;
     return 0;

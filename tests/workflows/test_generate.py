@@ -8,7 +8,7 @@ import onnxruntime as ort
 import onnxruntime_genai as og
 import pytest
 
-from harness import BUILD, PINNED, SWIFTSHADER, WEBGPU, by, data, fails, finding, report, run
+from harness import PINNED, SWIFTSHADER, WEBGPU, by, data, fails, finding, report, run
 from models import language_models as lm
 from models import small_models
 
@@ -200,8 +200,3 @@ def test_webgpu(make, save):
     assert result["generation"][0]["tokens"] == lm.greedy_ids(make(), PROMPT, 26)
     assert "WebGpuExecutionProvider" in result["trace"]["providers"]
     assert not finding(result, "shader-recompile")
-
-
-def test_device_memory_where_the_driver_tells(save):
-    model, driver = save(small_models.decoder()), {"LD_LIBRARY_PATH": BUILD / "tests/nvml"}
-    assert generate(model, env=driver)["generation"][0]["device_memory_bytes"] == 3_000_000

@@ -4,6 +4,7 @@
 
 #include "base/summary.h"
 #include "model/inputs/feed.h"
+#include "os/gpu.h"
 
 /* The ids that any model is taken to have. */
 enum { OSC_UNKNOWN_VOCABULARY = 100 };
@@ -76,7 +77,8 @@ typedef struct {
     double sampling_ns;     /* choosing one token */
     double loop_ns;         /* of a step, outside the runtime: sampling, and making the inputs */
     double growth_ns;       /* of a step, for each token of context; NaN if lost in the noise */
-    double peak_bytes, device_bytes;
+    double peak_bytes;
+    osc_device_memory device_memory;
     osc_ints tokens; /* the first sequence's new ids */
     osc_ints steps;  /* the median time of each decode step, in order */
 } osc_generated;

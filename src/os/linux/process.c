@@ -93,6 +93,11 @@ bool osc_process_stop(osc_process *process, int64_t grace_ns, const osc_task *ta
     return exited;
 }
 
+bool osc_process_exists(int32_t pid)
+{
+    return pid > 0 && (kill(pid, 0) == 0 || errno == EPERM);
+}
+
 void osc_process_freeze(const osc_process *process, bool frozen)
 {
     if (process->pid)

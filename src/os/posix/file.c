@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 const char osc_null_device[] = "/dev/null";
@@ -57,6 +58,12 @@ osc_file_info osc_file_info_of(const char *path)
                            .number = info.st_ino,
                            .bytes = info.st_size,
                            .modified_ns = (int64_t)modified_ns};
+}
+
+int64_t osc_free_disk_bytes(const char *path)
+{
+    struct statvfs disk;
+    return statvfs(path, &disk) == 0 ? (int64_t)(disk.f_bavail * disk.f_frsize) : -1;
 }
 
 bool osc_path_exists(const char *path)

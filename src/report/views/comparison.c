@@ -2,6 +2,7 @@
 #include "report/views/comparison.h"
 
 #include "base/units.h"
+#include "report/views/device_memory.h"
 
 /* Between two figures for one ratio. A smaller one passes for rounding. */
 #define NOTABLE_GAP 0.03
@@ -217,6 +218,7 @@ static void add_costs(osc_table *data, const osc_comparison *c, const osc_compar
               osc_number(item.ratio.value), osc_number(item.ratio.low), osc_number(item.ratio.high),
               osc_text(isnan(item.ratio.value) ? NULL : osc_verdict_name(item.verdict)),
               osc_number(real_time_factor(row)));
+    osc_add_device_cells(data, &variant->costs.device_memory);
 }
 
 static void add_data(osc_report *report, const osc_comparison *c, bool in_csv, bool generates)
@@ -228,7 +230,8 @@ static void add_data(osc_report *report, const osc_comparison *c, bool in_csv, b
         osc_arena_printf(
             &report->arena,
             "label,median_us,ratio,ratio_low,ratio_high,verdict,outputs_match,"
-            "max_abs_error,changed,op,kind,path,version,processes,samples,error%s," COST_COLUMNS,
+            "max_abs_error,changed,op,kind,path,version,processes,samples,error%s," COST_COLUMNS
+            "," OSC_DEVICE_COLUMNS,
             generates ? ",ttft_us,ttft_ratio,ttft_ratio_low,ttft_ratio_high,"
                         "ttft_verdict,decode_tok_s,decode_ratio,decode_ratio_low,"
                         "decode_ratio_high,decode_verdict"
@@ -292,6 +295,10 @@ static void add_costs_screen(osc_report *report, const osc_comparison *c)
         has_audio |= real_time_factor(c->rows.at[i]) > 0;
     }
     osc_table *table = has_costs ? osc_report_screen(report, "Variant,Load,Peak memory") : NULL;
+    bool on_device = false;
+    for (size_t i = 0; i < c->rows.len && !on_device; i++)
+        on_device =
+            osc_add_device_column(report, table, &c->rows.at[i]->variant.costs.device_memory);
     if (has_audio)
         osc_table_column(table, "Real-time factor");
     for (size_t i = 0; i < c->rows.len; i++) {
@@ -300,6 +307,8 @@ static void add_costs_screen(osc_report *report, const osc_comparison *c)
             continue;
         OSC_CELLS(table, osc_text(row->variant.label));
         add_load_and_memory(table, &row->variant);
+        if (on_device)
+            OSC_CELLS(table, osc_bytes(osc_shown_device_bytes(&row->variant.costs.device_memory)));
         if (has_audio)
             OSC_CELLS(table, osc_text(osc_show_factor(real_time_factor(row)).text));
     }

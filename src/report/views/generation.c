@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "diagnose/groups.h"
+#include "report/views/device_memory.h"
 
 enum { PER_TOKENS = 1000 };
 
@@ -47,13 +48,12 @@ void osc_view_generation(osc_report *report, const osc_screen *screen, const cha
                                       "tok_s,generations,token_median_us,token_p90_us,"
                                       "token_p99_us,sampling_us,loop_us,growth_us_per_1000,peak_"
                                       "memory_bytes,device_memory_bytes,ttft_low_us,ttft_high_us,"
-                                      "decode_tok_s_low,decode_tok_s_high,tokens,encoder_us",
+                                      "decode_tok_s_low,decode_tok_s_high,tokens,encoder_us,"
+                                      "device_arena_bytes",
                                       !screen->by);
     osc_table *table = osc_report_screen(
         report, "Batch,Prompt,New,TTFT,Prefill tok/s,Decode tok/s,Mean token,Repeats,Peak memory");
-    bool on_device = !isnan(rows[0].device_bytes);
-    if (on_device)
-        osc_table_column(table, "On device");
+    bool on_device = osc_add_device_column(report, table, &rows[0].device_memory);
     for (const osc_generated *row = rows; row < rows + count; row++) {
         osc_cell first[] = {osc_count(row->batch),         osc_count(row->prompt_tokens),
                             osc_count(row->new_tokens),    osc_time(row->ttft_ns.median),
@@ -63,18 +63,19 @@ void osc_view_generation(osc_report *report, const osc_screen *screen, const cha
                   osc_time(row->token_ns.p90), osc_time(row->token_ns.p99),
                   osc_time(row->sampling_ns), osc_time(row->loop_ns),
                   osc_time(row->growth_ns * PER_TOKENS), osc_bytes(row->peak_bytes),
-                  osc_bytes(row->device_bytes));
+                  osc_bytes(row->device_memory.process_bytes));
         osc_interval ttft_ns = osc_summary_interval(&row->ttft_ns);
         double second_ns = (double)(row->batch * OSC_SECOND);
         OSC_CELLS(data, osc_time(ttft_ns.low), osc_time(ttft_ns.high),
                   osc_number(second_ns / row->step_ns.high),
                   osc_number(second_ns / row->step_ns.low), osc_sizes(&row->tokens),
-                  osc_time(row->encoder_ns.count ? row->encoder_ns.median : NAN));
+                  osc_time(row->encoder_ns.count ? row->encoder_ns.median : NAN),
+                  osc_bytes(row->device_memory.arena_bytes));
         osc_table_add(table, first, OSC_COUNT_OF(first));
         OSC_CELLS(table, osc_time(row->mean_token_ns), osc_count(row->ttft_ns.count),
                   osc_bytes(row->peak_bytes));
         if (on_device)
-            OSC_CELLS(table, osc_bytes(row->device_bytes));
+            OSC_CELLS(table, osc_bytes(osc_shown_device_bytes(&row->device_memory)));
     }
     const osc_generated *last = &rows[count - 1];
     data = osc_report_data(report, "token_times", "token,context,median_us", false);

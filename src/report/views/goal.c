@@ -2,6 +2,7 @@
 #include "report/views/goal.h"
 
 #include "base/units.h"
+#include "report/views/device_memory.h"
 
 #define NOTABLE_GROWTH 1.05
 
@@ -49,6 +50,11 @@ void osc_view_cost_changes(osc_report *report, const osc_variant *before, const 
     add_change(report, "Load", osc_show_time, &from->load_ns, &to->load_ns);
     add_change(report, "First answer", osc_show_time, &from->first_answer_ns, &to->first_answer_ns);
     add_change(report, "Peak memory", osc_show_bytes, &from->peak_bytes, &to->peak_bytes);
+    if (osc_shown_device_bytes(&to->device_memory) > 0)
+        osc_report_line(report, OSC_DEVICE_HEADING, "%s in place of %s%s",
+                        osc_show_bytes(osc_shown_device_bytes(&to->device_memory)).text,
+                        osc_show_bytes(osc_shown_device_bytes(&from->device_memory)).text,
+                        to->device_memory.process_bytes > 0 ? "" : ", in ONNX Runtime's arena");
     if (to->eventual_bytes > NOTABLE_GROWTH * to->peak_bytes.value.value)
         osc_report_line(report, "Later",
                         "up to %s, as requests read more of the mapped weights; processes share "

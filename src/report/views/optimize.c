@@ -2,6 +2,7 @@
 #include "report/views/optimize.h"
 
 #include "base/units.h"
+#include "report/views/device_memory.h"
 #include "report/views/goal.h"
 #include "report/views/optimize_gains.h"
 #include "report/views/optimize_output.h"
@@ -410,6 +411,8 @@ void osc_view_optimize(osc_report *report, const osc_screen *screen, const osc_o
         osc_view_tie(report, r->output_path, r->tied_to, r->was_tied);
     if (r->is_timed && osc_goal_is_a_cost(r->goal))
         osc_view_cost_changes(report, &r->rows[0].variant, &r->rows[1].variant);
+    if (r->is_timed && r->goal == OSC_GOAL_MEMORY)
+        osc_note_host_memory(report, &r->rows[0].variant.setup);
     add_next_step(report, r);
     add_what_was_timed(report, r);
     /* Errors on generated inputs say nothing of a model that is quantized for real ones. */

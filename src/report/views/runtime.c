@@ -41,8 +41,8 @@ void osc_view_runtime(osc_report *report, const osc_used_runtime *used, const ch
         osc_buf_printf(&line, ", %s", osc_show_many((size_t)threads, "thread").text);
     osc_report_line(report, "Runtime", "%s", osc_buf_string(&line));
     if (used->replays_graph)
-        osc_report_note(
-            report, "The times are those of the CUDA graph's replay. A replay records no nodes, "
-                    "so their shares come from runs without the graph, and include the cost of "
-                    "launching each kernel, which the graph saves.");
+        osc_report_note(report,
+                        "A CUDA graph's replay records no nodes. So the profile is of runs without "
+                        "the graph, which also pay for launching each kernel, while the headline "
+                        "is the replay's.");
 }

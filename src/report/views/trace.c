@@ -37,6 +37,21 @@ static bool is_of_browser(const osc_trace *trace)
     return true;
 }
 
+static void note_replays(const osc_view *view, const osc_texts *providers)
+{
+    bool has_device = false;
+    for (size_t i = 0; i < providers->len; i++)
+        has_device |= osc_provider_is_asynchronous(providers->at[i]);
+    size_t empty = 0;
+    for (size_t r = 0; has_device && r < view->timeline->runs.len; r++)
+        empty += !view->timeline->runs.at[r].node_count;
+    if (empty && !osc_trace_is_of_nsight(view->timeline->trace))
+        osc_report_note(view->report,
+                        "No nodes were recorded in %s, which probably replayed a captured graph, "
+                        "such as a CUDA graph. The nodes shown are those of the other runs.",
+                        osc_show_many(empty, "run").text);
+}
+
 static void note_structure(const osc_view *view, const osc_texts *providers)
 {
     const osc_timeline *t = view->timeline;
@@ -70,6 +85,8 @@ static void note_structure(const osc_view *view, const osc_texts *providers)
         !osc_trace_is_of_nsight(t->trace))
         osc_report_note(report, "The runs hold no node events: the graph may be empty, or replayed "
                                 "as a whole by a device.");
+    else
+        note_replays(view, providers);
     for (size_t i = 0; i < providers->len && !(view->tally->total.device_ns > 0); i++) {
         if (osc_provider_is_asynchronous(providers->at[i])) {
             osc_report_note(

@@ -2,6 +2,7 @@
 #include "report/views/commands.h"
 
 #include "base/units.h"
+#include "report/views/device_memory.h"
 #include "report/views/goal.h"
 #include "report/views/optimize.h"
 #include "report/views/quality.h"
@@ -198,6 +199,7 @@ static void add_record(osc_report *report, const osc_tune_result *result)
     osc_record_add(record, "first_answer_us", osc_time(chosen->costs.first_answer_ns.value.value));
     osc_record_add(record, "peak_memory_bytes", osc_bytes(chosen->costs.peak_bytes.value.value));
     osc_record_add(record, "eventual_memory_bytes", osc_bytes(round(chosen->costs.eventual_bytes)));
+    osc_add_device_fields(record, &chosen->costs.device_memory);
     osc_record_add(record, "batch_checked",
                    result->batch >= OSC_BATCH_UNCHECKED
                        ? osc_flag(result->batch == OSC_BATCH_INDEPENDENT)
@@ -433,6 +435,8 @@ void osc_view_tune(osc_report *report, const osc_screen *screen, const osc_tune_
     add_untried(report, result);
     if (result->quality)
         osc_view_quality(report, chosen_of(result)->label, result->quality);
+    if (result->goal == OSC_GOAL_MEMORY || result->limits.peak_bytes)
+        osc_note_host_memory(report, &result->start->row.variant.setup);
     osc_view_tune_trials(report, result);
     if (result->skipped)
         osc_report_note(report, "There was no time for %s; raise --time.",

@@ -4,6 +4,7 @@
 #include "base/sort.h"
 #include "base/units.h"
 #include "report/views/comparison.h"
+#include "report/views/device_memory.h"
 
 enum { MOST_ROWS = 16 };
 
@@ -18,7 +19,8 @@ static void add_data(osc_report *report, const osc_tune_result *result)
     osc_table *data = osc_report_data(
         report, "trials",
         "setting,against,ratio,ratio_low,ratio_high,outputs_match,error,goal_ratio,p95_us,load_us,"
-        "peak_memory_bytes,within_limits,items_per_s,batch,processes,callers,threads",
+        "peak_memory_bytes,within_limits,items_per_s,batch,processes,callers,"
+        "threads," OSC_DEVICE_COLUMNS,
         false);
     for (size_t i = 0; i < result->trials.len; i++) {
         const osc_tune_trial *trial = &result->trials.at[i];
@@ -41,7 +43,8 @@ static void add_data(osc_report *report, const osc_tune_result *result)
                       osc_count(v->serving.callers),
                       osc_count(v->setup.threads ? (double)v->setup.threads : NAN));
         else
-            osc_table_end_row(data);
+            OSC_CELLS(data, osc_blank(), osc_blank(), osc_blank(), osc_blank(), osc_blank());
+        osc_add_device_cells(data, &v->costs.device_memory);
     }
 }
 
@@ -77,9 +80,22 @@ static bool has_figures(const osc_tune_trial *trial)
     return !trial->variant.failure && !changes_outputs(trial);
 }
 
+/* The device's memory comes after a table's own columns. */
+static bool add_device_column(osc_report *report, osc_table *screen, const osc_tune_result *result)
+{
+    return osc_add_device_column(report, screen, &result->start->row.variant.costs.device_memory);
+}
+
+static void add_device_cell(osc_table *screen, const osc_tune_trial *trial)
+{
+    double bytes = osc_shown_device_bytes(&trial->variant.costs.device_memory);
+    OSC_CELLS(screen, has_figures(trial) ? osc_bytes(bytes) : osc_blank());
+}
+
 static void add_latency_screen(osc_report *report, const osc_tune_result *result)
 {
     osc_table *screen = osc_report_screen(report, "Tried,Against,Time ratio while screening");
+    bool on_device = add_device_column(report, screen, result);
     for (size_t i = 0; i < result->trials.len; i++) {
         const osc_tune_trial *trial = &result->trials.at[i];
         const char *obstacle = obstacle_of(trial);
@@ -87,6 +103,8 @@ static void add_latency_screen(osc_report *report, const osc_tune_result *result
                   osc_text(obstacle ? obstacle
                                     : osc_ratio_text(&report->arena,
                                                      trial->variant.results[OSC_WHOLE].ratio)));
+        if (on_device)
+            add_device_cell(screen, trial);
     }
 }
 
@@ -96,6 +114,7 @@ static void add_cost_screen(osc_report *report, const osc_tune_result *result)
     osc_table *screen =
         osc_report_screen(report, is_load ? "Tried,First answer,Ratio,Run time ratio,Note"
                                           : "Tried,Peak memory,Ratio,Run time ratio,Note");
+    bool on_device = add_device_column(report, screen, result);
     for (size_t i = 0; i < result->trials.len; i++) {
         const osc_tune_trial *trial = &result->trials.at[i];
         osc_compared cost = osc_variant_cost(&trial->variant, result->goal);
@@ -107,6 +126,8 @@ static void add_cost_screen(osc_report *report, const osc_tune_result *result)
         else
             OSC_CELLS(screen, osc_blank(), osc_blank(), osc_blank());
         OSC_CELLS(screen, obstacle_cell(trial));
+        if (on_device)
+            add_device_cell(screen, trial);
     }
 }
 
@@ -142,6 +163,7 @@ static void add_serving_screen(osc_report *report, const osc_tune_result *result
             OSC_PUSH(&report->arena, order, i);
     osc_sort_ids(&report->arena, &order, is_listed_before, trials);
     osc_table *screen = osc_report_screen(report, "Tried,Items/s,Speed-up,p95,Memory,Note");
+    bool on_device = add_device_column(report, screen, result);
     size_t shown = 0;
     for (int with_figures = 1; with_figures >= 0; with_figures--) {
         for (size_t i = 0; i < order.len; i++) {
@@ -149,6 +171,8 @@ static void add_serving_screen(osc_report *report, const osc_tune_result *result
             if (has_figures(trial) != with_figures || (with_figures && shown >= MOST_ROWS))
                 continue;
             add_serving_row(screen, trial);
+            if (on_device)
+                add_device_cell(screen, trial);
             shown++;
         }
     }

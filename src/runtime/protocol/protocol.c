@@ -118,6 +118,7 @@ void osc_code_reply(osc_codec *codec, osc_reply *reply)
     OSC_CODE(codec, reply->timings.cpu_ns);
     OSC_CODE(codec, reply->timings.peak_bytes);
     OSC_CODE(codec, reply->memory);
+    OSC_CODE(codec, reply->device_memory);
     osc_codec_text(codec, &reply->path);
     OSC_CODE_PLAIN(codec, reply->steps);
     osc_codec_ints(codec, &reply->tokens);

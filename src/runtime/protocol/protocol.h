@@ -5,6 +5,7 @@
 #include "io/wire/codec.h"
 #include "model/inputs/feed.h"
 #include "model/inputs/generation.h"
+#include "os/gpu.h"
 #include "runtime/protocol/startup.h"
 
 /* The first argument that makes this program a worker. */
@@ -105,6 +106,7 @@ typedef enum {
     OSC_ASK_OUTPUTS,  /* runs once -> outputs: those that are tensors; see `outputs_path` */
     OSC_ASK_READ,     /* reading, `outputs_path` -> tokens, outputs: the logits of each step */
     OSC_ASK_MEMORY,   /* -> memory */
+    OSC_ASK_DEVICE_MEMORY, /* -> device_memory, but for `process_bytes` */
 } osc_ask;
 
 /* One token of a generation. A time that cannot be told apart is -1. */
@@ -141,6 +143,7 @@ typedef struct {
     osc_opened opened;
     osc_timings timings;
     osc_memory_use memory;
+    osc_device_memory device_memory;
     const char *path;
     OSC_ARRAY(osc_stepped) steps;
     osc_ints tokens; /* the first sequence's new ids so far */

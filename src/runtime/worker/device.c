@@ -4,6 +4,8 @@
 
 #include "os/library.h"
 
+#include <stdlib.h>
+
 enum { TO_DEVICE = 1, TO_HOST = 2 }; /* cudaMemcpyKind */
 
 void osc_device_connect(osc_state *state)
@@ -22,6 +24,45 @@ void osc_device_connect(osc_state *state)
             osc_library_find(library, "cudaGetErrorString", &calls.describe))
             state->cuda = calls;
     }
+}
+
+static double statistic(const osc_state *state, const OrtKeyValuePairs *all, const char *key)
+{
+    const char *text = all ? state->ort.GetKeyValue(all, key) : NULL;
+    return text ? strtod(text, NULL) : NAN;
+}
+
+/* Each session has an arena of its own, which tells its statistics from ORT 1.23 on. */
+static void add_arena(osc_state *state, const OrtSession *session, osc_device_memory *sum)
+{
+    const osc_ort *ort = &state->ort;
+    osc_error ignored;
+    OrtAllocator *allocator = NULL;
+    OrtKeyValuePairs *all = NULL;
+    if (ort->AllocatorGetStats && OSC_ORT(ort, &ignored, CreateAllocator, session,
+                                          state->output_memory, &allocator) == OSC_OK)
+        ort->ReleaseStatus(ort->AllocatorGetStats(allocator, &all));
+    sum->arena_bytes += statistic(state, all, "TotalAllocated");
+    sum->in_use_bytes += statistic(state, all, "MaxInUse");
+    if (all)
+        ort->ReleaseKeyValuePairs(all);
+    if (allocator)
+        ort->ReleaseAllocator(allocator);
+}
+
+osc_device_memory osc_device_measure(osc_state *state)
+{
+    osc_device_memory out = OSC_NO_DEVICE_MEMORY;
+    size_t free_bytes, total_bytes;
+    if (!state->cuda.memory || state->cuda.memory(&free_bytes, &total_bytes) != 0)
+        return out;
+    out.free_bytes = (double)free_bytes;
+    out.total_bytes = (double)total_bytes;
+    out.arena_bytes = out.in_use_bytes = 0;
+    for (int part = 0; part < OSC_PARTS; part++)
+        if (state->parts[part].session)
+            add_arena(state, state->parts[part].session, &out);
+    return out;
 }
 
 static osc_status check(const osc_state *state, int result, osc_error *err)

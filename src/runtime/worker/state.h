@@ -127,6 +127,9 @@ const OrtMemoryInfo *osc_output_place(const osc_state *state, const osc_loaded_p
 /* Fills `cuda`, if the provider has loaded CUDA's runtime. */
 void osc_device_connect(osc_state *state);
 
+/* All but what only the driver knows. */
+osc_device_memory osc_device_measure(osc_state *state);
+
 /* A tensor from the session's own allocator. The caller releases `*out`. */
 osc_status osc_device_allocate(osc_state *state, const OrtMemoryInfo *memory,
                                const osc_shape *shape, OrtValue **out, osc_error *err);

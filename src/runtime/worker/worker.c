@@ -106,6 +106,9 @@ static osc_status answer(osc_state *state, const osc_request *request, osc_arena
     case OSC_ASK_MEMORY:
         reply->memory = osc_memory_use_now();
         return OSC_OK;
+    case OSC_ASK_DEVICE_MEMORY:
+        reply->device_memory = osc_device_measure(state);
+        return OSC_OK;
     }
     return OSC_FAIL(err, OSC_RUNTIME, "unknown request");
 }

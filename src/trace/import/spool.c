@@ -214,10 +214,18 @@ static void write_heading(merger *m, const entries *part, size_t number, const c
     osc_writer_add(&m->out, (osc_str){mark.at, mark.len});
 }
 
+/* ORT creates a run's file, and writes nothing into it if the run only replays a captured graph. */
+static bool was_replayed(const osc_spool_entry *run, const osc_texts *files)
+{
+    enum { ROOM_FOR_A_PROFILE = 1 << 20 };
+    return !run->is.has_failed && files->len && osc_file_size(files->at[files->len - 1]) == 0 &&
+           osc_free_disk_bytes(files->at[0]) > ROOM_FOR_A_PROFILE;
+}
+
 static osc_status write_single_runs(merger *m, const entries *part, size_t number,
                                     const char *label, osc_error *err)
 {
-    size_t missing = 0, turns = 0;
+    size_t missing = 0, replays = 0, turns = 0;
     for (const osc_spool_entry *run = part->at; run < part->at + part->len; run++) {
         OSC_TRY(osc_task_check(m->options->task, err));
         osc_texts files = files_of(m, run);
@@ -225,10 +233,19 @@ static osc_status write_single_runs(merger *m, const entries *part, size_t numbe
         osc_spliced got = {0};
         for (size_t i = 0; i < files.len; i++, how.shift_ns += got.end_ns + OSC_US)
             OSC_TRY(osc_splice_profile(&m->out, files.at[i], &how, &got, err));
-        missing += got.cut || (!got.runs && run->is.where == OSC_SPOOLED_BY_RUN);
+        if (was_replayed(run, &files))
+            replays++;
+        else
+            missing += got.cut || (!got.runs && run->is.where == OSC_SPOOLED_BY_RUN);
         turns += run->is.waited_for_options;
         write_call(m, run, got.runs > 0);
     }
+    if (replays)
+        LOSS(m,
+             "%s of %s replayed a captured graph, such as a CUDA graph, for which ONNX Runtime "
+             "records nothing. To see their nodes, record the program with the graph turned off "
+             "(enable_cuda_graph=0).",
+             osc_show_many(replays, "run").text, label);
     if (missing)
         LOSS(m,
              "%s of %s left no whole profile: a run may be refused before it starts, or the "

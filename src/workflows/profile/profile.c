@@ -44,7 +44,7 @@ static osc_status take_footprint(job *j, osc_error *err)
     if (j->result->latency.peak_bytes >= 0)
         footprint->after_runs.peak_bytes =
             fmin(after_runs.peak_bytes, (double)j->result->latency.peak_bytes);
-    return OSC_OK;
+    return osc_client_device_memory(&j->client, &j->result->device_memory, err);
 }
 
 static osc_status measure(job *j, osc_error *err)

@@ -18,6 +18,7 @@ typedef struct {
     osc_workload workload;
     osc_latency latency; /* with the profiler off */
     osc_footprint footprint;
+    osc_device_memory device_memory;
     osc_live live;
     osc_analysis analysis; /* of the profiled pass */
     osc_texts notes;

@@ -109,12 +109,20 @@ static void check_room(const search *s, osc_variant *variant)
 {
     double needed = variant->peak_bytes * (double)variant->serving.processes;
     double room = (double)osc_machine_detect("").memory_bytes - s->t->start->row.variant.peak_bytes;
+    const char *place = "this machine";
+    if (needed <= room) {
+        needed = osc_variant_device_bytes(variant);
+        room =
+            osc_variant_device_room(variant) - osc_variant_device_bytes(&s->t->start->row.variant);
+        place = "the device";
+    }
     if (!variant->failure && variant->serving.processes > 1 && needed > room)
         osc_variant_fail(variant,
                          osc_arena_printf(s->arena,
                                           "it would run out of memory: its processes need %s, and "
-                                          "this machine has %s for them",
-                                          osc_show_bytes(needed).text, osc_show_bytes(room).text));
+                                          "%s has %s for them",
+                                          osc_show_bytes(needed).text, place,
+                                          osc_show_bytes(room).text));
 }
 
 static osc_status add_next(search *s, const layout *l, osc_candidate **out, osc_error *err)
