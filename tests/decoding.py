@@ -75,3 +75,10 @@ def step(mask, new_tokens):
         "past_key_values.0.key": cache,
         "past_key_values.0.value": -cache,
     }
+
+
+def real_logits(results, padding, chunks):
+    """Of a generation. A padded token sees no token at all, so float16 changes its result."""
+    ends, logits = np.cumsum(chunks), results[:: len(results) // len(chunks)]
+    kept = np.arange(ends[-1]) >= np.array(padding)[:, None]
+    return [np.concatenate(logits, 1)[kept].astype(np.float32)]

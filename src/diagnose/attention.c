@@ -57,9 +57,9 @@ static bool find_spelled_out(const osc_step *mixing, osc_attention_block *block)
 {
     const osc_step *softmax = NULL;
     for (uint32_t i = 0;
-         i < 2 && multiplies_activations(mixing) && !osc_step_is(softmax, "Softmax"); i++)
+         i < 2 && multiplies_activations(mixing) && !osc_step_is(softmax, OSC_SOFTMAXES); i++)
         softmax = osc_step_before(mixing, i, OSC_ATTENTION_GLUE);
-    if (!softmax || !osc_same(softmax->op, "Softmax"))
+    if (!softmax || !osc_step_is(softmax, OSC_SOFTMAXES))
         return false;
     const osc_shape *scores = osc_step_input(softmax, 0);
     block->anchor = softmax;

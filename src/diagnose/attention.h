@@ -23,6 +23,9 @@ typedef struct {
 
 typedef OSC_ARRAY(osc_attention_block) osc_attention_blocks;
 
+/* On CUDA, ORT joins the Softmax with the Add of a mask. */
+#define OSC_SOFTMAXES "Softmax BiasSoftmax"
+
 /* The operators that may stand between a block's MatMuls and its Softmax. */
 #define OSC_ATTENTION_GLUE "Add Mul Div Where Cast Reshape Max Sub Tanh Dropout Identity"
 

@@ -168,7 +168,7 @@ static osc_status tidy_up(driver *d, const osc_rewrite *rewrite, osc_error *err)
     d->is_current = false;
     OSC_TRY(osc_model_settle(d->model, err));
     OSC_TRY(normalize(d, rewrite->assumption, err));
-    return osc_guards_tighten(d->model, err);
+    return osc_guards_tighten(d->model, d->target.provider != OSC_FOR_CPU, err);
 }
 
 static osc_status finish_rewrite(driver *d, const osc_rewrite *rewrite, osc_rewrite_result *out,

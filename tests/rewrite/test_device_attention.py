@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from decoding import fused_runs, generation, step
+from decoding import fused_runs, generation, real_logits, step
 from models.spelled_decoders import Decoder
 from models.spelled_encoders import encoder_feeds, encoder_layer
 from rewriting import (
@@ -28,20 +28,13 @@ def fuse(path, out=None, target="cuda-fp16"):
     return rewrite_unchecked(path, out, only=only, target=target)
 
 
-def real_tokens(results, padding, chunks):
-    """The logits. A padded token sees no token at all, so float16 rounds its scores otherwise."""
-    ends, logits = np.cumsum(chunks), results[:: len(results) // len(chunks)]
-    kept = np.arange(ends[-1]) >= np.array(padding)[:, None]
-    return [np.concatenate(logits, 1)[kept].astype(np.float32)]
-
-
 def assert_same_generation(out, path, shares_cache=False):
     for run in RUNS:
         got, expected = (
             generation(session(out), *run, shares_cache),
             generation(session(path), *run),
         )
-        assert_close(real_tokens(got, *run), real_tokens(expected, *run), FLOAT16_ERROR)
+        assert_close(real_logits(got, *run), real_logits(expected, *run), FLOAT16_ERROR)
 
 
 @pytest.mark.parametrize(

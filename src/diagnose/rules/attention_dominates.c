@@ -117,7 +117,7 @@ static bool advise_rewrite(osc_diagnosis *c, const attention_time *sum, osc_find
     if (sum->is_ours || (!sum->is_spelled_out && saved_ns < LEAST_PART_SAVED * sum->ns))
         return false;
     osc_remedy remedy = sum->is_spelled_out
-                            ? osc_attention_remedy(c, &sum->nodes, "Softmax")
+                            ? osc_attention_remedy(c, &sum->nodes, OSC_SOFTMAXES)
                             : osc_rewrite_remedy(c, "fused-attention", &sum->nodes, NULL);
     if (remedy.applies == OSC_DOES_NOT_APPLY) {
         *obstacle = osc_say_obstacle(c, &remedy);

@@ -103,8 +103,10 @@ static void advise_cure(osc_diagnosis *c, const osc_attention_block *block,
 
 static void advise(osc_diagnosis *c, const osc_attention_block *block, osc_finding_draft *draft)
 {
-    /* Only a live run tells that cuDNN is off, and padding is the surer cure. */
-    if (block->expected.suits_cudnn && c->live && block->expected.cure != OSC_CURE_PADDING)
+    /* Only a live run tells that cuDNN is off. */
+    bool has_surer_cure =
+        block->expected.cure == OSC_CURE_PADDING || block->expected.cure == OSC_CURE_FLASH_LENGTH;
+    if (block->expected.suits_cudnn && c->live && !has_surer_cure)
         advise_kernel_option(c,
                              "cuDNN's kernel takes it, but is off by default here. Turn that on, "
                              "and measure the gain",

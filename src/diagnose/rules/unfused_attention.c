@@ -5,10 +5,10 @@
  * the CPU where there is a mask. */
 static void advise_on_cpu(osc_diagnosis *c, const osc_suspects *saved, osc_finding_draft *draft)
 {
-    osc_remedy stock = osc_rewrite_remedy(c, "stock-attention", saved, "Softmax");
+    osc_remedy stock = osc_rewrite_remedy(c, "stock-attention", saved, OSC_SOFTMAXES);
     draft->inherent = stock.applies == OSC_DOES_NOT_APPLY;
     draft->remedy =
-        draft->inherent ? osc_rewrite_remedy(c, "fused-attention", saved, "Softmax") : stock;
+        draft->inherent ? osc_rewrite_remedy(c, "fused-attention", saved, OSC_SOFTMAXES) : stock;
     draft->fix = osc_say_rewrite_fix(c, &draft->remedy,
                                      "Turn it into MultiHeadAttention, and measure the gain",
                                      "No remedy is known for this spelling.");
@@ -28,7 +28,7 @@ static void check(osc_diagnosis *c)
                            osc_show_many(blocks, "block").text,
                            osc_show_many(saved.steps.len, "smaller node").text),
     };
-    draft.remedy = osc_attention_remedy(c, &saved, "Softmax");
+    draft.remedy = osc_attention_remedy(c, &saved, OSC_SOFTMAXES);
     bool has_cache = osc_steps_append_to_cache(c->steps);
     bool can_try = draft.remedy.applies != OSC_DOES_NOT_APPLY &&
                    (draft.remedy.applies == OSC_APPLIES || !c->steps->has_device);
@@ -41,7 +41,7 @@ static void check(osc_diagnosis *c)
     } else if (has_cache || can_try || draft.remedy.kind == OSC_REMEDY_SETTING) {
         draft.fix = osc_say_attention_fix(c, &draft.remedy);
     } else if (osc_attention_runs_on_cuda(c)) {
-        draft.remedy = osc_rewrite_remedy(c, "stock-attention", &saved, "Softmax");
+        draft.remedy = osc_rewrite_remedy(c, "stock-attention", &saved, OSC_SOFTMAXES);
         draft.fix = osc_say_attention_fix(c, &draft.remedy);
     } else if (!c->steps->has_device) {
         advise_on_cpu(c, &saved, &draft);

@@ -195,17 +195,41 @@ static uint32_t only_fallback(const osc_model *model, const osc_node *node)
     return graph;
 }
 
-osc_status osc_guards_tighten(osc_model *model, osc_error *err)
+/* For each node, whether it computes with the sizes of tensors, and else only with constants. */
+static const bool *find_size_arithmetic(osc_arena *arena, const osc_model *model)
 {
+    bool *found = OSC_NEW(arena, bool, model->nodes.len);
+    for (size_t n = 0; found && n < model->nodes.len; n++) {
+        const osc_node *node = &model->nodes.at[n];
+        size_t sizes = 0, others = 0;
+        for (uint32_t i = 0; i < node->input_count; i++) {
+            const osc_node *maker = osc_value_producer(model, node->inputs[i]);
+            if (maker && found[maker - model->nodes.at])
+                sizes++;
+            else
+                others +=
+                    node->inputs[i] != OSC_NONE && !osc_value_constant(model, node->inputs[i]);
+        }
+        found[n] = osc_node_is(node, "Shape Size") ||
+                   (sizes && !others && !osc_node_is(node, "Range Expand ConstantOfShape"));
+    }
+    return found;
+}
+
+osc_status osc_guards_tighten(osc_model *model, bool is_for_device, osc_error *err)
+{
+    osc_arena scratch = {0};
+    const bool *stays = is_for_device ? find_size_arithmetic(&scratch, model) : NULL;
     for (size_t n = model->nodes.len; n-- > 0;) {
         osc_node *node = &model->nodes.at[n];
         uint32_t graph = only_fallback(model, node);
-        if (graph == OSC_NONE || !osc_node_has_trait(node, OSC_OP_IS_PURE))
+        if (graph == OSC_NONE || !osc_node_has_trait(node, OSC_OP_IS_PURE) || (stays && stays[n]))
             continue;
         node->graph = graph;
         for (uint32_t o = 0; o < node->output_count; o++)
             if (node->outputs[o] != OSC_NONE)
                 model->values.at[node->outputs[o]].graph = graph;
     }
+    osc_arena_finish(&scratch, &model->arena);
     return osc_model_settle(model, err);
 }

@@ -25,7 +25,9 @@ void osc_guard_begin(osc_rewrite_context *c, osc_guard *guard);
 void osc_guard_end(osc_rewrite_context *c, osc_guard *guard, uint32_t condition,
                    const uint32_t *fast_results);
 
-/* Moves the nodes that only a guard's original nodes need in with them, and settles the model. */
-osc_status osc_guards_tighten(osc_model *model, osc_error *err);
+/* Moves the nodes that only a guard's original nodes need in with them, and settles the model.
+ * For a device, arithmetic on sizes stays outside: ORT leaves that to the CPU only in the graph of
+ * the Shape that it starts from, and would else wait for the device to do it. */
+osc_status osc_guards_tighten(osc_model *model, bool is_for_device, osc_error *err);
 
 #endif
