@@ -182,9 +182,14 @@ static void add_rewrites_screen(osc_report *report, const osc_optimize_result *r
 {
     osc_arena *arena = &report->arena;
     osc_table *screen = osc_report_screen(report, rewrite_columns(r));
+    osc_buf for_cpu = {.arena = arena};
     for (const osc_attempt *a = r->attempts; a < r->attempts + OSC_REWRITE_COUNT; a++) {
         if (!has_found_something(a))
             continue;
+        if (a->matching.outcome == OSC_REWRITE_NEEDS_CPU) {
+            osc_buf_join(&for_cpu, ", ", a->rewrite->name);
+            continue;
+        }
         OSC_CELLS(screen, osc_text(a->rewrite->name), osc_count(a->matching.matches),
                   osc_flag(osc_attempt_is_kept(a)));
         osc_interval saving = a->goal_result.ratio;
@@ -202,6 +207,8 @@ static void add_rewrites_screen(osc_report *report, const osc_optimize_result *r
         else
             osc_report_line(report, "Not kept", "%s: %s", a->rewrite->name, reason(arena, r, a));
     }
+    if (for_cpu.len)
+        osc_report_line(report, "Not kept", "%s: only for the CPU", osc_buf_string(&for_cpu));
 }
 
 void osc_view_optimize_attempts(osc_report *report, const osc_optimize_result *r)

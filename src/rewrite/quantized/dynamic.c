@@ -111,7 +111,8 @@ const osc_rewrite osc_rewrite_float_conv = {
 const osc_rewrite osc_rewrite_float_matmul = {
     .name = "float-matmul",
     .family = OSC_FAMILY_WEIGHTS_TYPES,
-    .summary = "Undoes the dynamic quantization of products, so that they can be quantized anew.",
+    .summary = "Undoes the dynamic quantization of products, so that they can be quantized anew, "
+               "or run on a device.",
     .changes = "it no longer rounds the inputs of products as the model did",
     .needs_quality_limit = true,
     .least_opset = 11,
