@@ -1,5 +1,6 @@
 """Every command that runs a model, on the real provider, with and without a CUDA graph."""
 
+import json
 import sys
 
 import numpy as np
@@ -11,7 +12,7 @@ from onnx import TensorProto as T
 import harness
 import provider
 from harness import by, finding
-from models import device_models, folders, slow_forms, small_models
+from models import device_models, folders, language_models, slow_forms, small_models
 
 GRAPH = ["--ep-option", "enable_cuda_graph=1"]
 QUICK = ["--runs", 1, "--warmup", 1, "--threads", 1]
@@ -176,6 +177,19 @@ def test_generate_copies_only_the_last_logits(graph, logits, save, log):
 def test_generate_says_why_a_growing_cache_is_not_replayed(save):
     model = save(small_models.decoder())
     provider.fails("generate", model, *GRAPH, saying=["cache grows with every token"])
+
+
+@pytest.mark.skipif(not (provider.SITE / "onnxruntime_genai").exists(), reason="needs genai")
+def test_a_genai_folder_that_asks_for_a_graph_is_profiled_without(tmp_path):
+    folder = language_models.genai_folder(tmp_path)
+    onnx.save(device_models.half_decoder(), folder / "model.onnx")
+    config = json.loads((folder / "genai_config.json").read_text())
+    options = {"provider_options": [{"cuda": {"enable_cuda_graph": "1"}}]}
+    config["model"]["decoder"] |= {"head_size": device_models.SIZE, "session_options": options}
+    (folder / "genai_config.json").write_text(json.dumps(config))
+    result = provider.data("generate", folder, "--prompt-tokens", 8, "--new-tokens", 6, *QUICK)
+    assert result["runtime"]["cuda_graph"]
+    assert {row["phase"] for row in result["phase_ops"]} == {"prefill", "decode"}
 
 
 def test_generate_runs_an_encoder_and_a_growing_cache(tmp_path):

@@ -69,6 +69,9 @@ static osc_status read_genai(osc_arena *arena, osc_model_folder *folder, osc_err
         osc_next_item(&providers, &provider) && !osc_member(provider, "cpu").at;
     folder->names_cuda = folder->names_a_device &&
                          (osc_member(provider, "cuda").at || osc_member(provider, "CUDA").at);
+    const char *graph =
+        folder->names_cuda ? osc_config_text(arena, provider, "cuda.enable_cuda_graph") : NULL;
+    folder->names_cuda_graph = graph && osc_same(graph, "1");
     for (size_t i = 0; i < OSC_COUNT_OF(sections); i++)
         OSC_TRY(find_genai_part(arena, folder, config, sections[i], err));
     return OSC_OK;

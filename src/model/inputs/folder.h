@@ -22,9 +22,10 @@ typedef struct {
      * that does not generate, the "decoder" is the model. Of genai's, only that one is listed. */
     const char *parts[OSC_PARTS];
     osc_encoder_kind encoder_kind;
-    bool names_a_library; /* genai's configuration has a custom-op library that is not ours */
-    bool names_a_device;  /* or a provider */
-    bool names_cuda;      /* as its first provider */
+    bool names_a_library;  /* genai's configuration has a custom-op library that is not ours */
+    bool names_a_device;   /* or a provider */
+    bool names_cuda;       /* as its first provider */
+    bool names_cuda_graph; /* among that provider's options */
     osc_model_card card;
     osc_ints start_tokens; /* of a decoder that follows an encoder */
     osc_suppressed suppressed;

@@ -266,8 +266,8 @@ static bool goes_to_half(osc_rewrite_context *c, const osc_precision *p, const o
         return !is_sensitive;
     bool starts_norm = centers_for_norm(c, node) ||
                        (is_reduction(c, node) && has_reader(c, node->outputs[0], centers_for_norm));
-    return (inputs->any.is_half || inputs->any.is_interlude) && !is_sensitive && !needs_digits && !inputs->any.is_unbounded &&
-           !makes_unbounded(c, node) && !starts_norm;
+    return (inputs->any.is_half || inputs->any.is_interlude) && !is_sensitive && !needs_digits &&
+           !inputs->any.is_unbounded && !makes_unbounded(c, node) && !starts_norm;
 }
 
 /* A result that stays in float32 passes on what kept it there, unless the node puts an end to it.
@@ -281,7 +281,8 @@ static void pass_on(const osc_rewrite_context *c, const osc_node *node,
     result->is_unbounded =
         makes_unbounded(c, node) || (inputs->any.is_tiny && !is_bounded) ||
         (inputs->any.is_unbounded && !is_bounded && !inputs->has_usual_activation);
-    bool divides = osc_node_is(node, "Div Mul") && inputs->any.is_unbounded && !result->is_unbounded;
+    bool divides =
+        osc_node_is(node, "Div Mul") && inputs->any.is_unbounded && !result->is_unbounded;
     result->is_interlude =
         (inputs->any.is_half || inputs->any.is_interlude) && (divides || centers_for_norm(c, node));
     result->is_huge |= inputs->any.is_huge && !is_bounded;

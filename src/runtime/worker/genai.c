@@ -90,6 +90,9 @@ static osc_status configure(osc_state *state, void *config, const osc_setup *set
     osc_pairs options = osc_split_pairs(&state->arena, &setup->ep_options);
     for (size_t i = 0; i < options.keys.len; i++)
         CALL(OgaConfigSetProviderOption, config, name, options.keys.at[i], options.values.at[i]);
+    /* The folder may ask for a graph too, whose replay would record no nodes. */
+    if (setup->profile_prefix && osc_same_provider(name, "CUDA"))
+        CALL(OgaConfigSetProviderOption, config, name, "enable_cuda_graph", "0");
     return OSC_OK;
 }
 

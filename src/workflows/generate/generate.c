@@ -23,6 +23,17 @@ static osc_workload encoder_workload(const osc_generation_state *g)
                           .sample_rate = format.sample_rate};
 }
 
+/* genai captures the graph itself, if its folder or a later --ep-option says so. */
+static bool genai_replays_graph(const osc_generation_state *g)
+{
+    osc_setup setup = {.ep = g->setup.ep};
+    if (g->folder.names_cuda_graph)
+        OSC_PUSH(&g->workspace->arena, setup.ep_options, "enable_cuda_graph=1");
+    for (size_t i = 0; i < g->setup.ep_options.len; i++)
+        OSC_PUSH(&g->workspace->arena, setup.ep_options, g->setup.ep_options.at[i]);
+    return osc_setup_replays_graph(&setup);
+}
+
 static osc_status run(osc_generate_result *result, osc_error *err)
 {
     osc_generation_state *g = &result->model;
@@ -32,6 +43,8 @@ static osc_status run(osc_generate_result *result, osc_error *err)
     OSC_TRY(osc_generation_open(g, err));
     osc_note_cpu_model(&g->workspace->arena, g->run->setup.model, &g->run->setup, &g->notes);
     result->runtime = osc_used_runtime_of(&g->client);
+    if (g->kind == OSC_GENAI_FOLDER)
+        result->runtime.replays_graph = genai_replays_graph(g);
     osc_status status = osc_generation_measure(g, &rows, err);
     if (status == OSC_OK && rows.len)
         status = osc_generation_profile(g, &rows.at[rows.len - 1], err);
