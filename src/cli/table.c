@@ -77,6 +77,8 @@ const osc_flag_entry osc_flags[] = {
      "a limit for the whole command, which then writes the best model so far"},
     {"--dim", "NAME=N", LIVE, osc_parse_dim, OPTION(run.inputs.dims),
      "the size of a free dimension"},
+    {"--fix-dim", "NAME=N", PROFILE | COMPARE | TUNE, osc_parse_fixed_dims,
+     OPTION(run.setup.fixed_dims), "the same, and the session is told that it never changes"},
     {"--shape", "INPUT=AxB", PROFILE | RACES, osc_parse_shape, OPTION(run.inputs.shapes),
      "the whole shape of an input"},
     {"--inputs", "PATH", LIVE, osc_parse_texts, OPTION(run.inputs.files),

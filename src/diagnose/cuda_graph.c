@@ -95,7 +95,8 @@ osc_capture_check osc_check_capture(osc_arena *arena, const osc_join *join, cons
         if (obstacle != OSC_CAPTURE_OBSTACLES && !check.obstacles[obstacle])
             check.obstacles[obstacle] =
                 osc_arena_printf(arena, "the %s node %s %s", step->op, step->name, words);
-        check_ports(arena, join, step, check.obstacles);
+        if (obstacle != OSC_BLOCKED_BY_CPU_NODES)
+            check_ports(arena, join, step, check.obstacles);
     }
     check_copies(arena, steps, check.obstacles);
     if (cache_grows)

@@ -18,7 +18,7 @@ typedef enum {
     OSC_BLOCKED_BY_CPU_NODES,
     OSC_BLOCKED_BY_HOST_INPUT,
     OSC_BLOCKED_BY_HOST_OUTPUT,
-    OSC_BLOCKED_BY_COPIED_SIZES,
+    OSC_BLOCKED_BY_COPIED_SIZES, /* which ONNX Runtime may fold, once the dimensions are fixed */
     OSC_BLOCKED_BY_CHANGING_SHAPES,
     OSC_CAPTURE_OBSTACLES
 } osc_capture_obstacle;

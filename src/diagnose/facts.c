@@ -50,10 +50,12 @@ static bool grows(const osc_facts *facts, const osc_scope *scope)
 {
     if (facts->live && facts->live->generates)
         return osc_steps_append_to_cache(&scope->steps);
-    bool has_cache = false;
-    for (size_t i = 0; i < scope->attention.len; i++)
+    bool has_cache = false, has_past = false;
+    for (size_t i = 0; i < scope->attention.len; i++) {
         has_cache |= scope->attention.at[i].has_cache;
-    return has_cache;
+        has_past |= scope->attention.at[i].queries < scope->attention.at[i].keys;
+    }
+    return has_cache || (has_past && osc_steps_append_to_cache(&scope->steps));
 }
 
 static osc_attention_platform platform_of(const osc_facts *facts)
@@ -80,6 +82,8 @@ static void add_scope(osc_arena *arena, osc_facts *facts, const osc_op_class *cl
     if ((!is_all && !make_tally(arena, facts, classes, filter, &tally)) ||
         !osc_steps_build(arena, t, &facts->join, classes, filter, &tally, &scope.steps))
         return;
+    if (facts->live)
+        scope.steps.unprofiled_ns = fmax(unprofiled_ns(facts, phase), 0);
     scope.steps.phase =
         phase != OSC_NONE && (t->phases.len > 1 || (facts->live && facts->live->generates))
             ? t->phases.at[phase].name

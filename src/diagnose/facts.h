@@ -23,10 +23,11 @@ typedef enum {
 
 /* Runs with another option of the provider, in turns with the usual ones. */
 typedef struct {
-    const char *option;  /* as KEY=VALUE, or NULL if it was not tried */
-    const char *failure; /* the error, or how the outputs differ; NULL if they match */
-    osc_interval ratio;  /* to the time of the usual runs, */
-    double usual_ns;     /* which was this */
+    const char *option;   /* as KEY=VALUE, or NULL if it was not tried */
+    osc_texts fixed_dims; /* NAME=N, which it needed too */
+    const char *failure;  /* the error, or how the outputs differ; NULL if they match */
+    osc_interval ratio;   /* to the time of the usual runs, */
+    double usual_ns;      /* which was this */
 } osc_device_trial;
 
 static inline bool osc_trial_is_measured(const osc_device_trial *trial)

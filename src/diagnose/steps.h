@@ -31,8 +31,9 @@ typedef struct {
     osc_step *steps;    /* in the order in which they first ran */
     size_t count;
     uint32_t *step_of_place;
-    double run_ns; /* what shares are shares of */
-    bool cold;     /* its only runs are warm-up */
+    double run_ns;        /* what shares are shares of */
+    double unprofiled_ns; /* the same run with the profiler off, if that was measured; else 0 */
+    bool cold;            /* its only runs are warm-up */
     bool has_device;
     bool only_launches; /* as in a step, of any of them */
 } osc_steps;

@@ -5,6 +5,7 @@
 #include "base/provider.h"
 #include "experiment/agreement.h"
 #include "experiment/race_result.h"
+#include "experiment/settings.h"
 #include "os/clock.h"
 #include "runtime/stopwatch.h"
 
@@ -37,7 +38,7 @@ static bool is_worth_trying(const osc_facts *facts, osc_device_option option)
     return scope->capture.launches >= OSC_LEAST_LAUNCHES && live->latency->concurrency <= 1 &&
            live->latency->run_ns.median < LONGEST_TRIED_NODE_NS * scope->capture.launches &&
            !live->replays_graph &&
-           osc_first_obstacle(&scope->capture) >= OSC_BLOCKED_BY_CHANGING_SHAPES;
+           osc_first_obstacle(&scope->capture) >= OSC_BLOCKED_BY_COPIED_SIZES;
 }
 
 /* The outputs are those of a later run, so that they come from a replay. */
@@ -72,12 +73,14 @@ static osc_status take_turns(side *const sides[2], osc_arena *arena, osc_device_
     return osc_arena_status(arena, err);
 }
 
-static osc_status try_option(const osc_live_model *model, side *usual, const char *option,
-                             osc_arena *scratch, osc_device_trial *trial, osc_error *err)
+static osc_status try_option(const osc_live_model *model, side *usual, osc_arena *scratch,
+                             osc_device_trial *trial, osc_error *err)
 {
     osc_arena *arena = &model->workspace->arena;
     osc_setup setup = *model->setup;
-    setup.ep_options = osc_with_pair(arena, setup.ep_options, option);
+    setup.ep_options = osc_with_pair(arena, setup.ep_options, trial->option);
+    for (size_t i = 0; i < trial->fixed_dims.len; i++)
+        setup.fixed_dims = osc_with_pair(arena, setup.fixed_dims, trial->fixed_dims.at[i]);
     side other = {0};
     osc_status status = open_side(model, &setup, scratch, &other, err);
     if (status == OSC_OK) {
@@ -93,8 +96,8 @@ static osc_status try_option(const osc_live_model *model, side *usual, const cha
     return status;
 }
 
-osc_status osc_try_device_options(const osc_live_model *model, const osc_facts *facts,
-                                  osc_live *live, osc_error *err)
+osc_status osc_try_device_options(const osc_live_model *model, const osc_dims *dims,
+                                  const osc_facts *facts, osc_live *live, osc_error *err)
 {
     if (!osc_same_provider(live->provider, "CUDA"))
         return OSC_OK;
@@ -107,11 +110,14 @@ osc_status osc_try_device_options(const osc_live_model *model, const osc_facts *
         osc_device_trial *trial = &live->device_trials[option];
         *trial = (osc_device_trial){
             .option = OPTIONS[option], .ratio = OSC_NO_INTERVAL, .usual_ns = NAN};
+        if (option == OSC_TRY_CUDA_GRAPH &&
+            facts->scopes.at->capture.obstacles[OSC_BLOCKED_BY_COPIED_SIZES])
+            trial->fixed_dims = osc_dims_as_pairs(&model->workspace->arena, dims);
         osc_task_progress(model->workspace->task, "trying %s", trial->option);
         status =
             usual.client.workspace ? OSC_OK : open_side(model, model->setup, &scratch, &usual, err);
         if (status == OSC_OK)
-            status = try_option(model, &usual, trial->option, &scratch, trial, err);
+            status = try_option(model, &usual, &scratch, trial, err);
         if (status != OSC_OK) {
             trial->failure = osc_str_copy(&model->workspace->arena, osc_str_of(err->message));
             osc_client_stop(&usual.client);

@@ -4,8 +4,9 @@
 
 #include "experiment/inspect.h"
 
-/* Fills `live->device_trials`, for the options that the gathered facts speak for. */
-osc_status osc_try_device_options(const osc_live_model *model, const osc_facts *facts,
-                                  osc_live *live, osc_error *err);
+/* Fills `live->device_trials`, for the options that the gathered facts speak for. `dims` are the
+ * sizes of the free dimensions in the model's feeds. */
+osc_status osc_try_device_options(const osc_live_model *model, const osc_dims *dims,
+                                  const osc_facts *facts, osc_live *live, osc_error *err);
 
 #endif

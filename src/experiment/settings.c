@@ -47,6 +47,27 @@ OSC_PARSER(osc_parse_dim)
     return *text ? OSC_OK : OSC_EXPECTED("NAME=N");
 }
 
+osc_texts osc_dims_as_pairs(osc_arena *arena, const osc_dims *dims)
+{
+    osc_texts pairs = {0};
+    for (size_t i = 0; i < dims->len; i++)
+        if (!strpbrk(dims->at[i].name, "=,"))
+            OSC_PUSH(
+                arena, pairs,
+                osc_arena_printf(arena, "%s=%lld", dims->at[i].name, (long long)dims->at[i].size));
+    return pairs;
+}
+
+OSC_PARSER(osc_parse_fixed_dims)
+{
+    osc_dims dims = {0};
+    OSC_TRY(osc_parse_dim(arena, text, &dims, err));
+    osc_texts pairs = osc_dims_as_pairs(arena, &dims), *fixed = target;
+    for (size_t i = 0; i < pairs.len; i++)
+        *fixed = osc_with_pair(arena, *fixed, pairs.at[i]);
+    return OSC_OK;
+}
+
 static osc_status apply_dim(osc_arena *arena, const char *pair, osc_dims *dims, osc_error *err)
 {
     osc_dims result = {0};
@@ -82,6 +103,8 @@ static osc_status apply(osc_arena *arena, const char *setting, osc_run_request *
     bool is_pair = *pair++ == '.' && *pair != '=' && strchr(pair, '=');
     if (is_pair && osc_starts(setting, "dim."))
         return apply_dim(arena, pair, &run->inputs.dims, err);
+    if (is_pair && osc_starts(setting, "fix-dim."))
+        return osc_parse_fixed_dims(arena, pair, &setup->fixed_dims, err);
     osc_texts *pairs = osc_starts(setting, "config.")      ? &setup->config
                        : osc_starts(setting, "ep-option.") ? &setup->ep_options
                        : osc_starts(setting, "env.")       ? &setup->environment
@@ -90,7 +113,7 @@ static osc_status apply(osc_arena *arena, const char *setting, osc_run_request *
         return OSC_FAIL(
             err, OSC_USAGE,
             "one of ort, ep, threads, opt-level, execution-mode, arena, memory-pattern, kernels, "
-            "dim.NAME, config.KEY, ep-option.KEY and env.NAME, then =VALUE");
+            "dim.NAME, fix-dim.NAME, config.KEY, ep-option.KEY and env.NAME, then =VALUE");
     *pairs = osc_with_pair(arena, *pairs, pair);
     return OSC_OK;
 }

@@ -100,6 +100,7 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(99, 13, void, ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo *) \
     X(100, 13, void, ReleaseSessionOptions, OrtSessionOptions *) \
     X(110, 13, OrtStatus *, SessionEndProfiling, OrtSession *, OrtAllocator *, char **) \
+    X(124, 13, OrtStatus *, AddFreeDimensionOverrideByName, OrtSessionOptions *, const char *, int64_t) \
     X(125, 13, OrtStatus *, GetAvailableProviders, char ***, int *) \
     X(126, 13, OrtStatus *, ReleaseAvailableProviders, char **, int) \
     X(130, 13, OrtStatus *, AddSessionConfigEntry, OrtSessionOptions *, const char *, const char *) \

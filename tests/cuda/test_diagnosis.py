@@ -4,21 +4,12 @@ import numpy as np
 import pytest
 from onnxruntime.quantization import quantize_dynamic
 
-import fixes
 import provider
 from harness import alarms, by, finding
-from models import launch_models
+from models import fallback_models, launch_models
 from remedies import remedy
 
 GRAPH = "ep-option.enable_cuda_graph=1"
-
-
-def requests(folder, *shapes):
-    (folder / "data").mkdir()
-    rng = np.random.default_rng(0)
-    for i, shape in enumerate(shapes):
-        np.savez(folder / f"data/{i}.npz", x=rng.random(shape, np.float32))
-    return folder / "data"
 
 
 def test_launch_overhead_is_measured(save):
@@ -35,7 +26,7 @@ def test_launch_overhead_is_measured(save):
     assert not finding(replayed, "underused-gpu") and "device_trials" not in replayed
 
 
-@pytest.mark.parametrize("kind", launch_models.BLOCKED)
+@pytest.mark.parametrize("kind", sorted(set(launch_models.BLOCKED) - {"copied-sizes"}))
 def test_what_blocks_capture_is_named(kind, save):
     result = provider.profile(save(launch_models.BLOCKED[kind]()), runs=9)
     (obstacle,) = result["capture_obstacles"]
@@ -45,11 +36,10 @@ def test_what_blocks_capture_is_named(kind, save):
     assert (found["severity"], found["at_stake_us"]) == ("info", None)
 
 
-def test_shapes_that_change_make_the_gain_a_note(save, tmp_path):
-    data = requests(tmp_path, (1, 8, 8), (3, 8, 8))
-    found = finding(
-        provider.profile(save(launch_models.launch_bound()), "--data", data), "underused-gpu"
-    )
+def test_shapes_that_change_make_the_gain_a_note(save):
+    model = save(launch_models.launch_bound())
+    result = provider.profile(model, "--data", launch_models.save_requests(model, 1, 3))
+    found = finding(result, "underused-gpu")
     assert "batch changes between requests, from 1 to 3" in found["message"]
     assert (found["severity"], found["remedy"]["name"]) == ("info", "pad-inputs")
 
@@ -72,19 +62,12 @@ def test_only_float32_is_offered_fp16_and_no_launch_is_taken_for_work(kind, save
 def test_the_fallback_mode_of_cudnn_and_the_layout_are_tried(save):
     model = save(launch_models.convolutions())
     result = provider.profile(model, "--ep-option", "cudnn_conv_algo_search=DEFAULT")
-    assert "fallback mode" in finding(result, "slow-convolutions")["message"] + "".join(
-        f["message"] for f in result["findings"]
-    )
+    assert any("fallback mode" in found["message"] for found in result["findings"])
     assert {trial["setting"] for trial in result["device_trials"] if trial["ratio"]} == {
         "ep-option.prefer_nhwc=1",
         "ep-option.cudnn_conv_algo_search=EXHAUSTIVE",
     }
     assert not any("HEURISTIC" in f["fix"] for f in result["findings"])
-
-
-def test_the_warning_of_memcpy_nodes_is_explained(save):
-    result = provider.profile(save(launch_models.BLOCKED["copied-sizes"]()))
-    assert "to the device (1) and back (0)" in finding(result, "host-device-copies")["message"]
 
 
 def test_dynamic_quantization_is_named_as_the_cause_of_fallback(save, tmp_path):
@@ -94,20 +77,26 @@ def test_dynamic_quantization_is_named_as_the_cause_of_fallback(save, tmp_path):
     assert found["remedy"] == remedy("rewrite", "float-matmul", True)
 
 
-def tune(model, *args, runs=1):
-    result = provider.data("tune", model, "--runs", runs, "--time", 600, *args)
+def test_a_node_that_can_be_respelled_gets_that_remedy(save):
+    result = provider.profile(save(launch_models.launch_bound(lambda g, x: g.op("Tan", x))), runs=9)
+    for rule in ("cpu-fallback", "underused-gpu"):
+        assert finding(result, rule)["remedy"] == remedy("rewrite", "stay-on-device", True)
+
+
+def test_a_late_opset_gets_the_older_one_as_its_remedy(save):
+    model = save(
+        fallback_models.late_opset(middle=lambda g, x: g.op("Neg", g.op("Selu", g.op("Neg", x))))
+    )
+    found = finding(provider.profile(model), "cpu-fallback")
+    assert found["remedy"] == remedy("rewrite", "older-opset", True)
+
+
+def tune(model, *args):
+    result = provider.data("tune", model, "--runs", 1, "--time", 600, *args)
     return result, [trial["setting"] for trial in result["trials"]]
 
 
 ANYWHERE = ["opt-level=basic", "memory-pattern=off"]
-
-
-def test_tune_finds_the_graph_and_leaves_out_what_cannot_matter(save, tmp_path):
-    model = save(launch_models.launch_bound())
-    result, tried = tune(model, runs=4)
-    assert tried == [GRAPH, *ANYWHERE]
-    assert GRAPH in result["tune"]["settings"] and result["trials"][0]["outputs_match"]
-    fixes.run_twice([result["tune"]["python"]], model, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -117,15 +106,15 @@ def test_tune_finds_the_graph_and_leaves_out_what_cannot_matter(save, tmp_path):
         (launch_models.attention, {"sdpa_kernel=3", "sdpa_kernel=10", "sdpa_kernel=2"}),
     ],
 )
-def test_tune_tries_what_the_model_can_gain_from(build, expected, save):
+def test_tune_tries_only_what_the_model_can_gain_from(build, expected, save):
     _, tried = tune(save(build()))
     assert set(tried) == {GRAPH, *ANYWHERE} | {f"ep-option.{option}" for option in expected}
 
 
 @pytest.mark.parametrize("has_limit", [False, True])
-def test_tune_lowers_the_precision_only_within_a_limit(has_limit, save, tmp_path):
-    limit = ["--data", requests(tmp_path, (1, 512), (2, 512)), "--quality", "snr=30"]
+def test_tune_lowers_the_precision_only_within_a_limit(has_limit, save):
     model = save(launch_models.layers())
+    limit = ["--data", launch_models.save_requests(model, 1, 2), "--quality", "snr=30"]
     result, tried = tune(model, "--ep-option", "use_tf32=0", *limit[: 4 if has_limit else 2])
     assert ("ep-option.use_tf32=1" in tried) == has_limit and GRAPH not in tried
     assert any("A CUDA graph was not tried: batch changes" in note for note in result["notes"])

@@ -1,10 +1,6 @@
 """Every Python fix of a device rule runs, twice in a row, on the real provider."""
 
 import json
-import shlex
-import shutil
-
-import numpy as np
 
 import fixes
 import harness
@@ -39,20 +35,13 @@ def with_copied_ends(model):
     return harness.report(path)
 
 
-def on_pretended(device):
-    """A CPU build that accepts the provider stands for what cannot run here."""
-
-    def profile(model):
-        folder = model.with_name("runtime")
-        folder.mkdir(exist_ok=True)
-        shutil.copy(harness.BUILD / "tests/libfaulty_ort.so", folder / "libonnxruntime.so")
-        for batch in (1, 3):
-            np.savez(folder / f"{batch}.npz", x=np.ones((batch, 8, 8), np.float32))
-        env = {"FAULTY_REAL": harness.library(harness.PINNED), "FAULTY_MODE": "cuda"}
-        env["FAULTY_LOG"] = folder / "log"
-        return harness.profile(model, "--ep", device, "--data", folder, ort=folder, env=env)
-
-    return profile
+def on_tensorrt(command, model, *args):
+    """The build accepts TensorRT and its options, and leaves every node to CUDA."""
+    build = provider.faulty_build(model.with_name(command), "tensorrt")
+    data = launch_models.save_requests(model, 1, 3)
+    env = provider.environment(FAULTY_LOG=model.with_name("log"))
+    flags = ["--ort", build, "--ep", "tensorrt", "--data", data, "--runs", 1]
+    return harness.data(command, model, *flags, *args, env=env)
 
 
 CASES = [
@@ -65,7 +54,7 @@ CASES = [
     ("cold-start", traced([on("CUDA", "Conv")], first_us=200_000)),
     ("cold-start", traced([ENGINE], first_us=200_000)),
     ("changing-shapes", traced(lambda n: [on("CUDA", "Relu", [{"float": [3**n % 17]}])], runs=9)),
-    ("changing-shapes", on_pretended("tensorrt")),
+    ("changing-shapes", lambda model: on_tensorrt("profile", model)),
 ]
 
 
@@ -80,12 +69,27 @@ def test_every_python_fix_runs_twice(save, tmp_path):
 
 
 def test_fixed_sizes_clear_the_way_for_a_graph(save, tmp_path):
-    result = provider.profile(save(launch_models.BLOCKED["copied-sizes"]()))
-    *fixing, profiling = map(
-        shlex.split, harness.finding(result, "underused-gpu")["fix"].splitlines()[1:]
+    model = save(launch_models.BLOCKED["copied-sizes"]())
+    result = provider.profile(model)
+    assert (
+        "to the device (1) and back (0)" in harness.finding(result, "host-device-copies")["message"]
     )
-    for words in fixing:
-        module = f"import runpy; runpy.run_module({words[2]!r}, run_name='__main__')"
-        provider.python(module, *words[3:], cwd=tmp_path)
-    result = provider.data(*profiling[1:], "--runs", 3, cwd=tmp_path)
-    assert harness.finding(result, "underused-gpu")["remedy"]["name"].endswith("enable_cuda_graph")
+    assert [row["kind"] for row in result["capture_obstacles"]] == ["copied-sizes"]
+    code = fixes.python_of(harness.finding(result, "underused-gpu")["fix"])
+    assert 'override_by_name("batch", 1)' in code
+    tuned = provider.data("tune", model, "--runs", 4, "--time", 600)["tune"]
+    assert tuned["settings"][:2] == ["ep-option.enable_cuda_graph=1", "fix-dim.batch=1"]
+    fixes.run_twice([code, tuned["python"]], model, tmp_path)
+    assert provider.profile(model, "--fix-dim", "batch=2")["capture_obstacles"] == []
+
+
+def test_tensorrt_is_offered_fp16_and_tuned_with_it(save):
+    model = save(launch_models.layers())
+    fix = harness.finding(on_tensorrt("profile", model), "fp16-available")["fix"]
+    assert "ortscope tune" in fix and "--quality" in fix
+    result = on_tensorrt("tune", model, "--time", 600, "--quality", "snr=30")
+    assert {
+        "ep-option.trt_fp16_enable=1",
+        "ep-option.trt_profile_min_shapes=x:1x512 ep-option.trt_profile_opt_shapes=x:3x512 "
+        "ep-option.trt_profile_max_shapes=x:3x512",
+    } <= {trial["setting"] for trial in result["trials"] if not trial["error"]}

@@ -250,3 +250,29 @@ def test_the_operator_decides_what_is_a_partition(tmp_path):
     path = traces.write(tmp_path / "t.json", [*events, traces.model_run(0, 300)])
     rows = run("report", path, "--by", "op").out.split("\nOperator")[1].splitlines()[1:4]
     assert [row.split("  ")[0] for row in rows] == ["Conv", "Relu", "CUDA partition"]
+
+
+@pytest.mark.parametrize(
+    ("line", "rule", "severity"),
+    [
+        ("3 Memcpy nodes are added to the graph g for CUDA", "host-device-copies", "info"),
+        ("OP Conv(c) running in Fallback mode. May be", "slow-convolutions", "medium"),
+    ],
+)
+def test_a_warning_alone_is_a_finding(line, rule, severity, tmp_path):
+    (tmp_path / "ort.log").write_text(log_of(line))
+    (found,) = report(tmp_path / "ort.log")["findings"]
+    assert (found["rule"], found["severity"]) == (rule, severity)
+    assert rule != "host-device-copies" or "3 Memcpy nodes" in found["message"]
+
+
+@pytest.mark.parametrize("has_events", [False, True])
+def test_only_device_events_put_time_at_stake_on_a_device(has_events, tmp_path):
+    first, last = [{"float": [1, 64, 32, 32]}], [{"float": [1, 32, 32, 64]}]
+    kernels = [("k", 90, {})] if has_events else []
+    steps = [
+        on("CUDA", "Conv", kernels=kernels),
+        on("CUDA", "Transpose", (first, last), 100, kernels),
+    ]
+    found = finding(report(device_trace(tmp_path / "t.json", steps * 3)), "layout-churn")
+    assert (found["severity"] != "info") == (found["at_stake_us"] is not None) == has_events

@@ -1,11 +1,23 @@
 """Small models that each show one thing on a GPU: many launches, or an obstacle to capture."""
 
 import numpy as np
+import onnx
 from onnx import TensorProto as T
 
 from models.builder import Graph, loop
 
 LAUNCHES = 200
+
+
+def save_requests(model, *batches):
+    """A folder beside the model's file, with one request for each size of the batch."""
+    folder, rng = model.with_name("requests"), np.random.default_rng(0)
+    folder.mkdir(exist_ok=True)
+    _, *item = onnx.load(model).graph.input[0].type.tensor_type.shape.dim
+    for batch in batches:
+        shape = [batch, *(axis.dim_value for axis in item)]
+        np.savez(folder / f"{batch}.npz", x=rng.random(shape, np.float32))
+    return folder
 
 
 def chain(g, x, count=LAUNCHES):

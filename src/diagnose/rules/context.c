@@ -303,6 +303,9 @@ void osc_raise(osc_diagnosis *c, const osc_finding_draft *draft)
         .at_stake_ns = at_stake_ns > run_ns ? run_ns : at_stake_ns,
     };
     finding.share = finding.at_stake_ns / run_ns;
+    /* The host's times on a device cannot be corrected one by one, so only their share is kept. */
+    if (c->steps->only_launches && !(draft->run_ns > 0) && c->steps->unprofiled_ns > 0)
+        finding.at_stake_ns = finding.share * fmin(c->steps->unprofiled_ns, run_ns);
     finding.generation_share = share_of_generation(c, finding.at_stake_ns);
     finding.program_share = share_of_program(c, &finding);
     osc_severity by_share = finding.share >= HIGH_SHARE     ? OSC_HIGH

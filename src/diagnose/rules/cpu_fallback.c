@@ -55,6 +55,14 @@ static bool lacks_only_fp16(const osc_diagnosis *c, const osc_suspects *suspects
     return has_attention && c->capture->launches > 0;
 }
 
+static void advise_respelling(osc_diagnosis *c, osc_finding_draft *draft)
+{
+    osc_prefer_rewrite(c, "older-opset", "Go back to an opset for which CUDA has them", draft);
+    osc_prefer_rewrite(c, "stay-on-device", "Spell them with operators that CUDA has", draft);
+    if (!c->live && draft->remedy.applies == OSC_APPLIES)
+        draft->fix = osc_say(c, "%s --ep cuda", draft->fix);
+}
+
 /* The draft must have its suspects and its message. */
 static void advise(osc_diagnosis *c, osc_finding_draft *draft)
 {
@@ -69,6 +77,8 @@ static void advise(osc_diagnosis *c, osc_finding_draft *draft)
     else if (lacks_only_fp16(c, draft->suspects))
         osc_advise_fp16(c, "CUDA has GroupQueryAttention only in 16 bits, so convert the model",
                         draft);
+    else
+        advise_respelling(c, draft);
 }
 
 static const char *logged_reason(osc_diagnosis *c, const char *node, const char *op)

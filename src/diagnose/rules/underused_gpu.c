@@ -1,8 +1,6 @@
 /* A device that mostly waits for the host to launch its next small kernel. */
 #include "diagnose/rules/context.h"
 
-#include "base/printable.h"
-
 #define MOST_BUSY_SHARE 0.5
 /* Launching a kernel takes the host 5 to 10 us. */
 #define SMALL_KERNEL_NS (30 * OSC_US)
@@ -33,9 +31,8 @@ static const struct {
                                    "Export the model with that input as a constant."},
     [OSC_BLOCKED_BY_HOST_OUTPUT] = {"replace-operators",
                                     "Drop that output, and compute it in your program."},
-    [OSC_BLOCKED_BY_COPIED_SIZES] = {"fix-shapes",
-                                     "Give each free dimension a fixed size, so that ONNX Runtime "
-                                     "computes the sizes once, and profile that model."},
+    [OSC_BLOCKED_BY_COPIED_SIZES] =
+        {"fix-shapes", "Export the model with fixed shapes, so that its sizes are constants."},
     [OSC_BLOCKED_BY_CHANGING_SHAPES] = {"pad-inputs",
                                         "Pad the requests to one shape, or to a few with a session "
                                         "for each, and profile those."},
@@ -55,35 +52,24 @@ static bool borrow_cure(osc_diagnosis *c, osc_finding_draft *draft)
     return false;
 }
 
-static const char *say_fixing_sizes(osc_diagnosis *c, const osc_feeds *feeds)
+static void advise_replay(osc_diagnosis *c, const osc_texts *fixed_dims, osc_finding_draft *draft)
 {
     osc_buf fix = {.arena = c->arena};
-    osc_buf_text(&fix, CURES[OSC_BLOCKED_BY_COPIED_SIZES].fix);
-    const char *from = osc_say_operand(c);
-    for (const osc_feed *feed = feeds->at; feed < feeds->at + feeds->len; feed++) {
-        if (!feed->shape.rank)
-            continue;
-        const char *sizes = osc_shape_sizes_text(c->arena, &feed->shape);
-        osc_buf_printf(&fix,
-                       "\npython -m onnxruntime.tools.make_dynamic_shape_fixed --input_name %s "
-                       "--input_shape %.*s %s fixed.onnx",
-                       osc_shell_word(c->arena, osc_printable(c->arena, feed->name, false)),
-                       (int)strcspn(sizes + (*sizes == '['), "]"), sizes + (*sizes == '['), from);
-        from = "fixed.onnx";
+    osc_buf_printf(
+        &fix, "%s the run as a CUDA graph, on inputs and outputs that stay in their places:",
+        fixed_dims->len ? "Fix the sizes, so that none has to be copied to the device, and replay"
+                        : "Replay");
+    for (size_t i = 0; i < fixed_dims->len; i++) {
+        const char *pair = fixed_dims->at[i];
+        int name_len = (int)strcspn(pair, "=");
+        osc_buf_printf(&fix, "\noptions.add_free_dimension_override_by_name(%s, %s)",
+                       osc_say_quoted(c, osc_say(c, "%.*s", name_len, pair)), pair + name_len + 1);
     }
-    osc_buf_printf(&fix, "\nortscope profile fixed.onnx%s", osc_say_conditions(c, "--dim"));
-    return osc_buf_string(&fix);
-}
-
-static void advise_replay(osc_diagnosis *c, osc_finding_draft *draft)
-{
-    const osc_texts *options = c->live ? &c->live->ep_options : &(osc_texts){0};
+    osc_buf_printf(&fix, "\n%s\n%s",
+                   osc_say_session(c, "CUDA", (const char *[]){"enable_cuda_graph=1", NULL}),
+                   osc_replay_as_python(c->arena, &c->live->ep_options));
     draft->remedy = osc_setting_remedy("ep-option.enable_cuda_graph");
-    draft->fix = osc_say(
-        c,
-        "Replay the run as a CUDA graph, on inputs and outputs that stay in their places:\n%s\n%s",
-        osc_say_session(c, "CUDA", (const char *[]){"enable_cuda_graph=1", NULL}),
-        osc_replay_as_python(c->arena, options));
+    draft->fix = osc_buf_string(&fix);
 }
 
 /* For a finding that no successful replay stands behind. */
@@ -95,9 +81,7 @@ static void advise(osc_diagnosis *c, osc_finding_draft *draft)
         draft->message = osc_say(c, "%s No CUDA graph can replay it: %s.", draft->message,
                                  osc_obstacles_text(c->arena, c->capture));
         draft->remedy = osc_manual_remedy(CURES[obstacle].remedy);
-        if (obstacle == OSC_BLOCKED_BY_COPIED_SIZES && c->live && c->live->feeds && !c->live->mix)
-            draft->fix = say_fixing_sizes(c, c->live->feeds);
-        else if (obstacle != OSC_BLOCKED_BY_CPU_NODES || !borrow_cure(c, draft))
+        if (obstacle != OSC_BLOCKED_BY_CPU_NODES || !borrow_cure(c, draft))
             draft->fix = CURES[obstacle].fix;
     } else if (!(c->capture->launches > 0)) {
         draft->fix = "Batch the requests, or with fixed shapes replay the run as one graph, as "
@@ -137,7 +121,7 @@ static void check_trial(osc_diagnosis *c, const osc_device_trial *trial)
         draft.remedy = osc_manual_remedy(CURES[OSC_BLOCKED_BY_CHANGING_SHAPES].remedy);
         draft.fix = CURES[OSC_BLOCKED_BY_CHANGING_SHAPES].fix;
     } else {
-        advise_replay(c, &draft);
+        advise_replay(c, &trial->fixed_dims, &draft);
     }
     osc_raise(c, &draft);
 }
@@ -150,9 +134,9 @@ static bool is_before_decoding(const osc_diagnosis *c)
 static double unprofiled_ns(const osc_diagnosis *c)
 {
     const osc_tally *tally = &c->steps->tally;
-    if (!c->live)
-        return c->steps->run_ns - tally->floor_ns * tally->total.calls / (double)tally->runs;
-    return is_before_decoding(c) ? c->live->prefill_ns : c->live->latency->run_ns.median;
+    return c->steps->unprofiled_ns > 0
+               ? c->steps->unprofiled_ns
+               : c->steps->run_ns - tally->floor_ns * tally->total.calls / (double)tally->runs;
 }
 
 static void check_device_events(osc_diagnosis *c)

@@ -16,7 +16,9 @@ static void add_obstacles(const osc_view *view)
             OSC_CELLS(data, osc_text(osc_capture_obstacle_name((osc_capture_obstacle)i)),
                       osc_text(capture->obstacles[i]));
     const char *text = osc_obstacles_text(view->scratch, capture);
-    if (text && view->facts->live && capture->launches >= OSC_LEAST_LAUNCHES)
+    const osc_live *live = view->facts->live;
+    bool was_replayed = live && osc_trial_is_measured(&live->device_trials[OSC_TRY_CUDA_GRAPH]);
+    if (text && live && !was_replayed && capture->launches >= OSC_LEAST_LAUNCHES)
         osc_report_line(view->report, "Capture", "no CUDA graph can replay this run: %s", text);
 }
 
@@ -38,8 +40,9 @@ void osc_view_device_trials(const osc_view *view)
             osc_report_note(view->report, "The trial of %s gave no time: %s", trial->option,
                             osc_one_line(view->scratch, trial->failure));
         else
-            osc_report_line(view->report, "Tried", "with %s, a run takes %s the time",
-                            trial->option, osc_ratio_text(view->scratch, trial->ratio));
+            osc_report_line(view->report, "Tried", "with %s%s, a run takes %s the time",
+                            trial->option, trial->fixed_dims.len ? " and fixed dimensions" : "",
+                            osc_ratio_text(view->scratch, trial->ratio));
     }
     add_obstacles(view);
 }

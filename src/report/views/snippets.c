@@ -151,6 +151,10 @@ const char *osc_setup_as_python(osc_arena *arena, const osc_measured_session *se
         osc_buf_text(&out, "\noptions.enable_cpu_mem_arena = False");
     if (setup->no_memory_pattern)
         osc_buf_text(&out, "\noptions.enable_mem_pattern = False");
+    for (size_t i = 0; i < setup->fixed_dims.len; i++)
+        osc_buf_printf(&out, "\noptions.add_free_dimension_override_by_name(%s, %s)",
+                       key_of(arena, setup->fixed_dims.at[i]),
+                       strchr(setup->fixed_dims.at[i], '=') + 1);
     for (size_t i = 0; i < setup->config.len; i++)
         osc_buf_printf(&out, "\noptions.add_session_config_entry(%s, %s)",
                        key_of(arena, setup->config.at[i]), value_of(arena, setup->config.at[i]));
@@ -263,6 +267,10 @@ const char *osc_setup_as_c(osc_arena *arena, const osc_measured_session *session
         osc_buf_text(&out, "\nort->DisableCpuMemArena(options);");
     if (setup->no_memory_pattern)
         osc_buf_text(&out, "\nort->DisableMemPattern(options);");
+    for (size_t i = 0; i < setup->fixed_dims.len; i++)
+        osc_buf_printf(&out, "\nort->AddFreeDimensionOverrideByName(options, %s, %s);",
+                       key_of(arena, setup->fixed_dims.at[i]),
+                       strchr(setup->fixed_dims.at[i], '=') + 1);
     for (size_t i = 0; i < setup->config.len; i++)
         osc_buf_printf(&out, "\nort->AddSessionConfigEntry(options, %s, %s);",
                        key_of(arena, setup->config.at[i]), value_of(arena, setup->config.at[i]));

@@ -48,6 +48,7 @@ static void code_setup(osc_codec *codec, osc_setup *setup)
     osc_codec_texts(codec, &setup->ep_options);
     osc_codec_texts(codec, &setup->config);
     osc_codec_texts(codec, &setup->environment);
+    osc_codec_texts(codec, &setup->fixed_dims);
     osc_codec_texts(codec, &setup->custom_ops);
     osc_codec_text(codec, &setup->our_ops);
     OSC_CODE(codec, setup->threads);

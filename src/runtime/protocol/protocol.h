@@ -25,6 +25,7 @@ typedef struct {
     osc_texts ep_options;      /* KEY=VALUE */
     osc_texts config;          /* KEY=VALUE */
     osc_texts environment;     /* NAME=VALUE, for the switches that ORT has no option for */
+    osc_texts fixed_dims;      /* NAME=N: free dimensions that the session is told the size of */
     osc_texts custom_ops;      /* libraries */
     const char *our_ops;       /* our library, for a runtime that can load it */
     bool no_kernels;           /* the user wants our operators' function bodies in its place */

@@ -70,6 +70,10 @@ static osc_status set_options(osc_state *state, const osc_setup *setup, osc_erro
     for (size_t i = 0; i < config.keys.len; i++)
         OSC_CALL(state, AddSessionConfigEntry, state->options, config.keys.at[i],
                  config.values.at[i]);
+    osc_pairs dims = osc_split_pairs(&state->arena, &setup->fixed_dims);
+    for (size_t i = 0; i < OSC_MIN(dims.keys.len, dims.values.len); i++)
+        OSC_CALL(state, AddFreeDimensionOverrideByName, state->options, dims.keys.at[i],
+                 strtoll(dims.values.at[i], NULL, 10));
     for (size_t i = 0; i < setup->custom_ops.len; i++) {
         void *kept_loaded;
         if (OSC_ORT(&state->ort, err, RegisterCustomOpsLibrary, state->options,

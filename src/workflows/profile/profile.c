@@ -168,7 +168,8 @@ static osc_status diagnose(job *j, osc_error *err)
     selection.same_inputs = true;
     selection.pass_runs = (size_t)osc_pass_runs(j->profiled_mix);
     OSC_TRY(osc_analysis_gather(analysis, &selection, &j->result->live, err));
-    OSC_TRY(osc_try_device_options(&model, &analysis->facts, &j->result->live, err));
+    OSC_TRY(osc_try_device_options(&model, &j->result->inputs.dims, &analysis->facts,
+                                   &j->result->live, err));
     return osc_analysis_check_rules(analysis, err);
 }
 

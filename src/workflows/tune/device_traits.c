@@ -51,7 +51,10 @@ static void take_traits(osc_tuning *t, const osc_facts *facts)
     }
     const osc_capture_check *capture = &osc_scope_named(facts, "decode")->capture;
     const char *obstacles = osc_obstacles_text(arena, capture);
-    if (obstacles)
+    t->needs_fixed_dims = osc_first_obstacle(capture) == OSC_BLOCKED_BY_COPIED_SIZES &&
+                          !capture->obstacles[OSC_BLOCKED_BY_CHANGING_SHAPES] &&
+                          !t->start->generation && t->request.goal != OSC_GOAL_THROUGHPUT;
+    if (obstacles && !t->needs_fixed_dims)
         OSC_PUSH(arena, t->result->notes,
                  osc_arena_printf(arena, "A CUDA graph was not tried: %s.", obstacles));
     else if (capture->launches > 0)

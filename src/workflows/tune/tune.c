@@ -4,6 +4,7 @@
 #include "workflows/tune/tuning.h"
 
 #include "experiment/cpu_model.h"
+#include "experiment/settings.h"
 #include "experiment/work.h"
 #include "os/machine.h"
 
@@ -27,8 +28,8 @@ static osc_status open_start(osc_tuning *t, osc_error *err)
 {
     const osc_setup *setup = &t->request.run.setup;
     bool has_own = setup->threads || setup->opt_level >= 0 || setup->config.len ||
-                   setup->ep_options.len || setup->parallel || setup->no_arena ||
-                   setup->no_memory_pattern;
+                   setup->fixed_dims.len || setup->ep_options.len || setup->parallel ||
+                   setup->no_arena || setup->no_memory_pattern;
     t->result->started_from_defaults = !has_own;
     if ((t->request.save_model || t->request.skip.len) && !osc_goal_is_a_cost(t->request.goal))
         return OSC_FAIL(err, OSC_USAGE,
@@ -88,7 +89,12 @@ static osc_status screen_graph(osc_tuning *t, double until, osc_error *err)
     osc_tune_target target = best_as_target(t);
     if (t->best->row.variant.serving.callers > 1 || t->request.run.schedule.concurrency > 1)
         return OSC_OK;
-    return osc_screen_settings(t, osc_tune_graph(&t->workspace->arena, &target), until, err);
+    osc_arena *arena = &t->workspace->arena;
+    osc_setting_groups groups = osc_tune_graph(arena, &target);
+    osc_texts dims = osc_dims_as_pairs(arena, &t->best->inputs.dims);
+    for (size_t i = 0; groups.len && t->needs_fixed_dims && i < dims.len; i++)
+        OSC_PUSH(arena, groups.at[0], osc_arena_printf(arena, "fix-dim.%s", dims.at[i]));
+    return osc_screen_settings(t, groups, until, err);
 }
 
 /* The best of a screening race was raced by itself, and not together with the other winners. So a

@@ -24,9 +24,10 @@ typedef struct {
     int cores;
     int64_t start_ns, budget_ns;
     double other_cores;
-    bool has_lost_best; /* to a failure */
-    unsigned traits;    /* of the model on its provider; see tune_space.h */
-    osc_meter *meter;   /* if there are limits on quality */
+    bool has_lost_best;    /* to a failure */
+    unsigned traits;       /* of the model on its provider; see tune_space.h */
+    bool needs_fixed_dims; /* before it can be captured */
+    osc_meter *meter;      /* if there are limits on quality */
     OSC_ARRAY(osc_judged_candidate) judged;
 
     osc_candidate *start;
