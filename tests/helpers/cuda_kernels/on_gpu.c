@@ -14,7 +14,8 @@ char *device_end(void)
 
 void copy_to_device(void *to, const void *from, size_t size)
 {
-    GPU(cuMemcpyAsync, to, from, size, gpu.stream);
+    if (size)
+        GPU(cuMemcpyAsync, to, from, size, gpu.stream);
     GPU(cuStreamSynchronize, gpu.stream);
 }
 
