@@ -6,8 +6,8 @@
 
 /* The first release in which XQA, and on SM 9.0 cuDNN, is on by default. */
 #define FAST_DEFAULTS_SINCE "1.28"
-/* Before it, ONNX's Attention has only the unfused kernel. */
-#define STANDARD_KERNELS_SINCE "1.25"
+/* The oldest release in which ONNX's Attention was seen to have more than the unfused kernel. */
+#define STANDARD_KERNELS_SINCE "1.26"
 
 /* The conditions that the user can bring about come first, from the easiest to the hardest. */
 enum {
@@ -281,13 +281,14 @@ osc_dispatch osc_attention_dispatch(osc_arena *arena, const osc_attention_call *
     /* A decode step has the length that it has. */
     int curable = CURABLE & ~if_true(call->queries == 1, ALIGNED_QUERIES | ALIGNED_KEYS);
     int nearest = 0;
-    bool lacks_gpu = false;
+    bool lacks_gpu = false, misses_xqa = false;
     for (const choice *row = table; row < chosen; row++) {
         int unmet = unmet_by(row, holding, platform);
         if (!is_clearly_faster(row->kernel, chosen->kernel))
             continue;
         result.suits_cudnn |= unmet == CUDNN_ON;
         lacks_gpu |= unmet == SM_80;
+        misses_xqa |= unmet == XQA_FITS;
         if (!(unmet & ~curable) && is_nearer(unmet, nearest))
             nearest = unmet;
     }
@@ -295,5 +296,8 @@ osc_dispatch osc_attention_dispatch(osc_arena *arena, const osc_attention_call *
         explain(arena, call, easiest_of(nearest), &result);
     else if (lacks_gpu)
         result.obstacle = "the faster kernels need a GPU of SM 8.0 or later";
+    else if (misses_xqa)
+        result.obstacle = "XQA needs release " FAST_DEFAULTS_SINCE " or later, a head size of 64, "
+                          "128 or 256, and 1, 2, 4, 5, 8, 16 or 32 query heads for each KV head";
     return result;
 }

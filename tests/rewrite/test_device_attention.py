@@ -7,6 +7,8 @@ import onnx
 import pytest
 
 from decoding import fused_runs, generation, real_logits, step
+from graph_fuzzing import Comparison
+from models.random_layers import random_network
 from models.spelled_decoders import Decoder
 from models.spelled_encoders import encoder_feeds, encoder_layer
 from rewriting import (
@@ -123,7 +125,23 @@ def test_an_encoder_takes_its_mask_as_a_bias(choices, save):
         assert_close(outputs(out, feeds), outputs(path, feeds))
 
 
+@pytest.mark.parametrize("hidden", [np.finfo(np.float32).min, -1e9])
+def test_a_query_that_sees_nothing_stays_finite_in_float16(hidden, save):
+    path = save(encoder_layer(["batch", 1, 1, "frames"]))
+    feeds = encoder_feeds(path, 2, 8, 11)
+    feeds["mask"][0, ..., 5:] = feeds["mask"][1] = hidden
+    got, expected = outputs(fuse(path)[0], feeds)[0], outputs(path, feeds)[0]
+    assert np.isfinite(got).all()
+    assert_close([got[0]], [expected[0]], FLOAT16_ERROR)
+
+
 def test_a_mask_that_may_broadcast_the_queries_is_declined(save):
     path = save(encoder_layer(["batch", 1, "rows", "frames"]))
     assert not fuse(path, target="cuda")[1]["stock-attention"]
     assert not fuse(save(encoder_layer(None)), target="device")[1]["stock-attention"]
+
+
+def test_random_transformers_keep_their_results(tmp_path):
+    comparison = Comparison(tmp_path, random_network, target="cuda")
+    assert list(comparison.failures(range(100))) == []
+    assert comparison.counts["stock-attention"] >= 10

@@ -111,7 +111,7 @@ static void advise(osc_diagnosis *c, const osc_attention_block *block, osc_findi
                              "cuDNN's kernel takes it, but is off by default here. Turn that on, "
                              "and measure the gain",
                              OSC_SDPA_KERNELS_WITH_CUDNN, draft);
-    else if (block->observed > block->expected.kernel && !block->expected.obstacle)
+    else if (block->observed >= OSC_SDPA_EFFICIENT && block->observed > block->expected.kernel)
         advise_on_switches(c, draft);
     else
         advise_cure(c, block, draft);

@@ -20,6 +20,12 @@ int cuDeviceGetCount(int *count)
     return 0;
 }
 
+int cuDeviceGet(int *device, int index)
+{
+    *device = index;
+    return 0;
+}
+
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     enum { MAJOR = 75, MINOR = 76 };
