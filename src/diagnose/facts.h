@@ -47,34 +47,34 @@ typedef struct {
     const char *provider; /* the one that was asked for */
     osc_texts ep_options; /* KEY=VALUE */
     int threads;          /* intra-op */
+    int sm;               /* as in osc_opened */
     bool on_device, replays_graph, without_kernels, without_arena, has_custom_ops;
     bool can_load_cuda_kernels;
-    osc_texts conditions; /* the user's flags for how it ran, each as " --flag value" */
-    const char *release;  /* of ONNX Runtime */
-    int sm;               /* as in osc_opened */
+    bool without_prepacking, without_optimizing;
+    bool flushes_denormals; /* the session was told to */
+    bool has_data;          /* the conditions include --data */
+    osc_texts conditions;   /* the user's flags for how it ran, each as " --flag value" */
+    const char *release;    /* of ONNX Runtime */
     osc_texts fed_inputs;
     const osc_feeds *feeds;     /* of a run; NULL for a generation */
     const osc_request_mix *mix; /* that was timed in their place, or NULL */
-    bool has_data;              /* the conditions include --data */
     osc_machine machine;
     osc_limits limits;
     const osc_footprint *footprint; /* NULL for a generation */
-    bool without_prepacking, without_optimizing;
 
     osc_device_trial device_trials[OSC_DEVICE_TRIALS];
     int fitting_threads;       /* as many as there is room for, if that is fewer; else 0 */
     double fitting_run_ns;     /* the median with that many, or NaN */
-    bool flushes_denormals;    /* the session was told to */
     double flushed_fastest_ns; /* the fastest run with denormals flushed, or NaN */
     double no_arena_peak_bytes, no_arena_run_ns; /* of a trial without the arena, or NaN */
     bool generates;                              /* `latency` is then that of the decode steps */
     bool in_genai;
+    bool prefill_is_partial;      /* `prefill_ns` covers encoders that the trace may lack */
     int64_t prompt_tokens;        /* 0 if the model takes no text */
     const char *folder;           /* that the user named in place of the model's file, or NULL */
     double prefill_ns, decode_ns; /* unprofiled */
     int64_t decode_steps;         /* of a generation */
     double generation_ns;         /* from its start to its last token */
-    bool prefill_is_partial;      /* `prefill_ns` covers encoders that the trace may lack */
 } osc_live;
 
 /* Of a program's models, only so many of the busiest are judged. */

@@ -126,7 +126,7 @@ static osc_status add_side(attribution *a, int side, osc_metric metric, const os
     osc_measurement measurement = osc_measurement_of_scope(&a->arena, &analysis->facts, scope);
     for (size_t i = 0; i < measurement.nodes.len; i++) {
         add_node(a, side, &measurement.nodes.at[i]);
-        if (metric == a->totals->main_metric)
+        if (metric == a->totals->main_metric && !measurement.only_launches)
             add_operator(a->totals, side, &measurement.nodes.at[i]);
     }
     a->profiler_ns = fmax(a->profiler_ns, scope->steps.tally.floor_ns + scope->steps.tally.gap_ns);
