@@ -5,28 +5,6 @@
 
 #include <errno.h>
 
-static osc_status read_shape(osc_state *state, const OrtTensorTypeAndShapeInfo *info,
-                             osc_arena *arena, osc_shape *out, osc_error *err)
-{
-    unsigned type;
-    size_t rank;
-    OSC_CALL(state, GetTensorElementType, info, &type);
-    OSC_CALL(state, GetDimensionsCount, info, &rank);
-    *out = (osc_shape){osc_dtype_from_ort(type), (uint32_t)rank, OSC_NEW(arena, int64_t, rank)};
-    return out->dims ? OSC_ORT(&state->ort, err, GetDimensions, info, out->dims, rank)
-                     : OSC_FAIL_MEMORY(err);
-}
-
-osc_status osc_state_shape_of(osc_state *state, const OrtValue *value, osc_arena *arena,
-                              osc_shape *out, osc_error *err)
-{
-    OrtTensorTypeAndShapeInfo *info;
-    OSC_CALL(state, GetTensorTypeAndShape, value, &info);
-    osc_status status = read_shape(state, info, arena, out, err);
-    state->ort.ReleaseTensorTypeAndShapeInfo(info);
-    return status;
-}
-
 /* Their offsets, then their bytes: enough to tell whether two tensors are equal. */
 static osc_status copy_strings(osc_state *state, const OrtValue *value, osc_arena *arena,
                                osc_feed *out, osc_error *err)

@@ -4,14 +4,6 @@
 
 #include "model/onnx/model.h"
 
-bool osc_memory_is_named(const osc_state *state, const OrtMemoryInfo *memory, const char *name)
-{
-    osc_error ignored;
-    const char *own;
-    return memory && OSC_ORT(&state->ort, &ignored, MemoryInfoGetName, memory, &own) == OSC_OK &&
-           osc_same(own, name);
-}
-
 /* A session tells from 1.23 on, unless no node touches one of the ports. Before that only CUDA's
  * place can be named, and it is taken for that of all tensors of numbers with `least_rank` axes. */
 static const OrtMemoryInfo **find_places(osc_state *state, const OrtSession *session,
