@@ -245,6 +245,9 @@ static osc_status apply_rewrite(driver *d, size_t index, osc_rewrite_result *out
         OSC_TRY(run_rewrite(d, rewrite, false, out, err));
         out->has_left_assumption = !out->matches;
     }
+    /* Why a rewrite for the CPU declines is of no interest on a device. */
+    if (outcome == OSC_REWRITE_NEEDS_CPU && !out->matches)
+        *out = (osc_rewrite_result){0};
     out->outcome = out->matches       ? outcome
                    : out->near_misses ? OSC_REWRITE_DECLINED
                                       : OSC_REWRITE_NO_MATCH;
