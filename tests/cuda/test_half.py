@@ -52,7 +52,7 @@ TENSORRT_CALLS = """createInferBuilder_INTERNAL createInferRefitter_INTERNAL get
 
 
 def registry(folder):
-    """ORT lists kernels only if all its providers load, so TensorRT gets libraries that are empty."""
+    """ORT lists kernels only if all its providers load, so TensorRT gets empty libraries."""
     source = "".join(f"long {name}(void) {{ return 0; }}\n" for name in TENSORRT_CALLS.split())
     for name in "libnvinfer.so.10", "libnvonnxparser.so.10":
         command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / name]

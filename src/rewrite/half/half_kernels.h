@@ -15,7 +15,7 @@ typedef enum {
 typedef struct {
     const char *ops; /* as for `osc_node_is` */
     osc_half_role role;
-    int64_t first_opset, last_opset; /* 0 for no bound */
+    int first_opset, last_opset; /* 0 for no bound */
     /* One bit for each position. */
     uint32_t float_inputs, float_outputs; /* which stay float32 in that kernel */
     uint32_t mask_inputs;                 /* which are added to the scores of attention */
