@@ -135,9 +135,11 @@ def test_each_request_is_copied_into_the_graph_for_its_size(save, tmp_path, log)
     assert provider.HAS_GPU or count(provider.events(log), "capture", "begin") > 11
 
 
-def test_tune_compares_the_outputs_of_a_graph(save):
-    model = save(device_models.copier())
-    result = provider.data("tune", model, *GRAPH, "--time", 0.1, "--threads", 1)
+@pytest.mark.parametrize("goal", ["latency", "throughput"])
+def test_tune_compares_the_outputs_of_a_graph(goal, save):
+    flags = ["--goal", goal, "--time", 0.1, "--threads", 1]
+    result = provider.data("tune", save(device_models.copier()), *GRAPH, *flags)
+    assert not any(trial["error"] for trial in result["trials"])
     assert all(row["outputs_match"] for row in result["variants"][1:])
 
 

@@ -59,6 +59,12 @@ static inline void osc_setup_set_part(osc_setup *setup, osc_model_part part, con
  * profiled runs without one all the same. */
 bool osc_setup_replays_graph(const osc_setup *setup);
 
+/* A graph has one set of buffers, and so serves one caller. */
+static inline int64_t osc_most_callers(const osc_setup *setup, int64_t wanted)
+{
+    return osc_setup_replays_graph(setup) ? 1 : wanted;
+}
+
 /* Takes those options out. It changes `setup` alone, also if that shares its lists. */
 void osc_setup_drop_graph(osc_arena *arena, osc_setup *setup);
 

@@ -40,7 +40,7 @@ osc_status osc_drafts_race(osc_pipeline *p, const osc_pipeline_draft *before,
                             .margin = p->request->margin,
                             .extends_if_promising = true};
     if (rules.goal == OSC_GOAL_THROUGHPUT && !rules.schedule.concurrency && !p->timed.generation)
-        rules.schedule.concurrency = osc_usable_cores();
+        rules.schedule.concurrency = osc_most_callers(&variants[0].setup, osc_usable_cores());
     osc_variants both = {.at = (osc_variant *[]){&variants[0], &variants[1]}, .len = 2};
     return osc_race(p->workspace, both, &rules, &p->result->other_cores, err);
 }

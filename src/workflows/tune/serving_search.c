@@ -63,7 +63,8 @@ static void list_layouts(search *s)
     int cores = t->cores;
     if (!osc_setup_is_on_cpu(setup)) {
         /* A device does the work, and more callers only keep it fed. */
-        for (int64_t callers = 1; !given_callers && callers <= 4; callers *= 2)
+        int64_t most = osc_most_callers(setup, 4);
+        for (int64_t callers = 1; !given_callers && callers <= most; callers *= 2)
             add_layout(s, 1, setup->threads, callers);
     } else {
         for (int threads = 1; threads <= cores; threads++) {
@@ -378,7 +379,8 @@ osc_status osc_search_serving(osc_tuning *t, double until, osc_error *err)
     search s = {.t = t, .arena = &t->workspace->arena};
     int64_t callers = t->request.run.schedule.concurrency;
     t->start->row.variant.serving.processes = 1;
-    t->start->row.variant.serving.callers = callers ? callers : t->cores;
+    t->start->row.variant.serving.callers =
+        callers ? callers : osc_most_callers(&t->request.run.setup, t->cores);
     OSC_TRY(find_batch(&s, err));
     list_layouts(&s);
     OSC_TRY(osc_arena_status(s.arena, err));
