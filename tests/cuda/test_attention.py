@@ -65,12 +65,13 @@ def test_an_optimized_llama_decodes_with_xqa(llama, tmp_path):
 
 
 ON_THE_GPU = """
-import pickle, sys, onnxruntime as ort, decoding
+import pickle, sys, onnxruntime as ort
+from decoding import generation
 ort.preload_dlls()
 model = ort.InferenceSession(sys.argv[1], providers=["CUDAExecutionProvider"])
 model.disable_fallback()
 calls = pickle.load(open(sys.argv[2], "rb"))
-results = [model.run(None, c) if isinstance(c, dict) else decoding.generation(model, *c) for c in calls]
+results = [model.run(None, c) if isinstance(c, dict) else generation(model, *c) for c in calls]
 pickle.dump(results, open(sys.argv[2], "wb"))
 """
 
@@ -101,13 +102,18 @@ def test_float32_is_not_sent_to_the_cpu_and_the_fix_says_so(tmp_path):
         assert "--quality" in shlex.split(found["fix"].splitlines()[-1])
 
 
-def test_group_query_attention_in_float32_is_cured_by_the_conversion(save, tmp_path):
+@pytest.mark.parametrize("in_genai", [False, True])
+def test_group_query_attention_in_float32_is_cured_by_the_conversion(in_genai, save, tmp_path):
     model, out = save(language_models.grouped()), tmp_path / "fast.onnx"
+    if in_genai:
+        (tmp_path / "genai").mkdir()
+        model, out = language_models.genai_folder(tmp_path / "genai"), tmp_path / "fast"
     before = generate(model, **ZEROS)
     assert finding(before, "cpu-fallback")["remedy"]["name"] == "fp32-to-fp16"
     assert optimize(model, out, "--quality", "kl=0.01")["fp32-to-fp16"]["kept"]
     after = generate(out, **ZEROS)
-    assert after["model"]["shared_cache"] and kernels(after, "decode") <= FAST_PREFILLS
+    assert kernels(after, "decode") in ({"Flash"}, {"cuDNN"})
+    assert not finding(after, "slow-attention-kernel")
 
 
 @provider.on_stand_in

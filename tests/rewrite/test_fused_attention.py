@@ -9,7 +9,6 @@ from decoding import generation
 from graph_fuzzing import Comparison, session_options
 from harness import PINNED, data
 from models import language_models
-from models.builder import Graph
 from models.spelled_decoders import Decoder
 from models.spelled_encoders import encoder_feeds, encoder_layer
 from rewriting import assert_close, assert_same_outputs, operator_counts, optimize, session, stems

@@ -31,7 +31,7 @@ LOOKED_UP = r"(cudnn[A-Z]|cu(Func|Launch|Link|Module))\w+(?=\0)"
 
 
 def wanted_names(site):
-    """What the wheels import, and what they look up in cuDNN and the driver, which they load lazily."""
+    """What the wheels import, and what they look up in cuDNN and the driver as they run."""
     names = set()
     for path in site.glob("onnxruntime*/**/lib*cuda.so"):
         listed = subprocess.check_output(["nm", "-D", "--undefined-only", path], text=True)
