@@ -164,8 +164,8 @@ def write_corpus(reader, folder):
 
 
 def search(reader):
-    if reader in ("graphs", "layers"):
-        return graph_fuzzing.search(os.environ.get("FUZZ_SEEDS", "0-99999"), reader == "layers")
+    if reader in graph_fuzzing.COMPARISONS:
+        return graph_fuzzing.search(os.environ.get("FUZZ_SEEDS", "0-99999"), reader)
     work, seconds = ROOT / "build/fuzz", int(os.environ.get("FUZZ_SECONDS", "600"))
     write_corpus(reader, work / reader)
     flags = [

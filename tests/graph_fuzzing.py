@@ -211,16 +211,29 @@ class Comparison:
                 yield f"rewrite_model ended with status {status}"
 
 
-def search(seeds, of_layers=False):
+def in_half(folder, make=random_network):
+    """Random graphs compare and round their values, so of those only the shapes and types count."""
+    is_network = make is random_network
+    return Comparison(folder, make, is_network, "cuda-fp16", 0.03 if is_network else None)
+
+
+COMPARISONS = {
+    "graphs": Comparison,
+    "layers": lambda folder: Comparison(folder, random_network, True),
+    "half": in_half,
+}
+
+
+def search(seeds, kind):
     """Returns whether every graph kept its results. `seeds` is FIRST-LAST, or one number.
 
-    A graph that fails stays in build/fuzz/graphs or layers, with its rewritten form and its inputs.
+    A graph that fails stays in build/fuzz/KIND, with its rewritten form and its inputs.
     """
     first, _, last = seeds.partition("-")
     seeds = range(int(first), int(last or first) + 1)
-    folder = ROOT / "build/fuzz" / ("layers" if of_layers else "graphs")
+    folder = ROOT / "build/fuzz" / kind
     folder.mkdir(parents=True, exist_ok=True)
-    comparison = Comparison(folder, random_network, True) if of_layers else Comparison(folder)
+    comparison = COMPARISONS[kind](folder)
     failed = 0
     for start in range(0, len(seeds), 5000):
         for failure in comparison.failures(seeds[start : start + 5000]):

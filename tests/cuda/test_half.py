@@ -148,6 +148,13 @@ def cancelling(g, x):
     return g.op("Sub", plus, g.op("MatMul", x, g.const(large), name="minus_"))
 
 
+def rms_norm(g, x):
+    """As ORT fuses it by itself in float32."""
+    mean = g.op("ReduceMean", g.op("Pow", x, g.floats(2)), axes=[-1])
+    root = g.op("Sqrt", g.op("Add", mean, g.floats(1e-6)))
+    return g.op("Mul", g.op("Div", x, root), g.floats(np.full(32, 2)))
+
+
 def left_in_float32(result):
     assert result["rewrites"][NAME]["kept"], result["rewrites"][NAME]["reason"]
     return {layer["name"] for layer in result["layers"] if layer["form"] == "float32"}
@@ -180,7 +187,8 @@ def test_the_search_keeps_just_the_layers_that_cost_too_much(save, requests):
 
 
 def test_a_limit_that_float16_cannot_meet_leaves_the_model(save, requests):
-    result = optimize(network(save, lambda g, x: x), *requests, "--quality", "snr=120")
+    result = optimize(network(save, rms_norm), *requests, "--quality", "snr=120")
+    assert result["rewrites"]["compact-norms"]["reason"] == f"it applies only together with {NAME}"
     assert result["rewrites"][NAME]["reason"] == "no layer can be converted within the limit"
     assert not result["result"]["changed"]
 

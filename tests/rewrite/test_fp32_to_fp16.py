@@ -8,10 +8,10 @@ from onnx import TensorProto as T
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from graph_fuzzing import Comparison
+import graph_fuzzing
 from models.builder import Graph, loop
 from models.folders import EXPORTS
-from models.random_layers import random_network
+from models.random_graphs import random_graph
 from rewriting import (
     all_nodes,
     assert_close,
@@ -111,6 +111,7 @@ def test_a_row_that_is_all_masked_gives_no_nan(spelling, convert):
     assert "Softmax" in in_half(convert(g, y, feeds={"x": X, "mask": keep}, tolerance=0.03))
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_a_mask_of_infinities_still_gives_the_nan_that_the_model_looks_for(convert):
     g, scores = with_layer()
     bias = g.op("Where", g.input("keep", [3, 1], T.BOOL), g.floats(0), g.floats(-np.inf))
@@ -263,7 +264,7 @@ def test_it_is_not_for_the_cpu(tmp_path):
 
 
 def test_random_graphs_still_run_and_networks_stay_close(tmp_path):
-    graphs = Comparison(tmp_path, target="cuda-fp16", tolerance=None)
-    networks = Comparison(tmp_path, random_network, True, target="cuda-fp16", tolerance=0.03)
+    graphs = graph_fuzzing.in_half(tmp_path, random_graph)
+    networks = graph_fuzzing.in_half(tmp_path)
     assert [*graphs.failures(range(120)), *networks.failures(range(40))] == []
     assert min(graphs.counts["fp32-to-fp16"], networks.counts["fp32-to-fp16"]) > 15

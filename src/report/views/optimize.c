@@ -99,6 +99,7 @@ static const char *reason(osc_arena *arena, const osc_optimize_result *r,
         [OSC_ATTEMPT_CHANGES_OUTPUTS] = "the outputs differ",
         [OSC_ATTEMPT_MISSES_QUALITY] = "it misses the limit on the held-out requests",
         [OSC_ATTEMPT_FINDS_NO_ROOM] = "no layer can be quantized within the limit",
+        [OSC_ATTEMPT_NEEDS_FP16] = "it applies only together with fp32-to-fp16",
         [OSC_ATTEMPT_FAILS_WHEN_TIMED] = "the result failed while it was timed",
         [OSC_ATTEMPT_LOSES_IN_PROFILE] =
             "it is slower here: in a profile, its nodes take longer than those that they replace",

@@ -33,6 +33,7 @@ typedef enum {
     OSC_ATTEMPT_MISSES_QUALITY,
 
     OSC_ATTEMPT_FINDS_NO_ROOM, /* no layer can be quantized within the limits */
+    OSC_ATTEMPT_NEEDS_FP16,    /* it applies only with `fp32-to-fp16`, which was dropped */
 
     /* Dropped for its speed, or for whatever else the goal is about. */
     OSC_ATTEMPT_FAILS_WHEN_TIMED, /* it has a `detail` */

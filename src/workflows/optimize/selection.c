@@ -379,6 +379,13 @@ static osc_status narrow_to_fp16_bundle(selection *s, osc_rewrite_set allowed, o
                            .allowed = allowed_with(s, osc_set_of(OSC_FP32_TO_FP16), allowed)};
         OSC_TRY(osc_draft_make(&s->p->parts[i], &draft, 0, err));
         applied |= draft.applied;
+        /* This stands unless the conversion is kept. */
+        OSC_EACH_REWRITE (r, draft.applied & ~s->best->applied) {
+            if (s->attempts[r].outcome != OSC_ATTEMPT_NOT_APPLIED)
+                continue;
+            record_matching(&s->attempts[r], &draft.bundle.rewrites[r]);
+            s->attempts[r].outcome = OSC_ATTEMPT_NEEDS_FP16;
+        }
     }
     s->chosen = applied | (s->chosen & (osc_set_of(OSC_FP32_TO_FP16) | osc_loading_rewrites()));
     return OSC_OK;
