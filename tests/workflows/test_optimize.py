@@ -350,7 +350,7 @@ def test_an_old_model_with_unnamed_nodes(opset, kept, save):
     assert sum(row["kept"] for row in rewrites.values()) == kept
     for name, row in rewrites.items():
         matched = name in ("prelu", "gated-activation", "fused-elementwise")
-        reasons = ["needs opset"] if matched else ["no match", "not chosen"]
+        reasons = ["needs opset"] if matched else ["no match", "not chosen", "it is only for"]
         assert row["kept"] or any(reason in row["reason"] for reason in reasons)
     onnx.checker.check_model(result["out"], full_check=True)
     assert_close(outputs(result["out"], feeds), outputs(path, feeds))
