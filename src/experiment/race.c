@@ -189,6 +189,8 @@ static bool is_settled(race *r, const variant_state *state)
     const osc_race_rules *rules = r->rules;
     if (rules->schedule.runs)
         return (int64_t)state->variant->processes >= OSC_MIN(rules->schedule.runs, ROUNDS_FOR_RUNS);
+    if (rules->most_rounds && state->variant->processes >= rules->most_rounds)
+        return true;
     if (rules->ranks)
         return state->variant->processes >= RANKING_ROUNDS;
     /* A verdict on a cost comes soon, and what that does to the time of a run must be seen too. */

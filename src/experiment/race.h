@@ -57,6 +57,7 @@ typedef struct {
     bool extends_if_promising; /* past the usual time, give one that seems to gain more processes to
                                   show it */
     size_t least_rounds;       /* even once the time is spent; 0 for the usual number */
+    size_t most_rounds;        /* for each variant, if no `runs` are given; 0 for no limit */
     int64_t least_round_runs;  /* of each variant, where a percentile needs them */
 } osc_race_rules;
 

@@ -96,9 +96,6 @@ def tune(model, *args):
     return result, [trial["setting"] for trial in result["trials"]]
 
 
-ANYWHERE = ["opt-level=basic", "memory-pattern=off"]
-
-
 @pytest.mark.parametrize(
     ("build", "expected"),
     [
@@ -108,7 +105,7 @@ ANYWHERE = ["opt-level=basic", "memory-pattern=off"]
 )
 def test_tune_tries_only_what_the_model_can_gain_from(build, expected, save):
     _, tried = tune(save(build()))
-    assert set(tried) == {GRAPH, *ANYWHERE} | {f"ep-option.{option}" for option in expected}
+    assert set(tried) == {GRAPH, "opt-level=basic"} | {f"ep-option.{option}" for option in expected}
 
 
 @pytest.mark.parametrize("has_limit", [False, True])

@@ -64,7 +64,8 @@ static void take_traits(osc_tuning *t, const osc_facts *facts)
 osc_status osc_find_traits(osc_tuning *t, osc_error *err)
 {
     t->traits = OSC_HAS_CPU_WORK;
-    if (!t->request.run.setup.ep || !osc_provider_is_asynchronous(t->request.run.setup.ep))
+    t->is_on_gpu = t->request.run.setup.ep && osc_provider_is_asynchronous(t->request.run.setup.ep);
+    if (!t->is_on_gpu)
         return OSC_OK;
     osc_candidate *start = t->start;
     start->live.mix = start->inputs.mix;

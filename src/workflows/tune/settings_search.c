@@ -11,24 +11,34 @@ static bool same_key(const char *a, const char *b)
     return strncmp(a, b, strcspn(a, "=") + 1) == 0;
 }
 
+osc_texts osc_settings_of(osc_arena *arena, const osc_setting_groups *groups)
+{
+    osc_texts settings = {0};
+    for (size_t i = 0; i < groups->len; i++)
+        for (size_t k = 0; k < groups->at[i].len; k++)
+            OSC_PUSH(arena, settings, groups->at[i].at[k]);
+    return settings;
+}
+
 /* The base with these settings. */
-static osc_status add_to_base(osc_tuning *t, const osc_texts *settings, osc_candidate **out,
+static osc_status add_to_base(osc_tuning *t, const osc_setting_groups *groups, osc_candidate **out,
                               osc_error *err)
 {
     osc_candidate *base = *out = t->base.candidate;
-    if (!settings->len)
+    osc_texts settings = osc_settings_of(&t->workspace->arena, groups);
+    if (!settings.len)
         return OSC_OK;
     osc_buf label = {.arena = &t->workspace->arena};
     if (base != t->start)
         osc_buf_printf(&label, "%s,", base->row.variant.label);
-    for (size_t i = 0; i < settings->len; i++)
-        osc_buf_join(&label, " ", settings->at[i]);
-    OSC_TRY(osc_tuning_add(t, base, settings, osc_buf_string(&label), out, err));
+    for (size_t i = 0; i < settings.len; i++)
+        osc_buf_join(&label, " ", settings.at[i]);
+    OSC_TRY(osc_tuning_add(t, base, &settings, osc_buf_string(&label), out, err));
     return osc_tuning_prepare_settings(t, *out, err);
 }
 
 /* Keeps the earlier best if the settings do not work together. */
-static osc_status keep(osc_tuning *t, osc_texts settings, osc_error *err)
+static osc_status keep(osc_tuning *t, osc_setting_groups settings, osc_error *err)
 {
     osc_candidate *candidate;
     OSC_TRY(add_to_base(t, &settings, &candidate, err));
@@ -40,13 +50,14 @@ static osc_status keep(osc_tuning *t, osc_texts settings, osc_error *err)
 }
 
 /* A later setting takes the place of an earlier one with its key. */
-static osc_texts joined(osc_arena *arena, const osc_texts *earlier, const osc_texts *later)
+static osc_setting_groups joined(osc_arena *arena, const osc_setting_groups *earlier,
+                                 const osc_setting_groups *later)
 {
-    osc_texts all = {0};
+    osc_setting_groups all = {0};
     for (size_t i = 0; i < earlier->len; i++) {
         bool is_replaced = false;
         for (size_t k = 0; k < later->len; k++)
-            is_replaced |= same_key(earlier->at[i], later->at[k]);
+            is_replaced |= same_key(earlier->at[i].at[0], later->at[k].at[0]);
         if (!is_replaced)
             OSC_PUSH(arena, all, earlier->at[i]);
     }
@@ -82,7 +93,7 @@ osc_status osc_screen_settings(osc_tuning *t, osc_setting_groups groups, double 
         osc_tuning_race(t, list, (osc_tuning_race_plan){.until = until, .screening = true}, err));
     if (list.at[0]->row.variant.failure)
         return OSC_OK;
-    osc_texts won = {0};
+    osc_setting_groups won = {0};
     for (size_t i = 1; i < list.len; i++) {
         const char *setting = list.at[i]->row.variant.label;
         bool wins = osc_tuning_beats(t, list.at[i], t->best, t->request.margin);
@@ -92,8 +103,8 @@ osc_status osc_screen_settings(osc_tuning *t, osc_setting_groups groups, double 
                 wins &= k < i ? osc_tuning_beats(t, list.at[i], list.at[k], 0)
                               : !osc_tuning_beats(t, list.at[k], list.at[i], 0);
         osc_tuning_record(t, t->best, list.at[i]);
-        for (size_t k = 0; wins && k < groups.at[i - 1].len; k++)
-            OSC_PUSH(arena, won, groups.at[i - 1].at[k]);
+        if (wins)
+            OSC_PUSH(arena, won, groups.at[i - 1]);
     }
     return won.len ? keep(t, joined(arena, &t->kept, &won), err) : OSC_OK;
 }
@@ -104,7 +115,7 @@ osc_status osc_prune_settings(osc_tuning *t, double until, osc_error *err)
     /* The last race judges a change that stands alone. */
     size_t least = t->base.candidate == t->start;
     for (size_t out = t->kept.len; out-- > 0 && t->kept.len > least;) {
-        osc_texts rest = {0};
+        osc_setting_groups rest = {0};
         for (size_t i = 0; i < t->kept.len; i++)
             if (i != out)
                 OSC_PUSH(&t->workspace->arena, rest, t->kept.at[i]);

@@ -138,8 +138,9 @@ static osc_choice best_choice(osc_tuning *t)
     osc_choice choice = {.candidate = t->best};
     for (size_t i = 0; i < t->base.settings.len; i++)
         OSC_PUSH(&t->workspace->arena, choice.settings, t->base.settings.at[i]);
-    for (size_t i = 0; i < t->kept.len; i++)
-        OSC_PUSH(&t->workspace->arena, choice.settings, t->kept.at[i]);
+    osc_texts kept = osc_settings_of(&t->workspace->arena, &t->kept);
+    for (size_t i = 0; i < kept.len; i++)
+        OSC_PUSH(&t->workspace->arena, choice.settings, kept.at[i]);
     return choice;
 }
 
@@ -147,7 +148,8 @@ static osc_status race_against_start(osc_tuning *t, osc_candidate *candidate, os
 {
     osc_candidate *pair[] = {t->start, candidate};
     osc_candidates list = {.at = pair, .len = candidate == t->start ? 1 : 2};
-    osc_tuning_race_plan plan = {.until = 1, .least_rounds = CONFIRMING_ROUNDS};
+    osc_tuning_race_plan plan = {
+        .until = 1, .least_rounds = t->is_on_gpu ? OSC_LEAST_ROUNDS : CONFIRMING_ROUNDS};
     OSC_TRY(osc_tuning_race(t, list, list.len > 1 ? plan : (osc_tuning_race_plan){0}, err));
     t->result->comparison = osc_candidates_comparison(t->workspace, list, t->request.margin);
     t->result->comparison.other_cores = t->other_cores;

@@ -56,7 +56,7 @@ static const tunable FOR_SPEED[] = {
     {"config.session.dynamic_block_base", "0", "4", IN_POOL},
     {"execution-mode", "sequential", "parallel", ON_CPU},
     {"arena", "on", "off", ON_CPU},
-    {"memory-pattern", "on", "off", .needs = 0},
+    {"memory-pattern", "on", "off", ON_CPU},
     {"config.session.disable_prepacking", "0", "", ON_CPU},
     {0},
 };

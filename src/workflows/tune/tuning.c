@@ -92,6 +92,8 @@ osc_status osc_tuning_race(osc_tuning *t, osc_candidates list, osc_tuning_race_p
                             .least_rounds = plan.least_rounds};
     rules.schedule.time_ns =
         OSC_MAX(osc_tuning_left_ns(t, plan.until), t->budget_ns / (plan.is_one_of_many ? 40 : 10));
+    if (t->is_on_gpu && plan.screening && !plan.ranks)
+        rules.most_rounds = OSC_MAX(plan.least_rounds, OSC_LEAST_ROUNDS);
     double other_cores = NAN;
     if (t->request.limits.p95_ns && !plan.screening)
         rules.least_round_runs = ROUND_RUNS_FOR_P95;

@@ -26,6 +26,7 @@ typedef struct {
     double other_cores;
     bool has_lost_best;    /* to a failure */
     unsigned traits;       /* of the model on its provider; see tune_space.h */
+    bool is_on_gpu;        /* where every session is dear */
     bool needs_fixed_dims; /* before it can be captured */
     osc_meter *meter;      /* if there are limits on quality */
     OSC_ARRAY(osc_judged_candidate) judged;
@@ -34,7 +35,7 @@ typedef struct {
     /* What settings are tried on: the starting point, its model stored otherwise, or the best way
      * to serve it. */
     osc_choice base;
-    osc_texts kept; /* the settings that make `best` of the base */
+    osc_setting_groups kept; /* the settings that make `best` of the base */
     osc_candidate *best;
     OSC_ARRAY(osc_choice) runners_up; /* for the place of the base, the best first */
     osc_choice safest; /* of the ways to serve, the farthest within the limits; or all zeros */
@@ -95,6 +96,9 @@ void osc_tuning_record(osc_tuning *t, const osc_candidate *against, const osc_ca
 /* Races each setting by itself on top of the best so far, and keeps those that seem to gain. */
 osc_status osc_screen_settings(osc_tuning *t, osc_setting_groups groups, double until,
                                osc_error *err);
+
+/* The settings of all the groups, in one list. */
+osc_texts osc_settings_of(osc_arena *arena, const osc_setting_groups *groups);
 
 /* Drops each kept setting whose removal costs nothing. */
 osc_status osc_prune_settings(osc_tuning *t, double until, osc_error *err);
