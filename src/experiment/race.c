@@ -12,7 +12,8 @@
 #define COST_ROUND_NS (100 * OSC_MS)
 /* The longest that a round goes on for the sake of `least_round_runs`. */
 #define MOST_SAMPLING_NS (5 * OSC_SECOND)
-/* Beside the arena, a process holds CUDA's context and the workspaces of cuBLAS and cuDNN. */
+/* Beside the arena, a process holds CUDA's context and the workspaces of cuBLAS and cuDNN. This
+ * is a generous guess, which only decides how many workers are alive at once. */
 #define CONTEXT_BYTES 8e8
 #define DEVICE_SHARE 0.8
 enum {
