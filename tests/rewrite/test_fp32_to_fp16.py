@@ -51,6 +51,11 @@ def with_layer(rows=3, columns=16):
     return g, g.op("MatMul", g.input("x", [rows, 16]), g.weight(16, columns))
 
 
+def with_two_layers():
+    g, y = with_layer()
+    return g, g.op("MatMul", y, g.weight(16, 16))
+
+
 def in_half(path):
     """The operators, other than Cast, that make a float16 tensor in the main graph."""
     graph = onnx.shape_inference.infer_shapes(onnx.load(path), strict_mode=True).graph
@@ -170,22 +175,103 @@ def test_a_norm_becomes_one_node_and_needs_no_cast(norm, op, convert):
     assert op not in operator_counts(stock)
 
 
-def test_rotary_angles_keep_their_digits(convert):
+FREQUENCIES = 0.9 ** np.arange(16)
+POSITIONS = {"x": X, "positions": np.array([4097, 3001, 2051])}
+
+
+def as_floats(g, numbers):
+    return g.op("Cast", numbers, to=T.FLOAT)
+
+
+def as_column(g, numbers):
+    return g.op("Unsqueeze", as_floats(g, numbers), g.ints([1]))
+
+
+ANGLES = {
+    "product": lambda g, p: g.op("MatMul", as_column(g, p), g.floats([FREQUENCIES])),
+    "einsum": lambda g, p: g.op(
+        "Einsum", as_floats(g, p), g.floats(FREQUENCIES), equation="i,j->ij"
+    ),
+    "gemm": lambda g, p: g.op("Gemm", as_column(g, p), g.floats([FREQUENCIES])),
+    "table": lambda g, p: g.op("Gather", g.floats(np.outer(np.arange(5000), FREQUENCIES)), p),
+}
+
+
+@pytest.mark.parametrize("spelling", ANGLES)
+def test_rotary_angles_keep_their_digits(spelling, convert):
     g, y = with_layer()
-    positions = g.op("Cast", g.input("positions", [3, 1], T.INT64), to=T.FLOAT)
-    angles = g.op("MatMul", positions, g.floats([0.9 ** np.arange(16)]))
-    feeds = {"x": X, "positions": np.array([[4097], [30001], [70001]])}
-    out = convert(g, g.op("Mul", y, g.op("Cos", angles)), feeds=feeds)
+    angles = ANGLES[spelling](g, g.input("positions", [3], T.INT64))
+    out = convert(g, g.op("Mul", y, g.op("Cos", angles)), feeds=POSITIONS)
     assert in_half(out) == ["MatMul", "Mul"]
 
 
-def test_the_scales_of_resize_and_a_sampling_grid_stay_float32(convert):
+def test_indices_beside_their_scores_stay_whole(convert):
+    g, y = with_layer(columns=6000)
+    scores, indices = g.op(
+        "TopK", g.op("Add", y, g.floats(np.eye(6000)[5001] * 50)), g.ints([1]), outputs=2
+    )
+    out = convert(g, g.op("Concat", scores, as_floats(g, indices), axis=1))
+    assert list(ReferenceEvaluator(str(out)).run(None, {"x": X})[0][:, 1]) == [5001] * 3
+
+
+def test_a_size_may_be_past_the_range(convert):
     g, y = with_layer()
+    count = as_floats(g, g.op("Size", g.input("image", ["h", "w"])))
+    feeds = {"x": X, "image": np.zeros((300, 300), np.float32)}
+    convert(g, g.op("Div", y, count), feeds=feeds)
+
+
+def test_a_bias_that_grows_with_the_position_keeps_its_digits(convert):
+    """As with Bloom's ALiBi, where only the differences between large numbers count."""
+    g, scores = with_layer()
+    first = g.input("first", [], T.INT64)
+    positions = g.op("Range", first, g.op("Add", first, g.ints(16)), g.ints(1))
+    bias = g.op("Mul", as_floats(g, positions), g.floats(0.7))
+    convert(g, g.op("Softmax", g.op("Add", scores, bias)), feeds={"x": X, "first": np.array(4000)})
+
+
+def test_a_padding_mask_of_integers_leaves_attention_in_float16(convert):
+    g, scores = with_layer()
+    hidden = g.op("Sub", g.floats(1), as_floats(g, g.input("mask", [16], T.INT64)))
+    y = g.op("Softmax", g.op("Add", scores, g.op("Mul", hidden, g.floats(-10000))))
+    assert "Softmax" in in_half(convert(g, y, feeds={"x": X, "mask": np.arange(16) // 8}))
+
+
+def mel_energies(g, x):
+    energies = g.op("MatMul", g.op("Mul", x, x), g.const(np.abs(g.random(16, 4))))
+    return g.op("Add", energies, g.floats(1e-20))
+
+
+@pytest.mark.parametrize(
+    ("positive", "size"),
+    [
+        (lambda g, x: g.op("Softmax", x), 10),
+        (lambda g, x: g.op("Softplus", g.op("Sub", x, g.floats(30))), 1),
+        (mel_energies, 1e-4),
+    ],
+    ids=["softmax", "softplus", "mel"],
+)
+def test_what_goes_into_a_logarithm_does_not_underflow(positive, size, convert):
+    g, y = with_two_layers()
+    out = convert(g, g.op("Log", positive(g, y)), feeds={"x": X * size})
+    assert in_half(out) == ["MatMul", "MatMul"]
+
+
+@pytest.mark.parametrize(("rows", "is_half"), [(3, True), ("rows", False), (70000, False)])
+def test_a_mean_of_more_terms_than_float16_can_count_stays_in_float32(rows, is_half, convert):
+    g, y = with_layer(rows)
+    feeds = {"x": np.resize(X, (70000, 16))} if rows == 70000 else None
+    out = convert(g, g.op("ReduceMean", y, axes=[0]), feeds=feeds)
+    assert ("ReduceMean" in in_half(out)) == is_half
+
+
+def test_the_scales_of_resize_and_a_sampling_grid_stay_float32(convert):
+    g, y = with_two_layers()
     image = g.op("Reshape", y, g.ints([1, 1, 3, 16]))
     larger = g.op("Resize", image, "", g.floats([1, 1, 2, 2]), mode="linear")
     grid = g.op("Reshape", g.op("Mul", y, g.floats(0.01)), g.ints([1, 3, 8, 2]))
     out = convert(g, g.op("GridSample", larger, grid), opset=20)
-    assert in_half(out) == ["MatMul", "Reshape", "Resize"]
+    assert in_half(out) == ["MatMul", "MatMul", "Reshape", "Resize"]
 
 
 def test_an_operator_without_a_kernel_in_that_opset_is_left(convert):

@@ -5,6 +5,7 @@
 
 #include "rewrite/half/half_plan.h"
 #include "rewrite/half/half_weights.h"
+#include "rewrite/half/hazards.h"
 #include "rewrite/match/flow.h"
 #include "rewrite/match/query.h"
 
@@ -13,8 +14,8 @@
 /* A product with fewer terms is no layer: it makes rotary angles, or moves coordinates. */
 enum { LEAST_TERMS = 8 };
 
-/* A smaller table is not worth halving, and a shorter sum is safe. */
-enum { LEAST_TABLE_ELEMENTS = 1024, MOST_SUMMED = 64 };
+/* A smaller table is not worth halving. */
+enum { LEAST_TABLE_ELEMENTS = 1024 };
 
 static const osc_value_precision *facts_of(const osc_precision *p, uint32_t value)
 {
@@ -128,96 +129,40 @@ static bool adds_mask(const osc_precision *p, const osc_node *node)
            facts_of(p, osc_node_output(node, 0))->only_scores;
 }
 
-static bool needs_digits_of(const osc_rewrite_context *c, const osc_node *node, uint32_t position)
-{
-    if (osc_node_is(node, "Cast")) {
-        osc_dtype type = osc_known(c, osc_node_output(node, 0))->type;
-        return !osc_dtype_is_float(type) && type != OSC_BOOL;
-    }
-    return osc_node_is(node, "Sin Cos Tan Floor Ceil Round Mod") ||
-           (position == 0 && osc_node_is(node, "NonMaxSuppression")) ||
-           (position == 1 && osc_node_is(node, "GridSample RoiAlign com.microsoft:GridSample"));
-}
-
 static void pass_backward(const osc_rewrite_context *c, osc_precision *p, const osc_node *node)
 {
     const osc_half_kernel *kernel = p->kernels[index_of(c, node)];
     if (osc_node_is(node, "Shape Size"))
         return;
-    bool needs_digits = false, only_scores = kernel && kernel->role == OSC_HALF_MOVES;
+    bool needs_digits = false, feeds_logarithm = false;
+    bool only_scores = kernel && kernel->role == OSC_HALF_MOVES;
     for (uint32_t o = 0; o < node->output_count; o++) {
         needs_digits |= facts_of(p, node->outputs[o])->needs_digits;
+        feeds_logarithm |= facts_of(p, node->outputs[o])->feeds_logarithm;
         only_scores &= facts_of(p, node->outputs[o])->only_scores;
     }
-    needs_digits &=
-        kernel && kernel->role != OSC_HALF_NORMALIZES && !osc_is_half_layer(c, node, kernel);
+    needs_digits &= kernel && kernel->role != OSC_HALF_NORMALIZES &&
+                    (feeds_logarithm || !osc_is_half_layer(c, node, kernel));
     only_scores |= adds_mask(p, node) || osc_node_is(node, "Softmax");
     for (uint32_t i = 0; i < node->input_count; i++) {
         if (!osc_is_float32(c, node->inputs[i]))
             continue;
         osc_value_precision *input = &p->values[node->inputs[i]];
-        input->needs_digits |= needs_digits || needs_digits_of(c, node, i);
+        input->needs_digits |= needs_digits || osc_needs_digits_of(c, node, i);
+        input->feeds_logarithm |=
+            osc_node_is(node, "Log") || (feeds_logarithm && osc_passes_number_on(node, i));
         input->only_scores &= only_scores || (kernel && osc_has_position(kernel->mask_inputs, i));
     }
 }
 
 /* ---- From the inputs on ---- */
 
-static bool has_reader(const osc_rewrite_context *c, uint32_t id,
-                       bool (*is_wanted)(const osc_rewrite_context *, const osc_node *))
-{
-    const osc_value *value = id == OSC_NONE ? NULL : &c->model->values.at[id];
-    for (uint32_t i = 0; value && i < value->consumer_count; i++)
-        if (is_wanted(c, &c->model->nodes.at[value->consumers[i]]))
-            return true;
-    return false;
-}
-
-static bool is_reduction(const osc_rewrite_context *c, const osc_node *node)
-{
-    (void)c;
-    return osc_node_is(node, "ReduceMean ReduceSum GlobalAveragePool");
-}
-
-static bool is_summed_square(const osc_rewrite_context *c, const osc_node *node)
-{
-    bool squares = osc_node_is(node, "Pow") ||
-                   (osc_node_is(node, "Mul") && osc_node_input(node, 0) == osc_node_input(node, 1));
-    return squares && has_reader(c, osc_node_output(node, 0), is_reduction);
-}
-
-static bool centers_for_norm(const osc_rewrite_context *c, const osc_node *node)
-{
-    return osc_node_is(node, "Sub") && has_reader(c, osc_node_output(node, 0), is_summed_square);
-}
-
-static bool is_long_sum(const osc_rewrite_context *c, const osc_node *node)
-{
-    if (!osc_node_is(node, "ReduceSum"))
-        return false;
-    uint32_t axes = osc_reduced_axes(c, node);
-    double terms = 1;
-    for (uint32_t axis = 0; axis < 32; axis++) {
-        int64_t size =
-            osc_has_position(axes, axis) ? osc_fixed_dim_of(c, node->inputs[0], axis) : 1;
-        terms *= size < 0 ? MOST_SUMMED + 1 : (double)size;
-    }
-    return !axes || terms > MOST_SUMMED;
-}
-
-static bool makes_unbounded(const osc_rewrite_context *c, const osc_node *node)
-{
-    /* The cube is that of Gelu, whose Tanh takes an infinity well. */
-    double exponent = osc_node_is(node, "Pow") ? osc_scalar(c, osc_node_input(node, 1)) : 2;
-    return osc_node_is(node, "Exp CumSum ReduceL1 ReduceL2 ReduceProd ReduceSumSquare") ||
-           (exponent != 2 && exponent != 3) || is_summed_square(c, node) || is_long_sum(c, node);
-}
-
 /* What holds for any of a node's float32 inputs. */
 typedef struct {
     osc_value_precision any;
     bool has_huge_operand;     /* which is no mask, and would have to be read as it is */
     bool has_usual_activation; /* which is neither constant nor unbounded */
+    bool has_whole_operand;    /* which must not be rounded */
 } input_facts;
 
 static input_facts facts_of_inputs(const osc_rewrite_context *c, const osc_precision *p,
@@ -239,6 +184,11 @@ static input_facts facts_of_inputs(const osc_rewrite_context *c, const osc_preci
         all.any.is_tiny |= one->is_tiny;
         all.any.has_infinity |= one->has_infinity && !is_bound;
         all.any.is_out_of_range |= one->is_out_of_range;
+        all.any.follows_layer |= one->follows_layer;
+        /* A padding mask is whole too, but has only zeros and ones. */
+        bool may_be_padding = (is_mask || osc_node_is(node, "Mul")) && !one->is_count;
+        all.has_whole_operand |=
+            one->is_whole && !may_be_padding && (is_mask || !osc_is_half_layer(c, node, kernel));
         all.has_huge_operand |= one->is_huge && !is_mask && !is_bound;
         all.has_usual_activation |= !one->is_constant && !one->is_unbounded;
     }
@@ -256,18 +206,20 @@ static bool goes_to_half(osc_rewrite_context *c, const osc_precision *p, const o
     if (osc_node_is(node, "Shape Size Cast"))
         return inputs->any.is_half;
     bool needs_digits = false, is_sensitive = is_kept || inputs->has_huge_operand ||
-                                              inputs->any.is_tiny || inputs->any.is_out_of_range;
+                                              inputs->has_whole_operand || inputs->any.is_tiny ||
+                                              inputs->any.is_out_of_range;
     for (uint32_t o = 0; o < node->output_count; o++) {
-        is_sensitive |=
-            facts_of(p, node->outputs[o])->is_out_of_range || osc_feeds_phase(c, node->outputs[o]);
-        needs_digits |= facts_of(p, node->outputs[o])->needs_digits;
+        const osc_value_precision *result = facts_of(p, node->outputs[o]);
+        is_sensitive |= result->is_out_of_range || result->feeds_logarithm ||
+                        osc_feeds_phase(c, node->outputs[o]);
+        needs_digits |= result->needs_digits;
     }
+    /* Angles may be made from positions by a product, or be looked up in a table. */
     if (osc_is_half_layer(c, node, kernel))
-        return !is_sensitive;
-    bool starts_norm = centers_for_norm(c, node) ||
-                       (is_reduction(c, node) && has_reader(c, node->outputs[0], centers_for_norm));
+        return !is_sensitive && (!needs_digits || inputs->any.follows_layer);
     return (inputs->any.is_half || inputs->any.is_interlude) && !is_sensitive && !needs_digits &&
-           !inputs->any.is_unbounded && !makes_unbounded(c, node) && !starts_norm;
+           !inputs->any.is_unbounded && !osc_makes_unbounded(c, node) &&
+           !osc_starts_norm(c, node) && !osc_is_long_mean(c, node);
 }
 
 /* A result that stays in float32 passes on what kept it there, unless the node puts an end to it.
@@ -279,12 +231,12 @@ static void pass_on(const osc_rewrite_context *c, const osc_node *node,
     bool moves = kernel && kernel->role == OSC_HALF_MOVES;
     bool is_bounded = (kernel && kernel->role >= OSC_HALF_NORMALIZES) || osc_node_is(node, "Exp");
     result->is_unbounded =
-        makes_unbounded(c, node) || (inputs->any.is_tiny && !is_bounded) ||
+        osc_makes_unbounded(c, node) || (inputs->any.is_tiny && !is_bounded) ||
         (inputs->any.is_unbounded && !is_bounded && !inputs->has_usual_activation);
     bool divides =
         osc_node_is(node, "Div Mul") && inputs->any.is_unbounded && !result->is_unbounded;
-    result->is_interlude =
-        (inputs->any.is_half || inputs->any.is_interlude) && (divides || centers_for_norm(c, node));
+    result->is_interlude = (inputs->any.is_half || inputs->any.is_interlude) &&
+                           (divides || osc_centers_for_norm(c, node));
     result->is_huge |= inputs->any.is_huge && !is_bounded;
     result->has_infinity |= inputs->any.has_infinity && !is_bounded;
     result->is_tiny |= inputs->any.is_tiny && moves;
@@ -304,6 +256,24 @@ static void learn_of_fill(const osc_rewrite_context *c, const osc_node *node,
     result->is_huge |= number && isfinite(*number) && fabs(*number) > OSC_LARGEST_HALF;
 }
 
+/* Follows values of any type. */
+static void learn_of_numbers(const osc_rewrite_context *c, const osc_precision *p,
+                             const osc_node *node, osc_value_precision *result)
+{
+    bool has_whole = osc_makes_whole_numbers(c, node), has_other = false;
+    bool has_count = osc_node_is(node, "Shape Size Range CumSum");
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        const osc_value_precision *one = facts_of(p, node->inputs[i]);
+        bool passes = osc_passes_number_on(node, i);
+        has_whole |= passes && one->is_whole;
+        has_count |= passes && one->is_count;
+        has_other |= one->follows_layer && osc_node_is(node, "Add Sub Mul Div");
+    }
+    bool may_be_either = !has_other && !result->is_constant && !result->is_half;
+    result->is_whole = has_whole && may_be_either;
+    result->is_count = has_count && may_be_either;
+}
+
 static void choose_for_node(osc_rewrite_context *c, osc_precision *p, const osc_node *node,
                             bool is_kept)
 {
@@ -311,10 +281,15 @@ static void choose_for_node(osc_rewrite_context *c, osc_precision *p, const osc_
     input_facts inputs = facts_of_inputs(c, p, node, kernel);
     bool is_half = goes_to_half(c, p, node, &inputs, is_kept);
     for (uint32_t o = 0; o < node->output_count; o++) {
-        if (!osc_is_float32(c, node->outputs[o]))
+        if (node->outputs[o] == OSC_NONE || osc_known(c, node->outputs[o])->type == OSC_BOOL)
             continue;
         osc_value_precision *result = &p->values[node->outputs[o]];
-        result->is_half = is_half && !osc_has_position(kernel->float_outputs, o);
+        bool is_float = osc_is_float32(c, node->outputs[o]);
+        result->is_half = is_half && is_float && !osc_has_position(kernel->float_outputs, o);
+        learn_of_numbers(c, p, node, result);
+        if (!is_float)
+            continue;
+        result->follows_layer = inputs.any.follows_layer || osc_is_half_layer(c, node, kernel);
         if (!is_half)
             pass_on(c, node, kernel, &inputs, result);
         learn_of_fill(c, node, result);
@@ -338,12 +313,15 @@ static void choose_for_branches(const osc_rewrite_context *c, osc_precision *p,
                 continue;
             const osc_value_precision *one = facts_of(p, c->model->graphs.at[graph].outputs.at[o]);
             has_half |= one->is_half;
+            result->follows_layer |= one->follows_layer;
+            result->is_whole |= one->is_whole;
             result->is_unbounded |= one->is_unbounded;
             result->is_huge |= one->is_huge;
             result->has_infinity |= one->has_infinity;
             result->is_out_of_range |= one->is_out_of_range;
         }
-        bool is_sensitive = result->is_unbounded || result->is_huge || result->is_out_of_range;
+        bool is_sensitive =
+            result->is_unbounded || result->is_huge || result->is_out_of_range || result->is_whole;
         result->is_half = osc_is_float32(c, node->outputs[o]) && has_half && !is_sensitive;
     }
 }

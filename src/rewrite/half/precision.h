@@ -10,10 +10,14 @@ typedef struct {
     bool is_cache; /* an input or output of the model that becomes float16 */
 
     /* From the nodes that follow it. */
-    bool only_scores;  /* it is read only on the way into a softmax, where a mask may saturate */
-    bool needs_digits; /* it becomes an angle, a coordinate or a whole number */
+    bool only_scores;     /* it is read only on the way into a softmax, where a mask may saturate */
+    bool needs_digits;    /* it becomes an angle, a coordinate, a whole number or a logarithm */
+    bool feeds_logarithm; /* at most scaled or shifted, so its smallest elements matter most */
 
     /* From what it is made of. */
+    bool follows_layer;
+    bool is_whole;        /* made of integers, such as indices, which a caller needs exactly */
+    bool is_count;        /* made of sizes or positions, which grow past those of any sample */
     bool is_unbounded;    /* a square, a long sum or the like, which may leave the range */
     bool is_huge;         /* some constant in it is past the range, as a mask's -3.4e38 is */
     bool is_tiny;         /* a constant, such as an epsilon, that would lose its digits */
