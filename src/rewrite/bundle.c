@@ -22,7 +22,10 @@ uint32_t osc_rewrite_find(osc_str name)
 
 osc_target_provider osc_target_of_device(const char *provider)
 {
-    return provider && osc_same_provider(provider, "CUDA") ? OSC_FOR_CUDA : OSC_FOR_OTHER_DEVICE;
+    return !provider                               ? OSC_FOR_OTHER_DEVICE
+           : osc_same_provider(provider, "CUDA")   ? OSC_FOR_CUDA
+           : osc_same_provider(provider, "WebGPU") ? OSC_FOR_WEBGPU
+                                                   : OSC_FOR_OTHER_DEVICE;
 }
 
 typedef struct {

@@ -11,6 +11,7 @@ from onnx import TensorProto as T
 from onnx.reference import ReferenceEvaluator
 
 import fixes
+import harness
 import provider
 from harness import ROOT, by
 from models import folders
@@ -249,6 +250,22 @@ def test_a_genai_folder_moves_its_attention_to_the_device(tmp_path):
 
 
 # ---- Exact rewrites ----
+
+
+def test_each_rewrite_of_a_slower_bundle_gets_a_race_of_its_own(save, tmp_path):
+    """Here `stay-on-device` saves 30 ms of sleep, and `older-opset` costs 90."""
+    g = Graph()
+    x = g.op("Gelu", g.op("Celu", g.input("x", [1, 2, 4, 4])), approximate="tanh")
+    path = save(g.model(g.op("Resize", x, "", g.floats([1, 1, 2, 2])), opset=20, ir_version=9))
+    build = provider.faulty_build(
+        tmp_path / "build", version="1.24.4", costs="Celu=30 Resize=10 FastGelu=90"
+    )
+    flags = ["--ort", build, "--ep", "cuda", "--threads", 1, "--warmup", 1, "--runs", 3]
+    env = provider.environment(STAND_IN_READS=0)
+    result = harness.data("optimize", path, tmp_path / "out.onnx", *flags, env=env)
+    rewrites = by(result["rewrites"], "name")
+    assert rewrites["stay-on-device"]["kept"] and not rewrites["older-opset"]["kept"]
+    assert "slower" in rewrites["older-opset"]["reason"]
 
 
 @provider.on_gpu

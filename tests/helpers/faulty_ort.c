@@ -8,6 +8,7 @@
  *   FAULTY_DEFAULT      KEY=VALUE, a config entry that all session options start with
  *   FAULTY_SLOW_UNLESS  KEY=VALUE; each run sleeps without that config entry, provider option or
  *                       number of `threads`
+ *   FAULTY_COSTS        OP=MS ...; each run sleeps for that long if a small model has that operator
  * A file of a variable's name beside the library takes its place, so that copies can differ. */
 #include "ort/abi.h"
 
@@ -35,6 +36,7 @@ static any_call table[SLOT_COUNT], real[SLOT_COUNT];
 static char mode[64], real_path[4096], version[64], own_default[256], cure[256];
 static char engine_folder[4096]; /* until the first run, when TensorRT would read it */
 static bool cured;
+static unsigned cost_ms; /* of the latest model */
 
 static void read_setting(const char *name, char *out, int size)
 {
@@ -86,6 +88,36 @@ static OrtStatus *set_threads(OrtSessionOptions *options, int count)
     return ((threads_call *)real[SLOT_SetIntraOpNumThreads])(options, count);
 }
 
+static bool has_operator(const char *path, const char *op)
+{
+    static char bytes[1 << 16];
+    char field[80];
+    int length = snprintf(field, sizeof field, "\x22%c%s", (int)strlen(op), op);
+    FILE *file = fopen(path, "rb");
+    size_t size = file ? fread(bytes, 1, sizeof bytes, file) : 0;
+    if (file)
+        fclose(file);
+    for (size_t i = 0; i + (size_t)length <= size; i++)
+        if (memcmp(bytes + i, field, (size_t)length) == 0)
+            return true;
+    return false;
+}
+
+typedef OrtStatus *session_call(void *, const char *, void *, void *);
+
+static OrtStatus *create_session(void *env, const char *path, void *options, void *out)
+{
+    char costs[256], op[64];
+    read_setting("FAULTY_COSTS", costs, sizeof costs);
+    cost_ms = 0;
+    char *rest = costs;
+    for (int used; sscanf(rest, " %63[^=]=%n", op, &used) == 1;) {
+        unsigned ms = (unsigned)strtoul(rest + used, &rest, 10);
+        cost_ms += has_operator(path, op) ? ms : 0;
+    }
+    return ((session_call *)real[SLOT_CreateSession])(env, path, options, out);
+}
+
 static int64_t now_us(void)
 {
     struct timespec now;
@@ -98,6 +130,8 @@ static OrtStatus *dawdle(int64_t start_us, OrtStatus *status)
 {
     if (*cure && !cured)
         usleep((useconds_t)(20000 + 2 * (now_us() - start_us)));
+    if (cost_ms)
+        usleep(1000 * cost_ms);
     return status;
 }
 
@@ -211,6 +245,7 @@ const api_base *OrtGetApiBase(void)
     memcpy(real, get_base()->GetApi(24), sizeof real);
     memcpy(table, real, sizeof table);
     table[SLOT_CreateSessionOptions] = (any_call)create_options;
+    table[SLOT_CreateSession] = (any_call)create_session;
     table[SLOT_AddSessionConfigEntry] = (any_call)add_config;
     table[SLOT_SetIntraOpNumThreads] = (any_call)set_threads;
     table[SLOT_UpdateCUDAProviderOptions] = (any_call)update_cuda;

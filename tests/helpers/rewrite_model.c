@@ -2,7 +2,7 @@
  * answers with a line of JSON: the matches of each rewrite. Nothing is run, so it is quick enough
  * for many random graphs. With an argument, OUT gets external data of that name. A line that starts
  * with "!" gets only stock operators. ONLY_REWRITES may list the rewrites to apply, exact or not.
- * REWRITE_TARGET may be "cuda", "cuda-fp16" (which adds fp32-to-fp16) or "device", and
+ * REWRITE_TARGET may be "cuda", "cuda-fp16" (which adds fp32-to-fp16) or another device, and
  * REWRITE_RELEASE a release of ONNX Runtime. */
 #include "io/json/write.h"
 #include "model/onnx/model.h"
@@ -29,7 +29,8 @@ static osc_status rewrite(const char *input, osc_model **model, const char *path
     if (target && osc_same(target, "cuda-fp16"))
         request.chosen[OSC_FP32_TO_FP16] = request.allowed[OSC_FP32_TO_FP16] = true;
     if (target && *target)
-        request.target.provider = osc_starts(target, "cuda") ? OSC_FOR_CUDA : OSC_FOR_OTHER_DEVICE;
+        request.target.provider =
+            osc_target_of_device(osc_starts(target, "cuda") ? "cuda" : target);
     request.target.release = getenv("REWRITE_RELEASE");
     do {
         osc_model_close(*model);

@@ -145,3 +145,9 @@ def test_random_transformers_keep_their_results(tmp_path):
     comparison = Comparison(tmp_path, random_network, target="cuda")
     assert list(comparison.failures(range(100))) == []
     assert comparison.counts["stock-attention"] >= 10
+
+
+def test_webgpu_gets_the_operator_in_float32_with_its_bias(save):
+    out, _ = fuse(save(Decoder(layers=1).built()), target="webgpu")
+    nodes = all_nodes(onnx.load(out).graph.node)
+    assert [len(n.input) for n in nodes if n.op_type == "GroupQueryAttention"] == [11]

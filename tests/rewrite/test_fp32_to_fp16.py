@@ -148,6 +148,13 @@ SENSITIVE = {
     "layer norm": layer_norm,
     "tiny epsilon": unit_length,
     "long sum": lambda g, x: g.op("ReduceSum", g.op("Tile", g.op("Abs", x), g.ints([1, 500]))),
+    "scattered sum": lambda g, x: g.op(
+        "ScatterElements",
+        x,
+        g.ints(np.zeros((900, 16))),
+        g.op("Tile", g.op("Abs", x), g.ints([300, 1])),
+        reduction="add",
+    ),
     "huge factor": lambda g, x: g.op("Mul", x, g.floats(1e5)),
     "huge term": lambda g, x: g.op("Add", x, g.floats(-1e9)),
     "huge weight": lambda g, x: g.op("MatMul", x, g.const(g.random(16, 4) * 1e6)),

@@ -99,3 +99,9 @@ def test_a_model_goes_back_only_as_far_as_its_nodes_allow(case, save):
 def test_a_model_goes_back_no_further_than_the_release_needs(opset, target, kept, save):
     path = save(fallback_models.late_opset(opset, resized))
     assert opset_of(rewrite_unchecked(path, only="older-opset", target=target)[0]) == kept
+
+
+def test_for_the_cpu_a_standard_gelu_stays_standard(save):
+    path = save(fallback_models.late_opset(20, lambda g, x: averaged(g, g.op("Gelu", x))))
+    out, matches = rewrite_unchecked(path, only="average-pool")
+    assert matches["average-pool"] and not any(node.domain for node in onnx.load(out).graph.node)

@@ -30,10 +30,12 @@ typedef struct {
 enum { QUERIES, KEYS, VALUES, OPERANDS };
 enum { PAST_KEYS = OPERANDS, INPUTS_WITHOUT_BIAS = 7, INPUTS = 11 };
 
-/* With a bias CUDA has only its slowest kernels, and in 1.24 none. */
-static bool adds_bias(const osc_rewrite_context *c)
+/* These two run the operator in float32 and with a bias. CUDA lacks the former, and with the latter
+ * has only its slowest kernels, or in 1.24 none. */
+static bool adds_bias(const osc_rewrite_context *c, const osc_attention *a)
 {
-    return c->target.provider == OSC_FOR_CPU;
+    return a->type == OSC_FLOAT32 &&
+           (c->target.provider == OSC_FOR_CPU || c->target.provider == OSC_FOR_WEBGPU);
 }
 
 static bool masks_differ_by_head(const osc_rewrite_context *c, const osc_attention *a)
@@ -51,7 +53,7 @@ static const char *why_unfit(const osc_rewrite_context *c, const osc_attention *
         return obstacle;
     if (a->head_size % 8)
         return "GroupQueryAttention needs a head size that is a multiple of 8";
-    if (adds_bias(c))
+    if (adds_bias(c, a))
         return NULL;
     if (masks_differ_by_head(c, a))
         return "each head has its own bias, as with ALiBi, and the fast kernels of a device take "
@@ -59,8 +61,8 @@ static const char *why_unfit(const osc_rewrite_context *c, const osc_attention *
     if (a->type != OSC_FLOAT32 || c->target.converts_to_fp16)
         return NULL;
     return c->target.provider == OSC_FOR_CUDA
-               ? "CUDA has no GroupQueryAttention in float32; pass --quality, so that the model "
-                 "may be converted to float16"
+               ? "CUDA has no GroupQueryAttention in float32, so it applies only together with "
+                 "fp32-to-fp16, which --quality allows"
                : "GroupQueryAttention in float32 would fall back to the CPU on most devices; "
                  "export the model in float16";
 }
@@ -146,7 +148,7 @@ static void emit_layer(osc_rewrite_context *c, osc_guard *guard, const osc_atten
     step.past_tokens = osc_emit_dim(c, a->keys.past, 2);
     uint32_t all_tokens = OSC_EMIT(c, "Add", step.past_tokens, step.new_tokens);
     osc_causal_guard causal =
-        osc_emit_causal_guard(c, a, step.new_tokens, all_tokens, adds_bias(c));
+        osc_emit_causal_guard(c, a, step.new_tokens, all_tokens, adds_bias(c, a));
     uint32_t lengths_agree =
         OSC_EMIT(c, "And", OSC_EMIT(c, "Equal", causal.columns, all_tokens),
                  OSC_EMIT(c, "Equal", osc_emit_dim(c, a->values.past, 2), step.past_tokens));
@@ -177,7 +179,7 @@ static void emit_layer(osc_rewrite_context *c, osc_guard *guard, const osc_atten
                                causal.bias};
     for (size_t i = 0; i < OPERANDS; i++)
         inputs[i] = emit_operand(c, guard, a, &operands[i], row_numbers);
-    uint32_t output = osc_emit(c, FUSED, inputs, adds_bias(c) ? INPUTS : INPUTS_WITHOUT_BIAS);
+    uint32_t output = osc_emit(c, FUSED, inputs, adds_bias(c, a) ? INPUTS : INPUTS_WITHOUT_BIAS);
     uint32_t all_keys = osc_emit_output(c);
     uint32_t all_values = osc_emit_output(c);
     osc_set_int(c, "num_heads", a->heads);
@@ -232,13 +234,22 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
         emit_layer(c, &guard, &a, operands, form);
 }
 
+static bool has_layer_with_bias(const osc_model *model)
+{
+    for (size_t n = 0; n < model->nodes.len; n++)
+        if (osc_node_is(&model->nodes.at[n], FUSED) && model->nodes.at[n].input_count == INPUTS)
+            return true;
+    return false;
+}
+
 static void finish(osc_rewrite_context *c)
 {
     OSC_PUSH(c->arena, c->notes,
-             adds_bias(c) ? "The model now needs ONNX Runtime 1.26 or later, for "
-                            "GroupQueryAttention with a mask."
-                          : "GroupQueryAttention runs where the mask hides only later tokens. A "
-                            "padded batch runs the original nodes, and is no faster.");
+             has_layer_with_bias(c->model)
+                 ? "The model now needs ONNX Runtime 1.26 or later, for "
+                   "GroupQueryAttention with a mask."
+                 : "GroupQueryAttention runs where the mask hides only later tokens. A "
+                   "padded batch runs the original nodes, and is no faster.");
     osc_allow_shared_cache(c);
 }
 

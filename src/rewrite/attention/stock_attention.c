@@ -54,7 +54,7 @@ static const char *why_unfit_for_cuda(const osc_rewrite_context *c, const osc_at
 
 static const char *why_unfit(osc_rewrite_context *c, const osc_attention *a)
 {
-    if (c->target.provider == OSC_FOR_OTHER_DEVICE)
+    if (c->target.provider != OSC_FOR_CPU && c->target.provider != OSC_FOR_CUDA)
         return "MultiHeadAttention is known to be faster only on the CPU and on CUDA";
     if (!a->is_folded && osc_attention_tokens(c, &a->keys) != key_tokens(c, a))
         return "its keys and values are not proved to have the same number of tokens";
@@ -132,7 +132,7 @@ static uint32_t emit_without_hidden_rows(osc_rewrite_context *c, const osc_atten
 static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
 {
     osc_attention a;
-    if (osc_attention_has_cache(c, match))
+    if (osc_attention_has_cache(c, match) || osc_is_beside_fused_layer(c))
         return;
     const char *obstacle = c->target.provider == OSC_FOR_CUDA
                                ? osc_attention_recognize_all_forms(c, match, &a)

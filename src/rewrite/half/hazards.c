@@ -79,6 +79,8 @@ bool osc_makes_unbounded(const osc_rewrite_context *c, const osc_node *node)
     /* The cube is that of Gelu, whose Tanh takes an infinity well. */
     double exponent = osc_node_is(node, "Pow") ? osc_scalar(c, osc_node_input(node, 1)) : 2;
     return osc_node_is(node, "Exp CumSum ReduceL1 ReduceL2 ReduceProd ReduceSumSquare") ||
+           (osc_node_is(node, "ScatterElements ScatterND") &&
+            osc_node_text_is(node, "reduction", "none", "add mul")) ||
            (exponent != 2 && exponent != 3) || is_summed_square(c, node) ||
            (osc_node_is(node, "ReduceSum") && terms_of_reduction(c, node) > MOST_SUMMED);
 }

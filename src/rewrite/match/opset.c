@@ -65,6 +65,12 @@ static bool samples_images(const osc_rewrite_context *c, const osc_node *node)
     return osc_rank_of(c, osc_node_input(node, 0)) == 4 && input_type(c, node, 0) == OSC_FLOAT32;
 }
 
+/* It becomes an operator of ONNX Runtime's own. On the CPU there are ways that need none. */
+static bool may_leave_the_standard(const osc_rewrite_context *c, const osc_node *node)
+{
+    return c->target.provider == OSC_FOR_CUDA && input_type(c, node, 0) != OSC_FLOAT64;
+}
+
 static bool reads_float32(const osc_rewrite_context *c, const osc_node *node)
 {
     return input_type(c, node, 0) == OSC_FLOAT32;
@@ -101,7 +107,7 @@ static const change CHANGES[] = {
     {19, "Pad Resize", has_old_mode, ""},
     {19, "QuantizeLinear DequantizeLinear", is_plain_quantizer, "saturate"},
     {20, "AffineGrid DFT ImageDecoder RegexFullMatch StringConcat StringSplit", NULL, ""},
-    {GELU_OPSET, "Gelu", always, "approximate"},
+    {GELU_OPSET, "Gelu", may_leave_the_standard, "approximate"},
     {GRID_SAMPLE_OPSET, "GridSample", samples_images, ""},
     {20, "IsInf", reads_float32, ""},
     {20, "ReduceMax ReduceMin", reads_numbers, ""},

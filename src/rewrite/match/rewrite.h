@@ -33,7 +33,12 @@ typedef enum {
     OSC_STORED_PREPACKED,
 } osc_storage;
 
-typedef enum { OSC_FOR_CPU, OSC_FOR_CUDA, OSC_FOR_OTHER_DEVICE } osc_target_provider;
+typedef enum {
+    OSC_FOR_CPU,
+    OSC_FOR_CUDA,
+    OSC_FOR_WEBGPU,
+    OSC_FOR_OTHER_DEVICE
+} osc_target_provider;
 
 /* Where the rewritten model will run. All zeros is the CPU, on a current release. */
 typedef struct {
