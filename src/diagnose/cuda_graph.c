@@ -59,8 +59,7 @@ static osc_capture_obstacle obstacle_of(const osc_step *step, const char **words
         return OSC_BLOCKED_BY_RANDOMNESS;
     }
     *words = "runs on the CPU";
-    return step->on_cpu && !osc_step_is_bookkeeping(step) ? OSC_BLOCKED_BY_CPU_NODES
-                                                          : OSC_CAPTURE_OBSTACLES;
+    return osc_step_is_cpu_work(step) ? OSC_BLOCKED_BY_CPU_NODES : OSC_CAPTURE_OBSTACLES;
 }
 
 /* Copies that serve no real work on the CPU carry sizes there, or back. */

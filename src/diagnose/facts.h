@@ -50,6 +50,7 @@ typedef struct {
     int sm;               /* as in osc_opened */
     bool on_device, replays_graph, without_kernels, without_arena, has_custom_ops;
     bool can_load_cuda_kernels;
+    bool needs_preload; /* Python finds NVIDIA's libraries only through preload_dlls() */
     bool without_prepacking, without_optimizing;
     bool flushes_denormals; /* the session was told to */
     bool has_data;          /* the conditions include --data */

@@ -251,6 +251,19 @@ bool osc_step_is_bookkeeping(const osc_step *step)
            (step->out.len && all_small(step->in) && all_small(step->out));
 }
 
+bool osc_step_is_cpu_work(const osc_step *step)
+{
+    return step->on_cpu && step->kind != OSC_OP_CONTROL && !osc_step_is_bookkeeping(step);
+}
+
+bool osc_steps_leave_cpu_idle(const osc_steps *steps)
+{
+    OSC_EACH_STEP (steps, step)
+        if (osc_step_is_cpu_work(step))
+            return false;
+    return steps->has_device;
+}
+
 int64_t osc_step_cache_length(const osc_step *step, bool even_if_empty)
 {
     const osc_shape *past = osc_step_input(step, 0), *new_tokens = osc_step_input(step, 1),

@@ -80,4 +80,10 @@ bool osc_step_gathers_elements(const osc_step *step);
 /* Whether it only computes with shapes, indices or a few scalars. */
 bool osc_step_is_bookkeeping(const osc_step *step);
 
+/* Whether it computes on the CPU, other than sizes or control flow. */
+bool osc_step_is_cpu_work(const osc_step *step);
+
+/* Whether a device does all the work, so that the CPU's threads and arithmetic do not matter. */
+bool osc_steps_leave_cpu_idle(const osc_steps *steps);
+
 #endif

@@ -2,8 +2,23 @@
 #include "experiment/agreement.h"
 
 #include "base/intern.h"
+#include "runtime/cuda_libraries.h"
 
+#define FLOAT_TOLERANCE 1e-3
 #define HALF_TOLERANCE 0.01
+
+/* NVIDIA's kernels round their operands to float16's ten bits unless TF32 is turned off, and not
+ * all of them do. That rounding alone moves the outputs of ResNet-50, MobileNetV3 and DINOv2 by
+ * 0.1% to 0.2%. */
+static bool may_use_tf32(const osc_setup *setup)
+{
+    return osc_needs_gpu_build(setup->ep) && !osc_setup_turns_tf32_off(setup);
+}
+
+double osc_output_tolerance(const osc_setup *a, const osc_setup *b)
+{
+    return may_use_tf32(a) || may_use_tf32(b) ? HALF_TOLERANCE : FLOAT_TOLERANCE;
+}
 
 bool osc_shapes_are_comparable(const osc_shape *a, const osc_shape *b)
 {

@@ -2,12 +2,9 @@
 #ifndef OSC_EXPERIMENT_AGREEMENT_H
 #define OSC_EXPERIMENT_AGREEMENT_H
 
-#include "model/inputs/feed.h"
+#include "runtime/protocol/protocol.h"
 
 #include <math.h>
-
-/* TF32 and reordered sums stay below this; a wrong kernel does not. */
-#define OSC_OUTPUT_TOLERANCE 1e-3
 
 typedef enum { OSC_NOT_COMPARED, OSC_OUTPUTS_MATCH, OSC_OUTPUTS_DIFFER } osc_outputs_verdict;
 
@@ -26,6 +23,9 @@ const uint32_t *osc_outputs_pair(osc_arena *arena, const osc_feeds *expected, co
 
 /* Whether the sizes are equal, and the types are too or both are numbers. */
 bool osc_shapes_are_comparable(const osc_shape *a, const osc_shape *b);
+
+/* The tolerance within which two sessions compute the same, and beyond which one is wrong. */
+double osc_output_tolerance(const osc_setup *a, const osc_setup *b);
 
 /* Compares each pair. Integers and strings must be equal, NaN and
  * infinities must be in the same places, and other numbers must be within `tolerance` of the

@@ -162,7 +162,8 @@ static osc_agreement compare_real_tokens(osc_candidate *candidate, const osc_can
     expected = osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, &expected);
     got = osc_without_padding(scratch, &ports->inputs, &ports->outputs, feeds, &got);
     candidate->arena.failed |= scratch->failed;
-    return osc_outputs_compare(&candidate->arena, &expected, &got, OSC_OUTPUT_TOLERANCE);
+    return osc_outputs_compare(&candidate->arena, &expected, &got,
+                               osc_output_tolerance(&baseline->run.setup, &candidate->run.setup));
 }
 
 static osc_status check_outputs(osc_client *client, osc_candidate *candidate,

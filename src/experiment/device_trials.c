@@ -84,8 +84,8 @@ static osc_status try_option(const osc_live_model *model, side *usual, osc_arena
     side other = {0};
     osc_status status = open_side(model, &setup, scratch, &other, err);
     if (status == OSC_OK) {
-        osc_agreement agreement =
-            osc_outputs_compare(arena, &usual->outputs, &other.outputs, OSC_OUTPUT_TOLERANCE);
+        osc_agreement agreement = osc_outputs_compare(arena, &usual->outputs, &other.outputs,
+                                                      osc_output_tolerance(model->setup, &setup));
         if (agreement.verdict == OSC_OUTPUTS_MATCH)
             status = take_turns((side *[]){usual, &other}, scratch, trial, err);
         else

@@ -1,6 +1,7 @@
 /* Each experiment has a worker to itself, so that none disturbs the measurement or another. */
 #include "experiment/inspect.h"
 
+#include "base/version.h"
 #include "model/onnx/model.h"
 #include "os/file.h"
 #include "runtime/our_ops.h"
@@ -117,6 +118,8 @@ osc_status osc_inspect_machine(const osc_live_model *model, const osc_analysis *
     live->replays_graph = osc_setup_replays_graph(model->setup);
     live->without_kernels = model->setup->no_kernels;
     live->can_load_cuda_kernels = osc_cuda_ops_library(model->workspace, model->setup) != NULL;
+    live->needs_preload = model->runtime.cuda && model->runtime.cuda->search_path &&
+                          osc_version_at_least(live->release, OSC_PRELOAD_SINCE);
     live->without_arena = model->setup->no_arena;
     live->without_optimizing = model->setup->opt_level == 0;
     live->has_custom_ops = model->run->setup.custom_ops.len > 0;

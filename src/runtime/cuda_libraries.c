@@ -177,7 +177,7 @@ static const char *search_path_of(const search *s)
             continue;
         /* A worker may change its folder before a library is loaded. */
         const char *real = osc_real_path(s->arena, at->path);
-        osc_buf_join(&joined, ":", real ? real : at->path);
+        osc_buf_join(&joined, ":", real && !strpbrk(real, ":;") ? real : at->path);
         differs |= !at->is_users;
     }
     return differs ? osc_buf_string(&joined) : NULL;

@@ -5,6 +5,9 @@
 
 #include "runtime/workspace.h"
 
+/* The first release whose Python package has preload_dlls(). */
+#define OSC_PRELOAD_SINCE "1.21"
+
 typedef struct {
     const char *name;    /* that the provider asks for, such as "libcudnn.so.9" */
     const char *title;   /* such as "cuDNN" */

@@ -12,6 +12,9 @@
 
 #define TIMING_PATH_SINCE "1.18"
 
+/* Settings that our own trials and inspections change. */
+#define NO_PART_OF_ENGINES "disable_prepacking optimized_model_ allow_spinning set_denormal_as_zero"
+
 static bool is_wanted(const osc_setup *setup)
 {
     if (!setup->ep || !osc_same(osc_provider_append_name(setup->ep), "TensorRT") ||
@@ -27,7 +30,7 @@ static bool is_wanted(const osc_setup *setup)
     return true;
 }
 
-/* A session option reaches an engine only by changing the graph, and so ORT's own name for it. */
+/* Fixed dimensions, for one, change an engine and leave ORT's name for it as it is. */
 static uint64_t key_of(osc_arena *arena, const char *runtime_path, const osc_setup *setup)
 {
     osc_buf key = {.arena = arena};
@@ -41,6 +44,13 @@ static uint64_t key_of(osc_arena *arena, const char *runtime_path, const osc_set
     for (size_t i = 0; i < setup->ep_options.len; i++)
         if (!osc_starts(setup->ep_options.at[i], "trt_cuda_graph_enable="))
             osc_buf_printf(&key, "\n%s", setup->ep_options.at[i]);
+    const osc_texts *others[] = {&setup->fixed_dims, &setup->config, &setup->environment};
+    for (size_t list = 0; list < OSC_COUNT_OF(others); list++)
+        for (size_t i = 0; i < others[list]->len; i++)
+            if (!osc_mentions(others[list]->at[i], NO_PART_OF_ENGINES))
+                osc_buf_printf(&key, "\n%s", others[list]->at[i]);
+    /* TensorRT takes its nodes after the first level of optimization. */
+    osc_buf_text(&key, setup->opt_level == 0 ? "\nunoptimized" : "");
     return osc_hash((osc_str){key.at, key.len});
 }
 

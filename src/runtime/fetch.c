@@ -66,11 +66,14 @@ static const char *from_pip(fetch *f)
     osc_arena *arena = &f->workspace->arena;
     const char *target = osc_arena_printf(arena, "%s/wheel", f->work);
     bool is_range = !osc_is_digit(*f->release);
+    /* With -m, Python would look for pip and its imports in the current folder first. */
+    static const char run_pip[] = "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+                                  "runpy.run_module('pip', run_name='__main__', alter_sys=True)";
     /* The library is the same in every wheel, and 3.11 has the widest range of releases. */
     const char *install[] = {
         "python3",
-        "-m",
-        "pip",
+        "-c",
+        run_pip,
         "install",
         "--quiet",
         "--no-deps",

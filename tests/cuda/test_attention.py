@@ -58,6 +58,9 @@ def test_an_optimized_llama_decodes_with_xqa(llama, tmp_path):
     assert kernels(result, "decode") == {"XQA"} and kernels(result, "prefill") <= FAST_PREFILLS
     assert not finding(result, "slow-attention-kernel")
     if not provider.HAS_GPU:
+        # Our guard is no branch that the user could export by itself.
+        launches = finding(result, "underused-gpu")
+        assert not launches or launches["remedy"]["name"] == "export-fused-attention"
         launched = " ".join(provider.launched(tmp_path / "log"))
         assert (
             "kernel_mha" in launched and "flash_fwd" in launched and "softmax_warp" not in launched

@@ -1,12 +1,16 @@
 """What `profile` and `tune` find on CUDA without device events."""
 
+import os
+
 import numpy as np
+import onnx
 import pytest
 from onnxruntime.quantization import quantize_dynamic
 
 import provider
 from harness import alarms, by, finding
 from models import fallback_models, launch_models
+from models.builder import Graph
 from remedies import remedy
 
 GRAPH = "ep-option.enable_cuda_graph=1"
@@ -89,6 +93,30 @@ def test_a_late_opset_gets_the_older_one_as_its_remedy(save):
     )
     found = finding(provider.profile(model), "cpu-fallback")
     assert found["remedy"] == remedy("rewrite", "older-opset", True)
+
+
+def test_threads_and_subnormals_do_not_matter_where_the_device_does_all_the_work(save):
+    threads = ["--threads", os.cpu_count() + 1]
+    g = Graph()
+    model = save(g.model(g.op("MatMul", g.input("x", [1, 64]), g.floats(np.full((64, 64), 1e-40)))))
+    result = provider.profile(model, *threads)
+    assert not finding(result, "thread-contention") and not finding(result, "denormals")
+    with_cpu_work = save(launch_models.BLOCKED["cpu-nodes"]())
+    assert finding(provider.profile(with_cpu_work, *threads), "thread-contention")
+
+
+@pytest.mark.parametrize(
+    ("scale", "use_tf32", "matches"), [(1.004, 1, True), (1.004, 0, False), (1.02, 1, False)]
+)
+def test_outputs_may_differ_by_what_tf32_rounds(scale, use_tf32, matches, tmp_path):
+    """Scaler runs on the CPU, so its values are real over the stand-in too."""
+    paths = [tmp_path / "a.onnx", tmp_path / "b.onnx"]
+    for path, factor in zip(paths, (1.0, scale), strict=True):
+        g = Graph()
+        y = g.op("Scaler", g.input("x", [1, 8]), scale=[factor], offset=[0.0], domain="ai.onnx.ml")
+        onnx.save(g.model(y), path)
+    flags = ["--runs", 1, "--threads", 1, "--ep-option", f"use_tf32={use_tf32}"]
+    assert provider.data("compare", *paths, *flags)["variants"][1]["outputs_match"] is matches
 
 
 def tune(model, *args):

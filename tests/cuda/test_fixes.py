@@ -68,6 +68,21 @@ def test_every_python_fix_runs_twice(save, tmp_path):
     fixes.run_twice(sorted(codes), model, tmp_path)
 
 
+def test_a_fix_finds_pips_libraries_and_keeps_the_users_graph_working(save):
+    options = [
+        "--ep-option",
+        "cudnn_conv_algo_search=DEFAULT",
+        "--ep-option",
+        "enable_cuda_graph=1",
+    ]
+    result = provider.profile(save(launch_models.convolutions()), *options)
+    code = fixes.python_of(harness.finding(result, "slow-convolutions")["fix"])
+    provider.python(
+        f"import numpy, onnxruntime\noptions = onnxruntime.SessionOptions()\n{code}\n"
+        "for _ in range(2): run({'x': numpy.ones((1, 8, 16, 16), 'f')})"
+    )
+
+
 def test_fixed_sizes_clear_the_way_for_a_graph(save, tmp_path):
     model = save(launch_models.BLOCKED["copied-sizes"]())
     result = provider.profile(model)

@@ -261,7 +261,8 @@ def test_a_release_brings_the_libraries_that_the_machine_lacks(conv, runtime, in
     fails("profile", conv, "--ort", "1.32.0", env=old_driver, saying=["driver is too old"])
     assert not (cache / "cuda").exists()
 
-    told = harness.run("runtimes", "install", "1.32.0", "--ep", "cuda", env=env).err
+    (own / "pip.py").write_text("raise SystemExit('this is not the pip that was installed')")
+    told = harness.run("runtimes", "install", "1.32.0", "--ep", "cuda", env=env, cwd=own).err
     assert " MB" in told and told.split(": ")[-1].split() == lacking
     assert sorted(os.listdir(cache / "cuda/13")) == lacking
     shutil.rmtree(index)

@@ -234,6 +234,16 @@ def optimize(path, *flags, **options):
     return result["result"], by(result["rewrites"], "name")
 
 
+def test_profile_points_to_the_kernels_and_claims_no_gain(save):
+    g = Graph()  # ONNX Runtime fuses gated_layer() by itself
+    gate = g.op("Mul", g.op("Relu", g.input("gate", [4, 64])), g.input("up", [4, 64]))
+    models = {"gated-activation": g.model(gate), "deformable-attention": attention(Spec())}
+    for rewrite, model in models.items():
+        found = harness.finding(provider.profile(save(model)), "fusion-available")
+        assert (found["remedy"]["name"], found["remedy"]["applies"]) == (rewrite, True)
+        assert (found["severity"], found["at_stake_us"]) == ("info", None)
+
+
 def test_optimize_keeps_no_kernel_untimed(save):
     result, rewrites = optimize(save(gated_layer()), "--keep-all", "--runs", 1)
     assert rewrites["gated-activation"]["matches"] == 1
@@ -249,6 +259,7 @@ def test_a_build_without_nvcc(save, tmp_path, monkeypatch):
     path = save(gated_layer())
     assert "built without them" in optimize(path)[1]["gated-activation"]["reason"]
     assert ("Split", "CUDAExecutionProvider") in operators_of(provider.profile(fused(path)))
+    assert not harness.finding(provider.profile(save(attention(Spec()))), "fusion-available")
 
 
 @provider.on_stand_in

@@ -58,6 +58,11 @@ def test_each_shape_has_its_own_engine(tensorrt, mlp, tmp_path):
     assert len(set(read)) == 2 < len(read)
 
 
+def test_fixed_dimensions_get_engines_of_their_own(tensorrt, mlp):
+    _, sessions = tensorrt("compare", mlp, "--vary", "fix-dim.batch=1,8", "--time", 0.05)
+    assert len({session["trt_engine_cache_path"] for session in sessions}) == 2
+
+
 def test_a_race_of_loads_builds_every_time(tensorrt, mlp):
     result, sessions = tensorrt("tune", mlp, "--goal", "load", "--time", 0.01, "--threads", 1)
     assert result["tune"]["load_us"] > 0 and sessions[-1] == {}

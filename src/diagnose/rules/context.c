@@ -160,13 +160,21 @@ const char *osc_say_session(osc_diagnosis *c, const char *provider, const char *
         osc_buf_join(&members, ", ", osc_say_quoted(c, osc_say(c, "%.*s", key_len, pairs.at[i])));
         osc_buf_printf(&members, ": %s", osc_say_quoted(c, pairs.at[i] + key_len + 1));
     }
+    osc_buf code = {.arena = c->arena};
+    if (c->live && c->live->needs_preload)
+        osc_buf_text(&code, "onnxruntime.preload_dlls()\n");
     /* Python leaves to the CPU what TensorRT declines, unless CUDA is listed too. */
-    return osc_say(c,
+    osc_buf_printf(&code,
                    "providers = [(\"%sExecutionProvider\", {%s})%s]\n"
                    "session = onnxruntime.InferenceSession(%s, options, providers=providers)",
                    provider, osc_buf_string(&members),
                    osc_same_provider(provider, "TensorRT") ? ", \"CUDAExecutionProvider\"" : "",
                    osc_say_model(c));
+    bool replays = osc_pair_is_on(&pairs, "enable_cuda_graph") ||
+                   osc_pair_is_on(&pairs, "trt_cuda_graph_enable");
+    if (replays && c->live && !c->live->generates)
+        osc_buf_printf(&code, "\n%s", osc_replay_as_python(c->arena, &pairs));
+    return osc_buf_string(&code);
 }
 
 const char *osc_say_trial(osc_diagnosis *c, const osc_device_trial *trial)

@@ -114,7 +114,7 @@ const char *osc_say_quality_flags(osc_diagnosis *c, bool allows_more_loss);
 
 /* Python that creates `session` on a provider, as Python spells it, from `options`. The provider
  * gets the options that it was measured with, and those of `more`, as KEY=VALUE, which ends with
- * NULL. */
+ * NULL. If those replay a CUDA graph, it also defines `run(inputs)`. */
 const char *osc_say_session(osc_diagnosis *c, const char *provider, const char *const *more);
 
 /* "a run took 1 ms in place of 2 ms, with the same outputs". */

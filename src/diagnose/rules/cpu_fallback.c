@@ -69,9 +69,6 @@ static void advise(osc_diagnosis *c, osc_finding_draft *draft)
     draft->remedy = osc_manual_remedy("replace-operators");
     draft->fix = say_fix(c);
     osc_prefer_rewrite(c, "stft-as-conv", "Compute it as a convolution", draft);
-    osc_prefer_rewrite(c, "stay-on-device", "Spell it in a way that CUDA has kernels for", draft);
-    osc_prefer_rewrite(c, "older-opset", "Go back to an opset for which CUDA has the kernel",
-                       draft);
     if (has_op(draft->suspects, DYNAMIC_OPS))
         advise_on_dynamic_quantization(c, draft);
     else if (lacks_only_fp16(c, draft->suspects))
@@ -92,11 +89,6 @@ static const char *logged_reason(osc_diagnosis *c, const char *node, const char 
 }
 
 /* A control-flow node is always the CPU's, even when its body is not. */
-static bool is_cpu_work(const osc_step *step)
-{
-    return step->on_cpu && step->kind != OSC_OP_CONTROL && !osc_step_is_bookkeeping(step);
-}
-
 /* A compiled partition copies its results back by itself, with no node to show for it. */
 static bool brings_back(const osc_diagnosis *c, const osc_step *step)
 {
@@ -123,7 +115,7 @@ static void check_trace(osc_diagnosis *c)
             *tainted |= direct || (step->from[i] && from_device[step->from[i] - c->steps->steps]);
         }
         *tainted &= !osc_step_is(step, "Shape Size");
-        if (is_cpu_work(step)) {
+        if (osc_step_is_cpu_work(step)) {
             osc_suspect(c, *tainted && step < last_on_device ? &between : &at_edges, step, 1);
             trips += direct && step < last_on_device;
         } else if (osc_same(step->op, "MemcpyFromHost") && step->in.len && step->from[0] &&

@@ -10,7 +10,7 @@ static void check(osc_diagnosis *c)
     const osc_model *model = c->facts->source;
     const double *shares = c->facts->subnormal_shares;
     if (!model || !shares || (c->steps->count && !c->live && !c->facts->join.matched) ||
-        (c->live && c->live->flushes_denormals))
+        (c->live && c->live->flushes_denormals) || osc_steps_leave_cpu_idle(c->steps))
         return;
     osc_finding_draft draft = {0};
     size_t count = 0;

@@ -1,6 +1,8 @@
 /* Patterns for which ortscope has a fused kernel. */
 #include "diagnose/rules/context.h"
 
+#include "base/provider.h"
+
 /* From the speed-ups in docs/benchmarks.md. */
 #define GATE_PART_SAVED 0.45
 #define SAMPLING_PART_SAVED 0.85
@@ -8,12 +10,18 @@
 #define ACTIVATIONS "QuickGelu Gelu FastGelu Swish Sigmoid Relu"
 #define RESHAPES "Reshape Unsqueeze Cast"
 
+static bool can_use_our_kernels(const osc_diagnosis *c, const osc_step *step)
+{
+    return step->on_cpu ||
+           (c->live && c->live->can_load_cuda_kernels && osc_same_provider(step->provider, "CUDA"));
+}
+
 static bool is_gated(const osc_step *mul)
 {
     double elements = osc_shape_elements(osc_step_output(mul, 0));
     osc_dtype type = osc_step_output(mul, 0)->type;
-    return osc_step_is(mul, "Mul") && mul->on_cpu && mul->in.len == 2 &&
-           !(mul->site->parameter_bytes > 0) && (type == OSC_FLOAT32 || type == OSC_FLOAT16) &&
+    return osc_step_is(mul, "Mul") && mul->in.len == 2 && !(mul->site->parameter_bytes > 0) &&
+           (type == OSC_FLOAT32 || type == OSC_FLOAT16) &&
            osc_shape_elements(&mul->in.at[0]) == elements &&
            osc_shape_elements(&mul->in.at[1]) == elements;
 }
@@ -87,14 +95,18 @@ static void raise_for(osc_diagnosis *c, const osc_suspects *saved, const fusion 
     if (!osc_matters(c, saved))
         return;
     osc_remedy remedy = osc_rewrite_remedy(c, kind->rewrite, saved, kind->op);
+    /* What the kernels save on a GPU is known only once `optimize` has timed them there. */
+    bool is_on_gpu = !saved->steps.at[0]->on_cpu;
+    if (is_on_gpu && remedy.applies == OSC_DOES_NOT_APPLY)
+        return;
     osc_finding_draft draft = {
         .suspects = saved,
+        .unmeasured = is_on_gpu,
         .inherent = remedy.applies == OSC_DOES_NOT_APPLY,
         .message = osc_say(
-            c,
-            "%s (%s) spell out %s, which one fused operator computes in a single pass. "
-            "The time at stake is an estimate.",
-            osc_say_ops(c, saved), osc_show_many(saved->steps.len, "node").text, kind->what),
+            c, "%s (%s) spell out %s, which one fused operator computes in a single pass. %s",
+            osc_say_ops(c, saved), osc_show_many(saved->steps.len, "node").text, kind->what,
+            is_on_gpu ? "The gain is not measured." : "The time at stake is an estimate."),
         .remedy = remedy,
         .fix = osc_say_rewrite_fix(c, &remedy, "Fuse them, and measure the gain",
                                    "They can be fused only by hand, with a custom operator."),
@@ -171,9 +183,11 @@ static void check(osc_diagnosis *c)
 {
     osc_suspects gates = {0}, sampling = {0};
     OSC_EACH_STEP (c->steps, step) {
+        if (!can_use_our_kernels(c, step))
+            continue;
         if (is_gated(step))
             add_gate(c, &gates, step);
-        else if (osc_step_is(step, "GridSample") && step->on_cpu)
+        else if (osc_step_is(step, "GridSample"))
             add_sampling(c, &sampling, step);
     }
     raise_for(c, &sampling, &SAMPLING);
@@ -185,11 +199,13 @@ const osc_rule osc_rule_fusion_available = {
     .id = "fusion-available",
     .summary = "Several nodes do what one of ortscope's fused operators does faster.",
     .evidence =
-        "On the CPU, an activation is multiplied by another tensor of its size; or the "
+        "On the CPU, or in a live run on CUDA with our library, an activation is multiplied by "
+        "another tensor of its size; or the "
         "results of GridSample are weighted and summed. It is only info if the rewrite "
         "does not apply to the model. With the model, it is also raised for elementwise nodes and "
         "norms that a rewrite would take into a larger node, if that saves 5% of the run.",
-    .stake = "The part of those nodes that the fused kernel saves in our benchmarks.",
+    .stake = "The part of those nodes that the fused kernel saves in our benchmarks. On CUDA none "
+             "is claimed.",
     .advice = "Run `ortscope optimize`, which keeps the fusion only if it is faster here.",
     .each_phase = true,
     .check = check,

@@ -12,8 +12,7 @@ static void check(osc_diagnosis *c)
     osc_texts pending = {0};
     OSC_EACH_STEP (c->steps, step) {
         if (!osc_is_partition(c->timeline, step->place)) {
-            if (count && step->on_cpu && step->kind != OSC_OP_CONTROL &&
-                !osc_step_is_bookkeeping(step))
+            if (count && osc_step_is_cpu_work(step))
                 OSC_PUSH(c->arena, pending, step->op);
             continue;
         }

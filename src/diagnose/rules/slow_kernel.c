@@ -150,7 +150,9 @@ static const char *say_rate(osc_diagnosis *c, const osc_cost *work, osc_rates ra
 
 static bool can_be_judged(const osc_diagnosis *c, const osc_step *step)
 {
-    return step->on_cpu && !osc_is_explained(c, step) && step->kind != OSC_OP_VIEW &&
+    /* A device's run is so short that one pause in a node that computes sizes is much of it. */
+    bool works = c->steps->has_device ? osc_step_is_cpu_work(step) : step->on_cpu;
+    return works && !osc_is_explained(c, step) && step->kind != OSC_OP_VIEW &&
            step->kind != OSC_OP_CONTROL && step->kind != OSC_OP_ATTENTION &&
            !osc_starts(step->op, "Elementwise_");
 }

@@ -120,7 +120,7 @@ static bool check_overlap(osc_diagnosis *c)
 static void check(osc_diagnosis *c)
 {
     if (c->live) {
-        if (c->live->fitting_threads)
+        if (c->live->fitting_threads && !osc_steps_leave_cpu_idle(c->steps))
             check_live(c);
         return;
     }
@@ -151,7 +151,8 @@ const osc_rule osc_rule_thread_contention = {
     .id = "thread-contention",
     .summary = "More threads are running than there are cores for.",
     .evidence =
-        "In a live run: the pool's threads and the callers outnumber the cores that the "
+        "In a live run with work on the CPU: the pool's threads and the callers outnumber the "
+        "cores that the "
         "affinity mask, the cgroup quota and other processes leave. In a trace: the pool's "
         "statistics show more than twice as many threads as cores. In a capture: while one session "
         "runs, the idle threads of others spin on over a quarter of a core that it needs; or "

@@ -20,10 +20,12 @@ static const struct {
                               "program; or give its result a fixed size, with TopK or a mask."},
     [OSC_BLOCKED_BY_RANDOMNESS] = {"replace-operators",
                                    "Draw the random numbers in your program, and feed them."},
-    [OSC_BLOCKED_BY_GROWING_CACHE] =
-        {"fix-shapes", "Keep the cache in one buffer of its final size, as GroupQueryAttention "
-                       "allows; `ortscope optimize` makes that under --quality. `ortscope tune` "
-                       "with --new-tokens then measures what replaying the steps gains."},
+    [OSC_BLOCKED_BY_GROWING_CACHE] = {"export-fused-attention",
+                                      "Export it with the model builder of onnxruntime-genai, and "
+                                      "measure what replaying the steps "
+                                      "gains with `ortscope tune`. A graph needs the cache in one "
+                                      "buffer, and GroupQueryAttention "
+                                      "outside any If, which `ortscope optimize` cannot give."},
     [OSC_BLOCKED_BY_CPU_NODES] = {"replace-operators",
                                   "Replace that node with operators that CUDA has, or do its work "
                                   "in your program."},
@@ -65,17 +67,28 @@ static void advise_replay(osc_diagnosis *c, const osc_texts *fixed_dims, osc_fin
         osc_buf_printf(&fix, "\noptions.add_free_dimension_override_by_name(%s, %s)",
                        osc_say_quoted(c, osc_say(c, "%.*s", name_len, pair)), pair + name_len + 1);
     }
-    osc_buf_printf(&fix, "\n%s\n%s",
-                   osc_say_session(c, "CUDA", (const char *[]){"enable_cuda_graph=1", NULL}),
-                   osc_replay_as_python(c->arena, &c->live->ep_options));
+    osc_buf_printf(&fix, "\n%s",
+                   osc_say_session(c, "CUDA", (const char *[]){"enable_cuda_graph=1", NULL}));
     draft->remedy = osc_setting_remedy("ep-option.enable_cuda_graph");
     draft->fix = osc_buf_string(&fix);
+}
+
+/* A decoder's If, be it our guard or an exporter's choice of the first step, goes only with the
+ * export that also cures its cache. */
+static osc_capture_obstacle obstacle_to_cure(const osc_diagnosis *c)
+{
+    osc_capture_obstacle first = osc_first_obstacle(c->capture);
+    bool is_of_decoder = c->capture->obstacles[OSC_BLOCKED_BY_GROWING_CACHE] != NULL;
+    OSC_EACH_STEP (c->steps, step)
+        is_of_decoder |= osc_step_is_guarded(step);
+    return first == OSC_BLOCKED_BY_CONTROL_FLOW && is_of_decoder ? OSC_BLOCKED_BY_GROWING_CACHE
+                                                                 : first;
 }
 
 /* For a finding that no successful replay stands behind. */
 static void advise(osc_diagnosis *c, osc_finding_draft *draft)
 {
-    osc_capture_obstacle obstacle = osc_first_obstacle(c->capture);
+    osc_capture_obstacle obstacle = obstacle_to_cure(c);
     draft->remedy = osc_manual_remedy("batch-requests");
     if (obstacle != OSC_CAPTURE_OBSTACLES) {
         draft->message = osc_say(c, "%s No CUDA graph can replay it: %s.", draft->message,

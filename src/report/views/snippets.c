@@ -8,8 +8,6 @@
 
 #include <stdlib.h>
 
-#define PRELOAD_SINCE "1.21"
-
 /* JSON's quoting also suits Python, and C but for control characters. */
 static const char *quoted(osc_arena *arena, osc_str text)
 {
@@ -110,7 +108,7 @@ void osc_add_python_preload(osc_buf *out, const osc_measured_session *session)
     const char *path = search_path_of(out->arena, session);
     if (!path)
         return;
-    bool can_preload = osc_version_at_least(session->version, PRELOAD_SINCE);
+    bool can_preload = osc_version_at_least(session->version, OSC_PRELOAD_SINCE);
     if (!can_preload || !session->runtime->cuda->lie_beside_wheel ||
         is_on(session->setup, "TensorRT"))
         osc_buf_printf(out, "# Start Python with LD_LIBRARY_PATH=%s\n", path);

@@ -51,7 +51,7 @@ static void add_data(osc_report *report, const osc_tune_result *result)
 static bool has_run_out_of_memory(const char *failure)
 {
     return strstr(failure, "out of memory") || strstr(failure, "bad_alloc") ||
-           strstr(failure, "Failed to allocate");
+           strstr(failure, "memory ran out") || strstr(failure, "Failed to allocate");
 }
 
 static bool changes_outputs(const osc_tune_trial *trial)

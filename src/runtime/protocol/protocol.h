@@ -68,6 +68,11 @@ static inline int64_t osc_most_callers(const osc_setup *setup, int64_t wanted)
 /* Takes those options out. It changes `setup` alone, also if that shares its lists. */
 void osc_setup_drop_graph(osc_arena *arena, osc_setup *setup);
 
+static inline bool osc_setup_turns_tf32_off(const osc_setup *setup)
+{
+    return osc_among(osc_pair_value(&setup->ep_options, "use_tf32", "1"), "0 false False");
+}
+
 /* How a session's tensors reach it. */
 typedef enum {
     OSC_BINDING_NONE,   /* a plain Run */

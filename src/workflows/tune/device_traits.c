@@ -17,7 +17,7 @@ static bool runs_on(const osc_tuning *t, const char *provider)
 static unsigned traits_of_step(const osc_step *step, bool generates)
 {
     if (step->on_cpu)
-        return step->kind == OSC_OP_CONTROL || osc_step_is_bookkeeping(step) ? 0 : OSC_HAS_CPU_WORK;
+        return osc_step_is_cpu_work(step) ? OSC_HAS_CPU_WORK : 0;
     const osc_shape *input = osc_step_input(step, 0);
     if (step->kind == OSC_OP_CONV)
         return OSC_HAS_CONVS | (input->rank == 3 ? OSC_HAS_CONVS_1D : 0);
@@ -97,7 +97,7 @@ void osc_list_untried(osc_tuning *t)
 {
     const osc_texts *options = &t->request.run.setup.ep_options;
     bool is_float32 = t->traits & OSC_HAS_FLOAT32_LAYERS;
-    bool has_tf32 = !osc_among(osc_pair_value(options, "use_tf32", "1"), "0 false False");
+    bool has_tf32 = !osc_setup_turns_tf32_off(&t->request.run.setup);
     t->result->untried = (osc_untried){
         .fp16_model = runs_on(t, "CUDA") && is_float32,
         .tf32 = runs_on(t, "CUDA") && is_float32 && !has_tf32 && !t->meter,
