@@ -125,13 +125,22 @@ def test_an_encoder_takes_its_mask_as_a_bias(choices, save):
         assert_close(outputs(out, feeds), outputs(path, feeds))
 
 
-@pytest.mark.parametrize("hidden", [np.finfo(np.float32).min, -1e9])
+def bias_of(path, feeds):
+    """Unless it is an output, the CPU provider never rounds it to float16."""
+    model = onnx.load(path)
+    (fused,) = (node for node in model.graph.node if node.op_type == "MultiHeadAttention")
+    model.graph.output.add(name=fused.input[5])
+    return outputs(model.SerializeToString(), feeds)[-1]
+
+
+@pytest.mark.parametrize("hidden", [np.finfo(np.float32).min, -1e9, -np.inf])
 def test_a_query_that_sees_nothing_stays_finite_in_float16(hidden, save):
-    path = save(encoder_layer(["batch", 1, 1, "frames"]))
+    path = save(encoder_layer(["batch", 1, 1, "frames"], nan_guard=hidden == -np.inf))
     feeds = encoder_feeds(path, 2, 8, 11)
     feeds["mask"][0, ..., 5:] = feeds["mask"][1] = hidden
-    got, expected = outputs(fuse(path)[0], feeds)[0], outputs(path, feeds)[0]
-    assert np.isfinite(got).all()
+    out, _ = fuse(path)
+    got, expected = outputs(out, feeds)[0], outputs(path, feeds)[0]
+    assert np.isfinite(got).all() and np.isfinite(bias_of(out, feeds).max(axis=-1)).all()
     assert_close([got[0]], [expected[0]], FLOAT16_ERROR)
 
 

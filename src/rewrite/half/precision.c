@@ -175,12 +175,12 @@ static input_facts facts_of_inputs(const osc_rewrite_context *c, const osc_preci
             continue;
         const osc_value_precision *one = &p->values[node->inputs[i]];
         bool is_mask = adds_mask(p, node) || (kernel && osc_has_position(kernel->mask_inputs, i));
-        /* A bound that is never reached stays as good as infinite. */
+        /* A bound that is never reached stays as good as infinite. A mask does reach its floor. */
         bool is_bound = one->is_constant && osc_node_is(node, "Clip Min Max");
         all.any.is_half |= one->is_half;
         all.any.is_interlude |= one->is_interlude;
         all.any.is_unbounded |= one->is_unbounded;
-        all.any.is_huge |= one->is_huge && !is_bound;
+        all.any.is_huge |= one->is_huge && (is_mask || !is_bound);
         all.any.is_tiny |= one->is_tiny;
         all.any.has_infinity |= one->has_infinity && !is_bound;
         all.any.is_out_of_range |= one->is_out_of_range;
