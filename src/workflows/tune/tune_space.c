@@ -34,7 +34,7 @@ static const tunable FOR_SPEED[] = {
     {"ep-option.trt_fp16_enable", "", "1", TENSORRT, LOSSY},
     {"ep-option.use_tf32", "1", "", CUDA, "1.18", LOSSY},
     {"ep-option.prefer_nhwc", "0", "1", CUDA, .needs = OSC_SUITS_NHWC},
-    {"env.ORT_ENABLE_XQA", "", "1", CUDA, "1.24", "1.32", OSC_SUITS_XQA, NULL},
+    {"env.ORT_ENABLE_XQA", "", "1", CUDA, "1.24", "1.28", OSC_SUITS_XQA, NULL},
     {"ep-option.sdpa_kernel", "", "3 10 2", CUDA, "1.19", .needs = OSC_HAS_ATTENTION_16},
     {"ep-option.sdpa_kernel", "", "2 16", CUDA, "1.19", .needs = OSC_HAS_ATTENTION_32},
     {"opt-level", "all", "extended", ON_CPU},
