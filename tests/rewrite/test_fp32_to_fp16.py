@@ -96,7 +96,7 @@ def test_a_table_that_is_tied_to_the_head_is_stored_once(convert):
     assert [w.data_type for w in onnx.load(out).graph.initializer] == [T.FLOAT16]
 
 
-@pytest.mark.parametrize("spelling", ["product", "two masks", "where", "input"])
+@pytest.mark.parametrize("spelling", ["product", "two masks", "where", "input", "input and -inf"])
 def test_a_row_that_is_all_masked_gives_no_nan(spelling, convert):
     g, scores = with_layer()
     scores = g.op("Sub", scores, g.floats(40))
@@ -105,7 +105,9 @@ def test_a_row_that_is_all_masked_gives_no_nan(spelling, convert):
     mask = g.input("mask", [3, 16])
     if spelling == "where":
         scores = g.op("Where", g.op("Cast", mask, to=T.BOOL), scores, g.floats(LOWEST))
-    elif spelling == "input":
+    elif spelling.startswith("input"):
+        if spelling.endswith("inf"):
+            mask = g.op("Add", mask, g.floats([0] * 15 + [-np.inf]))
         scores, keep = g.op("Add", scores, mask), (1 - keep) * LOWEST
     else:
         bias = g.op("Mul", g.op("Sub", g.floats(1), mask), g.floats(-1e30))

@@ -7,7 +7,7 @@ from onnx import TensorProto as T
 
 from models import fallback_models
 from models.builder import Graph
-from rewriting import assert_close, outputs, rewrite_unchecked
+from rewriting import assert_close, optimize, outputs, rewrite_unchecked
 
 IMAGES = {"x": np.random.default_rng(0).standard_normal(fallback_models.SHAPE, np.float32)}
 
@@ -101,7 +101,6 @@ def test_a_model_goes_back_no_further_than_the_release_needs(opset, target, kept
     assert opset_of(rewrite_unchecked(path, only="older-opset", target=target)[0]) == kept
 
 
-def test_for_the_cpu_a_standard_gelu_stays_standard(save):
+def test_the_report_says_that_gelu_leaves_the_standard(save):
     path = save(fallback_models.late_opset(20, lambda g, x: averaged(g, g.op("Gelu", x))))
-    out, matches = rewrite_unchecked(path, only="average-pool")
-    assert matches["average-pool"] and not any(node.domain for node in onnx.load(out).graph.node)
+    assert any("has no Gelu" in note for note in optimize(path, "--only", "average-pool")["notes"])

@@ -16,6 +16,7 @@ typedef struct {
     osc_rewrite_context *c;
     osc_precision precision;
     uint32_t *copies[FORMS]; /* for each value */
+    bool looks_for_nan;      /* as ONNX's Attention does inside */
 } converter;
 
 static void declare_type(osc_model *model, uint32_t value, osc_declaration list, osc_dtype type)
@@ -64,8 +65,9 @@ static form form_to_read(const converter *v, const osc_node *node, uint32_t posi
     const osc_value_precision *facts = &v->precision.values[node->inputs[position]];
     if (!osc_reads_half(v->c, &v->precision, node, position))
         return AS_FLOAT;
-    /* A mask of true infinities is left so, since the model may look for the NaN that they give. */
-    bool saturates = facts->is_huge || (!facts->has_infinity && !facts->is_constant);
+    /* A mask of true infinities is left so, if the model may look for the NaN that they give. */
+    bool needs_infinity = facts->has_infinity && v->looks_for_nan;
+    bool saturates = facts->is_huge || (!needs_infinity && !facts->is_constant);
     return saturates && osc_reads_mask(v->c, &v->precision, node, position) ? AS_HALF_MASK
                                                                             : AS_HALF;
 }
@@ -159,6 +161,8 @@ static void convert(converter *v)
         v->copies[f] = osc_arena_links(c->arena, count);
     if (c->arena->failed)
         return;
+    for (size_t n = 0; n < model->nodes.len; n++)
+        v->looks_for_nan |= osc_node_is(&model->nodes.at[n], "IsNaN Attention");
     for (size_t i = 0; i < v->precision.order.len; i++) {
         uint32_t n = v->precision.order.at[i];
         convert_node(v, &model->nodes.at[n], v->precision.kernels[n] != NULL);

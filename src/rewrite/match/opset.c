@@ -65,10 +65,10 @@ static bool samples_images(const osc_rewrite_context *c, const osc_node *node)
     return osc_rank_of(c, osc_node_input(node, 0)) == 4 && input_type(c, node, 0) == OSC_FLOAT32;
 }
 
-/* It becomes an operator of ONNX Runtime's own. On the CPU there are ways that need none. */
-static bool may_leave_the_standard(const osc_rewrite_context *c, const osc_node *node)
+/* ONNX Runtime's own Gelu, which takes its place, has no kernel for float64 on the CPU. */
+static bool reads_no_float64(const osc_rewrite_context *c, const osc_node *node)
 {
-    return c->target.provider == OSC_FOR_CUDA && input_type(c, node, 0) != OSC_FLOAT64;
+    return input_type(c, node, 0) != OSC_FLOAT64;
 }
 
 static bool reads_float32(const osc_rewrite_context *c, const osc_node *node)
@@ -107,7 +107,7 @@ static const change CHANGES[] = {
     {19, "Pad Resize", has_old_mode, ""},
     {19, "QuantizeLinear DequantizeLinear", is_plain_quantizer, "saturate"},
     {20, "AffineGrid DFT ImageDecoder RegexFullMatch StringConcat StringSplit", NULL, ""},
-    {GELU_OPSET, "Gelu", may_leave_the_standard, "approximate"},
+    {GELU_OPSET, "Gelu", reads_no_float64, "approximate"},
     {GRID_SAMPLE_OPSET, "GridSample", samples_images, ""},
     {20, "IsInf", reads_float32, ""},
     {20, "ReduceMax ReduceMin", reads_numbers, ""},
@@ -209,8 +209,10 @@ void osc_go_back_to_opset(osc_rewrite_context *c, int64_t opset, const char *gai
 {
     /* A copy of a node with subgraphs would share them, and one with no first output is no anchor.
      * Neither needs a new spelling. */
+    bool has_gelu = false;
     for (size_t n = 0; n < c->model->nodes.len; n++) {
         const osc_node *node = &c->model->nodes.at[n];
+        has_gelu |= osc_node_is(node, "Gelu");
         c->matches += osc_node_is(node, gaining) &&
                       (osc_node_is(node, "If Loop Scan") || osc_node_output(node, 0) == OSC_NONE);
     }
@@ -224,6 +226,10 @@ void osc_go_back_to_opset(osc_rewrite_context *c, int64_t opset, const char *gai
         for (uint32_t i = 0; i < node->output_count; i++)
             osc_replace(c, node->outputs[i], osc_latest_output(c, i));
     }
+    if (has_gelu && opset < GELU_OPSET)
+        OSC_PUSH(c->arena, c->notes,
+                 "The older opset has no Gelu, so the output uses that of ONNX Runtime, which "
+                 "other runtimes may lack.");
     if (c->matches && !c->is_trial)
         osc_model_set_opset(c->model, opset);
 }

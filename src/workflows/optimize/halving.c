@@ -15,9 +15,6 @@ enum { LEAST_GROUPS = 4, MOST_GROUPS = 16 };
 #define TRIAL_NS (4 * OSC_SECOND)
 #define SEARCH_NS (120 * OSC_SECOND)
 
-/* The safer choice has this share of the chosen one's loss. */
-#define SAFER_SHARE 0.4
-
 void osc_find_caches(osc_pipeline *p)
 {
     osc_arena *arena = &p->workspace->arena;
@@ -181,7 +178,7 @@ static osc_status bisect(search *s, const osc_layer_trade *trades, osc_error *er
         OSC_TRY(measure(s, levels, &quality, err));
         *(osc_has_margin(&quality) ? &fitting : &missing) = count;
     }
-    osc_apply_upgrades(&upgrades, osc_upgrades_within(&upgrades, fitting, SAFER_SHARE), levels,
+    osc_apply_upgrades(&upgrades, osc_upgrades_within(&upgrades, fitting, OSC_SAFER_SHARE), levels,
                        s->groups);
     for (size_t i = 0; i < s->layers.len; i++)
         layer_at(s, i)->is_kept_if_safer = !levels[group_of(s, i)];

@@ -13,9 +13,6 @@ enum { LEAST_TRIAL_REQUESTS = 8, MOST_SENSITIVITY_REQUESTS = 24, MOST_TRIALS = 6
 /* The bisection ends once this share of the possible gain is in doubt. */
 #define GAIN_IN_DOUBT 0.01
 
-/* The safer choice has this share of the chosen one's loss. */
-#define SAFER_SHARE 0.4
-
 typedef struct {
     osc_pipeline *p;
     osc_arena arena;
@@ -143,7 +140,7 @@ static osc_status bisect(search *s, osc_ids requests, osc_error *err)
         OSC_TRY(measure(s, requests, &quality, err));
         *(osc_has_margin(&quality) ? &fitting : &missing) = count;
     }
-    size_t safer = osc_upgrades_within(&upgrades, fitting, SAFER_SHARE);
+    size_t safer = osc_upgrades_within(&upgrades, fitting, OSC_SAFER_SHARE);
     osc_apply_upgrades(&upgrades, safer, s->levels, s->layers);
     for (size_t i = 0; i < s->layers; i++)
         s->p->plan.layers.at[i].safer_level = (size_t)s->levels[i];

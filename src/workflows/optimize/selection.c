@@ -1,6 +1,7 @@
 /* Decides which rewrites are kept. The exact ones are checked and raced as one bundle. Each that
  * needs allowing then has to improve on the best model so far, then comes float16 or quantization,
  * and last how the model is stored. */
+#include "workflows/optimize/gains.h"
 #include "workflows/optimize/halving.h"
 #include "workflows/optimize/quantizing.h"
 
@@ -121,11 +122,6 @@ static osc_rewrite_set likeliest_loser(const selection *s, osc_rewrite_set rewri
     return loser;
 }
 
-static osc_agreement tokens_of_race(const selection *s, const osc_variant variants[2])
-{
-    return osc_tokens_compare(&s->p->workspace->arena, &variants[0].tokens, &variants[1].tokens);
-}
-
 /* The check runs each part by itself, so only the race sees the pipeline as it is really driven.
  * Gives how its tokens differ where nothing excuses that, or NULL. CUDA races with TF32, which
  * turns near ties too readily. */
@@ -135,58 +131,7 @@ static const char *unexplained_tokens(const selection *s, const osc_pipeline_dra
     bool may_differ = !s->p->generator.len || draft->check.own_relative_error > 0 ||
                       changes_numbers(draft->applied) ||
                       osc_optimizer_target(s->p->parts).provider == OSC_FOR_CUDA;
-    return may_differ ? NULL : tokens_of_race(s, variants).difference;
-}
-
-/* Adds a step to the result, if it has a limit on quality. */
-static void record_step(selection *s, const char *label, const osc_pipeline_draft *draft)
-{
-    if (s->p->gate.meter)
-        OSC_PUSH(&s->p->workspace->arena, s->p->result->steps,
-                 (osc_optimize_step){
-                     .label = label,
-                     .bytes = osc_pipeline_draft_bytes(s->p, draft),
-                     .results = {OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT, OSC_NO_RACE_RESULT},
-                     .quality = draft->quality});
-}
-
-static void chain(const selection *s, osc_interval earlier, osc_interval *ratio,
-                  osc_verdict *verdict)
-{
-    *ratio = (osc_interval){.value = ratio->value * earlier.value,
-                            .low = ratio->low * earlier.low,
-                            .high = ratio->high * earlier.high};
-    *verdict = osc_judge(*ratio, s->p->request->margin);
-}
-
-static void chain_results(const selection *s, const osc_variant *earlier, osc_variant *total)
-{
-    for (int m = 0; m < OSC_METRICS; m++)
-        chain(s, earlier->results[m].ratio, &total->results[m].ratio, &total->results[m].verdict);
-    const osc_costs *from = &earlier->costs;
-    osc_costs *to = &total->costs;
-    chain(s, from->load_ns.ratio, &to->load_ns.ratio, &to->load_ns.verdict);
-    chain(s, from->first_answer_ns.ratio, &to->first_answer_ns.ratio, &to->first_answer_ns.verdict);
-    chain(s, from->peak_bytes.ratio, &to->peak_bytes.ratio, &to->peak_bytes.verdict);
-    chain(s, from->item_ns.ratio, &to->item_ns.ratio, &to->item_ns.verdict);
-}
-
-/* Until the last race is run, the gain over the original is the product of the gains so far. */
-static void record_win(selection *s, const osc_variant variants[2])
-{
-    osc_comparison_row *rows = s->p->result->rows;
-    osc_variant total = variants[1];
-    if (s->races_won)
-        chain_results(s, &rows[1].variant, &total);
-    if (s->p->result->tokens.verdict != OSC_OUTPUTS_DIFFER || !s->races_won)
-        s->p->result->tokens = tokens_of_race(s, variants);
-    if (!s->races_won++)
-        rows[0].variant = variants[0];
-    rows[1].variant = total;
-    s->p->result->is_timed = true;
-    if (s->p->result->steps.len)
-        memcpy(s->p->result->steps.at[s->p->result->steps.len - 1].results, total.results,
-               sizeof total.results);
+    return may_differ ? NULL : osc_tokens_of_race(s->p, variants).difference;
 }
 
 /* The draft's files pass to the best model. */
@@ -197,7 +142,7 @@ static void keep(selection *s, osc_pipeline_draft *draft, osc_attempt_outcome ou
         step = r == OSC_QUANTIZE                             ? "quantized"
                : osc_rewrite_needs_allowing(osc_rewrites[r]) ? osc_rewrites[r]->name
                                                              : step;
-    record_step(s, step, draft);
+    osc_record_step(s->p, step, draft);
     conclude(s, draft, draft->applied & ~s->best->applied, outcome, NULL);
     /* A rewrite that was kept may have lost its matches to the new one. */
     conclude(s, draft, s->best->applied & ~draft->applied, OSC_ATTEMPT_NOT_APPLIED, NULL);
@@ -248,7 +193,7 @@ static osc_status race(selection *s, osc_pipeline_draft *draft, osc_rewrite_set 
     }
     if (has_won) {
         keep(s, draft, outcome);
-        record_win(s, variants);
+        osc_record_win(s->p, variants, !s->races_won++);
     } else if (outcome == OSC_ATTEMPT_CHANGES_OUTPUTS) {
         /* Which of them is slowest says nothing of which has changed the tokens. */
         drop(s, draft, on_trial, outcome, detail);
@@ -458,8 +403,7 @@ static osc_status race_against_original(selection *s, osc_error *err)
     if (variants[1].failure)
         return OSC_FAIL(err, OSC_RUNTIME, "the optimized model failed, so nothing was written: %s",
                         variants[1].failure);
-    s->races_won = 0;
-    record_win(s, variants);
+    osc_record_win(s->p, variants, true);
     return OSC_OK;
 }
 
@@ -490,7 +434,7 @@ osc_status osc_pipeline_select(osc_pipeline *p, osc_rewrite_set chosen, osc_rewr
         allowed &= osc_rewrite_needs_allowing(osc_rewrites[r]) ? OSC_ALL_REWRITES : ~osc_set_of(r);
         lossy |= osc_rewrite_changes_numbers(osc_rewrites[r]) ? osc_set_of(r) : 0;
     }
-    record_step(&s, "original", &p->original);
+    osc_record_step(p, "original", &p->original);
     OSC_TRY(improve_exactly(&s, allowed, err));
     /* Those that change the numbers come last, since the check can say little after them. */
     const osc_rewrite_set groups[] = {allowed & ~lossy, allowed & lossy};

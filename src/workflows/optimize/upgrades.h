@@ -4,6 +4,9 @@
 
 #include "rewrite/quantize/plan.h"
 
+/* The safer choice of a search has this share of the chosen one's loss. */
+#define OSC_SAFER_SHARE 0.4
+
 /* What is known of a layer at each of its levels. Where the goal is memory, times are bytes. */
 typedef struct {
     double
