@@ -35,6 +35,7 @@ enum {
     OSC_ORT_TYPE_OPTIONAL = 6,
     OSC_ORT_DEVICE_ALLOCATOR = 0,
     OSC_ORT_MEM_DEFAULT = 0,
+    OSC_ORT_MEM_CPU_OUTPUT = -1,
 };
 
 typedef const char *const *osc_ort_names;
@@ -88,6 +89,7 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(65, 13, OrtStatus *, GetTensorTypeAndShape, const OrtValue *, OrtTensorTypeAndShapeInfo **) \
     X(68, 13, OrtStatus *, CreateMemoryInfo, const char *, int, int, int, OrtMemoryInfo **) \
     X(71, 13, OrtStatus *, MemoryInfoGetName, const OrtMemoryInfo *, const char **) \
+    X(72, 13, OrtStatus *, MemoryInfoGetId, const OrtMemoryInfo *, int *) \
     X(76, 13, OrtStatus *, AllocatorFree, OrtAllocator *, void *) \
     X(78, 13, OrtStatus *, GetAllocatorWithDefaultOptions, OrtAllocator **) \
     X(92, 13, void, ReleaseEnv, OrtEnv *) \

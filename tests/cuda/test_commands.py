@@ -13,6 +13,7 @@ import harness
 import provider
 from harness import by, finding
 from models import device_models, folders, language_models, slow_forms, small_models
+from models.builder import Graph
 
 GRAPH = ["--ep-option", "enable_cuda_graph=1"]
 QUICK = ["--runs", 1, "--warmup", 1, "--threads", 1]
@@ -92,6 +93,22 @@ def test_a_release_with_one_graph_refuses_a_second_size(save, tmp_path):
     harness.run(*command, requests(tmp_path / "equal", [2, 2]), env=env)
     unequal = requests(tmp_path / "unequal", [2, 3])
     harness.fails(*command, unequal, env=env, saying=["vary in size", "1.18"])
+
+
+def test_an_older_release_gets_no_second_graph_that_would_spoil_the_first(decoder, save, tmp_path):
+    g = Graph()
+    x = g.op("Reshape", g.input("x", ["rows", 8]), g.ints([-1, 1, 2, 4]))
+    broadcasts = save(g.model(g.op("MatMul", x, g.weight(1, 3, 4, 2))), "broadcasts.onnx")
+    equal, unequal = requests(tmp_path / "equal", [2, 2]), requests(tmp_path / "unequal", [2, 3])
+    flags, env = as_release("1.29.0")
+    flags += GRAPH
+    harness.fails(
+        "profile", broadcasts, *flags, "--data", unequal, env=env, saying=["wrong", "1.30"]
+    )
+    harness.run("profile", broadcasts, *flags, "--data", equal, env=env)
+    harness.run("profile", save(device_models.copier()), *flags, "--data", unequal, env=env)
+    harness.run("generate", decoder, *flags, "--prompt-tokens", 8, "--new-tokens", 4, env=env)
+    provider.profile(broadcasts, *GRAPH, "--data", unequal)
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ static const fusion GATE = {
 
 static void raise_for(osc_diagnosis *c, const osc_suspects *saved, const fusion *kind)
 {
-    if (!osc_matters(c, saved))
+    if (!saved->steps.len || !osc_matters(c, saved))
         return;
     osc_remedy remedy = osc_rewrite_remedy(c, kind->rewrite, saved, kind->op);
     /* What the kernels save on a GPU is known only once `optimize` has timed them there. */

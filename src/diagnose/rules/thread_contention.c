@@ -152,11 +152,10 @@ const osc_rule osc_rule_thread_contention = {
     .summary = "More threads are running than there are cores for.",
     .evidence =
         "In a live run with work on the CPU: the pool's threads and the callers outnumber the "
-        "cores that the "
-        "affinity mask, the cgroup quota and other processes leave. In a trace: the pool's "
-        "statistics show more than twice as many threads as cores. In a capture: while one session "
-        "runs, the idle threads of others spin on over a quarter of a core that it needs; or "
-        "sessions with more threads than cores between them run at once for most of their time.",
+        "cores that the affinity mask, the cgroup quota and other processes leave. In a trace: the "
+        "pool's statistics show more than twice as many threads as cores. In a capture: while one "
+        "session runs, the idle threads of others spin on over a quarter of a core that it needs; "
+        "or sessions with more threads than cores between them run at once for most of their time.",
     .stake = "In a live run, the difference from a second measurement with as many threads as fit. "
              "For spinning, the cores lost as a share of those that the session could use. "
              "Otherwise not measured.",

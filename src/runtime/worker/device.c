@@ -26,28 +26,38 @@ void osc_device_connect(osc_state *state)
     }
 }
 
-static double statistic(const osc_state *state, const OrtKeyValuePairs *all, const char *key)
-{
-    const char *text = all ? state->ort.GetKeyValue(all, key) : NULL;
-    return text ? strtod(text, NULL) : NAN;
-}
-
-/* Each session has an arena of its own, which tells its statistics from ORT 1.23 on. */
-static void add_arena(osc_state *state, const OrtSession *session, osc_device_memory *sum)
+/* Each session has arenas of its own, which tell their statistics from ORT 1.23 on. Else NaN. */
+static double statistic(const osc_state *state, const OrtSession *session,
+                        const OrtMemoryInfo *memory, const char *key)
 {
     const osc_ort *ort = &state->ort;
     osc_error ignored;
     OrtAllocator *allocator = NULL;
     OrtKeyValuePairs *all = NULL;
-    if (ort->AllocatorGetStats && OSC_ORT(ort, &ignored, CreateAllocator, session,
-                                          state->output_memory, &allocator) == OSC_OK)
+    if (ort->AllocatorGetStats &&
+        OSC_ORT(ort, &ignored, CreateAllocator, session, memory, &allocator) == OSC_OK)
         ort->ReleaseStatus(ort->AllocatorGetStats(allocator, &all));
-    sum->arena_bytes += statistic(state, all, "TotalAllocated");
-    sum->in_use_bytes += statistic(state, all, "MaxInUse");
+    const char *text = all ? ort->GetKeyValue(all, key) : NULL;
+    double value = text ? strtod(text, NULL) : NAN;
     if (all)
         ort->ReleaseKeyValuePairs(all);
     if (allocator)
         ort->ReleaseAllocator(allocator);
+    return value;
+}
+
+double osc_device_staged_buffers(const osc_state *state)
+{
+    osc_error ignored;
+    OrtMemoryInfo *pinned = NULL;
+    int device = 0;
+    double count = NAN;
+    if (OSC_ORT(&state->ort, &ignored, MemoryInfoGetId, state->output_memory, &device) == OSC_OK &&
+        OSC_ORT(&state->ort, &ignored, CreateMemoryInfo, "CudaPinned", OSC_ORT_DEVICE_ALLOCATOR,
+                device, OSC_ORT_MEM_CPU_OUTPUT, &pinned) == OSC_OK)
+        count = statistic(state, state->session, pinned, "NumAllocs");
+    state->ort.ReleaseMemoryInfo(pinned);
+    return count;
 }
 
 osc_device_memory osc_device_measure(osc_state *state)
@@ -59,9 +69,13 @@ osc_device_memory osc_device_measure(osc_state *state)
     out.free_bytes = (double)free_bytes;
     out.total_bytes = (double)total_bytes;
     out.arena_bytes = out.in_use_bytes = 0;
-    for (int part = 0; part < OSC_PARTS; part++)
-        if (state->parts[part].session)
-            add_arena(state, state->parts[part].session, &out);
+    for (int part = 0; part < OSC_PARTS; part++) {
+        const OrtSession *session = state->parts[part].session;
+        if (!session)
+            continue;
+        out.arena_bytes += statistic(state, session, state->output_memory, "TotalAllocated");
+        out.in_use_bytes += statistic(state, session, state->output_memory, "MaxInUse");
+    }
     return out;
 }
 

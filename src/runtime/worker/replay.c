@@ -3,6 +3,7 @@
 #include "runtime/worker/state.h"
 
 #include "base/provider.h"
+#include "base/version.h"
 #include "os/clock.h"
 
 enum {
@@ -11,6 +12,7 @@ enum {
     MOST_UNTIMED_GRAPHS = 8,
 };
 
+#define KEEPS_STAGED_BUFFERS_SINCE "1.30"
 #define WITHOUT_GRAPH "drop the CUDA graph from --ep-option"
 
 osc_status osc_replay_prepare(osc_state *state, const osc_setup *setup, osc_error *err)
@@ -38,8 +40,27 @@ osc_status osc_graph_take_id(osc_state *state, osc_cuda_graph *graph, osc_error 
     return OSC_ORT(&state->ort, err, AddRunConfigEntry, graph->options, "gpu_graph_id", id);
 }
 
+/* Kernels such as Concat's and Split's pass their pointers through pinned host memory, which each
+ * replay reads again. Older releases hand that memory to the next run (onnxruntime#32121). */
+static osc_status check_staged_buffers(osc_state *state, const osc_cuda_graph *graph,
+                                       double staged_before, osc_error *err)
+{
+    state->has_fragile_graph |=
+        !osc_version_at_least(state->ort.version, KEEPS_STAGED_BUFFERS_SINCE) &&
+        !(osc_device_staged_buffers(state) <= staged_before);
+    bool has_prompt = graph == &state->step_graph;
+    if (!state->has_fragile_graph || !(has_prompt || state->graphs.len))
+        return OSC_OK;
+    return OSC_FAIL(err, OSC_BAD_INPUT,
+                    "%s: before ONNX Runtime " KEEPS_STAGED_BUFFERS_SINCE
+                    ", its CUDA graph can give wrong results after a run on %s; use a later "
+                    "release with --ort, or " WITHOUT_GRAPH,
+                    state->model, has_prompt ? "another prompt" : "inputs of another size");
+}
+
 osc_status osc_graph_run(osc_state *state, osc_cuda_graph *graph, osc_error *err)
 {
+    double staged_before = graph->is_captured ? NAN : osc_device_staged_buffers(state);
     osc_status status = OSC_ORT(&state->ort, err, RunWithBinding, state->session, graph->options,
                                 graph->bound.binding);
     if (status != OSC_OK && osc_mentions(err->message, "capturing capture"))
@@ -48,6 +69,8 @@ osc_status osc_graph_run(osc_state *state, osc_cuda_graph *graph, osc_error *err
                         "or allocates during the run, as those do whose output's size depends on "
                         "the data; " WITHOUT_GRAPH "\n  ONNX Runtime says: %s",
                         state->model, err->message);
+    if (status == OSC_OK && !graph->is_captured)
+        status = check_staged_buffers(state, graph, staged_before, err);
     graph->is_captured |= status == OSC_OK;
     return status;
 }

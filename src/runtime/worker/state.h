@@ -78,6 +78,7 @@ typedef struct {
         has_graph_ids; /* Without ids, a session has only one graph, and every run is it. */
     OSC_ARRAY(osc_cuda_graph) graphs;
     size_t graph_ids_taken;
+    bool has_fragile_graph;    /* which any other run of the session would spoil */
     size_t replayed_request;   /* whose inputs lie in its graph's buffers, from 1; 0 if none */
     osc_cuda_graph step_graph; /* of a decoder, kept from one generation to the next */
 
@@ -129,6 +130,9 @@ void osc_device_connect(osc_state *state);
 
 /* All but what only the driver knows. */
 osc_device_memory osc_device_measure(osc_state *state);
+
+/* How many buffers of pinned host memory `session` has taken so far, or NaN. */
+double osc_device_staged_buffers(const osc_state *state);
 
 /* A tensor from the session's own allocator. The caller releases `*out`. */
 osc_status osc_device_allocate(osc_state *state, const OrtMemoryInfo *memory,
