@@ -266,7 +266,7 @@ def test_the_gate(save, tmp_path):
 
 def test_explain_and_the_rules_page():
     rules = data("explain")["rules"]
-    assert len(rules) == 31 and all(all(row.values()) for row in rules)
+    assert len(rules) == 34 and all(all(row.values()) for row in rules)
     assert run("explain", "denormals").out.startswith("denormals: ")
     assert "lists them" in run("explain", "gremlins", status=2).err
     assert (ROOT / "docs/rules.md").read_text() == run("explain", "all", "--format", "markdown").out
