@@ -68,6 +68,6 @@ const osc_rule osc_rule_slow_convolutions = {
              "fallback mode is medium.",
     .advice =
         "Do not set cudnn_conv_algo_search to DEFAULT. Set prefer_nhwc where it is measured to "
-        "gain; `ortscope tune --ep cuda` tries it together with a CUDA graph.",
+        "gain; `ortscope tune` tries it together with a CUDA graph.",
     .check = check,
 };

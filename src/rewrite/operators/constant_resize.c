@@ -80,6 +80,10 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     if (!osc_is_folded(c, x) || osc_is_folded(c, y) || !osc_is_float32(c, x) ||
         !osc_node_text_is(node, "mode", "nearest", "linear cubic"))
         return;
+    if (c->target.provider == OSC_FOR_CUDA) {
+        osc_decline(c, "CUDA resizes it in one launch, where the products would take several");
+        return;
+    }
     if (!is_separable(node) || !keeps_planes(c, x, y) ||
         osc_fixed_dim_of(c, osc_node_input(node, SIZES), 0) != 4) {
         osc_decline(c, "it is not proved to resize just the last two of four axes, each by itself "
@@ -102,7 +106,6 @@ const osc_rewrite osc_rewrite_constant_resize = {
     .family = OSC_FAMILY_SLOW_OPERATORS,
     .summary = "Resizes a constant to the input's size with two products.",
     .least_opset = 11,
-    .cpu_only = true,
     .rounds_differently = true,
     .patterns = PATTERNS,
     .rewrite_match = rewrite_match,
