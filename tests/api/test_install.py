@@ -125,6 +125,9 @@ def pip(python, command, *arguments):
     offline = ["--no-index", "--no-build-isolation", "--no-cache-dir"]
     # Compiling is most of the time, and the optimizer most of that.
     quick = {"SKBUILD_CMAKE_BUILD_TYPE": "None"}
+    # The copy has no build folder, where `make test-cuda` puts its nvcc.
+    nvcc = re.search(r"^ORTSCOPE_NVCC:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+    quick["SKBUILD_CMAKE_DEFINE"] = f"ORTSCOPE_NVCC={nvcc}"
     if shutil.which("ccache"):
         # Built inside its source, each copy has the same relative paths, and shares the objects.
         quick |= {"SKBUILD_BUILD_DIR": "build", "CMAKE_C_COMPILER_LAUNCHER": "ccache"}
