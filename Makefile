@@ -56,6 +56,9 @@ lint:
 docs/rules.md: all
 	$(BUILD)/ortscope explain all -o $@
 
+docs/flags.md: all
+	$(BUILD)/ortscope print flags > $@
+
 format:
 	git ls-files -co --exclude-standard '*.c' '*.h' '*.cu' | xargs clang-format -i
 	build/venv/bin/ruff check --quiet --select I --fix

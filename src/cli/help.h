@@ -7,7 +7,7 @@
 /* The help of one command, or of the program for NULL. */
 void osc_write_help(const osc_command_entry *command, osc_buf *out);
 
-/* "man", or the name of a shell. */
+/* "man", "flags" for docs/flags.md, or the name of a shell. */
 osc_status osc_write_document(const char *name, osc_buf *out, osc_error *err);
 
 /* False if there is no such shell. */

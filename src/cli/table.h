@@ -1,5 +1,5 @@
-/* The commands and their flags. The parser, the help, the man page and the completions read these.
- */
+/* The commands and their flags. The parser, the help, the man page, docs/flags.md and the
+ * completions read these. */
 #ifndef OSC_CLI_TABLE_H
 #define OSC_CLI_TABLE_H
 
@@ -34,6 +34,7 @@ typedef struct {
     osc_command *run;
 } osc_command_entry;
 
+/* An entry with no commands is no flag: its name is the heading of the flags that follow. */
 typedef struct {
     const char *name, *value; /* the value is empty if it takes none */
     unsigned commands;

@@ -110,30 +110,24 @@ def test_every_link_leads_somewhere():
 
 
 def test_every_flag_and_field_is_documented():
-    docs, man = (
-        "".join(page.read_text() for page in PAGES),
-        run("print", "man").out.replace("\\-", "-"),
-    )
+    flags, man = run("print", "flags").out, run("print", "man").out.replace("\\-", "-")
     for command in NAMES:
         section = man.split(f".SS {command} ")[1].split("\n.S")[0]
         for flag in re.findall(r"^  (-[\w-]+)", run(command, "--help").out, re.M):
-            assert flag in docs and f"\\fB{flag}\\fR" in section, flag
+            assert f"\\fB{flag}\\fR" in section, flag
+            assert re.search(rf"^\| `{flag}[ `].*\| [a-z, ]*{command}[a-z, ]* \|$", flags, re.M)
     page = (ROOT / "docs/json.md").read_text()
     assert [key for key in schema.SCHEMA["properties"] if not re.search(f'`"?{key}\\b', page)] == []
 
 
-def test_each_help_starts_with_a_sentence():
+def test_each_help_starts_with_a_sentence_and_fits_the_screen():
     for command in NAMES:
-        assert re.search(r"[^.?][.?]$", run(command, "--help").out.splitlines()[0]), command
+        lines = run(command, "--help").out.splitlines()
+        assert re.search(r"\w\.$", lines[0]) and max(map(len, lines)) <= 100, command
 
 
-def test_the_flags_that_generate_is_said_to_lack():
-    def flags(command):
-        return set(re.findall(r"^  (--[\w-]+)", run(command, "--help").out, re.M))
-
-    page = (ROOT / "docs/generation.md").read_text()
-    listed = re.findall(r"--[\w-]+", page.split("), except ")[1].split("and those below")[0])
-    assert set(listed) == flags("profile") - flags("generate")
+def test_the_page_of_flags_is_current():
+    assert (ROOT / "docs/flags.md").read_text() == run("print", "flags").out, "make docs/flags.md"
 
 
 @pytest.mark.parametrize(
