@@ -175,19 +175,21 @@ static void check(osc_diagnosis *c)
 
 const osc_rule osc_rule_attention_dominates = {
     .id = "attention-dominates",
-    .summary = "A decode step is spent on attention over a long context.",
-    .evidence =
-        "On the CPU, attention takes a third of a decode step, over at least 256 keys and 8 MB of "
-        "keys and values. Its time is set against reading those once, at this machine's measured "
-        "bandwidth, or in a trace at the rate at which float weights are read. Spelled-out "
-        "attention counts with its copies and small nodes; if no rewrite can fuse it, those are "
-        "left to kv-cache-copies and unfused-attention.",
-    .stake = "The time beyond what our own kernel needs: 1.6 readings of the cache, or 2.5 if the "
-             "cache is copied. For decoder-attention, the copies and small nodes. Where no rewrite "
-             "helps, the copy; or else half of the time, and the finding is only info.",
-    .advice = "Run `ortscope optimize`, whose fused-attention rewrite replaces spelled-out "
-              "attention and GroupQueryAttention. After that, bind past and present to one buffer, "
-              "and shorten the context.",
+    .summary = "Much of a decode step goes to attention over a long context.",
+    .evidence = "On the CPU, attention takes a third of a decode step or more. It covers at least "
+                "256 keys, and 8 MB of keys and values. The rule compares its time with that of "
+                "reading those bytes once. A live run uses this machine's measured bandwidth for "
+                "that, and a trace the rate at which its float weights were read. Spelled-out "
+                "attention includes its copies and small nodes. If no rewrite can fuse it, "
+                "kv-cache-copies and unfused-attention report those instead.",
+    .stake = "The time beyond what ortscope's own kernel would need. That kernel takes as long as "
+             "reading the cache 1.6 times, or 2.5 times if the cache is copied. If the fix is the "
+             "decoder-attention rewrite, only the copies and small nodes count. If no rewrite "
+             "helps, only the copy of the cache counts. With no such copy, half of the time "
+             "counts, and the finding is only info.",
+    .advice = "Run `ortscope optimize`. Its fused-attention rewrite replaces spelled-out attention "
+              "and GroupQueryAttention. After that, bind the cache's past input and its present "
+              "output to one buffer, and shorten the context.",
     .each_phase = true,
     .check = check,
 };

@@ -39,9 +39,10 @@ static void check(osc_diagnosis *c)
 
 const osc_rule osc_rule_beam_search_refeed = {
     .id = "beam-search-refeed",
-    .summary = "A search node feeds its decoder the whole sequence at every step.",
-    .evidence = "The ids that go into the decoder's embedding are one longer at each step.",
-    .stake = "The time that later steps take beyond the first.",
+    .summary =
+        "A BeamSearch or GreedySearch node feeds its decoder the whole sequence at every step.",
+    .evidence = "The decoder's embedding gets one more token id at each step.",
+    .stake = "The extra time that the later steps take, compared with the first.",
     .advice = "Export the decoder with a constant 1 as the length of its input_ids.",
     .each_phase = true,
     .check = check,

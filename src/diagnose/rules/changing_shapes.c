@@ -93,10 +93,10 @@ const osc_rule osc_rule_changing_shapes = {
     .id = "changing-shapes",
     .summary = "The input shapes keep changing.",
     .evidence =
-        "A trace has five or more distinct sets of shapes, not counting the steps of a decode. In "
-        "a live run on TensorRT, the requests differ in shape, and no range is given.",
-    .stake = "None is claimed. Where shapes repeat, the message compares their first runs with "
-             "later ones. It is always info.",
+        "A trace has five or more different sets of shapes, not counting decode steps. Or, in a "
+        "live run on TensorRT, the requests differ in shape and TensorRT was not told their range.",
+    .stake = "None is claimed, and the finding is always info. Where a shape repeats, the message "
+             "compares its first run with its later ones.",
     .advice = "Pad inputs to a few fixed sizes, and warm each one up. Give TensorRT their range "
               "with trt_profile_min_shapes, trt_profile_opt_shapes and trt_profile_max_shapes.",
     .each_model = true,

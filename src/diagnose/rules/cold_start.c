@@ -167,14 +167,14 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_cold_start = {
     .id = "cold-start",
     .summary = "The first run, or the load, is much slower than the runs after it.",
-    .evidence = "The first run takes twice its phase's median and 0.5 ms more; or the trace has "
-                "only cold runs; or TensorRT takes over 0.5 s to load. The largest spike is named "
-                "with its likely cause: cuBLAS start-up, cuDNN's choice of algorithms, an engine "
-                "build, shader "
-                "compilation or allocation.",
-    .stake = "Nothing of a steady run. It is always info.",
-    .advice = "Warm up each shape before serving, cache TensorRT's engines and timings, and record "
-              "several runs when profiling. Before ONNX Runtime 1.20, "
+    .evidence = "The first run takes twice as long as the median of its phase, and at least 0.5 ms "
+                "longer. The rule is also raised if a trace has only cold runs, or if TensorRT "
+                "takes over 0.5 s to load. The finding names the largest delay and its likely "
+                "cause: cuBLAS starting up, cuDNN choosing algorithms, an engine being built, "
+                "shaders being compiled, or memory being allocated.",
+    .stake = "None, since steady runs are not affected. The finding is always info.",
+    .advice = "Warm up each shape before serving, and cache TensorRT's engines and timings. When "
+              "you profile, record several runs. Before ONNX Runtime 1.20, "
               "cudnn_conv_algo_search=HEURISTIC skips cuDNN's search.",
     .each_model = true,
     .check = check,

@@ -147,11 +147,12 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_constant_work = {
     .id = "constant-work",
     .summary = "The same result is computed from weights in every run.",
-    .evidence = "A node has only constant inputs; or weights are listed as graph inputs, which "
-                "keeps them from being folded and prepacked. Without the model, the sign of the "
-                "second is three or more weight-shaped operands that no node makes.",
-    .stake = "The constant nodes, and an estimate of the part of each MatMul or Conv that goes "
-             "into packing its weight.",
+    .evidence =
+        "A node has only constant inputs. Or weights are listed as graph inputs, so that ONNX "
+        "Runtime can neither fold nor prepack them. Without the model, the rule infers the second "
+        "case from three or more operands that are shaped like weights and that no node produces.",
+    .stake = "The time of the constant nodes, plus the estimated time that each MatMul or Conv "
+             "spends on packing its weight.",
     .advice = "Remove initializers from the graph inputs, and fold constants when exporting.",
     .each_phase = true,
     .check = check,

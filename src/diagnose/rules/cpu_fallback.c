@@ -203,14 +203,16 @@ const osc_rule osc_rule_cpu_fallback = {
     .id = "cpu-fallback",
     .summary = "An operator runs on the CPU because the device provider did not take it.",
     .evidence =
-        "A CPU node reads a result of the device, and device work follows it; or CPU nodes at the "
-        "start or end take 5% of the run. Shape arithmetic and control-flow nodes are on the CPU "
-        "by design and never count. A log gives the reason, and can raise this alone.",
-    .stake = "The CPU nodes and the copies back, where that is 5% or more. The stall itself cannot "
-             "be measured, so a round trip is at least medium.",
+        "A node on the CPU reads a result of the device, and more device work follows it. That is "
+        "a round trip. The rule is also raised if CPU nodes at the start or the end take 5% of the "
+        "run. Shape arithmetic and control-flow nodes are on the CPU by design, and never count. A "
+        "log adds the reason for the fallback, and is enough evidence by itself.",
+    .stake =
+        "The time of the CPU nodes and of the copies back, if that is 5% of the run or more. The "
+        "wait that a round trip causes cannot be measured, so its severity is at least medium.",
     .advice = "Export the operator with an opset and type that the provider supports, replace it, "
-              "or update ONNX Runtime. `ortscope optimize` respells some such nodes, and turns a "
-              "dynamically quantized model back into floats.",
+              "or update ONNX Runtime. `ortscope optimize` replaces some such nodes with supported "
+              "ones, and turns a dynamically quantized model back into floats.",
     .each_model = true,
     .check = check,
 };

@@ -49,10 +49,10 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_denormals = {
     .id = "denormals",
     .summary = "Weights hold subnormal numbers, which are very slow on some processors.",
-    .evidence = "At least 1% of a sample of a float32 weight is subnormal. It needs the model. "
-                "Subnormal activations are not seen.",
-    .stake = "In a live run, the gain of a second measurement with them flushed, if that is 40% "
-             "and 50 us or more. Otherwise none is claimed.",
+    .evidence = "In a sample of a float32 weight, at least 1% of the values are subnormal. The "
+                "rule needs the model, and does not see subnormal activations.",
+    .stake = "A live run is measured again with subnormals flushed to zero. The gain counts if it "
+             "is at least 40% and 50 us. Otherwise none is claimed.",
     .advice = "Set session.set_denormal_as_zero to 1 in the first session of the process, or zero "
               "those weights when exporting.",
     .each_model = true,

@@ -72,15 +72,14 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_fp16_available = {
     .id = "fp16-available",
     .summary = "A float32 model runs on a GPU that is faster in float16.",
-    .evidence =
-        "On CUDA, products and convolutions in float32 read 1 MB or more of weights, and two "
-        "thirds of all. In a live run on TensorRT, the model has 1 MB of float32 weights, "
-        "and trt_fp16_enable is not set.",
-    .stake = "None is claimed, since only a measurement can tell. It is no fault, so it is always "
-             "info, comes last, and fails no --fail-on.",
-    .advice =
-        "Run `ortscope optimize IN OUT --ep cuda --data PATH --quality cosine=0.995`, for its "
-        "fp32-to-fp16 rewrite. For TensorRT, give `ortscope tune` the same limit.",
+    .evidence = "On CUDA, float32 matrix products and convolutions read at least 1 MB of weights, "
+                "and at least two thirds of all the weights. Or, in a live run on TensorRT, the "
+                "model has 1 MB of float32 weights and trt_fp16_enable is not set.",
+    .stake = "None is claimed, since only a measurement can tell. This is an offer and not a "
+             "fault: it is always info, comes last, and never trips --fail-on.",
+    .advice = "Run `ortscope optimize IN OUT --ep cuda --data PATH --quality cosine=0.995`, which "
+              "tries the fp32-to-fp16 rewrite. For TensorRT, give the same --data and --quality to "
+              "`ortscope tune`.",
     .is_offer = true,
     .check = check,
 };

@@ -198,14 +198,14 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_fusion_available = {
     .id = "fusion-available",
     .summary = "Several nodes do what one of ortscope's fused operators does faster.",
-    .evidence =
-        "On the CPU, or in a live run on CUDA with our library, an activation is multiplied by "
-        "another tensor of its size; or the "
-        "results of GridSample are weighted and summed. It is only info if the rewrite "
-        "does not apply to the model. With the model, it is also raised for elementwise nodes and "
-        "norms that a rewrite would take into a larger node, if that saves 5% of the run.",
-    .stake = "The part of those nodes that the fused kernel saves in our benchmarks. On CUDA none "
-             "is claimed.",
+    .evidence = "The result of an activation is multiplied by another tensor of its size, or the "
+                "results of GridSample are weighted and summed. The rule looks for these on the "
+                "CPU, and in a live run on CUDA that has ortscope's operators. If the rewrite does "
+                "not apply to the model, the finding is only info. Given the model, the rule also "
+                "finds elementwise nodes and normalizations that a rewrite would merge into a "
+                "larger node, if that saves 5% of the run.",
+    .stake = "The part of those nodes' time that the fused kernel saves in ortscope's benchmarks. "
+             "On CUDA none is claimed.",
     .advice = "Run `ortscope optimize`, which keeps the fusion only if it is faster here.",
     .each_phase = true,
     .check = check,

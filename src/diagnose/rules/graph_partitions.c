@@ -48,13 +48,13 @@ static void check(osc_diagnosis *c)
 
 const osc_rule osc_rule_graph_partitions = {
     .id = "graph-partitions",
-    .summary =
-        "A provider that compiles subgraphs (TensorRT, CoreML, OpenVINO, DirectML) got several.",
-    .evidence = "Two or more compiled partitions in one run, or in the placements of a log.",
-    .stake = "Not measured. It is medium when CPU work lies between partitions, which is a round "
-             "trip in every run.",
-    .advice = "Remove the unsupported operators that cut the graph, and fix its free dimensions. "
-              "With many small partitions the CPU alone may be faster.",
+    .summary = "A provider that compiles the graph (TensorRT, CoreML, OpenVINO, DirectML) had to "
+               "cut it into several parts.",
+    .evidence = "One run has two or more compiled partitions, or a log lists that many.",
+    .stake = "Not measured. The severity is medium if CPU work lies between the partitions, since "
+             "every run then makes a round trip to the host.",
+    .advice = "Remove the unsupported operators that cut the graph, and give its free dimensions "
+              "fixed sizes. With many small partitions, the CPU alone may be faster.",
     .each_model = true,
     .check = check,
 };

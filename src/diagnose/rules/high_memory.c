@@ -89,13 +89,13 @@ static void check(osc_diagnosis *c)
 
 const osc_rule osc_rule_high_memory = {
     .id = "high-memory",
-    .summary = "The arena's slack, or repeated copies of weights, are a large part of the memory.",
-    .evidence =
-        "In `profile`, one setting would save 50 MB and a quarter of the peak. Either the runs "
-        "take 16 times the memory of the loaded session, and a trial without the arena shows that "
-        "saving. Or, before ONNX Runtime 1.21, prepacking keeps more than three copies of each "
-        "weight.",
-    .stake = "None of a run. It is of medium severity.",
+    .summary = "Unused space in the arena, or repeated copies of weights, take a large part of the "
+               "memory.",
+    .evidence = "In `profile`, one setting would save at least 50 MB and a quarter of the peak. "
+                "For the arena, running takes 16 times the memory of the loaded session, and a "
+                "trial without the arena shows the saving. For prepacking, a release before ONNX "
+                "Runtime 1.21 keeps more than three copies of each weight.",
+    .stake = "None, since the finding is about memory. Its severity is medium.",
     .advice = "Turn off the arena or prepacking, as the finding says. `tune --goal memory` "
               "measures what that costs in time.",
     .check = check,

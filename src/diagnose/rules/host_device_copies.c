@@ -105,14 +105,15 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_host_device_copies = {
     .id = "host-device-copies",
     .summary = "Tensors are copied between the host and the device in every run.",
-    .evidence = "There is a MemcpyToHost node, or Memcpy nodes take 5% of the run, or copies of "
-                "the model's inputs and outputs take 20% of the device's time. A few small copies "
-                "to the device are normal, and are only info where a log warns that \"Memcpy nodes "
-                "are added\". That warning alone raises it too.",
-    .stake = "The copies' time. MemcpyToHost includes waiting for earlier work, so it counts only "
-             "by its device event. A copy back in every turn of a loop is at least medium.",
-    .advice = "Move the nodes on the other side of the copies to the device, and use IO binding "
-              "for inputs and outputs.",
+    .evidence = "There is a MemcpyToHost node, or Memcpy nodes take 5% of the run, or copying the "
+                "model's inputs and outputs takes 20% of the device's time. The rule is also "
+                "raised if a log warns that \"Memcpy nodes are added\". A few small copies to the "
+                "device are normal, so they are reported only with that warning, and only as info.",
+    .stake = "The time of the copies. A MemcpyToHost node's time includes waiting for earlier "
+             "work, so only its device event counts. A copy to the host in every iteration of a "
+             "loop is at least medium.",
+    .advice = "Get the CPU nodes that cause the copies onto the device, and use IO binding for "
+              "inputs and outputs.",
     .each_model = true,
     .check = check,
 };

@@ -36,15 +36,15 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_kv_cache_copies = {
     .id = "kv-cache-copies",
     .summary = "The KV cache is copied in every step.",
-    .evidence = "In a model with attention: a Concat that appends to a longer cache, an Expand "
-                "that repeats its heads, or a Transpose of the result. Where attention-dominates "
-                "is raised, it covers these nodes.",
+    .evidence = "A model with attention has a Concat that appends to a longer cache, an Expand "
+                "that repeats the cache's heads, or a Transpose of the result. If "
+                "attention-dominates is raised, it reports these nodes instead.",
     .stake = "The time of those nodes.",
-    .advice = "Run `ortscope optimize`. On the CPU its fused-attention rewrite uses our own "
-              "operator; on a device or with `--kernels off`, decoder-attention uses "
-              "GroupQueryAttention, which on CUDA needs 16 bits. Both leave one copy in each step, "
-              "unless the caller binds past "
-              "and present to one buffer, as onnxruntime-genai does.",
+    .advice = "Run `ortscope optimize`. On the CPU, its fused-attention rewrite inserts ortscope's "
+              "own operator. On a device or with `--kernels off`, its decoder-attention rewrite "
+              "inserts GroupQueryAttention, which needs 16-bit floats on CUDA. Both still copy the "
+              "cache once in each step. To avoid that copy, bind the past input and the present "
+              "output to one buffer, as onnxruntime-genai does.",
     .each_phase = true,
     .check = check,
 };

@@ -68,8 +68,9 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_layout_churn = {
     .id = "layout-churn",
     .summary = "Tensors are converted from one memory layout to another and back.",
-    .evidence = "ReorderInput and ReorderOutput nodes, and Transposes that move the channel axis "
-                "next to a convolution or a pool. One conversion at each end is only info.",
+    .evidence = "There are ReorderInput and ReorderOutput nodes, or Transposes that move the "
+                "channel axis before or after a convolution or a pool. One conversion at each end "
+                "of the model is only info.",
     .stake = "The time of those nodes.",
     .advice = "Remove the operators that break a chain of convolutions, export channels-first, or "
               "measure without the layout optimization.",

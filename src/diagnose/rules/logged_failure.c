@@ -101,11 +101,12 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_logged_failure = {
     .id = "logged-failure",
     .summary = "The log shows that a model did not load, or that a run failed.",
-    .evidence = "A log holds an error of ONNX Runtime's, or a session that began to load and never "
+    .evidence = "A log holds an error from ONNX Runtime, or a session that began to load and never "
                 "finished.",
-    .stake = "None is measured. It is high, or medium if a later session loaded or no error is "
-             "given. An error that ends neither a load nor a run is for information.",
-    .advice = "Mend the error first. `ortscope profile` shows whether it also happens outside your "
+    .stake =
+        "None is measured. The severity is high. It is medium if a later session did load, or if "
+        "the log gives no error. An error that stopped neither a load nor a run is only info.",
+    .advice = "Fix the error first. `ortscope profile` shows whether it also happens outside your "
               "program.",
     .check = check,
 };

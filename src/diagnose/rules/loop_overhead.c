@@ -56,11 +56,11 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_loop_overhead = {
     .id = "loop-overhead",
     .summary = "A Loop or Scan runs tiny nodes many times.",
-    .evidence = "A loop turns at least 8 times a run. Its own time counts, and that of each node "
-                "in it which moves under 8 kB and does under 32,768 FLOPs a call.",
-    .stake = "The loop's own time and that of those nodes, less the profiler's cost.",
+    .evidence = "A loop makes at least 8 iterations in a run. A node in it is tiny if one call "
+                "moves under 8 kB and does under 32,768 FLOPs.",
+    .stake = "The loop's own time and that of its tiny nodes, less the profiler's cost.",
     .advice = "Apply the body to the whole tensor at once. `ortscope optimize` does that for a "
-              "loop over rows that carries nothing from turn to turn.",
+              "loop over rows whose iterations do not depend on each other.",
     .each_phase = true,
     .check = check,
 };

@@ -165,16 +165,16 @@ static void check(osc_diagnosis *c)
 
 const osc_rule osc_rule_memory_bound = {
     .id = "memory-bound",
-    .summary = "The run is spent reading weights, as a decode step is.",
+    .summary = "The run spends its time reading weights from memory, as a decode step does.",
     .evidence = "MatMuls of at most 4 rows read 16 MB or more of weights and take half of the run. "
                 "In a live run they must also reach 35% of this machine's measured bandwidth.",
-    .stake = "Half of their time for float32 weights, a third for 16 or 8 bits, and none for 4 "
-             "bits. It is only info, unless the weights can be halved with no loss.",
-    .advice =
-        "If the float32 weights fit 16 bits exactly, as those of most language models do, run "
-        "`ortscope optimize` for its narrow-weights rewrite. Otherwise quantize them with "
-        "ortscope optimize --quality, or batch requests. More threads and fusion will not help "
-        "much.",
+    .stake = "Half of those MatMuls' time for float32 weights, a third for 16 or 8 bits, and none "
+             "for 4 bits. The finding is only info, unless the weights can be stored in half the "
+             "size with no loss.",
+    .advice = "The float32 weights of most language models fit 16 bits exactly. If yours do, run "
+              "`ortscope optimize`, whose narrow-weights rewrite stores them so. Otherwise "
+              "quantize them with `ortscope optimize --quality`, or batch requests. More threads "
+              "and fusion will not help much.",
     .each_phase = true,
     .check = check,
 };

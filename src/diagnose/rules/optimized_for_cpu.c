@@ -44,10 +44,10 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_optimized_for_cpu = {
     .id = "optimized-for-cpu",
     .summary = "A model that was optimized for the CPU runs on another provider.",
-    .evidence =
-        "The model's metadata lists rewrites that suit only the CPU. Without such metadata, "
-        "it has ortscope's operators or ONNX Runtime's blocked layout.",
-    .stake = "Unknown without the original, so it is always info, and fails no --fail-on.",
+    .evidence = "The model's metadata lists rewrites that suit only the CPU. Or it has no such "
+                "metadata, but uses ortscope's operators or ONNX Runtime's blocked (NCHWc) layout.",
+    .stake = "Unknown without the original model. The finding is always info, and never trips "
+             "--fail-on.",
     .advice = "Run `ortscope optimize` on the original, with the same --ep.",
     .each_model = true,
     .is_offer = true,

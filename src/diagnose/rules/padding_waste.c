@@ -116,11 +116,12 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_padding_waste = {
     .id = "padding-waste",
     .summary = "Much of the work goes to padded tokens.",
-    .evidence = "In the real inputs of --data or --inputs, the attention mask hides a fifth of the "
-                "tokens or more, and at least 8 a request. Products with weights compute those "
-                "tokens, and take a quarter of the run or more on the CPU.",
+    .evidence =
+        "In the real inputs of --data or --inputs, the attention mask hides at least a fifth of "
+        "the tokens, and at least 8 in a request. The matrix products with weights still compute "
+        "those tokens, and they take at least a quarter of the run on the CPU.",
     .stake = "The padding's share of the time of those products.",
     .advice = "Pad each batch only to its longest text, and sort the texts by length before "
-              "batching; or run ortscope optimize --allow skip-padding.",
+              "batching. Or run `ortscope optimize --allow skip-padding`.",
     .check = check,
 };

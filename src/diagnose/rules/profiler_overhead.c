@@ -45,10 +45,10 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_profiler_overhead = {
     .id = "profiler-overhead",
     .summary = "The profiler's own cost is a large part of the trace.",
-    .evidence =
-        "On the CPU, a profiled run takes at least 25% longer than an unprofiled one: measured in "
-        "a live run, and estimated from the gaps and the trivial nodes in a trace.",
-    .stake = "Nothing of a real run. It is always info.",
+    .evidence = "On the CPU, a profiled run takes at least 25% longer than an unprofiled one. A "
+                "live run measures this. For a trace, it is estimated from the gaps between nodes "
+                "and from the nodes that do almost nothing.",
+    .stake = "None, since runs without the profiler are not affected. The finding is always info.",
     .advice =
         "Take latency from unprofiled runs, and do not rank small nodes by their recorded time.",
     .each_model = true,

@@ -64,10 +64,11 @@ const osc_rule osc_rule_provider_not_used = {
     .id = "provider-not-used",
     .summary = "The provider that was asked for ran nothing.",
     .evidence = "A log says that a provider is not available or could not be created, and no node "
-                "ran on it; or, in a live run, it loaded and took no node. A trace alone cannot "
-                "show what was asked for.",
-    .stake = "The whole run, so it is always high.",
-    .advice = "Install a build that has the provider and its libraries, and assert on "
-              "session.get_providers(): Python falls back to the CPU with only a warning.",
+                "ran on it. Or, in a live run, the provider loaded but took no node. A trace alone "
+                "does not show which provider was asked for.",
+    .stake = "The whole run, so the severity is always high.",
+    .advice =
+        "Install a build that has the provider, and the libraries that it needs. In Python, check "
+        "session.get_providers(), because a session falls back to the CPU with only a warning.",
     .check = check,
 };

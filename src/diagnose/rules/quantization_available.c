@@ -40,15 +40,15 @@ static void check(osc_diagnosis *c)
 
 const osc_rule osc_rule_quantization_available = {
     .id = "quantization-available",
-    .summary = "Products with float weights take most of the run, and can be quantized.",
+    .summary = "Matrix products with float weights take most of the run, and can be quantized.",
     .evidence =
         "In a live run on the CPU, MatMuls, Gemms or ortscope's own linear layers read 1 MB "
         "or more of float weights, and take half of the run.",
-    .stake =
-        "Half of their time, as an estimate. It is no fault, so it is always info, comes last, "
-        "and fails no --fail-on.",
-    .advice = "Run `ortscope optimize IN OUT --data PATH --quality cosine=0.995`, with top1=0.98 "
-              "for a classifier. A language model needs no data, and takes kl=0.005.",
+    .stake = "Half of their time, as an estimate. This is an offer and not a fault: it is always "
+             "info, comes last, and never trips --fail-on.",
+    .advice =
+        "Run `ortscope optimize IN OUT --data PATH --quality cosine=0.995`. For a classifier, use "
+        "top1=0.98 as the limit. For a language model, use kl=0.005, which needs no --data.",
     .is_offer = true,
     .check = check,
 };

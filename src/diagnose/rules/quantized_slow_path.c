@@ -135,15 +135,15 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_quantized_slow_path = {
     .id = "quantized-slow-path",
     .summary = "A quantized model misses the fast integer kernels.",
-    .evidence = "On the CPU: ConvInteger nodes; a float operator between a DequantizeLinear and a "
-                "QuantizeLinear; or MatMulNBits without accuracy_level 4. The last needs the "
-                "model, since a trace does not hold attributes.",
-    .stake = "For ConvInteger, its time beyond an estimate for a float Conv on this machine; a "
-             "trace gets none. Otherwise the time of "
-             "those nodes and of their conversions, of which the cure gains a part.",
-    .advice = "Quantize the float model with ortscope optimize --quality, close each "
-              "dequantize-operator-quantize "
-              "group, or set accuracy_level to 4.",
+    .evidence = "On the CPU, the model runs ConvInteger nodes, a float operator between a "
+                "DequantizeLinear and a QuantizeLinear, or MatMulNBits without accuracy_level 4. "
+                "The last case needs the model, since a trace does not hold attributes.",
+    .stake = "For ConvInteger, the time beyond what a float Conv is estimated to take on this "
+             "machine. Only a live run has that estimate. In the other cases, the time of the "
+             "nodes and of their conversions. The fix gains only a part of that.",
+    .advice = "Quantize the float model again with `ortscope optimize --quality`. Or complete each "
+              "group of DequantizeLinear, operator and QuantizeLinear so that it can be fused. For "
+              "MatMulNBits, set accuracy_level to 4.",
     .each_phase = true,
     .check = check,
 };

@@ -260,13 +260,14 @@ const osc_rule osc_rule_shader_recompile = {
     .id = "shader-recompile",
     .summary = "WebGPU keeps compiling new shaders after warm-up.",
     .evidence =
-        "One node gets a cache key that was not seen before in at least four runs after the third, "
-        "and still does in the last quarter of the trace. A log of dispatches shows the same for a "
-        "program. A new key is an upper bound on the driver's work. A browser capture counts real "
-        "pipelines for each program, which must also come in a tenth of the runs. In a console log "
-        "of compilations alone, a program's key must end in a number that rises by one six times "
-        "in a row.",
-    .stake = "Not measured, since a trace charges the wait to other nodes. It is at least medium.",
+        "In a trace, one node gets a new shader cache key in at least four runs after the third, "
+        "and still gets one in the last quarter of the trace. A new key may or may not make the "
+        "driver compile. A log of dispatches can show the same for a WebGPU program. A browser "
+        "capture counts the pipelines that each program really created, and these must also appear "
+        "in a tenth of the runs. If a console log lists only compilations, a program's key must "
+        "end in a number that rises by one six times in a row.",
+    .stake = "Not measured, since a trace charges the wait to other nodes. The severity is at "
+             "least medium.",
     .advice = "Update ONNX Runtime, pad the growing axis to a few fixed sizes, or keep the node on "
               "the CPU.",
     .check = check,

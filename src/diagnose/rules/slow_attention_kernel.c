@@ -193,15 +193,15 @@ const osc_rule osc_rule_slow_attention_kernel = {
     .id = "slow-attention-kernel",
     .summary = "A fused attention node on CUDA gets a slow kernel.",
     .evidence =
-        "Kernel names or debug lines show the memory-efficient or the unfused kernel, or a "
-        "decode step copies its cache. With neither, shapes and types give only an "
-        "expectation, and the finding says so. From fastest to slowest: XQA, cuDNN, Flash, "
-        "TensorRT-fused, memory-efficient, unfused. The cause comes from the conditions that "
-        "each operator sets for each kernel.",
+        "Kernel names or debug lines show the memory-efficient or the unfused kernel, or a decode "
+        "step copies its cache. Without names or debug lines, the kernel is predicted from shapes "
+        "and types, and the finding says so. From fastest to slowest, the kernels are XQA, cuDNN, "
+        "Flash, TensorRT-fused, memory-efficient and unfused. The finding names the condition of a "
+        "faster kernel that the node does not meet.",
     .stake = "The device time of those nodes, if the kernel was observed and timed.",
-    .advice =
-        "Use fp16, a head size of at most 256, no 2-D mask, and one buffer for past and present. "
-        "With a bias, pad the requests to a multiple of 8 tokens, or turn on cuDNN's kernel.",
+    .advice = "Use float16, a head size of at most 256, no 2-D mask, and one buffer for the "
+              "cache's past and present. If the attention has a bias, pad the requests to a "
+              "multiple of 8 tokens, or turn on cuDNN's kernel.",
     .each_phase = true,
     .check = check,
 };

@@ -61,13 +61,12 @@ static void check(osc_diagnosis *c)
 
 const osc_rule osc_rule_slow_convolutions = {
     .id = "slow-convolutions",
-    .summary = "cuDNN runs the convolutions faster under another option of the provider.",
-    .evidence = "A log says that a convolution is \"running in Fallback mode\"; or a live run on "
-                "CUDA is at least 10% shorter with prefer_nhwc, with the same outputs.",
-    .stake = "What the other option saved in a live run. In a log it is not measured, and the "
-             "fallback mode is medium.",
-    .advice =
-        "Do not set cudnn_conv_algo_search to DEFAULT. Set prefer_nhwc where it is measured to "
-        "gain; `ortscope tune` tries it together with a CUDA graph.",
+    .summary = "A different option of the CUDA provider would make cuDNN's convolutions faster.",
+    .evidence = "A log says that a convolution is \"running in Fallback mode\". Or a live run on "
+                "CUDA is at least 10% shorter with prefer_nhwc, and gives the same outputs.",
+    .stake = "The time that the option saved in a live run. A log gives no time, and its fallback "
+             "mode is of medium severity.",
+    .advice = "Do not set cudnn_conv_algo_search to DEFAULT. Set prefer_nhwc if a measurement "
+              "shows a gain. `ortscope tune` tries it together with a CUDA graph.",
     .check = check,
 };

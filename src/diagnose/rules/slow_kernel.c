@@ -225,22 +225,20 @@ static void check(osc_diagnosis *c)
 
 const osc_rule osc_rule_slow_kernel = {
     .id = "slow-kernel",
-    .summary = "An operator is far slower than its FLOPs and bytes allow.",
+    .summary = "An operator takes far longer than its arithmetic and its data explain.",
     .evidence =
-        "CPU nodes of one operator take 10% of a steady run, at least 30 us a call, and 9 times as "
-        "long as one core of this machine needs for their work, or two cores if they use the "
-        "thread pool. A trace is judged only against its own other nodes, at 14 times; for PRelu, "
-        "LeakyRelu and Clip, live or not, 5 times the plain arithmetic beside them is enough. "
-        "A form that is always slow, such as ZipMap or a MatMul of integers, needs no such "
-        "comparison, and 5% of "
-        "the run is enough where a rewrite is known. Fused attention, and nodes that another rule "
-        "has explained, are not judged.",
+        "The CPU nodes of one operator take 10% of a steady run, and at least 30 us a call. In a "
+        "live run, they also take 9 times as long as one core of this machine needs for that work, "
+        "or two cores if they use the thread pool. In a trace, they take 14 times as long as the "
+        "rates of its other nodes suggest. For PRelu, LeakyRelu and Clip, it is enough to be 5 "
+        "times slower than the plain arithmetic nodes beside them. Some forms are always slow, "
+        "such as ZipMap or a MatMul of integers. Those need no comparison, and need only 5% of the "
+        "run if a rewrite for them is known. The rule skips fused attention, and nodes that "
+        "another rule has explained.",
     .stake = "Their time beyond what the work needs.",
-    .advice = "Follow the finding, which names the trait that makes the node slow and its remedy. "
-              "That is a rewrite of "
-              "`ortscope optimize` where one applies; or another type, layout or operator in the "
-              "export; or the arena, if it is off. "
-              "Where no trait is known, measure another release.",
+    .advice = "Follow the finding, which says what makes the node slow. The remedy may be a "
+              "rewrite of `ortscope optimize`, another type, layout or operator in the export, or "
+              "turning the arena on. If the finding names no cause, measure another release.",
     .each_phase = true,
     .check = check,
 };

@@ -140,14 +140,15 @@ static void check(osc_diagnosis *c)
 
 const osc_rule osc_rule_slow_load = {
     .id = "slow-load",
-    .summary = "The session is slow to create, because of its many nodes or prepacked copies.",
-    .evidence =
-        "In a live run on the CPU, loading takes 100 ms more than its weights explain, and the "
-        "graph shows why. Either prepacking takes half of the load, and makes more than three "
-        "copies of each weight. Or the load takes as long as 20 runs, and 1,000 nodes and half of "
-        "all work only on shapes, or half of the load goes to optimizing 10,000 nodes or more. "
-        "There must be one such node for each 25 kB of weights.",
-    .stake = "None of a run. It is of medium severity.",
+    .summary = "The session is slow to create, because it has very many nodes or prepacks its "
+               "weights repeatedly.",
+    .evidence = "In a live run on the CPU, loading takes 100 ms longer than the size of the "
+                "weights explains, and the graph shows one of three causes. First, prepacking "
+                "takes half of the load, and makes more than three copies of each weight. Second, "
+                "at least 1,000 nodes, and half of all nodes, work only on shapes. Third, half of "
+                "the load goes to optimizing 10,000 nodes or more. The last two also need a load "
+                "as long as 20 runs, and one such node for each 25 kB of weights.",
+    .stake = "None, since runs are not affected. The severity is medium.",
     .advice = "Export the model again with fixed sizes, load a graph that is already optimized, or "
               "turn prepacking off. `tune --goal load` measures what helps.",
     .check = check,

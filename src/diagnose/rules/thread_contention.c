@@ -151,14 +151,15 @@ const osc_rule osc_rule_thread_contention = {
     .id = "thread-contention",
     .summary = "More threads are running than there are cores for.",
     .evidence =
-        "In a live run with work on the CPU: the pool's threads and the callers outnumber the "
-        "cores that the affinity mask, the cgroup quota and other processes leave. In a trace: the "
-        "pool's statistics show more than twice as many threads as cores. In a capture: while one "
-        "session runs, the idle threads of others spin on over a quarter of a core that it needs; "
-        "or sessions with more threads than cores between them run at once for most of their time.",
-    .stake = "In a live run, the difference from a second measurement with as many threads as fit. "
-             "For spinning, the cores lost as a share of those that the session could use. "
-             "Otherwise not measured.",
+        "In a live run with work on the CPU, the intra-op threads and the calling threads "
+        "outnumber the cores that are free. The affinity mask, the cgroup quota and other "
+        "processes all limit those cores. In a trace, the thread pool's statistics show more than "
+        "twice as many threads as cores. In a capture, the idle threads of other sessions spin on "
+        "over a quarter of a core that the running session needs. Or a capture's sessions run at "
+        "once for most of their time, and together have more threads than cores.",
+    .stake = "A live run is measured again with as many threads as fit, and the difference counts. "
+             "For spinning, the share of the session's cores that it loses counts. Other cases are "
+             "not measured.",
     .advice = "Set intra_op_num_threads to the cores that the process really has, or turn spinning "
               "off. ONNX Runtime does not read cgroup quotas.",
     .check = check,

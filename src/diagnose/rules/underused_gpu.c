@@ -214,14 +214,14 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_underused_gpu = {
     .id = "underused-gpu",
     .summary = "The GPU idles between many small kernels.",
-    .evidence =
-        "A run has at least 20 launches. In a live run on CUDA, it is at least 10% shorter when it "
-        "is replayed as a CUDA graph, with the same outputs. Otherwise, device events show kernels "
-        "of at most 30 us on average, and the device busy for less than half of the run. With "
-        "neither, a run that takes under 20 us for each launch is only info. The finding names "
-        "whatever keeps a graph from being captured.",
-    .stake = "What the replay saved, or else the idle time. From a single cold run, or from the "
-             "number of launches, it is not measured.",
+    .evidence = "A run launches at least 20 kernels, and one of three signs is there. First, a "
+                "live run on CUDA is at least 10% shorter when it is replayed as a CUDA graph, "
+                "with the same outputs. Second, device events show kernels of at most 30 us on "
+                "average, and a device that is busy for less than half of the run. Third, without "
+                "either kind of evidence, the run takes under 20 us for each launch, which is only "
+                "info. The finding also names whatever prevents a CUDA graph.",
+    .stake = "The time that the replay saved, or else the device's idle time. It is not measured "
+             "for a single cold run, or if the only evidence is the number of launches.",
     .advice = "Replay the run as a CUDA graph, with IO binding at fixed addresses, or use a larger "
               "batch.",
     .each_phase = true,

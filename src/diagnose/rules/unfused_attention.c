@@ -62,15 +62,15 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_unfused_attention = {
     .id = "unfused-attention",
     .summary = "Attention is spelled out as MatMul, Softmax, MatMul.",
-    .evidence = "A Softmax lies between two MatMuls of activations, with only scaling, masking and "
-                "reshaping in between. Where attention-dominates is raised, it covers these nodes.",
-    .stake = "Half of the Softmax, and the scaling, masking, transposing and shape nodes of the "
-             "block. The MatMuls remain after fusion, so on a CPU the gain is small.",
-    .advice = "Run `ortscope optimize`, for its fused-attention rewrite on the CPU, and for "
-              "decoder-attention or stock-attention on CUDA or without our kernels. Where none "
-              "applies, it is "
-              "only info on the CPU; "
-              "for another device, run the transformer optimizer of ONNX Runtime.",
+    .evidence =
+        "A Softmax lies between two MatMuls of activations, with only scaling, masking and "
+        "reshaping in between. If attention-dominates is raised, it reports these nodes instead.",
+    .stake = "Half of the Softmax's time, plus that of the block's scaling, masking, transposing "
+             "and shape nodes. The MatMuls remain after fusion, so on a CPU the gain is small.",
+    .advice = "Run `ortscope optimize`. On the CPU it uses the fused-attention rewrite. On CUDA or "
+              "with `--kernels off`, it uses decoder-attention or stock-attention. If none of them "
+              "applies, the finding is only info on the CPU. For other devices, run ONNX Runtime's "
+              "transformer optimizer.",
     .each_phase = true,
     .check = check,
 };

@@ -52,13 +52,12 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_unjudged_operator = {
     .id = "unjudged-operator",
     .summary = "A large part of the run is in an operator that ortscope cannot judge.",
-    .evidence = "CPU nodes of one operator take 10% of the run, no cost is known for it, and no "
-                "other rule has explained them. "
-                "It is only info.",
+    .evidence =
+        "The CPU nodes of one operator take 10% of the run, ortscope does not know how much work "
+        "that operator does, and no other rule has explained them. The finding is only info.",
     .stake = "None is claimed.",
     .advice = "Time the same work in the framework that the model came from. If that is much "
-              "faster, spell it with other "
-              "operators, or do it outside the model.",
+              "faster, express the work with other operators, or do it outside the model.",
     .each_phase = true,
     .check = check,
 };

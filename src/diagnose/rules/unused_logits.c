@@ -97,12 +97,13 @@ static void check(osc_diagnosis *c)
 const osc_rule osc_rule_unused_logits = {
     .id = "unused-logits",
     .summary = "A prefill computes logits for every position, though only the last is used.",
-    .evidence =
-        "The last MatMul widens several positions to a vocabulary. With no KV cache it is "
-        "only info if the model has attention, convolutions or recurrences, since it may need "
-        "every position; and it is not raised if the model itself reads all the logits.",
-    .stake = "That MatMul, less its time in a decode step, or else less one position of it.",
-    .advice = "Slice the last position before the language-model head.",
+    .evidence = "The last MatMul turns several positions into scores for a whole vocabulary. A "
+                "model without a KV cache may need every position. For such a model, the finding "
+                "is only info if it has attention, convolutions or recurrences. The rule is not "
+                "raised if the model itself reads all the logits.",
+    .stake = "The time of that MatMul, less its time in a decode step. Without a decode step, one "
+             "position's share is taken off instead.",
+    .advice = "Slice out the last position before the language-model head.",
     .each_phase = true,
     .even_warmup = true,
     .check = check,

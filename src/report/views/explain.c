@@ -19,6 +19,13 @@ void osc_view_explain(osc_report *report, const osc_explain_result *result)
     bool in_full = result->scope != OSC_LIST_RULES, all = result->scope == OSC_EXPLAIN_ALL_RULES;
     osc_report_headline(report,
                         all ? "Rules" : "The rules; `ortscope explain RULE` has more on one");
+    if (all)
+        osc_report_line(
+            report, "How to read this",
+            "Each rule looks for one cause of slowness. Evidence says when the rule reports a "
+            "finding, whose severity is info, medium or high. At stake is the time that a fix "
+            "can gain at most. In a live run, ortscope runs the model itself. A trace is a profile "
+            "that exists already, and a capture is one that ortscope recorded in your program.");
     osc_table *data = osc_report_data(report, "rules", "rule,summary,evidence,at_stake,fix", true);
     osc_table *screen = in_full ? NULL : osc_report_screen(report, "Rule,Finds");
     for (size_t i = 0; i < result->rules.len; i++) {
