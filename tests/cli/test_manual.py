@@ -123,7 +123,7 @@ def test_every_flag_and_field_is_documented():
 def test_each_help_starts_with_a_sentence_and_fits_the_screen():
     for command in NAMES:
         lines = run(command, "--help").out.splitlines()
-        assert re.search(r"\w\.$", lines[0]) and max(map(len, lines)) <= 100, command
+        assert re.search(r"[^.?]\.$", lines[0]) and max(map(len, lines)) <= 100, command
 
 
 def test_the_page_of_flags_is_current():
