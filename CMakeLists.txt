@@ -27,8 +27,6 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
-find_path(ZSTD_INCLUDE_DIR zstd.h)
-find_library(ZSTD_LIBRARY zstd)
 
 # The build tree has the layout of an installation, but for the program itself.
 include(GNUInstallDirs)
@@ -45,13 +43,6 @@ target_include_directories(ortscope_core PUBLIC src include)
 target_compile_definitions(ortscope_core PUBLIC OSC_VERSION="${PROJECT_VERSION}"
                            OSC_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 set(CORE_LIBRARIES ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
-if(ZSTD_INCLUDE_DIR AND ZSTD_LIBRARY)
-  target_compile_definitions(ortscope_core PRIVATE OSC_HAVE_ZSTD)
-  target_include_directories(ortscope_core PRIVATE ${ZSTD_INCLUDE_DIR})
-  list(APPEND CORE_LIBRARIES ${ZSTD_LIBRARY})
-else()
-  message(STATUS "zstd was not found: this build will not read zstd-compressed profiles")
-endif()
 target_link_libraries(ortscope_core PUBLIC ${CORE_LIBRARIES})
 
 # Everywhere else the C library's headers declare only ISO C, so the compiler refuses the rest.

@@ -27,9 +27,6 @@ install(FILES cmake/ortscope-config.cmake ${CMAKE_BINARY_DIR}/ortscope-config-ve
         DESTINATION ${PACKAGE_DIR} COMPONENT development)
 
 file(RELATIVE_PATH PC_INCLUDE_DIR ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-if(ZSTD_LIBRARY IN_LIST CORE_LIBRARIES)
-  set(PC_ZSTD -lzstd)
-endif()
 configure_file(cmake/ortscope.pc.in ortscope.pc @ONLY)
 install(FILES ${CMAKE_BINARY_DIR}/ortscope.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT development)

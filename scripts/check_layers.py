@@ -55,7 +55,7 @@ PORTABLE_HEADERS = """
 
 # These come with a compiler or with a portable library, and not with an operating system.
 OTHER_HEADERS = {
-    "io": {"zlib", "zstd"},
+    "io": {"zlib"},
     "io/json": {"emmintrin"},
     "ops/kernels": {"arm_neon", "immintrin"},
     "os": {"cpuid"},

@@ -126,7 +126,6 @@ target=$1
 need build-essential has_program "${CC:-cc}"
 need cmake has_program cmake
 need zlib1g-dev has_header zlib.h
-want libzstd-dev has_header zstd.h
 if [ "$target" = demo ]; then
     need curl has_program curl
     need python3 has_program python3

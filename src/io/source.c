@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "io/file.h"
 #include "io/protection.h"
+#include "io/zstd.h"
 #include "os/stream.h"
 
 #include <errno.h>
@@ -11,9 +12,6 @@
 #include <stdlib.h>
 #define ZLIB_CONST
 #include <zlib.h>
-#ifdef OSC_HAVE_ZSTD
-#include <zstd.h>
-#endif
 
 enum { HELD_BYTES = 64 * 1024, MAGIC_BYTES = 4, MAX_DECODERS = 4 };
 
@@ -29,7 +27,7 @@ struct osc_source {
     bool mid_stream; /* a decompressor has started a stream and not seen its end */
     bool big_endian;
     z_stream *gzip;
-    void *zstd;
+    osc_zstd zstd;
     /* Bytes this source has produced that its reader has not yet consumed. */
     size_t held_at, held_end;
     char held[HELD_BYTES];
@@ -122,44 +120,34 @@ static osc_status start_gzip(osc_source *source, osc_error *err)
     return OSC_OK;
 }
 
-#ifdef OSC_HAVE_ZSTD
 static osc_status read_zstd(osc_source *source, char *buffer, size_t capacity, size_t *got,
                             osc_error *err)
 {
     osc_source *inner = source->inner;
-    ZSTD_outBuffer out = {.size = capacity};
-    out.dst = buffer;
-    for (bool more = true; more && !out.pos;) {
+    const osc_zstd *zstd = &source->zstd;
+    osc_zstd_buffer out = {.size = capacity};
+    out.bytes = buffer;
+    for (bool more = true; more && !out.position;) {
         OSC_TRY(hold(inner, 1, err));
         more = held_len(inner) > 0;
         if (!more && !source->mid_stream)
             break;
-        ZSTD_inBuffer in = {inner->held, inner->held_end, inner->held_at};
-        size_t result = ZSTD_decompressStream(source->zstd, &out, &in);
-        if (ZSTD_isError(result))
-            return damaged(source, "zstd", ZSTD_getErrorName(result), err);
-        inner->held_at = in.pos;
+        osc_zstd_buffer in = {inner->held, inner->held_end, inner->held_at};
+        size_t result = zstd->decompress(zstd->stream, &out, &in);
+        if (zstd->is_error(result))
+            return damaged(source, "zstd", zstd->error_name(result), err);
+        inner->held_at = in.position;
         source->mid_stream = result != 0;
     }
-    *got = out.pos;
+    *got = out.position;
     return OSC_OK;
 }
 
 static osc_status start_zstd(osc_source *source, osc_error *err)
 {
     source->read = read_zstd;
-    source->zstd = ZSTD_createDStream();
-    return source->zstd ? OSC_OK : OSC_FAIL_MEMORY(err);
+    return osc_zstd_open(source->name, &source->zstd, err);
 }
-#else
-static osc_status start_zstd(osc_source *source, osc_error *err)
-{
-    return OSC_FAIL(err, OSC_BAD_INPUT,
-                    "%s: is zstd data, and this ortscope was built without zstd; pipe it through "
-                    "`zstd -dc`, or install libzstd's headers and build again",
-                    source->name);
-}
-#endif
 
 static uint32_t utf16_unit(const osc_source *source, size_t index)
 {
@@ -294,9 +282,7 @@ void osc_source_close(osc_source *source)
     if (source->gzip)
         inflateEnd(source->gzip);
     free(source->gzip);
-#ifdef OSC_HAVE_ZSTD
-    ZSTD_freeDStream(source->zstd);
-#endif
+    osc_zstd_close(&source->zstd);
     osc_source_close(source->inner);
     free(source);
 }

@@ -2,6 +2,7 @@
 #include "os/memory.h"
 
 #include "base/text.h"
+#include "os/library.h"
 #include "os/machine.h"
 
 #include <limits.h>
@@ -52,9 +53,17 @@ static void start_mapping(osc_memory_use *use, mappings *group, const char *line
 
 static double freed_bytes(void)
 {
-#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 33
-    return (double)mallinfo2().fordblks;
-#elif defined(__GLIBC__)
+#ifdef __GLIBC__
+    /* The count of mallinfo wraps at 4 GB. Its successor came with glibc 2.33, which is newer than
+     * the one that wheels are built against, so it is looked up by name. */
+    struct wide_mallinfo {
+        size_t earlier[8], fordblks, keepcost;
+    } (*wide)(void);
+    osc_library *libc = osc_library_open("libc.so.6");
+    if (libc && osc_library_find(libc, "mallinfo2", (void *)&wide))
+        return (double)wide().fordblks;
+#endif
+#if defined(__GLIBC__) && __GLIBC_MINOR__ < 33
     return (unsigned)mallinfo().fordblks;
 #else
     return NAN;
