@@ -14,6 +14,8 @@ set_target_properties(ortscope_shared PROPERTIES EXPORT_NAME ortscope)
 set_target_properties(ortscope_static PROPERTIES EXPORT_NAME static)
 install(TARGETS ortscope_shared EXPORT ortscope-targets
         LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
+        RUNTIME COMPONENT runtime
+        ARCHIVE COMPONENT development
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS ortscope_static EXPORT ortscope-static-targets ARCHIVE COMPONENT development
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -11,14 +11,20 @@ foreach(target ortscope_shared ortscope_static)
   target_link_libraries(${target} PRIVATE ${CORE_LIBRARIES})
 endforeach()
 
-# It is never unloaded, because an application keeps the table that ortscope_ort_wrap gave it.
+# The objects do not mark a DLL's exports, or every program that holds them would export them too.
 set(EXPORTS ${CMAKE_CURRENT_LIST_DIR}/libortscope.map)
 set_target_properties(ortscope_shared PROPERTIES LINK_DEPENDS ${EXPORTS})
-target_link_options(ortscope_shared PRIVATE
-                    LINKER:--version-script=${EXPORTS},--gc-sections,-z,nodelete)
+target_link_options(ortscope_shared PRIVATE LINKER:--version-script=${EXPORTS},--gc-sections)
+if(WIN32)
+  set_target_properties(ortscope_shared PROPERTIES PREFIX "")
+  target_link_options(ortscope_shared PRIVATE LINKER:--export-all-symbols)
+else()
+  # An application keeps the table that ortscope_ort_wrap gave it, so the library is never unloaded.
+  target_link_options(ortscope_shared PRIVATE LINKER:-z,nodelete)
+endif()
 
 # A wheel cannot hold links, so there the library has one name.
-if(NOT SKBUILD)
+if(NOT SKBUILD AND NOT WIN32)
   set_target_properties(ortscope_shared PROPERTIES VERSION ${PROJECT_VERSION}
                         SOVERSION ${PROJECT_VERSION_MAJOR})
 endif()

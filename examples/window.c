@@ -96,7 +96,7 @@ static void print_report(const ortscope_trace *trace, const char *model_path)
     check(ortscope_report_render(report, "text", &text, &err));
     printf("%s\nThe window held %.0f runs.\n", text,
            ortscope_report_number(report, "trace", 0, "runs"));
-    free(text);
+    ortscope_text_free(text);
     ortscope_report_close(report);
 }
 

@@ -2,7 +2,8 @@
  *
  * A call that can fail returns a status and fills `err`, which may be NULL. On failure `*out` is
  * NULL. Nothing here prints or exits. Every call is safe from any thread, but a handle must not be
- * used while or after it is closed. Each `_close` accepts NULL. docs/api.md is the guide. */
+ * used while or after it is closed. Each `_close` accepts NULL. Text is UTF-8, also in paths on
+ * Windows. docs/api.md is the guide. */
 #ifndef ORTSCOPE_H
 #define ORTSCOPE_H
 
@@ -12,7 +13,12 @@
 extern "C" {
 #endif
 
+/* On Windows the same declarations serve the DLL and the static library. */
+#ifdef _WIN32
+#define ORTSCOPE_API
+#else
 #define ORTSCOPE_API __attribute__((visibility("default")))
+#endif
 
 /* ONNX Runtime's own types. Its header is not needed here. */
 struct OrtApi;
@@ -118,10 +124,14 @@ ORTSCOPE_API double ortscope_report_number(const ortscope_report *report, const 
 ORTSCOPE_API const char *ortscope_report_text(const ortscope_report *report, const char *table,
                                               size_t row, const char *column, size_t item);
 
-/* Renders it in any format of --format, such as "text" or "json". The caller frees `*out`. */
+/* Renders it in any format of --format, such as "text" or "json". The caller frees `*out` with
+ * ortscope_text_free. Except on Windows, free() does the same. */
 ORTSCOPE_API ortscope_status ortscope_report_render(const ortscope_report *report,
                                                     const char *format, char **out,
                                                     ortscope_error *err);
+
+/* Accepts NULL. */
+ORTSCOPE_API void ortscope_text_free(char *text);
 
 ORTSCOPE_API void ortscope_report_close(ortscope_report *report);
 

@@ -11,10 +11,21 @@ from typing import Any
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
-def _install_hook(ort: ModuleType) -> None:
-    import ctypes
+def _load_library() -> Any:
+    """Gives None if this Python cannot load it, as one for another processor cannot."""
+    name = "ortscope_capture.dll" if os.name == "nt" else "libortscope_capture.so"
+    try:
+        import ctypes
 
-    library = ctypes.CDLL(os.path.join(os.path.dirname(_HERE), "libortscope_capture.so"))
+        return ctypes.CDLL(os.path.join(os.path.dirname(_HERE), name))
+    except (ImportError, OSError):
+        return None
+
+
+def _install_hook(ort: ModuleType) -> None:
+    library = _load_library()
+    if library is None:
+        return
     hook = importlib.import_module("_ortscope_hook").Hook(library)
     hook.install(ort)
     library.ortscope_hook_python_is_installed()
@@ -68,5 +79,8 @@ def _run_shadowed_sitecustomize() -> None:
         spec.loader.exec_module(module)
 
 
+# Loading the library tells `record` that it can see this process. Elsewhere it is preloaded.
+if os.name == "nt":
+    _load_library()
 sys.meta_path.insert(0, _Finder())
 _run_shadowed_sitecustomize()

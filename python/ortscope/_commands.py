@@ -53,7 +53,9 @@ def _private_folder() -> Iterator[Path]:
 
 def _name_inputs(text: str, folder: Path) -> str:
     """The files of the arrays are gone when the call returns, so only their names are shown."""
-    return text.replace(str(folder / _INPUTS_STEM), _INPUTS_STEM)
+    path = str(folder / _INPUTS_STEM)
+    as_json = path.replace("\\", "\\\\")
+    return text.replace(as_json, _INPUTS_STEM).replace(path, _INPUTS_STEM)
 
 
 def _call(

@@ -277,7 +277,8 @@ class Hook:
             return 0
         probe = self.ort.RunOptions()
         probe.log_verbosity_level = 12345
-        for path in Path(self.ort.__file__).parent.glob("capi/libonnxruntime.so*"):
+        name = "onnxruntime.dll" if os.name == "nt" else "libonnxruntime.so*"
+        for path in Path(self.ort.__file__).parent.glob(f"capi/{name}"):
             if self.c.load_c_library(os.fsencode(path)) == self.ort.__version__.encode():
                 return BY_RUN if self.c.verbosity(_address(probe)) == 12345 else 0
         return 0

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import subprocess
 from pathlib import Path
 
-from ._paths import program
+from ._paths import IS_WINDOWS, library_name, program
+
+_SECONDS_TO_CLEAN_UP = 10
 
 
 def _library(package: str, pattern: str) -> str | None:
@@ -26,10 +29,10 @@ def invocation(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
     command, rest = arguments[:1], arguments[1:]
     # A recorded program brings its own runtime, and would inherit the variable.
     if command != ["record"] and not environment.get("ORTSCOPE_ORT"):
-        ort = _library("onnxruntime", "capi/libonnxruntime.so*")
+        ort = _library("onnxruntime", f"capi/{library_name('onnxruntime')}*")
         environment.update({"ORTSCOPE_ORT": ort} if ort else {})
     if command in (["generate"], ["compare"]):
-        genai = _library("onnxruntime_genai", "libonnxruntime-genai.so")
+        genai = _library("onnxruntime_genai", library_name("onnxruntime-genai"))
         command += [f"--genai={genai}"] if genai else []
     return [str(program()), *command, *rest], environment
 
@@ -44,6 +47,10 @@ def launch(arguments: list[str], capture: bool) -> subprocess.CompletedProcess[s
             out, err = process.communicate()
         except BaseException:
             # Not killed, as subprocess.run would: it has workers and temporary files to remove.
+            # On Windows `terminate` does kill it, but the console's Ctrl-C has reached it too.
+            if IS_WINDOWS:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.communicate(timeout=_SECONDS_TO_CLEAN_UP)
             process.terminate()
             process.communicate()
             raise

@@ -5,6 +5,12 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+IS_WINDOWS = os.name == "nt"
+
+
+def library_name(stem: str) -> str:
+    return f"{stem}.dll" if IS_WINDOWS else f"lib{stem}.so"
+
 
 def _find(packaged: str, built: str) -> Path:
     build = os.environ.get("ORTSCOPE_BUILD")
@@ -18,11 +24,13 @@ def _find(packaged: str, built: str) -> Path:
 
 
 def program() -> Path:
-    return _find("bin/ortscope", "ortscope")
+    name = "ortscope.exe" if IS_WINDOWS else "ortscope"
+    return _find(f"bin/{name}", name)
 
 
 def library() -> Path:
-    return _find("lib/libortscope.so", "lib/libortscope.so")
+    name = library_name("ortscope")
+    return _find(f"bin/{name}", name) if IS_WINDOWS else _find(f"lib/{name}", f"lib/{name}")
 
 
 def ops_library(provider: str = "cpu") -> str:
@@ -30,10 +38,14 @@ def ops_library(provider: str = "cpu") -> str:
 
     `provider` is "cpu" or "cuda", or ONNX Runtime's name for either.
     """
-    names = {"cpu": "libortscope_ops.so", "cuda": "libortscope_cuda_ops.so"}
+    names = {"cpu": library_name("ortscope_ops"), "cuda": library_name("ortscope_cuda_ops")}
     stem = provider.lower().removesuffix("executionprovider")
     if stem not in names:
         raise ValueError(f'ortscope has kernels for "cpu" and "cuda", and none for "{provider}"')
+    if stem == "cuda" and IS_WINDOWS:
+        raise FileNotFoundError(
+            "ortscope has no kernels for CUDA on Windows; run the model without the library"
+        )
     path = _find("lib/ortscope/" + names["cpu"], "lib/ortscope/" + names["cpu"])
     path = path.with_name(names[stem])
     if not path.is_file():

@@ -178,6 +178,11 @@ ortscope_status ortscope_report_render(const ortscope_report *report, const char
     return osc_api_result(status, &why, err);
 }
 
+void ortscope_text_free(char *text)
+{
+    free(text);
+}
+
 void ortscope_report_close(ortscope_report *report)
 {
     if (report)

@@ -118,7 +118,7 @@ int main(int argc, char **argv)
     for (int i = 2; i < argc; i++)
         if (!strchr(argv[i], '='))
             print_table(report, argv[i]);
-    free(text);
+    ortscope_text_free(text);
     ortscope_report_close(report);
     return (int)status;
 }
