@@ -28,7 +28,8 @@ def test_equals_an_independent_reading(path):
     if "parallel-1.13" not in path.name:
         run_us = sum(e["dur"] for e in events if e["name"] == "model_run")
         assert sum(r["self_us"] for r in result["ops"]) + result["trace"]["outside_us"] == run_us
-    assert len(run("report", path).out.splitlines()) <= 46
+    screen = run("report", path).out
+    assert len(screen.splitlines()) <= 46 and "(RPC) takes 58%" in " ".join(screen.split())
 
 
 @pytest.mark.parametrize("name", ["beamsearch", "beamsearch-sequence-input"])
@@ -160,4 +161,5 @@ def test_a_qnn_profile():
     assert (result["trace"]["runs"], len(result["nodes"])) == (5, 79)
     assert (result["nodes"][0]["op"], result["nodes"][0]["cycles"]) == ("Conv", 3_295_874)
     assert "(unknown)" not in by(result["ops"], "op")
-    assert len(run("report", path).out.splitlines()) <= 46
+    screen = run("report", path).out
+    assert len(screen.splitlines()) <= 46 and "(RPC) takes 58%" in " ".join(screen.split())

@@ -11,6 +11,8 @@ import qnn
 from harness import by, data, fails, report, run
 from models.builder import Graph
 
+OTHER_GRAPH = {f"/tail/MatMul_{i}": 100 for i in range(6)}
+
 
 @pytest.fixture
 def path(tmp_path):
@@ -40,14 +42,30 @@ def test_cycles_become_shares_of_the_graphs_time(path):
     assert stages == {"host": 40, "rpc": 300, "accelerator": 200, "graph": 1000}
     assert result["qnn_load_steps"][0] == {"step": "Graph Optimizations", "time_us": 20_000}
     screen = " ".join(run("report", path).out.split())
-    for words in (
-        "Estimated/run",
-        "are estimates",
-        "not judged",
-        "loaded in 40.0 ms",
-        "75% of the",
-    ):
+    for words in ("Estimated/run", "are estimates", "not judged", "loaded in 40.0 ms"):
         assert words in screen
+
+
+@pytest.mark.parametrize(
+    ("lines", "ending"),
+    [
+        # Around its graph, each run has 300 us of RPC and 240 us of QNN's own work.
+        (
+            qnn.session([60] * 4),
+            "calling the accelerator (RPC) takes 50%, and the graph itself 10%",
+        ),
+        (qnn.session([1460] * 4), "the graph on the accelerator takes 73%; Conv takes 54%"),
+        (qnn.session([1460] * 4, cycles={}), "the graph on the accelerator takes 73%"),
+        (
+            qnn.finalizing() * 2 + (qnn.execution(1460) + qnn.execution(60, OTHER_GRAPH)) * 4,
+            "the graph on the accelerator takes 73%; Conv takes 54%",
+        ),
+    ],
+    ids=["rpc", "graph", "basic level", "the larger of two graphs"],
+)
+def test_the_headline_leads_with_the_largest_part_of_a_run(tmp_path, lines, ending):
+    headline = run("report", qnn.write(tmp_path / "a", lines)).out.split("\n\n")[0]
+    assert " ".join(headline.split()).split("; ", 1)[1] == ending
 
 
 def test_the_basic_level_has_the_graph_as_a_whole(tmp_path):
@@ -77,8 +95,7 @@ def test_each_appended_session_has_its_own_warm_up(tmp_path, between):
 
 
 def test_the_graphs_of_one_model_are_not_averaged(tmp_path):
-    other = {f"/tail/MatMul_{i}": 100 for i in range(6)}
-    lines = qnn.finalizing() * 2 + (qnn.execution(1000) + qnn.execution(50, other)) * 4
+    lines = qnn.finalizing() * 2 + (qnn.execution(1000) + qnn.execution(50, OTHER_GRAPH)) * 4
     result = report(qnn.write(tmp_path / "a", lines))
     assert result["latency"]["mixed_phases"] and has_note(result, "2 graphs")
 

@@ -386,10 +386,9 @@ const char *osc_view_largest_op(const osc_view *view)
     const char *largest = NULL;
     double most = 0;
     for (size_t i = 0; i < s.groups.labels.len; i++) {
-        double share = on_device           ? s.costs[i].device_ns / total->device_ns
-                       : total->cycles > 0 ? s.costs[i].cycles / total->cycles
-                       : corrected         ? s.costs[i].estimate_ns / total->estimate_ns
-                                           : s.costs[i].self_ns / osc_tally_whole_ns(view->tally);
+        double share = on_device   ? s.costs[i].device_ns / total->device_ns
+                       : corrected ? s.costs[i].estimate_ns / total->estimate_ns
+                                   : s.costs[i].self_ns / osc_tally_whole_ns(view->tally);
         largest = share > most ? s.groups.labels.at[i] : largest;
         most = fmax(most, share);
     }
@@ -397,7 +396,5 @@ const char *osc_view_largest_op(const osc_view *view)
         return "";
     return osc_arena_printf(view->scratch, "; %s takes %s%.0f%%%s", largest,
                             corrected ? "about " : "", most * 100,
-                            on_device           ? " of the device's time"
-                            : total->cycles > 0 ? " of the accelerator's cycles"
-                                                : "");
+                            on_device ? " of the device's time" : "");
 }

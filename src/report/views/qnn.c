@@ -6,37 +6,67 @@
 
 enum { SCREEN_STEPS = 2 };
 
-static void add_stages(const osc_view *view)
+static const struct {
+    const char *id, *label, *in_headline;
+} stages[OSC_QNN_STAGES] = {
+    [OSC_QNN_HOST] = {"host", "QNN on the host", "QNN on the host"},
+    [OSC_QNN_CALL] = {"rpc", "Calling the accelerator (RPC)", "calling the accelerator (RPC)"},
+    [OSC_QNN_SERVICE] = {"accelerator", "QNN on the accelerator", "QNN on the accelerator"},
+    [OSC_QNN_GRAPH] = {"graph", "The graph on the accelerator", "the graph on the accelerator"},
+};
+
+typedef struct {
+    double stage_ns[OSC_QNN_STAGES], all_ns, runs;
+} stage_sums;
+
+static stage_sums sum_stages(const osc_timeline *t, osc_run_filter filter)
 {
-    static const struct {
-        const char *id, *label;
-    } stages[OSC_QNN_STAGES] = {
-        [OSC_QNN_HOST] = {"host", "QNN on the host"},
-        [OSC_QNN_CALL] = {"rpc", "Calling the accelerator (RPC)"},
-        [OSC_QNN_SERVICE] = {"accelerator", "QNN on the accelerator"},
-        [OSC_QNN_GRAPH] = {"graph", "The graph on the accelerator"},
-    };
-    const osc_timeline *t = view->timeline;
     const osc_trace *trace = t->trace;
-    double stage_ns[OSC_QNN_STAGES] = {0}, all_ns = 0, runs = 0;
+    stage_sums sums = {0};
     /* QNN's runs were laid out one after the other, so both lists have the same order. */
     for (size_t r = 0, next = 0; r < t->runs.len && next < trace->qnn_runs.len; r++) {
         if (t->runs.at[r].event != trace->qnn_runs.at[next].event)
             continue;
         const osc_qnn_run *run = &trace->qnn_runs.at[next++];
-        if (!t->runs.at[r].selected)
+        if (!osc_run_counts(t, &t->runs.at[r], filter))
             continue;
         for (int s = 0; s < OSC_QNN_STAGES; s++)
-            stage_ns[s] += (double)run->stage_ns[s];
-        all_ns += (double)t->runs.at[r].dur_ns;
-        runs++;
+            sums.stage_ns[s] += (double)run->stage_ns[s];
+        sums.all_ns += (double)t->runs.at[r].dur_ns;
+        sums.runs++;
     }
+    return sums;
+}
+
+const char *osc_view_largest_part(const osc_view *view, osc_run_filter filter)
+{
+    stage_sums sums = sum_stages(view->timeline, filter);
+    if (!(sums.all_ns > 0))
+        return osc_view_largest_op(view);
+    int largest = OSC_QNN_GRAPH;
+    for (int s = 0; s < OSC_QNN_STAGES; s++)
+        largest = sums.stage_ns[s] > sums.stage_ns[largest] ? s : largest;
+    const char *clause =
+        osc_arena_printf(view->scratch, "; %s takes %.0f%%", stages[largest].in_headline,
+                         100 * sums.stage_ns[largest] / sums.all_ns);
+    if (largest != OSC_QNN_GRAPH)
+        return osc_arena_printf(view->scratch, "%s, and the graph itself %.0f%%", clause,
+                                100 * sums.stage_ns[OSC_QNN_GRAPH] / sums.all_ns);
+    /* Only the detailed level has operators. */
+    return osc_arena_printf(view->scratch, "%s%s", clause,
+                            view->tally->total.cycles > 0 ? osc_view_largest_op(view) : "");
+}
+
+static void add_stages(const osc_view *view)
+{
+    stage_sums sums = sum_stages(view->timeline, OSC_ALL_SELECTED);
     osc_table *data = osc_report_data(view->report, "qnn_stages", "stage,run_us,share", false);
-    osc_table *screen = runs > 0 && !view->screen->by
+    osc_table *screen = sums.runs > 0 && !view->screen->by
                             ? osc_report_screen(view->report, "Part of a run,Time/run,Share")
                             : NULL;
-    for (int s = 0; runs > 0 && s < OSC_QNN_STAGES; s++) {
-        osc_cell time = osc_time(stage_ns[s] / runs), share = osc_share(stage_ns[s] / all_ns);
+    for (int s = 0; sums.runs > 0 && s < OSC_QNN_STAGES; s++) {
+        osc_cell time = osc_time(sums.stage_ns[s] / sums.runs);
+        osc_cell share = osc_share(sums.stage_ns[s] / sums.all_ns);
         OSC_CELLS(data, osc_text(stages[s].id), time, share);
         OSC_CELLS(screen, osc_text(stages[s].label), time, share);
     }

@@ -152,10 +152,12 @@ static void add_headline(const osc_view *view)
         return;
     }
     const char *name = headline_name(view);
-    const osc_tally main = view->facts->scopes.at[0].steps.tally;
+    const osc_steps *steps = &view->facts->scopes.at[0].steps;
+    const osc_tally main = steps->tally;
     osc_view of_main = *view;
     of_main.tally = &main;
-    const char *largest = osc_view_largest_op(&of_main);
+    const char *largest = osc_view_largest_part(
+        &of_main, steps->phase ? OSC_OF_PHASE(steps->run->phase) : OSC_ALL_SELECTED);
     if (osc_trace_is_of_nsight(t->trace)) {
         double calls = 0, device_ns = view->tally->total.device_ns;
         for (size_t s = 0; s < t->trace->subjects.len; s++)
@@ -171,10 +173,6 @@ static void add_headline(const osc_view *view)
                 osc_arena_printf(view->scratch, "; %s of device time a run",
                                  osc_show_time(main.total.device_ns / (double)main.runs).text);
     }
-    if (osc_trace_has_qnn(t->trace) && main.runs && !(main.total.cycles > 0) &&
-        t->trace->qnn_runs.len)
-        largest = osc_arena_printf(view->scratch, "; %s on the accelerator",
-                                   osc_show_time(main.total.self_ns / (double)main.runs).text);
     if (!t->runs.len) {
         osc_report_headline(view->report, "%s: no finished run%s", name, largest);
         return;
@@ -184,7 +182,8 @@ static void add_headline(const osc_view *view)
         osc_report_headline(view->report, "%s: %s to %s a run over %s, profiler on (median %s)%s",
                             name, osc_show_time(all->min).text, osc_show_time(all->max).text,
                             osc_show_many(t->ranked_phases.len, "shape").text,
-                            osc_show_time(all->median).text, osc_view_largest_op(view));
+                            osc_show_time(all->median).text,
+                            osc_view_largest_part(view, OSC_ALL_SELECTED));
         return;
     }
     const osc_phase *phase = &t->phases.at[t->ranked_phases.len ? t->ranked_phases.at[0] : 0];
@@ -194,7 +193,7 @@ static void add_headline(const osc_view *view)
     const char *kind = *own && (t->ranked_phases.len > 1 || !osc_starts(own, "shape"))
                            ? osc_arena_printf(view->scratch, "%s ", own)
                            : "";
-    bool cold = view->facts->scopes.at[0].steps.cold;
+    bool cold = steps->cold;
     const char *how = ", profiler on";
     if (is_of_browser(t->trace)) {
         how = " in the browser";

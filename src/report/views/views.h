@@ -165,6 +165,10 @@ void osc_view_memory(const osc_view *view);
 /* The operator that takes most, as a clause for a headline. Empty if there are no nodes. */
 const char *osc_view_largest_op(const osc_view *view);
 
+/* The same for any trace. QNN's says where a run goes outside its nodes too, so there the clause
+ * leads with the largest part of a run. `filter` gives the runs of the view's tally. */
+const char *osc_view_largest_part(const osc_view *view, osc_run_filter filter);
+
 /* The `latency` record's fields that traces and stopwatches share. */
 osc_table *osc_view_latency_record(osc_report *report, bool profiled, double first_ns,
                                    const osc_summary *run_ns);
