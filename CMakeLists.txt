@@ -25,7 +25,7 @@ if(ORTSCOPE_SANITIZE)
   add_link_options(-fsanitize=${ORTSCOPE_SANITIZE})
 endif()
 
-find_package(Threads REQUIRED)
+include(cmake/system.cmake)
 find_package(ZLIB REQUIRED)
 
 # The build tree has the layout of an installation, but for the program itself.
@@ -34,20 +34,17 @@ set(PRIVATE_DIR ${CMAKE_BINARY_DIR}/lib/ortscope)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
-list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|ops(/kernels)?(/cuda)?|capture/preload)/[^/]*$")
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(cli|ops(/kernels)?(/cuda)?|capture/preload|os/.+)/[^/]*$")
 
-add_library(ortscope_core STATIC ${CORE_SOURCES})
+add_library(ortscope_core STATIC ${CORE_SOURCES} ${SYSTEM_SOURCES})
 set_target_properties(ortscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON
                       C_VISIBILITY_PRESET hidden)
 target_include_directories(ortscope_core PUBLIC src include)
 target_compile_definitions(ortscope_core PUBLIC OSC_VERSION="${PROJECT_VERSION}"
                            OSC_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
-set(CORE_LIBRARIES ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
+set(CORE_LIBRARIES ZLIB::ZLIB ${SYSTEM_LIBRARIES} m)
 target_link_libraries(ortscope_core PUBLIC ${CORE_LIBRARIES})
 
-# Everywhere else the C library's headers declare only ISO C, so the compiler refuses the rest.
-file(GLOB SYSTEM_SOURCES CONFIGURE_DEPENDS src/os/posix/*.c src/os/linux/*.c)
-set_source_files_properties(${SYSTEM_SOURCES} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 set_source_files_properties(src/os/limits.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 # Calibrating and rounding go through billions of products, in loops that the compiler vectorizes.
 file(GLOB QUANTIZE_SOURCES CONFIGURE_DEPENDS src/rewrite/quantize/*.c
@@ -61,11 +58,14 @@ include(cmake/report.cmake)
 include(cmake/libraries.cmake)
 include(cmake/install.cmake)
 
-include(cmake/capture.cmake)
+if(NOT WIN32)
+  include(cmake/capture.cmake)
+  set(CAPTURE_TARGETS ortscope_capture)
+endif()
 include(cmake/ops.cmake)
 include(cmake/cuda_ops.cmake)
 
-foreach(target ortscope_core ortscope ortscope_capture ${OPS_TARGETS})
+foreach(target ortscope_core ortscope ${CAPTURE_TARGETS} ${OPS_TARGETS})
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wvla -Wundef -Wformat=2 -Wstrict-prototypes
     -Wmissing-prototypes $<$<C_COMPILER_ID:Clang>:-Wno-missing-field-initializers>

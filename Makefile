@@ -7,12 +7,17 @@ TEST_JOBS ?= 2
 PYTHON := build/venv/bin/python
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all install demo test test-cuda sanitize lint format bench fuzz clean
+.PHONY: all windows install demo test test-cuda sanitize lint format bench fuzz clean
 
 all:
 	@scripts/setup.sh build
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) --log-level=WARNING >/dev/null
 	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD) -j $(JOBS)
+
+windows:
+	@scripts/setup.sh windows
+	@$(MAKE) --no-print-directory all BUILD=build/windows \
+		CMAKE_FLAGS="-DCMAKE_TOOLCHAIN_FILE=cmake/windows.cmake --no-warn-unused-cli $(CMAKE_FLAGS)"
 
 install: all
 	DESTDIR="$(DESTDIR)" cmake --install $(BUILD) --prefix "$(PREFIX)"

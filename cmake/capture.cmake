@@ -2,8 +2,8 @@
 
 # It goes into programs that are not sanitized, so it is built from its own objects, without.
 file(GLOB CAPTURE_SOURCES CONFIGURE_DEPENDS src/capture/preload/*.c src/capture/*.c src/base/*.c
-     src/os/*.c src/os/*/*.c)
-add_library(ortscope_capture MODULE ${CAPTURE_SOURCES} src/io/file.c
+     src/os/*.c)
+add_library(ortscope_capture MODULE ${CAPTURE_SOURCES} ${SYSTEM_SOURCES} src/io/file.c
             src/io/writer.c src/io/protection.c src/trace/spool.c src/ort/library.c
             src/io/wire/codec.c src/io/wire/protobuf.c)
 set_target_properties(ortscope_capture PROPERTIES C_VISIBILITY_PRESET hidden

@@ -12,7 +12,7 @@ from pathlib import Path
 
 FOLDERS = """
     base
-    os os/posix os/linux
+    os os/posix os/linux os/windows
     io/wire io io/json io/table
     ort
     model/graph model/onnx model/infer model/inputs
@@ -37,6 +37,7 @@ FOLDERS = """
 ONLY_FOR = {
     "os/posix": {"os/linux"},
     "os/linux": set(),
+    "os/windows": set(),
     "ort": {"runtime/worker", "capture", "capture/preload", "ops"},
     "runtime/worker": {"cli"},
     "ops": {"ops/cuda"},
@@ -45,7 +46,7 @@ ONLY_FOR = {
     "ops/kernels/cuda": {"ops/cuda"},
 }
 
-SYSTEM_FOLDERS = {"os/posix", "os/linux"}
+SYSTEM_FOLDERS = {"os/posix", "os/linux", "os/windows"}
 
 # The headers that every other folder may include: our public one, and those of ISO C11.
 PORTABLE_HEADERS = """

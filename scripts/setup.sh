@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: setup.sh build|demo|test|test-cuda|lint|bench|fuzz|packages
+# usage: setup.sh build|windows|demo|test|test-cuda|lint|bench|fuzz|packages
 # Installs what a make target needs and this machine lacks, and says what it installs.
 # `packages` stops at the system packages that the tests and the linters share.
 set -euo pipefail
@@ -126,11 +126,15 @@ target=$1
 need build-essential has_program "${CC:-cc}"
 need cmake has_program cmake
 need zlib1g-dev has_header zlib.h
+if [[ $target =~ ^(windows|test-windows|lint|packages)$ ]]; then
+    need gcc-mingw-w64-x86-64-posix has_program x86_64-w64-mingw32-gcc-posix
+    need libz-mingw-w64-dev test -e /usr/x86_64-w64-mingw32/lib/libz.a
+fi
 if [ "$target" = demo ]; then
     need curl has_program curl
     need python3 has_program python3
     need python3-pip has_python pip
-elif [ "$target" != build ]; then
+elif [ "$target" != build ] && [ "$target" != windows ]; then
     need python3-venv has_python ensurepip
     need python3-pip has_python pip
     need npm has_program npm

@@ -48,7 +48,7 @@ void *osc_arena_copy(osc_arena *arena, const void *bytes, size_t size);
 /* Formatted text. Never NULL: on failure it is empty. */
 const char *osc_arena_printf(osc_arena *arena, const char *format, ...) OSC_PRINTF(2);
 const char *osc_arena_vprintf(osc_arena *arena, const char *format, va_list args)
-    __attribute__((format(printf, 2, 0)));
+    __attribute__((format(OSC_PRINTF_DIALECT, 2, 0)));
 
 /* A growable array. All zeros is empty; `at` moves when it grows. */
 #define OSC_ARRAY(type)  \

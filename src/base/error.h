@@ -4,7 +4,14 @@
 
 #include <stdbool.h>
 
-#define OSC_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+/* To GCC, the plain name means the system's dialect, and Microsoft's lacks parts of ISO C. */
+#ifdef __clang__
+#define OSC_PRINTF_DIALECT printf
+#else
+#define OSC_PRINTF_DIALECT gnu_printf
+#endif
+#define OSC_PRINTF(format_at) \
+    __attribute__((format(OSC_PRINTF_DIALECT, format_at, (format_at) + 1)))
 
 typedef enum {
     OSC_OK,

@@ -19,8 +19,8 @@ osc_status osc_task_check(const osc_task *task, osc_error *err)
     return OSC_OK;
 }
 
-__attribute__((format(printf, 2, 0))) static void say(void (*listener)(const char *),
-                                                      const char *format, va_list args)
+__attribute__((format(OSC_PRINTF_DIALECT, 2, 0))) static void say(void (*listener)(const char *),
+                                                                  const char *format, va_list args)
 {
     char text[256];
     vsnprintf(text, sizeof text, format, args);

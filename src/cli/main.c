@@ -4,6 +4,7 @@
 #include "io/file.h"
 #include "io/protection.h"
 #include "os/environment.h"
+#include "os/program.h"
 #include "os/signal.h"
 #include "os/stream.h"
 #include "runtime/worker/worker.h"
@@ -22,7 +23,7 @@ static size_t terminal_width(FILE *stream)
 
 static bool is_capable_terminal(FILE *stream)
 {
-    const char *kind = getenv("TERM");
+    const char *kind = osc_environment_get("TERM");
     return osc_stream_is_terminal(stream) && !(kind && osc_same(kind, "dumb"));
 }
 
@@ -66,7 +67,7 @@ static osc_status write_further_reports(osc_invocation *call, const osc_report *
 static osc_status deliver(osc_invocation *call, const osc_answer *answer, osc_error *err)
 {
     const osc_report *report = &answer->report;
-    const char *no_colour = getenv("NO_COLOR");
+    const char *no_colour = osc_environment_get("NO_COLOR");
     bool to_terminal = !call->output && is_capable_terminal(stdout);
     osc_style style = {to_terminal ? terminal_width(stdout) : OSC_USUAL_WIDTH,
                        to_terminal && !(no_colour && *no_colour)};
@@ -107,7 +108,7 @@ static osc_status run(osc_invocation *call, osc_task *task, int *exit_status, os
         OSC_TRY(osc_file_check_writable(call->also.at[i], err));
 
     task->cancelled = osc_signals_catch_interrupts();
-    const char *max_events = getenv("ORTSCOPE_MAX_EVENTS");
+    const char *max_events = osc_environment_get("ORTSCOPE_MAX_EVENTS");
     osc_workspace workspace = {.program = osc_program_path(&call->arena),
                                .timeout_ns = call->timeout_ns,
                                .task = task,
@@ -145,6 +146,7 @@ static osc_status run(osc_invocation *call, osc_task *task, int *exit_status, os
 
 int main(int argc, char **argv)
 {
+    argv = osc_program_begin(&argc, argv);
     if (argc == 2 && osc_same(argv[1], OSC_WORKER_FLAG))
         return osc_worker_main();
     osc_protection_enable(true);

@@ -22,4 +22,8 @@ osc_channel_result osc_channel_send(osc_channel channel, osc_str message, int64_
 osc_channel_result osc_channel_receive(osc_channel channel, osc_buf *message, int64_t deadline_ns,
                                        const osc_task *task);
 
+/* Each system's part of those two: moves exactly `size` bytes. */
+osc_channel_result osc_channel_transfer(osc_channel channel, bool receives, char *bytes,
+                                        size_t size, int64_t deadline_ns, const osc_task *task);
+
 #endif

@@ -4,6 +4,9 @@
 
 #include "base/arena.h"
 
+/* Its value, or NULL. Unlike getenv, it gives UTF-8 on every system. */
+const char *osc_environment_get(const char *name);
+
 void osc_environment_set(const char *name, const char *value);
 
 /* This process's environment with NAME=VALUE entries added. Both lists end with NULL. */

@@ -38,3 +38,8 @@ bool osc_is_same_place(osc_arena *arena, const char *a, const char *b)
     return first.kind == OSC_PATH_FOLDER && first.device == second.device &&
            first.number == second.number;
 }
+
+void osc_find_files(osc_arena *arena, const char *folder, const char *pattern, osc_texts *found)
+{
+    osc_find_prefixed(arena, osc_arena_printf(arena, "%s/", folder), pattern, found);
+}

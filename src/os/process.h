@@ -22,6 +22,8 @@ typedef struct {
     int32_t pid; /* 0 once it has been stopped */
     osc_channel channel;
     osc_exit exit; /* once it has been stopped */
+    bool is_frozen;
+    void *handles[3]; /* on a system where its number is not enough */
 } osc_process;
 
 /* Starts a child in a process group of its own, so that Ctrl-C reaches only the parent. */
@@ -35,7 +37,7 @@ bool osc_process_stop(osc_process *process, int64_t grace_ns, const osc_task *ta
 bool osc_process_exists(int32_t pid);
 
 /* Suspends all its threads, or lets them go on. */
-void osc_process_freeze(const osc_process *process, bool frozen);
+void osc_process_freeze(osc_process *process, bool frozen);
 
 /* The CPU that the caller is running on, or -1. */
 int osc_current_cpu(void);

@@ -23,7 +23,8 @@ int64_t osc_thread_cpu_ns(int32_t thread_id);
 
 /* Finds the threads that a library creates on our thread between the two calls below. */
 typedef struct {
-    char usual_name[16], marker[16];
+    char usual_name[16], marker[16]; /* where a thread inherits the name of its creator */
+    int64_t start;                   /* elsewhere */
 } osc_thread_search;
 
 void osc_thread_search_begin(osc_thread_search *search);

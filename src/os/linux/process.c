@@ -98,10 +98,10 @@ bool osc_process_exists(int32_t pid)
     return pid > 0 && (kill(pid, 0) == 0 || errno == EPERM);
 }
 
-void osc_process_freeze(const osc_process *process, bool frozen)
+void osc_process_freeze(osc_process *process, bool frozen)
 {
-    if (process->pid)
-        kill(process->pid, frozen ? SIGSTOP : SIGCONT);
+    if (process->pid && kill(process->pid, frozen ? SIGSTOP : SIGCONT) == 0)
+        process->is_frozen = frozen;
 }
 
 int osc_current_cpu(void)
@@ -117,14 +117,6 @@ void osc_process_pin(const osc_process *process, int cpu)
     CPU_ZERO(&one);
     CPU_SET((size_t)cpu, &one);
     (void)sched_setaffinity(process->pid, sizeof one, &one);
-}
-
-bool osc_process_run(const osc_process_spec *spec, int64_t timeout_ns, const osc_task *task)
-{
-    osc_process process;
-    osc_error ignored;
-    return osc_process_start(spec, &process, &ignored) == OSC_OK &&
-           osc_process_stop(&process, timeout_ns, task) && process.exit.status == 0;
 }
 
 osc_channel osc_process_channel_to_parent(void)

@@ -7,6 +7,11 @@
 #include <string.h>
 #include <unistd.h>
 
+const char *osc_environment_get(const char *name)
+{
+    return getenv(name);
+}
+
 void osc_environment_set(const char *name, const char *value)
 {
     setenv(name, value, 1);

@@ -102,11 +102,6 @@ void osc_find_prefixed(osc_arena *arena, const char *prefix, const char *pattern
     globfree(&matches);
 }
 
-void osc_find_files(osc_arena *arena, const char *folder, const char *pattern, osc_texts *found)
-{
-    osc_find_prefixed(arena, osc_arena_printf(arena, "%s/", folder), pattern, found);
-}
-
 const char *osc_link_follow(osc_arena *arena, const char *path)
 {
     enum { MOST_LINKS = 40 }; /* as many as Linux follows */

@@ -64,7 +64,7 @@ static osc_build *middle(const osc_bisect_result *b)
 {
     osc_build *centre = b->good + (b->bad - b->good) / 2, *best = NULL;
     for (osc_build *at = b->good + 1; at < b->bad; at++)
-        if (at->status == OSC_BUILD_UNTRIED && (!best || labs(at - centre) < labs(best - centre)))
+        if (at->status == OSC_BUILD_UNTRIED && (!best || llabs(at - centre) < llabs(best - centre)))
             best = at;
     return best;
 }

@@ -1,0 +1,147 @@
+/* Loads DLLs, and reads what they import. */
+#include "os/library.h"
+
+#include "os/mapping.h"
+#include "os/windows/win32.h"
+
+#include <psapi.h>
+
+static _Thread_local DWORD last_error;
+
+/* What a DLL imports is looked for in its own folder first, and so before System32, which has an
+ * old onnxruntime.dll. A bare name is looked for only there and beside the program. */
+osc_library *osc_library_open(const char *path)
+{
+    osc_arena arena = {0};
+    DWORD usual_mode;
+    SetThreadErrorMode(SEM_FAILCRITICALERRORS, &usual_mode);
+    HMODULE module =
+        strpbrk(path, "/\\")
+            ? LoadLibraryExW(osc_wide_path_of(path).text, NULL, LOAD_WITH_ALTERED_SEARCH_PATH)
+            : LoadLibraryExW(osc_wide(&arena, path), NULL, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
+    DWORD code = GetLastError();
+    SetThreadErrorMode(usual_mode, NULL);
+    osc_arena_free(&arena);
+    last_error = code == ERROR_MOD_NOT_FOUND && !osc_is_file(path) ? ERROR_FILE_NOT_FOUND : code;
+    return (osc_library *)module;
+}
+
+const char *osc_library_error(void)
+{
+    static _Thread_local osc_error_words words;
+    if (last_error == ERROR_MOD_NOT_FOUND)
+        return "a DLL that it needs is missing, perhaps one of the Microsoft Visual C++ "
+               "Redistributable";
+    if (last_error == ERROR_BAD_EXE_FORMAT)
+        return "it is not a DLL for this kind of processor";
+    words = osc_error_words_of(last_error);
+    return words.text;
+}
+
+bool osc_library_find(osc_library *library, const char *name, void *function)
+{
+    FARPROC symbol = GetProcAddress((HMODULE)library, name);
+    memcpy(function, &symbol, sizeof symbol);
+    return symbol != NULL;
+}
+
+void osc_libraries_loaded(osc_arena *arena, osc_texts *paths)
+{
+    HMODULE modules[2048];
+    DWORD bytes;
+    if (!EnumProcessModules(GetCurrentProcess(), modules, sizeof modules, &bytes))
+        return;
+    /* The first is the program. */
+    for (size_t i = 1; i < OSC_MIN(bytes, sizeof modules) / sizeof(HMODULE); i++) {
+        osc_wide_path path;
+        if (GetModuleFileNameW(modules[i], path.text, OSC_PATH_BYTES))
+            OSC_PUSH(arena, *paths, osc_narrow_path(arena, path.text));
+    }
+}
+
+size_t osc_library_bytes_after(const void *address)
+{
+    MEMORY_BASIC_INFORMATION region;
+    if (!VirtualQuery(address, &region, sizeof region) || region.Type != MEM_IMAGE ||
+        region.State != MEM_COMMIT || region.Protect & (PAGE_NOACCESS | PAGE_GUARD))
+        return 0;
+    return (uintptr_t)region.BaseAddress + region.RegionSize - (uintptr_t)address;
+}
+
+static bool read_at(osc_str file, size_t offset, void *item, size_t size)
+{
+    if (offset > file.len || size > file.len - offset)
+        return false;
+    memcpy(item, file.at + offset, size);
+    return true;
+}
+
+typedef struct {
+    osc_str file;
+    size_t sections_at, section_count;
+} dll_file;
+
+/* The file's bytes from what is loaded at `address` to its end. Empty if no section has that. */
+static osc_str bytes_from(const dll_file *dll, DWORD address)
+{
+    IMAGE_SECTION_HEADER section;
+    for (size_t i = 0;
+         i < dll->section_count &&
+         read_at(dll->file, dll->sections_at + i * sizeof section, &section, sizeof section);
+         i++) {
+        DWORD inside = address - section.VirtualAddress;
+        size_t offset = (size_t)section.PointerToRawData + inside;
+        if (inside < section.SizeOfRawData && offset < dll->file.len)
+            return (osc_str){dll->file.at + offset, dll->file.len - offset};
+    }
+    return OSC_STR("");
+}
+
+/* Each row of a table of imports holds the address of a name, at `name_offset`. */
+static void add_imports(osc_arena *arena, const dll_file *dll, DWORD table_address,
+                        size_t row_bytes, size_t name_offset, osc_texts *names)
+{
+    osc_str table = bytes_from(dll, table_address);
+    DWORD address;
+    for (size_t at = name_offset; read_at(table, at, &address, sizeof address); at += row_bytes) {
+        osc_str name = bytes_from(dll, address);
+        if (!name.len)
+            break;
+        name.len = osc_length_at_most(name.at, OSC_MIN(name.len, MAX_PATH));
+        OSC_PUSH(arena, *names, osc_str_copy(arena, name));
+    }
+}
+
+void osc_library_needs(osc_arena *arena, const char *path, osc_texts *names)
+{
+    dll_file dll;
+    osc_error ignored;
+    if (osc_mapping_open(path, SIZE_MAX, &dll.file, &ignored) != OSC_OK)
+        return;
+    IMAGE_DOS_HEADER start;
+    IMAGE_NT_HEADERS64 header;
+    if (read_at(dll.file, 0, &start, sizeof start) && start.e_magic == IMAGE_DOS_SIGNATURE &&
+        read_at(dll.file, (size_t)start.e_lfanew, &header, sizeof header) &&
+        header.Signature == IMAGE_NT_SIGNATURE &&
+        header.OptionalHeader.Magic == IMAGE_NT_OPTIONAL_HDR64_MAGIC) {
+        dll.sections_at = (size_t)start.e_lfanew + offsetof(IMAGE_NT_HEADERS64, OptionalHeader) +
+                          header.FileHeader.SizeOfOptionalHeader;
+        dll.section_count = header.FileHeader.NumberOfSections;
+        const IMAGE_DATA_DIRECTORY *tables = header.OptionalHeader.DataDirectory;
+        add_imports(arena, &dll, tables[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress,
+                    sizeof(IMAGE_IMPORT_DESCRIPTOR), offsetof(IMAGE_IMPORT_DESCRIPTOR, Name),
+                    names);
+        add_imports(arena, &dll, tables[IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT].VirtualAddress,
+                    sizeof(IMAGE_DELAYLOAD_DESCRIPTOR),
+                    offsetof(IMAGE_DELAYLOAD_DESCRIPTOR, DllNameRVA), names);
+    }
+    osc_mapping_close(dll.file);
+}
+
+const char *osc_library_in_system(osc_arena *arena, const char *name)
+{
+    wchar_t system[MAX_PATH] = L"";
+    GetSystemDirectoryW(system, MAX_PATH);
+    const char *path = osc_arena_printf(arena, "%s/%s", osc_narrow_path(arena, system), name);
+    return osc_is_file(path) ? path : NULL;
+}
