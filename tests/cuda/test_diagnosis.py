@@ -63,6 +63,15 @@ def test_only_float32_is_offered_fp16_and_no_launch_is_taken_for_work(kind, save
         assert "not judged" in " ".join(screen.split())
 
 
+def test_joined_channels_are_not_taken_for_a_language_models_cache(save):
+    g = Graph()
+    x = g.input("x", [1, 512, 4, 4])
+    narrow = g.op("Conv", x, g.weight(128, 512, 3, 3, fan_in=4608), pads=[1] * 4)
+    model = save(g.model(g.op("Concat", x, narrow, axis=1)))
+    found = finding(provider.profile(model), "fp16-available")
+    assert "--data PATH --quality cosine" in found["fix"]
+
+
 def test_the_fallback_mode_of_cudnn_and_the_layout_are_tried(save):
     model = save(launch_models.convolutions())
     result = provider.profile(model, "--ep-option", "cudnn_conv_algo_search=DEFAULT")
@@ -147,3 +156,4 @@ def test_tune_lowers_the_precision_only_within_a_limit(has_limit, save):
         c for c in result["tune"]["next"] if c.startswith("ortscope tune") and "--quality" in c
     ]
     assert bool(offered) != has_limit
+    assert result["tune"]["next"][0].startswith(f"ortscope optimize {model} optimized.onnx --qual")

@@ -1,6 +1,7 @@
 """The code that `tune` prints makes the session that it measured."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -8,9 +9,11 @@ import pytest
 import harness
 import provider
 from models import language_models, small_models
+from models.builder import Graph
 
 HEADER = next((harness.ROOT / "build/ort-header/include").rglob("onnxruntime_c_api.h"))
 QUICK = ["--time", 0.01, "--runs", 2, "--warmup", 1, "--threads", 1]
+C_FLAGS = ["-std=c11", "-pedantic", "-Wall", "-Werror", "-Wno-unused-result"]
 
 
 @pytest.fixture
@@ -20,8 +23,7 @@ def model(save):
 
 def compile_c(snippet):
     program = f"void set_up(const OrtApi *ort) {{\nOrtSessionOptions *options;\n{snippet}\n}}"
-    flags = ["-std=c11", "-pedantic", "-Wall", "-Werror", "-Wno-unused-result", "-fsyntax-only"]
-    command = ["cc", *flags, "-isystem", HEADER.parent, "-xc", "-"]
+    command = ["cc", *C_FLAGS, "-fsyntax-only", "-isystem", HEADER.parent, "-xc", "-"]
     subprocess.run(command, input=f"#include <{HEADER.name}>\n{program}", text=True, check=True)
 
 
@@ -50,8 +52,66 @@ def test_a_cuda_graph_comes_with_its_binding(model, tmp_path):
         assert printed == ["True"] * 3
     else:
         assert sum(event.kind == "replay" for event in provider.events(tmp_path / "log")) >= 3
-    assert "RunWithBinding" in tuned["c"]
-    compile_c(tuned["c"])
+
+
+C_PROGRAM = """
+#include <cuda_runtime_api.h>
+#include <onnxruntime_c_api.h>
+#include <stdio.h>
+
+int main(int argc, char **argv)
+{
+    const OrtApi *ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
+    OrtEnv *env;
+    OrtSessionOptions *options;
+    OrtSession *session;
+    ort->CreateEnv(ORT_LOGGING_LEVEL_WARNING, "test", &env);
+    %s
+    ort->CreateSession(env, argv[1], options, &session);
+    %s
+    for (int request = 0; request < 4; request++) {
+        float x[2 * 64], scale = request, first;
+        for (int i = 0; i < 2 * 64; i++)
+            x[i] = 0.5f;
+        const void *inputs[] = {x, &scale};
+        %s
+        OrtAllocator *host;
+        OrtValue **outputs;
+        size_t count;
+        ort->GetAllocatorWithDefaultOptions(&host);
+        ort->GetBoundOutputValues(binding, host, &outputs, &count);
+        ort->GetTensorMutableData(outputs[0], &address);
+        cudaMemcpy(&first, address, sizeof first, cudaMemcpyDeviceToHost);
+        printf("%%g\\n", first);
+    }
+}
+"""
+
+
+def test_the_c_for_a_cuda_graph_replays_each_request(save, tmp_path):
+    g = Graph()
+    model = save(g.model(g.op("Mul", g.input("x", [2, 64]), g.input("scale", []))))
+    c = provider.data("tune", model, *QUICK, "--ep-option", "enable_cuda_graph=1")["tune"]["c"]
+    parts = re.split(r"(?=/\* A CUDA graph|/\* For each request)", c)
+    (libraries,) = re.findall(r'LD_LIBRARY_PATH="(.*)"', c)
+    (tmp_path / "libonnxruntime.so.1").symlink_to(provider.LIBRARY)
+    provider.add_providers(tmp_path)
+    includes = [HEADER.parent, provider.FOLDER / "toolkit/nvidia/cu13/include"]
+    linked = [provider.LIBRARY, *provider.SITE.glob("nvidia/*/lib/libcudart.so.*")]
+    command = ["cc", *C_FLAGS, *(f"-isystem{path}" for path in includes), "-xc", "-", "-xnone"]
+    program, log = tmp_path / "program", tmp_path / "log"
+    source = C_PROGRAM % tuple(parts)
+    subprocess.run([*command, *linked, "-o", program], input=source, text=True, check=True)
+    env = harness.environment(**provider.environment(STAND_IN_LOG=log))
+    env["LD_LIBRARY_PATH"] = f"{tmp_path}:{libraries}:{env['LD_LIBRARY_PATH']}"
+    printed = subprocess.check_output([program, model], env=env, text=True).split()
+    if provider.HAS_GPU:
+        assert printed == ["0", "0.5", "1", "1.5"]
+    else:
+        events = [(event.kind, event.detail) for event in provider.events(log)]
+        assert sum(kind == "replay" for kind, _ in events) >= 4
+        for size in (2 * 64 * 4, 4):
+            assert events.count(("copy", f"host-to-device {size}")) == 4
 
 
 def test_cuda_is_listed_behind_tensorrt(model, tmp_path):

@@ -324,3 +324,11 @@ def test_every_part_of_a_folder_is_stored(tmp_path):
     assert result["result"]["tokens_match"] and result["result"]["tied_to"]
     rewritten = {file["name"] for file in result["files"] if file["rewrites"]}
     assert rewritten == {"encoder_model.onnx", "decoder_model_merged.onnx"}
+
+
+def test_the_next_command_for_a_folder_names_a_folder(tmp_path):
+    folder = folders.encoder_decoder("t5", tmp_path / "optimized")
+    flags = ["--goal", "memory", "--skip", "preoptimize,prepack,map-weights,fewer-nodes"]
+    flags += ["--prompt-ids", "5,6,7", "--new-tokens", 2, "--time", 0.01]
+    screen = " ".join(run("tune", folder, *QUICK, *flags).out.split())
+    assert f"ortscope optimize {folder} optimized2 --goal memory" in screen

@@ -3,6 +3,7 @@
 
 #include "base/provider.h"
 #include "base/sort.h"
+#include "diagnose/output_name.h"
 
 #include <ctype.h>
 
@@ -202,12 +203,9 @@ const char *osc_say_conditions(osc_diagnosis *c, const char *varied)
 const char *osc_say_optimize_with(osc_diagnosis *c, const char *flags)
 {
     const char *folder = c->live ? c->live->folder : NULL, *input = folder ? folder : model_path(c);
-    const char *ending = folder ? "" : ".onnx", *stem = osc_say(c, "%soptimized", output_prefix(c));
-    bool taken = osc_same(osc_basename(input), osc_say(c, "%s%s", stem, ending));
-    const char *output =
-        osc_say(c, "%s%s%s%s", osc_same(input, ".") ? "../" : "", stem, taken ? "2" : "", ending);
-    return osc_say(c, "ortscope optimize %s %s%s%s", osc_shell_word(c->arena, input),
-                   osc_shell_word(c->arena, output), flags, osc_say_conditions(c, NULL));
+    const char *output = osc_optimized_name(c->arena, input, folder != NULL, output_prefix(c));
+    return osc_say(c, "ortscope optimize %s %s%s%s", osc_shell_word(c->arena, input), output, flags,
+                   osc_say_conditions(c, NULL));
 }
 
 const char *osc_say_optimize(osc_diagnosis *c, const osc_remedy *remedy)

@@ -16,8 +16,9 @@ static bool has_port(const osc_model *model, bool among_inputs, const char *word
 const char *osc_say_quality_flags(osc_diagnosis *c, bool allows_more_loss)
 {
     const osc_model *model = c->facts->source;
-    bool decodes = (c->live && c->live->generates) || osc_steps_append_to_cache(c->steps) ||
-                   has_port(model, true, "past", 4);
+    /* Without attention, a Concat that looks like a cache's joins the channels of images. */
+    bool has_cache = c->attention->len && osc_steps_append_to_cache(c->steps);
+    bool decodes = (c->live && c->live->generates) || has_cache || has_port(model, true, "past", 4);
     bool classifies = has_port(model, false, "logit prob score class", 2);
     /* A language model can be judged on its own text, unless that follows from an encoder's input.
      */

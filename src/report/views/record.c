@@ -3,6 +3,7 @@
 
 #include "base/printable.h"
 #include "base/units.h"
+#include "diagnose/output_name.h"
 
 static void add_unsaved_requests(osc_report *report, const osc_record_result *result)
 {
@@ -31,10 +32,10 @@ static void add_saved_requests(osc_report *report, const osc_record_result *resu
         osc_report_data(report, "saved_requests", "folder,model,requests,bytes,command", false);
     for (size_t i = 0; i < result->saved.len; i++) {
         const osc_saved_requests *saved = &result->saved.at[i];
-        bool is_taken = saved->model && osc_same(osc_basename(saved->model), "optimized.onnx");
+        const char *model = saved->model ? saved->model : "MODEL";
         const char *command = osc_arena_printf(
-            arena, "ortscope optimize %s optimized%s.onnx --data %s --quality cosine=0.995",
-            saved->model ? osc_shell_word(arena, saved->model) : "MODEL", is_taken ? "2" : "",
+            arena, "ortscope optimize %s %s --data %s --quality cosine=0.995",
+            osc_shell_word(arena, model), osc_optimized_name(arena, model, false, ""),
             osc_shell_word(arena, saved->folder));
         OSC_CELLS(data, osc_text(saved->folder), osc_text(saved->model), osc_count(saved->requests),
                   osc_bytes(saved->bytes), osc_text(command));

@@ -6,6 +6,7 @@
 #include "diagnose/cuda_graph.h"
 #include "io/json/write.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 /* JSON's quoting also suits Python, and C but for control characters. */
@@ -277,12 +278,73 @@ const char *osc_setup_as_c(osc_arena *arena, const osc_measured_session *session
         osc_buf_printf(&out, "\nort->RegisterCustomOpsLibrary_V2(options, %s);", libraries.at[i]);
     if (device_of(setup))
         add_c_providers(&out, session);
-    if (osc_setup_replays_graph(setup))
-        osc_buf_text(
-            &out,
-            "\n/* A CUDA graph replays fixed addresses. Call BindInput and BindOutput once, with "
-            "tensors in\n"
-            "   device memory. Then copy each request into them, and call RunWithBinding. */");
+    return osc_buf_string(&out);
+}
+
+static const char *c_element_type(osc_arena *arena, osc_dtype type)
+{
+    const char *name = type == OSC_FLOAT32   ? "float"
+                       : type == OSC_FLOAT64 ? "double"
+                                             : osc_dtype_name(type);
+    osc_buf out = {.arena = arena};
+    osc_buf_text(&out, "ONNX_TENSOR_ELEMENT_DATA_TYPE_");
+    for (; *name; name++)
+        osc_buf_printf(&out, "%c", toupper((unsigned char)*name));
+    return osc_buf_string(&out);
+}
+
+/* Makes `buffers[index]` a tensor like `input` on the device, and binds it. */
+static void bind_c_input(osc_buf *out, size_t index, const osc_feed *input)
+{
+    osc_arena *arena = out->arena;
+    const osc_shape *shape = &input->shape;
+    osc_buf sizes = {.arena = arena};
+    for (uint32_t axis = 0; axis < shape->rank; axis++)
+        osc_buf_join(&sizes, ", ", osc_arena_printf(arena, "%lld", (long long)shape->dims[axis]));
+    if (shape->rank)
+        osc_buf_printf(out, "const int64_t shape%zu[] = {%s};\n", index, osc_buf_string(&sizes));
+    osc_buf_printf(out,
+                   "ort->CreateTensorAsOrtValue(allocator, %s, %u, %s, &buffers[%zu]);\n"
+                   "ort->BindInput(binding, %s, buffers[%zu]);\n",
+                   shape->rank ? osc_arena_printf(arena, "shape%zu", index) : "NULL",
+                   (unsigned)shape->rank, c_element_type(arena, shape->type), index,
+                   quoted(arena, osc_str_of(input->name)), index);
+}
+
+const char *osc_replay_as_c(osc_arena *arena, const osc_setup *setup, const osc_feeds *inputs,
+                            const osc_ports *outputs)
+{
+    osc_buf out = {.arena = arena};
+    osc_buf_printf(
+        &out,
+        "/* A CUDA graph replays fixed addresses. Create `session`, then bind its tensors once. "
+        "*/\n"
+        "OrtMemoryInfo *device;\n"
+        "OrtAllocator *allocator;\n"
+        "OrtIoBinding *binding;\n"
+        "ort->CreateMemoryInfo(\"Cuda\", OrtDeviceAllocator, %ld, OrtMemTypeDefault, &device);\n"
+        "ort->CreateAllocator(session, device, &allocator);\n"
+        "ort->CreateIoBinding(session, &binding);\n",
+        device_id_of(setup));
+    if (inputs->len)
+        osc_buf_printf(&out, "OrtValue *buffers[%zu];\nvoid *address;\n", inputs->len);
+    for (size_t i = 0; i < inputs->len; i++)
+        bind_c_input(&out, i, &inputs->at[i]);
+    for (size_t i = 0; i < outputs->len; i++)
+        osc_buf_printf(&out, "ort->BindOutputToDevice(binding, %s, device);\n",
+                       quoted(arena, osc_str_of(outputs->at[i].name)));
+    osc_buf_text(
+        &out, "/* For each request, from one thread. inputs[i] is the data for buffers[i]. */\n");
+    for (size_t i = 0; i < inputs->len; i++)
+        osc_buf_printf(&out,
+                       "ort->GetTensorMutableData(buffers[%zu], &address);\n"
+                       "cudaMemcpy(address, inputs[%zu], %.0f, cudaMemcpyHostToDevice);\n",
+                       i, i, osc_shape_bytes(&inputs->at[i].shape));
+    /* cudaMemcpy may return before the data has arrived, and ORT's stream does not wait for it. */
+    osc_buf_text(&out,
+                 "ort->SynchronizeBoundInputs(binding);\n"
+                 "ort->RunWithBinding(session, NULL, binding);\n"
+                 "/* GetBoundOutputValues now gives the outputs, which are on the device. */");
     return osc_buf_string(&out);
 }
 

@@ -20,6 +20,10 @@ const char *osc_setup_as_python(osc_arena *arena, const osc_measured_session *se
 const char *osc_setup_as_c(osc_arena *arena, const osc_measured_session *session);
 const char *osc_setup_as_genai(osc_arena *arena, const osc_setup *setup);
 
+/* C that binds the tensors of a `session` that replays a CUDA graph, and then runs one request. */
+const char *osc_replay_as_c(osc_arena *arena, const osc_setup *setup, const osc_feeds *inputs,
+                            const osc_ports *outputs);
+
 /* The lines with which Python finds NVIDIA's libraries, if the session needs any. */
 void osc_add_python_preload(osc_buf *out, const osc_measured_session *session);
 

@@ -2,6 +2,7 @@
 #include "report/views/commands.h"
 
 #include "base/units.h"
+#include "diagnose/output_name.h"
 #include "report/views/device_memory.h"
 #include "report/views/goal.h"
 #include "report/views/optimize.h"
@@ -253,6 +254,10 @@ static void add_settings(osc_report *report, const osc_tune_result *result)
                         "gpu_graph_id=-1. Optimum does not do that; onnxruntime-genai does.");
     if (uses_stored_model(result))
         c = osc_arena_printf(arena, "%s /* Then load the model that was written. */", c);
+    if (replays && !session.generates)
+        c = osc_arena_printf(arena, "%s\n%s", c,
+                             osc_replay_as_c(arena, setup, &result->chosen->inputs.feeds,
+                                             &result->chosen->ports.outputs));
     const char *genai = osc_setup_as_genai(arena, setup);
     osc_table *record = osc_report_record(report, "tune");
     osc_record_add(record, "python", osc_text(python));
@@ -323,6 +328,14 @@ static void add_serving(osc_report *report, const osc_tune_result *result)
                     chosen->serving.items > 1 ? " and for its batch to fill" : "");
 }
 
+/* The start of a command that optimizes the model that was tuned. */
+static const char *optimize_command(osc_arena *arena, const osc_tune_result *result)
+{
+    const char *input = result->start->row.path;
+    return osc_arena_printf(arena, "ortscope optimize %s %s", osc_shell_word(arena, input),
+                            osc_optimized_name(arena, input, result->folder != NULL, ""));
+}
+
 static void add_storage(osc_report *report, const osc_tune_result *result)
 {
     const osc_optimize_result *stored = result->storage;
@@ -343,11 +356,10 @@ static void add_storage(osc_report *report, const osc_tune_result *result)
     if (result->model_path && stored->tied_to)
         osc_view_tie(report, result->model_path, stored->tied_to, stored->was_tied);
     if (result->goal == OSC_GOAL_MEMORY)
-        osc_report_line(
-            report, "Next",
-            "smaller weights may save more: ortscope optimize %s OUT --goal memory, with "
-            "--data and --quality to allow quantizing",
-            osc_shell_word(&report->arena, stored->input_path));
+        osc_report_line(report, "Next",
+                        "smaller weights may save more: %s --goal memory, with "
+                        "--data and --quality to allow quantizing",
+                        optimize_command(&report->arena, result));
 }
 
 static void add_limits(osc_report *report, const osc_tune_result *result)
@@ -389,10 +401,8 @@ static void add_untried(osc_report *report, const osc_tune_result *result)
     osc_texts next = {0};
     if (untried->fp16_model)
         OSC_PUSH(arena, next,
-                 osc_arena_printf(arena,
-                                  "# float16, which changes the results\n"
-                                  "ortscope optimize %s OUT%s%s",
-                                  model, quality, same));
+                 osc_arena_printf(arena, "# float16, which changes the results\n%s%s%s",
+                                  optimize_command(arena, result), quality, same));
     if (untried->tf32 || untried->tensorrt_fp16)
         OSC_PUSH(arena, next,
                  osc_arena_printf(arena, "# %s, which changes the results\nortscope tune %s%s%s",
