@@ -141,7 +141,7 @@ static void add_experiments(const osc_bisect_result *b, osc_report *report)
                                        : osc_blank(),
                   osc_text(r->variant.failure));
         OSC_CELLS(screen, osc_text(e->setting), osc_text(build),
-                  osc_text(osc_ratio_text(&report->arena, e->ratio)),
+                  osc_text(osc_screened_ratio_text(&report->arena, e->ratio)),
                   osc_text(experiment_outcomes[e->outcome]));
     }
 }

@@ -17,6 +17,12 @@ const char *osc_ratio_text(osc_arena *arena, osc_interval ratio)
                             digits, ratio.high);
 }
 
+const char *osc_screened_ratio_text(osc_arena *arena, osc_interval ratio)
+{
+    ratio.low = NAN;
+    return osc_ratio_text(arena, ratio);
+}
+
 const char *osc_difference_text(osc_arena *arena, double ratio)
 {
     /* "30% faster" is read both as 30% less time and as 30% more work in the same time. */

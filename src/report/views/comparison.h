@@ -8,6 +8,9 @@
 /* Such as "1.07x (1.05 to 1.09)". */
 const char *osc_ratio_text(osc_arena *arena, osc_interval ratio);
 
+/* The ratio without its interval, which is too wide to read after the few rounds of a screening. */
+const char *osc_screened_ratio_text(osc_arena *arena, osc_interval ratio);
+
 /* Such as "7.2% slower" or "1.43 times faster". */
 const char *osc_difference_text(osc_arena *arena, double ratio);
 

@@ -100,9 +100,10 @@ static void add_latency_screen(osc_report *report, const osc_tune_result *result
         const osc_tune_trial *trial = &result->trials.at[i];
         const char *obstacle = obstacle_of(trial);
         OSC_CELLS(screen, osc_text(trial->variant.label), osc_text(trial->against),
-                  osc_text(obstacle ? obstacle
-                                    : osc_ratio_text(&report->arena,
-                                                     trial->variant.results[OSC_WHOLE].ratio)));
+                  osc_text(obstacle
+                               ? obstacle
+                               : osc_screened_ratio_text(&report->arena,
+                                                         trial->variant.results[OSC_WHOLE].ratio)));
         if (on_device)
             add_device_cell(screen, trial);
     }
