@@ -40,6 +40,9 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     for name in ("model", "old", "new", "fast", "minilm"):
         onnx.save(small_models.mlp(rows="batch_size"), folder / f"{name}.onnx")
+    for name in ("minilm", "mobilenetv3"):
+        (folder / name).mkdir()
+        shutil.copy(folder / "model.onnx", folder / name)
     onnx.save(small_models.decoder(), folder / "decoder.onnx")
     onnx.save(language_models.beam_search(), folder / "t5_beam_search.onnx")
     (folder / "genai_folder").mkdir(), (folder / "events").mkdir()
@@ -106,7 +109,7 @@ def test_every_link_leads_somewhere():
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
             assert anchor in [
                 re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
-            ], page.name
+            ], (page.name, path, anchor)
 
 
 def test_every_flag_and_field_is_documented():
