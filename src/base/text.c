@@ -108,10 +108,10 @@ osc_texts osc_with_pair(osc_arena *arena, osc_texts pairs, const char *pair)
     return result;
 }
 
-const char *osc_basename(const char *path)
+const char *osc_after_last_slash(const char *name)
 {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    const char *slash = strrchr(name, '/');
+    return slash ? slash + 1 : name;
 }
 
 const char *osc_str_copy(osc_arena *arena, osc_str text)
@@ -205,18 +205,4 @@ const char *osc_buf_string(osc_buf *buf)
         return "";
     buf->at[buf->len] = '\0';
     return buf->at;
-}
-
-const char *osc_shell_word(osc_arena *arena, const char *text)
-{
-    bool plain = *text;
-    for (const char *at = text; *at; at++)
-        plain &= osc_is_digit(*at) || ((*at | 0x20) >= 'a' && (*at | 0x20) <= 'z') ||
-                 strchr("_./+-", *at) || (*at == '=' && at > text);
-    osc_buf word = {.arena = arena};
-    osc_buf_printf(&word, "%s%s", plain ? "" : "'", *text == '-' ? "./" : "");
-    for (const char *at = text; *at; at++)
-        osc_buf_add(&word, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
-    osc_buf_text(&word, plain ? "" : "'");
-    return osc_buf_string(&word);
 }

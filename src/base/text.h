@@ -94,17 +94,14 @@ bool osc_pair_is_on(const osc_texts *pairs, const char *key);
 /* A new list, in which `pair` takes the place of any others with its key. */
 osc_texts osc_with_pair(osc_arena *arena, osc_texts pairs, const char *pair);
 
-/* The part of a path after its last slash. */
-const char *osc_basename(const char *path);
+/* The part of a node's name after its last slash. For a file there is `osc_basename`. */
+const char *osc_after_last_slash(const char *name);
 
 /* A NUL-terminated copy. Never NULL: on failure it is empty. */
 const char *osc_str_copy(osc_arena *arena, osc_str text);
 
 /* A copy for the caller to free, or NULL. */
 char *osc_text_duplicate(const char *text);
-
-/* `text` as one word of a shell command, and one that no program takes for a flag. */
-const char *osc_shell_word(osc_arena *arena, const char *text);
 
 /* The first code point of non-empty `text`, whose length goes to `bytes`.
  * A byte that starts no valid UTF-8 sequence gives OSC_NOT_UTF8 and a length of 1. */

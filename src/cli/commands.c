@@ -101,8 +101,7 @@ static osc_status show_bisect(osc_report *report, const osc_screen *screen,
                               const osc_bisect_result *result, osc_error *err)
 {
     const char *path =
-        result->folder ? osc_arena_printf(&report->arena, "%s/" OSC_REPRO_REPORT, result->folder)
-                       : NULL;
+        result->folder ? osc_path_join(&report->arena, result->folder, OSC_REPRO_REPORT) : NULL;
     osc_view_bisect(report, screen, result, path);
     OSC_TRY(osc_arena_status(&report->arena, err));
     if (!path)

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "experiment/race_result.h"
 #include "io/file.h"
+#include "os/shell.h"
 
 #define DEFAULT_TIMEOUT_NS (300 * OSC_SECOND)
 
@@ -47,8 +48,14 @@ static osc_status take_flag(osc_invocation *call, char ***argv, osc_error *err)
 
 static osc_status take_word(osc_invocation *call, const char *word, osc_error *err)
 {
-    if (call->command)
-        return OSC_PUSH(&call->arena, call->args.operands, word) ? OSC_OK : OSC_FAIL_MEMORY(err);
+    if (call->command) {
+        /* The arguments of a recorded program are its own to expand. */
+        if (call->command->bit == RECORD)
+            OSC_PUSH(&call->arena, call->args.operands, word);
+        else
+            osc_shell_expand(&call->arena, word, &call->args.operands);
+        return osc_arena_status(&call->arena, err);
+    }
     call->wants_help |= osc_same(word, "help");
     for (const osc_command_entry *command = osc_commands; command->name; command++)
         if (osc_same(command->name, word))
@@ -81,7 +88,7 @@ static osc_status complete_setup(osc_invocation *call, osc_error *err)
     osc_arguments *args = &call->args;
     osc_setup *setup = &args->run.setup;
     setup->model = args->operands.len ? args->operands.at[0] : NULL;
-    if (setup->ep && strchr(setup->ep, '/') && !setup->ep_library) {
+    if (setup->ep && osc_path_has_folder(setup->ep) && !setup->ep_library) {
         OSC_TRY(osc_parse_library(&call->arena, setup->ep, (void *)&setup->ep_library, err));
         setup->ep = NULL;
     }
@@ -108,7 +115,7 @@ static osc_status complete_outputs(osc_invocation *call, osc_error *err)
                         ".html, or add --format",
                         call->output);
     call->format = call->format ? call->format : &osc_format_text;
-    if (call->output && args->save_trace && osc_same(call->output, args->save_trace))
+    if (call->output && args->save_trace && osc_path_same(call->output, args->save_trace))
         return OSC_FAIL(err, OSC_USAGE, "-o and --save-trace name the same file");
     const char *events = args->save_trace ? args->save_trace : args->events.output_path;
     const char *extension = events ? strrchr(events, '.') : NULL;

@@ -136,7 +136,7 @@ static uint32_t unnamed_number(const char *name, const char *op)
     const char *digits = name + strlen(op) + 1;
     bool fits = osc_starts(name, op) && digits[-1] == '_' && *digits &&
                 !digits[strspn(digits, "0123456789")];
-    return fits ? (uint32_t)strtoul(digits, NULL, 10) : OSC_NONE;
+    return fits ? (uint32_t)strtoull(digits, NULL, 10) : OSC_NONE;
 }
 
 /* ORT saves its graph in the order in which it runs it. */

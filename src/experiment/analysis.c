@@ -36,7 +36,7 @@ static osc_status read_spool(osc_analysis *analysis, const char *spool,
 {
     const char *folder;
     OSC_TRY(osc_folder_make_temporary(&analysis->arena, NULL, &folder, err));
-    const char *path = osc_arena_printf(&analysis->arena, "%s/trace.json", folder);
+    const char *path = osc_path_join(&analysis->arena, folder, "trace.json");
     osc_status status = osc_spool_merge(spool, &(osc_merge_options){.task = how->task}, path, err);
     if (status == OSC_OK)
         status = osc_import_profile(analysis->trace, path, how, err);

@@ -3,6 +3,7 @@
 
 #include "model/onnx/model.h"
 #include "model/onnx/optimized_for.h"
+#include "os/shell.h"
 #include "runtime/our_ops.h"
 
 /* Those of the first part that has any, or NULL. */

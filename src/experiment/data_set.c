@@ -34,7 +34,7 @@ static osc_status open_texts(osc_workspace *workspace, osc_data_set *set, const 
                         "folder that has an .npz file for each request",
                         path);
     const char *file = osc_is_folder(model_path)
-                           ? osc_arena_printf(&set->arena, "%s/model.onnx", model_path)
+                           ? osc_path_join(&set->arena, model_path, "model.onnx")
                            : model_path;
     const char *tokenizer = osc_file_beside_model(&set->arena, file, "tokenizer.json");
     if (!tokenizer)

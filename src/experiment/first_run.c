@@ -6,6 +6,7 @@
 #include "io/protection.h"
 #include "model/inputs/request_files.h"
 #include "os/machine.h"
+#include "os/shell.h"
 #include "runtime/stopwatch.h"
 
 static osc_status read_file(osc_arena *arena, const char *path, const char *name,
@@ -27,13 +28,13 @@ static osc_status read_file(osc_arena *arena, const char *path, const char *name
 static osc_status read_folder(osc_arena *arena, const char *folder, osc_input_request *request,
                               osc_error *err)
 {
-    const char *inner = osc_arena_printf(arena, "%s/" OSC_TEST_DATA_SET "0", folder);
-    if (osc_is_folder(osc_arena_printf(arena, "%s/" OSC_TEST_DATA_SET "1", folder)))
+    const char *inner = osc_path_join(arena, folder, OSC_TEST_DATA_SET "0");
+    if (osc_is_folder(osc_path_join(arena, folder, OSC_TEST_DATA_SET "1")))
         request->note = osc_arena_printf(
             arena, "Only %s is used. To run all the requests, pass --data %s in place of --inputs.",
             inner, osc_shell_word(arena, folder));
     const char *chosen = osc_is_folder(inner) ? inner : folder;
-    if (!osc_is_file(osc_arena_printf(arena, "%s/input_0.pb", chosen)))
+    if (!osc_is_file(osc_path_join(arena, chosen, "input_0.pb")))
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: holds no input_0.pb; name a test_data_set folder, an .npz file, or "
                         "NAME=file.npy, or pass a folder of .npz files with --data",

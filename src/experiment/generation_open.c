@@ -86,7 +86,7 @@ static osc_status open_files(osc_generation_state *g, osc_error *err)
 /* We read past a byte-order mark. genai does not, and says only "Unknown value". */
 static osc_status blame_encoding(osc_generation_state *g, osc_status status, osc_error *err)
 {
-    const char *path = osc_arena_printf(&g->workspace->arena, "%s/" OSC_GENAI_CONFIG, g->path);
+    const char *path = osc_path_join(&g->workspace->arena, g->path, OSC_GENAI_CONFIG);
     osc_error ignored;
     osc_str bytes;
     if (!g->setup.genai || osc_is_fatal(status) ||

@@ -43,7 +43,7 @@ static bool load(osc_database *db)
         "column_type", "column_int64", "column_text", "errmsg", "progress_handler"};
     void *found[OSC_COUNT_OF(names)];
     _Static_assert(sizeof found == sizeof db->sqlite, "one name for each call");
-    osc_library *library = osc_library_open("libsqlite3.so.0");
+    osc_library *library = osc_library_open(OSC_SQLITE_LIBRARY);
     for (size_t i = 0; i < OSC_COUNT_OF(names); i++)
         if (!library ||
             !osc_library_find(library, osc_arena_printf(&db->arena, "sqlite3_%s", names[i]),
@@ -92,13 +92,16 @@ static osc_status attach(osc_database *db, osc_error *err)
 {
     if (!load(db))
         return OSC_FAIL(err, OSC_RUNTIME,
-                        "%s: is an SQLite database, and libsqlite3.so.0 cannot be loaded; install "
-                        "it (libsqlite3-0 or sqlite-libs), or pass the CSV of `nsys stats`",
+                        "%s: is an SQLite database, and " OSC_SQLITE_LIBRARY
+                        " cannot be loaded; install "
+                        "it (" OSC_SQLITE_SOURCE "), or pass the CSV of `nsys stats`",
                         db->path);
     db->ticks_left = SPARE_TICKS + osc_file_info_of(db->path).bytes / BYTES_A_TICK;
     osc_buf uri = {.arena = &db->arena};
-    osc_buf_text(&uri, *db->path == '/' ? "file://" : "file:./");
-    for (const char *c = db->path; *c; c++)
+    const char *real = osc_real_path(&db->arena, db->path), *path = real ? real : db->path;
+    /* SQLite wants a slash before a drive, too. */
+    osc_buf_text(&uri, *path == '/' ? "file://" : "file:///");
+    for (const char *c = path; *c; c++)
         osc_buf_printf(&uri, strchr("%?#", *c) ? "%%%02x" : "%c", *c);
     osc_buf_text(&uri, "?immutable=1");
     if (db->sqlite.open_v2(osc_buf_string(&uri), &db->handle, OPEN_READ_ONLY | OPEN_URI, NULL) != 0)

@@ -60,7 +60,7 @@ static bool is_in_a_family(const char *path)
     bool found = false;
     for (size_t i = 0; real && i < families.len; i++) {
         const char *folder = osc_folder_of(&scratch, real);
-        found |= osc_ends(real, families.at[i].ending) &&
+        found |= osc_path_ends(real, families.at[i].ending) &&
                  (osc_same(folder, families.at[i].folder) ||
                   osc_same(osc_folder_of(&scratch, folder), families.at[i].folder));
     }
@@ -98,7 +98,7 @@ static const char *destination_of(const char *path)
 {
     const char *target = osc_link_follow(&arena, path);
     const char *folder = target ? osc_real_path(&arena, osc_folder_of(&arena, target)) : NULL;
-    return folder ? osc_arena_printf(&arena, "%s/%s", folder, osc_basename(target)) : path;
+    return folder ? osc_path_join(&arena, folder, osc_basename(target)) : path;
 }
 
 osc_status osc_protection_add_output(const char *path, osc_error *err)
@@ -109,7 +109,7 @@ osc_status osc_protection_add_output(const char *path, osc_error *err)
     for (size_t i = 0; i < outputs.len; i++) {
         if (osc_same(outputs.at[i], path))
             return OSC_OK;
-        if (osc_same(destination_of(outputs.at[i]), destination_of(path)))
+        if (osc_path_same(destination_of(outputs.at[i]), destination_of(path)))
             return OSC_FAIL(err, OSC_USAGE,
                             "%s and %s are the same file, so one output would be overwritten; give "
                             "each a name of its own",

@@ -4,6 +4,8 @@
 #ifndef OSC_ORT_ABI_H
 #define OSC_ORT_ABI_H
 
+#include "os/conventions.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -39,6 +41,7 @@ enum {
 };
 
 typedef const char *const *osc_ort_names;
+typedef const osc_system_char *osc_ort_path; /* from `osc_path_for_system` */
 typedef void (*osc_ort_logger)(void *, unsigned, const char *, const char *, const char *,
                                const char *);
 
@@ -50,14 +53,14 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(2, 13, const char *, GetErrorMessage, const OrtStatus *) \
     X(4, 13, OrtStatus *, CreateEnvWithCustomLogger, osc_ort_logger, void *, unsigned, const char *, OrtEnv **) \
     X(6, 13, OrtStatus *, DisableTelemetryEvents, const OrtEnv *) \
-    X(7, 13, OrtStatus *, CreateSession, const OrtEnv *, const char *, const OrtSessionOptions *, OrtSession **) \
+    X(7, 13, OrtStatus *, CreateSession, const OrtEnv *, osc_ort_path, const OrtSessionOptions *, OrtSession **) \
     X(8, 13, OrtStatus *, CreateSessionFromArray, const OrtEnv *, const void *, size_t, const OrtSessionOptions *, OrtSession **) \
     X(9, 13, OrtStatus *, Run, OrtSession *, const OrtRunOptions *, osc_ort_names, const OrtValue *const *, size_t, osc_ort_names, size_t, OrtValue **) \
     X(10, 13, OrtStatus *, CreateSessionOptions, OrtSessionOptions **) \
-    X(11, 13, OrtStatus *, SetOptimizedModelFilePath, OrtSessionOptions *, const char *) \
+    X(11, 13, OrtStatus *, SetOptimizedModelFilePath, OrtSessionOptions *, osc_ort_path) \
     X(12, 13, OrtStatus *, CloneSessionOptions, const OrtSessionOptions *, OrtSessionOptions **) \
     X(13, 13, OrtStatus *, SetSessionExecutionMode, OrtSessionOptions *, unsigned) \
-    X(14, 13, OrtStatus *, EnableProfiling, OrtSessionOptions *, const char *) \
+    X(14, 13, OrtStatus *, EnableProfiling, OrtSessionOptions *, osc_ort_path) \
     X(15, 13, OrtStatus *, DisableProfiling, OrtSessionOptions *) \
     X(17, 13, OrtStatus *, DisableMemPattern, OrtSessionOptions *) \
     X(19, 13, OrtStatus *, DisableCpuMemArena, OrtSessionOptions *) \
@@ -118,7 +121,7 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(142, 13, void, ClearBoundOutputs, OrtIoBinding *) \
     X(146, 13, OrtStatus *, SessionGetProfilingStartTimeNs, const OrtSession *, uint64_t *) \
     X(165, 13, OrtStatus *, AddRunConfigEntry, OrtRunOptions *, const char *, const char *) \
-    X(168, 13, OrtStatus *, CreateSessionWithPrepackedWeightsContainer, const OrtEnv *, const char *, const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **) \
+    X(168, 13, OrtStatus *, CreateSessionWithPrepackedWeightsContainer, const OrtEnv *, osc_ort_path, const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **) \
     X(169, 13, OrtStatus *, CreateSessionFromArrayWithPrepackedWeightsContainer, const OrtEnv *, const void *, size_t, const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **) \
     X(170, 13, OrtStatus *, SessionOptionsAppendExecutionProvider_TensorRT_V2, OrtSessionOptions *, const OrtTensorRTProviderOptionsV2 *) \
     X(171, 13, OrtStatus *, CreateTensorRTProviderOptions, OrtTensorRTProviderOptionsV2 **) \
@@ -142,10 +145,10 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
     X(256, 16, OrtStatus *, UpdateROCMProviderOptions, OrtROCMProviderOptions *, osc_ort_names, osc_ort_names, size_t) \
     X(258, 16, void, ReleaseROCMProviderOptions, OrtROCMProviderOptions *) \
     X(260, 16, OrtStatus *, RunAsync, OrtSession *, const OrtRunOptions *, osc_ort_names, const OrtValue *const *, size_t, osc_ort_names, size_t, OrtValue **, osc_ort_callback, void *) \
-    X(279, 18, OrtStatus *, AddExternalInitializersFromFilesInMemory, OrtSessionOptions *, osc_ort_names, char *const *, const size_t *, size_t) \
+    X(279, 18, OrtStatus *, AddExternalInitializersFromFilesInMemory, OrtSessionOptions *, const osc_ort_path *, char *const *, const size_t *, size_t) \
     X(297, 22, const char *, GetKeyValue, const OrtKeyValuePairs *, const char *) \
     X(300, 22, void, ReleaseKeyValuePairs, OrtKeyValuePairs *) \
-    X(301, 22, OrtStatus *, RegisterExecutionProviderLibrary, OrtEnv *, const char *, const char *) \
+    X(301, 22, OrtStatus *, RegisterExecutionProviderLibrary, OrtEnv *, const char *, osc_ort_path) \
     X(303, 22, OrtStatus *, GetEpDevices, const OrtEnv *, const OrtEpDevice *const **, size_t *) \
     X(304, 22, OrtStatus *, SessionOptionsAppendExecutionProvider_V2, OrtSessionOptions *, OrtEnv *, const OrtEpDevice *const *, size_t, osc_ort_names, osc_ort_names, size_t) \
     X(312, 22, const char *, EpDevice_EpName, const OrtEpDevice *) \
@@ -155,7 +158,7 @@ typedef void (*osc_ort_callback)(void *, OrtValue **, size_t, OrtStatus *);
 
 /* Newer than the header that is checked against, so tested by calling them. */
 #define OSC_ORT_NEWER_CALLS(X) \
-    X(415, 25, OrtStatus *, RunOptionsEnableProfiling, OrtRunOptions *, const char *) \
+    X(415, 25, OrtStatus *, RunOptionsEnableProfiling, OrtRunOptions *, osc_ort_path) \
     X(416, 25, OrtStatus *, RunOptionsDisableProfiling, OrtRunOptions *)
 /* clang-format on */
 

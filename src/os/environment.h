@@ -20,4 +20,11 @@ const char *osc_program_path(osc_arena *arena);
 
 int32_t osc_process_id(void);
 
+/* A variable's value, or NULL if it is not set or is empty. */
+static inline const char *osc_environment_setting(const char *name)
+{
+    const char *value = osc_environment_get(name);
+    return value && *value ? value : NULL;
+}
+
 #endif

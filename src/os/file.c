@@ -31,7 +31,7 @@ int64_t osc_file_size(const char *path)
 
 bool osc_is_same_place(osc_arena *arena, const char *a, const char *b)
 {
-    if (!osc_same(osc_basename(a), osc_basename(b)))
+    if (!osc_path_same(osc_basename(a), osc_basename(b)))
         return false;
     osc_file_info first = osc_file_info_of(osc_folder_of(arena, a));
     osc_file_info second = osc_file_info_of(osc_folder_of(arena, b));
@@ -41,5 +41,5 @@ bool osc_is_same_place(osc_arena *arena, const char *a, const char *b)
 
 void osc_find_files(osc_arena *arena, const char *folder, const char *pattern, osc_texts *found)
 {
-    osc_find_prefixed(arena, osc_arena_printf(arena, "%s/", folder), pattern, found);
+    osc_find_prefixed(arena, osc_path_join(arena, folder, ""), pattern, found);
 }

@@ -2,7 +2,7 @@
 #ifndef OSC_OS_FILE_H
 #define OSC_OS_FILE_H
 
-#include "base/text.h"
+#include "os/path.h"
 
 /* Room for any path that the system accepts. */
 enum { OSC_PATH_BYTES = 4096 };
@@ -45,9 +45,6 @@ bool osc_path_exists(const char *path);
 
 /* Whether this account may write to a file, or create files in a folder. */
 int osc_path_check_writable(const char *path);
-
-/* The folder that holds `path`: "." for a bare name. */
-const char *osc_folder_of(osc_arena *arena, const char *path);
 
 /* `path` with every link resolved, or NULL if it does not exist. */
 const char *osc_real_path(osc_arena *arena, const char *path);

@@ -146,7 +146,8 @@ osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_ru
     const char *env[] = {"ORT_DISABLE_TELEMETRY=1",
                          osc_arena_printf(arena, "TMPDIR=%s", workspace->folder), NULL, NULL};
     if (runtime.cuda && runtime.cuda->search_path)
-        env[2] = osc_arena_printf(arena, "LD_LIBRARY_PATH=%s", runtime.cuda->search_path);
+        env[2] =
+            osc_arena_printf(arena, OSC_LIBRARY_PATH_VARIABLE "=%s", runtime.cuda->search_path);
     osc_process_spec spec = {argv, env, client->log_path, .with_channel = true};
     OSC_TRY(osc_process_start(&spec, &client->process, err));
     osc_reply reply;
@@ -286,9 +287,9 @@ osc_status osc_client_save_outputs(osc_client *client, const osc_feeds *feeds, o
     OSC_TRY(osc_workspace_path(client->workspace, ".outputs", &request.outputs_path, err));
     OSC_TRY(osc_client_feed(client, feeds, err));
     OSC_TRY(osc_client_ask(client, &request, "running", arena, &reply, err));
-    osc_status status = osc_saved_outputs_open(request.outputs_path, &reply, arena, out, err);
-    osc_file_remove(request.outputs_path);
-    return status;
+    OSC_TRY(osc_saved_outputs_open(request.outputs_path, &reply, arena, out, err));
+    out->spent_path = request.outputs_path;
+    return OSC_OK;
 }
 
 /* The file is no input of the user's, so it needs no protection. */
@@ -318,6 +319,8 @@ osc_status osc_saved_outputs_open(const char *path, const osc_reply *reply, osc_
 void osc_saved_outputs_close(osc_saved_outputs *outputs)
 {
     osc_file_unmap(outputs->mapping);
+    if (outputs->spent_path)
+        osc_file_remove(outputs->spent_path);
     *outputs = (osc_saved_outputs){0};
 }
 

@@ -70,6 +70,7 @@ osc_status osc_client_outputs(osc_client *client, osc_arena *arena, osc_feeds *o
 typedef struct {
     osc_feeds tensors;
     osc_str mapping;
+    const char *spent_path; /* if set, it is removed on closing: Windows removes no mapped file */
 } osc_saved_outputs;
 
 /* Feeds the session and runs it once. The list lives in `arena`; close `out` if this succeeds. */

@@ -3,8 +3,10 @@
 #include "runtime/cuda_libraries.h"
 
 #include "base/provider.h"
+#include "os/environment.h"
 #include "os/file.h"
 #include "os/library.h"
+#include "os/places.h"
 #include "runtime/package.h"
 
 #include <stdlib.h>
@@ -18,16 +20,16 @@ static const struct {
     bool keeps_suffix; /* in the package's name */
     int megabytes[2];  /* for CUDA 12, and later */
 } known[] = {
-    {"libcudart", "the CUDA runtime", "nvidia-cuda-runtime", FOLLOWS_CUDA, false, {3, 3}},
-    {"libcublas", "cuBLAS", "nvidia-cublas", FOLLOWS_CUDA, false, {580, 400}},
-    {"libcublasLt", "cuBLAS", "nvidia-cublas", FOLLOWS_CUDA, false, {580, 400}},
-    {"libcurand", "cuRAND", "nvidia-curand", 10, false, {70, 80}},
-    {"libcufft", "cuFFT", "nvidia-cufft", ONE_BEHIND_CUDA, false, {200, 170}},
-    {"libnvJitLink", "nvJitLink", "nvidia-nvjitlink", FOLLOWS_CUDA, false, {40, 50}},
-    {"libnvrtc", "NVRTC", "nvidia-cuda-nvrtc", FOLLOWS_CUDA, false, {90, 60}},
-    {"libcudnn", "cuDNN", "nvidia-cudnn", 9, true, {720, 500}},
-    {"libnvinfer", "TensorRT", "tensorrt", 10, true, {0, 0}},
-    {"libnvonnxparser", "TensorRT", "tensorrt", 10, true, {0, 0}},
+    {"cudart", "the CUDA runtime", "nvidia-cuda-runtime", FOLLOWS_CUDA, false, {3, 3}},
+    {"cublas", "cuBLAS", "nvidia-cublas", FOLLOWS_CUDA, false, {580, 400}},
+    {"cublasLt", "cuBLAS", "nvidia-cublas", FOLLOWS_CUDA, false, {580, 400}},
+    {"curand", "cuRAND", "nvidia-curand", 10, false, {70, 80}},
+    {"cufft", "cuFFT", "nvidia-cufft", ONE_BEHIND_CUDA, false, {200, 170}},
+    {"nvJitLink", "nvJitLink", "nvidia-nvjitlink", FOLLOWS_CUDA, false, {40, 50}},
+    {"nvrtc", "NVRTC", "nvidia-cuda-nvrtc", FOLLOWS_CUDA, false, {90, 60}},
+    {"cudnn", "cuDNN", "nvidia-cudnn", 9, true, {720, 500}},
+    {"nvinfer", "TensorRT", "tensorrt", 10, true, {0, 0}},
+    {"nvonnxparser", "TensorRT", "tensorrt", 10, true, {0, 0}},
 };
 
 bool osc_needs_gpu_build(const char *ep)
@@ -37,9 +39,10 @@ bool osc_needs_gpu_build(const char *ep)
 
 const char *osc_gpu_provider_file(osc_arena *arena, const char *runtime_path, const char *ep)
 {
-    const char *path = osc_arena_printf(arena, "%s/libonnxruntime_providers_%s.so",
-                                        osc_folder_of(arena, runtime_path),
-                                        osc_same_provider(ep, "CUDA") ? "cuda" : "tensorrt");
+    const char *path = osc_path_beside(arena, runtime_path,
+                                       osc_same_provider(ep, "CUDA")
+                                           ? OSC_LIBRARY_FILE("onnxruntime_providers_cuda")
+                                           : OSC_LIBRARY_FILE("onnxruntime_providers_tensorrt"));
     return osc_is_file(path) ? path : NULL;
 }
 
@@ -47,22 +50,28 @@ const char *osc_gpu_provider_file(osc_arena *arena, const char *runtime_path, co
 static int linked_number(osc_arena *arena, const char *runtime_path, const char *stem, int usual)
 {
     static const char *const providers[] = {"CUDA", "TensorRT"};
-    const char *prefix = osc_arena_printf(arena, "%s.so.", stem);
+    osc_nvidia_file name = osc_nvidia_file_of(arena, stem);
     osc_texts names = {0};
     for (size_t i = 0; i < OSC_COUNT_OF(providers); i++) {
         const char *file = osc_gpu_provider_file(arena, runtime_path, providers[i]);
         if (file)
             osc_library_needs(arena, file, &names);
     }
-    for (size_t i = 0; i < names.len; i++)
-        if (osc_starts(names.at[i], prefix))
-            return (int)strtol(names.at[i] + strlen(prefix), NULL, 10);
+    for (size_t i = 0; i < names.len; i++) {
+        const char *linked = names.at[i];
+        if (!osc_starts(linked, name.start) || !osc_ends(linked, name.ending))
+            continue;
+        /* An ending may start with a digit. */
+        linked = osc_str_copy(arena, (osc_str){linked, strlen(linked) - strlen(name.ending)});
+        if (osc_starts(linked, name.start))
+            return (int)strtol(linked + strlen(name.start), NULL, 10);
+    }
     return usual;
 }
 
 int osc_cuda_major_of(osc_arena *arena, const char *runtime_path)
 {
-    return linked_number(arena, runtime_path, "libcublas", 0);
+    return linked_number(arena, runtime_path, "cublas", 0);
 }
 
 const char *osc_cuda_package_folder(osc_arena *arena, int major, const char *package)
@@ -73,7 +82,7 @@ const char *osc_cuda_package_folder(osc_arena *arena, int major, const char *pac
 
 typedef struct {
     const char *path; /* NULL stands for the system's folders */
-    bool is_users;    /* on LD_LIBRARY_PATH */
+    bool is_users;    /* in OSC_LIBRARY_PATH_VARIABLE */
     bool is_used;
 } place;
 
@@ -100,23 +109,36 @@ static bool is_for_other_cuda(const search *s, const char *site, const char *pac
                      osc_arena_printf(s->arena, "%s_cu%d*-info", package, s->major));
 }
 
-/* LD_LIBRARY_PATH cannot name a folder that has one of its separators. */
-static void add_folder(search *s, const char *folder)
+/* The variable cannot name a folder that has one of its separators. */
+static void add_folders(search *s, const osc_texts *folders)
 {
-    if (!strpbrk(folder, ":;"))
-        OSC_PUSH(s->arena, s->places, (place){.path = folder});
+    for (size_t i = 0; i < folders->len; i++)
+        if (!strpbrk(folders->at[i], OSC_LIST_SEPARATORS))
+            OSC_PUSH(s->arena, s->places, (place){.path = folders->at[i]});
 }
 
-static void add_matches(search *s, const char *folder, const char *pattern)
+static osc_texts matches(const search *s, const char *folder, const char *pattern)
 {
     osc_texts found = {0};
     if (folder && *folder)
         osc_find_files(s->arena, folder, pattern, &found);
-    for (size_t i = 0; i < found.len; i++)
-        add_folder(s, found.at[i]);
+    return found;
 }
 
-/* CUDA 13's wheels share nvidia/cu13/lib. The others each have nvidia/PART/lib. */
+static void add_matches(search *s, const char *folder, const char *pattern)
+{
+    osc_texts found = matches(s, folder, pattern);
+    add_folders(s, &found);
+}
+
+static void add_wheel_part(search *s, const char *part)
+{
+    osc_texts found = {0};
+    osc_nvidia_wheel_folders(s->arena, part, &found);
+    add_folders(s, &found);
+}
+
+/* CUDA 13's wheels share nvidia/cu13. The others each have nvidia/PART. */
 static void add_site(search *s, const char *site)
 {
     osc_texts parts = {0};
@@ -126,7 +148,7 @@ static void add_site(search *s, const char *site)
         bool is_shared = osc_starts(part, "cu") && osc_is_digit(part[2]);
         if (is_shared ? strtol(part + 2, NULL, 10) == s->major
                       : !is_for_other_cuda(s, site, osc_arena_printf(s->arena, "nvidia_%s", part)))
-            add_matches(s, parts.at[i], "lib");
+            add_wheel_part(s, parts.at[i]);
     }
     if (!is_for_other_cuda(s, site, "tensorrt"))
         add_matches(s, site, "tensorrt_libs");
@@ -137,19 +159,24 @@ static void list_places(search *s, osc_workspace *workspace, const char *runtime
 {
     osc_arena *arena = s->arena;
     const char *folder = osc_folder_of(arena, runtime_path);
-    if (osc_ends(folder, "/onnxruntime/capi"))
+    if (osc_path_ends(folder, "/onnxruntime/capi"))
         add_site(s, osc_folder_of(arena, osc_folder_of(arena, folder)));
     s->beside_wheel = s->places.len;
-    osc_texts users = osc_library_path_folders(arena), sites = osc_python_sites(workspace);
+    osc_texts users = osc_path_list_split(arena, osc_environment_get(OSC_LIBRARY_PATH_VARIABLE));
+    osc_texts sites = osc_python_sites(workspace);
     for (size_t i = 0; i < users.len; i++)
         OSC_PUSH(arena, s->places, (place){.path = users.at[i], .is_users = true});
     for (size_t i = 0; i < sites.len; i++)
         add_site(s, sites.at[i]);
     OSC_PUSH(arena, s->places, (place){0});
-    add_matches(s, getenv("CONDA_PREFIX"), "lib");
-    add_matches(s, getenv("CUDA_HOME"), "lib64");
-    add_matches(s, "/usr/local", osc_arena_printf(arena, "cuda-%d*/lib64", s->major));
-    add_matches(s, osc_cuda_package_folder(arena, s->major, ""), "nvidia*/nvidia/*/lib");
+    add_matches(s, osc_environment_get("CONDA_PREFIX"), OSC_CONDA_LIBRARIES);
+    osc_texts toolkits = {0};
+    osc_cuda_toolkit_folders(arena, s->major, &toolkits);
+    add_folders(s, &toolkits);
+    osc_texts fetched =
+        matches(s, osc_cuda_package_folder(arena, s->major, ""), "nvidia*/nvidia/*");
+    for (size_t i = 0; i < fetched.len; i++)
+        add_wheel_part(s, fetched.at[i]);
 }
 
 /* Returns the place that has the library, or NULL. */
@@ -157,7 +184,7 @@ static const place *locate(search *s, osc_cuda_library *library)
 {
     const char *name = library->name;
     for (place *at = s->places.at; at < s->places.at + s->places.len; at++) {
-        const char *path = at->path ? osc_arena_printf(s->arena, "%s/%s", at->path, name)
+        const char *path = at->path ? osc_path_join(s->arena, at->path, name)
                                     : osc_library_in_system(s->arena, name);
         if (path && osc_is_file(path)) {
             at->is_used = true;
@@ -177,7 +204,8 @@ static const char *search_path_of(const search *s)
             continue;
         /* A worker may change its folder before a library is loaded. */
         const char *real = osc_real_path(s->arena, at->path);
-        osc_buf_join(&joined, ":", real && !strpbrk(real, ":;") ? real : at->path);
+        osc_buf_join(&joined, (char[]){*OSC_LIST_SEPARATORS, '\0'},
+                     real && !strpbrk(real, OSC_LIST_SEPARATORS) ? real : at->path);
         differs |= !at->is_users;
     }
     return differs ? osc_buf_string(&joined) : NULL;
@@ -198,8 +226,9 @@ osc_cuda_libraries osc_cuda_libraries_find(osc_workspace *workspace, const char 
                                                           : known[i].number;
         if (is_builds)
             number = linked_number(arena, runtime_path, known[i].stem, number);
+        osc_nvidia_file file = osc_nvidia_file_of(arena, known[i].stem);
         osc_cuda_library library = {
-            .name = osc_arena_printf(arena, "%s.so.%d", known[i].stem, number),
+            .name = osc_arena_printf(arena, "%s%d%s", file.start, number, file.ending),
             .title = known[i].title,
             .package = osc_arena_printf(arena, "%s%s", known[i].package,
                                         known[i].keeps_suffix || major < 13 ? suffix : ""),

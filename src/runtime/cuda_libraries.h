@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     int major; /* CUDA's version */
     OSC_ARRAY(osc_cuda_library) libraries;
-    const char *search_path; /* the LD_LIBRARY_PATH that finds them; NULL if the present one does */
+    const char *search_path; /* for OSC_LIBRARY_PATH_VARIABLE; NULL if its value will do */
     bool lie_beside_wheel;   /* so that preload_dlls() makes that path needless, but for TensorRT */
 } osc_cuda_libraries;
 
@@ -33,7 +33,7 @@ const char *osc_gpu_provider_file(osc_arena *arena, const char *runtime_path, co
 /* The major version of CUDA that a build needs, or 0 if it has no CUDA provider. */
 int osc_cuda_major_of(osc_arena *arena, const char *runtime_path);
 
-/* Looks beside the build's own wheel, as Python's preload_dlls() does, and then on LD_LIBRARY_PATH,
+/* Looks beside the build's own wheel, as Python's preload_dlls() does, and then on the user's path,
  * on Python's path, in the system's folders, in conda's, in CUDA's toolkits and in our cache. */
 osc_cuda_libraries osc_cuda_libraries_find(osc_workspace *workspace, const char *runtime_path,
                                            int major);

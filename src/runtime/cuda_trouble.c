@@ -1,6 +1,7 @@
 /* Recognises the wording of the system's loader, of ORT, and of CUDA's own errors. */
 #include "runtime/cuda_trouble.h"
 
+#include "os/conventions.h"
 #include "os/gpu.h"
 
 #include <stdlib.h>
@@ -17,7 +18,7 @@ osc_status osc_cuda_driver_trouble(const char *version, int major, osc_error *er
     if (!driver)
         return OSC_FAIL(err, OSC_RUNTIME,
                         "CUDA cannot load in ONNX Runtime %s, since this machine has no NVIDIA "
-                        "driver (libcuda.so.1); " OSC_DRIVER_ADVICE,
+                        "driver (" OSC_CUDA_DRIVER_LIBRARY "); " OSC_DRIVER_ADVICE,
                         version);
     osc_error_set(err,
                   "CUDA cannot load in ONNX Runtime %s, since the NVIDIA driver is too old for "
@@ -45,7 +46,9 @@ static bool says_any(const char *words, const char *const *signs)
 
 static bool is_not_found(osc_arena *arena, const char *words, const char *name)
 {
-    return strstr(words, osc_arena_printf(arena, "%s: cannot open shared object", name));
+    /* The words of Linux's loader, and those of ORT on Windows. */
+    return strstr(words, osc_arena_printf(arena, "%s: cannot open shared object", name)) ||
+           strstr(words, osc_arena_printf(arena, "%s\" which is missing", name));
 }
 
 /* ORT loads these three only when a node needs them, and has its own words for their absence. */
@@ -100,7 +103,7 @@ static osc_status lacks_library(osc_workspace *workspace, const osc_cuda_failure
     }
     return OSC_FAIL(err, OSC_RUNTIME,
                     "%s is missing: ONNX Runtime %s cannot load %s for CUDA %d; run `%s`, or put "
-                    "its folder on LD_LIBRARY_PATH",
+                    "its folder on " OSC_LIBRARY_PATH_VARIABLE,
                     library->title, f->version, library->name, f->cuda->major, command);
 }
 
@@ -126,7 +129,7 @@ static osc_status library_trouble(osc_workspace *workspace, const osc_cuda_failu
 
 static osc_status device_trouble(osc_arena *arena, const osc_cuda_failure *f, osc_error *err)
 {
-    if (is_not_found(arena, f->words, "libcuda.so.1") ||
+    if (is_not_found(arena, f->words, OSC_CUDA_DRIVER_LIBRARY) ||
         SAYS(f->words, "CUDA failure 34:", "CUDA failure 35:", "CUDA failure 36:",
              "driver version is insufficient", "compiled with an unsupported toolchain"))
         return osc_cuda_driver_trouble(f->version, f->cuda->major, err);
@@ -145,7 +148,7 @@ static osc_status device_trouble(osc_arena *arena, const osc_cuda_failure *f, os
          "this build has no kernels for this model of GPU; try another release with --ort"},
         {"803", "unsupported display driver",
          "the driver's library and its kernel module differ in version; restart the machine, or "
-         "take the other libcuda.so.1 off LD_LIBRARY_PATH"},
+         "take the other " OSC_CUDA_DRIVER_LIBRARY " off " OSC_LIBRARY_PATH_VARIABLE},
     };
     for (size_t i = 0; i < OSC_COUNT_OF(known); i++)
         if (SAYS(f->words, osc_arena_printf(arena, "CUDA failure %s:", known[i].number),

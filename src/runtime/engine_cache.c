@@ -72,9 +72,15 @@ osc_status osc_engine_cache_join(osc_engine_cache *cache, osc_workspace *workspa
     osc_arena *arena = &workspace->arena;
     OSC_TRY(osc_workspace_path(workspace, ".engines", &cache->link, err));
     const char *root = osc_real_path(arena, workspace->folder);
-    root = osc_arena_printf(arena, "%s/tensorrt", root ? root : workspace->folder);
+    root = osc_path_join(arena, root ? root : workspace->folder, "tensorrt");
     cache->folder =
         osc_arena_printf(arena, "%s/%016" PRIx64, root, key_of(arena, runtime_path, setup));
+    OSC_TRY(osc_arena_status(arena, err));
+    /* Few accounts may make a link on Windows. Each worker then builds its own engines. */
+    if (point_at(cache, cache->folder, err) != OSC_OK) {
+        *cache = (osc_engine_cache){0};
+        return OSC_OK;
+    }
     cache->was_warm = workspace->engine_cache_users++ > 0;
     osc_texts options = {0};
     for (size_t i = 0; i < setup->ep_options.len; i++)
@@ -87,8 +93,7 @@ osc_status osc_engine_cache_join(osc_engine_cache *cache, osc_workspace *workspa
         OSC_PUSH(arena, options, osc_arena_printf(arena, "trt_timing_cache_path=%s", root));
     }
     setup->ep_options = options;
-    OSC_TRY(osc_arena_status(arena, err));
-    return point_at(cache, cache->folder, err);
+    return osc_arena_status(arena, err);
 }
 
 /* An engine with free dimensions is read or built in the first run, for that run's shapes. In one

@@ -7,6 +7,7 @@
 #include "base/version.h"
 #include "io/file.h"
 #include "os/environment.h"
+#include "os/places.h"
 #include "os/process.h"
 
 #define FETCH_TIMEOUT_NS (3600 * OSC_SECOND)
@@ -25,7 +26,7 @@ static bool run_tool(fetch *f, const char *label, const char *const *argv)
     osc_arena *arena = &f->workspace->arena;
     const char *env[] = {osc_arena_printf(arena, "TMPDIR=%s", f->work), NULL};
     osc_process_spec spec = {
-        .argv = argv, .env = env, .output_path = osc_arena_printf(arena, "%s/log", f->work)};
+        .argv = argv, .env = env, .output_path = osc_path_join(arena, f->work, "log")};
     bool exists = osc_program_exists(argv[0]);
     if (exists && osc_process_run(&spec, FETCH_TIMEOUT_NS, f->workspace->task))
         return true;
@@ -48,30 +49,30 @@ static const char *from_npm(fetch *f)
                           f->work,
                           NULL};
     const char *unpack[] = {
-        "tar",
+        osc_tar_program(arena),
         "-xzf",
         osc_arena_printf(arena, "%s/onnxruntime-node-%s.tgz", f->work, f->release),
         "-C",
         f->work,
-        "--wildcards",
-        "package/bin/*/linux/*/libonnxruntime*",
+        OSC_TAR_PATTERNS_FOLLOW,
+        "package/bin/*/" OSC_NPM_SYSTEM "/" OSC_PACKAGE_PROCESSOR "/" OSC_RUNTIME_FILES,
         NULL};
     if (!run_tool(f, "npm", pack) || !run_tool(f, "tar", unpack))
         return NULL;
-    return osc_arena_printf(arena, "%s/package", f->work);
+    return osc_path_join(arena, f->work, "package");
 }
 
 static const char *from_pip(fetch *f)
 {
     osc_arena *arena = &f->workspace->arena;
-    const char *target = osc_arena_printf(arena, "%s/wheel", f->work);
+    const char *target = osc_path_join(arena, f->work, "wheel");
     bool is_range = !osc_is_digit(*f->release);
     /* With -m, Python would look for pip and its imports in the current folder first. */
     static const char run_pip[] = "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
                                   "runpy.run_module('pip', run_name='__main__', alter_sys=True)";
     /* The library is the same in every wheel, and 3.11 has the widest range of releases. */
     const char *install[] = {
-        "python3",
+        OSC_PYTHON,
         "-c",
         run_pip,
         "install",
@@ -90,16 +91,18 @@ static const char *from_pip(fetch *f)
 static osc_status install(fetch *f, const char *library, const char *destination, osc_error *err)
 {
     osc_arena *arena = &f->workspace->arena;
-    const char *staged = osc_arena_printf(arena, "%s/staged", f->work);
+    const char *staged = osc_path_join(arena, f->work, "staged");
     OSC_TRY(osc_folder_make(staged, err));
     osc_texts files = {0};
-    osc_find_files(arena, osc_folder_of(arena, library), "libonnxruntime_providers_*", &files);
-    OSC_PUSH(arena, files, library);
+    osc_find_files(arena, osc_folder_of(arena, library), OSC_RUNTIME_FILES, &files);
     OSC_TRY(osc_arena_status(arena, err));
     int problem = 0;
-    for (size_t i = 0; i < files.len && !problem; i++)
-        problem = osc_file_rename(
-            files.at[i], osc_arena_printf(arena, "%s/%s", staged, osc_basename(files.at[i])));
+    for (size_t i = 0; i < files.len && !problem; i++) {
+        const char *name = osc_basename(files.at[i]);
+        /* A package may hold the library under several names. */
+        if (!osc_starts(name, OSC_RUNTIME_LIBRARY) || osc_same(name, osc_basename(library)))
+            problem = osc_file_rename(files.at[i], osc_path_join(arena, staged, name));
+    }
     if (!problem)
         problem = osc_file_rename(staged, destination);
     /* Losing the race to another ortscope is as good as winning it. */
@@ -148,7 +151,8 @@ static osc_status try_gpu(fetch *f, const char *destination, osc_error *err)
         osc_buf_text(&f->failures, "\n  pip: its wheel has no C library, as none has before 1.19");
     return OSC_FAIL(err, OSC_RUNTIME,
                     "cannot fetch a GPU build of ONNX Runtime %s; check that `pip index versions "
-                    "onnxruntime-gpu` lists it, or unpack the onnxruntime-linux-x64-gpu "
+                    "onnxruntime-gpu` lists it, or unpack the onnxruntime-" OSC_NUGET_SYSTEM
+                    "-x64-gpu "
                     "archive from its GitHub page, and name that folder with --ort, or with "
                     "bisect's --builds%s",
                     f->release, osc_buf_string(&f->failures));
@@ -240,11 +244,11 @@ osc_status osc_cuda_libraries_fetch(osc_workspace *workspace, const char *runtim
                       "all releases): %s",
                       major, megabytes, osc_buf_string(&packages));
     for (size_t i = 0; i < wanted.len; i++)
-        OSC_TRY(fetch_beside((fetch){.workspace = workspace,
-                                     .wheel = wanted.at[i].package,
-                                     .release = wanted.at[i].version,
-                                     .other_way = "put its libraries on LD_LIBRARY_PATH"},
-                             osc_cuda_package_folder(arena, major, wanted.at[i].package), try_wheel,
-                             err));
+        OSC_TRY(fetch_beside(
+            (fetch){.workspace = workspace,
+                    .wheel = wanted.at[i].package,
+                    .release = wanted.at[i].version,
+                    .other_way = "put its libraries on " OSC_LIBRARY_PATH_VARIABLE},
+            osc_cuda_package_folder(arena, major, wanted.at[i].package), try_wheel, err));
     return osc_arena_status(arena, err);
 }

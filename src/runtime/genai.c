@@ -3,17 +3,17 @@
 
 #include "base/version.h"
 #include "io/file.h"
+#include "os/environment.h"
 
-#include <stdlib.h>
+#define GENAI_LIBRARY OSC_LIBRARY_FILE("onnxruntime-genai")
 
 static const char *library_in(osc_arena *arena, const char *folder)
 {
     static const char *const places[] = {".", "lib", "onnxruntime_genai",
-                                         "lib/python3*/site-packages/onnxruntime_genai"};
+                                         OSC_SITE_PACKAGES "/onnxruntime_genai"};
     osc_texts found = {0};
     for (size_t i = 0; folder && *folder && i < OSC_COUNT_OF(places); i++)
-        osc_find_files(arena, folder,
-                       osc_arena_printf(arena, "%s/libonnxruntime-genai.so", places[i]), &found);
+        osc_find_files(arena, folder, osc_path_join(arena, places[i], GENAI_LIBRARY), &found);
     return found.len ? osc_real_path(arena, found.at[0]) : NULL;
 }
 
@@ -46,15 +46,14 @@ static const char *if_suited(osc_arena *arena, const char *path, const char *ep)
 {
     if (!path || !osc_needs_gpu_build(ep))
         return path;
-    const char *folder = osc_folder_of(arena, path);
-    return osc_is_file(osc_arena_printf(arena, "%s/libonnxruntime-genai-cuda.so", folder)) ? path
-                                                                                           : NULL;
+    const char *cuda = osc_path_beside(arena, path, OSC_LIBRARY_FILE("onnxruntime-genai-cuda"));
+    return osc_is_file(cuda) ? path : NULL;
 }
 
 static const char *installed(osc_workspace *workspace, const char *ep)
 {
     osc_arena *arena = &workspace->arena;
-    const char *path = if_suited(arena, library_in(arena, getenv("VIRTUAL_ENV")), ep);
+    const char *path = if_suited(arena, library_in(arena, osc_environment_get("VIRTUAL_ENV")), ep);
     if (path)
         return path;
     return if_suited(arena, library_in(arena, osc_python_package(workspace, "onnxruntime_genai")),
@@ -73,7 +72,7 @@ osc_status osc_genai_choose(osc_workspace *workspace, const char *choice, const 
     bool for_gpu = osc_needs_gpu_build(ep);
     const char *cache = osc_cache_folder(arena, for_gpu ? "genai-gpu" : "genai");
     if (!out->path && osc_is_release(choice) && cache) {
-        const char *folder = osc_arena_printf(arena, "%s/%s", cache, choice);
+        const char *folder = osc_path_join(arena, cache, choice);
         if (!library_in(arena, folder))
             OSC_TRY(osc_genai_fetch(workspace,
                                     for_gpu ? "onnxruntime-genai-cuda" : "onnxruntime-genai",
@@ -83,10 +82,10 @@ osc_status osc_genai_choose(osc_workspace *workspace, const char *choice, const 
         out->path = osc_is_file(choice) ? osc_real_path(arena, choice) : library_in(arena, choice);
     }
     if (!out->path)
-        return OSC_FAIL(
-            err, OSC_BAD_INPUT,
-            "--genai %s: found no libonnxruntime-genai.so; give its path, or a release such as %s",
-            choice, OSC_PINNED_GENAI);
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "--genai %s: found no " GENAI_LIBRARY
+                        "; give its path, or a release such as %s",
+                        choice, OSC_PINNED_GENAI);
     if (!if_suited(arena, out->path, ep))
         return OSC_FAIL(err, OSC_RUNTIME,
                         "--genai %s: this build of onnxruntime-genai has no CUDA library; name "

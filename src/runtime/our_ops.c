@@ -1,11 +1,13 @@
 /* The libraries are installed with the program. The one for CUDA is built only with nvcc. */
 #include "runtime/our_ops.h"
 
+#include "os/path.h"
+
 bool osc_bars_cuda_ops(const osc_model_folder *folder, const osc_setup *setup)
 {
     /* ORT refuses a domain that is registered twice. */
     for (size_t i = 0; i < setup->custom_ops.len; i++)
-        if (osc_same(osc_basename(setup->custom_ops.at[i]), OSC_OPS_LIBRARY))
+        if (osc_path_same(osc_basename(setup->custom_ops.at[i]), OSC_OPS_LIBRARY))
             return true;
     return folder && folder->is_genai && !osc_genai_takes_our_ops(folder, setup);
 }

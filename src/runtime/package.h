@@ -2,7 +2,10 @@
 #ifndef OSC_RUNTIME_PACKAGE_H
 #define OSC_RUNTIME_PACKAGE_H
 
+#include "os/conventions.h"
 #include "runtime/workspace.h"
+
+#define OSC_RUNTIME_LIBRARY OSC_LIBRARY_FILE("onnxruntime")
 
 /* ORT's library in a folder, or in one of the places where a package keeps it. NULL if none. */
 const char *osc_runtime_in_folder(osc_arena *arena, const char *folder);
@@ -10,13 +13,10 @@ const char *osc_runtime_in_folder(osc_arena *arena, const char *folder);
 /* Where fetched packages of a kind are kept, such as "runtimes". NULL if there is no home. */
 const char *osc_cache_folder(osc_arena *arena, const char *kind);
 
-/* The folder of a package that `python3` would import, or NULL. */
+/* The folder of a package that Python would import, or NULL. */
 const char *osc_python_package(osc_workspace *workspace, const char *name);
 
-/* The folders that hold the packages of the active virtual environment and of `python3`. */
+/* The folders that hold the packages of the active virtual environment and of Python. */
 osc_texts osc_python_sites(osc_workspace *workspace);
-
-/* The folders on LD_LIBRARY_PATH. */
-osc_texts osc_library_path_folders(osc_arena *arena);
 
 #endif

@@ -64,6 +64,21 @@ osc_status osc_refusal_of_provider(const char *version, const osc_setup *setup, 
                         " with npm installed, or name the "
                         "onnxruntime-ep-webgpu plugin with --ep-library",
                         setup->ep, version);
+    static const struct {
+        const char *provider, *way;
+    } own_builds[] = {
+        {"DML", "on Windows, run `pip install onnxruntime-directml` in place of onnxruntime, or "
+                "use --ort " NEWEST_RELEASE_ON_NPM " with npm installed"},
+        {"QNN", "run `pip install onnxruntime-qnn`, and name its build with --ort PATH or its "
+                "plugin with --ep-library"},
+    };
+    for (size_t i = 0; setup->ep && !setup->ep_library && i < OSC_COUNT_OF(own_builds); i++)
+        if (osc_same(osc_provider_append_name(setup->ep), own_builds[i].provider) &&
+            strstr(err->message, "this build"))
+            return OSC_FAIL(
+                err, OSC_RUNTIME,
+                "provider %s cannot load in ONNX Runtime %s, since this build lacks it; %s",
+                setup->ep, version, own_builds[i].way);
     if (setup->ep && setup->ep_options.len && strstr(err->message, "provider option"))
         return OSC_FAIL(err, OSC_RUNTIME,
                         "provider %s cannot load in ONNX Runtime %s with these options; correct "

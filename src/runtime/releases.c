@@ -45,7 +45,7 @@ osc_status osc_releases_list(osc_workspace *workspace, const char *ep, osc_texts
     const char *npm[] = {"npm",    "view",         "onnxruntime-node",  "versions",
                          "--json", "--logs-max=0", "--fetch-retries=0", "--loglevel=silent",
                          NULL};
-    const char *pip[] = {"python3",
+    const char *pip[] = {OSC_PYTHON,
                          "-m",
                          "pip",
                          "index",

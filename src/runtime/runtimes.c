@@ -4,17 +4,12 @@
 #include "base/sort.h"
 #include "base/version.h"
 #include "io/file.h"
+#include "os/environment.h"
 #include "os/gpu.h"
+#include "os/places.h"
 #include "runtime/cuda_trouble.h"
 
 #include <limits.h>
-#include <stdlib.h>
-
-static const char *setting(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
 
 bool osc_is_release(const char *text)
 {
@@ -45,13 +40,9 @@ static void add_folder(osc_workspace *workspace, const char *folder, const char 
 
 static void add_system(osc_workspace *workspace, osc_runtimes *out)
 {
-    osc_texts folders = osc_library_path_folders(&workspace->arena);
-    osc_find_files(&workspace->arena, "/usr", "local", &folders);
-    osc_find_files(&workspace->arena, "/usr", "lib/*-linux-gnu", &folders);
-    osc_find_files(&workspace->arena, "/opt", "onnxruntime*", &folders);
+    osc_texts folders = osc_library_folders(&workspace->arena, "onnxruntime");
     for (size_t i = 0; i < folders.len; i++)
         add_folder(workspace, folders.at[i], "system", out);
-    add_folder(workspace, "/usr", "system", out);
 }
 
 static bool is_newer(const void *context, uint32_t a, uint32_t b)
@@ -87,11 +78,11 @@ static osc_status provide_for_gpu(osc_workspace *workspace, const char *release,
     int driver = workspace->only_installs ? INT_MAX : osc_cuda_driver_major();
     if (!osc_runtime_in_folder(arena, folder)) {
         if (!driver)
-            return OSC_FAIL(
-                err, OSC_RUNTIME,
-                "CUDA cannot load, since this machine has no NVIDIA driver "
-                "(libcuda.so.1), so ONNX Runtime %s for GPUs was not fetched; " OSC_DRIVER_ADVICE,
-                release);
+            return OSC_FAIL(err, OSC_RUNTIME,
+                            "CUDA cannot load, since this machine has no NVIDIA driver "
+                            "(" OSC_CUDA_DRIVER_LIBRARY
+                            "), so ONNX Runtime %s for GPUs was not fetched; " OSC_DRIVER_ADVICE,
+                            release);
         OSC_TRY(osc_gpu_runtime_fetch(workspace, release, folder, err));
     }
     const char *path = osc_runtime_in_folder(arena, folder);
@@ -113,7 +104,7 @@ static osc_status add_release(osc_workspace *workspace, const char *release, con
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "there is no home folder to keep ONNX Runtime %s in; set ORTSCOPE_CACHE",
                         release);
-    const char *folder = osc_arena_printf(&workspace->arena, "%s/%s", cache, release);
+    const char *folder = osc_path_join(&workspace->arena, cache, release);
     if (osc_needs_gpu_build(ep))
         OSC_TRY(provide_for_gpu(workspace, release, folder, err));
     else if (!osc_runtime_in_folder(&workspace->arena, folder))
@@ -134,12 +125,13 @@ static osc_status add_choice(osc_workspace *workspace, const char *choice, const
     if (!osc_is_folder(choice))
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s %s: no such file or folder; give a whole release number such as "
-                        "1.24.3, or the path of libonnxruntime.so",
+                        "1.24.3, or the path of " OSC_RUNTIME_LIBRARY,
                         origin, choice);
     const char *path = osc_runtime_in_folder(&workspace->arena, choice);
     if (!path)
         return OSC_FAIL(err, OSC_BAD_INPUT,
-                        "%s %s: holds no libonnxruntime.so, which Python wheels before 1.19 lack; "
+                        "%s %s: holds no " OSC_RUNTIME_LIBRARY
+                        ", which Python wheels before 1.19 lack; "
                         "give the release number instead, and it is fetched",
                         origin, choice);
     add(workspace, path, origin, out);
@@ -160,8 +152,8 @@ osc_status osc_runtime_resolve(osc_workspace *workspace, const char *choice, con
 
 static osc_status add_installed(osc_workspace *workspace, osc_runtimes *out, osc_error *err)
 {
-    add_folder(workspace, setting("VIRTUAL_ENV"), "python", out);
-    add_folder(workspace, setting("CONDA_PREFIX"), "conda", out);
+    add_folder(workspace, osc_environment_setting("VIRTUAL_ENV"), "python", out);
+    add_folder(workspace, osc_environment_setting("CONDA_PREFIX"), "conda", out);
     add_folder(workspace, osc_python_package(workspace, "onnxruntime"), "python", out);
     OSC_TRY(osc_task_check(workspace->task, err));
     add_system(workspace, out);
@@ -172,8 +164,9 @@ static osc_status add_installed(osc_workspace *workspace, osc_runtimes *out, osc
 
 osc_status osc_runtimes_list(osc_workspace *workspace, osc_runtimes *out, osc_error *err)
 {
-    if (setting("ORTSCOPE_ORT"))
-        OSC_TRY(add_choice(workspace, setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", NULL, out, err));
+    if (osc_environment_setting("ORTSCOPE_ORT"))
+        OSC_TRY(add_choice(workspace, osc_environment_setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", NULL,
+                           out, err));
     return add_installed(workspace, out, err);
 }
 
@@ -197,8 +190,9 @@ osc_status osc_runtimes_choose(osc_workspace *workspace, const char *choice, con
 {
     if (choice)
         OSC_TRY(add_choice(workspace, choice, "--ort", ep, out, err));
-    else if (setting("ORTSCOPE_ORT"))
-        OSC_TRY(add_choice(workspace, setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", ep, out, err));
+    else if (osc_environment_setting("ORTSCOPE_ORT"))
+        OSC_TRY(add_choice(workspace, osc_environment_setting("ORTSCOPE_ORT"), "ORTSCOPE_ORT", ep,
+                           out, err));
     else
         OSC_TRY(add_installed(workspace, out, err));
     put_suited_first(&workspace->arena, ep, out);

@@ -49,9 +49,10 @@ enum { BYTES_PER_TIMEOUT = 10 * 1000 * 1000 };
 static osc_status find_package(osc_workspace *workspace, const char **out, osc_error *err)
 {
     *out = "";
-    if (!osc_program_exists("python3"))
+    if (!osc_program_exists(OSC_PYTHON))
         return OSC_FAIL(err, OSC_RUNTIME,
-                        "tokenizing needs python3, which is not installed; install it, or pass ids "
+                        "tokenizing needs " OSC_PYTHON
+                        ", which is not installed; install it, or pass ids "
                         "with --prompt-ids or in .npz files");
     if (osc_python_package(workspace, "tokenizers"))
         return OSC_OK;
@@ -60,7 +61,7 @@ static osc_status find_package(osc_workspace *workspace, const char **out, osc_e
         return OSC_FAIL(err, OSC_RUNTIME,
                         "there is no home folder to keep the tokenizers package in; set "
                         "ORTSCOPE_CACHE, or install it with pip");
-    *out = osc_arena_printf(&workspace->arena, "%s/" OSC_PINNED_TOKENIZERS, cache);
+    *out = osc_path_join(&workspace->arena, cache, OSC_PINNED_TOKENIZERS);
     return osc_is_folder(*out) ? OSC_OK
                                : osc_tokenizers_fetch(workspace, OSC_PINNED_TOKENIZERS, *out, err);
 }
@@ -81,8 +82,8 @@ static osc_status run_script(osc_workspace *workspace, const char *path, const c
     osc_protect_input(path);
     OSC_TRY(find_package(workspace, &package, err));
     OSC_TRY(osc_workspace_path(workspace, ".log", &log, err));
-    const char *argv[] = {"python3", "-B", "-W", "ignore", "-c",   script,
-                          package,   path, job,  source,   target, NULL};
+    const char *argv[] = {OSC_PYTHON, "-B", "-Xutf8", "-W",   "ignore", "-c", script,
+                          package,    path, job,      source, target,   NULL};
     osc_process_spec spec = {.argv = argv, .output_path = log};
     double timeouts = 1 + (double)osc_file_size(source) / BYTES_PER_TIMEOUT;
     double timeout_ns = OSC_MIN((double)workspace->timeout_ns * timeouts, 0x1p62);

@@ -55,8 +55,7 @@ static void protect_genai_folder(const char *folder)
     osc_arena arena = {0};
     osc_str config;
     osc_error ignored;
-    osc_file_map(osc_arena_printf(&arena, "%s/genai_config.json", folder), INT32_MAX, &config,
-                 &ignored);
+    osc_file_map(osc_path_join(&arena, folder, "genai_config.json"), INT32_MAX, &config, &ignored);
     for (size_t start = 0, end = 0; config.at && end < config.len; end++) {
         if (config.at[end] != '"')
             continue;

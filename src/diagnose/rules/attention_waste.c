@@ -38,7 +38,8 @@ size_t osc_suspect_attention_glue(osc_diagnosis *c, osc_suspects *suspects)
             continue;
         blocks++;
         add_block(c, suspects, b);
-        if (osc_mentions(osc_basename(osc_str_copy(c->arena, module_of(b->anchor))), "att self"))
+        if (osc_mentions(osc_after_last_slash(osc_str_copy(c->arena, module_of(b->anchor))),
+                         "att self"))
             osc_intern_add(&modules, module_of(b->anchor));
     }
     /* The rest of an attention module is head splitting, rotary embedding and their shapes. */

@@ -4,6 +4,8 @@
 #include "base/provider.h"
 #include "base/sort.h"
 #include "diagnose/output_name.h"
+#include "os/path.h"
+#include "os/shell.h"
 
 #include <ctype.h>
 
@@ -120,7 +122,8 @@ static const char *model_path(const osc_diagnosis *c)
         return c->facts->source->path;
     const osc_model_time *models = c->facts->application.models;
     const char *path = models && c->label != OSC_NONE ? models[c->label].path : NULL;
-    if (path && *path == '/' && !c->timeline->trace->sessions.at[0].part.in_browser)
+    bool is_absolute = path && (*path == '/' || osc_path_is_from_windows(path));
+    if (is_absolute && !c->timeline->trace->sessions.at[0].part.in_browser)
         return path;
     return is_one_of_several(c) ? "MODEL.onnx" : "model.onnx";
 }

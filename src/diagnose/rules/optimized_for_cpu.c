@@ -3,6 +3,7 @@
 
 #include "base/provider.h"
 #include "model/onnx/optimized_for.h"
+#include "os/shell.h"
 
 /* The flags that choose the device, or NULL if the model ran on none. */
 static const char *device_flags(osc_diagnosis *c)

@@ -186,12 +186,12 @@ static history *add_logged_key(osc_diagnosis *c, histories *all, uint32_t id)
     return h;
 }
 
-static unsigned long last_number(const char *key)
+static uint64_t last_number(const char *key)
 {
     const char *at = key + strlen(key);
     while (at > key && osc_is_digit(at[-1]))
         at--;
-    return strtoul(at, NULL, 10);
+    return strtoull(at, NULL, 10);
 }
 
 /* Compilations alone could all be those of one first run, unless a length in them counts up. */

@@ -1,6 +1,8 @@
 /* A device that mostly waits for the host to launch its next small kernel. */
 #include "diagnose/rules/context.h"
 
+#include "os/shell.h"
+
 #define MOST_BUSY_SHARE 0.5
 /* Launching a kernel takes the host 5 to 10 us. */
 #define SMALL_KERNEL_NS (30 * OSC_US)

@@ -233,7 +233,9 @@ osc_status osc_quality_session_run(osc_quality_session *s, const osc_quality_wor
 osc_status osc_quality_session_take(osc_quality_session *s, const osc_reply *reply,
                                     osc_arena *arena, osc_saved_outputs *out, osc_error *err)
 {
-    osc_status status = osc_saved_outputs_open(s->outputs_path, reply, arena, out, err);
-    osc_file_remove(s->outputs_path);
-    return status;
+    const char *path = s->outputs_path;
+    OSC_TRY(osc_workspace_path(s->workspace, ".outputs", &s->outputs_path, err));
+    OSC_TRY(osc_saved_outputs_open(path, reply, arena, out, err));
+    out->spent_path = path;
+    return OSC_OK;
 }

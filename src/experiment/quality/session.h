@@ -53,7 +53,8 @@ osc_status osc_quality_session_run(osc_quality_session *session, const osc_quali
                                    const char *path, osc_arena *arena, osc_reply *reply,
                                    osc_error *err);
 
-/* Maps what the last of those wrote to the session's own `outputs_path`, and removes the file. */
+/* Maps what the last of those wrote to the session's own `outputs_path`, which then gets a new
+ * value. Closing `out` removes the file. */
 osc_status osc_quality_session_take(osc_quality_session *session, const osc_reply *reply,
                                     osc_arena *arena, osc_saved_outputs *out, osc_error *err);
 

@@ -5,13 +5,14 @@
 
 #include "base/intern.h"
 #include "base/shape.h"
+#include "os/conventions.h"
 
 enum { OSC_MAIN_GRAPH = 0, OSC_MAX_GRAPH_DEPTH = 64, OSC_SMALL_WEIGHT = 16 };
 
 /* The domain of our own operators. Its version is a stored format: see docs/operators.md. */
 #define OSC_OPS_DOMAIN "ai.ortscope"
-#define OSC_OPS_LIBRARY "libortscope_ops.so"
-#define OSC_CUDA_OPS_LIBRARY "libortscope_cuda_ops.so"
+#define OSC_OPS_LIBRARY OSC_LIBRARY_FILE("ortscope_ops")
+#define OSC_CUDA_OPS_LIBRARY OSC_LIBRARY_FILE("ortscope_cuda_ops")
 enum { OSC_OPS_VERSION = 1 };
 #define OSC_GATED_OPS "Gated FirstHalfGated SecondHalfGated" /* for `osc_node_is_ours` */
 

@@ -7,6 +7,7 @@
 #include "model/inputs/batch.h"
 #include "model/inputs/model_card.h"
 #include "model/onnx/proto.h"
+#include "os/path.h"
 
 #include <math.h>
 

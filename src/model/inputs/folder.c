@@ -18,7 +18,7 @@ bool osc_names_model_folder(const char *path)
 
 static const char *file_in(osc_arena *arena, const char *folder, const char *name)
 {
-    const char *path = osc_arena_printf(arena, "%s/%s", folder, name);
+    const char *path = osc_path_join(arena, folder, name);
     return osc_is_file(path) ? path : NULL;
 }
 
@@ -36,7 +36,7 @@ static osc_status find_genai_part(osc_arena *arena, osc_model_folder *folder, os
         osc_config_text(arena, config, osc_arena_printf(arena, "model.%s.filename", section));
     if (!name || !*name)
         return OSC_OK;
-    const char *path = osc_location_climbs(name) ? NULL : file_in(arena, folder->path, name);
+    const char *path = osc_path_escapes(name) ? NULL : file_in(arena, folder->path, name);
     if (!path)
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s/" OSC_GENAI_CONFIG ": names \"%s\" as its %s, but the folder holds no "
@@ -54,8 +54,8 @@ static osc_status read_genai(osc_arena *arena, osc_model_folder *folder, osc_err
 {
     static const char *const sections[] = {"decoder", "encoder", "embedding", "vision", "speech"};
     osc_str config;
-    OSC_TRY(osc_config_read(arena, osc_arena_printf(arena, "%s/" OSC_GENAI_CONFIG, folder->path),
-                            &config, err));
+    OSC_TRY(
+        osc_config_read(arena, osc_path_join(arena, folder->path, OSC_GENAI_CONFIG), &config, err));
     folder->is_genai = folder->generates = true;
     folder->card.context = osc_config_number(config, "model.context_length");
     folder->card.vocabulary = osc_config_number(config, "model.vocab_size");
@@ -233,8 +233,8 @@ static osc_status read_optimum(osc_arena *arena, osc_model_folder *folder, osc_e
     OSC_TRY(find_optimum_parts(arena, folder->path, folder->parts, err));
     /* The hub keeps ONNX files in a folder below their config. */
     if (!folder->parts[OSC_PART_DECODER])
-        OSC_TRY(find_optimum_parts(arena, osc_arena_printf(arena, "%s/onnx", folder->path),
-                                   folder->parts, err));
+        OSC_TRY(find_optimum_parts(arena, osc_path_join(arena, folder->path, "onnx"), folder->parts,
+                                   err));
     if (!folder->parts[OSC_PART_DECODER])
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: holds no " OSC_GENAI_CONFIG ", model.onnx or encoder_model.onnx; name "
@@ -253,10 +253,8 @@ osc_status osc_model_folder_read(osc_arena *arena, const char *path, osc_model_f
                                  osc_error *err)
 {
     bool is_config = !osc_is_folder(path);
-    osc_str name = osc_str_of(is_config ? osc_folder_of(arena, path) : path);
-    while (name.len > 1 && name.at[name.len - 1] == '/')
-        name.len--;
-    *out = (osc_model_folder){.path = osc_str_copy(arena, name), .card = OSC_EMPTY_CARD};
+    const char *name = is_config ? osc_folder_of(arena, path) : path;
+    *out = (osc_model_folder){.path = osc_path_trim(arena, name), .card = OSC_EMPTY_CARD};
     bool is_genai = is_config || file_in(arena, out->path, OSC_GENAI_CONFIG);
     OSC_TRY((is_genai ? read_genai : read_optimum)(arena, out, err));
     return osc_arena_status(arena, err);

@@ -7,10 +7,10 @@
 const char *osc_file_beside_model(osc_arena *arena, const char *model_path, const char *name)
 {
     const char *folder = osc_folder_of(arena, model_path);
-    const char *path = osc_arena_printf(arena, "%s/%s", folder, name);
+    const char *path = osc_path_join(arena, folder, name);
     /* The hub keeps ONNX files in a folder below their config. */
     if (!osc_is_file(path) && osc_same(osc_basename(folder), "onnx"))
-        path = osc_arena_printf(arena, "%s/../%s", folder, name);
+        path = osc_path_join(arena, osc_path_join(arena, folder, ".."), name);
     return osc_is_file(path) ? path : NULL;
 }
 

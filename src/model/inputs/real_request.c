@@ -4,6 +4,7 @@
 #include "io/json/config.h"
 #include "model/inputs/decoder.h"
 #include "model/inputs/input_slots.h"
+#include "os/path.h"
 
 static osc_str config_beside(osc_arena *arena, const char *tokenizer_path, const char *name)
 {

@@ -74,10 +74,7 @@ static void add_request(void *context, const char *name)
 
 static osc_status list(osc_arena *arena, const char *path, osc_request_folder *out, osc_error *err)
 {
-    osc_str trimmed = osc_str_of(path);
-    while (trimmed.len > 1 && path[trimmed.len - 1] == '/')
-        trimmed.len--;
-    *out = (osc_request_folder){.path = osc_str_copy(arena, trimmed), .names.arena = arena};
+    *out = (osc_request_folder){.path = osc_path_trim(arena, path), .names.arena = arena};
     int problem = osc_folder_list(path, add_request, out);
     if (!problem && !out->starts.len) {
         out->is_test_data = true;
@@ -132,8 +129,7 @@ osc_status osc_request_folder_list(osc_arena *arena, const char *path, osc_reque
 const char *osc_request_folder_path(osc_arena *arena, const osc_request_folder *folder,
                                     size_t index)
 {
-    return osc_arena_printf(arena, "%s/%s", folder->path,
-                            folder->names.at + folder->starts.at[index]);
+    return osc_path_join(arena, folder->path, folder->names.at + folder->starts.at[index]);
 }
 
 osc_status osc_request_folder_read(osc_arena *arena, const osc_request_folder *folder, size_t index,

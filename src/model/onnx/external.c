@@ -9,20 +9,20 @@
 
 static bool lies_under(const char *path, const char *folder)
 {
-    return folder && osc_starts(path, folder) && (path[strlen(folder)] == '/' || !folder[1]);
+    return folder && osc_path_below(path, folder);
 }
 
 static osc_status measure_file(osc_arena *arena, const osc_model *model, const char *location,
                                double *size, osc_error *err)
 {
     const char *folder = osc_folder_of(arena, model->path);
-    const char *path = osc_arena_printf(arena, "%s/%s", folder, location);
-    const char *real = osc_real_path(arena, path);
+    const char *path = osc_path_join(arena, folder, location);
+    bool escapes = osc_path_escapes(location);
+    const char *real = escapes ? NULL : osc_real_path(arena, path);
     const char *real_model = osc_real_path(arena, model->path);
-    bool climbs = osc_location_climbs(location);
     /* In a hub's cache the model and its data are links into one folder of blobs. */
-    if (climbs || (real && !lies_under(real, osc_real_path(arena, folder)) &&
-                   !(real_model && lies_under(real, osc_folder_of(arena, real_model)))))
+    if (escapes || (real && !lies_under(real, osc_real_path(arena, folder)) &&
+                    !(real_model && lies_under(real, osc_folder_of(arena, real_model)))))
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: its external data \"%s\" lies outside the model's folder; save the "
                         "model again with its data beside it",

@@ -95,7 +95,7 @@ static void protect_external_data(osc_arena *scratch, const osc_model *model)
         const char *file = model->weights.at[i].file;
         if (!file || osc_same(file, previous))
             continue;
-        osc_protect_input(osc_arena_printf(scratch, "%s/%s", folder, file));
+        osc_protect_input(osc_path_join(scratch, folder, file));
         previous = file;
     }
 }

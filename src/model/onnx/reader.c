@@ -72,7 +72,7 @@ static const char *name_in_model(osc_onnx_reader *r, const osc_onnx_scope *scope
         return osc_str_copy(&r->model->arena, name);
     const osc_node *call = &scope->call->node;
     const char *stem = osc_arena_printf(&r->scratch, "%s/%s", *call->name ? call->name : call->op,
-                                        osc_basename(osc_str_copy(&r->scratch, name)));
+                                        osc_after_last_slash(osc_str_copy(&r->scratch, name)));
     return osc_model_new_name(r->model, stem);
 }
 

@@ -76,8 +76,7 @@ static osc_status write_files(osc_model *model, const char *path, osc_onnx_targe
     uint64_t bytes;
     if (!target.data_name)
         return osc_onnx_encode(model, target, &bytes, NULL, err);
-    const char *data_path = osc_arena_printf(&model->arena, "%s/%s",
-                                             osc_folder_of(&model->arena, path), target.data_name);
+    const char *data_path = osc_path_beside(&model->arena, path, target.data_name);
     OSC_TRY(osc_arena_status(&model->arena, err));
     OSC_TRY(osc_writer_open(&data, data_path, err));
     target.data = &data;

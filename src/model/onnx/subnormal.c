@@ -41,8 +41,7 @@ const double *osc_model_subnormal_shares(osc_arena *arena, const osc_model *mode
         if (!open_file || !osc_same(open_file, file)) {
             if (stream)
                 fclose(stream);
-            const char *path =
-                osc_arena_printf(arena, "%s/%s", osc_folder_of(arena, model->path), file);
+            const char *path = osc_path_beside(arena, model->path, file);
             stream = osc_stream_open(path, OSC_STREAM_READ_NO_WAIT);
             open_file = file;
         }

@@ -13,22 +13,15 @@ static osc_str data_file(osc_model *model, const char *name)
     model->data_file_names.arena = arena;
     uint32_t id = osc_intern_add(&model->data_file_names, osc_str_of(name));
     if (id == model->data_files.len) {
-        const char *path =
-            osc_arena_printf(arena, "%s/%s", osc_folder_of(arena, model->path), name);
+        const char *path = osc_path_beside(arena, model->path, name);
         osc_str bytes = {0};
         osc_error ignored;
-        if (osc_location_climbs(name) || osc_file_map(path, SIZE_MAX, &bytes, &ignored) != OSC_OK)
+        if (osc_path_escapes(name) || osc_file_map(path, SIZE_MAX, &bytes, &ignored) != OSC_OK)
             bytes = (osc_str){0};
         if (!OSC_PUSH(arena, model->data_files, bytes))
             osc_file_unmap(bytes);
     }
     return id < model->data_files.len ? model->data_files.at[id] : (osc_str){0};
-}
-
-bool osc_location_climbs(const char *location)
-{
-    return location[0] == '/' || osc_same(location, "..") || osc_starts(location, "../") ||
-           osc_ends(location, "/..") || strstr(location, "/../");
 }
 
 double osc_weight_external_bytes(const osc_weight *weight)

@@ -16,7 +16,4 @@ bool osc_weight_external_data(osc_model *model, const osc_weight *weight, osc_st
 /* How many those are, by the weight's own account. NaN if it does not say. */
 double osc_weight_external_bytes(const osc_weight *weight);
 
-/* Whether the name of an external file leads out of the model's folder. */
-bool osc_location_climbs(const char *location);
-
 #endif

@@ -77,12 +77,6 @@ int osc_path_check_writable(const char *path)
     return errno_of(access(path, W_OK));
 }
 
-const char *osc_folder_of(osc_arena *arena, const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return !slash ? "." : slash == path ? "/" : osc_str_copy(arena, osc_str_span(path, slash));
-}
-
 const char *osc_real_path(osc_arena *arena, const char *path)
 {
     char resolved[PATH_MAX];

@@ -101,17 +101,6 @@ int osc_path_check_writable(const char *path)
     return file ? 0 : errno;
 }
 
-const char *osc_folder_of(osc_arena *arena, const char *path)
-{
-    const char *root = path[0] && path[1] == ':' ? path + 2 : path, *slash = NULL;
-    for (const char *at = root; *at; at++)
-        if (*at == '/' || *at == '\\')
-            slash = at;
-    if (!slash)
-        return osc_arena_printf(arena, "%.*s.", (int)(root - path), path);
-    return osc_str_copy(arena, osc_str_span(path, slash == root ? slash + 1 : slash));
-}
-
 const char *osc_real_path(osc_arena *arena, const char *path)
 {
     HANDLE file = osc_handle_open(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING, ANY_KIND);
@@ -228,7 +217,15 @@ static int move(const char *from, const char *to, bool replaces)
 
 int osc_file_rename(const char *from, const char *to)
 {
-    return move(from, to, true);
+    if (!osc_is_folder(from) || !osc_path_exists(to))
+        return move(from, to, true);
+    /* As on POSIX, a folder replaces only an empty folder. Here that takes two steps. */
+    if (!osc_is_folder(to))
+        return ENOTDIR;
+    int problem = osc_errno_unless(RemoveDirectoryW(osc_wide_path_of(to).text));
+    if (!problem && (problem = move(from, to, false)))
+        osc_folder_make_new(to);
+    return problem;
 }
 
 int osc_file_rename_no_replace(const char *from, const char *to)

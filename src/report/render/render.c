@@ -1,6 +1,8 @@
 /* The list of formats. */
 #include "report/render/render.h"
 
+#include "os/path.h"
+
 static const osc_format *const formats[] = {&osc_format_text, &osc_format_json, &osc_format_csv,
                                             &osc_format_markdown, &osc_format_html};
 

@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "base/version.h"
+#include "os/path.h"
 #include "report/views/comparison.h"
 #include "report/views/snippets.h"
 

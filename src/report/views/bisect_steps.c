@@ -2,16 +2,11 @@
 #include "report/views/commands.h"
 
 #include "base/printable.h"
+#include "os/shell.h"
 
 static void add_word(osc_buf *out, const char *flag, const char *word)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:";
-    bool quoted = word[strspn(word, plain)] != '\0';
-    osc_buf_printf(out, " %s%s%s", flag, *flag ? " " : "", quoted ? "'" : "");
-    for (const char *at = word; *at; at++)
-        osc_buf_text(out, *at == '\'' ? "'\\''" : (char[]){*at, '\0'});
-    osc_buf_text(out, quoted ? "'" : "");
+    osc_buf_printf(out, " %s%s%s", flag, *flag ? " " : "", osc_shell_quote(out->arena, word));
 }
 
 static void add_words(osc_buf *out, const char *flag, const osc_texts *words)

@@ -4,6 +4,7 @@
 #include "base/provider.h"
 #include "base/units.h"
 #include "diagnose/groups.h"
+#include "os/path.h"
 
 enum { SCREEN_PHASES = 3, SCREEN_MODELS = 3, DATA_PHASES = 16 };
 
@@ -161,8 +162,8 @@ static osc_table *start_screen(const sheet *s)
         osc_table_column(table, "Share");
     }
     for (size_t p = 0; p < phase_columns(s); p++)
-        osc_table_column(table, osc_arena_printf(view->scratch, "%s/run",
-                                                 t->phases.at[t->ranked_phases.at[p]].name));
+        osc_table_column(
+            table, osc_path_join(view->scratch, t->phases.at[t->ranked_phases.at[p]].name, "run"));
     return table;
 }
 

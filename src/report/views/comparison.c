@@ -2,6 +2,7 @@
 #include "report/views/comparison.h"
 
 #include "base/units.h"
+#include "os/path.h"
 #include "report/views/device_memory.h"
 
 /* Between two figures for one ratio. A smaller one passes for rounding. */

@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "diagnose/groups.h"
+#include "os/path.h"
 #include "report/views/device_memory.h"
 
 enum { PER_TOKENS = 1000 };

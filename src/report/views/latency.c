@@ -2,6 +2,7 @@
 #include "report/views/views.h"
 
 #include "base/units.h"
+#include "os/path.h"
 #include "report/views/steadiness.h"
 
 /* Beyond this, the median's interval is worth a warning. */

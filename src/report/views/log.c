@@ -3,6 +3,7 @@
 
 #include "base/provider.h"
 #include "base/units.h"
+#include "os/path.h"
 
 void osc_view_log(const osc_view *view)
 {

@@ -2,6 +2,8 @@
 #include "report/views/optimize.h"
 
 #include "base/units.h"
+#include "os/path.h"
+#include "os/shell.h"
 #include "report/views/device_memory.h"
 #include "report/views/goal.h"
 #include "report/views/optimize_gains.h"

@@ -4,6 +4,7 @@
 
 #include "base/provider.h"
 #include "io/json/write.h"
+#include "os/path.h"
 #include "report/views/snippets.h"
 
 enum { MOST_NAMES = 12 };
@@ -59,8 +60,8 @@ static const char *loading_on_device(osc_arena *arena, const osc_optimize_result
     osc_model_folder folder = r->folder ? *r->folder : (osc_model_folder){0};
     folder.path = r->output_path;
     if (r->folder && !folder.generates)
-        setup.model = osc_arena_printf(arena, "%s/%s", r->output_path,
-                                       osc_part_name(r->folder, OSC_PART_DECODER));
+        setup.model =
+            osc_path_join(arena, r->output_path, osc_part_name(r->folder, OSC_PART_DECODER));
     osc_measured_session session = {.setup = &setup,
                                     .runtime = &r->runtime,
                                     .version = r->version,

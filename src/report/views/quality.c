@@ -1,6 +1,8 @@
 /* The figures are a table, and a language model's perplexity and continuations are lines. */
 #include "report/views/quality.h"
 
+#include "os/path.h"
+
 #define SCREEN_KEY "quality figures"
 
 /* A screen table has no key in any format, so ours can be found by one. */

@@ -4,6 +4,8 @@
 #include "base/printable.h"
 #include "base/units.h"
 #include "diagnose/output_name.h"
+#include "os/path.h"
+#include "os/shell.h"
 
 static void add_unsaved_requests(osc_report *report, const osc_record_result *result)
 {

@@ -112,7 +112,7 @@ void osc_add_python_preload(osc_buf *out, const osc_measured_session *session)
     bool can_preload = osc_version_at_least(session->version, OSC_PRELOAD_SINCE);
     if (!can_preload || !session->runtime->cuda->lie_beside_wheel ||
         is_on(session->setup, "TensorRT"))
-        osc_buf_printf(out, "# Start Python with LD_LIBRARY_PATH=%s\n", path);
+        osc_buf_printf(out, "# Start Python with " OSC_LIBRARY_PATH_VARIABLE "=%s\n", path);
     if (can_preload)
         osc_buf_text(out, "onnxruntime.preload_dlls()\n");
 }
@@ -249,10 +249,10 @@ const char *osc_setup_as_c(osc_arena *arena, const osc_measured_session *session
     const osc_setup *setup = session->setup;
     osc_buf out = {.arena = arena};
     if (search_path_of(arena, session))
-        osc_buf_printf(&out, "// Start the program with LD_LIBRARY_PATH=%s\n",
+        osc_buf_printf(&out, "// Start the program with " OSC_LIBRARY_PATH_VARIABLE "=%s\n",
                        search_path_of(arena, session));
     for (size_t i = 0; i < setup->environment.len; i++)
-        osc_buf_printf(&out, "setenv(%s, %s, 1);\n", key_of(arena, setup->environment.at[i]),
+        osc_buf_printf(&out, OSC_C_SET_VARIABLE "\n", key_of(arena, setup->environment.at[i]),
                        value_of(arena, setup->environment.at[i]));
     osc_buf_text(&out, "ort->CreateSessionOptions(&options);");
     if (setup->threads)
@@ -275,7 +275,9 @@ const char *osc_setup_as_c(osc_arena *arena, const osc_measured_session *session
                        key_of(arena, setup->config.at[i]), value_of(arena, setup->config.at[i]));
     osc_texts libraries = libraries_of(arena, setup);
     for (size_t i = 0; i < libraries.len; i++)
-        osc_buf_printf(&out, "\nort->RegisterCustomOpsLibrary_V2(options, %s);", libraries.at[i]);
+        osc_buf_printf(&out,
+                       "\nort->RegisterCustomOpsLibrary_V2(options, " OSC_C_PATH_PREFIX "%s);",
+                       libraries.at[i]);
     if (device_of(setup))
         add_c_providers(&out, session);
     return osc_buf_string(&out);

@@ -3,6 +3,7 @@
 
 #include "base/provider.h"
 #include "base/units.h"
+#include "os/path.h"
 
 static osc_texts providers_of(const osc_view *view)
 {

@@ -3,6 +3,8 @@
 
 #include "base/units.h"
 #include "diagnose/output_name.h"
+#include "os/path.h"
+#include "os/shell.h"
 #include "report/views/device_memory.h"
 #include "report/views/goal.h"
 #include "report/views/optimize.h"

@@ -14,9 +14,10 @@ static const char *new_name(osc_rewrite_context *c, const char *what)
     if (c->is_in_function)
         return osc_arena_printf(&c->model->arena, "%s_%s_%zu", c->rewrite->name,
                                 colon ? colon + 1 : what, ++c->names_in_function);
-    return osc_model_new_name(
-        c->model, osc_arena_printf(c->arena, "%.*s%s_%s", (int)(osc_basename(anchor) - anchor),
-                                   anchor, c->rewrite->name, colon ? colon + 1 : what));
+    return osc_model_new_name(c->model,
+                              osc_arena_printf(c->arena, "%.*s%s_%s",
+                                               (int)(osc_after_last_slash(anchor) - anchor), anchor,
+                                               c->rewrite->name, colon ? colon + 1 : what));
 }
 
 uint32_t osc_emit_output(osc_rewrite_context *c)

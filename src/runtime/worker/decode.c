@@ -4,6 +4,7 @@
 
 #include "base/largest.h"
 #include "os/machine.h"
+#include "os/places.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -369,7 +370,8 @@ static osc_status run_part(osc_state *state, const osc_loaded_part *part,
                            const char *profile_prefix, osc_stepped *out, osc_error *err)
 {
     if (profile_prefix)
-        OSC_CALL(state, RunOptionsEnableProfiling, state->run_options, profile_prefix);
+        OSC_CALL(state, RunOptionsEnableProfiling, state->run_options,
+                 osc_path_for_system(&state->arena, profile_prefix));
     OSC_TRY((part == &state->parts[OSC_PART_ENCODER] ? run_encoder : run_decoder)(state, out, err));
     if (profile_prefix)
         OSC_CALL(state, RunOptionsDisableProfiling, state->run_options);

@@ -3,6 +3,7 @@
 #include "runtime/worker/state.h"
 
 #include "os/library.h"
+#include "os/path.h"
 
 #include <stdlib.h>
 
@@ -14,7 +15,7 @@ void osc_device_connect(osc_state *state)
     osc_libraries_loaded(&state->arena, &paths);
     for (size_t i = 0; i < paths.len && !state->cuda.copy; i++) {
         osc_cuda_calls calls;
-        osc_library *library = osc_starts(osc_basename(paths.at[i]), "libcudart")
+        osc_library *library = osc_starts(osc_basename(paths.at[i]), OSC_CUDA_RUNTIME_START)
                                    ? osc_library_open(paths.at[i])
                                    : NULL;
         if (library && osc_library_find(library, "cudaMemcpy", &calls.copy) &&

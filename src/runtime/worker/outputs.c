@@ -2,6 +2,7 @@
 #include "runtime/worker/state.h"
 
 #include "os/file.h"
+#include "os/stream.h"
 
 #include <errno.h>
 
@@ -37,7 +38,7 @@ static osc_status read_tensor(osc_state *state, OrtValue *value, osc_arena *aren
 /* The file is ours and short-lived, so it is not worth an `osc_writer`'s wait for the disk. */
 osc_status osc_sink_open(osc_output_sink *sink, osc_error *err)
 {
-    if (sink->path && !(sink->file = fopen(sink->path, "wb")))
+    if (sink->path && !(sink->file = osc_stream_open(sink->path, OSC_STREAM_CREATE)))
         return osc_file_cannot_write(sink->path, errno, err);
     return OSC_OK;
 }

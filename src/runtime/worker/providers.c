@@ -4,8 +4,11 @@
 #include "base/provider.h"
 #include "base/version.h"
 #include "os/library.h"
+#include "os/places.h"
 
 #include <stdlib.h>
+
+#define DML_NAMED_SINCE "1.19"
 
 /* Providers whose options are an object of their own: create, update, append, release. */
 #define DEFINE_APPEND(function, Name, type, append_call)                                      \
@@ -49,22 +52,25 @@ static osc_status append_tensorrt_over_cuda(osc_state *state, const osc_pairs *o
     return append_cuda(state, &(osc_pairs){{&key, 1, 1}, {&value, 1, 1}}, err);
 }
 
-/* Before 1.23 MIGraphX is not known by name, and the layout of its options differs from release to
- * release. Each of its builds exports this function, though. */
-static osc_status append_older_migraphx(osc_state *state, const osc_pairs *options, osc_error *err)
+/* An older release does not know these providers by name, but each of its builds that has one
+ * exports a function for it. */
+static osc_status append_by_export(osc_state *state, const char *name, const char *named_since,
+                                   const osc_pairs *options, osc_error *err)
 {
     for (size_t i = 0; i < options->keys.len; i++)
         if (!osc_same(options->keys.at[i], "device_id"))
             return OSC_FAIL(
                 err, OSC_USAGE,
-                "--ep-option %s: before ONNX Runtime 1.23, only device_id can be passed "
-                "to MIGraphX; use its variables, such as ORT_MIGRAPHX_FP16_ENABLE=1",
-                options->keys.at[i]);
+                "--ep-option %s: before ONNX Runtime %s, only device_id can be passed to %s; %s",
+                options->keys.at[i], named_since, name,
+                osc_same(name, "MIGraphX") ? "use its variables, such as ORT_MIGRAPHX_FP16_ENABLE=1"
+                                           : "use a newer release");
     OrtStatus *(*append)(OrtSessionOptions *, int);
     osc_library *library = osc_library_open(state->library);
-    if (!library ||
-        !osc_library_find(library, "OrtSessionOptionsAppendExecutionProvider_MIGraphX", &append))
-        return OSC_FAIL(err, OSC_REFUSED, "MIGraphX is not in this build");
+    const char *function =
+        osc_arena_printf(&state->arena, "OrtSessionOptionsAppendExecutionProvider_%s", name);
+    if (!library || !osc_library_find(library, function, &append))
+        return OSC_FAIL(err, OSC_REFUSED, "%s is not in this build", name);
     return osc_ort_check(&state->ort,
                          append(state->options, (int)strtol(device_id(options), NULL, 10)), err);
 }
@@ -90,7 +96,7 @@ static osc_status append_plugin(osc_state *state, const osc_setup *setup, const 
     if (!built_in)
         return OSC_FAIL_MEMORY(err);
     OSC_CALL(state, RegisterExecutionProviderLibrary, state->env, "ortscope_plugin",
-             setup->ep_library);
+             osc_path_for_system(&state->arena, setup->ep_library));
     OSC_CALL(state, GetEpDevices, state->env, &devices, &count);
     osc_buf offered = {.arena = &state->arena};
     for (size_t i = 0; i < count; i++) {
@@ -124,7 +130,10 @@ static osc_status append(osc_state *state, const osc_setup *setup, const osc_pai
         return append_rocm(state, options, err);
     if (osc_same(name, "MIGraphX") &&
         !osc_version_at_least(state->ort.version, OSC_MIGRAPHX_NAMED_SINCE))
-        return append_older_migraphx(state, options, err);
+        return append_by_export(state, name, OSC_MIGRAPHX_NAMED_SINCE, options, err);
+    /* ORT itself turns off the memory pattern and parallel execution, as DirectML requires. */
+    if (osc_same(name, "DML") && !osc_version_at_least(state->ort.version, DML_NAMED_SINCE))
+        return append_by_export(state, name, DML_NAMED_SINCE, options, err);
     if (osc_same(name, "DNNL"))
         return append_dnnl(state, options, err);
     return OSC_ORT(&state->ort, err, SessionOptionsAppendExecutionProvider, state->options, name,

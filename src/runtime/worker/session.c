@@ -3,6 +3,7 @@
 
 #include "os/environment.h"
 #include "os/machine.h"
+#include "os/places.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +59,8 @@ static osc_status set_options(osc_state *state, const osc_setup *setup, osc_erro
     if (setup->no_memory_pattern)
         OSC_CALL(state, DisableMemPattern, state->options);
     if (setup->optimized_path) {
-        OSC_CALL(state, SetOptimizedModelFilePath, state->options, setup->optimized_path);
+        OSC_CALL(state, SetOptimizedModelFilePath, state->options,
+                 osc_path_for_system(&state->arena, setup->optimized_path));
         OSC_CALL(state, SetSessionLogSeverityLevel, state->options, OSC_ORT_LOG_INFO);
     }
     /* Runs would take the session's level, and some releases log each run. */
@@ -157,10 +159,12 @@ static osc_status create_sessions(osc_state *state, const osc_setup *setup, osc_
     for (unsigned i = 1; i <= OSC_PARTS; i++) {
         osc_model_part part = reply->failed_part = (setup->profiled_part + i) % OSC_PARTS;
         if (part == setup->profiled_part && setup->profile_prefix)
-            OSC_CALL(state, EnableProfiling, state->options, setup->profile_prefix);
+            OSC_CALL(state, EnableProfiling, state->options,
+                     osc_path_for_system(&state->arena, setup->profile_prefix));
         if (osc_setup_part(setup, part))
-            OSC_CALL(state, CreateSession, state->env, osc_setup_part(setup, part), state->options,
-                     &state->parts[part].session);
+            OSC_CALL(state, CreateSession, state->env,
+                     osc_path_for_system(&state->arena, osc_setup_part(setup, part)),
+                     state->options, &state->parts[part].session);
     }
     state->session = state->parts[OSC_PART_DECODER].session;
     return OSC_OK;

@@ -5,6 +5,7 @@
 #include "base/version.h"
 #include "os/gpu.h"
 #include "os/machine.h"
+#include "os/path.h"
 #include "os/process.h"
 #include "runtime/worker/state.h"
 
@@ -45,7 +46,7 @@ static osc_status open_session(osc_state *state, osc_setup setup, osc_arena *are
         setup.our_ops && state->env && osc_version_at_least(state->ort.version, OSC_OPS_SINCE);
     /* The user may have named it too, and ORT refuses a domain that is registered twice. */
     for (size_t i = 0; wanted && i < setup.custom_ops.len; i++)
-        wanted = !osc_same(osc_basename(setup.custom_ops.at[i]), osc_basename(setup.our_ops));
+        wanted = !osc_path_same(osc_basename(setup.custom_ops.at[i]), osc_basename(setup.our_ops));
     if (!wanted)
         setup.our_ops = NULL;
     if (wanted && !OSC_PUSH(arena, setup.custom_ops, setup.our_ops))

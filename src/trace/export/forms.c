@@ -1,6 +1,8 @@
 /* The list of forms. */
 #include "trace/export/export.h"
 
+#include "os/path.h"
+
 static const osc_export_form *const forms[] = {&osc_form_speedscope, &osc_form_perfetto,
                                                &osc_form_csv, &osc_form_jsonl};
 

@@ -2,6 +2,7 @@
 #include "trace/export/export.h"
 
 #include "io/json/write.h"
+#include "os/path.h"
 
 static void add_event(osc_export *e, char type, const osc_slice *slice, bool is_first)
 {

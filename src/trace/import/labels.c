@@ -4,11 +4,12 @@
 
 #include "base/intern.h"
 #include "base/sort.h"
+#include "os/path.h"
 
 /* More sessions of one model than this are a pool, or one for each request, and are added up. */
 enum { MOST_COPIES = 4 };
 
-#define USUAL_FILE "/model.onnx"
+#define USUAL_FILE "model.onnx"
 
 /* How often each key was added. */
 typedef struct {
@@ -31,24 +32,38 @@ static uint32_t count_once_more(counter *c, osc_str key)
     return id < c->counts.len ? ++c->counts.at[id] : 0;
 }
 
+/* The capture may have been made on another system than this one. */
+static bool separates(const char *path, char c)
+{
+    return c == '/' || (c == '\\' && osc_path_is_from_windows(path));
+}
+
+static const char *start_of_component(const char *path, const char *at)
+{
+    while (at > path && !separates(path, at[-1]))
+        at--;
+    return at;
+}
+
+static const char *shortest_ending(const char *path)
+{
+    return start_of_component(path, path + strlen(path));
+}
+
 /* The ending of `path` that has one component more than `ending`, or NULL after the whole path. */
 static const char *longer_ending(const char *path, const char *ending)
 {
-    if (ending == path)
-        return NULL;
-    for (ending--; ending > path && ending[-1] != '/';)
-        ending--;
-    return ending;
+    return ending == path ? NULL : start_of_component(path, ending - 1);
 }
 
 static const char *short_name(osc_arena *arena, const counter *endings, const char *path)
 {
-    const char *ending = osc_basename(path);
+    const char *file = shortest_ending(path), *ending = file;
     while (ending != path && (!*ending || count_of(endings, osc_str_of(ending)) > 1))
         ending = longer_ending(path, ending);
     /* The folder says it all, unless another model's file has that name. */
-    osc_str folder = {ending,
-                      osc_ends(ending, USUAL_FILE) ? strlen(ending) - strlen(USUAL_FILE) : 0};
+    osc_str folder =
+        osc_str_span(ending, ending < file && osc_same(file, USUAL_FILE) ? file - 1 : ending);
     return folder.len && !count_of(endings, folder) ? osc_str_copy(arena, folder) : ending;
 }
 
@@ -60,7 +75,8 @@ static void name_models(osc_arena *arena, const osc_spool_entry *entries, size_t
         const char *path = entries[i].model;
         if (entries[i].label || !path || count_once_more(&paths, osc_str_of(path)) > 1)
             continue;
-        for (const char *ending = osc_basename(path); ending; ending = longer_ending(path, ending))
+        for (const char *ending = shortest_ending(path); ending;
+             ending = longer_ending(path, ending))
             count_once_more(&endings, osc_str_of(ending));
     }
     for (size_t i = 0; i < count; i++)

@@ -46,7 +46,7 @@ static bool read_placement(osc_log_reader *reader, const char *line)
                *all = after(line, "All nodes placed on [");
     if (listed || all) {
         const char *count = after(line, "Number of nodes: ");
-        size_t nodes = count ? strtoul(count, NULL, 10) : 0;
+        size_t nodes = count ? strtoull(count, NULL, 10) : 0;
         reader->placing = until(reader, listed ? listed : all, "]");
         reader->left_to_place = listed ? nodes : 0;
         count_nodes(reader, reader->placing, nodes);
@@ -179,7 +179,7 @@ static size_t number_before(const char *line, const char *end)
 {
     while (end > line && osc_is_digit(end[-1]))
         end--;
-    return osc_is_digit(*end) ? strtoul(end, NULL, 10) : 0;
+    return osc_is_digit(*end) ? strtoull(end, NULL, 10) : 0;
 }
 
 static bool read_device(osc_log_reader *reader, const char *line)

@@ -33,7 +33,7 @@ typedef struct {
 bool osc_is_spool(const char *folder)
 {
     osc_arena arena = {0};
-    bool found = osc_is_file(osc_arena_printf(&arena, "%s/" OSC_SPOOL_JOURNAL, folder));
+    bool found = osc_is_file(osc_path_join(&arena, folder, OSC_SPOOL_JOURNAL));
     osc_arena_free(&arena);
     return found;
 }
@@ -54,8 +54,8 @@ static bool is_wanted(const merger *m, const osc_spool_entry *entry)
 static osc_status read_journal(merger *m, const char *folder, osc_error *err)
 {
     osc_str bytes;
-    OSC_TRY(osc_file_map(osc_arena_printf(&m->arena, "%s/" OSC_SPOOL_JOURNAL, folder), SIZE_MAX,
-                         &bytes, err));
+    OSC_TRY(
+        osc_file_map(osc_path_join(&m->arena, folder, OSC_SPOOL_JOURNAL), SIZE_MAX, &bytes, err));
     for (osc_codec codec = {.in = bytes, .arena = &m->arena}; codec.in.len && !codec.failed;) {
         osc_spool_entry entry = {0};
         osc_code_spool_entry(&codec, &entry);

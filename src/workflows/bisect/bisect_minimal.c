@@ -19,7 +19,7 @@ osc_status osc_bisect_check_folder(const osc_bisect_result *b, osc_error *err)
     if (!folder)
         return OSC_OK;
     for (size_t i = 0; i < OSC_COUNT_OF(files); i++)
-        if (osc_path_exists(osc_arena_printf(arena, "%s/%s", folder, files[i])))
+        if (osc_path_exists(osc_path_join(arena, folder, files[i])))
             return OSC_FAIL(err, OSC_BAD_INPUT,
                             "--save-repro %s: already holds %s; name another folder", folder,
                             files[i]);
@@ -100,11 +100,10 @@ static osc_status bring_external_data(osc_arena *arena, const osc_model *model, 
 {
     for (size_t i = 0; i < model->weights.len; i++) {
         const char *file = model->weights.at[i].file;
-        const char *to = file ? osc_arena_printf(arena, "%s/%s", folder, file) : NULL;
+        const char *to = file ? osc_path_join(arena, folder, file) : NULL;
         if (!to || osc_is_file(to))
             continue;
-        const char *from =
-            osc_arena_printf(arena, "%s/%s", osc_folder_of(arena, model->path), file);
+        const char *from = osc_path_beside(arena, model->path, file);
         OSC_TRY(osc_folder_make(osc_folder_of(arena, to), err));
         OSC_TRY(osc_file_copy(from, to, err));
     }
@@ -121,7 +120,7 @@ static osc_status probe(osc_bisect_result *b, osc_arena *arena, const osc_cut *c
     const char *folder = setup.model;
     OSC_TRY(osc_folder_make(folder, err));
     OSC_TRY(bring_external_data(arena, cut->model, folder, err));
-    setup.model = osc_arena_printf(arena, "%s/%s", folder, osc_basename(cut->model->path));
+    setup.model = osc_path_join(arena, folder, osc_basename(cut->model->path));
     /* Optimizers may fold or pack the very values that are wanted. */
     setup.opt_level = 0;
     osc_writer writer;
@@ -178,9 +177,9 @@ static osc_status write_model(osc_bisect_result *b, osc_arena *arena, const char
 osc_status osc_bisect_minimize(osc_bisect_result *b, osc_error *err)
 {
     osc_arena *arena = &b->workspace->arena, scratch = {0};
-    const char *path = osc_arena_printf(arena, "%s/" OSC_REPRO_MODEL, b->folder);
+    const char *path = osc_path_join(arena, b->folder, OSC_REPRO_MODEL);
     osc_texts inputs = {0};
-    if (!OSC_PUSH(arena, inputs, osc_arena_printf(arena, "%s/" OSC_REPRO_INPUTS, b->folder)))
+    if (!OSC_PUSH(arena, inputs, osc_path_join(arena, b->folder, OSC_REPRO_INPUTS)))
         return OSC_FAIL_MEMORY(err);
     osc_task_progress(b->workspace->task, "cutting out the node");
     osc_status status = write_model(b, &scratch, path, inputs.at[0], err);

@@ -98,7 +98,10 @@ static int compare_shares(const void *a, const void *b)
 {
     double first = ((const osc_operator_share *)a)->share,
            second = ((const osc_operator_share *)b)->share;
-    return (first < second) - (first > second);
+    /* C libraries differ in how they order ties. */
+    return first != second
+               ? (first < second) - (first > second)
+               : strcmp(((const osc_operator_share *)a)->op, ((const osc_operator_share *)b)->op);
 }
 
 static osc_operator_shares ranked(osc_operator_shares ops)

@@ -12,13 +12,13 @@
 
 static const char *beside(const osc_output_files *f, const char *file, const char *name)
 {
-    osc_arena *arena = &f->workspace->arena;
-    return osc_arena_printf(arena, "%s/%s", osc_folder_of(arena, file), name);
+    return osc_path_beside(&f->workspace->arena, file, name);
 }
 
 static const char *copy_of_data(const osc_output_files *f, const char *name)
 {
-    return osc_arena_printf(&f->workspace->arena, "%s/data/%s", f->folder, name);
+    osc_arena *arena = &f->workspace->arena;
+    return osc_path_join(arena, osc_path_join(arena, f->folder, "data"), name);
 }
 
 static bool have_same_bytes(const char *a, const char *b)
@@ -32,12 +32,12 @@ static bool have_same_bytes(const char *a, const char *b)
     return same;
 }
 
-/* With links resolved, and a slash at its end. Empty if it does not exist. */
+/* With links resolved. Empty if it does not exist. */
 static const char *real_folder_of(const osc_output_files *f, const char *file)
 {
     osc_arena *arena = &f->workspace->arena;
     const char *real = osc_real_path(arena, osc_folder_of(arena, file));
-    return real ? osc_arena_printf(arena, "%s%s", real, real[1] ? "/" : "") : "";
+    return real ? real : "";
 }
 
 static bool is_same_target(const osc_output_files *f, const char *a, const char *b)
@@ -102,20 +102,20 @@ static osc_status check_data_file(const osc_output_files *f, const char *name, o
     osc_arena *arena = &f->workspace->arena;
     const char *from = beside(f, f->input_path, name), *to = beside(f, f->output_path, name);
     OSC_TRY(check_is_no_output(f, to, err));
-    if (*name == '/' || strstr(osc_arena_printf(arena, "/%s", name), "/../"))
+    if (osc_path_escapes(name))
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: its external data \"%s\" lies outside its folder; save the model with "
                         "the data beside it",
                         f->input_path, name);
     /* As in a Hugging Face cache. ORT follows such a link only for a model that is one too. */
     const char *real = osc_real_path(arena, to);
-    if (real && !osc_starts(real, real_folder_of(f, f->output_path)))
+    if (real && !osc_path_below(real, real_folder_of(f, f->output_path)))
         return OSC_FAIL(err, OSC_BAD_INPUT,
                         "%s: is a link out of its folder, which ONNX Runtime would refuse as the "
                         "output's external data; write to another folder",
                         to);
     /* The same command may have written it, and may get to write it again. */
-    bool may_be_replaced = f->owns_old_data && osc_same(name, f->own_data_name);
+    bool may_be_replaced = f->owns_old_data && osc_path_same(name, f->own_data_name);
     if (!f->shares_data && !may_be_replaced && osc_path_exists(to) && !have_same_bytes(from, to))
         return name_is_taken(to, err);
     return OSC_OK;
@@ -140,7 +140,7 @@ osc_status osc_output_files_open(osc_output_files *f, osc_workspace *workspace,
         return OSC_FAIL(err, OSC_USAGE,
                         "%s would be overwritten; give the optimized model a name of its own",
                         output_path);
-    if (osc_ends(output_path, ".ort"))
+    if (osc_path_ends(output_path, ".ort"))
         return OSC_FAIL(
             err, OSC_USAGE,
             "%s: ONNX Runtime would take that name for its own format; end it with .onnx",
@@ -292,7 +292,7 @@ static osc_status publish_own_data(const osc_output_files *f, const char *draft,
 {
     osc_arena *arena = &f->workspace->arena;
     const char *path = beside(f, f->output_path, f->own_data_name);
-    const char *backup = osc_arena_printf(arena, "%s/old.data", f->folder);
+    const char *backup = osc_path_join(arena, f->folder, "old.data");
     OSC_TRY(osc_arena_status(arena, err));
     /* The weights are no more public than they were. */
     const char *like = f->owns_old_data ? path : f->output_path;

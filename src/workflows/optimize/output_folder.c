@@ -16,12 +16,17 @@ static osc_arena *arena_of(const osc_output_folder *f)
 
 static const char *join(const osc_output_folder *f, const char *folder, const char *name)
 {
-    return osc_arena_printf(arena_of(f), "%s/%s", folder, name);
+    return osc_path_join(arena_of(f), folder, name);
 }
 
 static const char *beside(const osc_output_folder *f, const char *file, const char *name)
 {
-    return strchr(file, '/') ? join(f, osc_folder_of(arena_of(f), file), name) : name;
+    return osc_path_has_folder(file) ? osc_path_beside(arena_of(f), file, name) : name;
+}
+
+static void pass_over(void *context, const char *name)
+{
+    (void)context, (void)name;
 }
 
 /* Hidden ones too. False if the folder cannot be read. */
@@ -33,27 +38,24 @@ static bool list_entries(const osc_output_folder *f, const char *folder, osc_tex
     for (size_t i = 0; i < all.len; i++)
         if (!osc_among(osc_basename(all.at[i]), ". .."))
             OSC_PUSH(arena_of(f), *out, all.at[i]);
-    return all.len > 0;
+    return osc_folder_list(folder, pass_over, NULL) == 0;
 }
 
 /* `path` has its links resolved, and need not exist. */
 static bool lies_in(const osc_output_folder *f, const char *path, const char *folder)
 {
     const char *real = osc_real_path(arena_of(f), folder);
-    return real && (!real[1] || osc_starts(join(f, path, ""), join(f, real, "")));
+    return real && osc_path_below(path, real);
 }
 
 static osc_status find_destination(osc_output_folder *f, osc_error *err)
 {
     osc_arena *arena = arena_of(f);
-    osc_str name = osc_str_of(f->result->output_path);
-    while (name.len > 1 && name.at[name.len - 1] == '/')
-        name.len--;
-    const char *path = osc_str_copy(arena, name);
+    const char *path = osc_path_trim(arena, f->result->output_path);
     const char *parent = osc_real_path(arena, osc_folder_of(arena, path));
     f->destination = osc_real_path(arena, path);
     if (!f->destination && parent && *path)
-        f->destination = join(f, parent[1] ? parent : "", osc_basename(path));
+        f->destination = join(f, parent, osc_basename(path));
     return f->destination ? OSC_OK : osc_file_cannot_write(path, ENOENT, err);
 }
 
@@ -73,7 +75,7 @@ static osc_status check_destination(const osc_output_folder *f, osc_error *err)
                         "%s %s the input's folder, which is never written; name a new folder "
                         "outside it",
                         path, lies_in(f, parent, f->input->path) ? "lies in" : "is");
-    if (osc_ends(path, ".onnx"))
+    if (osc_path_ends(path, ".onnx"))
         return OSC_FAIL(err, OSC_USAGE,
                         "a folder in gives a folder out, so %s will not do; name a folder, or one "
                         ".onnx file as the input",
@@ -172,7 +174,9 @@ static osc_status copy_folder(osc_output_folder *f, const char *folder, int dept
     if (!list_entries(f, folder, &entries))
         return osc_file_cannot_read(folder, EACCES, err);
     for (size_t i = 0; i < entries.len; i++) {
-        const char *path = entries.at[i], *name = path + strlen(f->input->path) + 1;
+        const char *path = entries.at[i], *name = osc_path_below(path, f->input->path);
+        if (!name)
+            return OSC_FAIL_MEMORY(err);
         OSC_TRY(osc_task_check(f->workspace->task, err));
         if (osc_is_folder(path)) {
             OSC_TRY(osc_folder_make(join(f, f->staging, name), err));
@@ -196,7 +200,7 @@ static osc_status copy_from_above(osc_output_folder *f, osc_error *err)
         const char *path =
             osc_file_beside_model(arena_of(f), f->input->parts[OSC_PART_DECODER], names[i]);
         const char *above = join(f, join(f, f->input->path, ".."), names[i]);
-        if (path && osc_same(path, above)) {
+        if (path && osc_path_same(path, above)) {
             OSC_TRY(osc_file_copy(path, join(f, f->staging, names[i]), err));
             list_file(f, names[i], OSC_FILE_COPIED);
         }
@@ -227,7 +231,7 @@ static const char *name_for_new_data(const osc_output_folder *f, osc_model_part 
 {
     const osc_texts *own = &f->own_data[part];
     const char *model = f->input->parts[part], *name = osc_basename(model);
-    if (own->len == 1 && !strchr(own->at[0], '/'))
+    if (own->len == 1 && !osc_path_has_folder(own->at[0]))
         return own->at[0];
     do
         name = osc_arena_printf(arena_of(f), "%s.data", name);

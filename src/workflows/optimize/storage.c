@@ -2,6 +2,7 @@
 #include "workflows/optimize/optimizer.h"
 
 #include "os/machine.h"
+#include "os/path.h"
 #include "runtime/our_ops.h"
 #include "workflows/optimize/cpu_guard.h"
 
