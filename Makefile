@@ -7,7 +7,7 @@ TEST_JOBS ?= 2
 PYTHON := build/venv/bin/python
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all windows install demo test test-cuda sanitize lint format bench fuzz clean
+.PHONY: all windows install demo test test-windows test-cuda sanitize lint format bench fuzz clean
 
 all:
 	@scripts/setup.sh build
@@ -33,6 +33,12 @@ test:
 	$(BUILD)/tests/unit_tests
 	ORTSCOPE_BUILD=$(BUILD) $(PYTEST_ENV) \
 		$(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile --ignore tests/cuda $(PYTEST_FLAGS) $(TESTS)
+
+test-windows:
+	@scripts/setup.sh test-windows
+	@$(MAKE) --no-print-directory windows CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
+	ORTSCOPE_BUILD=build/windows $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) \
+		$(or $(TESTS),tests/windows $$(grep '^tests' tests/windows/shared_tests.txt))
 
 test-cuda:
 	@scripts/setup.sh test-cuda

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: setup.sh build|windows|demo|test|test-cuda|lint|bench|fuzz|packages
+# usage: setup.sh build|windows|demo|test|test-windows|test-cuda|lint|bench|fuzz|packages
 # Installs what a make target needs and this machine lacks, and says what it installs.
 # `packages` stops at the system packages that the tests and the linters share.
 set -euo pipefail
@@ -11,6 +11,7 @@ optional=()
 has_program() { command -v "$1" >/dev/null; }
 has_header() { echo "#include <$1>" | "${CC:-cc}" -E - >/dev/null 2>&1; }
 has_python() { python3 -c "import $1" 2>/dev/null; }
+has_wine() { [ -x /usr/lib/wine/wine64 ] || has_program wine; }
 has_gpu() { nvidia-smi --list-gpus >/dev/null 2>&1; }
 has_swiftshader() { compgen -G '/usr/lib*/chromium*/vk_swiftshader_icd.json' >/dev/null; }
 has_vulkan() { PATH=$PATH:/sbin:/usr/sbin ldconfig -p | grep 'libvulkan\.so\.1 ' >/dev/null; }
@@ -130,6 +131,9 @@ if [[ $target =~ ^(windows|test-windows|lint|packages)$ ]]; then
     need gcc-mingw-w64-x86-64-posix has_program x86_64-w64-mingw32-gcc-posix
     need libz-mingw-w64-dev test -e /usr/x86_64-w64-mingw32/lib/libz.a
 fi
+if [ "$target" = test-windows ]; then
+    need wine64 has_wine
+fi
 if [ "$target" = demo ]; then
     need curl has_program curl
     need python3 has_program python3
@@ -170,7 +174,7 @@ fi
 install_packages
 
 case $target in
-fuzz) make_venv ;;
+fuzz | test-windows) make_venv ;;
 test)
     make_venv
     # Without it, the tests that compile against ONNX Runtime's own header are skipped.

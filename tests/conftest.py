@@ -3,8 +3,10 @@ import os
 import onnx
 import pytest
 
-from harness import profile
+from harness import ON_WINDOWS, PINNED, library, profile
 from models import small_models
+
+collect_ignore = [] if ON_WINDOWS else ["windows"]
 
 
 def refuse_skip(report, node):
@@ -33,6 +35,12 @@ def keep_the_sanitizer_to_this_process():
     if "libasan" in os.environ.get("LD_PRELOAD", ""):
         del os.environ["LD_PRELOAD"]
         os.environ.pop("ASAN_OPTIONS", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def start_wine():
+    if ON_WINDOWS:
+        library(PINNED)
 
 
 @pytest.fixture

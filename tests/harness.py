@@ -1,4 +1,4 @@
-"""Drives the real binary."""
+"""Drives the real binary. With ORTSCOPE_BUILD=build/windows, that is the Windows one, under Wine."""
 
 import functools
 import glob
@@ -8,12 +8,14 @@ import subprocess
 from pathlib import Path
 
 import schema
+import wine
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("ORTSCOPE_BUILD", "build")
-BINARY = BUILD / "ortscope"
+ON_WINDOWS = (BUILD / "ortscope.exe").exists()
+BINARY = wine.launcher(BUILD / "ortscope.exe") if ON_WINDOWS else BUILD / "ortscope"
 PINNED = "1.32.0"
 NEWEST_ON_NPM = "1.31.1"  # onnxruntime-web and onnxruntime-node are published later than the wheel
 WEBGPU = ["--ort", NEWEST_ON_NPM, "--ep", "webgpu"]  # Only the builds on npm have it built in.
@@ -69,6 +71,8 @@ def fails(*args, saying, status=3, **options):
 
 @functools.cache
 def library(release):
+    if ON_WINDOWS:
+        return wine.runtime(release)
     return Path(data("runtimes", "install", release)["runtimes"][0]["path"])
 
 

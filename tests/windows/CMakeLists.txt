@@ -1,0 +1,8 @@
+# The Windows programs that the tests run under Wine.
+foreach(name os_checks console)
+  add_executable(${name} helpers/${name}.c)
+  target_link_libraries(${name} PRIVATE ortscope_core)
+endforeach()
+
+add_library(faulty_ort MODULE helpers/faulty_ort.c)
+target_include_directories(faulty_ort PRIVATE ${PROJECT_SOURCE_DIR}/src)
