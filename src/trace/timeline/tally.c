@@ -1,4 +1,4 @@
-/* Sums, and the model of the profiler's cost that docs/measuring.md describes. */
+/* Sums, and the model of the profiler's cost that docs/method.md describes. */
 #include "trace/timeline/tally.h"
 
 #include "base/units.h"
