@@ -1,5 +1,5 @@
 /* Times several sessions against a baseline: unprofiled, in turns, and each in several fresh
- * processes. docs/comparing.md gives the method. */
+ * processes. docs/method.md gives the method. */
 #ifndef OSC_EXPERIMENT_RACE_H
 #define OSC_EXPERIMENT_RACE_H
 

@@ -17,7 +17,7 @@ import nsight
 import qnn
 import schema
 from harness import BINARY, PINNED, ROOT, SWIFTSHADER, environment, library, profile, run
-from models import folders, language_models, small_models
+from models import folders, language_models, small_models, text_models
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "skills/ortscope/SKILL.md"]
 NAMES = re.findall(r"^  (\w+) ", run("--help").out, re.M)
@@ -38,17 +38,18 @@ def shown_commands():
 def folder(tmp_path_factory):
     """With a small file of each name that the docs use."""
     folder = tmp_path_factory.mktemp("manual")
-    for name in ("model", "old", "new", "fast", "minilm"):
+    for name in ("model", "old", "new", "fast"):
         onnx.save(small_models.mlp(rows="batch_size"), folder / f"{name}.onnx")
-    for name in ("minilm", "mobilenetv3"):
+    text_models.saved(folder / "minilm", text_models.encoder())
+    for name in ("dinov2", "mobilenetv3"):
         (folder / name).mkdir()
         shutil.copy(folder / "model.onnx", folder / name)
     onnx.save(small_models.decoder(), folder / "decoder.onnx")
-    onnx.save(language_models.beam_search(), folder / "t5_beam_search.onnx")
     (folder / "genai_folder").mkdir(), (folder / "events").mkdir()
     language_models.genai_folder(folder / "genai_folder")
     for name in ("t5", "whisper"):
         folders.encoder_decoder(name, folder / f"{name}_folder")
+    shutil.copytree(folder / "t5_folder", folder / "t5")
     np.savez(folder / "features.npz", input_features=np.ones((1, 8, 40), np.float32))
     (folder / "texts.txt").write_text("".join(f"w{i} w5 w9\n" for i in range(3, 43)))
     (folder / "requests").mkdir()
@@ -60,6 +61,8 @@ def folder(tmp_path_factory):
         shutil.copy(folder / "trace.json", folder / f"{name}.json")
     for name in ("before", "after"):
         nsight.database(folder / f"{name}.sqlite")
+    gputrace = nsight.tables(folder / "before.sqlite", "trace", old=True)
+    (folder / "gputrace.json").write_bytes(nsight.written(gputrace, "json"))
     qnn.write(folder / "qnn.csv", qnn.session())
     app = "import onnxruntime as o; o.InferenceSession('model.onnx').run(None, {'x': [[1] * 64]})"
     for name, text in {
