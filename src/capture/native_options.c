@@ -2,6 +2,7 @@
 #include "capture/native.h"
 
 #include "capture/state.h"
+#include "os/places.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -63,7 +64,7 @@ char *osc_native_prefix(const OrtRunOptions *options)
     return prefix;
 }
 
-OrtStatus *osc_wrapped_EnableProfiling(OrtSessionOptions *options, const char *prefix)
+OrtStatus *osc_wrapped_EnableProfiling(OrtSessionOptions *options, osc_ort_path prefix)
 {
     change(options, OSC_HOOK_PROFILED, 0, NULL);
     return osc_real.EnableProfiling(options, prefix);
@@ -83,7 +84,7 @@ OrtStatus *osc_wrapped_AddExternalInitializers(OrtSessionOptions *options, osc_o
 }
 
 OrtStatus *osc_wrapped_AddExternalInitializersFromFilesInMemory(OrtSessionOptions *options,
-                                                                osc_ort_names names,
+                                                                const osc_ort_path *names,
                                                                 char *const *buffers,
                                                                 const size_t *sizes, size_t count)
 {
@@ -106,9 +107,11 @@ void osc_wrapped_ReleaseSessionOptions(OrtSessionOptions *options)
     osc_real.ReleaseSessionOptions(options);
 }
 
-OrtStatus *osc_wrapped_RunOptionsEnableProfiling(OrtRunOptions *options, const char *prefix)
+OrtStatus *osc_wrapped_RunOptionsEnableProfiling(OrtRunOptions *options, osc_ort_path prefix)
 {
-    change(options, OSC_HOOK_PROFILED, 0, prefix);
+    osc_arena arena = {0};
+    change(options, OSC_HOOK_PROFILED, 0, prefix ? osc_path_from_system(&arena, prefix) : NULL);
+    osc_arena_free(&arena);
     return osc_real.RunOptionsEnableProfiling(options, prefix);
 }
 

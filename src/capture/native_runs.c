@@ -1,6 +1,8 @@
 /* The three ways to run a native session. */
 #include "capture/native.h"
 
+#include "os/places.h"
+
 #include <stdlib.h>
 
 typedef struct {
@@ -23,9 +25,11 @@ static void begin(call *c, OrtSession *session, const OrtRunOptions *options, bo
     if (c->run.prefix && !options)
         osc_real_succeeds(osc_real.CreateRunOptions(&c->made));
     c->options = options ? options : c->made;
+    osc_arena arena = {0};
     if (c->run.prefix && c->options)
-        osc_real_succeeds(
-            osc_real.RunOptionsEnableProfiling((OrtRunOptions *)c->options, c->run.prefix));
+        osc_real_succeeds(osc_real.RunOptionsEnableProfiling(
+            (OrtRunOptions *)c->options, osc_path_for_system(&arena, c->run.prefix)));
+    osc_arena_free(&arena);
 }
 
 static OrtStatus *end(call *c, OrtStatus *status)

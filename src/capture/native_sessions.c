@@ -3,6 +3,7 @@
 
 #include "capture/state.h"
 #include "io/file.h"
+#include "os/places.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +16,8 @@ typedef struct native_session {
     OrtSession *session;
     osc_watched_session *watched;
     const OrtEnv *env;
-    const char *path;
+    osc_ort_path path;
+    const char *model; /* the same file, by its absolute path in UTF-8 */
     osc_str bytes;
     OrtPrepackedWeightsContainer *weights;
     OrtSessionOptions *options;
@@ -49,9 +51,13 @@ static OrtSession *create_profiled(const native_session *native, const char *pre
 {
     OrtSession *session = NULL;
     OrtSessionOptions *options = native->options ? copy_options(native->options) : NULL;
-    if (options && osc_real_succeeds(osc_real.EnableProfiling(options, prefix)) &&
-        (!is_second || osc_real_succeeds(osc_real.SetOptimizedModelFilePath(options, ""))))
+    osc_arena arena = {0};
+    osc_ort_path profile = osc_path_for_system(&arena, prefix);
+    static const osc_system_char no_file[1];
+    if (options && !arena.failed && osc_real_succeeds(osc_real.EnableProfiling(options, profile)) &&
+        (!is_second || osc_real_succeeds(osc_real.SetOptimizedModelFilePath(options, no_file))))
         osc_real_succeeds(create(native, options, &session));
+    osc_arena_free(&arena);
     osc_real.ReleaseSessionOptions(options);
     return session;
 }
@@ -117,7 +123,7 @@ static osc_watched_session *watch(native_session *native, osc_session_creation *
             : NULL;
     osc_watched_session *watched = native->watched =
         ortscope_hook_watch(creation, &callbacks, native->session ? native : NULL, flags,
-                            osc_real.version, native->path, label, snapshot);
+                            osc_real.version, native->model, label, snapshot);
     if (!watched) {
         discard(native);
         return NULL;
@@ -134,8 +140,7 @@ static osc_watched_session *watch(native_session *native, osc_session_creation *
 static const char *absolute_path(osc_arena *arena, const char *path)
 {
     const char *folder = osc_real_path(arena, osc_folder_of(arena, path));
-    return folder ? osc_arena_printf(arena, "%s/%s", folder[1] ? folder : "", osc_basename(path))
-                  : NULL;
+    return folder ? osc_path_join(arena, folder, osc_basename(path)) : NULL;
 }
 
 static OrtStatus *create_watched(native_session arguments, const OrtSessionOptions *options,
@@ -145,11 +150,12 @@ static OrtStatus *create_watched(native_session arguments, const OrtSessionOptio
     if (!native)
         return create(&arguments, options, out);
     *native = arguments;
+    const char *given = native->path ? osc_path_from_system(&native->arena, native->path) : NULL;
     int flags = runtime_flags() | osc_native_flags(options);
     bool may_need_profiling_session = !(flags & (OSC_HOOK_BY_RUN | OSC_HOOK_NO_PROFILING_SESSION));
     osc_snapshot *snapshot =
         may_need_profiling_session
-            ? ortscope_hook_snapshot(native->path, native->bytes.at, native->bytes.len)
+            ? ortscope_hook_snapshot(given, native->bytes.at, native->bytes.len)
             : NULL;
     flags |= snapshot ? 0 : OSC_HOOK_NO_PROFILING_SESSION;
     osc_session_creation creation;
@@ -160,7 +166,8 @@ static OrtStatus *create_watched(native_session arguments, const OrtSessionOptio
     *out = native->session = status ? NULL : native->session;
 
     /* The application's strings and buffers are its own again when this returns. */
-    native->path = native->path ? absolute_path(&native->arena, native->path) : NULL;
+    native->model = given ? absolute_path(&native->arena, given) : NULL;
+    native->path = native->model ? osc_path_for_system(&native->arena, native->model) : NULL;
     native->bytes.at = native->session && native->options && native->bytes.len &&
                                !(flags & OSC_HOOK_NO_PROFILING_SESSION)
                            ? osc_arena_copy(&native->arena, native->bytes.at, native->bytes.len)
@@ -170,7 +177,7 @@ static OrtStatus *create_watched(native_session arguments, const OrtSessionOptio
     return status;
 }
 
-OrtStatus *osc_wrapped_CreateSession(const OrtEnv *env, const char *path,
+OrtStatus *osc_wrapped_CreateSession(const OrtEnv *env, osc_ort_path path,
                                      const OrtSessionOptions *options, OrtSession **out)
 {
     return create_watched((native_session){.env = env, .path = path}, options, out);
@@ -183,7 +190,7 @@ OrtStatus *osc_wrapped_CreateSessionFromArray(const OrtEnv *env, const void *byt
 }
 
 OrtStatus *osc_wrapped_CreateSessionWithPrepackedWeightsContainer(
-    const OrtEnv *env, const char *path, const OrtSessionOptions *options,
+    const OrtEnv *env, osc_ort_path path, const OrtSessionOptions *options,
     OrtPrepackedWeightsContainer *weights, OrtSession **out)
 {
     return create_watched((native_session){.env = env, .path = path, .weights = weights}, options,

@@ -2,6 +2,7 @@
 #include "capture/table.h"
 
 #include "ort/library.h"
+#include "os/places.h"
 
 static osc_ort c_library;
 
@@ -25,8 +26,11 @@ int ortscope_hook_verbosity(const void *run_options)
 void ortscope_hook_profile_run(void *run_options, const char *prefix)
 {
     osc_error ignored;
+    osc_arena arena = {0};
     if (prefix)
-        OSC_ORT(&c_library, &ignored, RunOptionsEnableProfiling, run_options, prefix);
+        OSC_ORT(&c_library, &ignored, RunOptionsEnableProfiling, run_options,
+                osc_path_for_system(&arena, prefix));
     else
         OSC_ORT(&c_library, &ignored, RunOptionsDisableProfiling, run_options);
+    osc_arena_free(&arena);
 }
