@@ -110,8 +110,8 @@ const osc_flag_entry osc_flags[] = {
 
     TOPIC("Generating tokens"),
     {"--generate", "", COMPARE, osc_parse_present, OPTION(compare.generates),
-     "Compare whole generations, not single runs. The other flags for tokens imply this, as does a "
-     "language model's folder."},
+     "Compare whole generations, not single runs. A prompt, a number of tokens or a language "
+     "model's folder implies this."},
     {"--prompt-tokens", "N,...", GENERATE, osc_parse_counts, OPTION(generation.prompt_tokens),
      "Use a random prompt of each of these lengths. The default is 128."},
     {"--new-tokens", "N,...", GENERATE, osc_parse_counts, OPTION(generation.new_tokens),
