@@ -14,7 +14,7 @@ SCHEMA = json.loads(
 )
 VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 REMEDY_DOCS = {
-    "rewrite": (DOCS / "optimizing.md").read_text(),
+    "rewrite": (DOCS / "rewrites.md").read_text(),
     "manual": (DOCS / "diagnosis.md").read_text(),
 }
 

@@ -41,10 +41,13 @@ def folder(tmp_path_factory):
     for name in ("model", "old", "new", "fast"):
         onnx.save(small_models.mlp(rows="batch_size"), folder / f"{name}.onnx")
     text_models.saved(folder / "minilm", text_models.encoder())
+    shutil.copy(folder / "minilm/model.onnx", folder / "int8.onnx")
     for name in ("dinov2", "mobilenetv3"):
         (folder / name).mkdir()
         shutil.copy(folder / "model.onnx", folder / name)
     onnx.save(small_models.decoder(), folder / "decoder.onnx")
+    (folder / "distilgpt2").mkdir()
+    shutil.copy(folder / "decoder.onnx", folder / "distilgpt2/model.onnx")
     (folder / "genai_folder").mkdir(), (folder / "events").mkdir()
     language_models.genai_folder(folder / "genai_folder")
     for name in ("t5", "whisper"):
@@ -57,7 +60,7 @@ def folder(tmp_path_factory):
         np.savez(folder / f"requests/{i}.npz", x=x)
     report = profile(folder / "model.onnx", "--save-trace", folder / "trace.json", runs=9)
     (folder / "baseline.json").write_text(json.dumps(report))
-    for name in ("before", "after", "host1", "onnxruntime_profile_1", "ortscope-capture"):
+    for name in ("before", "after", "host1", "yolov8n", "onnxruntime_profile_1", "ortscope-capture"):
         shutil.copy(folder / "trace.json", folder / f"{name}.json")
     for name in ("before", "after"):
         nsight.database(folder / f"{name}.sqlite")
