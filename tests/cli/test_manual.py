@@ -28,7 +28,7 @@ def shown_commands():
     command = rf"ortscope (?:{'|'.join(NAMES)}) [^`#\n]+"
     for page in PAGES:
         for line, quoted in re.findall(
-            rf"^ *(?:\$ |\w+=\S+ )?({command})|`({command})`", page.read_text(), re.M
+            rf"^ *(?:\$ |\w+=\S+ )?({command})|`({command})(?<!\\)`", page.read_text(), re.M
         ):
             if not re.search(r" [A-Z]{2,}\b(?<!USR)|\.\.\.| \[", line or quoted):
                 yield (line or quoted).strip()
@@ -60,8 +60,9 @@ def folder(tmp_path_factory):
         np.savez(folder / f"requests/{i}.npz", x=x)
     report = profile(folder / "model.onnx", "--save-trace", folder / "trace.json", runs=9)
     (folder / "baseline.json").write_text(json.dumps(report))
-    for name in ("before", "after", "host1", "yolov8n", "onnxruntime_profile_1", "ortscope-capture"):
+    for name in ("before", "after", "host1", "onnxruntime_profile_1", "ortscope-capture"):
         shutil.copy(folder / "trace.json", folder / f"{name}.json")
+    shutil.copy(folder / "trace.json", folder / "yolov8n.json")
     for name in ("before", "after"):
         nsight.database(folder / f"{name}.sqlite")
     gputrace = nsight.tables(folder / "before.sqlite", "trace", old=True)
