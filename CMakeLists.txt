@@ -45,7 +45,8 @@ target_compile_definitions(ortscope_core PUBLIC OSC_VERSION="${PROJECT_VERSION}"
 set(CORE_LIBRARIES ZLIB::ZLIB ${SYSTEM_LIBRARIES} m)
 target_link_libraries(ortscope_core PUBLIC ${CORE_LIBRARIES})
 
-set_source_files_properties(src/os/limits.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+set(LIMITS_OPTIONS -O2 -ffp-contract=fast ${WIDE_VECTOR_OPTIONS})
+set_source_files_properties(src/os/limits.c PROPERTIES COMPILE_OPTIONS "${LIMITS_OPTIONS}")
 # Calibrating and rounding go through billions of products, in loops that the compiler vectorizes.
 file(GLOB QUANTIZE_SOURCES CONFIGURE_DEPENDS src/rewrite/quantize/*.c
   src/rewrite/half/half_weights.c)

@@ -32,7 +32,7 @@ test:
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	$(BUILD)/tests/unit_tests
 	ORTSCOPE_BUILD=$(BUILD) $(PYTEST_ENV) \
-		$(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile --ignore tests/cuda $(PYTEST_FLAGS) $(TESTS)
+		$(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile --ignore tests/cuda --ignore tests/arm $(PYTEST_FLAGS) $(TESTS)
 
 test-windows:
 	@scripts/setup.sh test-windows
@@ -44,6 +44,23 @@ test-cuda:
 	@scripts/setup.sh test-cuda
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) $(or $(TESTS),tests/cuda)
+
+ARM_FLAGS := -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake --no-warn-unused-cli
+.PHONY: arm test-arm
+
+arm:
+	@scripts/setup.sh arm
+	@$(MAKE) --no-print-directory all BUILD=build/arm CMAKE_FLAGS="$(ARM_FLAGS) $(CMAKE_FLAGS)"
+
+# Compiling takes most of the time, so only the kernels are optimized.
+test-arm:
+	@scripts/setup.sh test-arm
+	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
+	@cmake -S . -B build/arm-test $(ARM_FLAGS) --log-level=WARNING \
+		-DCMAKE_BUILD_TYPE=None -DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON >/dev/null
+	@MAKEFLAGS=--no-print-directory cmake --build build/arm-test -j $(JOBS) \
+		--target ortscope ortscope_ops kernel_checks run_model
+	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) tests/arm
 
 # The tests load our sanitized operators into Python, so the sanitizer's runtime must be there first.
 # It needs libstdc++ from the start, to see ONNX Runtime's exceptions.

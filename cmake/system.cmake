@@ -9,6 +9,11 @@ if(WIN32)
   add_compile_options(-Wno-float-conversion)
   # Our binaries need no DLL beyond Windows' own. The stack is as large as on Linux.
   add_link_options(-static LINKER:--stack,0x800000)
+  # GCC aligns Windows' stack to only 16 bytes, and yet moves wider vectors to and from it with
+  # instructions that need them aligned (its bug 54412). The assembler replaces those instructions.
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    set(WIDE_VECTOR_OPTIONS -Wa,-muse-unaligned-vector-move)
+  endif()
   set(ZLIB_USE_STATIC_LIBS ON)
 elseif(CMAKE_SYSTEM_NAME STREQUAL Linux)
   set(SYSTEM_FOLDERS posix linux)

@@ -69,6 +69,9 @@ conda_environment() {
 
 fetch_ort_header() { conda_environment build/ort-header --no-deps 'onnxruntime-cpp=1.24.2=*_cpu'; }
 
+# Debian has a zlib for Arm only as a package of a foreign architecture, which dpkg must be set up for.
+fetch_arm_zlib() { CONDA_SUBDIR=linux-aarch64 conda_environment build/arm-zlib --no-deps zlib; }
+
 # genai's model builder needs a newer transformers than the exports do, and shares their PyTorch.
 make_genai_builder() {
     [ ! -e build/genai-builder/.complete ] || return 0
@@ -155,10 +158,13 @@ if [ "$target" = test ]; then
     want zsh has_program zsh
     want fish has_program fish
 fi
-if [ "$target" = test ] && [ "$(uname -m)" = x86_64 ]; then
-    want gcc-aarch64-linux-gnu has_program aarch64-linux-gnu-gcc
-    want libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/lib/libc.a
-    want qemu-user has_program qemu-aarch64
+if [[ $target =~ ^(arm|test-arm)$ ]]; then
+    need gcc-aarch64-linux-gnu has_program aarch64-linux-gnu-gcc
+    need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/lib/libc.a
+fi
+if [ "$target" = test-arm ]; then
+    need libstdc++6-arm64-cross test -e /usr/aarch64-linux-gnu/lib/libstdc++.so.6
+    need qemu-user has_program qemu-aarch64
 fi
 if [ "$target" = lint ]; then
     need clang-format has_program clang-format
@@ -179,6 +185,11 @@ test)
     make_venv
     # Without it, the tests that compile against ONNX Runtime's own header are skipped.
     if has_program micromamba || has_program mamba || has_program conda; then fetch_ort_header; fi
+    ;;
+arm) fetch_arm_zlib ;;
+test-arm)
+    make_venv
+    fetch_arm_zlib
     ;;
 test-cuda)
     make_venv

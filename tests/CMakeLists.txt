@@ -1,5 +1,20 @@
-find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 add_compile_definitions(_GNU_SOURCE)
+
+file(GLOB KERNEL_CHECKS CONFIGURE_DEPENDS helpers/kernels/*.c)
+add_executable(kernel_checks ${KERNEL_CHECKS})
+target_include_directories(kernel_checks PRIVATE ../src)
+target_compile_options(kernel_checks PRIVATE -O1)
+target_link_libraries(kernel_checks PRIVATE ortscope_kernels)
+
+add_executable(run_model helpers/run_model.c)
+target_link_libraries(run_model PRIVATE ortscope_core)
+
+# The tests of the builds for Windows and Arm need only the programs above.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
 file(GLOB UNIT_SOURCES CONFIGURE_DEPENDS unit/*.c)
 add_executable(unit_tests ${UNIT_SOURCES})
@@ -51,15 +66,10 @@ target_link_libraries(inferred_facts PRIVATE ortscope_core)
 add_executable(intervals helpers/intervals.c)
 target_link_libraries(intervals PRIVATE ortscope_core)
 
-file(GLOB KERNEL_CHECKS CONFIGURE_DEPENDS helpers/kernels/*.c)
-add_executable(kernel_checks ${KERNEL_CHECKS})
-target_include_directories(kernel_checks PRIVATE ../src)
-target_compile_options(kernel_checks PRIVATE -O1)
-target_link_libraries(kernel_checks PRIVATE ortscope_kernels)
-
 # The same checks of the CUDA kernels run each thread on the host, or launch them on a GPU.
 function(cuda_checks target kernels)
-  add_executable(${target} helpers/cuda_kernels/gated.c helpers/cuda_kernels/deformable.c ${ARGN})
+  add_executable(${target} helpers/cuda_kernels/gated.c helpers/cuda_kernels/deformable.c
+                 helpers/kernels/guard.c ${ARGN})
   target_include_directories(${target} PRIVATE ../src)
   target_compile_options(${target} PRIVATE -O1)
   target_link_libraries(${target} PRIVATE ${kernels} ortscope_kernels)

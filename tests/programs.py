@@ -1,5 +1,6 @@
 """The commands of programs to record."""
 
+import fcntl
 import functools
 import subprocess
 import sys
@@ -23,6 +24,19 @@ def python_path(release):
         install = ["install", "-q", "--no-deps", "--target", folder, f"onnxruntime=={release}"]
         subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     return {"PYTHONPATH": f"{ROOT / 'python'}:{folder}", "ORTSCOPE_BUILD": BUILD}
+
+
+def node_path(release):
+    """Two test files may ask at once, so they take turns."""
+    folder = PACKAGES / f"node-{release}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "node_modules/onnxruntime-node").exists():
+            install = ["install", "--prefix", folder, "--ignore-scripts"]
+            package = f"onnxruntime-node@{release}"
+            subprocess.run(["npm", *install, package], check=True, capture_output=True)
+    return {"NODE_PATH": folder / "node_modules"}
 
 
 def python(script):

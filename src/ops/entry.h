@@ -3,6 +3,7 @@
 #define OSC_OPS_ENTRY_H
 
 #include "ops/op.h"
+#include "ort/library.h"
 
 /* An operator for one element type, as ORT sees it. */
 typedef struct {
@@ -15,6 +16,13 @@ typedef struct {
 
 /* The library's operators, up to a NULL. Each family ends with an operator without a name. */
 extern const osc_op *const osc_op_families[];
+
+/* ---- library.c ---- */
+
+/* cmake/ops.map lists these functions too. */
+#define OSC_OP_EXPORT __attribute__((visibility("default")))
+
+OSC_OP_EXPORT OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const osc_ort_base *base);
 
 /* ---- schema.c ---- */
 

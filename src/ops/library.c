@@ -82,9 +82,6 @@ static OrtStatus *add_domain(OrtSessionOptions *options, const osc_ort_base *bas
     return r->ort.AddCustomOpDomain(options, r->domain);
 }
 
-__attribute__((visibility("default"))) OrtStatus *RegisterCustomOps(OrtSessionOptions *options,
-                                                                    const osc_ort_base *base);
-
 OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const osc_ort_base *base)
 {
     const osc_ort_call *table = base->GetApi(OSC_ORT_OPS_API);

@@ -10,6 +10,8 @@
 #include "runtime/refusal.h"
 #include "runtime/worker_inputs.h"
 
+#include <stdlib.h>
+
 /* 1.24.3 can hang in exit(), so a worker gets only this long to leave by itself. */
 #define EXIT_GRACE_NS (2 * OSC_SECOND)
 
@@ -140,7 +142,9 @@ osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_ru
                            .pass_runs = 1,
                            .process.channel = OSC_NO_CHANNEL};
     OSC_TRY(osc_workspace_path(workspace, ".log", &client->log_path, err));
-    const char *argv[] = {workspace->program, OSC_WORKER_FLAG, NULL};
+    /* A program that runs under an emulator such as qemu cannot start itself without it. */
+    const char *emulated[] = {getenv("ORTSCOPE_EMULATOR"), workspace->program, OSC_WORKER_FLAG, NULL};
+    const char **argv = emulated[0] && *emulated[0] ? emulated : emulated + 1;
     /* Microsoft's builds upload telemetry from 1.29 on, and leave a file in the temporary folder.
      */
     const char *env[] = {"ORT_DISABLE_TELEMETRY=1",

@@ -1,6 +1,5 @@
 """Every row of the table of kernels, by the program in helpers/kernels."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import pytest
 
 from harness import BUILD, ROOT
 
-CROSS, QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 FLAGS = Path("/proc/cpuinfo").read_text().split()
 OPTIONS = ["-std=c11", "-O2", "-ffp-contract=fast", "-D_GNU_SOURCE", f"-I{ROOT}/src"]
 
@@ -24,24 +22,6 @@ def test_kernels_match_the_reference():
 def test_the_threads_of_the_cuda_kernels_match_the_reference_on_the_host():
     done = subprocess.run([BUILD / "tests/cuda_kernels_on_host"], capture_output=True, text=True)
     assert (done.stdout, done.returncode) == ("14 of 14 kernels match the reference\n", 0)
-
-
-@pytest.mark.unsanitized
-@pytest.mark.skipif(not (shutil.which(CROSS) and shutil.which(QEMU)), reason="needs qemu and gcc")
-def test_neon_matches_the_reference(tmp_path):
-    kernels = ROOT / "src/ops/kernels"
-    build = [CROSS, *OPTIONS, "-Wall", "-Wextra", "-Werror"]
-    neon, integers = [*build, "-DOSC_SIMD_NEON", "-c"], [*kernels.glob("*_integer.c")]
-    subprocess.run([*neon, *integers, *kernels.glob("*_simd.c")], cwd=tmp_path, check=True)
-    (tmp_path / "dot").mkdir()
-    dot = ["-DOSC_SIMD_DOT", "-march=armv8.2-a+dotprod"]
-    subprocess.run([*neon, *dot, *integers], cwd=tmp_path / "dot", check=True)
-    rest = [*kernels.glob("*.c"), *ROOT.glob("src/os/**/cpu.c")]
-    rest += ROOT.glob("tests/helpers/kernels/*.c")
-    rest += [*tmp_path.rglob("*.o"), "-lm", "-static", "-o", "check"]
-    subprocess.run([*build, *rest], cwd=tmp_path, check=True)
-    done = subprocess.run([QEMU, tmp_path / "check"], capture_output=True, text=True)
-    assert (done.stdout.split(), done.returncode) == (["scalar", "neon", "neondot"], 0)
 
 
 @pytest.mark.unsanitized

@@ -32,6 +32,7 @@ int main(void)
         cmocka_unit_test(test_json_containers_at_every_alignment),
         cmocka_unit_test(test_every_half_survives),
         cmocka_unit_test(test_cgroup_limits),
+        cmocka_unit_test(test_processor_names),
         cmocka_unit_test(test_drift_is_not_the_profilers_cost),
         cmocka_unit_test(test_a_shared_core_and_a_change_of_speed_are_named),
         cmocka_unit_test(test_real_items_are_repeated_along_each_inputs_batch),

@@ -82,6 +82,23 @@ void test_cgroup_limits(void **state)
     osc_arena_free(&arena);
 }
 
+void test_processor_names(void **state)
+{
+    static const char *const cases[][2] = {
+        {"model\t\t: 17\nmodel name\t: AMD EPYC\n", "AMD EPYC"},
+        {"CPU implementer\t: 0x41\nCPU part\t: 0xd0c\n", "Arm Neoverse N1"},
+        {"CPU implementer\t: 0x61\nCPU part\t: 0x022\n", "Arm core 0x022 of designer 0x61"},
+    };
+    osc_arena arena = {0};
+    for (size_t i = 0; i < OSC_COUNT_OF(cases); i++) {
+        unit_write("cpu/proc/cpuinfo", osc_str_of(cases[i][0]));
+        const char *root = osc_folder_of(&arena, unit_write("cpu/root", OSC_STR("")));
+        osc_machine machine = osc_machine_detect(root);
+        assert_string_equal(machine.cpu_name, cases[i][1]);
+    }
+    osc_arena_free(&arena);
+}
+
 void test_module_roles(void **state)
 {
     static const char *const cases[][2] = {

@@ -20,6 +20,7 @@ void test_json_numbers(void **state);
 void test_json_containers_at_every_alignment(void **state);
 void test_every_half_survives(void **state);
 void test_cgroup_limits(void **state);
+void test_processor_names(void **state);
 void test_drift_is_not_the_profilers_cost(void **state);
 void test_a_shared_core_and_a_change_of_speed_are_named(void **state);
 void test_real_items_are_repeated_along_each_inputs_batch(void **state);

@@ -26,7 +26,7 @@ from harness import (
     run,
 )
 from models import language_models, slow_models
-from programs import PACKAGES, app, python, python_path
+from programs import node_path, app, python, python_path
 
 both_kinds = pytest.mark.parametrize("release", [OLD, NEW])
 
@@ -138,17 +138,13 @@ def test_a_programs_own_run_profiles_stay(model, record):
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("release", [OLD, NEWEST_ON_NPM])
 def test_node(release, model, record):
-    folder = PACKAGES / f"node-{release}"
-    if not (folder / "node_modules/onnxruntime-node").exists():
-        install = ["install", "--prefix", folder, "--ignore-scripts", f"onnxruntime-node@{release}"]
-        subprocess.run(["npm", *install], check=True, capture_output=True)
     script = """const ort = require("onnxruntime-node");
     ort.InferenceSession.create("m.onnx").then(async (session) => {
         for (let n = 1; n <= 150; n++)
             await session.run({x: new ort.Tensor(new Float32Array(n))});
         process.exit(0);
     })"""
-    env = {"NODE_PATH": folder / "node_modules"}
+    env = node_path(release)
     assert record("--window", "101-140", "node", "-e", script, env=env).numbers == span(101, 140)
     assert record("--window", "141-999", "node", "-e", script, env=env).numbers == span(141, 150)
     server = script.replace(

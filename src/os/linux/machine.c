@@ -73,6 +73,31 @@ static void apply_cgroup(osc_machine *machine, const char *root, const char *mou
     }
 }
 
+/* On Arm, Linux gives only the numbers of the core's designer and of its design. */
+static void name_processor(osc_machine *machine, const char *root)
+{
+    static const struct {
+        unsigned designer, part;
+        const char *name;
+    } cores[] = {
+        {0x41, 0xd03, "Arm Cortex-A53"},  {0x41, 0xd05, "Arm Cortex-A55"},
+        {0x41, 0xd07, "Arm Cortex-A57"},  {0x41, 0xd08, "Arm Cortex-A72"},
+        {0x41, 0xd0b, "Arm Cortex-A76"},  {0x41, 0xd42, "Arm Cortex-A78AE"},
+        {0x41, 0xd0c, "Arm Neoverse N1"}, {0x41, 0xd49, "Arm Neoverse N2"},
+        {0x41, 0xd40, "Arm Neoverse V1"}, {0x41, 0xd4f, "Arm Neoverse V2"},
+        {0xc0, 0xac3, "AmpereOne"},
+    };
+    line name = line_after(root, "proc/cpuinfo", "model name");
+    unsigned long designer = strtoul(line_after(root, "proc/cpuinfo", "CPU implementer").text, NULL, 16);
+    unsigned long part = strtoul(line_after(root, "proc/cpuinfo", "CPU part").text, NULL, 16);
+    if (designer)
+        snprintf(name.text, sizeof name.text, "Arm core 0x%03lx of designer 0x%02lx", part, designer);
+    for (size_t i = 0; i < OSC_COUNT_OF(cores); i++)
+        if (cores[i].designer == designer && cores[i].part == part)
+            snprintf(name.text, sizeof name.text, "%s", cores[i].name);
+    snprintf(machine->cpu_name, sizeof machine->cpu_name, "%.95s", name.text);
+}
+
 osc_machine osc_machine_detect(const char *root)
 {
     osc_machine machine = {
@@ -83,8 +108,7 @@ osc_machine osc_machine_detect(const char *root)
     cpu_set_t allowed;
     machine.allowed_cpus =
         sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : machine.cpus;
-    snprintf(machine.cpu_name, sizeof machine.cpu_name, "%.95s",
-             line_after(root, "proc/cpuinfo", "model name").text);
+    name_processor(&machine, root);
 #ifdef _SC_LEVEL3_CACHE_SIZE
     machine.cache_bytes = OSC_MAX(sysconf(_SC_LEVEL3_CACHE_SIZE), 0);
 #endif

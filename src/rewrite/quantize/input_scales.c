@@ -155,9 +155,10 @@ static void fit_to_ranges(const osc_input_statistics *seen, unsigned bits, float
                           int8_t *zeros)
 {
     double below = 0, above = 0, steps = ldexp(1, (int)bits) - 1;
+    /* GCC 12 for Arm crashes on this loop if it calls fmax. */
     for (size_t k = 0; k < seen->size; k++) {
-        below = fmax(below, -(double)seen->lowest[k]);
-        above = fmax(above, (double)seen->highest[k]);
+        below = OSC_MAX(-(double)seen->lowest[k], below);
+        above = OSC_MAX((double)seen->highest[k], above);
     }
     for (size_t k = 0; k < seen->size; k++) {
         double low = range_end(-(double)seen->lowest[k], below);

@@ -7,20 +7,11 @@
 
 #include <stdbool.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum { ROOM = 1 << 21 };
 
 /* The end of ROOM bytes, where a page that cannot be touched begins. */
-static inline char *guarded_end(void)
-{
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    char *at = mmap(NULL, ROOM + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (at == MAP_FAILED || mprotect(at + ROOM, page, PROT_NONE))
-        exit(2);
-    return at + ROOM;
-}
+char *guarded_end(void);
 
 static inline size_t bytes(bool half, size_t count)
 {
