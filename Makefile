@@ -60,7 +60,7 @@ test-arm:
 		-DCMAKE_BUILD_TYPE=None -DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON >/dev/null
 	@MAKEFLAGS=--no-print-directory cmake --build build/arm-test -j $(JOBS) \
 		--target ortscope ortscope_ops kernel_checks run_model
-	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) tests/arm
+	$(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) tests/arm
 
 # The tests load our sanitized operators into Python, so the sanitizer's runtime must be there first.
 # It needs libstdc++ from the start, to see ONNX Runtime's exceptions.

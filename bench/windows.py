@@ -106,7 +106,9 @@ def ratios(model: onnx.ModelProto, feeds: Feeds, isa: str, seconds: float) -> li
 
 def instruction_sets() -> list[str]:
     """The processor's best, and AVX2 too if that is not the best."""
-    return ["avx512vnni", "avx2"] if "avx512vl" in Path("/proc/cpuinfo").read_text() else ["avxvnni"]
+    return (
+        ["avx512vnni", "avx2"] if "avx512vl" in Path("/proc/cpuinfo").read_text() else ["avxvnni"]
+    )
 
 
 def against_linux() -> Iterator[Result]:

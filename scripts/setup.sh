@@ -141,7 +141,7 @@ if [ "$target" = demo ]; then
     need curl has_program curl
     need python3 has_program python3
     need python3-pip has_python pip
-elif [ "$target" != build ] && [ "$target" != windows ]; then
+elif ! [[ $target =~ ^(build|windows|arm)$ ]]; then
     need python3-venv has_python ensurepip
     need python3-pip has_python pip
     need npm has_program npm

@@ -8,9 +8,13 @@ import subprocess
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 
+from harness import PINNED, ROOT
 from models import fused
-from rewriting import assert_close, optimize, outputs, rewrite_unchecked
+from rewriting import assert_close
+
+LINUX = ROOT / "build"
 
 
 def with_feeds(path, feeds, out):
@@ -40,15 +44,31 @@ def run_model(command, path, feeds, like, folder, threads=2, env=None):
     return got, {re.sub(r"_\d+$", "", name) for name in names}
 
 
-def check_deployment(command, case, folder, env=None):
-    """Optimizes one of `fused.CASES` here, and compares its outputs there with those here."""
-    path = folder / "original.onnx"
+def optimized_here(case, folder):
+    path, out = folder / "original.onnx", folder / "optimized.onnx"
     onnx.save(case.model, path)
     if case.quality:
-        out = optimize(path, *fused.quality_flags(case, folder))["out"]
+        flags = ["--ort", PINNED, "--threads", 1, "--warmup", 1, "--runs", 1, "--keep-all"]
+        command = [LINUX / "ortscope", "optimize", path, out, *flags]
+        command += fused.quality_flags(case, folder)
     else:
-        out, _ = rewrite_unchecked(path)
-    expected = outputs(out, case.feeds, library=True)
+        command = [LINUX / "tests/rewrite_model"]
+    request = f"{path}\t{out}\n".encode()
+    subprocess.run(list(map(str, command)), input=request, stdout=subprocess.DEVNULL, check=True)
+    return out
+
+
+def outputs_here(path, feeds):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.register_custom_ops_library(str(LINUX / "lib/ortscope/libortscope_ops.so"))
+    return ort.InferenceSession(path, options).run(None, feeds)
+
+
+def check_deployment(command, case, folder, env=None):
+    """Optimizes one of `fused.CASES` here, and compares its outputs there with those here."""
+    out = optimized_here(case, folder)
+    expected = outputs_here(out, case.feeds)
     got, operators = run_model(command, out, case.feeds, expected, folder / "run", env=env)
     assert operators >= set(case.operators.split())
     # A last bit that differs can tip the rounding of a value to 8 or 16 bits.

@@ -72,12 +72,13 @@ static void write_man_page(osc_buf *out)
                 add_roff(out, osc_arena_printf(out->arena, ".TP\n\\fB%s\\fR %s\n\\&%s\n",
                                                flag->name, flag->value, flag->help));
     }
-    osc_buf_text(out, ".SH ENVIRONMENT\n.TP\n.B ORTSCOPE_ORT\nThe default of \\-\\-ort.\n"
-                      ".TP\n.B ORTSCOPE_CACHE\nWhere fetched runtimes are kept.\n"
-                      ".TP\n.B ORTSCOPE_EMULATOR\nA program that starts each worker, such as qemu.\n"
-                      ".TP\n.B ORTSCOPE_MAX_EVENTS\nThe most events that a trace may hold.\n"
-                      ".TP\n.B NO_COLOR\nTurns colour off.\n.SH EXIT STATUS\n" EXIT_STATUS "\n"
-                      ".SH SEE ALSO\nThe manual, in share/doc/ortscope.\n");
+    osc_buf_text(out,
+                 ".SH ENVIRONMENT\n.TP\n.B ORTSCOPE_ORT\nThe default of \\-\\-ort.\n"
+                 ".TP\n.B ORTSCOPE_CACHE\nWhere fetched runtimes are kept.\n"
+                 ".TP\n.B ORTSCOPE_EMULATOR\nA program that starts each worker, such as qemu.\n"
+                 ".TP\n.B ORTSCOPE_MAX_EVENTS\nThe most events that a trace may hold.\n"
+                 ".TP\n.B NO_COLOR\nTurns colour off.\n.SH EXIT STATUS\n" EXIT_STATUS "\n"
+                 ".SH SEE ALSO\nThe manual, in share/doc/ortscope.\n");
 }
 
 /* Starts a row of a Markdown table, in which a bare "|" would end the cell. */

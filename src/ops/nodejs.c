@@ -39,8 +39,10 @@ static const char *change_table(void)
     if (base)
         return NULL;
     base = get_base();
-    memcpy((void *)&create_plain_options, (const void *)&table[SLOT_CreateSessionOptions], sizeof *table);
-    memcpy((void *)&release_options, (const void *)&table[SLOT_ReleaseSessionOptions], sizeof *table);
+    memcpy((void *)&create_plain_options, (const void *)&table[SLOT_CreateSessionOptions],
+           sizeof *table);
+    memcpy((void *)&release_options, (const void *)&table[SLOT_ReleaseSessionOptions],
+           sizeof *table);
     if (osc_patch_entry(&table[SLOT_CreateSessionOptions], (osc_ort_call)create_options))
         return NULL;
     base = NULL;

@@ -119,8 +119,7 @@ osc_op_dim osc_op_broadcast_dims(osc_op_dim a, osc_op_dim b);
 void osc_op_broadcast_shapes(const osc_op_shape *shapes, size_t count, osc_op_shape *out);
 
 /* An error, which begins with the operator's name. */
-OrtStatus *osc_op_fail(const osc_op_node *node, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+OrtStatus *osc_op_fail(const osc_op_node *node, const char *format, ...) OSC_PRINTF(2);
 
 /* Such as "[2,3]", for a message. It lasts as long as the call. */
 const char *osc_op_dims_text(osc_op_call *call, const osc_op_tensor *tensor);

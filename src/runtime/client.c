@@ -143,7 +143,8 @@ osc_status osc_client_start(osc_client *client, osc_workspace *workspace, osc_ru
                            .process.channel = OSC_NO_CHANNEL};
     OSC_TRY(osc_workspace_path(workspace, ".log", &client->log_path, err));
     /* A program that runs under an emulator such as qemu cannot start itself without it. */
-    const char *emulated[] = {getenv("ORTSCOPE_EMULATOR"), workspace->program, OSC_WORKER_FLAG, NULL};
+    const char *emulated[] = {getenv("ORTSCOPE_EMULATOR"), workspace->program, OSC_WORKER_FLAG,
+                              NULL};
     const char **argv = emulated[0] && *emulated[0] ? emulated : emulated + 1;
     /* Microsoft's builds upload telemetry from 1.29 on, and leave a file in the temporary folder.
      */

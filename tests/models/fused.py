@@ -149,7 +149,9 @@ CASES = {
     "gated-float16": lambda: gated("torchscript_gated_float16", np.float16, "Fp16"),
     "deformable": deformable,
     "scatter": scattered_rows,
-    "8-bit": lambda: decoder(tied_decoder(np.array), "QuantizedLinear8 QuantizedGather8", "kl=2e-4"),
+    "8-bit": lambda: decoder(
+        tied_decoder(np.array), "QuantizedLinear8 QuantizedGather8", "kl=2e-4"
+    ),
     "4-bit": lambda: decoder(tied_decoder(np.array), "QuantizedLinear4 QuantizedGather4", "kl=50"),
     "8-bit-convolutions": quantized_convolutions,
 }

@@ -26,7 +26,7 @@ from harness import (
     run,
 )
 from models import language_models, slow_models
-from programs import node_path, app, python, python_path
+from programs import app, node_path, python, python_path
 
 both_kinds = pytest.mark.parametrize("release", [OLD, NEW])
 

@@ -88,10 +88,12 @@ static void name_processor(osc_machine *machine, const char *root)
         {0xc0, 0xac3, "AmpereOne"},
     };
     line name = line_after(root, "proc/cpuinfo", "model name");
-    unsigned long designer = strtoul(line_after(root, "proc/cpuinfo", "CPU implementer").text, NULL, 16);
+    unsigned long designer =
+        strtoul(line_after(root, "proc/cpuinfo", "CPU implementer").text, NULL, 16);
     unsigned long part = strtoul(line_after(root, "proc/cpuinfo", "CPU part").text, NULL, 16);
     if (designer)
-        snprintf(name.text, sizeof name.text, "Arm core 0x%03lx of designer 0x%02lx", part, designer);
+        snprintf(name.text, sizeof name.text, "Arm core 0x%03lx of designer 0x%02lx", part,
+                 designer);
     for (size_t i = 0; i < OSC_COUNT_OF(cores); i++)
         if (cores[i].designer == designer && cores[i].part == part)
             snprintf(name.text, sizeof name.text, "%s", cores[i].name);
