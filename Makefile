@@ -36,6 +36,7 @@ test:
 
 test-windows:
 	@scripts/setup.sh test-windows
+	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	@$(MAKE) --no-print-directory windows CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	ORTSCOPE_BUILD=build/windows $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) \
 		$(or $(TESTS),tests/windows $$(grep '^tests' tests/windows/shared_tests.txt))
@@ -95,6 +96,8 @@ format:
 bench:
 	@scripts/setup.sh bench
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS=-DORTSCOPE_TESTS=ON
+	@$(if $(filter windows,$(or $(ONLY),windows)),scripts/setup.sh test-windows && \
+		$(MAKE) --no-print-directory windows CMAKE_FLAGS=-DORTSCOPE_TESTS=ON)
 	$(PYTHON) -m bench $(ONLY)
 
 fuzz:

@@ -26,6 +26,7 @@ from bench import (
     scale,
     serving,
     slow_forms,
+    windows,
 )
 from bench.common import WORK, Result, adopt_orphans
 
@@ -62,6 +63,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "everyday": everyday.against_stock,
     "padding": everyday.padded_batch,
     "quantized": quantized.against_stock,
+    "windows": windows.against_linux,
     "cases": slow_forms.against_cures,
     "operators": operators.gaps,
     "inference": inference.zoo_shapes,

@@ -1,10 +1,12 @@
 """Our kernels under Wine against the same kernels on Linux.
 
 Two processes on one core take turns, one run each. ORT's profiler gives the time of our nodes in
-each run, so ORT's own kernels, which Microsoft builds with another compiler, stay out of the ratio."""
+each run. That keeps out ORT's own kernels, which Microsoft builds with another compiler."""
 
 from __future__ import annotations
 
+import functools
+import importlib
 import json
 import os
 import shutil
@@ -16,19 +18,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from bench.common import ROOT, WORK, Result, ortscope
 from bench.everyday import Feeds, feeds_of, trained
 from bench.kernel_families import DOMAIN, families
 
-RELEASE = "1.31.1"  # The newest of which npm has a build for both systems.
+wine = importlib.import_module("tests.wine")  # It has no types.
+
+RELEASE = "1.32.0"
 MOST_RATIO, LEAST_ROUNDS, MOST_ROUNDS, WARM_ROUNDS = 1.10, 20, 400, 3
 MODELS = ["minilm", "mobilenetv3", "dinov2"]
 
 
+@functools.cache
 def commands() -> list[list[Any]]:
     """Those of tests/helpers/run_model, for Linux and for Windows."""
     runtime = ortscope("runtimes", "install", RELEASE)["runtimes"][0]["path"]
@@ -36,9 +40,9 @@ def commands() -> list[list[Any]]:
     return [
         [linux / "tests/run_model", runtime, linux / "lib/ortscope/libortscope_ops.so"],
         [
-            "/usr/lib/wine/wine64",
+            wine.WINE,
             windows / "tests/run_model.exe",
-            os.environ["DLL"],
+            wine.runtime(RELEASE),
             windows / "lib/ortscope/ortscope_ops.dll",
         ],
     ]
@@ -71,7 +75,7 @@ def take_turns(programs: list[subprocess.Popen[bytes]], seconds: float) -> None:
 
 
 def ratios(model: onnx.ModelProto, feeds: Feeds, isa: str, seconds: float) -> list[float]:
-    """Windows' time over Linux's, as medians over the rounds: of our nodes, and of the whole run."""
+    """Windows' time over Linux's, as medians over the rounds: in our nodes, and in all."""
     work = WORK / "windows"
     shutil.rmtree(work, ignore_errors=True)
     folders = [work / "linux", work / "windows"]
@@ -91,7 +95,7 @@ def ratios(model: onnx.ModelProto, feeds: Feeds, isa: str, seconds: float) -> li
                     stdout=subprocess.PIPE,
                     bufsize=0,
                     cwd=folder,
-                    env=os.environ | {"ORTSCOPE_ISA": isa},
+                    env=os.environ | wine.ENVIRONMENT | {"ORTSCOPE_ISA": isa},
                 )
             )
             for command, folder in zip(commands(), folders, strict=True)

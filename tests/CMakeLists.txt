@@ -1,15 +1,8 @@
 add_compile_definitions(_GNU_SOURCE)
 
-file(GLOB KERNEL_CHECKS CONFIGURE_DEPENDS helpers/kernels/*.c)
-add_executable(kernel_checks ${KERNEL_CHECKS})
-target_include_directories(kernel_checks PRIVATE ../src)
-target_compile_options(kernel_checks PRIVATE -O1)
-target_link_libraries(kernel_checks PRIVATE ortscope_kernels)
+include(helpers/operators.cmake)
 
-add_executable(run_model helpers/run_model.c)
-target_link_libraries(run_model PRIVATE ortscope_core)
-
-# The tests of the builds for Windows and Arm need only the programs above.
+# The tests of the build for Arm need no other program.
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()

@@ -3,13 +3,11 @@
 import json
 import subprocess
 
-import numpy as np
-import onnx
 import pytest
 
 import foreign
 import schema
-from harness import NEWEST_ON_NPM, ROOT, by, environment
+from harness import NEWEST_ON_NPM, ROOT, environment
 from models import fused, quantizable, small_models
 from rewriting import assert_close, outputs
 

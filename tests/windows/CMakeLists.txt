@@ -6,3 +6,6 @@ endforeach()
 
 add_library(faulty_ort MODULE helpers/faulty_ort.c)
 target_include_directories(faulty_ort PRIVATE ${PROJECT_SOURCE_DIR}/src)
+
+include(../helpers/operators.cmake)
+add_executable(free_library helpers/free_library.c)
