@@ -41,7 +41,7 @@ def commands() -> list[list[Any]]:
         [linux / "tests/run_model", runtime, linux / "lib/ortscope/libortscope_ops.so"],
         [
             wine.WINE,
-            windows / "tests/run_model.exe",
+            windows / "tests/windows/run_model.exe",
             wine.runtime(RELEASE),
             windows / "lib/ortscope/ortscope_ops.dll",
         ],

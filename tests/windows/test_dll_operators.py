@@ -30,7 +30,12 @@ def printed(*command, **options):
 
 
 def run_model():
-    return [wine.WINE, BUILD / "tests/run_model.exe", library(PINNED), wine.windows_path(DLL)]
+    return [
+        wine.WINE,
+        BUILD / "tests/windows/run_model.exe",
+        library(PINNED),
+        wine.windows_path(DLL),
+    ]
 
 
 def test_it_needs_only_windows_and_exports_only_its_entry_points():
@@ -41,7 +46,9 @@ def test_it_needs_only_windows_and_exports_only_its_entry_points():
 
 
 def test_it_stays_loaded():
-    assert printed(wine.WINE, BUILD / "tests/free_library.exe", DLL).strip() == "still loaded"
+    assert (
+        printed(wine.WINE, BUILD / "tests/windows/free_library.exe", DLL).strip() == "still loaded"
+    )
 
 
 @pytest.mark.parametrize("binary", [DLL, BUILD / "ortscope.exe"], ids=lambda path: path.name)
@@ -54,12 +61,8 @@ def test_no_wide_vector_needs_an_aligned_address(binary):
 
 
 def test_kernels_match_the_reference():
-    checks = [
-        [foreign.LINUX / "tests/kernel_checks"],
-        [wine.WINE, BUILD / "tests/kernel_checks.exe"],
-    ]
-    on_linux, on_windows = (printed(*command).split() for command in checks)
-    assert on_windows == on_linux
+    on_windows = printed(wine.WINE, BUILD / "tests/windows/kernel_checks.exe")
+    assert on_windows == printed(foreign.LINUX / "tests/kernel_checks")
 
 
 @pytest.mark.parametrize("name", fused.CASES)
