@@ -26,6 +26,11 @@ add_library(faulty_ort MODULE helpers/faulty_ort.c)
 target_include_directories(faulty_ort PRIVATE ../src)
 target_link_libraries(faulty_ort PRIVATE ${CMAKE_DL_LIBS})
 
+add_library(steady_clock MODULE helpers/steady_clock.c)
+target_compile_options(steady_clock PRIVATE -fno-sanitize=all)
+target_link_options(steady_clock PRIVATE -fno-sanitize=all)
+target_link_libraries(steady_clock PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
 add_library(fake_nvml MODULE helpers/fake_nvml.c)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
                       LIBRARY_OUTPUT_DIRECTORY nvml)

@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("ORTSCOPE_BUILD", "build")
 ON_WINDOWS = (BUILD / "ortscope.exe").exists()
 BINARY = wine.launcher(BUILD / "ortscope.exe") if ON_WINDOWS else BUILD / "ortscope"
+STEADY_CLOCK = BUILD / "tests/libsteady_clock.so"
+SCRIPTED_CLOCK = {"SCRIPTED_CLOCK": 1}  # For `env`: only simulated costs take any time.
 PINNED = "1.32.0"
 NEWEST_ON_NPM = "1.31.1"  # onnxruntime-web and onnxruntime-node are published later than the wheel
 WEBGPU = ["--ort", NEWEST_ON_NPM, "--ep", "webgpu"]  # Only the builds on npm have it built in.
@@ -30,12 +32,21 @@ def environment(**extra):
     return base | {k: str(v) for k, v in extra.items()}
 
 
+def steady_clock(command):
+    """The variables that keep the machine's load out of the times that a command measures.
+
+    `record` shares its clock with the application, so it keeps the real one."""
+    if command == "record" or not STEADY_CLOCK.exists():
+        return {}
+    return {"LD_PRELOAD": STEADY_CLOCK, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
 def run(*args, status=0, env=None, stdin=b"", **popen):
     done = subprocess.run(
         [BINARY, *map(str, args)],
         input=stdin,
         capture_output=True,
-        env=environment(**(env or {})),
+        env=environment(**steady_clock(args and args[0]) | (env or {})),
         timeout=900,
         **popen,
     )

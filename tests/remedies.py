@@ -7,6 +7,16 @@ from harness import PINNED, by, data
 
 
 def with_scripted_times(path, slow_op):
+    def node_us(node):
+        # An output that is no tensor has no size.
+        is_slow = node["op_name"] == slow_op and not 0 < int(node["output_size"]) <= 64
+        return 10_000 if is_slow else 10
+
+    return with_node_times(path, node_us)
+
+
+def with_node_times(path, node_us):
+    """A copy of a real profile, in which `node_us` gives each node's time from its arguments."""
     events = [e for e in traces.load(path) if e["name"] == "model_run" or e["cat"] == "Node"]
     moments = sorted(
         [(e["ts"], 1, -e["dur"], -i) for i, e in enumerate(events)]
@@ -18,12 +28,7 @@ def with_scripted_times(path, slow_op):
         if is_start:
             event["ts"] = now = now + 1
             continue
-        # An output that is no tensor has no size.
-        is_slow = (
-            event["args"].get("op_name") == slow_op
-            and not 0 < int(event["args"]["output_size"]) <= 64
-        )
-        now += 10_000 if is_slow else 10
+        now += node_us(event["args"]) if "op_name" in event["args"] else 10
         event["dur"] = now - event["ts"]
     return traces.write(path.with_name("scripted.json"), events)
 

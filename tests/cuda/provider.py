@@ -32,7 +32,8 @@ def environment(**extra):
     """The variables of a user who installed the wheels, for the `env` of the harness."""
     libraries = [] if HAS_GPU else [FOLDER / "driver"]
     libraries += filter(None, [os.environ.get("LD_LIBRARY_PATH")])
-    return {"PYTHONPATH": SITE, "LD_LIBRARY_PATH": ":".join(map(str, libraries))} | extra
+    variables = {"PYTHONPATH": SITE, "LD_LIBRARY_PATH": ":".join(map(str, libraries))}
+    return variables | ({} if HAS_GPU else harness.SCRIPTED_CLOCK) | extra
 
 
 def run(*args, env=None, **options):

@@ -1,6 +1,5 @@
 """Each rule on a real model that has its fault, and on the same model without it."""
 
-import json
 import os
 import shlex
 
@@ -12,6 +11,7 @@ import traces
 from harness import PINNED, ROOT, alarms, data, finding, profile, report, run
 from models import slow_models as slow
 from models import small_models
+from remedies import with_node_times
 
 # The model, the rule, its operator, and whether a trace alone shows it.
 CASES = [
@@ -224,9 +224,8 @@ def test_a_decode_is_judged_by_phase_and_is_not_changing_shapes(generations, tmp
         for _ in range(generations):
             traces.generate(session, prompt=200, steps=40)
 
-    result = report(
-        traces.python_trace(small_models.decoder(vocabulary=4000), tmp_path / "t.json", drive)
-    )
+    path = traces.python_trace(small_models.decoder(vocabulary=4000), tmp_path / "t.json", drive)
+    result = report(with_node_times(path, lambda node: 10 + int(node["output_size"]) // 100))
     assert finding(result, "unused-logits")["phase"] == "prefill"
     assert finding(result, "kv-cache-copies")["phase"] == "decode"
     assert not finding(result, "changing-shapes")
@@ -237,20 +236,12 @@ def test_unused_logits_cost_only_what_a_decode_step_does_not(tmp_path):
         for _ in range(3):
             traces.generate(session, prompt=8, steps=12)
 
+    def node_us(node):
+        shape = node["output_type_shape"][0]["float"] if node["op_name"] == "MatMul" else [0]
+        return {8: 600_000, 1: 400_000}[shape[1]] if shape[-1] == 4000 else 10
+
     path = traces.python_trace(small_models.decoder(vocabulary=4000), tmp_path / "t.json", drive)
-    events = json.loads(path.read_text())
-    extra_us = {8: 600_000, 1: 400_000}
-    heads = [
-        (e["ts"] + e["dur"], extra_us[shape[1]], e["ts"])
-        for e in events
-        if e["args"].get("op_name") == "MatMul"
-        and (shape := e["args"]["output_type_shape"][0]["float"])[-1] == 4000
-    ]
-    for e in events:
-        end = e["ts"] + e["dur"]
-        e["dur"] += sum(us for stop, us, start in heads if e["ts"] <= start and stop <= end)
-        e["ts"] += sum(us for _, us, start in heads if start < e["ts"])
-    found = finding(report(traces.write(path, events)), "unused-logits")
+    found = finding(report(with_node_times(path, node_us)), "unused-logits")
     assert found["at_stake_us"] == pytest.approx(200_000, rel=0.1)
 
 

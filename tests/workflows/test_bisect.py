@@ -10,7 +10,7 @@ import onnxruntime
 from onnx import TensorProto as T
 from onnx import numpy_helper
 
-from harness import BUILD, PINNED, by, data, fails, library, run
+from harness import BUILD, PINNED, SCRIPTED_CLOCK, by, data, fails, library, run
 from models.builder import Graph
 
 # Every slowdown here is manyfold, so a wide margin keeps noise from being one.
@@ -40,8 +40,9 @@ def tools(folder, **scripts):
     return {"PATH": f"{folder}/bin:{os.environ['PATH']}", "ORTSCOPE_CACHE": folder / "cache"}
 
 
-def bisect(model, *flags, cwd, **options):
-    return data("bisect", model, *QUICK, *flags, cwd=cwd, **options)
+def bisect(model, *flags, cwd, env=None, clock=SCRIPTED_CLOCK):
+    """On the scripted clock a build's sleep is all that counts, and takes no real time."""
+    return data("bisect", model, *QUICK, *flags, cwd=cwd, env=clock | (env or {}))
 
 
 def statuses(result):
@@ -141,7 +142,7 @@ def test_the_minimal_model_is_the_node_with_its_real_values(save, tmp_path):
     build(tmp_path / "a")
     build(tmp_path / "b", default=f"{DISABLE}=CommonSubexpressionElimination")
     flags = ["--builds", "a,b", "--inputs", "x=x.npy", "--save-repro", "out/bug"]
-    found = bisect(model, *flags, cwd=tmp_path)["bisect"]
+    found = bisect(model, *flags, cwd=tmp_path, clock={})["bisect"]
     assert found["op"] == "MatMul" and found["workaround"] is None
     assert "CommonSubexpressionElimination does not change this model" in found["cause"]
 
@@ -166,7 +167,7 @@ def test_indices_stay_valid_in_the_minimal_model(save, tmp_path):
     build(tmp_path / "a")
     build(tmp_path / "b", slow_unless=NEVER)
     # A run is long, so on a busy machine the usual time gives too few of them for a verdict.
-    found = bisect(model, "--builds", "a,b", "--time", 3, cwd=tmp_path)["bisect"]
+    found = bisect(model, "--builds", "a,b", "--time", 3, cwd=tmp_path, clock={})["bisect"]
     path = tmp_path / found["minimal_model"]
     assert [node.op_type for node in onnx.load(path).graph.node] == ["Gather"]
     session = onnxruntime.InferenceSession(path)

@@ -11,6 +11,7 @@ from harness import (
     BUILD,
     NEWEST_ON_NPM,
     PINNED,
+    SCRIPTED_CLOCK,
     SWIFTSHADER,
     by,
     data,
@@ -240,12 +241,12 @@ def test_wrong_usage(mlp, nested_trace):
 @pytest.mark.unsanitized
 def test_tuning_cures_too_many_threads_and_its_code_runs(mlp):
     # Unless it has one thread, this runtime sleeps for a thousand times as long as a run takes.
-    env = {
+    env = SCRIPTED_CLOCK | {
         "FAULTY_MODE": "plain",
         "FAULTY_REAL": library(PINNED),
         "FAULTY_SLOW_UNLESS": "threads=1",
     }
-    flags = ["--ort", BUILD / "tests/libfaulty_ort.so", "--threads", 3, "--time", 8]
+    flags = ["--ort", BUILD / "tests/libfaulty_ort.so", "--threads", 3, "--runs", 3, "--time", 600]
     result = data("tune", mlp, *flags, env=env)
     tune, (start, best) = result["tune"], result["variants"]
     assert "threads=1" in tune["settings"]

@@ -30,5 +30,6 @@ void stand_in_log(const char *event, const char *format, ...)
 int stand_in_launch(const char *kernel, const void *stream)
 {
     stand_in_log("launch", "%s %s %p", stream ? "own-stream" : "default-stream", kernel, stream);
+    charge_launch();
     return 0;
 }

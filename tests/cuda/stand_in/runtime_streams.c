@@ -75,6 +75,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream)
 {
     cudaGraph_t graph = (cudaGraph_t)graphExec;
     stand_in_log("replay", "%p", (void *)graph);
+    charge_launch();
     for (size_t i = 0; i < graph->count; i++)
         stand_in_transfer(&graph->transfers[i]);
     return cudaSuccess;

@@ -1,6 +1,7 @@
 /* A stand-in for NVIDIA's libraries, over which Microsoft's real CUDA provider runs without a GPU.
  * Placement, binding, graph capture and the choice of kernels are then ONNX Runtime's own. Copies
- * are carried out and kernels are not, so times and computed values mean nothing.
+ * are carried out and kernels are not, so times and computed values mean nothing. On the scripted
+ * clock of tests/helpers/steady_clock.c, each launch of a kernel or of a graph has a fixed cost.
  *
  * - STAND_IN_LOG: a file that gets a line "PID EVENT DETAIL" for each launch, copy, wait and graph
  * - STAND_IN_SM: the compute capability, 80 by default
@@ -14,6 +15,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 static inline long long setting(const char *name, long long otherwise)
@@ -35,6 +37,14 @@ static inline int new_handle(void *out)
 }
 
 void stand_in_log(const char *event, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+void scripted_clock_charge(int64_t ns) __attribute__((weak));
+
+static inline void charge_launch(void)
+{
+    if (scripted_clock_charge)
+        scripted_clock_charge(8000);
+}
 
 int stand_in_launch(const char *kernel, const void *stream);
 
