@@ -26,7 +26,8 @@ apt_install() {
     [ -t 0 ] || [ ${#sudo[@]} = 0 ] || sudo+=(-n)
     has_program apt-get || return 1
     echo "setup: installing with apt-get: $*"
-    "${sudo[@]}" apt-get update -qq || true
+    [ -n "${has_updated:-}" ] || "${sudo[@]}" apt-get update -qq || true
+    has_updated=1
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq -y --no-install-recommends "$@" >/dev/null
 }
@@ -36,8 +37,12 @@ install_packages() {
         echo "setup: install these (Debian's names) and run make again: ${required[*]}" >&2
         exit 1
     fi
+    local untried=()
     for package in "${optional[@]}"; do
-        [ ! -e "build/setup/without-$package" ] || continue
+        [ -e "build/setup/without-$package" ] || untried+=("$package")
+    done
+    if [ ${#untried[@]} -gt 1 ] && apt_install "${untried[@]}"; then return; fi
+    for package in "${untried[@]}"; do
         apt_install "$package" && continue
         echo "setup: going on without $package" >&2
         mkdir -p build/setup && touch "build/setup/without-$package"

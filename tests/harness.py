@@ -11,6 +11,8 @@ import schema
 import wine
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# NumPy's other threads would spin for a tenth of a second after each product, and after its import.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("ORTSCOPE_BUILD", "build")
