@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -99,6 +100,13 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
     ns += clock_id == CLOCK_REALTIME ? calendar_offset_ns : 0;
     *tp = (struct timespec){ns / SECOND_NS, ns % SECOND_NS};
     return 0;
+}
+
+/* On an idle machine, no core is busy with other programs. */
+FILE *fopen(const char *filename, const char *modes)
+{
+    bool is_load = mode != REAL && strcmp(filename, "/proc/stat") == 0;
+    return fopen64(is_load ? "/dev/null" : filename, modes);
 }
 
 /* Other programs that it starts, such as pip, keep the real clocks. */
