@@ -1,7 +1,9 @@
 # Entry points. CMake does the building; scripts/setup.sh installs what each target lacks.
 BUILD ?= build
 PREFIX ?= /usr/local
+WINDOWS_BUILD ?= build/windows
 LINT_BUILD ?= build/strict
+LINT_WINDOWS_BUILD := build/strict-windows
 JOBS ?= $(shell nproc)
 TEST_JOBS ?= 2
 PYTHON := build/venv/bin/python
@@ -16,7 +18,7 @@ all:
 
 windows:
 	@scripts/setup.sh windows
-	@$(MAKE) --no-print-directory all BUILD=build/windows \
+	@$(MAKE) --no-print-directory all BUILD=$(WINDOWS_BUILD) \
 		CMAKE_FLAGS="-DCMAKE_TOOLCHAIN_FILE=cmake/windows.cmake --no-warn-unused-cli $(CMAKE_FLAGS)"
 
 install: all
@@ -38,7 +40,7 @@ test-windows:
 	@scripts/setup.sh test-windows
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	@$(MAKE) --no-print-directory windows CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
-	ORTSCOPE_BUILD=build/windows $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) \
+	ORTSCOPE_BUILD=$(WINDOWS_BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) \
 		$(or $(TESTS),tests/windows $$(grep '^tests' tests/windows/shared_tests.txt))
 
 test-cuda:
@@ -80,7 +82,9 @@ lint:
 	@scripts/setup.sh lint
 	@$(MAKE) --no-print-directory all BUILD=$(LINT_BUILD) \
 		CMAKE_FLAGS="-DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON"
-	@scripts/lint.sh $(LINT_BUILD)
+	@$(MAKE) --no-print-directory windows WINDOWS_BUILD=$(LINT_WINDOWS_BUILD) \
+		CMAKE_FLAGS="-DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON -DCMAKE_BUILD_TYPE=Quick"
+	@scripts/lint.sh $(LINT_BUILD) $(LINT_WINDOWS_BUILD)
 
 docs/rules.md: all
 	$(BUILD)/ortscope explain all -o $@

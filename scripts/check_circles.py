@@ -19,9 +19,9 @@ def objects_by_source(build: Path) -> dict[str, list[Path]]:
     """A source may be compiled several times. Objects whose source is gone are left out."""
     root = Path(__file__).parents[1]
     objects = defaultdict(list)
-    for path in sorted(build.glob("CMakeFiles/*.dir/src/**/*.c.o")):
-        source = path.as_posix().rpartition(".dir/")[2].removesuffix(".o")
-        if (root / source).exists():
+    for path in sorted(build.glob("CMakeFiles/*.dir/src/**/*.c.o*")):
+        source = path.with_suffix("").as_posix().rpartition(".dir/")[2]
+        if path.suffix in (".o", ".obj") and (root / source).exists():
             objects[source].append(path)
     return objects
 

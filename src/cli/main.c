@@ -32,6 +32,7 @@ static void show_progress(const char *text)
     osc_arena arena = {0};
     fprintf(stderr, "\r\x1b[K%.*s", (int)terminal_width(stderr) - 1,
             osc_printable(&arena, text, false));
+    fflush(stderr);
     osc_arena_free(&arena);
 }
 
@@ -39,12 +40,14 @@ static void tell(const char *text)
 {
     osc_arena arena = {0};
     fprintf(stderr, "ortscope: %s\n", osc_printable(&arena, text, false));
+    fflush(stderr);
     osc_arena_free(&arena);
 }
 
 static osc_status print(const osc_buf *text, osc_error *err)
 {
     OSC_TRY(osc_arena_status(text->arena, err));
+    fflush(stderr);
     if ((text->len && fwrite(text->at, text->len, 1, stdout) != 1) || fflush(stdout) != 0)
         return OSC_FAIL(err, OSC_BAD_INPUT, "cannot write to stdout: %s; use -o FILE",
                         strerror(errno));

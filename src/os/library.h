@@ -14,6 +14,10 @@ const char *osc_library_error(void);
 /* Stores a function's address in the pointer at `function`, and returns whether there is one. */
 bool osc_library_find(osc_library *library, const char *name, void *function);
 
+/* For a worker. A library that is later asked for by its name alone, as DirectML.dll is, will be
+ * looked for beside the one at `path` before the system's own. It changes the whole process. */
+void osc_libraries_prefer_beside(const char *path);
+
 /* Adds the path of each library that this process has loaded. */
 void osc_libraries_loaded(osc_arena *arena, osc_texts *paths);
 

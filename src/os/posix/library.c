@@ -9,6 +9,12 @@ osc_library *osc_library_open(const char *path)
     return dlopen(path, RTLD_NOW | RTLD_LOCAL);
 }
 
+/* Here a library says itself where its dependencies are. */
+void osc_libraries_prefer_beside(const char *path)
+{
+    (void)path;
+}
+
 const char *osc_library_error(void)
 {
     return dlerror();

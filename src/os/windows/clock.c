@@ -27,7 +27,7 @@ static double ns_per_cycle(void)
 {
 #if defined(__x86_64__)
     static _Atomic double known;
-    while (known == 0) {
+    for (int64_t span_ns = OSC_MS; known == 0; span_ns *= 2) {
         /* Each reading of the clock lies between two of the counter, to reveal an interruption. */
         uint64_t before_start = __builtin_ia32_rdtsc(), before_end;
         int64_t start_ns = osc_now_ns(), end_ns;
@@ -35,7 +35,7 @@ static double ns_per_cycle(void)
         do {
             before_end = __builtin_ia32_rdtsc();
             end_ns = osc_now_ns();
-        } while (end_ns - start_ns < OSC_MS);
+        } while (end_ns - start_ns < span_ns);
         double most = (double)(__builtin_ia32_rdtsc() - before_start), unset = 0;
         double least = (double)(before_end - after_start);
         if (least > 0.98 * most)

@@ -57,19 +57,24 @@ static osc_file_info info_of_handle(HANDLE file)
     return out;
 }
 
+/* By the name alone, since to open a pipe would use up the connection that it waits for. */
+static bool names_a_device(const char *path)
+{
+    osc_wide_path full = osc_wide_path_of(path);
+    const wchar_t *name = full.text + 4;
+    return wcsncmp(full.text, L"\\\\.\\", 4) == 0 &&
+           (!wcschr(name, L'\\') || _wcsnicmp(name, L"pipe\\", 5) == 0);
+}
+
 osc_file_info osc_file_info_of(const char *path)
 {
     if (osc_same(path, osc_stdin_path))
         return info_of_handle(GetStdHandle(STD_INPUT_HANDLE));
-    /* To open a pipe would use up the connection that it waits for. */
-    if (_wcsnicmp(osc_wide_path_of(path).text, L"\\\\.\\pipe\\", 9) == 0)
+    if (names_a_device(path))
         return (osc_file_info){.kind = OSC_PATH_SPECIAL};
     HANDLE file = osc_handle_open(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING, ANY_KIND);
-    /* The console cannot be opened without being read or written. */
     if (!file)
-        return (osc_file_info){.kind = GetLastError() == ERROR_INVALID_PARAMETER
-                                           ? OSC_PATH_SPECIAL
-                                           : OSC_PATH_MISSING};
+        return (osc_file_info){0};
     osc_file_info info = info_of_handle(file);
     CloseHandle(file);
     return info;
@@ -78,7 +83,8 @@ osc_file_info osc_file_info_of(const char *path)
 int64_t osc_free_disk_bytes(const char *path)
 {
     osc_arena arena = {0};
-    const char *folder = osc_is_file(path) ? osc_folder_of(&arena, path) : path;
+    const char *folder =
+        osc_file_info_of(path).kind == OSC_PATH_FILE ? osc_folder_of(&arena, path) : path;
     ULARGE_INTEGER bytes;
     bool is_known = GetDiskFreeSpaceExW(
         osc_wide_path_of(osc_arena_printf(&arena, "%s/", folder)).text, &bytes, NULL, NULL);
@@ -93,7 +99,7 @@ bool osc_path_exists(const char *path)
 
 int osc_path_check_writable(const char *path)
 {
-    if (osc_is_special(path))
+    if (osc_file_info_of(path).kind == OSC_PATH_SPECIAL)
         return 0;
     /* For a folder, the same right is that to add a file. */
     HANDLE file = osc_handle_open(path, FILE_WRITE_DATA, OPEN_EXISTING, ANY_KIND);
@@ -130,8 +136,9 @@ const char *osc_link_follow(osc_arena *arena, const char *path)
 int osc_link_make(const char *target, const char *path)
 {
     /* It needs Developer Mode or an administrator, so callers must cope with EPERM. */
-    DWORD flags = SYMBOLIC_LINK_FLAG_ALLOW_UNPRIVILEGED_CREATE |
-                  (osc_is_folder(target) ? SYMBOLIC_LINK_FLAG_DIRECTORY : 0);
+    DWORD flags =
+        SYMBOLIC_LINK_FLAG_ALLOW_UNPRIVILEGED_CREATE |
+        (osc_file_info_of(target).kind == OSC_PATH_FOLDER ? SYMBOLIC_LINK_FLAG_DIRECTORY : 0);
     if (!CreateSymbolicLinkW(osc_wide_path_of(path).text, osc_wide_path_of(target).text, flags))
         return osc_errno_of(GetLastError());
     return osc_path_exists(path) ? 0 : EPERM; /* Wine reports success and makes none. */
@@ -217,14 +224,14 @@ static int move(const char *from, const char *to, bool replaces)
 
 int osc_file_rename(const char *from, const char *to)
 {
-    if (!osc_is_folder(from) || !osc_path_exists(to))
+    if (osc_file_info_of(from).kind != OSC_PATH_FOLDER || !osc_path_exists(to))
         return move(from, to, true);
     /* As on POSIX, a folder replaces only an empty folder. Here that takes two steps. */
-    if (!osc_is_folder(to))
+    if (osc_file_info_of(to).kind != OSC_PATH_FOLDER)
         return ENOTDIR;
     int problem = osc_errno_unless(RemoveDirectoryW(osc_wide_path_of(to).text));
     if (!problem && (problem = move(from, to, false)))
-        osc_folder_make_new(to);
+        CreateDirectoryW(osc_wide_path_of(to).text, NULL);
     return problem;
 }
 

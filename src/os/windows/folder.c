@@ -11,7 +11,7 @@
 static int list_names(osc_arena *arena, const char *path, osc_texts *names)
 {
     WIN32_FIND_DATAW entry;
-    HANDLE search = FindFirstFileExW(osc_wide_path_of(osc_arena_printf(arena, "%s/*", path)).text,
+    HANDLE search = FindFirstFileExW(osc_wide_path_of(osc_path_join(arena, path, "*")).text,
                                      FindExInfoBasic, &entry, FindExSearchNameMatch, NULL, 0);
     if (search == INVALID_HANDLE_VALUE) /* The top folder of a drive may have no entry at all. */
         return osc_errno_unless(GetLastError() == ERROR_FILE_NOT_FOUND);
@@ -88,13 +88,11 @@ static int compare_texts(const void *a, const void *b)
 /* Adds the paths that consist of `prefix` and of what matches `step`, which has no slash. */
 static void add_matches(osc_arena *arena, const char *prefix, const char *step, osc_texts *paths)
 {
-    const char *start = prefix + strlen(prefix);
-    while (start > prefix && !strchr("/\\:", start[-1]))
-        start--;
+    const char *start = osc_basename(prefix);
     const char *folder = osc_str_copy(arena, osc_str_span(prefix, start));
     bool wants_hidden = (*start ? *start : *step) == '.';
     osc_texts names = {0};
-    list_names(arena, osc_arena_printf(arena, "%s.", folder), &names);
+    list_names(arena, folder, &names);
     for (size_t i = 0; i < names.len; i++) {
         const char *name = names.at[i];
         if ((*name != '.' || wants_hidden) && osc_starts_ignoring_case(name, osc_str_of(start)) &&
@@ -115,7 +113,7 @@ void osc_find_prefixed(osc_arena *arena, const char *prefix, const char *pattern
         for (size_t i = 0; i < paths.len; i++) {
             if (strpbrk(step, "*?["))
                 add_matches(&scratch, paths.at[i], step, &longer);
-            else if (*step != '/' || osc_is_folder(paths.at[i]))
+            else if (*step != '/' || osc_file_info_of(paths.at[i]).kind == OSC_PATH_FOLDER)
                 OSC_PUSH(&scratch, longer, osc_arena_printf(&scratch, "%s%s", paths.at[i], step));
         }
         paths = longer;

@@ -26,6 +26,15 @@ osc_library *osc_library_open(const char *path)
     return (osc_library *)module;
 }
 
+/* This also takes the current folder out of the search. */
+void osc_libraries_prefer_beside(const char *path)
+{
+    osc_arena arena = {0};
+    const char *real = osc_real_path(&arena, path);
+    SetDllDirectoryW(real ? osc_wide_path_of(osc_folder_of(&arena, real)).text : L"");
+    osc_arena_free(&arena);
+}
+
 const char *osc_library_error(void)
 {
     static _Thread_local osc_error_words words;

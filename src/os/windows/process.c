@@ -18,7 +18,7 @@ enum { PROCESS, MAIN_THREAD, JOB };        /* the handles of an osc_process */
 enum { NO_INPUT, OUTPUT, CHANNEL, GIVEN }; /* the handles that a child inherits */
 enum { CANCEL_POLL_MS = 50, CPUS_PER_GROUP = 64 };
 
-/* Each name is used once, so nobody else can connect before we do without our failing. */
+/* The pipe takes one connection. If anyone else made it first, ours would fail. */
 static bool open_channel(HANDLE *ours, HANDLE *theirs)
 {
     enum { BUFFER_BYTES = 1 << 16 };
@@ -200,6 +200,20 @@ void osc_process_pin(const osc_process *process, int cpu)
     SetThreadGroupAffinity(process->handles[MAIN_THREAD], &one, NULL);
 }
 
+/* Windows would show a dialog for a crash. It would also move a process without a window to its
+ * slow cores, where an application of the user's would not run. */
+static void become_worker(void)
+{
+    SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX);
+    /* MinGW's headers lack ProcessPowerThrottling and its PROCESS_POWER_THROTTLING_STATE. */
+    enum { POWER_THROTTLING = 4, EXECUTION_SPEED = 0x1 };
+    struct {
+        ULONG version, chosen, throttled;
+    } never = {.version = 1, .chosen = EXECUTION_SPEED};
+    SetProcessInformation(GetCurrentProcess(), (PROCESS_INFORMATION_CLASS)POWER_THROTTLING, &never,
+                          sizeof never);
+}
+
 osc_channel osc_process_channel_to_parent(void)
 {
     const char *number = osc_environment_get(channel_variable);
@@ -208,5 +222,6 @@ osc_channel osc_process_channel_to_parent(void)
     if (GetFileType((HANDLE)channel) != FILE_TYPE_PIPE ||
         !SetHandleInformation((HANDLE)channel, HANDLE_FLAG_INHERIT, 0))
         return OSC_NO_CHANNEL;
+    become_worker();
     return channel;
 }

@@ -48,6 +48,8 @@ char **osc_program_begin(int *argc, char **argv)
     _setmode(_fileno(stdin), _O_BINARY);
     _setmode(_fileno(stdout), _O_BINARY);
     _setmode(_fileno(stderr), _O_BINARY);
+    /* Or else fprintf would write each byte with a call of its own. */
+    setvbuf(stderr, NULL, _IOFBF, BUFSIZ * 8);
     prepare_console();
 
     static osc_arena arena;

@@ -52,6 +52,13 @@ static void add_parts(const osc_view *view, const osc_memory_parts *parts, bool 
     }
     OSC_CELLS(screen, osc_text("measured peak"), osc_bytes(parts->loading.peak_bytes),
               osc_bytes(parts->running.peak_bytes));
+    const osc_footprint *footprint = view->facts->live->footprint;
+    if (screen && footprint && !footprint->startup.peak_was_reset &&
+        osc_memory_peaks_in_load(parts))
+        osc_report_note(view->report,
+                        "This system keeps only one peak for a process, and the load has set it. "
+                        "So the peak while running is what the runs left in memory, and they may "
+                        "have used more for a moment.");
     if (line.len)
         osc_report_line(view->report, "Memory", "%s peak%s while %s: %s%s",
                         osc_show_bytes(peak->peak_bytes).text,

@@ -18,6 +18,7 @@ static void log_message(void *context, unsigned severity, const char *category, 
         return;
     }
     fprintf(stderr, "[%c:onnxruntime:, %s] %s\n", "VIWEF"[OSC_MIN(severity, 4)], location, message);
+    fflush(stderr);
 }
 
 osc_status osc_state_load(osc_state *state, const char *library, osc_reply *reply, osc_error *err)

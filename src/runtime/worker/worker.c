@@ -4,6 +4,7 @@
 #include "base/provider.h"
 #include "base/version.h"
 #include "os/gpu.h"
+#include "os/library.h"
 #include "os/machine.h"
 #include "os/path.h"
 #include "os/process.h"
@@ -78,6 +79,7 @@ static osc_status answer(osc_state *state, const osc_request *request, osc_arena
 {
     switch (request->ask) {
     case OSC_ASK_LOAD:
+        osc_libraries_prefer_beside(request->library);
         return osc_state_load(state, request->library, reply, err);
     case OSC_ASK_OPEN:
         return open_session(state, request->setup, arena, reply, err);

@@ -1,6 +1,7 @@
 /* posix_spawn, with our signals blocked so that they can be taken one at a time. */
 #include "os/foreground.h"
 
+#include "os/posix/beyond_posix.h"
 #include "os/posix/wait_status.h"
 
 #include <errno.h>
@@ -32,13 +33,13 @@ static osc_exit wait_for(const osc_foreground_spec *spec, const sigset_t *signal
 {
     int wait_status = 0;
     while (waitpid(child, &wait_status, WNOHANG) == 0) {
-        siginfo_t info;
-        int number = sigtimedwait(signals, &info, &(struct timespec){.tv_sec = 1});
-        osc_foreground_event event = number < 0                    ? OSC_FOREGROUND_IDLE
+        osc_taken_signal taken = osc_signal_take(signals, 1);
+        int number = taken.number;
+        osc_foreground_event event = !number                       ? OSC_FOREGROUND_IDLE
                                      : number == spec->kept_signal ? OSC_FOREGROUND_KEPT_SIGNAL
                                                                    : OSC_FOREGROUND_OTHER_SIGNAL;
         /* What the terminal sends has reached the whole group already. */
-        if (event == OSC_FOREGROUND_OTHER_SIGNAL && number != SIGCHLD && info.si_code != SI_KERNEL)
+        if (event == OSC_FOREGROUND_OTHER_SIGNAL && number != SIGCHLD && !taken.is_from_terminal)
             kill(child, number);
         spec->on_event(spec->context, event);
     }
@@ -63,7 +64,7 @@ osc_status osc_foreground_run(const osc_foreground_spec *spec, osc_exit *out, os
         *out = wait_for(spec, &signals, child);
     }
     /* The Ctrl-C that ended the program must not end us too, and neither must a late signal. */
-    while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
+    while (osc_signal_take(&signals, 0).number)
         continue;
     if (spec->kept_signal)
         sigaddset(&before, spec->kept_signal);
