@@ -48,7 +48,8 @@ def start():
 
     If a test's program started them, they would hold its pipes open."""
     quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-    options = {"env": os.environ | ENVIRONMENT, "start_new_session": True, "cwd": "/", **quiet}
+    env = {name: value for name, value in os.environ.items() if name != "TMPDIR"} | ENVIRONMENT
+    options = {"env": env, "start_new_session": True, "cwd": "/", **quiet}
     with one_at_a_time():
         subprocess.run([tool("wineserver"), "-p120"], **options)  # It fails if one is running.
         subprocess.run([WINE, "cmd", "/c", "exit"], check=True, **options)
@@ -58,7 +59,12 @@ def launcher(program):
     """A script that runs `program`, for wherever a test expects a program of this machine."""
     script = program.with_suffix(".sh")
     settings = shlex.join(f"{name}={value}" for name, value in ENVIRONMENT.items())
-    text = f'#!/bin/sh\nexport {settings}\nexec {shlex.join([WINE, str(program)])} "$@"\n'
+    # Debian's Wine looks for its server in TMPDIR. Only the Windows program ignores a name's case.
+    text = f"""#!/bin/sh
+export {settings} tmpdir="$TMPDIR"
+unset TMPDIR
+exec {shlex.join([WINE, str(program)])} "$@"
+"""
     with one_at_a_time():
         if not script.exists() or script.read_text() != text:
             script.write_text(text)

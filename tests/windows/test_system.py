@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import wine
-from harness import BINARY, BUILD, PINNED, environment, fails, library, profile, report, run
+from harness import BUILD, PINNED, by, environment, fails, library, profile, report, run
 
 HELPERS = BUILD / "tests/windows"
 FAULTY = HELPERS / "libfaulty_ort.dll"
@@ -61,7 +61,9 @@ def test_a_hang_is_stopped(mlp, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("action", "status"), [("ctrl-c", 130), ("ctrl-break", 130), ("kill", 1)])
+@pytest.mark.parametrize(
+    ("action", "status"), [("ctrl-c", 130), ("ctrl-break", 130), ("close", 143), ("kill", 1)]
+)
 def test_an_interrupt_leaves_nothing(action, status, mlp, tmp_path):
     scratch, started = tmp_path / "scratch", tmp_path / "started"
     scratch.mkdir()
@@ -76,10 +78,10 @@ def test_an_output_is_replaced_whole_or_not_at_all(nested_trace, tmp_path):
     output, other_name = tmp_path / "out.json", tmp_path / "other"
     output.write_text("old")
     os.link(output, other_name)
-    fails("export", "-", "-o", output, stdin=b"no trace", saying=["stdin"])
+    fails("export", "-", "--to", "perfetto", "-o", output, stdin=b"no trace", saying=["stdin"])
     assert output.read_text() == "old"
-    run("export", nested_trace, "-o", output)
-    assert output.read_bytes() == run("export", nested_trace).stdout
+    run("export", nested_trace, "--to", "perfetto", "-o", output)
+    assert output.read_bytes() == run("export", nested_trace, "--to", "perfetto").stdout
     assert other_name.read_text() == "old"
     assert sorted(tmp_path.iterdir()) == [other_name, output]
 
@@ -90,9 +92,12 @@ def test_an_input_is_not_overwritten_under_another_name(nested_trace, tmp_path):
     os.link(trace, tmp_path / "linked.json")
     for name in ["TRACE.JSON", "linked.json", wine.windows_path(trace)]:
         fails("report", "trace.json", "-o", name, cwd=tmp_path, saying=["overwritten"], status=2)
-    with open(trace) as stdin:
-        done = subprocess.run([BINARY, "report", "-", "-o", trace], stdin=stdin)
-    assert done.returncode == 2
+    line = f"{wine.windows_path(BUILD / 'ortscope.exe')} report - -o trace.json < trace.json"
+    env = os.environ | wine.ENVIRONMENT
+    done = subprocess.run(
+        [wine.WINE, "cmd", "/c", line], cwd=tmp_path, env=env, capture_output=True
+    )
+    assert b"overwritten" in done.stderr
     assert trace.read_bytes() == nested_trace.read_bytes()
 
 
@@ -110,7 +115,11 @@ def test_a_long_path_in_many_alphabets(nested_trace, tmp_path):
     assert "é.json" in (folder / "отчёт.txt").read_text()
 
 
-def test_the_machine_is_described(mlp):
-    machine = profile(mlp)["machine"]
-    assert (machine["system"], machine["architecture"]) == ("Windows", "x86_64")
-    assert machine["cpus"] == os.cpu_count()
+def test_the_machine_and_the_memory_are_described(mlp):
+    result = profile(mlp, "--by", "memory")
+    machine = result["machine"]
+    assert machine["cpu"] and machine["cpus"] == len(os.sched_getaffinity(0))
+    assert machine["memory_bytes"] > result["memory_peak"]["loading_bytes"] > 0
+    parts = by(result["memory_parts"], "part")
+    assert parts["freed"]["bytes"] is None
+    assert parts["runtime"]["bytes"] > 0

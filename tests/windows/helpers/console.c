@@ -1,6 +1,6 @@
-/* usage: console ctrl-c|ctrl-break|kill FILE PROGRAM ARGUMENT...
+/* usage: console ctrl-c|ctrl-break|close|kill FILE PROGRAM ARGUMENT...
  * Plays the user at a console. Starts the program there, waits until its worker has written its
- * process number to FILE, and then presses the key or kills the program, as Task Manager would.
+ * process number to FILE, and then presses the key, closes the window, or kills the program.
  * Prints the program's exit status, and whether the worker has ended. */
 #include "os/environment.h"
 #include "os/program.h"
@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-enum { PATIENCE_MS = 120000, POLL_MS = 50 };
+enum { PATIENCE_MS = 60000, POLL_MS = 50 };
 
 static BOOL WINAPI ignore(DWORD event)
 {
@@ -50,6 +50,14 @@ static PROCESS_INFORMATION start(char **argv, DWORD flags)
     return child;
 }
 
+/* Wine sends no event but Ctrl-C. This delivers one as Windows does, on a new thread. */
+static void deliver(HANDLE program, uintptr_t event)
+{
+    FARPROC routine = GetProcAddress(GetModuleHandleA("kernel32.dll"), "CtrlRoutine");
+    CreateRemoteThread(program, NULL, 0, (LPTHREAD_START_ROUTINE)(void (*)(void))routine,
+                       (void *)event, 0, NULL);
+}
+
 int main(int argc, char **argv)
 {
     argv = osc_program_begin(&argc, argv);
@@ -65,8 +73,10 @@ int main(int argc, char **argv)
     HANDLE program = start(argv + 3, 0).hProcess, worker = await_worker(argv[2], program);
     if (osc_same(argv[1], "kill") || !worker)
         TerminateProcess(program, 1);
+    else if (osc_same(argv[1], "ctrl-c"))
+        GenerateConsoleCtrlEvent(CTRL_C_EVENT, 0);
     else
-        GenerateConsoleCtrlEvent(osc_same(argv[1], "ctrl-c") ? CTRL_C_EVENT : CTRL_BREAK_EVENT, 0);
+        deliver(program, osc_same(argv[1], "close") ? CTRL_CLOSE_EVENT : CTRL_BREAK_EVENT);
     WaitForSingleObject(program, PATIENCE_MS);
     bool has_ended = WaitForSingleObject(worker, PATIENCE_MS) == WAIT_OBJECT_0;
     printf("status %d, worker %s\n", osc_exit_of(program).status, has_ended ? "ended" : "left");
