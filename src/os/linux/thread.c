@@ -10,12 +10,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 int32_t osc_thread_id(void)
 {
-    return gettid();
+    return (int32_t)syscall(SYS_gettid); /* glibc has had a function for this only since 2.30 */
 }
 
 int64_t osc_thread_cpu_ns(int32_t thread_id)
@@ -32,8 +33,8 @@ void osc_thread_search_begin(osc_thread_search *search)
 {
     static atomic_uint searches;
     prctl(PR_GET_NAME, search->usual_name);
-    snprintf(search->marker, sizeof search->marker, "ort-%x-%x", (unsigned)gettid() & 0xffffffU,
-             searches++ & 0xfffU);
+    snprintf(search->marker, sizeof search->marker, "ort-%x-%x",
+             (unsigned)osc_thread_id() & 0xffffffU, searches++ & 0xfffU);
     prctl(PR_SET_NAME, search->marker);
 }
 
