@@ -2,12 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
 
 import wine
-from harness import BUILD, PINNED, by, environment, fails, library, profile, report, run
+from harness import BUILD, PINNED, by, data, environment, fails, library, profile, report, run
 
 HELPERS = BUILD / "tests/windows"
 FAULTY = HELPERS / "libfaulty_ort.dll"
@@ -123,3 +124,16 @@ def test_the_machine_and_the_memory_are_described(mlp):
     parts = by(result["memory_parts"], "part")
     assert parts["freed"]["bytes"] is None
     assert parts["runtime"]["bytes"] > 0
+
+
+def test_bisect_races_two_builds(mlp, tmp_path):
+    for name in "ab":
+        shutil.copytree(library(PINNED).parent, tmp_path / name, copy_function=os.symlink)
+    flags = ["--builds", "a,b", "--threads", 1, "--warmup", 1, "--runs", 8, "--margin", "90%"]
+    result = data("bisect", mlp, *flags, cwd=tmp_path)
+    assert [row["label"] for row in result["releases"]] == ["a", "b"]
+
+
+def test_runtimes_lists_the_cache():
+    paths = [wine.host_path(row["path"]) for row in data("runtimes")["runtimes"]]
+    assert library(PINNED).resolve() in paths
