@@ -54,6 +54,7 @@ const char *osc_refusal_gist(osc_arena *arena, const char *message)
 }
 
 #define NEWEST_RELEASE_ON_NPM "1.31.1"
+#define QNN_PLUGIN OSC_LIBRARY_FILE("onnxruntime_providers_qnn")
 
 osc_status osc_refusal_of_provider(const char *version, const osc_setup *setup, osc_error *err)
 {
@@ -69,8 +70,7 @@ osc_status osc_refusal_of_provider(const char *version, const osc_setup *setup, 
     } own_builds[] = {
         {"DML", "on Windows, run `pip install onnxruntime-directml` in place of onnxruntime, or "
                 "use --ort " NEWEST_RELEASE_ON_NPM " with npm installed"},
-        {"QNN", "run `pip install onnxruntime-qnn`, and name its build with --ort PATH or its "
-                "plugin with --ep-library"},
+        {"QNN", "run `pip install onnxruntime-qnn`, and name its " QNN_PLUGIN " with --ep-library"},
     };
     for (size_t i = 0; setup->ep && !setup->ep_library && i < OSC_COUNT_OF(own_builds); i++)
         if (osc_same(osc_provider_append_name(setup->ep), own_builds[i].provider) &&

@@ -83,6 +83,12 @@ void osc_withdraw_model(osc_tuning *t)
     osc_optimize_result *stored = t->result->storage;
     if (!stored || !stored->is_changed || t->request.save_model)
         return;
+    t->result->is_storage_withdrawn = true;
+    t->result->model_path = NULL;
+}
+
+void osc_remove_stored_model(const osc_optimize_result *stored)
+{
     if (stored->folder) {
         osc_folder_remove(stored->output_path);
     } else {
@@ -90,5 +96,4 @@ void osc_withdraw_model(osc_tuning *t)
         if (stored->data.place == OSC_DATA_OWN)
             osc_file_remove(stored->data.name);
     }
-    t->result->model_path = NULL;
 }

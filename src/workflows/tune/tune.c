@@ -267,4 +267,6 @@ osc_status osc_tune(osc_workspace *workspace, const osc_tune_request *request,
 void osc_tune_result_close(osc_tune_result *result)
 {
     osc_candidates_close(&result->candidates);
+    if (result->is_storage_withdrawn)
+        osc_remove_stored_model(result->storage);
 }

@@ -76,7 +76,8 @@ typedef struct {
 
     /* For the load and the memory: the other ways to store the model. NULL if none was tried. */
     osc_optimize_result *storage;
-    const char *model_path; /* that was written, or NULL */
+    bool is_storage_withdrawn; /* its files go on closing, since a candidate has them mapped */
+    const char *model_path;    /* that was written, or NULL */
 
     osc_texts notes;
     osc_candidates candidates; /* which own the comparison's rows */

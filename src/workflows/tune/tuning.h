@@ -122,7 +122,8 @@ osc_status osc_search_serving(osc_tuning *t, double until, osc_error *err);
  * one, and makes that the base. */
 osc_status osc_store_model(osc_tuning *t, osc_error *err);
 
-/* Removes that model again, unless the user has named its place. */
+/* The first marks that model for removal, unless the user has named its place. */
 void osc_withdraw_model(osc_tuning *t);
+void osc_remove_stored_model(const osc_optimize_result *stored);
 
 #endif
