@@ -16,6 +16,12 @@ static const char *skip_source_location(const char *word)
           osc_str_ends(file, OSC_STR(".cpp"))))
         return word;
     const char *at = word + len;
+    /* Microsoft's compiler gives only the function's name. */
+    if (memchr(word, '\\', len)) {
+        at += *at == ' ';
+        at += strcspn(at, " ");
+        return osc_starts(at, " ()") ? at + 3 : at;
+    }
     const char *open = strchr(at, '(');
     if (open && osc_str_find(osc_str_span(at, open), OSC_STR("::"))) {
         int depth = 0;
@@ -79,6 +85,12 @@ osc_status osc_refusal_of_provider(const char *version, const osc_setup *setup, 
                 err, OSC_RUNTIME,
                 "provider %s cannot load in ONNX Runtime %s, since this build lacks it; %s",
                 setup->ep, version, own_builds[i].way);
+    if (setup->ep && osc_same(osc_provider_append_name(setup->ep), "DML"))
+        return OSC_FAIL(err, OSC_RUNTIME,
+                        "provider %s cannot load in ONNX Runtime %s; check that this machine has a "
+                        "GPU with a driver for DirectX 12%s\n  ONNX Runtime says: %s",
+                        setup->ep, version, setup->ep_options.len ? ", and check --ep-option" : "",
+                        err->message);
     if (setup->ep && setup->ep_options.len && strstr(err->message, "provider option"))
         return OSC_FAIL(err, OSC_RUNTIME,
                         "provider %s cannot load in ONNX Runtime %s with these options; correct "

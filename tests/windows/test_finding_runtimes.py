@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from harness import PINNED, data, fails, library
+from models import small_models
 from wine import host_path, windows_path
 
 
@@ -45,3 +46,10 @@ def test_what_is_missing_is_named(mlp, tmp_path):
 def test_a_provider_that_the_build_lacks(provider, wheel, mlp):
     flags = ["--ort", PINNED, "--ep", provider]
     fails("profile", mlp, *flags, saying=[f"pip install onnxruntime-{wheel}"])
+
+
+def test_a_refusal_keeps_its_words_but_not_its_place_in_the_source(save):
+    model = small_models.mlp()
+    model.ir_version = 99
+    said = fails("profile", save(model), "--ort", PINNED, saying=["too new", "IR version: 99"])
+    assert ".cc:" not in said
