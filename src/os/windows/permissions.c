@@ -24,7 +24,7 @@ bool osc_permissions_private(SECURITY_ATTRIBUTES *out)
     /* A protected list with one entry: this account may do all, also to what is made inside. */
     osc_arena arena = {0};
     bool made = ConvertStringSecurityDescriptorToSecurityDescriptorA(
-        osc_arena_printf(&arena, "D:P(A;OICI;FA;;;%s)", account), SDDL_REVISION_1,
+        osc_arena_printf(&arena, "D:PAI(A;OICI;FA;;;%s)", account), SDDL_REVISION_1,
         &out->lpSecurityDescriptor, NULL);
     made &= !arena.failed;
     osc_arena_free(&arena);

@@ -45,11 +45,13 @@ static void prepare_console(void)
 
 char **osc_program_begin(int *argc, char **argv)
 {
+    enum { BUFFER_BYTES = 1 << 14 };
     _setmode(_fileno(stdin), _O_BINARY);
     _setmode(_fileno(stdout), _O_BINARY);
     _setmode(_fileno(stderr), _O_BINARY);
-    /* Or else fprintf would write each byte with a call of its own. */
-    setvbuf(stderr, NULL, _IOFBF, BUFSIZ * 8);
+    /* Or else each byte would be written by itself, even one that is a part of a letter. */
+    setvbuf(stdout, NULL, _IOFBF, BUFFER_BYTES);
+    setvbuf(stderr, NULL, _IOFBF, BUFFER_BYTES);
     prepare_console();
 
     static osc_arena arena;

@@ -5,8 +5,6 @@
 #include "os/windows/console.h"
 #include "os/windows/win32.h"
 
-#include <stdio.h>
-
 static volatile sig_atomic_t caught_interrupt;
 static HANDLE main_thread;
 
@@ -50,7 +48,6 @@ bool osc_signal_is_interrupt(int number)
 
 void osc_signal_die_of(int number)
 {
-    fflush(stderr);
     osc_console_restore();
     TerminateProcess(GetCurrentProcess(), 128 + (UINT)number);
 }
