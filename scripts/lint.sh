@@ -20,5 +20,6 @@ $tools/python scripts/check_circles.py "$windows_build"
 clang-tidy --quiet scripts/check_abi.c -- -std=c11 -Isrc -isystem $header 2>/dev/null
 files '*.c' ':!scripts' ':!*/windows/*' |
     xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p "$build" 2>/dev/null
-files '*/windows/*.c' | xargs -P "$(nproc)" -n 4 \
-    clang-tidy --quiet -p "$windows_build" --extra-arg=--target=x86_64-w64-mingw32 2>/dev/null
+# Windows gives the same handle as a number in one call and as a pointer in the next.
+files '*/windows/*.c' | xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p "$windows_build" \
+    --extra-arg=--target=x86_64-w64-mingw32 --checks=-performance-no-int-to-ptr 2>/dev/null

@@ -83,7 +83,7 @@ static const char *with_extension(osc_arena *arena, const char *path)
                                 ? path
                                 : osc_arena_printf(arena, "%s%s", path, extensions[i]);
         /* Programs from the Microsoft Store are links that cannot be opened as files. */
-        if (osc_path_exists(whole) && !osc_is_folder(whole))
+        if (osc_path_exists(whole) && osc_file_info_of(whole).kind != OSC_PATH_FOLDER)
             return whole;
     }
     return NULL;
