@@ -9,6 +9,7 @@ TEST_JOBS ?= 2
 PYTHON := build/venv/bin/python
 export ORT_DISABLE_TELEMETRY := 1
 
+.PHONY: wheels test-wheels
 .PHONY: all windows install demo test test-windows test-cuda sanitize lint format bench fuzz clean
 
 all:
@@ -34,7 +35,7 @@ test:
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	$(BUILD)/tests/unit_tests
 	ORTSCOPE_BUILD=$(BUILD) $(PYTEST_ENV) \
-		$(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile --ignore tests/cuda --ignore tests/arm $(PYTEST_FLAGS) $(TESTS)
+		$(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile --ignore tests/cuda --ignore tests/arm --ignore tests/wheels $(PYTEST_FLAGS) $(TESTS)
 
 test-windows:
 	@scripts/setup.sh test-windows
@@ -42,6 +43,15 @@ test-windows:
 	@$(MAKE) --no-print-directory windows CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	ORTSCOPE_BUILD=$(WINDOWS_BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) \
 		$(or $(TESTS),tests/windows $$(grep '^tests' tests/windows/shared_tests.txt))
+
+wheels:
+	@scripts/setup.sh wheels
+	@scripts/wheels.sh $(ONLY)
+
+test-wheels:
+	@scripts/setup.sh test-windows
+	@$(MAKE) --no-print-directory wheels ONLY=
+	$(PYTHON) -m pytest $(PYTEST_FLAGS) tests/wheels
 
 test-cuda:
 	@scripts/setup.sh test-cuda

@@ -26,6 +26,7 @@ from bench import (
     scale,
     serving,
     slow_forms,
+    wheel,
     windows,
 )
 from bench.common import WORK, Result, adopt_orphans
@@ -66,6 +67,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
     "windows": windows.against_linux,
     "cases": slow_forms.against_cures,
     "operators": operators.gaps,
+    "wheel": wheel.first_use,
     "inference": inference.zoo_shapes,
 }
 

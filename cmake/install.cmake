@@ -49,3 +49,9 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT ORTSCOPE_SANITIZE)
 endif()
 install(DIRECTORY docs/ TYPE DOC COMPONENT manual)
 install(DIRECTORY skills DESTINATION ${CMAKE_INSTALL_DATADIR}/ortscope COMPONENT runtime)
+
+# MinGW's runtime is linked in, and its licences ask that they go with a binary.
+if(MINGW)
+  install(FILES /usr/share/doc/mingw-w64-common/copyright RENAME mingw-w64-licenses.txt OPTIONAL
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/ortscope COMPONENT runtime)
+endif()

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: setup.sh build|windows|demo|test|test-windows|test-cuda|lint|bench|fuzz|packages
+# usage: setup.sh build|windows|wheels|demo|test|test-windows|test-cuda|lint|bench|fuzz|packages
 # Installs what a make target needs and this machine lacks, and says what it installs.
 # `packages` stops at the system packages that the tests and the linters share.
 set -euo pipefail
@@ -77,6 +77,13 @@ fetch_ort_header() { conda_environment build/ort-header --no-deps 'onnxruntime-c
 # Debian has a zlib for Arm only as a package of a foreign architecture, which dpkg must be set up for.
 fetch_arm_zlib() { CONDA_SUBDIR=linux-aarch64 conda_environment build/arm-zlib --no-deps zlib; }
 
+# A compiler that links against an old glibc. Its `specs` file would put this folder on the search
+# path of everything that it builds.
+fetch_manylinux_compiler() {
+    conda_environment build/manylinux gcc_impl_linux-64=12 sysroot_linux-64=2.28 zlib
+    rm -f build/manylinux/lib/gcc/*/*/specs
+}
+
 # genai's model builder needs a newer transformers than the exports do, and shares their PyTorch.
 make_genai_builder() {
     [ ! -e build/genai-builder/.complete ] || return 0
@@ -135,7 +142,7 @@ target=$1
 need build-essential has_program "${CC:-cc}"
 need cmake has_program cmake
 need zlib1g-dev has_header zlib.h
-if [[ $target =~ ^(windows|test-windows|lint|packages)$ ]]; then
+if [[ $target =~ ^(windows|wheels|test-windows|lint|packages)$ ]]; then
     need gcc-mingw-w64-x86-64-posix has_program x86_64-w64-mingw32-gcc-posix
     need libz-mingw-w64-dev test -e /usr/x86_64-w64-mingw32/lib/libz.a
 fi
@@ -201,6 +208,11 @@ test-cuda)
     fetch_ort_header
     install_cuda_toolkit
     install_cuda_provider
+    ;;
+wheels)
+    make_venv
+    fetch_manylinux_compiler
+    install_cuda_toolkit
     ;;
 lint)
     make_venv
