@@ -1,4 +1,6 @@
-"""A model of one node for each family of our kernels, at a size that real networks have."""
+"""A model of one node for each family of our kernels, at a size that real networks have.
+
+Each takes 100 us or more, since the profiler adds about 4 us more to a node under Wine."""
 
 from __future__ import annotations
 
@@ -31,16 +33,16 @@ def weights(*shape: int, kind: Any = np.float32) -> Constant:
     return Constant(data(*shape, kind=kind, low=low, high=high))
 
 
-def linear(op: str, rows: int, kind: Any) -> Node:
-    panels = weights(48, 384, 32, kind=kind)
-    return node(op, data(rows, 384), panels, weights(1536), columns=1536, **GELU)
+def linear(op: str, rows: int, depth: int, kind: Any) -> Node:
+    panels = weights(48, depth, 32, kind=kind)
+    return node(op, data(rows, depth), panels, weights(1536), columns=1536, **GELU)
 
 
-def quantized_linear(bits: int, rows: int) -> Node:
-    matrix = [weights(96, 768 * bits // 32, 32, 4, kind=np.uint8)]
-    matrix += [weights(96, 768 // 32, 32, kind=np.float16), weights(768), weights(3072)]
+def quantized_linear(bits: int, rows: int, depth: int) -> Node:
+    matrix = [weights(96, depth * bits // 32, 32, 4, kind=np.uint8)]
+    matrix += [weights(96, depth // 32, 32, kind=np.float16), weights(depth), weights(3072)]
     sizes = {"columns": 3072, "block_size": 32, "activation_bits": 8}
-    return node(f"QuantizedLinear{bits}_0", data(rows, 768), *matrix, **sizes, **GELU)
+    return node(f"QuantizedLinear{bits}_0", data(rows, depth), *matrix, **sizes, **GELU)
 
 
 def window(taps: int, stride: int = 1) -> dict[str, Any]:
@@ -79,12 +81,12 @@ def deformable() -> Node:
 
 
 def families() -> Iterator[tuple[str, Node]]:
-    tokens, picture = data(1, 256, 384), data(1, 56, 56, 96)
+    tokens, picture = data(6, 256, 384), data(1, 112, 112, 96)
     halves = tokens.astype(np.float16)
-    yield "linear layer", linear("Linear_0", 128, np.float32)
-    yield "linear layer of one row in float16", linear("LinearFp16_0", 1, np.float16)
-    yield "8-bit linear layer", quantized_linear(8, 128)
-    yield "4-bit linear layer of one row", quantized_linear(4, 1)
+    yield "linear layer", linear("Linear_0", 128, 384, np.float32)
+    yield "linear layer of one row in float16", linear("LinearFp16_0", 1, 4096, np.float16)
+    yield "8-bit linear layer", quantized_linear(8, 128, 768)
+    yield "4-bit linear layer of one row", quantized_linear(4, 1, 3072)
     yield "1x1 convolution", convolution(1)
     yield "strided convolution", convolution(3, stride=2)
     yield "Winograd convolution", convolution(3)
@@ -97,10 +99,10 @@ def families() -> Iterator[tuple[str, Node]]:
     yield "layer norm", node("LayerNorm_0", *inputs, program="Add 0 1", epsilon=1e-5)
     yield "gated activation", node("GatedSilu", tokens, tokens)
     yield "gated activation in float16", node("GatedGeluFp16", halves, halves)
-    inputs = [tokens, tokens, tokens, data(1, 1, 1, 256)]
+    inputs = [tokens, tokens, tokens, data(6, 1, 1, 256)]
     yield "encoder attention", node("TokenAttention_0", *inputs, **heads(6, 6))
     yield "attention of a prompt", cached_attention(256, 1)
-    yield "attention of a step", cached_attention(1, 1024)
+    yield "attention of a step", cached_attention(1, 2048)
     yield "deformable attention", deformable()
-    rows = data(4000, 1, kind=np.int64, low=0, high=999)
-    yield "scattered rows", node("ScatterAddRows", data(1000, 96), rows, data(4000, 96))
+    rows = data(16000, 1, kind=np.int64, low=0, high=3999)
+    yield "scattered rows", node("ScatterAddRows", data(4000, 96), rows, data(16000, 96))

@@ -28,7 +28,8 @@ from bench.kernel_families import DOMAIN, families
 wine = importlib.import_module("tests.wine")  # It has no types.
 
 RELEASE = "1.32.0"
-MOST_RATIO, LEAST_ROUNDS, MOST_ROUNDS, WARM_ROUNDS = 1.10, 20, 400, 3
+MOST_RATIO, LEAST_ROUNDS, MOST_ROUNDS, WARM_ROUNDS = 1.10, 10, 400, 3
+PAIRS = 3
 MODELS = ["minilm", "mobilenetv3", "dinov2"]
 
 
@@ -65,16 +66,16 @@ def take_turns(programs: list[subprocess.Popen[bytes]], seconds: float) -> None:
     deadline = float("inf")
     for turn in range(MOST_ROUNDS):
         for program in programs[:: 1 if turn % 2 else -1]:
-            assert program.stdin and program.stdout
+            assert program.stdin and program.stdout and program.stderr
             program.stdin.write(b"\n")
             if not program.stdout.readline():
-                raise RuntimeError(f"{program.args!r} failed")
+                raise RuntimeError(program.stderr.read().decode())
         deadline = min(deadline, time.monotonic() + seconds)
         if turn >= WARM_ROUNDS + LEAST_ROUNDS and time.monotonic() > deadline:
             return
 
 
-def ratios(model: onnx.ModelProto, feeds: Feeds, isa: str, seconds: float) -> list[float]:
+def ratios_of_a_pair(model: onnx.ModelProto, feeds: Feeds, isa: str, seconds: float) -> list[float]:
     """Windows' time over Linux's, as medians over the rounds: in our nodes, and in all."""
     work = WORK / "windows"
     shutil.rmtree(work, ignore_errors=True)
@@ -93,6 +94,7 @@ def ratios(model: onnx.ModelProto, feeds: Feeds, isa: str, seconds: float) -> li
                     [*one_core, *command, "../model.onnx"],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
                     bufsize=0,
                     cwd=folder,
                     env=os.environ | wine.ENVIRONMENT | {"ORTSCOPE_ISA": isa},
@@ -108,6 +110,12 @@ def ratios(model: onnx.ModelProto, feeds: Feeds, isa: str, seconds: float) -> li
     ]
 
 
+def ratios(model: onnx.ModelProto, feeds: Feeds, isa: str, seconds: float) -> list[float]:
+    """The medians of several pairs, since the places of its buffers can slow a process."""
+    pairs = [ratios_of_a_pair(model, feeds, isa, seconds / PAIRS) for _ in range(PAIRS)]
+    return [statistics.median(column) for column in zip(*pairs, strict=True)]
+
+
 def instruction_sets() -> list[str]:
     """The processor's best, and AVX2 too if that is not the best."""
     return (
@@ -117,17 +125,12 @@ def instruction_sets() -> list[str]:
 
 def against_linux() -> Iterator[Result]:
     target = f"at most {MOST_RATIO:.2f}"
-    only = os.environ.get("FAM", "")
     for name, (model, feeds) in families():
-        if only not in name:
-            continue
         by_set = {isa: ratios(model, feeds, isa, 0.4)[0] for isa in instruction_sets()}
         figure = ", ".join(f"{ratio:.2f} with {isa}" for isa, ratio in by_set.items())
         met = max(by_set.values()) <= MOST_RATIO
         yield Result(f"{name}, time under Wine over Linux's", figure, target, met)
     for name in MODELS:
-        if only not in name:
-            continue
         path, out = trained(name), WORK / "windows_optimized.onnx"
         quick = ["--ort", RELEASE, "--threads", 1, "--keep-all", "--runs", 1, "--warmup", 1]
         ortscope("optimize", path, out, *quick)

@@ -76,7 +76,7 @@ endfunction()
 # The CUDA library has these files too.
 file(GLOB OPS_SOURCES CONFIGURE_DEPENDS src/ops/*.c)
 set(SHARED_OPS_SOURCES ${OPS_SOURCES})
-list(FILTER SHARED_OPS_SOURCES INCLUDE REGEX "/(library|schema|node|call|gated|deformable)\\.c$")
+list(FILTER SHARED_OPS_SOURCES INCLUDE REGEX "/(library|schema|node|call|pool|gated|deformable)\\.c$")
 list(REMOVE_ITEM OPS_SOURCES ${SHARED_OPS_SOURCES})
 add_library(ortscope_shared_ops OBJECT ${SHARED_OPS_SOURCES})
 ops_options(ortscope_shared_ops)

@@ -7,11 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-union osc_op_block {
-    union osc_op_block *next;
-    max_align_t alignment;
-};
-
 OrtStatus *osc_op_fail(const osc_op_node *node, const char *format, ...)
 {
     char message[512];
@@ -40,18 +35,20 @@ void *osc_op_take(osc_op_call *call, size_t count, size_t size)
         call->used += words;
         return call->room + call->used - words;
     }
-    union osc_op_block *block = malloc(sizeof *block + CACHE_LINE + bytes);
+    osc_op_block *block = osc_pool_borrow(OSC_POOL_FOR_CALL, bytes);
     if (!block)
         return NULL;
     block->next = call->blocks;
     call->blocks = block;
-    return osc_op_next_line(block + 1);
+    return osc_op_block_room(block);
 }
 
 void osc_op_end(osc_op_call *call)
 {
-    for (union osc_op_block *block; (block = call->blocks); free(block))
+    for (osc_op_block *block; (block = call->blocks);) {
         call->blocks = block->next;
+        osc_pool_give_back(OSC_POOL_FOR_CALL, block);
+    }
 }
 
 OrtStatus *osc_op_scratch(osc_op_call *call, size_t count, size_t size, void **out)

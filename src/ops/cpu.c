@@ -1,4 +1,4 @@
-/* What a node needs on the CPU: the kernels of one instruction set, and memory for threads. */
+/* What a node needs on the CPU: the kernels of one instruction set, and scratch memory. */
 #include "os/cpu.h"
 #include "ops/entry.h"
 #include "ops/provider.h"
@@ -15,11 +15,11 @@ OrtStatus *osc_op_prepare_node(osc_op_node *node)
                            "ORTSCOPE_ISA is \"%s\"; set it to scalar, avx2, avxvnni, avx512, "
                            "avx512vnni, neon or neondot",
                            cap);
-    osc_op_hold_thread_scratch();
+    osc_pool_hold();
     return NULL;
 }
 
 void osc_op_release_node(void)
 {
-    osc_op_release_thread_scratch();
+    osc_pool_release();
 }

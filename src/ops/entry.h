@@ -48,18 +48,29 @@ void *osc_op_take(osc_op_call *call, size_t count, size_t size);
 /* Frees what was taken. */
 void osc_op_end(osc_op_call *call);
 
-/* ---- parallel.c ---- */
+/* ---- pool.c ---- */
 
-/* Threads' scratch memory is kept from run to run, until the last node is gone. */
-void osc_op_hold_thread_scratch(void);
-void osc_op_release_thread_scratch(void);
+typedef enum { OSC_POOL_FOR_CALL, OSC_POOL_FOR_THREAD, OSC_POOL_USES } osc_pool_use;
+
+typedef struct osc_op_block {
+    struct osc_op_block *next;
+    size_t bytes;
+} osc_op_block;
+
+/* Blocks are kept only while a node holds the pool. */
+void osc_pool_hold(void);
+void osc_pool_release(void);
+
+/* A block with room for at least `bytes`, or NULL if there is no memory. */
+osc_op_block *osc_pool_borrow(osc_pool_use use, size_t bytes);
+void osc_pool_give_back(osc_pool_use use, osc_op_block *block);
 
 enum { CACHE_LINE = 64 };
 
-/* The first start of a cache line from here on. */
-static inline void *osc_op_next_line(void *at)
+/* The room follows the block's header, at the next start of a cache line. */
+static inline void *osc_op_block_room(osc_op_block *block)
 {
-    return (char *)at + -(uintptr_t)at % CACHE_LINE;
+    return (char *)(block + 1) + -(uintptr_t)(block + 1) % CACHE_LINE;
 }
 
 static inline size_t osc_op_count_ports(const osc_op_port *ports)

@@ -78,7 +78,7 @@ typedef struct {
     /* In a run, all of them. In `create`, those that are constant; the others have no type. */
     osc_op_tensor *inputs;
     OrtKernelContext *context;
-    union osc_op_block *blocks;
+    struct osc_op_block *blocks;
     size_t used;
     int64_t room[192];
 } osc_op_call;

@@ -2,61 +2,8 @@
  * scratch memory from a pool. That comes to hold one block for each thread that works at once. */
 #include "ops/entry.h"
 #include "os/cpu.h"
-#include "os/lock.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
-
-/* The scratch memory follows at the next cache line. */
-typedef struct block {
-    struct block *next;
-    size_t bytes;
-} block;
-
-static struct {
-    osc_mutex lock;
-    block *spare;
-    size_t nodes;
-} pool;
-
-void osc_op_hold_thread_scratch(void)
-{
-    osc_mutex_lock(&pool.lock);
-    pool.nodes++;
-    osc_mutex_unlock(&pool.lock);
-}
-
-void osc_op_release_thread_scratch(void)
-{
-    osc_mutex_lock(&pool.lock);
-    pool.nodes--;
-    for (block *first; !pool.nodes && (first = pool.spare); free(first))
-        pool.spare = first->next;
-    osc_mutex_unlock(&pool.lock);
-}
-
-static block *borrow(size_t bytes)
-{
-    osc_mutex_lock(&pool.lock);
-    block *borrowed = pool.spare;
-    pool.spare = borrowed ? borrowed->next : NULL;
-    osc_mutex_unlock(&pool.lock);
-    if (borrowed && borrowed->bytes >= bytes)
-        return borrowed;
-    free(borrowed);
-    borrowed = bytes < PTRDIFF_MAX ? malloc(sizeof *borrowed + CACHE_LINE + bytes) : NULL;
-    if (borrowed)
-        borrowed->bytes = bytes;
-    return borrowed;
-}
-
-static void give_back(block *borrowed)
-{
-    osc_mutex_lock(&pool.lock);
-    borrowed->next = pool.spare;
-    pool.spare = borrowed;
-    osc_mutex_unlock(&pool.lock);
-}
 
 typedef struct {
     osc_op_work work;
@@ -68,7 +15,8 @@ static void run_range(void *context, size_t index)
     shared_work *shared = context;
     const osc_op_work *work = &shared->work;
     size_t begin = index * work->grain, end = begin + OSC_MIN(work->count - begin, work->grain);
-    block *borrowed = work->scratch_bytes ? borrow(work->scratch_bytes) : NULL;
+    osc_op_block *borrowed =
+        work->scratch_bytes ? osc_pool_borrow(OSC_POOL_FOR_THREAD, work->scratch_bytes) : NULL;
     if (work->scratch_bytes && !borrowed) {
         shared->lacks_memory = true;
         return;
@@ -76,10 +24,10 @@ static void run_range(void *context, size_t index)
     osc_float_mode mode = osc_float_mode_get();
     if (!work->keeps_subnormals)
         osc_float_mode_set(osc_float_mode_flushing(mode));
-    work->task(work->job, begin, end, borrowed ? osc_op_next_line(borrowed + 1) : NULL);
+    work->task(work->job, begin, end, borrowed ? osc_op_block_room(borrowed) : NULL);
     osc_float_mode_set(mode);
     if (borrowed)
-        give_back(borrowed);
+        osc_pool_give_back(OSC_POOL_FOR_THREAD, borrowed);
 }
 
 OrtStatus *osc_op_parallel(osc_op_call *call, osc_op_work work)

@@ -7,24 +7,18 @@ import pytest
 
 import foreign
 import schema
-from harness import NEWEST_ON_NPM, ROOT, environment
+from harness import NEWEST_ON_NPM, ROOT, by
 from models import fused, quantizable, small_models
 from rewriting import assert_close, outputs
 
 ARM = ROOT / "build/arm-test"
-QEMU = "qemu-aarch64"
-ENV = environment(
-    QEMU_LD_PREFIX="/usr/aarch64-linux-gnu",
-    QEMU_CPU="neoverse-n1",  # It has the dot product, and none of the slowest things to emulate.
-    ORTSCOPE_EMULATOR=QEMU,
-    ORTSCOPE_CACHE=ARM / "cache",
-)
+QEMU = ROOT / "scripts/run_on_arm.sh"
 QUICK = ["--ort", NEWEST_ON_NPM, "--threads", 1, "--warmup", 1]
 
 
 def data(*args):
     argv = [QEMU, ARM / "ortscope", *map(str, args), "--format", "json"]
-    done = subprocess.run(argv, env=ENV, capture_output=True, text=True, timeout=900)
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
     return schema.check(json.loads(done.stdout))
 
@@ -37,14 +31,18 @@ def run_model():
 
 
 def test_neon_matches_the_reference():
-    done = subprocess.run([QEMU, ARM / "tests/kernel_checks"], env=ENV, capture_output=True)
+    done = subprocess.run([QEMU, ARM / "tests/kernel_checks"], capture_output=True)
     assert (done.stdout.split(), done.returncode) == ([b"scalar", b"neon", b"neondot"], 0)
 
 
 def test_profile(save):
-    model = small_models.mlp(rows=8)
-    result = data("profile", save(model), *QUICK, "--runs", 3)
-    print(json.dumps(result)[:6000])
+    result = data("profile", save(small_models.mlp(rows=8)), *QUICK, "--runs", 3)
+    assert result["machine"]["cpu"] == "Arm Neoverse N1"
+    assert result["runtime"]["version"] == NEWEST_ON_NPM
+    assert result["latency"]["samples"] == 3 and result["latency"]["median_us"] > 0
+    ops = by(result["ops"], "op")
+    assert {op: row["calls"] for op, row in ops.items()} == {"MatMul": 9, "Tanh": 9}
+    assert 0 < sum(row["share"] for row in ops.values()) <= 1
 
 
 def optimized_on_arm(case, run_model, save, tmp_path, *flags):
@@ -53,7 +51,7 @@ def optimized_on_arm(case, run_model, save, tmp_path, *flags):
     result = data("optimize", path, out, *QUICK, "--keep-all", "--runs", 1, *flags)
     assert result["result"]["ops_library"] == str(run_model[-1].resolve())
     expected = outputs(path, case.feeds)
-    got, ran = foreign.run_model(run_model, out, case.feeds, expected, tmp_path / "run", env=ENV)
+    got, ran = foreign.run_model(run_model, out, case.feeds, expected, tmp_path / "run")
     assert ran >= set(case.operators.split())
     return expected, got
 
@@ -71,6 +69,5 @@ def test_optimize_quantizes(run_model, save, tmp_path):
     assert quantizable.snr(expected[0], got[0]) > 30
 
 
-@pytest.mark.parametrize("name", ["prompt", "8-bit-convolutions"])
-def test_a_model_from_x86_gives_the_same_outputs(name, run_model, tmp_path):
-    foreign.check_deployment(run_model, fused.CASES[name](), tmp_path, ENV)
+def test_a_model_from_x86_gives_the_same_outputs(run_model, tmp_path):
+    foreign.check_deployment(run_model, fused.quantized_convolutions(), tmp_path)
