@@ -59,14 +59,11 @@ include(cmake/report.cmake)
 include(cmake/libraries.cmake)
 include(cmake/install.cmake)
 
-if(NOT WIN32)
-  include(cmake/capture.cmake)
-  set(CAPTURE_TARGETS ortscope_capture)
-endif()
+include(cmake/capture.cmake)
 include(cmake/ops.cmake)
 include(cmake/cuda_ops.cmake)
 
-foreach(target ortscope_core ortscope ${CAPTURE_TARGETS} ${OPS_TARGETS})
+foreach(target ortscope_core ortscope ortscope_capture ${OPS_TARGETS})
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wvla -Wundef -Wformat=2 -Wstrict-prototypes
     -Wmissing-prototypes $<$<C_COMPILER_ID:Clang>:-Wno-missing-field-initializers>

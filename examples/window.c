@@ -33,6 +33,18 @@ static void check_ort(OrtStatus *status)
         fail(ort->GetErrorMessage(status));
 }
 
+/* On Windows, ONNX Runtime takes paths in wide characters. ortscope takes UTF-8 on every system, so
+ * there this example needs a path in ASCII. */
+static const ORTCHAR_T *ort_path(const char *path)
+{
+    static ORTCHAR_T copy[4096];
+    if (strlen(path) >= sizeof copy / sizeof *copy)
+        fail("the model's path is too long");
+    for (size_t i = 0; i <= strlen(path); i++)
+        copy[i] = (ORTCHAR_T)path[i];
+    return copy;
+}
+
 static OrtValue *make_input(const OrtSession *session, OrtAllocator *allocator)
 {
     OrtTypeInfo *type;
@@ -113,7 +125,7 @@ int main(int argc, char **argv)
     OrtSession *session;
     check_ort(ort->CreateEnv(ORT_LOGGING_LEVEL_WARNING, "window", &env));
     check_ort(ort->CreateSessionOptions(&options));
-    check_ort(ort->CreateSession(env, argv[1], options, &session));
+    check_ort(ort->CreateSession(env, ort_path(argv[1]), options, &session));
 
     ortscope_model *model;
     check(ortscope_model_create(&model, &err));

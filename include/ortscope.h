@@ -51,7 +51,8 @@ ORTSCOPE_API const char *ortscope_version(void);
 /* Gives a table to use in place of `base->GetApi(...)`, through which ortscope sees sessions being
  * created, run and released. Make all ONNX Runtime calls through it: in C++, pass it to
  * Ort::InitApi. It serves every API version, and lasts as long as the process. A process can wrap
- * one ONNX Runtime library. */
+ * one ONNX Runtime library. On Windows, this call is also what lets `ortscope record` see a
+ * program that is not Python. */
 ORTSCOPE_API ortscope_status ortscope_ort_wrap(const struct OrtApiBase *base,
                                                const struct OrtApi **out, ortscope_error *err);
 

@@ -3,7 +3,10 @@
 #include "capture/table.h"
 #include "capture/windows.h"
 #include "io/file.h"
+#include "os/environment.h"
+#include "os/library.h"
 #include "trace/import/spool.h"
+#include "trace/spool.h"
 
 #include <stdlib.h>
 
@@ -17,6 +20,20 @@ static ortscope_status misuse(const char *message, ortscope_error *err)
     return osc_api_result(OSC_FAIL(&why, OSC_USAGE, "%s", message), &why, err);
 }
 
+/* Under `record`, gives what OrtGetApiBase would have given if our library had been preloaded. */
+static const void *as_recorded(const void *base)
+{
+    const char *path = OSC_CAN_PRELOAD ? NULL : osc_environment_get(OSC_CAPTURE_LIBRARY_VARIABLE);
+    osc_library *library = path ? osc_library_open(path) : NULL;
+    const void *(*wrap)(const void *base, const char *program);
+    if (!library || !osc_library_find(library, "ortscope_hook_wrap_base", (void *)&wrap))
+        return base;
+    osc_arena arena = {0};
+    base = wrap(base, osc_basename(osc_program_path(&arena)));
+    osc_arena_free(&arena);
+    return base;
+}
+
 ortscope_status ortscope_ort_wrap(const struct OrtApiBase *base, const struct OrtApi **out,
                                   ortscope_error *err)
 {
@@ -25,7 +42,9 @@ ortscope_status ortscope_ort_wrap(const struct OrtApiBase *base, const struct Or
         return misuse("ortscope_ort_wrap: pass the result of OrtGetApiBase()", err);
     osc_error why;
     const void *table;
-    osc_status status = osc_table_wrap(base, &table, &why);
+    osc_status status = osc_table_wrap(as_recorded(base), &table, &why);
+    if (status == OSC_OK)
+        osc_library_keep(table);
     *out = table;
     return osc_api_result(status, &why, err);
 }

@@ -8,7 +8,7 @@
 
 struct ortscope_trace {
     osc_trace *events;
-    osc_str file; /* mapped, so it outlasts its name; `at` is NULL if it was a pipe */
+    osc_str file; /* its bytes, which outlast its name; `at` is NULL if it was a pipe */
 };
 
 #endif

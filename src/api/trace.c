@@ -1,6 +1,7 @@
 /* The public trace: a file that has been read, and can be written again. */
 #include "api/reading.h"
 #include "io/file.h"
+#include "os/mapping.h"
 #include "trace/import/profile.h"
 
 #include <stdlib.h>
@@ -12,6 +13,8 @@ static osc_status read_trace(ortscope_trace *trace, const char *path, const char
         return OSC_FAIL_MEMORY(err);
     if (!osc_same(path, "-") && osc_is_file(path))
         OSC_TRY(osc_file_map(path, SIZE_MAX, &trace->file, err));
+    if (!osc_mapping_release_file(&trace->file))
+        return OSC_FAIL_MEMORY(err);
     return osc_import_profile(trace->events, path, &(osc_import_options){.name = name}, err);
 }
 

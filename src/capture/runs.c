@@ -74,13 +74,13 @@ static void unlock_and_start_clocks(osc_watched_run *run)
     run->changes = ++osc_capture.changes;
     run->other_pools_ns = run->admitted ? other_pools_cpu_ns(run->session) : -1;
     osc_capture_unlock();
-    run->start_ns = osc_calendar_ns();
+    run->start_ns = osc_profiler_clock_ns();
 }
 
 void ortscope_hook_before_run(osc_watched_run *run, osc_watched_session *session,
                               const void *options, const char *own_prefix, bool asynchronous)
 {
-    *run = (osc_watched_run){.session = session, .entry_ns = osc_calendar_ns()};
+    *run = (osc_watched_run){.session = session, .entry_ns = osc_profiler_clock_ns()};
     if (!session)
         return;
     osc_capture_state *c = &osc_capture;
@@ -167,7 +167,7 @@ void ortscope_hook_after_run(osc_watched_run *run)
     osc_watched_session *session = run->session;
     if (!session)
         return;
-    int64_t wall_ns = osc_calendar_ns() - run->start_ns;
+    int64_t wall_ns = osc_profiler_clock_ns() - run->start_ns;
     if (run->own_prefix)
         copy_own_profile(run);
     osc_capture_lock();

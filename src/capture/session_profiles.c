@@ -88,7 +88,7 @@ void osc_session_profile_finish(osc_watched_session *session)
     osc_session_profile *profile = detach(session);
     bool wanted = profile->used || !profile->own, releases = !osc_capture.closed;
     char path[OSC_PATH_BYTES] = "";
-    int64_t start_ns = osc_calendar_ns();
+    int64_t start_ns = osc_profiler_clock_ns();
     osc_capture_unlock();
     if (wanted)
         session->callbacks->end_profiling(session->handle, profile->profiling_session, path,
@@ -100,7 +100,7 @@ void osc_session_profile_finish(osc_watched_session *session)
         session->callbacks->release_profiling_session(unneeded);
     osc_capture_lock();
     if (profile->used)
-        osc_spool_write_span(OSC_SPOOLED_PAUSE, start_ns, osc_calendar_ns());
+        osc_spool_write_span(OSC_SPOOLED_PAUSE, start_ns, osc_profiler_clock_ns());
     save_and_free(session, profile, path);
 }
 

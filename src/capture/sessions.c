@@ -8,7 +8,7 @@
 
 void ortscope_hook_before_creation(osc_session_creation *creation, int flags)
 {
-    *creation = (osc_session_creation){.start_ns = osc_calendar_ns()};
+    *creation = (osc_session_creation){.start_ns = osc_profiler_clock_ns()};
     osc_capture_lock();
     if (osc_capture.recorded && !(flags & (OSC_HOOK_BY_RUN | OSC_HOOK_PROFILED)) &&
         (flags & OSC_HOOK_NO_PROFILING_SESSION || osc_capture_is_open())) {
@@ -62,7 +62,7 @@ osc_watched_session *ortscope_hook_watch(osc_session_creation *creation,
     osc_capture.changes++;
     osc_capture.shared_window->sessions++;
     if (creation && (osc_capture.recorded ? osc_capture_is_open() : osc_capture.windows != NULL))
-        osc_spool_write_span(OSC_SPOOLED_LOAD, creation->start_ns, osc_calendar_ns());
+        osc_spool_write_span(OSC_SPOOLED_LOAD, creation->start_ns, osc_profiler_clock_ns());
     if (watched->profile)
         osc_watchdog_start();
     osc_capture_unlock();

@@ -55,6 +55,7 @@ typedef struct {
     osc_thread thread;
     atomic_bool running, stopping, written;
     atomic_int fatal_signal;
+    atomic_uint rounds; /* of its loop */
 } osc_watchdog_state;
 
 typedef struct {
@@ -65,7 +66,7 @@ typedef struct {
     ortscope_window *windows;
     osc_shared_window *shared_window; /* that of `record`, or a private one that never opens */
     char *folder;                     /* the spool, or NULL */
-    bool recorded, closed;
+    bool recorded, closed, python_is_hooked;
     size_t writing;   /* profiles that have left their sessions, and are not in the spool yet */
     uint64_t changes; /* counts the events that invalidate a reading of other pools' CPU time */
     int64_t cores;

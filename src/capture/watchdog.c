@@ -6,8 +6,6 @@
 #include "os/clock.h"
 #include "os/signal.h"
 
-#include <stdlib.h>
-
 enum { POLL_MS = 20, MOST_POLLS_WHILE_DYING = 1000 };
 
 static osc_watchdog_state *const watchdog = &osc_capture.watchdog;
@@ -23,11 +21,21 @@ static void wait_until_written(void)
 static void on_signal(int number)
 {
     bool first = !atomic_exchange(&watchdog->fatal_signal, number);
-    if (watchdog->running && first && osc_signal_is_interrupt(number))
-        return;
     if (!osc_signal_is_interrupt(number))
         wait_until_written();
-    osc_signal_die_of(number);
+    else if (!watchdog->running || !first)
+        osc_signal_die_of(number);
+}
+
+/* The application may go on, so its runs are waited for and its own profiles are left alone. The
+ * first round that ends may have begun while the window was open. */
+static void close_window(void)
+{
+    osc_capture.shared_window->open = false;
+    unsigned before = watchdog->rounds;
+    for (int i = 0;
+         watchdog->running && watchdog->rounds - before < 2 && i < MOST_POLLS_WHILE_DYING; i++)
+        osc_sleep_ms(POLL_MS);
 }
 
 void osc_watchdog_before_raise(int number)
@@ -47,6 +55,7 @@ static void *keep_watch(void *unused)
         if (!osc_capture_is_open() && !osc_capture.closed)
             osc_session_profiles_finish(false);
         osc_capture_unlock();
+        watchdog->rounds++;
     }
     watchdog->running = watchdog->fatal_signal != 0;
     if (watchdog->fatal_signal) {
@@ -68,10 +77,10 @@ void osc_watchdog_start(void)
     if (watchdog->running || !osc_capture.recorded || osc_capture.closed)
         return;
     watchdog->running = osc_thread_start_background(&watchdog->thread, keep_watch, NULL);
-    /* Registered after ORT's own destructors, and so run before them. */
-    atexit(ortscope_hook_close);
-    if (watchdog->running)
-        osc_signals_catch_fatal(on_signal);
+    /* Installed after ORT's own destructors, and so run before them. */
+    static const osc_end_handlers handlers = {
+        .on_exit = ortscope_hook_close, .on_fatal = on_signal, .on_possible_end = close_window};
+    osc_end_handlers_install(&handlers);
 }
 
 static void stop(void)

@@ -100,6 +100,9 @@ OSC_PARSER(osc_parse_delay)
 
 OSC_PARSER(osc_parse_signal)
 {
+    if (!osc_user_signal_number("USR1"))
+        return OSC_EXPECTED(
+            "a signal, but this system has none; use --window, or --after with --for");
     *(int *)target = osc_among(text, "USR1 SIGUSR1 usr1")   ? osc_user_signal_number("USR1")
                      : osc_among(text, "USR2 SIGUSR2 usr2") ? osc_user_signal_number("USR2")
                                                             : 0;

@@ -7,8 +7,9 @@
 /* A clock that never jumps, and that all processes share. */
 int64_t osc_now_ns(void);
 
-/* The time since the Unix epoch. */
-int64_t osc_calendar_ns(void);
+/* The clock by which ONNX Runtime says when a profile began: C++'s high_resolution_clock. It is the
+ * calendar on Linux, and the clock above on Windows. */
+int64_t osc_profiler_clock_ns(void);
 
 /* The CPU time that all threads of this process have used. */
 int64_t osc_process_cpu_ns(void);

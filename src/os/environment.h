@@ -12,8 +12,17 @@ void osc_environment_set(const char *name, const char *value);
 /* This process's environment with NAME=VALUE entries added. Both lists end with NULL. */
 char *const *osc_environment_with(osc_arena *arena, const char *const *added);
 
-/* Whether a program of this name is on PATH. */
-bool osc_program_exists(const char *name);
+/* The file that would be started for this name, or NULL. A bare name is looked up on PATH, and
+ * never in the current folder. On Windows the extension may be left out. */
+const char *osc_program_find(osc_arena *arena, const char *name);
+
+static inline bool osc_program_exists(const char *name)
+{
+    osc_arena arena = {0};
+    bool exists = osc_program_find(&arena, name) != NULL;
+    osc_arena_free(&arena);
+    return exists;
+}
 
 /* A path by which the running program can be started again. */
 const char *osc_program_path(osc_arena *arena);

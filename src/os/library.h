@@ -18,6 +18,9 @@ bool osc_library_find(osc_library *library, const char *name, void *function);
  * looked for beside the one at `path` before the system's own. It changes the whole process. */
 void osc_libraries_prefer_beside(const char *path);
 
+/* Keeps the library that holds `address` loaded, even after the program closes it. */
+void osc_library_keep(const void *address);
+
 /* Adds the path of each library that this process has loaded. */
 void osc_libraries_loaded(osc_arena *arena, osc_texts *paths);
 

@@ -11,6 +11,10 @@ osc_status osc_mapping_open(const char *path, size_t max_bytes, osc_str *out, os
 /* Accepts a mapping that is empty or was never made. */
 void osc_mapping_close(osc_str mapping);
 
+/* Keeps the bytes, and lets the file be removed or replaced. A system that needs it gets a copy.
+ * False if memory runs out, and the mapping is then as it was. */
+bool osc_mapping_release_file(osc_str *mapping);
+
 /* Stops the pages of a mapped file from counting as this process's memory. They stay readable. */
 void osc_mapping_evict(osc_str mapping);
 

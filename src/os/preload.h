@@ -1,4 +1,5 @@
-/* What a preloaded library needs in order to stand in for a function of another library. */
+/* What a preloaded library needs in order to stand in for a function of another library.
+ * It exists only where OSC_CAN_PRELOAD is set. */
 #ifndef OSC_OS_PRELOAD_H
 #define OSC_OS_PRELOAD_H
 
@@ -12,9 +13,6 @@ osc_symbol_finder *osc_preload_system_dlsym(void);
  * the program's dlsym with `handle` would; the second looks in every loaded library. */
 void *osc_preload_find_in(void *handle, const char *name, const void *ours);
 void *osc_preload_find_anywhere(const char *name, const void *ours);
-
-/* Keeps the library that holds `address` loaded, even after the program closes it. */
-void osc_preload_keep_library(const void *address);
 
 /* The name of the program that we were loaded into, without its folder. */
 const char *osc_preload_program_name(void);

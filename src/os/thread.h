@@ -24,11 +24,12 @@ int64_t osc_thread_cpu_ns(int32_t thread_id);
 /* Finds the threads that a library creates on our thread between the two calls below. */
 typedef struct {
     char usual_name[16], marker[16]; /* where a thread inherits the name of its creator */
-    int64_t start;                   /* elsewhere */
+    osc_arena arena;
+    osc_ints earlier_ids; /* elsewhere */
 } osc_thread_search;
 
 void osc_thread_search_begin(osc_thread_search *search);
-void osc_thread_search_end(const osc_thread_search *search, osc_arena *arena, osc_ints *thread_ids);
+void osc_thread_search_end(osc_thread_search *search, osc_arena *arena, osc_ints *thread_ids);
 
 /* Has these called around every later fork of this process. Only the first call counts. */
 typedef struct {

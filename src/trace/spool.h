@@ -11,6 +11,8 @@
 #include <stdatomic.h>
 
 #define OSC_SPOOL_VARIABLE "ORTSCOPE_SPOOL"
+/* Where the capture library cannot be preloaded, this tells the C API its path. */
+#define OSC_CAPTURE_LIBRARY_VARIABLE "ORTSCOPE_CAPTURE_LIBRARY"
 #define OSC_SPOOL_WINDOW "window"
 #define OSC_SPOOL_JOURNAL "journal"
 
@@ -71,7 +73,7 @@ typedef struct {
         uint64_t number, session;
         uint64_t profile;            /* of a whole session; 0 if the run has a file of its own */
         uint64_t ordinal;            /* among its session's runs; 0 if earlier ones were not seen */
-        int64_t start_ns, origin_ns; /* of the call and of its profile, since the Unix epoch */
+        int64_t start_ns, origin_ns; /* of the call and its profile, by the profiler's clock */
         int64_t wall_ns;
         int64_t other_pools_ns; /* the CPU time of idle sessions' pools meanwhile, or -1 */
         int64_t unprofiled_ns, unprofiled_runs; /* the median of the session's latest such runs */

@@ -1,13 +1,10 @@
-/* The library that `record` puts in LD_PRELOAD. It answers for OrtGetApiBase, whether a program
- * links against it or looks it up with dlsym. */
+/* Where `record` can put its library in LD_PRELOAD, this answers for OrtGetApiBase, whether a
+ * program links against it or looks it up with dlsym. */
 #include "os/preload.h"
+#include "capture/preload/attach.h"
 #include "capture/state.h"
-#include "capture/table.h"
 #include "os/library.h"
 #include "os/signal.h"
-#include "trace/spool.h"
-
-#include <stdlib.h>
 
 #define ENTRY "OrtGetApiBase"
 
@@ -15,18 +12,6 @@ typedef const void *base_getter(void);
 
 ORTSCOPE_API const void *OrtGetApiBase(void);
 ORTSCOPE_API void *dlsym(void *restrict handle, const char *restrict name);
-ORTSCOPE_API void ortscope_hook_python_is_installed(void);
-
-static atomic_bool python_is_hooked;
-
-/* Also called from OrtGetApiBase, since another library's constructor may run before ours. */
-__attribute__((constructor)) static void attach(void)
-{
-    static atomic_bool attached;
-    const char *folder = getenv(OSC_SPOOL_VARIABLE);
-    if (folder && !atomic_exchange(&attached, true))
-        osc_capture_attach(folder);
-}
 
 /* The first runtime that the program asks for is the one that we watch. */
 static _Atomic(base_getter *) watched_entry;
@@ -39,25 +24,20 @@ static bool claim(base_getter *entry)
     base_getter *claimed = NULL;
     if (!atomic_compare_exchange_strong(&watched_entry, &claimed, entry))
         return claimed == entry;
-    osc_preload_keep_library(__extension__(const void *) entry);
+    osc_library_keep(__extension__(const void *) entry);
     return true;
 }
 
 const void *OrtGetApiBase(void)
 {
-    attach();
+    osc_attach_once();
     base_getter *entry = watched_entry ? watched_entry
                                        : __extension__(base_getter *)
                                              osc_preload_find_anywhere(ENTRY, OUR_ENTRY);
     if (!entry)
         return NULL;
     claim(entry);
-    const void *wrapped;
-    osc_error err;
-    if (osc_table_wrap_base(entry(), &wrapped, &err) == OSC_OK)
-        return wrapped;
-    osc_capture_note("%s was not profiled: %s.", osc_preload_program_name(), err.message);
-    return entry();
+    return ortscope_hook_wrap_base(entry(), osc_preload_program_name());
 }
 
 __attribute__((noinline)) static void *find_entry_for_program(void *handle)
@@ -86,17 +66,12 @@ ORTSCOPE_API int raise(int sig)
     return osc_signal_this_thread(sig);
 }
 
-void ortscope_hook_python_is_installed(void)
-{
-    python_is_hooked = true;
-}
-
 __attribute__((destructor)) static void note_unseen_runtime(void)
 {
     osc_arena arena = {0};
     osc_texts libraries = {0};
     osc_libraries_loaded(&arena, &libraries);
-    for (size_t i = 0; !python_is_hooked && i < libraries.len; i++)
+    for (size_t i = 0; !osc_capture.python_is_hooked && i < libraries.len; i++)
         if (osc_starts(osc_basename(libraries.at[i]), "onnxruntime_pybind11_state"))
             osc_capture_note(
                 "%s loaded onnxruntime's Python module, whose runs were not seen: Python must read "

@@ -1,6 +1,7 @@
 /* Starts the program with the capture library preloaded, and opens and closes its window. */
 #include "capture/supervisor/supervisor.h"
 
+#include "capture/supervisor/unseen.h"
 #include "io/file.h"
 #include "os/clock.h"
 #include "os/environment.h"
@@ -11,9 +12,11 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-#define CAPTURE_LIBRARY "libortscope_capture.so"
+#define CAPTURE_LIBRARY OSC_LIBRARY_FILE("ortscope_capture")
+
+/* After this long, the user hears that no process of the program has loaded our library. */
+enum { SECONDS_TO_JOIN = 5 };
 
 static osc_status create_shared_window(osc_workspace *workspace, const osc_recording *r,
                                        osc_shared_window **out, osc_error *err)
@@ -38,36 +41,53 @@ static osc_status create_shared_window(osc_workspace *workspace, const osc_recor
 
 static const char *prepended(osc_arena *arena, const char *name, const char *value)
 {
-    const char *old = getenv(name);
-    return osc_arena_printf(arena, "%s=%s%s%s", name, value, old && *old ? ":" : "",
-                            old ? old : "");
+    const char *old = osc_environment_setting(name);
+    return old ? osc_arena_printf(arena, "%s=%s%c%s", name, value, *OSC_LIST_SEPARATORS, old)
+               : osc_arena_printf(arena, "%s=%s", name, value);
+}
+
+/* LD_PRELOAD has no way to quote a space or a colon, so `*folder` may become a link to it. */
+static osc_status add_preloading(osc_workspace *workspace, const char **folder, osc_texts *added,
+                                 osc_error *err)
+{
+    osc_arena *arena = &workspace->arena;
+    if (strpbrk(*folder, " :")) {
+        const char *link;
+        OSC_TRY(osc_workspace_path(workspace, "", &link, err));
+        if (strpbrk(link, " :") || osc_link_make(*folder, link) != 0)
+            return OSC_FAIL(err, OSC_RUNTIME,
+                            "%s/" CAPTURE_LIBRARY ": a path with a space or a colon cannot be "
+                            "preloaded; set TMPDIR to a folder with neither",
+                            *folder);
+        *folder = link;
+    }
+    OSC_PUSH(arena, *added,
+             prepended(arena, "LD_PRELOAD", osc_path_join(arena, *folder, CAPTURE_LIBRARY)));
+    /* A sanitized program refuses to start unless its own library comes first. */
+    OSC_PUSH(arena, *added, prepended(arena, "ASAN_OPTIONS", "verify_asan_link_order=0"));
+    return OSC_OK;
 }
 
 static osc_status prepare_environment(osc_workspace *workspace, const char *spool,
                                       char *const **out, osc_error *err)
 {
     osc_arena *arena = &workspace->arena;
-    const char *library, *link;
+    const char *library;
     OSC_TRY(osc_workspace_private_file(workspace, CAPTURE_LIBRARY, &library, err));
     const char *folder = osc_folder_of(arena, library);
-    /* LD_PRELOAD has no way to quote a space or a colon. */
-    if (strpbrk(folder, " :")) {
-        OSC_TRY(osc_workspace_path(workspace, "", &link, err));
-        if (strpbrk(link, " :") || osc_link_make(folder, link) != 0)
-            return OSC_FAIL(err, OSC_RUNTIME,
-                            "%s: a path with a space or a colon cannot be preloaded; set TMPDIR to "
-                            "a folder with neither",
-                            library);
-        folder = link;
-    }
-    const char *added[] = {
-        prepended(arena, "LD_PRELOAD", osc_arena_printf(arena, "%s/" CAPTURE_LIBRARY, folder)),
-        prepended(arena, "PYTHONPATH", osc_arena_printf(arena, "%s/python", folder)),
-        /* A sanitized program refuses to start unless its own library comes first. */
-        prepended(arena, "ASAN_OPTIONS", "verify_asan_link_order=0"),
-        osc_arena_printf(arena, OSC_SPOOL_VARIABLE "=%s", spool),
-        getenv("ORT_DISABLE_TELEMETRY") ? NULL : "ORT_DISABLE_TELEMETRY=1", NULL};
-    *out = osc_environment_with(arena, added);
+    osc_texts added = {0};
+    if (OSC_CAN_PRELOAD)
+        OSC_TRY(add_preloading(workspace, &folder, &added, err));
+    else
+        OSC_PUSH(arena, added,
+                 osc_arena_printf(arena, OSC_CAPTURE_LIBRARY_VARIABLE "=%s", library));
+    OSC_PUSH(arena, added, prepended(arena, "PYTHONPATH", osc_path_join(arena, folder, "python")));
+    OSC_PUSH(arena, added, osc_arena_printf(arena, OSC_SPOOL_VARIABLE "=%s", spool));
+    if (!osc_environment_get("ORT_DISABLE_TELEMETRY"))
+        OSC_PUSH(arena, added, "ORT_DISABLE_TELEMETRY=1");
+    OSC_PUSH(arena, added, NULL);
+    OSC_TRY(osc_arena_status(arena, err));
+    *out = osc_environment_with(arena, added.at);
     return osc_arena_status(arena, err);
 }
 
@@ -87,6 +107,7 @@ typedef struct {
     const osc_recording *recording;
     const osc_task *task;
     osc_shared_window *window;
+    int idle_seconds;
     bool filled, told_of_closing;
 } supervision;
 
@@ -107,6 +128,9 @@ static void on_event(void *context, osc_foreground_event event)
         window->open = !window->open;
         osc_task_tell(s->task, "the window is %s", window->open ? "open" : "closed");
     }
+    if (!OSC_CAN_PRELOAD && !window->processes && ++s->idle_seconds == SECONDS_TO_JOIN)
+        osc_task_tell(s->task, "nothing of %s is being recorded so far. %s", r->argv[0],
+                      osc_unseen_advice);
     bool takes_runs = window->open && window->admitted < window->most_runs;
     if (takes_runs && r->most_bytes && spool_bytes(r->spool) > r->most_bytes) {
         window->open = false;

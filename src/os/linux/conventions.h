@@ -19,6 +19,9 @@ typedef char osc_system_char;
 #define OSC_LIBRARY_PATH_VARIABLE "LD_LIBRARY_PATH"
 #define OSC_LIST_SEPARATORS ":;"
 
+/* Whether a library can be put into any program that we start, through LD_PRELOAD. */
+#define OSC_CAN_PRELOAD 1
+
 /* Python's program. In an environment: a pattern for pip's packages, and conda's libraries. */
 #define OSC_PYTHON "python3"
 #define OSC_SITE_PACKAGES "lib/python3*/site-packages"

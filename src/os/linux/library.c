@@ -5,6 +5,7 @@
 #include "os/file.h"
 #include "os/mapping.h"
 
+#include <dlfcn.h>
 #include <link.h>
 
 typedef struct {
@@ -25,6 +26,13 @@ static int add_path(struct dl_phdr_info *object, size_t size, void *context)
 void osc_libraries_loaded(osc_arena *arena, osc_texts *paths)
 {
     dl_iterate_phdr(add_path, &(path_list){.arena = arena, .paths = paths});
+}
+
+void osc_library_keep(const void *address)
+{
+    Dl_info library;
+    if (dladdr(address, &library))
+        dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 typedef struct {

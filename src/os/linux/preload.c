@@ -39,13 +39,6 @@ void *osc_preload_find_anywhere(const char *name, const void *ours)
     return found;
 }
 
-void osc_preload_keep_library(const void *address)
-{
-    Dl_info library;
-    if (dladdr(address, &library))
-        dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-}
-
 const char *osc_preload_program_name(void)
 {
     return program_invocation_short_name;

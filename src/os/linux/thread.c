@@ -53,7 +53,7 @@ static bool restore_name(const char *name_path, const osc_thread_search *search)
     return marked;
 }
 
-void osc_thread_search_end(const osc_thread_search *search, osc_arena *arena, osc_ints *thread_ids)
+void osc_thread_search_end(osc_thread_search *search, osc_arena *arena, osc_ints *thread_ids)
 {
     prctl(PR_SET_NAME, search->usual_name);
     osc_arena scratch = {0};

@@ -16,7 +16,7 @@ int64_t osc_now_ns(void)
     return read_ns(CLOCK_MONOTONIC);
 }
 
-int64_t osc_calendar_ns(void)
+int64_t osc_profiler_clock_ns(void)
 {
     return read_ns(CLOCK_REALTIME);
 }

@@ -1,8 +1,6 @@
 /* The environment and the process id on POSIX. */
 #include "os/environment.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -37,17 +35,18 @@ char *const *osc_environment_with(osc_arena *arena, const char *const *added)
     return (char *const *)entries.at;
 }
 
-bool osc_program_exists(const char *name)
+const char *osc_program_find(osc_arena *arena, const char *name)
 {
+    if (strchr(name, '/'))
+        return access(name, X_OK) == 0 ? name : NULL;
     for (const char *at = getenv("PATH"); at && *at; at += *at == ':') {
-        char path[PATH_MAX];
         int len = (int)strcspn(at, ":");
-        snprintf(path, sizeof path, "%.*s/%s", len, at, name);
+        const char *path = osc_arena_printf(arena, "%.*s/%s", len, at, name);
         if (len && access(path, X_OK) == 0)
-            return true;
+            return path;
         at += len;
     }
-    return false;
+    return NULL;
 }
 
 int32_t osc_process_id(void)

@@ -49,6 +49,12 @@ void osc_mapping_close(osc_str mapping)
         munmap((void *)mapping.at, mapping.len);
 }
 
+bool osc_mapping_release_file(osc_str *mapping)
+{
+    (void)mapping;
+    return true;
+}
+
 void osc_mapping_evict(osc_str mapping)
 {
     if (mapping.at && mapping.len)

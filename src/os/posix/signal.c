@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t caught_interrupt;
@@ -34,11 +35,22 @@ const volatile sig_atomic_t *osc_signals_catch_interrupts(void)
     return &caught_interrupt;
 }
 
-void osc_signals_catch_fatal(void (*handler)(int number))
+static const osc_end_handlers *end_handlers;
+
+static void on_fatal(int number)
 {
+    end_handlers->on_fatal(number);
+    if (!osc_signal_is_interrupt(number))
+        osc_signal_die_of(number);
+}
+
+void osc_end_handlers_install(const osc_end_handlers *handlers)
+{
+    end_handlers = handlers;
+    atexit(handlers->on_exit);
     static const int numbers[] = {SIGTERM, SIGINT, SIGHUP, SIGSEGV,
                                   SIGABRT, SIGBUS, SIGFPE, SIGILL};
-    const struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+    const struct sigaction action = {.sa_handler = on_fatal, .sa_flags = SA_RESTART};
     for (size_t i = 0; i < OSC_COUNT_OF(numbers); i++)
         if (osc_signal_has_default_action(numbers[i]))
             sigaction(numbers[i], &action, NULL);

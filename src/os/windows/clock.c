@@ -14,11 +14,9 @@ int64_t osc_now_ns(void)
            now.QuadPart % per_second.QuadPart * OSC_SECOND / per_second.QuadPart;
 }
 
-int64_t osc_calendar_ns(void)
+int64_t osc_profiler_clock_ns(void)
 {
-    FILETIME now;
-    GetSystemTimePreciseAsFileTime(&now);
-    return osc_filetime_date_ns(now);
+    return osc_now_ns();
 }
 
 /* Windows counts a thread's cycles exactly, but its time only in steps of 15.6 ms. On x86-64 those

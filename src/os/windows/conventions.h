@@ -15,6 +15,8 @@ typedef wchar_t osc_system_char;
 #define OSC_LIBRARY_PATH_VARIABLE "PATH"
 #define OSC_LIST_SEPARATORS ";"
 
+#define OSC_CAN_PRELOAD 0
+
 /* python3.exe is usually only a shortcut to the Microsoft Store. */
 #define OSC_PYTHON "python"
 #define OSC_SITE_PACKAGES "Lib/site-packages"

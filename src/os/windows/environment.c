@@ -1,7 +1,7 @@
 /* The environment and this process's identity on Windows. */
 #include "os/environment.h"
 
-#include "os/windows/launch.h"
+#include "os/windows/win32.h"
 
 #include <stdlib.h>
 #include <wchar.h>
@@ -103,14 +103,6 @@ const char *osc_program_find(osc_arena *arena, const char *name)
             return path;
     }
     return NULL;
-}
-
-bool osc_program_exists(const char *name)
-{
-    osc_arena arena = {0};
-    bool exists = osc_program_find(&arena, name) != NULL;
-    osc_arena_free(&arena);
-    return exists;
 }
 
 const char *osc_program_path(osc_arena *arena)

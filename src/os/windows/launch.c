@@ -1,6 +1,8 @@
 /* Turns a list of arguments into the one line that Windows gives a program. */
 #include "os/windows/launch.h"
 
+#include "os/environment.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>

@@ -5,10 +5,6 @@
 #include "os/process.h"
 #include "os/windows/win32.h"
 
-/* The file of a program or a batch file, with its extension, or NULL. A bare name is looked up on
- * PATH, and never in the current folder. */
-const char *osc_program_find(osc_arena *arena, const char *name);
-
 /* The arguments for CreateProcessW, which also needs the flag CREATE_UNICODE_ENVIRONMENT. */
 typedef struct {
     wchar_t *program, *command_line, *environment;

@@ -54,6 +54,13 @@ bool osc_library_find(osc_library *library, const char *name, void *function)
     return symbol != NULL;
 }
 
+void osc_library_keep(const void *address)
+{
+    HMODULE module;
+    GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                       address, &module);
+}
+
 void osc_libraries_loaded(osc_arena *arena, osc_texts *paths)
 {
     HMODULE modules[2048];

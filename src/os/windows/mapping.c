@@ -57,6 +57,19 @@ void osc_mapping_close(osc_str mapping)
         UnmapViewOfFile(mapping.at);
 }
 
+bool osc_mapping_release_file(osc_str *mapping)
+{
+    if (!mapping->at || !mapping->len)
+        return true;
+    char *copy = osc_mapping_allocate(mapping->len);
+    if (!copy)
+        return false;
+    memcpy(copy, mapping->at, mapping->len);
+    osc_mapping_close(*mapping);
+    mapping->at = copy;
+    return true;
+}
+
 void osc_mapping_evict(osc_str mapping)
 {
     /* Unlocking pages that are not locked takes them out of the working set. */

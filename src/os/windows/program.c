@@ -28,7 +28,7 @@ void osc_console_restore(void)
         SetConsoleMode(usual.screen, usual.mode);
 }
 
-static void prepare_console(void)
+void osc_console_prepare(void)
 {
     HANDLE output = GetStdHandle(STD_OUTPUT_HANDLE), errors = GetStdHandle(STD_ERROR_HANDLE);
     usual.screen = GetConsoleMode(output, &usual.mode)   ? output
@@ -40,7 +40,6 @@ static void prepare_console(void)
     SetConsoleOutputCP(CP_UTF8);
     SetConsoleMode(usual.screen,
                    usual.mode | ENABLE_PROCESSED_OUTPUT | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
-    atexit(osc_console_restore);
 }
 
 char **osc_program_begin(int *argc, char **argv)
@@ -52,7 +51,8 @@ char **osc_program_begin(int *argc, char **argv)
     /* Or else each byte would be written by itself, even one that is a part of a letter. */
     setvbuf(stdout, NULL, _IOFBF, BUFFER_BYTES);
     setvbuf(stderr, NULL, _IOFBF, BUFFER_BYTES);
-    prepare_console();
+    osc_console_prepare();
+    atexit(osc_console_restore);
 
     static osc_arena arena;
     wchar_t **wide, **env;

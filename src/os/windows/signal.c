@@ -33,12 +33,38 @@ bool osc_signal_has_default_action(int number)
     return handler == SIG_DFL;
 }
 
-void osc_signals_catch_fatal(void (*handler)(int number))
+static const osc_end_handlers *end_handlers;
+static LPTOP_LEVEL_EXCEPTION_FILTER their_filter;
+
+/* The latest handler is called first, and FALSE passes the event on to the earlier ones. */
+static BOOL WINAPI on_console_event(DWORD event)
 {
-    static const int numbers[] = {SIGTERM, SIGINT, SIGSEGV, SIGABRT, SIGFPE, SIGILL};
-    for (size_t i = 0; i < OSC_COUNT_OF(numbers); i++)
-        if (osc_signal_has_default_action(numbers[i]))
-            signal(numbers[i], handler);
+    (void)event;
+    end_handlers->on_possible_end();
+    return FALSE;
+}
+
+static LONG WINAPI on_unhandled_exception(EXCEPTION_POINTERS *exception)
+{
+    LONG verdict = their_filter ? their_filter(exception) : EXCEPTION_CONTINUE_SEARCH;
+    if (verdict != EXCEPTION_CONTINUE_EXECUTION)
+        end_handlers->on_fatal(SIGSEGV);
+    return verdict;
+}
+
+void osc_end_handlers_install(const osc_end_handlers *handlers)
+{
+    if (end_handlers)
+        return;
+    end_handlers = handlers;
+    SetConsoleCtrlHandler(on_console_event, TRUE);
+    their_filter = SetUnhandledExceptionFilter(on_unhandled_exception);
+    /* A DLL's own atexit runs after the other threads have been stopped, perhaps while they held a
+     * lock. This is the list of the C library that Python and Microsoft's compiler use. */
+    HMODULE library = GetModuleHandleW(L"ucrtbase.dll");
+    FARPROC add = library ? GetProcAddress(library, "_crt_atexit") : NULL;
+    if (add)
+        ((int (*)(void (*)(void)))(void (*)(void))add)(handlers->on_exit);
 }
 
 bool osc_signal_is_interrupt(int number)

@@ -52,40 +52,32 @@ int32_t osc_thread_id(void)
     return (int32_t)GetCurrentThreadId();
 }
 
-typedef struct {
-    int64_t created_steps, cpu_ns;
-} thread_times;
-
-/* All zeros unless it is a running thread of this process. */
-static thread_times times_of(DWORD thread_id)
+int64_t osc_thread_cpu_ns(int32_t thread_id)
 {
-    HANDLE thread = OpenThread(THREAD_QUERY_LIMITED_INFORMATION | SYNCHRONIZE, FALSE, thread_id);
-    thread_times times = {0};
+    HANDLE thread =
+        OpenThread(THREAD_QUERY_LIMITED_INFORMATION | SYNCHRONIZE, FALSE, (DWORD)thread_id);
+    int64_t cpu_ns = 0;
     FILETIME created, ended, kernel, user;
     if (thread && GetProcessIdOfThread(thread) == GetCurrentProcessId() &&
         WaitForSingleObject(thread, 0) == WAIT_TIMEOUT &&
         GetThreadTimes(thread, &created, &ended, &kernel, &user)) {
         ULONG64 cycles = 0;
         QueryThreadCycleTime(thread, &cycles);
-        times = (thread_times){osc_filetime_steps(created), osc_cpu_time_ns(cycles, kernel, user)};
+        cpu_ns = osc_cpu_time_ns(cycles, kernel, user);
     }
     osc_handle_close(thread);
-    return times;
+    return cpu_ns;
 }
 
-int64_t osc_thread_cpu_ns(int32_t thread_id)
+static bool is_among(DWORD thread_id, osc_ints ids)
 {
-    return times_of((DWORD)thread_id).cpu_ns;
+    for (size_t i = 0; i < ids.len; i++)
+        if (ids.at[i] == thread_id)
+            return true;
+    return false;
 }
 
-void osc_thread_search_begin(osc_thread_search *search)
-{
-    FILETIME now;
-    GetSystemTimeAsFileTime(&now);
-    search->start = osc_filetime_steps(now);
-}
-
-void osc_thread_search_end(const osc_thread_search *search, osc_arena *arena, osc_ints *thread_ids)
+static void add_threads(osc_arena *arena, osc_ints except, osc_ints *thread_ids)
 {
     HANDLE snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
     if (snapshot == INVALID_HANDLE_VALUE)
@@ -93,10 +85,23 @@ void osc_thread_search_end(const osc_thread_search *search, osc_arena *arena, os
     THREADENTRY32 entry = {.dwSize = sizeof entry};
     for (BOOL more = Thread32First(snapshot, &entry); more; more = Thread32Next(snapshot, &entry))
         if (entry.th32OwnerProcessID == GetCurrentProcessId() &&
-            entry.th32ThreadID != GetCurrentThreadId() &&
-            times_of(entry.th32ThreadID).created_steps >= search->start)
+            !is_among(entry.th32ThreadID, except))
             OSC_PUSH(arena, *thread_ids, entry.th32ThreadID);
     CloseHandle(snapshot);
+}
+
+/* The threads' times of creation are too coarse to tell two quick searches apart. */
+void osc_thread_search_begin(osc_thread_search *search)
+{
+    *search = (osc_thread_search){0};
+    add_threads(&search->arena, (osc_ints){0}, &search->earlier_ids);
+}
+
+void osc_thread_search_end(osc_thread_search *search, osc_arena *arena, osc_ints *thread_ids)
+{
+    if (search->earlier_ids.len)
+        add_threads(arena, search->earlier_ids, thread_ids);
+    osc_arena_free(&search->arena);
 }
 
 /* A process cannot fork here. */

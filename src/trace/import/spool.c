@@ -27,7 +27,7 @@ typedef struct {
     osc_intern notes, prefixes, part_keys;
     OSC_ARRAY(osc_texts) files; /* for each prefix */
     OSC_ARRAY(entries) parts;
-    int64_t zero_ns, end_ns; /* of the runs, since the Unix epoch */
+    int64_t zero_ns, end_ns; /* of the runs, by the profiler's clock */
 } merger;
 
 bool osc_is_spool(const char *folder)

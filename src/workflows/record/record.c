@@ -2,6 +2,7 @@
 #include "workflows/record/record.h"
 
 #include "base/units.h"
+#include "capture/supervisor/unseen.h"
 #include "io/file.h"
 #include "io/packed.h"
 #include "os/signal.h"
@@ -35,6 +36,8 @@ static const char *why_no_runs(osc_arena *arena, const osc_recording *asked,
 {
     if (got->admitted)
         return NULL;
+    if (!got->processes && !OSC_CAN_PRELOAD)
+        return "could not be watched";
     if (!got->processes)
         return "could not be watched: it is statically linked, set-user-ID, or of another "
                "architecture";
@@ -56,10 +59,8 @@ static osc_texts notes_on(osc_arena *arena, const osc_record_request *request,
     const char *name = osc_basename(asked->argv[0]), *why = why_no_runs(arena, asked, got);
 #define NOTE(...) OSC_PUSH(arena, notes, osc_arena_printf(arena, __VA_ARGS__))
     if (why)
-        NOTE("%s %s.%s", name, why,
-             got->sessions ? ""
-                           : " A runtime that is linked into the program, or in a process that "
-                             "drops LD_PRELOAD, is out of sight: use the C API there.");
+        NOTE("%s %s.%s%s", name, why, got->sessions ? "" : " ",
+             got->sessions ? "" : osc_unseen_advice);
     if (got->fatal_signal)
         NOTE("%s was ended by a signal (%s).", name, osc_signal_describe(got->fatal_signal));
     if (!why && request->window.first && got->runs < asked->last)
@@ -118,6 +119,7 @@ osc_status osc_record(osc_workspace *workspace, const osc_record_request *reques
                       osc_record_result *result, osc_error *err)
 {
     *result = (osc_record_result){.command = request->command};
+    OSC_TRY(osc_unseen_check(&workspace->arena, request->command.at[0], err));
     osc_texts argv = {0};
     for (size_t i = 0; i <= request->command.len; i++)
         OSC_PUSH(&workspace->arena, argv, i < request->command.len ? request->command.at[i] : NULL);

@@ -50,9 +50,9 @@ static const char *model_of(osc_arena *arena, const char *spool, const char *nam
     if (osc_file_map(osc_arena_printf(arena, OSC_SPOOL_MODEL_OF, spool, name), SIZE_MAX, &owner,
                      &ignored) != OSC_OK)
         return NULL;
-    const char *model = osc_str_starts(owner, OSC_STR("/")) ? osc_str_copy(arena, owner) : NULL;
+    const char *model = osc_str_copy(arena, owner);
     osc_file_unmap(owner);
-    return model;
+    return osc_path_is_absolute(model) ? model : NULL;
 }
 
 osc_saved_requests_list osc_saved_requests_find(osc_arena *arena, const char *path,
@@ -60,7 +60,7 @@ osc_saved_requests_list osc_saved_requests_find(osc_arena *arena, const char *pa
 {
     osc_saved_requests_list list = {0};
     osc_texts folders = {0};
-    osc_find_prefixed(arena, path, osc_ends(path, "/") ? "*" : "/*", &folders);
+    osc_find_prefixed(arena, osc_path_join(arena, path, ""), "*", &folders);
     for (size_t i = 0; i < folders.len; i++) {
         osc_saved_requests saved = {.folder = folders.at[i],
                                     .model = model_of(arena, spool, osc_basename(folders.at[i]))};
