@@ -120,6 +120,16 @@ pip_folder() {
     echo "${*:2}" >"$1/installed.txt"
 }
 
+# Wine 8 lacks functions that NumPy 2 calls. `lib` holds only pip, and Wine would take it for `Lib`.
+install_windows_python() {
+    local wheels=(--no-deps --platform=win_amd64 --python-version=3.11 --only-binary=:all:)
+    conda_environment build/windows-python --platform win-64 python=3.11
+    rm -rf build/windows-python/lib
+    pip_folder build/windows-python/Lib/site-packages "${wheels[@]}" numpy==1.26.4 \
+        "$(grep '^onnxruntime==' requirements-dev.txt)"
+    pip_folder build/windows-python/ort-1.24.3 "${wheels[@]}" onnxruntime==1.24.3
+}
+
 install_cuda_toolkit() {
     pip_folder build/cuda/toolkit nvidia-{cuda-nvcc,cuda-crt,nvvm,cuda-runtime,cuda-cccl}'==13.0.*'
 }
@@ -192,7 +202,11 @@ fi
 install_packages
 
 case $target in
-fuzz | test-windows) make_venv ;;
+fuzz) make_venv ;;
+test-windows)
+    make_venv
+    install_windows_python
+    ;;
 test)
     make_venv
     # Without it, the tests that compile against ONNX Runtime's own header are skipped.

@@ -23,7 +23,7 @@ static OrtSession *add_session(ortscope_model *owner, const char *label)
     OrtSession *session;
     OrtSessionOptions *options = with_threads(1);
     ortscope_error err;
-    MUST(CreateSession, env, model_path, options, &session);
+    MUST(CreateSession, env, ort_path(model_path), options, &session);
     CALL(ReleaseSessionOptions, options);
     check(ortscope_model_add_session(owner, session, label, &err), &err);
     return session;
@@ -165,6 +165,14 @@ static void at_once(void)
     CALL(ReleaseSession, shared_session);
 }
 
+static void without_windows(void)
+{
+    OrtSession *session = add_session(model, NULL);
+    run_range(session, 1, 30);
+    ortscope_model_close(model);
+    CALL(ReleaseSession, session);
+}
+
 int main(int argc, char **argv)
 {
     ortscope_error err;
@@ -174,7 +182,12 @@ int main(int argc, char **argv)
     model_path = argv[2];
     create_env();
     check(ortscope_model_create(&model, &err), &err);
-    (strcmp(argv[3], "at-once") == 0 ? at_once : in_order)();
+    if (strcmp(argv[3], "at-once") == 0)
+        at_once();
+    else if (strcmp(argv[3], "in-order") == 0)
+        in_order();
+    else
+        without_windows();
     CALL(ReleaseEnv, env);
     return 0;
 }

@@ -44,6 +44,15 @@ static inline const api_base *open_runtime(const char *path)
     return get_base();
 }
 
+/* For a path in ASCII. It lasts until this thread's next call. */
+static inline osc_ort_path ort_path(const char *path)
+{
+    static _Thread_local osc_system_char copy[4096];
+    for (size_t i = 0; i <= strlen(path) && i + 1 < sizeof copy / sizeof *copy; i++)
+        copy[i] = (osc_system_char)path[i];
+    return copy;
+}
+
 static inline void log_line(void *context, unsigned severity, const char *category, const char *id,
                             const char *location, const char *message)
 {

@@ -1,7 +1,8 @@
-/* usage: console ctrl-c|ctrl-break|close|kill FILE PROGRAM ARGUMENT...
+/* usage: console ctrl-c|ctrl-break|ctrl-break-both|close|kill FILE PROGRAM ARGUMENT...
  * Plays the user at a console. Starts the program there, waits until its worker has written its
  * process number to FILE, and then presses the key, closes the window, or kills the program.
- * Prints the program's exit status, and whether the worker has ended. */
+ * Prints the program's exit status, and whether the worker has ended. With `-both`, the worker
+ * shares the console, and so gets the key too. */
 #include "os/environment.h"
 #include "os/program.h"
 #include "os/stream.h"
@@ -26,7 +27,7 @@ static HANDLE await_worker(const char *path, HANDLE program)
         if (file)
             fclose(file);
         if (is_whole)
-            return OpenProcess(SYNCHRONIZE | PROCESS_TERMINATE, FALSE, strtoul(line, NULL, 10));
+            return OpenProcess(PROCESS_ALL_ACCESS, FALSE, strtoul(line, NULL, 10));
         if (WaitForSingleObject(program, POLL_MS) == WAIT_OBJECT_0)
             break;
     }
@@ -77,6 +78,8 @@ int main(int argc, char **argv)
         GenerateConsoleCtrlEvent(CTRL_C_EVENT, 0);
     else
         deliver(program, osc_same(argv[1], "close") ? CTRL_CLOSE_EVENT : CTRL_BREAK_EVENT);
+    if (osc_same(argv[1], "ctrl-break-both"))
+        deliver(worker, CTRL_BREAK_EVENT);
     WaitForSingleObject(program, PATIENCE_MS);
     bool has_ended = WaitForSingleObject(worker, PATIENCE_MS) == WAIT_OBJECT_0;
     printf("status %d, worker %s\n", osc_exit_of(program).status, has_ended ? "ended" : "left");

@@ -13,6 +13,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define CHECK(condition) check((condition), __LINE__, #condition)
 
@@ -209,7 +210,7 @@ static void check_files(void)
     CHECK(holds("two", "1\n") && !osc_path_exists("one"));
     CHECK(!osc_stream_open("two", OSC_STREAM_CREATE) && errno == EEXIST);
     CHECK(!osc_stream_open(".", OSC_STREAM_READ) && errno == EISDIR);
-    CHECK(llabs(osc_file_info_of("two").modified_ns - osc_calendar_ns()) < 3600 * OSC_SECOND);
+    CHECK(llabs(osc_file_info_of("two").modified_ns - time(NULL) * OSC_SECOND) < 3600 * OSC_SECOND);
     CHECK(osc_free_disk_bytes("two") > 0);
 
     osc_texts needs = {0};
