@@ -8,6 +8,8 @@ set(ORTSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)
 endif()
+# A wheel is a Release build. It gets the code that is tested and measured, which is that of -O2.
+string(REPLACE -O3 -O2 CMAKE_C_FLAGS_RELEASE "${CMAKE_C_FLAGS_RELEASE}")
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

@@ -65,14 +65,10 @@ arm:
 	@scripts/setup.sh arm
 	@$(MAKE) --no-print-directory all BUILD=build/arm CMAKE_FLAGS="$(ARM_FLAGS) $(CMAKE_FLAGS)"
 
-# Compiling takes most of the time, so only the kernels are optimized.
 test-arm:
 	@scripts/setup.sh test-arm
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
-	@cmake -S . -B build/arm-test $(ARM_FLAGS) --log-level=WARNING \
-		-DCMAKE_BUILD_TYPE=None -DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON >/dev/null
-	@MAKEFLAGS=--no-print-directory cmake --build build/arm-test -j $(JOBS) \
-		--target ortscope ortscope_ops kernel_checks run_model
+	@$(MAKE) --no-print-directory build-for-test-arm
 	$(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) tests/arm
 
 # The tests load our sanitized operators into Python, so the sanitizer's runtime must be there first.
@@ -80,20 +76,38 @@ test-arm:
 SANITIZER_RUNTIME = $(foreach name,libasan.so libstdc++.so.6,$(shell $(CC) -print-file-name=$(name)))
 
 sanitize:
-	@$(MAKE) --no-print-directory test BUILD=build/sanitize \
-		CMAKE_FLAGS=-DORTSCOPE_SANITIZE=address,undefined,float-cast-overflow \
-		PYTEST_ENV='LD_PRELOAD="$(SANITIZER_RUNTIME)" ASAN_OPTIONS=detect_leaks=0' \
-		PYTEST_FLAGS='-m "not unsanitized"'
-	@cmake -S . -B build/tsan -DORTSCOPE_TESTS=ON -DORTSCOPE_SANITIZE=thread --log-level=WARNING >/dev/null
-	@MAKEFLAGS=--no-print-directory cmake --build build/tsan -j $(JOBS) --target ortscope api_windows
+	@scripts/setup.sh test
+	@$(MAKE) --no-print-directory build-for-sanitize
+	@$(MAKE) --no-print-directory test BUILD=build/sanitize PYTEST_FLAGS='-m "not unsanitized"' \
+		PYTEST_ENV='LD_PRELOAD="$(SANITIZER_RUNTIME)" ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2'
 	ORTSCOPE_BUILD=build/tsan $(PYTHON) -m pytest tests/api/test_api_windows.py
+
+# These only compile, each in a folder of its own, so .ci/run can start them while other tests run.
+.PHONY: build-strict-windows build-for-test-arm build-for-sanitize
+
+build-strict-windows:
+	@$(MAKE) --no-print-directory windows WINDOWS_BUILD=$(LINT_WINDOWS_BUILD) \
+		CMAKE_FLAGS="-DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON -DCMAKE_BUILD_TYPE=Quick $(CMAKE_FLAGS)"
+
+# Compiling takes most of the time, so only the kernels are optimized.
+build-for-test-arm:
+	@cmake -S . -B build/arm-test $(ARM_FLAGS) $(CMAKE_FLAGS) --log-level=WARNING \
+		-DCMAKE_BUILD_TYPE=None -DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON >/dev/null
+	@MAKEFLAGS=--no-print-directory cmake --build build/arm-test -j $(JOBS) \
+		--target ortscope ortscope_ops kernel_checks run_model
+
+build-for-sanitize:
+	@$(MAKE) --no-print-directory all BUILD=build/sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) \
+		-DORTSCOPE_TESTS=ON -DORTSCOPE_SANITIZE=address,undefined,float-cast-overflow"
+	@cmake -S . -B build/tsan $(CMAKE_FLAGS) --log-level=WARNING \
+		-DORTSCOPE_TESTS=ON -DORTSCOPE_SANITIZE=thread >/dev/null
+	@MAKEFLAGS=--no-print-directory cmake --build build/tsan -j $(JOBS) --target ortscope api_windows
 
 lint:
 	@scripts/setup.sh lint
 	@$(MAKE) --no-print-directory all BUILD=$(LINT_BUILD) \
 		CMAKE_FLAGS="-DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON"
-	@$(MAKE) --no-print-directory windows WINDOWS_BUILD=$(LINT_WINDOWS_BUILD) \
-		CMAKE_FLAGS="-DORTSCOPE_STRICT=ON -DORTSCOPE_TESTS=ON -DCMAKE_BUILD_TYPE=Quick"
+	@$(MAKE) --no-print-directory build-strict-windows
 	@scripts/lint.sh $(LINT_BUILD) $(LINT_WINDOWS_BUILD)
 
 docs/rules.md: all

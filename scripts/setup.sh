@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# usage: setup.sh build|windows|wheels|demo|test|test-windows|test-cuda|lint|bench|fuzz|packages
+# usage: setup.sh build|windows|wheels|demo|test|test-windows|test-cuda|lint|bench|fuzz|ci
 # Installs what a make target needs and this machine lacks, and says what it installs.
-# `packages` stops at the system packages that the tests and the linters share.
+# `ci` is only what .ci/run needs to start compiling.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -152,7 +152,7 @@ target=$1
 need build-essential has_program "${CC:-cc}"
 need cmake has_program cmake
 need zlib1g-dev has_header zlib.h
-if [[ $target =~ ^(windows|wheels|test-windows|lint|packages)$ ]]; then
+if [[ $target =~ ^(windows|wheels|test-windows|lint)$ ]]; then
     need gcc-mingw-w64-x86-64-posix has_program x86_64-w64-mingw32-gcc-posix
     need libz-mingw-w64-dev test -e /usr/x86_64-w64-mingw32/lib/libz.a
 fi
@@ -163,6 +163,9 @@ if [ "$target" = demo ]; then
     need curl has_program curl
     need python3 has_program python3
     need python3-pip has_python pip
+elif [ "$target" = ci ]; then
+    need libcmocka-dev has_header cmocka.h
+    need ccache has_program ccache
 elif ! [[ $target =~ ^(build|windows|arm)$ ]]; then
     need python3-venv has_python ensurepip
     need python3-pip has_python pip

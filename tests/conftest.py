@@ -34,7 +34,9 @@ def keep_the_sanitizer_to_this_process():
     """`make sanitize` preloads it into Python. Our programs link it, and do check for leaks."""
     if "libasan" in os.environ.get("LD_PRELOAD", ""):
         del os.environ["LD_PRELOAD"]
-        os.environ.pop("ASAN_OPTIONS", None)
+    # The steady clock is loaded before it. Recording deep stacks of ORT's many allocations would
+    # take a tenth of the time, and find nothing more.
+    os.environ["ASAN_OPTIONS"] = "verify_asan_link_order=0:malloc_context_size=2"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -40,7 +40,7 @@ def steady_clock(command):
     `record` shares its clock with the application, so it keeps the real one."""
     if command == "record" or not STEADY_CLOCK.exists():
         return {}
-    return {"LD_PRELOAD": STEADY_CLOCK, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return {"LD_PRELOAD": STEADY_CLOCK}
 
 
 def run(*args, status=0, env=None, stdin=b"", **popen):

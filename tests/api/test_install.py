@@ -7,6 +7,7 @@ import shutil
 import site
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -121,17 +122,28 @@ def repository(tmp_path_factory):
     return folder
 
 
+def configured(name):
+    found = re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)
+    return found[1] if found else ""
+
+
 def pip(python, command, *arguments):
     offline = ["--no-index", "--no-build-isolation", "--no-cache-dir"]
     # Compiling is most of the time, and the optimizer most of that.
     quick = {"SKBUILD_CMAKE_BUILD_TYPE": "None"}
     # The copy has no build folder, where `make test-cuda` puts its nvcc.
-    nvcc = re.search(r"^ORTSCOPE_NVCC:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
-    quick["SKBUILD_CMAKE_DEFINE"] = f"ORTSCOPE_NVCC={nvcc}"
+    inherited = ["ORTSCOPE_NVCC"]
     if shutil.which("ccache"):
         # Built inside its source, each copy has the same relative paths, and shares the objects.
         quick |= {"SKBUILD_BUILD_DIR": "build", "CMAKE_C_COMPILER_LAUNCHER": "ccache"}
-        quick |= {"CCACHE_DIR": BUILD / "ccache", "CCACHE_BASEDIR": "/", "CCACHE_NOHASHDIR": 1}
+        quick |= {"CCACHE_BASEDIR": tempfile.gettempdir(), "CCACHE_NOHASHDIR": 1}
+    if configured("CMAKE_C_COMPILER_LAUNCHER") == "ccache":
+        # With the same flags, it shares those of the checkout too.
+        quick["SKBUILD_CMAKE_BUILD_TYPE"] = configured("CMAKE_BUILD_TYPE") or "RelWithDebInfo"
+        inherited += ["CMAKE_C_COMPILER", "ORTSCOPE_STRICT"]
+    else:
+        quick["CCACHE_DIR"] = BUILD / "ccache"
+    quick["SKBUILD_CMAKE_DEFINE"] = ";".join(f"{name}={configured(name)}" for name in inherited)
     call(python, "-m", "pip", command, *offline, *arguments, **quick)
 
 
