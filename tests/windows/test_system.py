@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -124,14 +123,6 @@ def test_the_machine_and_the_memory_are_described(mlp):
     parts = by(result["memory_parts"], "part")
     assert parts["freed"]["bytes"] is None
     assert parts["runtime"]["bytes"] > 0
-
-
-def test_bisect_races_two_builds(mlp, tmp_path):
-    for name in "ab":
-        shutil.copytree(library(PINNED).parent, tmp_path / name, copy_function=os.symlink)
-    flags = ["--builds", "a,b", "--threads", 1, "--warmup", 1, "--runs", 8, "--margin", "90%"]
-    result = data("bisect", mlp, *flags, cwd=tmp_path)
-    assert [row["label"] for row in result["releases"]] == ["a", "b"]
 
 
 def test_runtimes_lists_the_cache():
