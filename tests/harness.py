@@ -1,4 +1,4 @@
-"""Drives the real binary. With ORTSCOPE_BUILD=build/windows, that is the Windows one, under Wine."""
+"""Drives the real binary. ORTSCOPE_BUILD=build/windows picks the Windows one, under Wine."""
 
 import functools
 import glob

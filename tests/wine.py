@@ -19,7 +19,7 @@ PREFIX = Path(__file__).resolve().parent.parent / "build/wine"
 ENVIRONMENT = {
     "WINEPREFIX": str(PREFIX),
     "WINEDEBUG": "-all",
-    # Without these, Wine would offer to download Mono and Gecko, and add menu entries to the desktop.
+    # Or else Wine would offer to download Mono and Gecko, and add entries to the desktop's menu.
     "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=",
     "LC_ALL": "C.UTF-8",  # Wine reads file names and arguments by the locale.
     "DISPLAY": "",
