@@ -2,16 +2,11 @@
 
 # Its speed is its purpose in any build type. A sanitized build of it loads only into a process that
 # has the sanitizer's runtime, which `make sanitize` therefore preloads into Python.
-# With the sanitizers' checks in every unrolled loop, -O2 would take ten times as long to compile.
-set(OPS_LEVEL -O2)
-if(ORTSCOPE_SANITIZE)
-  set(OPS_LEVEL -Og)
-endif()
 function(ops_options target)
   set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden
                         POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE src)
-  target_compile_options(${target} PRIVATE ${OPS_LEVEL} -ffp-contract=fast ${WIDE_VECTOR_OPTIONS} ${ARGN})
+  target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast ${WIDE_VECTOR_OPTIONS} ${ARGN})
   set(OPS_TARGETS ${OPS_TARGETS} ${target} PARENT_SCOPE)
 endfunction()
 
