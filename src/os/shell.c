@@ -90,21 +90,25 @@ const char *osc_shell_word(osc_arena *arena, const char *text)
     return quote(arena, *text == '-' ? osc_path_join(arena, ".", text) : text, "_./+-");
 }
 
+static void add_matches(osc_arena *arena, const char *argument, osc_texts *out)
+{
+    /* No name on Windows has a wildcard in it, but a long path may start with \\?\. */
+    const char *start = strpbrk(argument + (osc_starts(argument, "\\\\?\\") ? 4 : 0), "*?");
+    if (!start)
+        return;
+    start -= strlen(osc_basename(osc_str_copy(arena, osc_str_span(argument, start))));
+    osc_buf pattern = {.arena = arena};
+    for (const char *at = start; *at; at++)
+        osc_buf_text(&pattern, *at == '[' ? "[[]" : *at == '\\' ? "/" : (char[]){*at, '\0'});
+    osc_find_prefixed(arena, osc_str_copy(arena, osc_str_span(argument, start)),
+                      osc_buf_string(&pattern), out);
+}
+
 void osc_shell_expand(osc_arena *arena, const char *argument, osc_texts *out)
 {
     size_t known = out->len;
-    /* No name on Windows has a wildcard in it, but a long path may start with \\?\. */
-    const char *names = argument + (osc_starts(argument, "\\\\?\\") ? 4 : 0);
-    const char *start = OSC_HAS_WINDOWS_SHELL ? strpbrk(names, "*?") : NULL;
-    if (start) {
-        osc_buf pattern = {.arena = arena};
-        const char *before = osc_str_copy(arena, osc_str_span(argument, start));
-        start -= strlen(osc_basename(before));
-        for (const char *at = start; *at; at++)
-            osc_buf_text(&pattern, *at == '[' ? "[[]" : *at == '\\' ? "/" : (char[]){*at, '\0'});
-        osc_find_prefixed(arena, osc_str_copy(arena, osc_str_span(argument, start)),
-                          osc_buf_string(&pattern), out);
-    }
+    if (OSC_HAS_WINDOWS_SHELL)
+        add_matches(arena, argument, out);
     if (out->len == known)
         OSC_PUSH(arena, *out, argument);
 }
