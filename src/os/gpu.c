@@ -1,6 +1,7 @@
 /* NVML, loaded when needed, since it comes with the driver. */
 #include "os/gpu.h"
 
+#include "os/conventions.h"
 #include "os/library.h"
 #include "os/process.h"
 
@@ -27,7 +28,7 @@ double osc_device_memory_bytes(int32_t process)
     enum { MOST_PROCESSES = 256 };
     int (*start)(void), (*stop)(void), (*device_at)(unsigned, void **),
         (*list)(void *, unsigned *, process_info *);
-    osc_library *library = osc_library_open("libnvidia-ml.so.1");
+    osc_library *library = osc_library_open(OSC_NVML_LIBRARY);
     void *device;
     double bytes = NAN;
     if (library && osc_library_find(library, "nvmlInit_v2", &start) &&
@@ -52,7 +53,7 @@ double osc_device_memory_bytes(int32_t process)
 /* This call alone needs no cuInit, so it takes none of the device's memory. */
 int osc_cuda_driver_major(void)
 {
-    osc_library *library = osc_library_open("libcuda.so.1");
+    osc_library *library = osc_library_open(OSC_CUDA_DRIVER_LIBRARY);
     int (*get_version)(int *), version = 0;
     return library && osc_library_find(library, "cuDriverGetVersion", &get_version) &&
                    get_version(&version) == 0
@@ -63,7 +64,7 @@ int osc_cuda_driver_major(void)
 int osc_cuda_compute_capability(int index)
 {
     enum { MAJOR = 75, MINOR = 76 }; /* CUdevice_attribute */
-    osc_library *library = osc_library_open("libcuda.so.1");
+    osc_library *library = osc_library_open(OSC_CUDA_DRIVER_LIBRARY);
     int (*get_device)(int *, int), (*get_attribute)(int *, int, int);
     int device = 0, major = 0, minor = 0;
     bool is_known = library && osc_library_find(library, "cuDeviceGet", &get_device) &&

@@ -39,6 +39,8 @@ typedef char osc_system_char;
 
 #define OSC_SQLITE_LIBRARY "libsqlite3.so.0"
 #define OSC_SQLITE_SOURCE "libsqlite3-0 or sqlite-libs"
+#define OSC_ZSTD_LIBRARY "libzstd.so.1"
+#define OSC_NVML_LIBRARY "libnvidia-ml.so.1"
 #define OSC_CUDA_DRIVER_LIBRARY "libcuda.so.1"
 #define OSC_CUDA_RUNTIME_START "libcudart"
 

@@ -32,6 +32,8 @@ typedef wchar_t osc_system_char;
 
 #define OSC_SQLITE_LIBRARY "winsqlite3.dll"
 #define OSC_SQLITE_SOURCE "it is a part of Windows 10 and later"
+#define OSC_ZSTD_LIBRARY "libzstd.dll"
+#define OSC_NVML_LIBRARY "nvml.dll"
 #define OSC_CUDA_DRIVER_LIBRARY "nvcuda.dll"
 #define OSC_CUDA_RUNTIME_START "cudart64"
 
