@@ -29,6 +29,9 @@ install(FILES cmake/ortscope-config.cmake ${CMAKE_BINARY_DIR}/ortscope-config-ve
         DESTINATION ${PACKAGE_DIR} COMPONENT development)
 
 file(RELATIVE_PATH PC_INCLUDE_DIR ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+list(TRANSFORM SYSTEM_LIBRARIES PREPEND -l OUTPUT_VARIABLE PC_SYSTEM_LIBRARIES)
+list(JOIN PC_SYSTEM_LIBRARIES " " PC_SYSTEM_LIBRARIES)
+string(REPLACE -lThreads::Threads -pthread PC_SYSTEM_LIBRARIES "${PC_SYSTEM_LIBRARIES}")
 configure_file(cmake/ortscope.pc.in ortscope.pc @ONLY)
 install(FILES ${CMAKE_BINARY_DIR}/ortscope.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT development)

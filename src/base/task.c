@@ -22,7 +22,7 @@ osc_status osc_task_check(const osc_task *task, osc_error *err)
 __attribute__((format(OSC_PRINTF_DIALECT, 2, 0))) static void say(void (*listener)(const char *),
                                                                   const char *format, va_list args)
 {
-    char text[256];
+    char text[1024];
     vsnprintf(text, sizeof text, format, args);
     if (listener)
         listener(text);

@@ -62,7 +62,8 @@ def test_find_package(nested_trace, tmp_path):
         foreach(kind ortscope static)
           add_executable(with_${{kind}} "{ROOT / "tests/helpers/api_reader.c"}")
           target_link_libraries(with_${{kind}} ortscope::${{kind}})
-        endforeach()""")
+        endforeach()
+        target_link_options(with_static PRIVATE -static)""")
     toolchain = f"-DCMAKE_TOOLCHAIN_FILE={ROOT / 'cmake/windows.cmake'}"
     choices = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DZLIB_USE_STATIC_LIBS=ON"]
     output_of("cmake", ".", toolchain, *choices, cwd=tmp_path)

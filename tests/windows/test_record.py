@@ -9,7 +9,7 @@ from windows_python import ODD_NAME, PYTHON, call, helper, script, settings
 
 import wine
 from captures import NEW, OLD, numbered_model, numbers, numbers_by_label, span
-from harness import BUILD, fails, library, run
+from harness import BINARY, BUILD, fails, library, run
 
 both_kinds = pytest.mark.parametrize("release", [OLD, NEW])
 OUTPUTS = ["--save-trace", "trace.json", "-o", "report.json"]
@@ -121,11 +121,19 @@ def test_a_program_that_is_linked_to_the_runtime_is_not_started(folder):
     assert sorted(path.name for path in folder.iterdir()) == ["app.exe", "m.onnx"]
 
 
-@pytest.mark.parametrize("program", [["cmd", "/c", "exit"], [PYTHON, "-I", "-c", "pass"]])
-def test_any_other_program_gets_advice(program, folder):
-    run("record", *OUTPUTS, "--", *program)
+def test_any_other_program_gets_advice(folder):
+    run("record", *OUTPUTS, "--", "cmd", "/c", "exit")
     (note,) = (note for note in outcome(folder)[0]["notes"] if "could not be watched" in note)
     assert "ortscope_ort_wrap(" in note and "-I" in note and "LD_PRELOAD" not in note
+
+
+def test_the_advice_also_comes_while_the_program_runs(folder):
+    command = [BINARY, "record", *OUTPUTS, "--", PYTHON, "-I", "-c", "input()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as recording:
+        warning = recording.stderr.readline().decode()
+        recording.communicate(b"\n")
+    assert "ortscope_ort_wrap(" in warning and warning.endswith("`ortscope report`.\n")
+    assert "-I" in warning and outcome(folder)[1] == []
 
 
 def test_what_cannot_work_is_refused():
