@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import sys
+import time
 from collections.abc import Callable, Iterator
 
 from bench import (
@@ -72,20 +74,35 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Result]]] = {
 }
 
 
+def measure(name: str) -> None:
+    """Prints the results, and exits with 1 if a target is missed."""
+    adopt_orphans()
+    missed = False
+    for result in BENCHMARKS[name]():
+        verdict = "ok" if result.met else "MISSED"
+        print(f"{verdict:7}{result.name}: {result.figure} (target: {result.target})", flush=True)
+        missed |= not result.met
+    sys.exit(missed)
+
+
 def main(names: list[str]) -> int:
     if set(names) - set(BENCHMARKS):
         sys.exit(f"the benchmarks are: {' '.join(BENCHMARKS)}")
     WORK.mkdir(parents=True, exist_ok=True)
-    adopt_orphans()
-    missed = 0
+    failed = []
     for name in names or BENCHMARKS:
-        for result in BENCHMARKS[name]():
-            verdict = "ok" if result.met else "MISSED"
-            print(
-                f"{verdict:7}{result.name}: {result.figure} (target: {result.target})", flush=True
-            )
-            missed += not result.met
-    return 1 if missed else 0
+        print(f"== {name}", flush=True)
+        start = time.monotonic()
+        # In a process of its own, it leaves nothing to the next one, and a crash ends only itself.
+        process = multiprocessing.get_context("fork").Process(target=measure, args=[name])
+        process.start()
+        process.join()
+        print(f"{name} took {time.monotonic() - start:.0f} s\n", flush=True)
+        if process.exitcode:
+            failed.append(name)
+    if failed:
+        print(f"These missed a target or failed: {' '.join(failed)}")
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":
