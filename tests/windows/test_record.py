@@ -129,7 +129,8 @@ def test_any_other_program_gets_advice(folder):
 
 def test_the_advice_also_comes_while_the_program_runs(folder):
     command = [BINARY, "record", *OUTPUTS, "--", PYTHON, "-I", "-c", "input()"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as recording:
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, **pipes) as recording:
         warning = recording.stderr.readline().decode()
         recording.communicate(b"\n")
     assert "ortscope_ort_wrap(" in warning and warning.endswith("`ortscope report`.\n")
