@@ -1,6 +1,6 @@
 """A model of one node for each family of our kernels, at a size that real networks have.
 
-Each takes 100 us or more, since the profiler adds about 4 us more to a node under Wine."""
+None is small, since ORT's own work around a profiled node takes 4 to 13 us longer under Wine."""
 
 from __future__ import annotations
 
@@ -102,7 +102,7 @@ def families() -> Iterator[tuple[str, Node]]:
     inputs = [tokens, tokens, tokens, data(6, 1, 1, 256)]
     yield "encoder attention", node("TokenAttention_0", *inputs, **heads(6, 6))
     yield "attention of a prompt", cached_attention(256, 1)
-    yield "attention of a step", cached_attention(1, 2048)
+    yield "attention of a step", cached_attention(1, 8192)
     yield "deformable attention", deformable()
     rows = data(16000, 1, kind=np.int64, low=0, high=3999)
     yield "scattered rows", node("ScatterAddRows", data(4000, 96), rows, data(16000, 96))

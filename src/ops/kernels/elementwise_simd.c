@@ -132,6 +132,8 @@ void OSC_KERNEL(run_program)(const osc_program_job *job, size_t begin, size_t en
 
 void OSC_KERNEL(add_row)(const float *row, size_t count, float *sums)
 {
-    osc_operand terms[OSC_MOST_OPERANDS] = {{sums, LANES}, {row, LANES}};
-    OSC_KERNEL(apply)(OSC_FUNCTION_Add, terms, sums, count);
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t some = smaller(count - i, LANES);
+        v_store_some(sums + i, some, v_load_some(sums + i, some) + v_load_some(row + i, some));
+    }
 }
