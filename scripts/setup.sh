@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: setup.sh build|windows|wheels|demo|test|test-windows|test-cuda|lint|bench|fuzz|ci
+# usage: setup.sh build|windows|arm|test-arm|wheels|demo|test|test-windows|test-cuda|lint|bench|fuzz|ci
 # Installs what a make target needs and this machine lacks, and says what it installs.
 # `ci` is only what .ci/run needs to start compiling.
 set -euo pipefail
