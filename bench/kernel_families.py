@@ -51,7 +51,7 @@ def window(taps: int, stride: int = 1) -> dict[str, Any]:
 
 
 def convolution(taps: int, stride: int = 1, group: int = 1) -> Node:
-    inputs = [data(1, 28, 28, 128), weights(4, taps, taps, 128 // group, 32), weights(128)]
+    inputs = [data(1, 56, 56, 128), weights(4, taps, taps, 128 // group, 32), weights(128)]
     return node("ChannelsLastConv_0", *inputs, group=group, **window(taps, stride))
 
 

@@ -131,7 +131,9 @@ def against_linux() -> Iterator[Result]:
         met = max(by_set.values()) <= MOST_RATIO
         yield Result(f"{name}, time under Wine over Linux's", figure, target, met)
     for name in MODELS:
-        path, out = trained(name), WORK / "windows_optimized.onnx"
+        path, out = trained(name), WORK / "windows_optimized/model.onnx"
+        shutil.rmtree(out.parent, ignore_errors=True)
+        out.parent.mkdir()
         quick = ["--ort", RELEASE, "--threads", 1, "--keep-all", "--runs", 1, "--warmup", 1]
         ortscope("optimize", path, out, *quick)
         ours, whole = ratios(onnx.load(out), feeds_of(name, path), "", 2)
