@@ -6,10 +6,10 @@
 
 void osc_error_set(osc_error *err, const char *format, ...)
 {
-    osc_error fresh;
+    osc_error formatted;
     va_list args;
     va_start(args, format);
-    vsnprintf(fresh.message, sizeof fresh.message, format, args);
+    vsnprintf(formatted.message, sizeof formatted.message, format, args);
     va_end(args);
-    *err = fresh;
+    *err = formatted;
 }

@@ -37,3 +37,9 @@ void osc_sort_ids(osc_arena *arena, osc_ids *ids, osc_before *before, const void
         arena->failed = true;
     free(s.spare);
 }
+
+int osc_compare_int64(const void *a, const void *b)
+{
+    const int64_t *x = a, *y = b;
+    return (*x > *y) - (*x < *y);
+}

@@ -10,4 +10,7 @@ typedef bool osc_before(const void *context, uint32_t a, uint32_t b);
 /* When memory runs out, `arena` remembers it and the order stays as it was. */
 void osc_sort_ids(osc_arena *arena, osc_ids *ids, osc_before *before, const void *context);
 
+/* For qsort and bsearch. */
+int osc_compare_int64(const void *a, const void *b);
+
 #endif

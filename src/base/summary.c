@@ -1,14 +1,10 @@
 /* Quantiles, and the distribution-free interval of the median. */
 #include "base/summary.h"
 
+#include "base/sort.h"
+
 #include <math.h>
 #include <stdlib.h>
-
-static int compare(const void *a, const void *b)
-{
-    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
-    return (x > y) - (x < y);
-}
 
 /* Type 7 of Hyndman and Fan (1996). */
 static double quantile(const int64_t *sorted, size_t count, double fraction)
@@ -36,7 +32,7 @@ double osc_quantile(int64_t *values, size_t count, double fraction)
 {
     if (!count)
         return NAN;
-    qsort(values, count, sizeof *values, compare);
+    qsort(values, count, sizeof *values, osc_compare_int64);
     return quantile(values, count, fraction);
 }
 

@@ -18,7 +18,7 @@
 #define BUILT_IN_DOMAINS "ai.onnx ai.onnx.ml com.microsoft com.microsoft.nchwc"
 
 /* Protobuf itself refuses messages that are nested more deeply. */
-enum { DEEPEST = 100, ENTRY_KEY = 1, ENTRY_VALUE = 2 };
+enum { DEEPEST = 100 };
 
 typedef struct {
     const char *path;
@@ -97,8 +97,8 @@ static void walk(osc_snapshot *snapshot, part kind, osc_str bytes, int depth)
         osc_str domain = osc_pb_member(bytes, OSC_ONNX_OPSET_DOMAIN);
         snapshot->has_custom_operators |= domain.len && !osc_str_among(domain, BUILT_IN_DOMAINS);
     } else if (kind == EXTERNAL_ENTRY) {
-        if (osc_str_equal(osc_pb_member(bytes, ENTRY_KEY), OSC_STR("location")))
-            note_file(snapshot, osc_pb_member(bytes, ENTRY_VALUE));
+        if (osc_str_equal(osc_pb_member(bytes, OSC_ONNX_ENTRY_KEY), OSC_STR("location")))
+            note_file(snapshot, osc_pb_member(bytes, OSC_ONNX_ENTRY_VALUE));
     } else if (depth < DEEPEST) {
         osc_pb_field field;
         for (osc_pb message = {.rest = bytes}; osc_pb_next(&message, &field);)

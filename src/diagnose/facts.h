@@ -69,7 +69,6 @@ typedef struct {
     double flushed_fastest_ns; /* the fastest run with denormals flushed, or NaN */
     double no_arena_peak_bytes, no_arena_run_ns; /* of a trial without the arena, or NaN */
     bool generates;                              /* `latency` is then that of the decode steps */
-    bool in_genai;
     bool prefill_is_partial;      /* `prefill_ns` covers encoders that the trace may lack */
     int64_t prompt_tokens;        /* 0 if the model takes no text */
     const char *folder;           /* that the user named in place of the model's file, or NULL */

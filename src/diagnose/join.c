@@ -162,7 +162,7 @@ static void find_ran(joiner *j, uint32_t place)
     const char *name = osc_place_name(j->t, place), *op = osc_place_op(j->t, place);
     uint32_t parent = j->t->places.at[place].parent;
     const osc_node *around = parent == OSC_NONE ? NULL : j->join->links[parent].ran;
-    uint32_t owner = around ? (uint32_t)(around - model->nodes.at) : OSC_NONE;
+    uint32_t owner = around ? osc_node_index(model, around) : OSC_NONE;
     uint32_t n = node_named(&j->optimized, osc_str_of(name), place, owner, j->taken);
     if (n == OSC_NONE && unnamed_number(name, op) != OSC_NONE)
         n = next_unnamed(j, op, owner);

@@ -84,7 +84,6 @@ osc_status osc_generation_diagnose(osc_generation_state *g, const osc_generated 
         selection.generation = g->prefill_runs != SIZE_MAX;
         selection.prefill_runs = g->prefill_runs;
         live->generates = true;
-        live->in_genai = g->kind == OSC_GENAI_FOLDER;
         live->folder = g->folder.path;
         live->prompt_tokens = g->setup.encoder && !g->encoder_reads_prompt ? 0 : row->prompt_tokens;
         live->prefill_ns = prefill_ns(row);

@@ -348,14 +348,13 @@ static bool choose_round(race *r, bool time_is_spent)
     return any && !r->arena.failed;
 }
 
-static osc_compared compared(const race *r, const variant_state *state, int measure, double scale)
+static osc_compared compared(const race *r, const variant_state *state, int measure)
 {
     if (state->variant->failure)
         return (osc_compared){OSC_NO_INTERVAL, OSC_NO_INTERVAL, OSC_FAILED};
     osc_compared out = {
         .value = osc_interval_exp(osc_trimmed_mean(state->logs[measure], OSC_CONFIDENCE)),
         .ratio = osc_interval_exp(osc_trimmed_mean(state->log_ratios[measure], OSC_CONFIDENCE))};
-    out.ratio = osc_interval_times(out.ratio, scale);
     out.verdict = state == r->states ? OSC_BASELINE : osc_judge(out.ratio, r->rules->margin);
     return out;
 }
@@ -365,24 +364,24 @@ static void publish(const race *r)
     for (const variant_state *state = r->states; state < r->states + r->count; state++) {
         osc_variant *variant = state->variant;
         for (int m = 0; m < OSC_METRICS; m++) {
-            osc_compared time = compared(r, state, m, 1);
+            osc_compared time = compared(r, state, m);
             variant->results[m] = (osc_race_result){time.value, time.ratio, time.verdict};
         }
+        osc_race_result item =
+            osc_result_per_item(variant->results[OSC_WHOLE], osc_items_of(variant),
+                                osc_items_of(r->states->variant), r->rules->margin);
         const osc_ints *requests = &state->workers.request_ns;
         variant->costs = (osc_costs){
-            .load_ns = compared(r, state, LOAD, 1),
-            .first_answer_ns = compared(r, state, FIRST_ANSWER, 1),
-            .peak_bytes = compared(r, state, PEAK, 1),
-            .eventual_bytes = compared(r, state, EVENTUAL_PEAK, 1).value.value,
-            .item_ns = compared(r, state, OSC_WHOLE, exp(log_scale(r, state, OSC_WHOLE))),
+            .load_ns = compared(r, state, LOAD),
+            .first_answer_ns = compared(r, state, FIRST_ANSWER),
+            .peak_bytes = compared(r, state, PEAK),
+            .eventual_bytes = compared(r, state, EVENTUAL_PEAK).value.value,
+            .item_ns = {item.time_ns, item.ratio, item.verdict},
             .device_memory = variant->failure ? OSC_NO_DEVICE_MEMORY : state->workers.device_memory,
             .p95_ns = variant->failure ? NAN : osc_quantile(requests->at, requests->len, 0.95)};
-        variant->costs.item_ns.value =
-            osc_interval_times(variant->costs.item_ns.value, 1 / osc_items_of(variant));
         int64_t at_once =
             r->rules->goal == OSC_GOAL_THROUGHPUT ? 1 : osc_callers_of(variant, r->rules);
-        variant->costs.items_per_s =
-            (double)(at_once * OSC_SECOND) / variant->costs.item_ns.value.value;
+        variant->costs.items_per_s = (double)(at_once * OSC_SECOND) / item.time_ns.value;
     }
 }
 

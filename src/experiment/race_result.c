@@ -20,6 +20,17 @@ const char *osc_verdict_name(osc_verdict verdict)
     return (const char *[]){"unsure", "baseline", "same", "slower", "faster", "failed"}[verdict];
 }
 
+osc_race_result osc_result_per_item(osc_race_result run, double items, double baseline_items,
+                                    double margin)
+{
+    osc_race_result item = {.time_ns = osc_interval_times(run.time_ns, 1 / items),
+                            .ratio = osc_interval_times(run.ratio, baseline_items / items),
+                            .verdict = run.verdict};
+    if (items != baseline_items && run.verdict != OSC_FAILED)
+        item.verdict = osc_judge(item.ratio, margin);
+    return item;
+}
+
 const char *osc_goal_name(osc_goal goal)
 {
     return (const char *[]){"latency", "throughput", "load", "memory"}[goal];

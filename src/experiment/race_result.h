@@ -55,6 +55,10 @@ typedef struct {
 osc_verdict osc_judge(osc_interval ratio, double margin);
 const char *osc_verdict_name(osc_verdict verdict);
 
+/* Turns the result for a run of `items` into that for one item, against the baseline's item. */
+osc_race_result osc_result_per_item(osc_race_result run, double items, double baseline_items,
+                                    double margin);
+
 /* Whether the log ratios of the processes so far allow a measurement to stop: they give a verdict,
  * or with a `margin` of NaN need none, and lie on one side of `threshold` unless that is 0. */
 bool osc_is_settled(osc_numbers log_ratios, double margin, double threshold);

@@ -97,15 +97,15 @@ static OrtStatus *write_shape(osc_op_call *call, const osc_op_shape *shape, osc_
     const osc_ort_ops *ort = call->node->ort;
     int64_t *sizes = osc_op_take(call, shape->rank, sizeof *sizes);
     const char **names = osc_op_take(call, shape->rank, sizeof *names);
-    char *fresh = osc_op_take(call, shape->rank, NAME_BYTES);
-    if (!sizes || !names || !fresh)
+    char *new_name = osc_op_take(call, shape->rank, NAME_BYTES);
+    if (!sizes || !names || !new_name)
         return osc_op_fail(call->node, "out of memory");
-    for (size_t i = 0; i < shape->rank; i++, fresh += NAME_BYTES) {
+    for (size_t i = 0; i < shape->rank; i++, new_name += NAME_BYTES) {
         osc_op_dim dim = shape->dims[i];
         if (dim.size < 0 && !dim.name)
-            snprintf(fresh, NAME_BYTES, "ortscope_%zu", atomic_fetch_add(&serial, 1));
+            snprintf(new_name, NAME_BYTES, "ortscope_%zu", atomic_fetch_add(&serial, 1));
         sizes[i] = dim.size < 0 ? -1 : dim.size;
-        names[i] = dim.size >= 0 ? "" : dim.name ? dim.name : fresh;
+        names[i] = dim.size >= 0 ? "" : dim.name ? dim.name : new_name;
     }
     OSC_OP_TRY(ort->SetTensorElementType(info, osc_dtype_to_ort(type)));
     OSC_OP_TRY(ort->SetDimensions(info, sizes, shape->rank));

@@ -269,9 +269,7 @@ static osc_status apply_all(driver *d, osc_bundle_result *out, osc_error *err)
     for (size_t i = 0; i < OSC_REWRITE_COUNT; i++)
         if (d->request->chosen[i])
             OSC_TRY(apply_rewrite(d, i, &out->rewrites[i], err));
-    OSC_TRY(osc_model_settle(d->model, err));
-    out->nodes_after = d->model->nodes.len;
-    return OSC_OK;
+    return osc_model_settle(d->model, err);
 }
 
 osc_status osc_bundle_prepare(osc_model *model, const osc_bundle_request *request, osc_error *err)

@@ -62,7 +62,7 @@ typedef struct {
 
 typedef struct {
     osc_rewrite_result rewrites[OSC_REWRITE_COUNT];
-    size_t nodes_before, nodes_after; /* in all graphs */
+    size_t nodes_before; /* in all graphs */
 } osc_bundle_result;
 
 /* Inlines the functions of a model that was just opened, and settles it. Values are numbered alike

@@ -235,6 +235,11 @@ static inline const osc_event_subject *osc_trace_subject(const osc_trace *trace,
     return &trace->subjects.at[osc_trace_site(trace, event)->subject];
 }
 
+static inline bool osc_trace_is_on_device(const osc_trace *trace, uint32_t event)
+{
+    return osc_trace_subject(trace, event)->kind == OSC_EVENT_DEVICE;
+}
+
 static inline uint32_t osc_trace_session(const osc_trace *trace, uint32_t event)
 {
     return (uint32_t)trace->lanes.at[trace->events.at[event].lane].session;

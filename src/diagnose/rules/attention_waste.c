@@ -62,12 +62,12 @@ osc_cache_copies osc_suspect_cache_copies(osc_diagnosis *c, osc_suspects *suspec
     osc_cache_copies copies = {0};
     OSC_EACH_STEP (c->steps, step) {
         const osc_step *before = osc_step_before(step, 0, "Reshape Unsqueeze");
-        bool turns =
+        bool transposes =
             osc_same(step->op, "Transpose") && before &&
             (osc_step_head_repeats(before) || osc_step_cache_length(before, false) == keys);
         if (!c->attention->len ||
             !(osc_step_head_repeats(step) ||
-              (keys && (turns || osc_step_cache_length(step, false) == keys))))
+              (keys && (transposes || osc_step_cache_length(step, false) == keys))))
             continue;
         copies.repeats_heads |= osc_step_head_repeats(step) > 0;
         osc_suspect(c, suspects, step, 1);

@@ -1,7 +1,7 @@
 /* A loop whose body is too small to pay for running it. */
 #include "diagnose/rules/context.h"
 
-enum { LEAST_TURNS = 8 };
+enum { LEAST_ITERATIONS = 8 };
 /* Dispatching a node costs about as much as moving this many bytes, or doing this many FLOPs. */
 #define SMALL_BYTES 8192.0
 #define SMALL_FLOPS 32768.0
@@ -11,19 +11,19 @@ static void check(osc_diagnosis *c)
     osc_suspects all = {0};
     osc_texts loops = {0};
     const osc_step *busiest = NULL;
-    double most_turns = 0;
-    double *turns = OSC_NEW(c->arena, double, c->steps->count);
+    double most_iterations = 0;
+    double *iterations = OSC_NEW(c->arena, double, c->steps->count);
     OSC_EACH_STEP (c->steps, step) {
-        if (!turns || !osc_step_is(step->parent, "Loop Scan SequenceMap"))
+        if (!iterations || !osc_step_is(step->parent, "Loop Scan SequenceMap"))
             continue;
-        double *each = &turns[step->parent - c->steps->steps];
+        double *each = &iterations[step->parent - c->steps->steps];
         *each = fmax(*each, step->cost.calls);
     }
     OSC_EACH_STEP (c->steps, step) {
         const osc_step *loop = step;
-        while (turns && loop && turns[loop - c->steps->steps] < LEAST_TURNS)
+        while (iterations && loop && iterations[loop - c->steps->steps] < LEAST_ITERATIONS)
             loop = loop->parent;
-        if (!turns || !loop)
+        if (!iterations || !loop)
             continue;
         bool small = step->cost.bytes < SMALL_BYTES * step->cost.calls &&
                      step->cost.flops < SMALL_FLOPS * step->cost.calls;
@@ -31,8 +31,8 @@ static void check(osc_diagnosis *c)
             osc_suspect(c, &all, step, 1);
         if (step == loop)
             osc_name_once(c, &loops, step->op);
-        if (turns[loop - c->steps->steps] > most_turns)
-            most_turns = turns[(busiest = loop) - c->steps->steps];
+        if (iterations[loop - c->steps->steps] > most_iterations)
+            most_iterations = iterations[(busiest = loop) - c->steps->steps];
     }
     if (busiest && osc_matters(c, &all)) {
         osc_finding_draft draft = {
@@ -41,7 +41,7 @@ static void check(osc_diagnosis *c)
             .message = osc_say(c,
                                "The %s %s turns %s times a run. With its body's smallest nodes "
                                "that makes %s calls that cost more to dispatch than to compute.",
-                               busiest->op, busiest->name, osc_show_count(most_turns).text,
+                               busiest->op, busiest->name, osc_show_count(most_iterations).text,
                                osc_show_count(all.calls).text),
             .remedy = osc_manual_remedy("vectorize-loop"),
             .fix = "Apply the body to the whole tensor at once, in place of a Python loop over its "

@@ -17,3 +17,10 @@ void osc_json_write_string(osc_buf *out, const char *text)
     }
     osc_buf_text(out, "\"");
 }
+
+const char *osc_json_quoted(osc_arena *arena, const char *text)
+{
+    osc_buf out = {.arena = arena};
+    osc_json_write_string(&out, text);
+    return osc_buf_string(&out);
+}

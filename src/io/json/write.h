@@ -6,5 +6,6 @@
 
 /* Adds `text` in quotes. Bytes that are not UTF-8 become U+FFFD. */
 void osc_json_write_string(osc_buf *out, const char *text);
+const char *osc_json_quoted(osc_arena *arena, const char *text);
 
 #endif

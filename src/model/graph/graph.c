@@ -40,7 +40,7 @@ static uint32_t find_cycle(const osc_model *model, const uint32_t *waiting, uint
         for (uint32_t i = 0; i < at->input_count; i++) {
             const osc_node *producer = osc_value_producer(model, at->inputs[i]);
             if (producer && waiting[producer - model->nodes.at]) {
-                node = (uint32_t)(producer - model->nodes.at);
+                node = osc_node_index(model, producer);
                 break;
             }
         }
@@ -165,6 +165,20 @@ int64_t osc_node_int_at(const osc_node *node, const char *name, size_t index, in
 {
     const osc_attribute *attribute = osc_node_attribute(node, name);
     return attribute && index < attribute->ints.len ? attribute->ints.at[index] : otherwise;
+}
+
+bool osc_value_is_only_for(const osc_model *model, uint32_t value, const osc_node *const *nodes,
+                           size_t count)
+{
+    const osc_value *v = &model->values.at[value];
+    for (uint32_t i = 0; i < v->consumer_count; i++) {
+        size_t n = 0;
+        while (n < count && nodes[n] != &model->nodes.at[v->consumers[i]])
+            n++;
+        if (n == count)
+            return false;
+    }
+    return !v->is_output;
 }
 
 const char *osc_node_label(osc_arena *arena, const osc_model *model, const osc_node *node)

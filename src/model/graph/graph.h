@@ -163,6 +163,11 @@ static inline bool osc_node_continues_cache(const osc_node *node)
            (osc_same(node->domain, OSC_OPS_DOMAIN) && strstr(node->op, "CachedAttention"));
 }
 
+static inline uint32_t osc_node_index(const osc_model *model, const osc_node *node)
+{
+    return (uint32_t)(node - model->nodes.at);
+}
+
 /* The value at an input, or OSC_NONE. */
 static inline uint32_t osc_node_input(const osc_node *node, uint32_t position)
 {
@@ -184,6 +189,10 @@ const osc_weight *osc_value_constant(const osc_model *model, uint32_t value);
 
 /* The weight that `value` is, or is a cast or dequantized copy of. */
 const osc_weight *osc_value_stored_weight(const osc_model *model, uint32_t value);
+
+/* Whether `value` is no output, and has no readers but these nodes. */
+bool osc_value_is_only_for(const osc_model *model, uint32_t value, const osc_node *const *nodes,
+                           size_t count);
 
 /* Its name, or for an unnamed node its operator and first output. */
 const char *osc_node_label(osc_arena *arena, const osc_model *model, const osc_node *node);

@@ -3,19 +3,7 @@
 
 #include "io/wire/protobuf.h"
 #include "model/infer/facts.h"
-
-/* The fields of ValueInfoProto and of the messages in it. */
-enum {
-    INFO_TYPE = 2,
-    TYPE_TENSOR = 1,
-    TYPE_SEQUENCE = 4,
-    SEQUENCE_ITEM = 1,
-    TENSOR_ELEMENT_TYPE = 1,
-    TENSOR_SHAPE = 2,
-    SHAPE_DIM = 1,
-    DIM_VALUE = 1,
-    DIM_NAME = 2,
-};
+#include "model/onnx/proto.h"
 
 /* The atoms of the named axes of a graph's inputs. */
 typedef struct {
@@ -25,28 +13,24 @@ typedef struct {
 
 static osc_str type_message(const osc_rule_context *c, uint32_t value, osc_declaration list)
 {
-    return osc_pb_member(c->model->values.at[value].declared[list], INFO_TYPE);
-}
-
-static int64_t integer_member(osc_str message, uint32_t number, int64_t otherwise)
-{
-    osc_str encoded = osc_pb_member(message, number);
-    uint64_t value;
-    return osc_pb_take_varint(&encoded, &value) ? (int64_t)value : otherwise;
+    return osc_pb_member(c->model->values.at[value].declared[list], OSC_ONNX_INFO_TYPE);
 }
 
 static osc_dtype element_type(osc_str type)
 {
-    int64_t number = integer_member(osc_pb_member(type, TYPE_TENSOR), TENSOR_ELEMENT_TYPE, 0);
+    int64_t number =
+        osc_pb_int_member(osc_pb_member(type, OSC_ONNX_TYPE_TENSOR), OSC_ONNX_TYPE_ELEMENT, 0);
     return number > 0 && number <= UINT8_MAX ? (osc_dtype)number : OSC_UNDEFINED;
 }
 
 osc_inferred osc_declared_type(const osc_rule_context *c, uint32_t value)
 {
     for (osc_declaration list = 0; value != OSC_NONE && list < OSC_DECLARATIONS; list++) {
-        osc_str type = type_message(c, value, list), sequence = osc_pb_member(type, TYPE_SEQUENCE);
+        osc_str type = type_message(c, value, list),
+                sequence = osc_pb_member(type, OSC_ONNX_TYPE_SEQUENCE);
         if (sequence.at)
-            return osc_unknown_sequence(c, element_type(osc_pb_member(sequence, SEQUENCE_ITEM)));
+            return osc_unknown_sequence(
+                c, element_type(osc_pb_member(sequence, OSC_ONNX_SEQUENCE_ITEM)));
         if (element_type(type) != OSC_UNDEFINED)
             return (osc_inferred){.type = element_type(type)};
     }
@@ -78,14 +62,14 @@ static osc_size input_axis(const osc_rule_context *c, uint32_t value, uint32_t a
 static osc_dim_list read_dims(const osc_rule_context *c, uint32_t value, osc_declaration list,
                               named_axes *named)
 {
-    osc_str tensor = osc_pb_member(type_message(c, value, list), TYPE_TENSOR);
-    osc_pb shape = {.rest = osc_pb_member(tensor, TENSOR_SHAPE)};
+    osc_str tensor = osc_pb_member(type_message(c, value, list), OSC_ONNX_TYPE_TENSOR);
+    osc_pb shape = {.rest = osc_pb_member(tensor, OSC_ONNX_TYPE_SHAPE)};
     osc_dim_list dims = {.is_known = shape.rest.at != NULL};
     for (osc_pb_field dim; dims.is_known && osc_pb_next(&shape, &dim);) {
-        if (dim.number != SHAPE_DIM)
+        if (dim.number != OSC_ONNX_SHAPE_DIM)
             continue;
-        osc_str name = osc_pb_member(dim.bytes, DIM_NAME);
-        int64_t size = name.len ? -1 : integer_member(dim.bytes, DIM_VALUE, -1);
+        osc_str name = osc_pb_member(dim.bytes, OSC_ONNX_DIM_NAME);
+        int64_t size = name.len ? -1 : osc_pb_int_member(dim.bytes, OSC_ONNX_DIM_VALUE, -1);
         osc_dims_push(&dims, size >= 0 ? osc_size_of(c->sizes, size)
                              : named   ? input_axis(c, value, dims.rank, name, named)
                                        : osc_unknown_size(c));

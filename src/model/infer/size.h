@@ -47,9 +47,6 @@ bool osc_size_at_least(osc_sizes *sizes, osc_size size, int64_t least);
 bool osc_size_is(const osc_sizes *sizes, osc_size size, int64_t number);
 bool osc_size_differs(osc_sizes *sizes, osc_size a, osc_size b);
 
-/* Whether it is proved that `b` is 0 in every run in which `a` is. */
-bool osc_size_zero_implies_zero(osc_sizes *sizes, osc_size a, osc_size b);
-
 /* One term of a polynomial: the coefficient times the product of the atoms, each a size itself. */
 typedef struct {
     int64_t coefficient;

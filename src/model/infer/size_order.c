@@ -105,7 +105,8 @@ bool osc_size_differs(osc_sizes *sizes, osc_size a, osc_size b)
            osc_size_at_least(sizes, osc_size_subtract(sizes, b, a), 1);
 }
 
-bool osc_size_zero_implies_zero(osc_sizes *sizes, osc_size a, osc_size b)
+/* Whether it is proved that `b` is 0 in every run in which `a` is. */
+static bool zero_implies_zero(osc_sizes *sizes, osc_size a, osc_size b)
 {
     osc_size quotient;
     osc_size_entry entry = osc_size_entry_of(sizes, a);
@@ -154,7 +155,7 @@ osc_size osc_size_unless_zero(osc_sizes *sizes, osc_size a, osc_size otherwise)
 {
     if (a == OSC_SIZE_ZERO)
         return otherwise;
-    if (osc_size_zero_implies_zero(sizes, a, otherwise))
+    if (zero_implies_zero(sizes, a, otherwise))
         return a;
     osc_atom atom = {.kind = OSC_ATOM_UNLESS_ZERO, .operand_count = 2, .operands = {a, otherwise}};
     osc_bounds x = osc_size_bounds(sizes, a), y = osc_size_bounds(sizes, otherwise);

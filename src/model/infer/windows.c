@@ -119,7 +119,8 @@ void osc_infer_our_quantized_conv(const osc_rule_context *c)
     infer_our_conv(c, 4);
 }
 
-static osc_size spread(const osc_rule_context *c, osc_size dim, const window *w, uint32_t axis)
+static osc_size transposed_size(const osc_rule_context *c, osc_size dim, const window *w,
+                                uint32_t axis)
 {
     const osc_attribute *shape = osc_node_attribute(c->node, "output_shape");
     int64_t extra = osc_node_int_at(c->node, "output_padding", axis, 0);
@@ -138,7 +139,7 @@ void osc_infer_conv_transpose(const osc_rule_context *c)
     const osc_inferred *weights = osc_input(c, 1);
     osc_size channels =
         osc_size_affine(c->sizes, osc_dim(c, weights, 1), osc_node_int(c->node, "group", 1), 0);
-    osc_give_dims(c, 0, slide(c, weights, channels, spread));
+    osc_give_dims(c, 0, slide(c, weights, channels, transposed_size));
 }
 
 /* Releases of ONNX Runtime disagree on a window that does not fit, on automatic padding with

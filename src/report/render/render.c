@@ -6,7 +6,7 @@
 static const osc_format *const formats[] = {&osc_format_text, &osc_format_json, &osc_format_csv,
                                             &osc_format_markdown, &osc_format_html};
 
-const osc_format *osc_format_named(const char *name)
+static const osc_format *format_named(const char *name)
 {
     for (size_t i = 0; i < OSC_COUNT_OF(formats); i++)
         if (osc_same(formats[i]->name, name))
@@ -26,6 +26,6 @@ const osc_format *osc_format_of_path(const char *path)
 OSC_PARSER(osc_parse_format)
 {
     const osc_format **format = target;
-    *format = osc_format_named(osc_same(text, "md") ? "markdown" : text);
+    *format = format_named(osc_same(text, "md") ? "markdown" : text);
     return *format ? OSC_OK : OSC_EXPECTED("text, json, csv, markdown or html");
 }

@@ -25,8 +25,6 @@ extern const osc_format osc_format_text, osc_format_json, osc_format_csv, osc_fo
 
 osc_value_parser osc_parse_format; /* const osc_format * */
 
-/* NULL if there is none. */
-const osc_format *osc_format_named(const char *name);
 const osc_format *osc_format_of_path(const char *path);
 
 #endif

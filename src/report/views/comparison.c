@@ -50,14 +50,8 @@ static double items_per_s(const osc_variant *variant)
 /* A variant's time for one item, against the baseline's. */
 static osc_race_result item_result(const osc_comparison *c, const osc_variant *variant)
 {
-    osc_race_result result = variant->results[OSC_WHOLE];
-    double items = if_known(variant->serving.items);
-    result.time_ns = osc_interval_times(result.time_ns, 1 / items);
-    result.ratio =
-        osc_interval_times(result.ratio, if_known(c->rows.at[0]->variant.serving.items) / items);
-    if (items != c->rows.at[0]->variant.serving.items && !variant->failure)
-        result.verdict = osc_judge(result.ratio, c->margin);
-    return result;
+    return osc_result_per_item(variant->results[OSC_WHOLE], if_known(variant->serving.items),
+                               if_known(c->rows.at[0]->variant.serving.items), c->margin);
 }
 
 /* What the words and the screen are about: an item if batches differ, and else a run. */

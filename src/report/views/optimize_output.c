@@ -9,29 +9,23 @@
 
 enum { MOST_NAMES = 12 };
 
-static const char *quoted(osc_arena *arena, const char *text)
-{
-    osc_buf out = {.arena = arena};
-    osc_json_write_string(&out, text);
-    return osc_buf_string(&out);
-}
-
 static void add_genai_provider(osc_buf *out, const osc_setup *setup)
 {
-    const char *provider = quoted(out->arena, osc_provider_genai_name(setup->ep));
+    const char *provider = osc_json_quoted(out->arena, osc_provider_genai_name(setup->ep));
     osc_buf_printf(out, "config.clear_providers()\nconfig.append_provider(%s)\n", provider);
     for (size_t i = 0; i < setup->ep_options.len; i++) {
         const char *pair = setup->ep_options.at[i], *value = strchr(pair, '=');
-        osc_buf_printf(out, "config.set_provider_option(%s, %s, %s)\n", provider,
-                       quoted(out->arena, osc_str_copy(out->arena, osc_str_span(pair, value))),
-                       quoted(out->arena, value + 1));
+        osc_buf_printf(
+            out, "config.set_provider_option(%s, %s, %s)\n", provider,
+            osc_json_quoted(out->arena, osc_str_copy(out->arena, osc_str_span(pair, value))),
+            osc_json_quoted(out->arena, value + 1));
     }
 }
 
 /* Recent releases of genai refuse a library that lies outside the model's folder. */
 static const char *loading_in_genai(osc_arena *arena, const osc_optimize_result *r)
 {
-    const char *folder = quoted(arena, r->output_path);
+    const char *folder = osc_json_quoted(arena, r->output_path);
     osc_buf out = {.arena = arena};
     if (r->device_setup)
         osc_add_python_preload(&out, &(osc_measured_session){.setup = r->device_setup,
@@ -41,7 +35,7 @@ static const char *loading_in_genai(osc_arena *arena, const osc_optimize_result 
         osc_buf_printf(&out,
                        "library = os.path.abspath(shutil.copy(%s, %s))\n"
                        "options = {\"session_options\": {\"custom_ops_library\": library}}\n",
-                       quoted(arena, r->ops_library), folder);
+                       osc_json_quoted(arena, r->ops_library), folder);
     osc_buf_printf(&out, "config = onnxruntime_genai.Config(%s)\n", folder);
     if (r->ops_library)
         osc_buf_text(&out, "config.overlay(json.dumps({\"model\": {\"decoder\": options}}))\n");
@@ -82,7 +76,7 @@ static const char *loading_code(osc_arena *arena, const osc_optimize_result *r)
     if (is_for_named_device(r))
         return loading_on_device(arena, r);
     const char *registering = osc_arena_printf(arena, "options.register_custom_ops_library(%s)",
-                                               quoted(arena, r->ops_library));
+                                               osc_json_quoted(arena, r->ops_library));
     if (!r->folder)
         return registering;
     const char *loading =

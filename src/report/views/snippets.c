@@ -12,9 +12,7 @@
 /* JSON's quoting also suits Python, and C but for control characters. */
 static const char *quoted(osc_arena *arena, osc_str text)
 {
-    osc_buf out = {.arena = arena};
-    osc_json_write_string(&out, osc_str_copy(arena, text));
-    return osc_buf_string(&out);
+    return osc_json_quoted(arena, osc_str_copy(arena, text));
 }
 
 static const char *key_of(osc_arena *arena, const char *pair)

@@ -100,19 +100,6 @@ static bool match_spelled(const osc_rewrite_context *c, const osc_node *core,
     return true;
 }
 
-static bool is_only_for(const osc_model *model, const osc_activation_match *a, uint32_t value)
-{
-    const osc_value *v = &model->values.at[value];
-    for (uint32_t i = 0; i < v->consumer_count; i++) {
-        size_t n = 0;
-        while (n < a->node_count && a->nodes[n] != &model->nodes.at[v->consumers[i]])
-            n++;
-        if (n == a->node_count)
-            return false;
-    }
-    return !v->is_output;
-}
-
 /* Of two activations that share an input or an output, the longer one holds the other. */
 static void offer(const osc_activation_match **entry, const osc_activation_match *a)
 {
@@ -124,13 +111,14 @@ static void add(const osc_rewrite_context *c, osc_activations *all, const osc_ac
 {
     bool fits = osc_is_float32(c, a->x) && osc_is_float32(c, a->out);
     for (size_t n = 0; fits && n + 1 < a->node_count; n++)
-        fits = is_only_for(c->model, a, a->nodes[n]->outputs[0]);
+        fits = osc_value_is_only_for(c->model, a->nodes[n]->outputs[0], a->nodes, a->node_count);
     osc_activation_match *kept = fits ? OSC_NEW(c->arena, osc_activation_match, 1) : NULL;
     if (!kept)
         return;
     *kept = *a;
     offer(&all->making[a->out], kept);
-    if (is_only_for(c->model, a, a->x) && c->model->values.at[a->x].graph == c->graph)
+    if (osc_value_is_only_for(c->model, a->x, a->nodes, a->node_count) &&
+        c->model->values.at[a->x].graph == c->graph)
         offer(&all->after[a->x], kept);
 }
 

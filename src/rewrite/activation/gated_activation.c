@@ -30,15 +30,7 @@ static const char *const ACTIVATIONS[] = {
 
 static bool is_only_for(const osc_rewrite_context *c, const osc_gate_match *g, uint32_t value)
 {
-    const osc_value *v = &c->model->values.at[value];
-    for (uint32_t i = 0; i < v->consumer_count; i++) {
-        size_t n = 0;
-        while (n < g->node_count && g->nodes[n] != &c->model->nodes.at[v->consumers[i]])
-            n++;
-        if (n == g->node_count)
-            return false;
-    }
-    return !v->is_output;
+    return osc_value_is_only_for(c->model, value, g->nodes, g->node_count);
 }
 
 /* Which half of its tensor's last axis a part is. TWO_INPUTS if it is neither. */

@@ -33,12 +33,6 @@ static const char *const INPUT_NAMES[INPUTS] = {"query",
                                                 "cos_cache",
                                                 "sin_cache"};
 
-static double float_attribute(const osc_node *node, const char *name)
-{
-    const osc_attribute *attribute = osc_node_attribute(node, name);
-    return attribute ? attribute->number : 0;
-}
-
 static bool is_understood(const osc_attribute *attribute)
 {
     if (osc_among(attribute->name, "rotary_interleaved qk_output"))
@@ -121,11 +115,11 @@ void osc_replace_group_query_attention(osc_rewrite_context *c, const osc_node *n
                              OSC_INTS(c, edges[i + 1]), OSC_INTS(c, 2));
     const char *op = define(c, input_count);
     uint32_t output = osc_emit(c, op, inputs, input_count);
-    double scale = float_attribute(node, "scale");
+    double scale = osc_node_float(node, "scale", 0);
     osc_set_int(c, "num_heads", heads);
     osc_set_int(c, "kv_num_heads", kv_heads);
     osc_set_float(c, "scale", scale > 0 ? scale : 1 / sqrt((double)size));
-    osc_set_float(c, "softcap", float_attribute(node, "softcap"));
+    osc_set_float(c, "softcap", osc_node_float(node, "softcap", 0));
     for (uint32_t i = 0; i < OUTPUTS; i++) {
         output = i ? osc_emit_output(c) : output;
         osc_declare_like(c, output, OSC_AS_INNER, node->outputs[i]);

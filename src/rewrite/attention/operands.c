@@ -138,9 +138,9 @@ static uint32_t emit_mask_of_view(osc_rewrite_context *c, const osc_attention *a
     uint32_t leading = OSC_CONCAT(c, 0, batch, OSC_INTS(c, a->heads));
     uint32_t zeros = OSC_EMIT(c, "Expand", osc_emit_scalar(c, a->type, 0), leading);
     zeros = OSC_EMIT(c, "Reshape", zeros, osc_emit_ints(c, dims, (size_t)rank));
-    uint32_t spread = OSC_EMIT(c, "Add", zeros, mask->tensor);
-    uint32_t last = osc_emit_slice(c, OSC_EMIT(c, "Shape", spread), 0, -2, INT64_MAX);
-    return OSC_EMIT(c, "Reshape", spread, OSC_CONCAT(c, 0, leading, last));
+    uint32_t expanded = OSC_EMIT(c, "Add", zeros, mask->tensor);
+    uint32_t last = osc_emit_slice(c, OSC_EMIT(c, "Shape", expanded), 0, -2, INT64_MAX);
+    return OSC_EMIT(c, "Reshape", expanded, OSC_CONCAT(c, 0, leading, last));
 }
 
 uint32_t osc_emit_attention_bias(osc_rewrite_context *c, const osc_attention *a)

@@ -37,7 +37,8 @@ bool osc_channels_last_open(osc_rewrite_context *c, osc_channels_last *out)
     return true;
 }
 
-bool osc_has_channels_last(const osc_channels_last *l, uint32_t value)
+/* Whether a value has its channels last without a Transpose. */
+static bool has_channels_last(const osc_channels_last *l, uint32_t value)
 {
     return value != OSC_NONE && l->forms[value] != OSC_NONE &&
            l->c->model->values.at[value].graph == l->c->graph;
@@ -58,7 +59,7 @@ uint32_t osc_emit_channels_last(const osc_channels_last *l, uint32_t value, int6
 {
     osc_rewrite_context *c = l->c;
     int64_t own_rank = osc_rank_of(c, value) < 0 ? rank : osc_rank_of(c, value);
-    if (own_rank == rank && osc_has_channels_last(l, value))
+    if (own_rank == rank && has_channels_last(l, value))
         return l->forms[value];
     return osc_emit_channels_to_end(c, osc_emit_with_rank(c, value, own_rank, rank), rank);
 }
@@ -120,7 +121,7 @@ static void continue_joining(const osc_channels_last *l, const osc_node *node)
         uint32_t input = node->inputs[i];
         if (input != OSC_NONE && osc_rank_of(c, input) < 0)
             return;
-        has_form |= osc_has_channels_last(l, input) && osc_rank_of(c, input) == rank &&
+        has_form |= has_channels_last(l, input) && osc_rank_of(c, input) == rank &&
                     !osc_is_repeated_in(c, input, out);
     }
     uint32_t *inputs =
@@ -131,7 +132,7 @@ static void continue_joining(const osc_channels_last *l, const osc_node *node)
         uint32_t input = node->inputs[i];
         bool is_single = input == OSC_NONE ||
                          osc_volume_of(c, input, 0, osc_rank_of(c, input)) == osc_fixed(c, 1);
-        inputs[i] = is_single && !osc_has_channels_last(l, input)
+        inputs[i] = is_single && !has_channels_last(l, input)
                         ? input
                         : osc_emit_channels_last(l, input, rank);
     }
@@ -220,7 +221,7 @@ static void continue_transpose(const osc_channels_last *l, const osc_node *node)
     }
     if (starts_chain)
         l->forms[out] = x;
-    if (c->matches && osc_has_channels_last(l, x))
+    if (c->matches && has_channels_last(l, x))
         osc_replace(c, out, osc_emit_transpose(c, l->forms[x], order, (size_t)rank));
 }
 
@@ -330,13 +331,13 @@ void osc_continue_channels_last(const osc_channels_last *l)
         (!c->matches && !osc_node_is(node, "Transpose")))
         return;
     if (osc_plain_norm_at(c, node, &norm) && osc_is_instance_norm(c, &norm) &&
-        osc_has_channels_last(l, norm.x))
+        has_channels_last(l, norm.x))
         give_instance_norm(l, &norm, OSC_NONE, OSC_NONE);
     else if (osc_is_elementwise(node) || osc_node_is(node, "Concat"))
         continue_joining(l, node);
     else if (osc_node_is(node, "Transpose"))
         continue_transpose(l, node);
-    else if (!osc_has_channels_last(l, x) || rank < 0)
+    else if (!has_channels_last(l, x) || rank < 0)
         return;
     else if (osc_node_is(node, "Split"))
         continue_split(l, node, rank);

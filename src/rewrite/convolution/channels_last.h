@@ -17,9 +17,6 @@ typedef struct {
 /* False if memory ran out. */
 bool osc_channels_last_open(osc_rewrite_context *c, osc_channels_last *out);
 
-/* Whether a value has that form without a Transpose. */
-bool osc_has_channels_last(const osc_channels_last *l, uint32_t value);
-
 /* That form of any value, as it is broadcast to `rank` axes, which is 3 or 4. */
 uint32_t osc_emit_channels_last(const osc_channels_last *l, uint32_t value, int64_t rank);
 

@@ -6,11 +6,6 @@
 
 #include <stdlib.h>
 
-static size_t index_of(const osc_rewrite_context *c, const osc_node *node)
-{
-    return (size_t)(node - c->model->nodes.at);
-}
-
 /* ---- What ORT fuses by itself ---- */
 
 /* The nodes of a norm that is spelled with Pow, which ORT fuses unless one is missing. */
@@ -21,11 +16,11 @@ static void leave_norm(const osc_rewrite_context *c, const osc_node *mean, uint8
     if (!square)
         return;
     const osc_node *centered = osc_made_by(c, osc_node_input(square, 0), "Sub");
-    left[index_of(c, square)] = 1;
+    left[osc_node_index(c->model, square)] = 1;
     if (centered)
-        left[index_of(c, centered)] = 1;
+        left[osc_node_index(c->model, centered)] = 1;
     for (int i = 0; i < MOST_NODES_AFTER_MEAN && (node = osc_only_reader(c, node->outputs[0])); i++)
-        left[index_of(c, node)] = 1;
+        left[osc_node_index(c->model, node)] = 1;
 }
 
 static bool takes_in_followers(const osc_rewrite_context *c, const osc_node *node)
@@ -42,10 +37,12 @@ static bool takes_in_followers(const osc_rewrite_context *c, const osc_node *nod
  * of such a node is 1 more than the number of those that may still follow it. */
 static void leave_follower(const osc_rewrite_context *c, const osc_node *node, uint8_t *left)
 {
-    uint8_t *own = &left[index_of(c, node)];
+    uint8_t *own = &left[osc_node_index(c->model, node)];
     for (uint32_t i = 0; i < node->input_count; i++) {
         const osc_node *before = osc_value_producer(c->model, node->inputs[i]);
-        int room = !before ? 0 : takes_in_followers(c, before) ? 2 : left[index_of(c, before)] - 1;
+        int room = !before                         ? 0
+                   : takes_in_followers(c, before) ? 2
+                                                   : left[osc_node_index(c->model, before)] - 1;
         *own = (uint8_t)OSC_MAX(*own, room);
     }
 }
@@ -144,12 +141,12 @@ static void take_term(osc_rewrite_context *c, osc_program_finder *f, uint32_t va
     const osc_node *nodes[OSC_GATE_MAX_NODES];
     size_t count = list_nodes(&term, nodes);
     for (size_t n = 0; n < count; n++)
-        if (f->taken_for[index_of(c, nodes[n])] != OSC_NONE)
+        if (f->taken_for[osc_node_index(c->model, nodes[n])] != OSC_NONE)
             return;
-    if (count == 1 && f->is_left_to_ort[index_of(c, term.node)])
+    if (count == 1 && f->is_left_to_ort[osc_node_index(c->model, term.node)])
         return;
     for (size_t n = 0; n < count; n++)
-        f->taken_for[index_of(c, nodes[n])] = result;
+        f->taken_for[osc_node_index(c->model, nodes[n])] = result;
     p->terms[p->term_count++] = term;
 }
 

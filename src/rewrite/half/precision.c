@@ -23,11 +23,6 @@ static const osc_value_precision *facts_of(const osc_precision *p, uint32_t valu
     return value == OSC_NONE ? &nothing : &p->values[value];
 }
 
-static size_t index_of(const osc_rewrite_context *c, const osc_node *node)
-{
-    return (size_t)(node - c->model->nodes.at);
-}
-
 /* ---- What can be converted ---- */
 
 static bool has_float_and_no_unknown_type(const osc_rewrite_context *c, const osc_node *node)
@@ -131,7 +126,7 @@ static bool adds_mask(const osc_precision *p, const osc_node *node)
 
 static void pass_backward(const osc_rewrite_context *c, osc_precision *p, const osc_node *node)
 {
-    const osc_half_kernel *kernel = p->kernels[index_of(c, node)];
+    const osc_half_kernel *kernel = p->kernels[osc_node_index(c->model, node)];
     if (osc_node_is(node, "Shape Size"))
         return;
     bool needs_digits = false, feeds_logarithm = false;
@@ -198,7 +193,7 @@ static input_facts facts_of_inputs(const osc_rewrite_context *c, const osc_preci
 static bool goes_to_half(osc_rewrite_context *c, const osc_precision *p, const osc_node *node,
                          const input_facts *inputs, bool is_kept)
 {
-    const osc_half_kernel *kernel = p->kernels[index_of(c, node)];
+    const osc_half_kernel *kernel = p->kernels[osc_node_index(c->model, node)];
     if (!kernel)
         return false;
     if (kernel->role == OSC_HALF_REQUIRED)
@@ -277,7 +272,7 @@ static void learn_of_numbers(const osc_rewrite_context *c, const osc_precision *
 static void choose_for_node(osc_rewrite_context *c, osc_precision *p, const osc_node *node,
                             bool is_kept)
 {
-    const osc_half_kernel *kernel = p->kernels[index_of(c, node)];
+    const osc_half_kernel *kernel = p->kernels[osc_node_index(c->model, node)];
     input_facts inputs = facts_of_inputs(c, p, node, kernel);
     bool is_half = goes_to_half(c, p, node, &inputs, is_kept);
     for (uint32_t o = 0; o < node->output_count; o++) {
@@ -295,7 +290,7 @@ static void choose_for_node(osc_rewrite_context *c, osc_precision *p, const osc_
         learn_of_fill(c, node, result);
     }
     if (!is_half)
-        p->kernels[index_of(c, node)] = NULL;
+        p->kernels[osc_node_index(c->model, node)] = NULL;
 }
 
 /* An If gives float16 where a branch makes it. The borders of other subgraphs keep their types. */
@@ -368,7 +363,7 @@ static void follow_readers(osc_rewrite_context *c, osc_precision *p, const osc_n
         if (osc_is_float32(c, node->inputs[i]) && !osc_is_folded(c, node->inputs[i]))
             return;
     if (is_read_only_as_half(c, p, output)) {
-        p->kernels[index_of(c, node)] = kernel;
+        p->kernels[osc_node_index(c->model, node)] = kernel;
         p->values[output].is_half = true;
     }
 }
@@ -392,7 +387,7 @@ bool osc_choose_precision(osc_rewrite_context *c, osc_precision *p)
 bool osc_reads_half(const osc_rewrite_context *c, const osc_precision *p, const osc_node *node,
                     uint32_t position)
 {
-    const osc_half_kernel *kernel = p->kernels[index_of(c, node)];
+    const osc_half_kernel *kernel = p->kernels[osc_node_index(c->model, node)];
     return kernel && osc_is_float32(c, node->inputs[position]) &&
            !osc_has_position(kernel->float_inputs, position);
 }
@@ -402,5 +397,5 @@ bool osc_reads_mask(const osc_rewrite_context *c, const osc_precision *p, const 
 {
     return osc_reads_half(c, p, node, position) &&
            (adds_mask(p, node) ||
-            osc_has_position(p->kernels[index_of(c, node)]->mask_inputs, position));
+            osc_has_position(p->kernels[osc_node_index(c->model, node)]->mask_inputs, position));
 }

@@ -1,16 +1,16 @@
-/* A Python list that a Loop appends to is exported as a sequence, which ORT copies in every turn.
- * That takes time with the square of the turns. If the list is only joined afterwards, it becomes a
- * scan output of the Loop. */
+/* A Python list that a Loop appends to is exported as a sequence, which ORT copies in every
+ * iteration. That takes time with the square of the iterations. If the list is only joined
+ * afterwards, it becomes a scan output of the Loop. */
 #include "model/graph/edit.h"
 #include "rewrite/match/emit.h"
 #include "rewrite/match/query.h"
 
-/* The body takes the turn and the condition first, and gives the condition first. */
+/* The body takes the iteration and the condition first, and gives the condition first. */
 enum { FIRST_CARRIED = 2 };
 
 typedef struct {
     uint32_t position; /* among the carried values */
-    uint32_t item;     /* that each turn appends */
+    uint32_t item;     /* that each iteration appends */
     const osc_node *join;
 } list;
 
@@ -80,7 +80,8 @@ static void make_scan_output(osc_rewrite_context *c, osc_node *loop, uint32_t gr
     osc_model *model = c->model;
     uint32_t outer = c->graph;
     c->graph = graph;
-    /* An output needs a node of its own in the body, but a needless copy costs in every turn. */
+    /* An output needs a node of its own in the body, but a needless copy costs in every iteration.
+     */
     const osc_value *given = &model->values.at[l->item];
     bool needs_copy = given->graph != graph || given->producer == OSC_NONE || given->is_output;
     uint32_t item = needs_copy ? OSC_EMIT(c, "Identity", l->item) : l->item;

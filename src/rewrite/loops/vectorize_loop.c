@@ -1,5 +1,5 @@
-/* A Loop that takes the rows of tensors one by one, and carries nothing from turn to turn, becomes
- * its own body on the whole tensors. The turn is then the first axis of each value. */
+/* A Loop that takes the rows of tensors one by one, and carries nothing between iterations, becomes
+ * its own body on the whole tensors. The iteration is then the first axis of each value. */
 #include "model/onnx/weights.h"
 #include "rewrite/match/emit.h"
 #include "rewrite/match/flow.h"
@@ -7,9 +7,9 @@
 
 typedef struct {
     osc_rewrite_context *c;
-    uint32_t graph, turn;
-    osc_size turns;
-    uint32_t *stacked; /* for each value of a body: those of all turns, or OSC_NONE */
+    uint32_t graph, iteration;
+    osc_size iterations;
+    uint32_t *stacked; /* for each value of a body: those of all iterations, or OSC_NONE */
 } vectorizer;
 
 static bool is_always_true(const osc_rewrite_context *c, uint32_t value, uint32_t unless_it_is)
@@ -19,7 +19,7 @@ static bool is_always_true(const osc_rewrite_context *c, uint32_t value, uint32_
            (osc_node_is(copy, "Identity") && osc_node_input(copy, 0) == unless_it_is);
 }
 
-/* A value that is the same in every turn, as the outer graph can see it. Else OSC_NONE. */
+/* A value that is the same in every iteration, as the outer graph can see it. Else OSC_NONE. */
 static uint32_t emit_invariant(const vectorizer *v, uint32_t value)
 {
     osc_model *model = v->c->model;
@@ -34,7 +34,7 @@ static uint32_t emit_invariant(const vectorizer *v, uint32_t value)
     return osc_emit_tensor(v->c, &shape, elements.at);
 }
 
-/* Whether an input may have the axis of turns in front. */
+/* Whether an input may have the axis of iterations in front. */
 static bool may_be_stacked(const osc_rewrite_context *c, const osc_node *node, uint32_t input)
 {
     int64_t rank = osc_rank_of(c, node->inputs[input]);
@@ -53,14 +53,14 @@ static void emit_stacked(const vectorizer *v, const osc_node *node)
              *inputs = OSC_NEW(c->arena, uint32_t, node->input_count);
     if (out == OSC_NONE || !inputs || osc_node_input(node, 0) == OSC_NONE)
         return;
-    if (osc_node_is(node, "Gather") && osc_node_input(node, 1) == v->turn) {
+    if (osc_node_is(node, "Gather") && osc_node_input(node, 1) == v->iteration) {
         uint32_t whole = node->inputs[0];
         if (osc_axis_of(c, whole, osc_node_int(node, "axis", 0)) == 0 &&
-            osc_dim_of(c, whole, 0) == v->turns && osc_rank_of(c, v->turn) == 0)
+            osc_dim_of(c, whole, 0) == v->iterations && osc_rank_of(c, v->iteration) == 0)
             v->stacked[out] = emit_invariant(v, whole);
         return;
     }
-    bool has_turns = false;
+    bool has_stacked_input = false;
     for (uint32_t i = 0; i < node->input_count; i++) {
         uint32_t input = inputs[i] = node->inputs[i];
         if (input == OSC_NONE)
@@ -70,19 +70,19 @@ static void emit_stacked(const vectorizer *v, const osc_node *node)
         inputs[i] = is_stacked ? v->stacked[input] : emit_invariant(v, input);
         if (inputs[i] == OSC_NONE || (is_stacked && !may_be_stacked(c, node, i)))
             return;
-        has_turns |= is_stacked;
+        has_stacked_input |= is_stacked;
     }
-    if (has_turns)
+    if (has_stacked_input)
         v->stacked[out] = osc_emit_copy_with(c, node, inputs);
 }
 
-/* After no turn at all, a Loop gives 0 for each size of a row that is not fixed. */
+/* After no iteration at all, a Loop gives 0 for each size of a row that is not fixed. */
 static bool can_be_output(const vectorizer *v, uint32_t row)
 {
     const osc_rewrite_context *c = v->c;
     return row != OSC_NONE && v->stacked[row] != OSC_NONE &&
            c->model->values.at[row].graph == v->graph &&
-           (osc_size_at_least(c->inference->sizes, v->turns, 1) ||
+           (osc_size_at_least(c->inference->sizes, v->iterations, 1) ||
             osc_number_of(c, osc_volume_of(c, row, 0, osc_rank_of(c, row)), 0) > 0);
 }
 
@@ -90,13 +90,14 @@ static void rewrite_loop(vectorizer *v, const osc_node *loop)
 {
     osc_rewrite_context *c = v->c;
     osc_graph body = c->model->graphs.at[v->graph];
-    const osc_inferred *turns = osc_known(c, loop->inputs[0]);
-    if (body.inputs.len != 2 || body.outputs.len != loop->output_count + 1 || turns->count != 1 ||
-        !turns->integers || !is_always_true(c, loop->inputs[1], OSC_NONE) ||
+    const osc_inferred *iterations = osc_known(c, loop->inputs[0]);
+    if (body.inputs.len != 2 || body.outputs.len != loop->output_count + 1 ||
+        iterations->count != 1 || !iterations->integers ||
+        !is_always_true(c, loop->inputs[1], OSC_NONE) ||
         !is_always_true(c, body.outputs.at[0], body.inputs.at[1]))
         return;
-    v->turn = body.inputs.at[0];
-    v->turns = turns->integers[0];
+    v->iteration = body.inputs.at[0];
+    v->iterations = iterations->integers[0];
     bool is_whole = true;
     for (uint32_t n = 0; n < body.node_count; n++) {
         const osc_node *node = &c->model->nodes.at[body.first_node + n];

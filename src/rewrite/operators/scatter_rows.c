@@ -8,7 +8,7 @@
 #include "rewrite/match/query.h"
 
 static const char *const PATTERNS[] = {
-    "y=ScatterElements(data, spread=Expand|Tile(indices, _), updates)", NULL};
+    "y=ScatterElements(data, expanded=Expand|Tile(indices, _), updates)", NULL};
 
 static void define(osc_rewrite_context *c)
 {
@@ -25,16 +25,16 @@ static void define(osc_rewrite_context *c)
 }
 
 static bool moves_whole_rows(const osc_rewrite_context *c, uint32_t data, uint32_t indices,
-                             uint32_t spread, uint32_t updates)
+                             uint32_t expanded, uint32_t updates)
 {
     int64_t rank = osc_rank_of(c, data);
     bool fits = rank >= 2 && osc_axis_of(c, data, osc_node_int(c->anchor, "axis", 0)) == 0 &&
-                osc_rank_of(c, indices) == rank && osc_rank_of(c, spread) == rank &&
-                osc_dim_of(c, indices, 0) == osc_dim_of(c, spread, 0);
+                osc_rank_of(c, indices) == rank && osc_rank_of(c, expanded) == rank &&
+                osc_dim_of(c, indices, 0) == osc_dim_of(c, expanded, 0);
     for (int64_t axis = 1; fits && axis < rank; axis++)
         fits = osc_fixed_dim_of(c, indices, axis) == 1 &&
                (osc_dim_of(c, data, axis) == osc_dim_of(c, updates, axis) ||
-                osc_dim_of(c, data, axis) == osc_dim_of(c, spread, axis));
+                osc_dim_of(c, data, axis) == osc_dim_of(c, expanded, axis));
     return fits;
 }
 
@@ -45,7 +45,7 @@ static void rewrite_match(osc_rewrite_context *c, const osc_match *match)
     if (!osc_is_float32(c, data) || osc_is_folded(c, old) ||
         !osc_node_text_is(c->anchor, "reduction", "none", "add"))
         return;
-    if (!moves_whole_rows(c, data, indices, osc_captured(match, "spread"), updates)) {
+    if (!moves_whole_rows(c, data, indices, osc_captured(match, "expanded"), updates)) {
         osc_decline(c, "it is not proved to add whole rows along the first axis");
         return;
     }

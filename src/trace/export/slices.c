@@ -4,14 +4,9 @@
 #include "base/sort.h"
 #include "base/units.h"
 
-static bool is_on_device(const osc_trace *trace, uint32_t event)
-{
-    return osc_trace_subject(trace, event)->kind == OSC_EVENT_DEVICE;
-}
-
 static uint64_t lane_of(const osc_trace *trace, uint32_t event)
 {
-    return 2 * (uint64_t)trace->events.at[event].lane + is_on_device(trace, event);
+    return 2 * (uint64_t)trace->events.at[event].lane + osc_trace_is_on_device(trace, event);
 }
 
 static bool comes_first(const void *context, uint32_t a, uint32_t b)
@@ -60,7 +55,8 @@ static void fill_track(osc_export *e, osc_ids *events, uint32_t track, osc_ints 
             ends->len--;
         int64_t room_ns = ends->len ? ends->at[ends->len - 1] : INT64_MAX - OSC_US;
         /* Kernels that run at once are no parent and child. */
-        if (slice.end_ns > room_ns + OSC_US || (ends->len && is_on_device(trace, slice.event))) {
+        if (slice.end_ns > room_ns + OSC_US ||
+            (ends->len && osc_trace_is_on_device(trace, slice.event))) {
             events->at[left++] = slice.event;
             continue;
         }
@@ -97,7 +93,8 @@ const char *osc_export_track_name(osc_export *e, const osc_slice *slice)
 {
     const osc_trace *trace = e->timeline->trace;
     long long thread = trace->lanes.at[trace->events.at[slice->event].lane].tid;
-    return !is_on_device(trace, slice->event) ? osc_arena_printf(&e->scratch, "thread %lld", thread)
-           : thread > 0                       ? osc_arena_printf(&e->scratch, "device %lld", thread)
-                                              : "device";
+    return !osc_trace_is_on_device(trace, slice->event)
+               ? osc_arena_printf(&e->scratch, "thread %lld", thread)
+           : thread > 0 ? osc_arena_printf(&e->scratch, "device %lld", thread)
+                        : "device";
 }

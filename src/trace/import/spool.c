@@ -38,17 +38,11 @@ bool osc_is_spool(const char *folder)
     return found;
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-    const int64_t *x = a, *y = b;
-    return (*x > *y) - (*x < *y);
-}
-
 static bool is_wanted(const merger *m, const osc_spool_entry *entry)
 {
     const osc_ints *numbers = m->options->numbers;
     return !numbers || (numbers->len && bsearch(&(int64_t){(int64_t)entry->is.number}, numbers->at,
-                                                numbers->len, sizeof(int64_t), compare_numbers));
+                                                numbers->len, sizeof(int64_t), osc_compare_int64));
 }
 
 static osc_status read_journal(merger *m, const char *folder, osc_error *err)
@@ -225,7 +219,7 @@ static bool was_replayed(const osc_spool_entry *run, const osc_texts *files)
 static osc_status write_single_runs(merger *m, const entries *part, size_t number,
                                     const char *label, osc_error *err)
 {
-    size_t missing = 0, replays = 0, turns = 0;
+    size_t missing = 0, replays = 0, waits = 0;
     for (const osc_spool_entry *run = part->at; run < part->at + part->len; run++) {
         OSC_TRY(osc_task_check(m->options->task, err));
         osc_texts files = files_of(m, run);
@@ -237,7 +231,7 @@ static osc_status write_single_runs(merger *m, const entries *part, size_t numbe
             replays++;
         else
             missing += got.cut || (!got.runs && run->is.where == OSC_SPOOLED_BY_RUN);
-        turns += run->is.waited_for_options;
+        waits += run->is.waited_for_options;
         write_call(m, run, got.runs > 0);
     }
     if (replays)
@@ -251,12 +245,12 @@ static osc_status write_single_runs(merger *m, const entries *part, size_t numbe
              "%s of %s left no whole profile: a run may be refused before it starts, or the "
              "temporary folder may have been full.",
              osc_show_many(missing, "run").text, label);
-    if (turns)
+    if (waits)
         write_note(m,
                    osc_arena_printf(&m->arena,
                                     "%s of %s waited for another that had the same RunOptions; "
                                     "give each thread its own, to see them run side by side.",
-                                    osc_show_many(turns, "run").text, label),
+                                    osc_show_many(waits, "run").text, label),
                    false);
     return OSC_OK;
 }

@@ -4,14 +4,10 @@
 
 #include "base/sort.h"
 
-static bool is_device(const osc_trace *trace, uint32_t event)
-{
-    return osc_trace_subject(trace, event)->kind == OSC_EVENT_DEVICE;
-}
-
 static bool is_dispatch(const osc_trace *trace, uint32_t event)
 {
-    return is_device(trace, event) && osc_trace_site(trace, event)->shader_key != OSC_NONE;
+    return osc_trace_is_on_device(trace, event) &&
+           osc_trace_site(trace, event)->shader_key != OSC_NONE;
 }
 
 static bool starts_inside(const osc_timeline *t, uint32_t event, uint32_t run)
@@ -141,7 +137,7 @@ void osc_timeline_link_devices(osc_timeline *t, const osc_ids *nodes)
     replay r = {.t = t, .nodes = nodes->at};
     size_t nodes_left = nodes->len;
     for (uint32_t e = 0; owners && e < trace->events.len; e++) {
-        if (is_device(trace, e)) {
+        if (osc_trace_is_on_device(trace, e)) {
             uint32_t owner = osc_trace_subject(trace, e)->owner,
                      run = osc_timeline_run_before(t, e);
             t->calls[e] = (osc_call){trace->events.at[e].dur_ns,

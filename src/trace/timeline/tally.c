@@ -128,7 +128,7 @@ static double find_floor_ns(osc_arena *arena, const osc_timeline *t, const doubl
 }
 
 /* The gaps between the nodes of a subgraph are in the self time of the node around them. */
-static double take_off(const osc_timeline *t, const double *inner_calls, const double *turns,
+static double take_off(const osc_timeline *t, const double *inner_calls, const double *iterations,
                        double gap_ns, osc_tally *tally)
 {
     double sum_ns = 0;
@@ -137,7 +137,7 @@ static double take_off(const osc_timeline *t, const double *inner_calls, const d
         double less_ns = tally->floor_ns * cost->calls + gap_ns * inner_calls[p] * GAP_MARGIN;
         /* Starting a subgraph costs about four dispatches. */
         cost->estimate_ns =
-            fmax(cost->typical_ns - less_ns, DISPATCH_NS * (cost->calls + 4 * turns[p]));
+            fmax(cost->typical_ns - less_ns, DISPATCH_NS * (cost->calls + 4 * iterations[p]));
         sum_ns += cost->estimate_ns;
     }
     return sum_ns;
@@ -147,8 +147,8 @@ void osc_tally_correct(osc_arena *arena, const osc_timeline *t, double unprofile
                        osc_tally *tally)
 {
     double *inner_calls = OSC_NEW(arena, double, t->places.len);
-    double *turns = OSC_NEW(arena, double, t->places.len);
-    if (!inner_calls || !turns || !(tally->total.calls > 0))
+    double *iterations = OSC_NEW(arena, double, t->places.len);
+    if (!inner_calls || !iterations || !(tally->total.calls > 0))
         return;
     /* The model is of ORT's profiler, which has no part in QNN's times. */
     if (osc_trace_has_qnn(t->trace)) {
@@ -162,10 +162,10 @@ void osc_tally_correct(osc_arena *arena, const osc_timeline *t, double unprofile
         if (parent == OSC_NONE)
             continue;
         inner_calls[parent] += tally->places[p].calls;
-        turns[parent] = fmax(turns[parent], tally->places[p].calls);
+        iterations[parent] = fmax(iterations[parent], tally->places[p].calls);
     }
     tally->gap_ns = find_floor_ns(arena, t, inner_calls, tally);
-    tally->total.estimate_ns = take_off(t, inner_calls, turns, tally->gap_ns, tally);
+    tally->total.estimate_ns = take_off(t, inner_calls, iterations, tally->gap_ns, tally);
     double target_ns = unprofiled_ns * (double)tally->runs;
     if (!(target_ns > 0))
         return;

@@ -146,8 +146,6 @@ void osc_draft_discard(const osc_optimizer *o, osc_draft *draft);
 
 /* storage.c */
 
-osc_storage osc_storage_of(osc_rewrite_set rewrites);
-
 /* What the draft's metadata says: the input's entries, and what its rewrites add to them. */
 osc_optimized_for osc_draft_optimized_for(const osc_optimizer *o, const osc_draft *draft);
 

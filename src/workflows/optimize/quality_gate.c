@@ -34,7 +34,7 @@ static size_t even_stride(size_t count)
 
 static osc_status deal_requests(osc_quality_gate *gate, osc_arena *scratch, osc_error *err)
 {
-    osc_ids *const turns[] = {&gate->held_out, &gate->calibration, &gate->search,
+    osc_ids *const lists[] = {&gate->held_out, &gate->calibration, &gate->search,
                               &gate->held_out, &gate->search,      &gate->held_out};
     size_t count = osc_meter_request_count(gate->meter), stride = even_stride(count), dealt = 0;
     osc_intern seen = {.arena = scratch};
@@ -44,7 +44,7 @@ static osc_status deal_requests(osc_quality_gate *gate, osc_arena *scratch, osc_
         OSC_TRY(osc_meter_fingerprint(gate->meter, request, &fingerprint, err));
         if (osc_intern_add(&seen, OSC_KEY(fingerprint)) != dealt)
             continue;
-        osc_ids *list = turns[dealt++ % OSC_COUNT_OF(turns)];
+        osc_ids *list = lists[dealt++ % OSC_COUNT_OF(lists)];
         OSC_PUSH(&gate->workspace->arena, *list, request);
     }
     if (!gate->search.len)

@@ -6,7 +6,7 @@
 #include "runtime/our_ops.h"
 #include "workflows/optimize/cpu_guard.h"
 
-osc_storage osc_storage_of(osc_rewrite_set rewrites)
+static osc_storage storage_of(osc_rewrite_set rewrites)
 {
     osc_storage storage = OSC_STORED_AS_IT_WAS;
     OSC_EACH_REWRITE (r, rewrites)
@@ -44,7 +44,7 @@ osc_optimized_for osc_draft_optimized_for(const osc_optimizer *o, const osc_draf
     if (!draft->applied)
         return entries;
     entries.target = target_name(o);
-    if (osc_storage_of(draft->applied) >= OSC_STORED_OPTIMIZED)
+    if (storage_of(draft->applied) >= OSC_STORED_OPTIMIZED)
         entries.tied_to = runtime_and_machine(o);
     osc_buf names = {.arena = &o->workspace->arena};
     osc_buf_text(&names, entries.cpu_only ? entries.cpu_only : "");
@@ -104,7 +104,7 @@ static osc_status preoptimize(osc_optimizer *o, bool may_be_published, osc_stora
 osc_status osc_draft_save(osc_optimizer *o, osc_model *model, bool may_be_published,
                           osc_draft *draft, osc_error *err)
 {
-    osc_storage storage = osc_storage_of(draft->applied);
+    osc_storage storage = storage_of(draft->applied);
     osc_optimized_for_write(model, osc_draft_optimized_for(o, draft));
     OSC_TRY(osc_output_files_save(&o->files, model, may_be_published, storage == OSC_STORED_MAPPED,
                                   &draft->file, err));
