@@ -132,7 +132,7 @@ fuzz:
 	@scripts/setup.sh fuzz
 	@CC=clang cmake -S . -B build/fuzz -DORTSCOPE_TESTS=ON --log-level=WARNING \
 		-DORTSCOPE_SANITIZE=fuzzer-no-link,address,undefined,float-cast-overflow >/dev/null
-	@MAKEFLAGS=--no-print-directory cmake --build build/fuzz -j $(JOBS) --target fuzz
+	@MAKEFLAGS=--no-print-directory cmake --build build/fuzz -j $(JOBS) --target fuzz fuzz_windows_names
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) tests/fuzzing.py $(ONLY)
 

@@ -79,13 +79,21 @@ if(TARGET ortscope_cuda_kernels)
 endif()
 
 # With libFuzzer, `make fuzz` searches. Without it, the program replays files.
-add_executable(fuzz fuzz/readers.c)
-target_link_libraries(fuzz PRIVATE ortscope_core)
+add_library(fuzz_readers OBJECT fuzz/readers.c fuzz/folders.c fuzz/names.c)
+target_link_libraries(fuzz_readers PUBLIC ortscope_core)
 if(ORTSCOPE_SANITIZE MATCHES fuzzer)
-  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+  target_sources(fuzz_readers PRIVATE fuzz/mapped_ends.c)
+  target_link_options(fuzz_readers PUBLIC -fsanitize=fuzzer LINKER:--wrap=mmap,--wrap=munmap)
 else()
-  target_sources(fuzz PRIVATE fuzz/replay.c)
+  target_sources(fuzz_readers PRIVATE fuzz/replay.c)
 endif()
+add_executable(fuzz $<TARGET_OBJECTS:fuzz_readers>)
+target_link_libraries(fuzz PRIVATE fuzz_readers)
+
+# The same program with Windows' rules for paths and quotes.
+add_executable(fuzz_windows_names ../src/os/path.c ../src/os/shell.c)
+target_compile_definitions(fuzz_windows_names PRIVATE _WIN32)
+target_link_libraries(fuzz_windows_names PRIVATE fuzz_readers)
 
 add_executable(rewrite_model helpers/rewrite_model.c)
 target_link_libraries(rewrite_model PRIVATE ortscope_core)

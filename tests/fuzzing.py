@@ -5,11 +5,13 @@ Seeds for each reader, and the search from them: FUZZ_SECONDS (600) of CPU time 
 """
 
 import gzip
+import io
 import json
 import os
 import re
 import resource
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
@@ -30,6 +32,15 @@ from models.random_graphs import random_graph
 
 FOUND = ROOT / "tests/fuzz/found"
 LARGEST_INPUT = 32768
+
+
+def program(build, reader):
+    return build / "tests" / ("fuzz_windows_names" if reader == "windows_names" else "fuzz")
+
+
+def several_files(files):
+    """One input that stands for a folder. fuzz/folders.c lists the names that each reader takes."""
+    return b"".join(b"\n==> %s\n%s" % (name.encode(), data) for name, data in files.items())
 
 
 def trace_seeds(folder):
@@ -142,6 +153,157 @@ def saved_seeds(folder):
     (folder / "config").write_text('{"model": {"context_length": 8, "decoder": {"filename": "m"}}}')
 
 
+def text_seeds(folder):
+    text = "One line.\r\n\n\ufeffZwei Zeilen, \u00e4\u20ac\U0001f600\r \t\nlast"
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be"):
+        (folder / encoding).write_text(text, encoding)
+    (folder / "packed").write_bytes(gzip.compress(text.encode()))
+
+
+def library_seeds(folder):
+    """An ELF file and a DLL that hold only their lists of other libraries."""
+    section = struct.Struct("<4xI16xQ8xI20x")
+    elf = struct.pack("<5s35xQ12xH2x", b"\x7fELF\x02", 64, 2)
+    elf += section.pack(6, 192, 1) + section.pack(3, 224, 0)
+    (folder / "elf").write_bytes(elf + struct.pack("<4Q", 1, 0, 0, 0) + b"libcudart.so.12\0")
+    dll = struct.pack("<60sI6sH12xH2xH118xI92xI20x", b"MZ", 64, b"PE", 1, 240, 0x20B, 4096, 4136)
+    dll += struct.pack("<12x3I16x", 4096, 512, len(dll) + 40)
+    dll += struct.pack("<12xI24x4xI56x", 4200, 4216)
+    (folder / "dll").write_bytes(dll + b"cudart64_12.dll\0cudnn64_9.dll\0")
+
+
+def hollow_model(inputs, outputs):
+    """A model with no nodes. A port of rank 2 holds integers."""
+
+    def ports(shapes):
+        make = onnx.helper.make_tensor_value_info
+        types = {2: onnx.TensorProto.INT64}
+        return [make(n, types.get(len(s), onnx.TensorProto.FLOAT), s) for n, s in shapes.items()]
+
+    graph = onnx.helper.make_graph([], "g", ports(inputs), ports(outputs))
+    graph.node.extend(onnx.helper.make_node("Neg", [next(iter(inputs))], [n]) for n in outputs)
+    model = onnx.helper.make_model(graph)
+    onnx.helper.set_model_props(model, {"sample_rate": "16000"})
+    return model.SerializeToString()
+
+
+def folder_seeds(folder):
+    def as_json(**members):
+        return json.dumps(members).encode()
+
+    ids, cache, states = {"input_ids": ["b", "s"]}, ["b", 2, "p", 4], ["b", "e", 8]
+    encoded = {"encoder_hidden_states": states}
+    past = {"past_key_values.0.decoder.key": cache}
+    outputs = {"logits": ["b", "s", 9], "present.0.decoder.key": cache}
+    sizes = {"vocab_size": 9, "num_attention_heads": 2, "hidden_size": 8}
+    language = {
+        "model.onnx": hollow_model(ids | past, outputs),
+        "config.json": as_json(
+            **sizes, model_type="roberta", max_position_embeddings=6, pad_token_id=1, head_dim=4
+        ),
+        "tokenizer.json": as_json(padding={"pad_id": 1}, truncation={"max_length": 5}),
+        "tokenizer_config.json": as_json(model_max_length=7),
+    }
+    speech = {
+        "encoder_model.onnx": hollow_model(
+            {"input_features": ["b", 4, "t"]}, {"last_hidden_state": states}
+        ),
+        "config.json": as_json(
+            **sizes, model_type="whisper", max_source_positions=3, num_mel_bins=4, bos_token_id=1
+        ),
+        "generation_config.json": as_json(
+            decoder_start_token_id=1,
+            forced_decoder_ids=[[1, None], [2, 3]],
+            forced_bos_token_id=2,
+            no_timestamps_token_id=4,
+            suppress_tokens=[5],
+            begin_suppress_tokens=[6],
+        ),
+        "preprocessor_config.json": as_json(sampling_rate=16000, hop_length=160, feature_size=4),
+    }
+    later = hollow_model(ids | encoded | past, outputs)
+    options = {
+        "provider_options": [{"cuda": {"enable_cuda_graph": "1"}}],
+        "custom_ops_library": "x",
+    }
+    decoder = {"filename": "model.onnx", "session_options": options}
+    genai = as_json(model={"context_length": 8, "vocab_size": 9, "decoder": decoder})
+    layouts = {
+        "language": language,
+        "genai": language | {"genai_config.json": genai},
+        "merged": speech | {"decoder_model_merged.onnx": later},
+        "split": speech
+        | {
+            "decoder_model.onnx": hollow_model(ids | encoded, outputs),
+            "decoder_with_past_model.onnx": later,
+        },
+    }
+    for name, files in layouts.items():
+        (folder / name).write_bytes(several_files(files))
+
+
+def request_seeds(folder):
+    """For the ports in fuzz/folders.c."""
+    arrays = {
+        "input_ids": np.arange(3)[None],
+        "attention_mask": np.array([[0, 1, 1]], "i"),
+        "audio": np.ones((1, 4)),
+        "sr": np.array(8),
+    }
+    for save in (np.savez, np.savez_compressed):
+        archive = io.BytesIO()
+        save(archive, **arrays)
+        (folder / save.__name__).write_bytes(several_files({"0.npz": archive.getvalue()}))
+    for is_named in (False, True):
+        files = {
+            f"test_data_set_0/input_{i}.pb": onnx.numpy_helper.from_array(
+                array, name if is_named else None
+            ).SerializeToString()
+            for i, (name, array) in enumerate(arrays.items())
+        }
+        (folder / f"test-data-{is_named}").write_bytes(several_files(files))
+
+
+def journal_entry(where, number, profile=0):
+    """An `osc_spool_entry` of trace/spool.h. Run n starts after n ms, and takes half of one."""
+    times = number * 10**6, 0, 500_000, -1, 400_000, 3
+    entry = struct.pack(
+        "<I3i4x4Q7q", 0x4F534331, where, 7, 1, number, 1, profile, number, *times, 2
+    )
+    for text in (b"label\0", b"models/a.onnx\0", b"1.32.0\0"):
+        entry += struct.pack("<Q", len(text)) + text
+    return entry
+
+
+def spool_seeds(folder):
+    note, by_run, by_session, nowhere, load = 0, 1, 3, 5, 6
+
+    def profile(*starts):
+        events = [(traces.node("n", "Gemm", t + 1, 9), traces.model_run(t, 20)) for t in starts]
+        return traces.write(folder / "runs", [e for pair in events for e in pair]).read_bytes()
+
+    runs = [(note, 0), (by_run, 1), (load, 2), (by_run, 3), (nowhere, 4)]
+    single = {"journal": b"".join(journal_entry(*run) for run in runs), "r1_a.json": profile(5)}
+    whole = {
+        "journal": journal_entry(by_session, 1, 1) + journal_entry(by_session, 2, 1),
+        "s1_a.json": profile(1010, 2010),
+    }
+    (folder / "runs").write_bytes(several_files(single))
+    (folder / "session").write_bytes(several_files(whole))
+
+
+def name_seeds(folder):
+    pairs = [
+        ("/usr/lib", "../it's here/model.onnx"),
+        ("C:\\Models\\", "c:/models/a\u2019 $x%y%\\"),
+        ("\\\\server\\C$\\", "com\u00b9.txt:stream"),
+        ('"a;b";c:d', "-.. \\NUL"),
+        ("/src/a.cc:12 void onnxruntime::f(int) [ONNXRuntimeError] : 1 : FAIL : no\nway", "x"),
+    ]
+    for number, pair in enumerate(pairs):
+        (folder / str(number)).write_text("\0".join(pair), "utf-8")
+
+
 SEEDS = {
     "trace": trace_seeds,
     "log": log_seeds,
@@ -151,6 +313,13 @@ SEEDS = {
     "rewrite": rewrite_seeds,
     "tensors": tensor_seeds,
     "saved": saved_seeds,
+    "texts": text_seeds,
+    "library": library_seeds,
+    "folder": folder_seeds,
+    "requests": request_seeds,
+    "spool": spool_seeds,
+    "names": name_seeds,
+    "windows_names": name_seeds,
 }
 
 
@@ -177,7 +346,7 @@ def search(reader):
         f"-artifact_prefix={work}/{reader}-",
     ]
     done = subprocess.run(
-        [work / "tests/fuzz", work / reader, *flags],
+        [program(work, reader), work / reader, *flags],
         env=os.environ | {"FUZZ_READER": reader, "ASAN_OPTIONS": "allocator_may_return_null=1"},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds)),
         capture_output=True,

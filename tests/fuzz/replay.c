@@ -1,10 +1,10 @@
 /* usage: FUZZ_READER=NAME fuzz FILE...
  * Gives the fuzz target each file whole, and cut short at some points. Prints how many it read. */
+#include "readers.h"
+
 #include "io/file.h"
 
 #include <stdio.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int main(int argc, char **argv)
 {

@@ -1,6 +1,7 @@
 /* Loads DLLs, and reads what they import. */
 #include "os/library.h"
 
+#include "os/dll.h"
 #include "os/mapping.h"
 #include "os/windows/win32.h"
 
@@ -84,74 +85,14 @@ size_t osc_library_bytes_after(const void *address)
     return (uintptr_t)region.BaseAddress + region.RegionSize - (uintptr_t)address;
 }
 
-static bool read_at(osc_str file, size_t offset, void *item, size_t size)
-{
-    if (offset > file.len || size > file.len - offset)
-        return false;
-    memcpy(item, file.at + offset, size);
-    return true;
-}
-
-typedef struct {
-    osc_str file;
-    size_t sections_at, section_count;
-} dll_file;
-
-/* The file's bytes from what is loaded at `address` to its end. Empty if no section has that. */
-static osc_str bytes_from(const dll_file *dll, DWORD address)
-{
-    IMAGE_SECTION_HEADER section;
-    for (size_t i = 0;
-         i < dll->section_count &&
-         read_at(dll->file, dll->sections_at + i * sizeof section, &section, sizeof section);
-         i++) {
-        DWORD inside = address - section.VirtualAddress;
-        size_t offset = (size_t)section.PointerToRawData + inside;
-        if (inside < section.SizeOfRawData && offset < dll->file.len)
-            return (osc_str){dll->file.at + offset, dll->file.len - offset};
-    }
-    return OSC_STR("");
-}
-
-/* Each row of a table of imports holds the address of a name, at `name_offset`. */
-static void add_imports(osc_arena *arena, const dll_file *dll, DWORD table_address,
-                        size_t row_bytes, size_t name_offset, osc_texts *names)
-{
-    osc_str table = bytes_from(dll, table_address);
-    DWORD address;
-    for (size_t at = name_offset; read_at(table, at, &address, sizeof address); at += row_bytes) {
-        osc_str name = bytes_from(dll, address);
-        if (!name.len)
-            break;
-        name.len = osc_length_at_most(name.at, OSC_MIN(name.len, MAX_PATH));
-        OSC_PUSH(arena, *names, osc_str_copy(arena, name));
-    }
-}
-
 void osc_library_needs(osc_arena *arena, const char *path, osc_texts *names)
 {
-    dll_file dll;
+    osc_str file;
     osc_error ignored;
-    if (osc_mapping_open(path, SIZE_MAX, &dll.file, &ignored) != OSC_OK)
+    if (osc_mapping_open(path, SIZE_MAX, &file, &ignored) != OSC_OK)
         return;
-    IMAGE_DOS_HEADER start;
-    IMAGE_NT_HEADERS64 header;
-    if (read_at(dll.file, 0, &start, sizeof start) && start.e_magic == IMAGE_DOS_SIGNATURE &&
-        read_at(dll.file, (size_t)start.e_lfanew, &header, sizeof header) &&
-        header.Signature == IMAGE_NT_SIGNATURE &&
-        header.OptionalHeader.Magic == IMAGE_NT_OPTIONAL_HDR64_MAGIC) {
-        dll.sections_at = (size_t)start.e_lfanew + offsetof(IMAGE_NT_HEADERS64, OptionalHeader) +
-                          header.FileHeader.SizeOfOptionalHeader;
-        dll.section_count = header.FileHeader.NumberOfSections;
-        const IMAGE_DATA_DIRECTORY *tables = header.OptionalHeader.DataDirectory;
-        add_imports(arena, &dll, tables[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress,
-                    sizeof(IMAGE_IMPORT_DESCRIPTOR), offsetof(IMAGE_IMPORT_DESCRIPTOR, Name),
-                    names);
-        add_imports(arena, &dll, tables[IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT].VirtualAddress,
-                    sizeof(IMAGE_DELAYLOAD_DESCRIPTOR),
-                    offsetof(IMAGE_DELAYLOAD_DESCRIPTOR, DllNameRVA), names);
-    }
-    osc_mapping_close(dll.file);
+    osc_dll_imports(arena, file, names);
+    osc_mapping_close(file);
 }
 
 const char *osc_library_in_system(osc_arena *arena, const char *name)
