@@ -93,7 +93,7 @@ typedef struct {
 typedef struct {
     uint32_t event;
     uint32_t run; /* its event, or OSC_NONE */
-} osc_launch;
+} osc_kernel_launch;
 
 /* The arena of a provider at the end of a node (ORT 1.29 and later). */
 typedef struct {
@@ -161,7 +161,7 @@ typedef struct {
     OSC_ARRAY(osc_memory_mark) growths; /* each node in which an arena grew */
     OSC_ARRAY(osc_memory_mark) peaks;   /* for each provider, the first node to reach its peak */
     OSC_ARRAY(osc_program_use) program_uses;
-    OSC_ARRAY(osc_launch) launches;
+    OSC_ARRAY(osc_kernel_launch) launches;
     OSC_ARRAY(osc_activity) activities;
     OSC_ARRAY(osc_qnn_run) qnn_runs; /* by event; only those that time an accelerator */
     OSC_ARRAY(osc_load_step) load_steps;

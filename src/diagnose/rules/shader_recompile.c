@@ -140,7 +140,7 @@ static bool check_trace(osc_diagnosis *c)
 
 /* A capture counts the pipelines that were made, but knows no node. One program serves many, and
  * each may bring a variant now and then, so they must also come in a tenth of the runs. */
-static bool keeps_compiling(const osc_program *program)
+static bool keeps_compiling(const osc_shader_program *program)
 {
     return program->late_runs >= LEAST_ARRIVALS && program->late_runs * 10 >= program->runs &&
            program->last_run * 4 > program->runs * 3;
@@ -152,7 +152,7 @@ static void check_capture(osc_diagnosis *c)
     const osc_programs *programs = &c->facts->programs;
     bool *reported = OSC_NEW(c->arena, bool, trace->sessions.len);
     for (size_t i = 0; reported && i < programs->all.len; i++) {
-        const osc_program *worst = &programs->all.at[i];
+        const osc_shader_program *worst = &programs->all.at[i];
         if (reported[worst->session] || !keeps_compiling(worst))
             continue;
         reported[worst->session] = true;
@@ -161,7 +161,8 @@ static void check_capture(osc_diagnosis *c)
             .session = osc_trace_label(trace, trace->sessions.at[worst->session].label),
             .remedy = osc_manual_remedy("pad-inputs"),
             .fix = update_web};
-        for (const osc_program *each = worst; each < programs->all.at + programs->all.len; each++)
+        for (const osc_shader_program *each = worst; each < programs->all.at + programs->all.len;
+             each++)
             if (each->session == worst->session && keeps_compiling(each))
                 OSC_PUSH(c->arena, draft.ops, each->name);
         osc_texts others = {draft.ops.at + (draft.ops.len > 0), OSC_MAX(draft.ops.len, 1) - 1, 0};

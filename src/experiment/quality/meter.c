@@ -253,7 +253,7 @@ static osc_feeds last_logits(osc_arena *arena, const osc_saved_outputs *steps, s
     return one;
 }
 
-static void add_trial(const trial *t, osc_tally *tally)
+static void add_trial(const trial *t, osc_quality_tally *tally)
 {
     osc_compared_request request = {.label = t->label,
                                     .inputs = t->work.feeds,
@@ -273,11 +273,11 @@ static void add_trial(const trial *t, osc_tally *tally)
             OSC_PUSH(t->arena, request.next_tokens, is_predicted ? t->text.at[next] : -1);
         }
     }
-    osc_tally_add(tally, &request);
+    osc_quality_tally_add(tally, &request);
 }
 
 /* A subject that fails is no failure of the meter's. */
-static osc_status break_tally(osc_tally *tally, const char *label, osc_status status,
+static osc_status break_tally(osc_quality_tally *tally, const char *label, osc_status status,
                               const osc_error *err)
 {
     if (status != OSC_REFUSED && status != OSC_RUNTIME)
@@ -287,7 +287,7 @@ static osc_status break_tally(osc_tally *tally, const char *label, osc_status st
 }
 
 static osc_status compare_trial(osc_subject *subject, const osc_measuring *measuring, trial *t,
-                                osc_tally *tally, osc_error *err)
+                                osc_quality_tally *tally, osc_error *err)
 {
     osc_quality_work work;
     OSC_TRY(run_original(subject->meter, measuring->keeps_reference, t, err));
@@ -298,20 +298,20 @@ static osc_status compare_trial(osc_subject *subject, const osc_measuring *measu
     return break_tally(tally, t->label, status, err);
 }
 
-static void close_trial(trial *t, osc_tally *tally)
+static void close_trial(trial *t, osc_quality_tally *tally)
 {
     osc_saved_outputs_close(&t->expected);
     osc_saved_outputs_close(&t->got);
     osc_arena_finish(t->arena, &tally->arena);
 }
 
-static osc_tally new_tally(const osc_meter *meter)
+static osc_quality_tally new_tally(const osc_meter *meter)
 {
     const osc_input_request *ports = &meter->original.session.decoder;
-    return (osc_tally){.limits = &meter->limits,
-                       .inputs = ports->inputs,
-                       .outputs = ports->outputs,
-                       .of_language_model = meter->is_language_model};
+    return (osc_quality_tally){.limits = &meter->limits,
+                               .inputs = ports->inputs,
+                               .outputs = ports->outputs,
+                               .of_language_model = meter->is_language_model};
 }
 
 /* Only a run tells whether a prefill gives all its positions. One that fails is found out later. */
@@ -395,7 +395,7 @@ static osc_status add_continuations(osc_subject *subject, const osc_measuring *m
 }
 
 static osc_status tally_requests(osc_subject *subject, const osc_measuring *measuring,
-                                 osc_tally *tally, osc_error *err)
+                                 osc_quality_tally *tally, osc_error *err)
 {
     osc_meter *meter = subject->meter;
     for (size_t i = 0; i < measuring->requests.len && !tally->broken; i++) {
@@ -411,17 +411,18 @@ static osc_status tally_requests(osc_subject *subject, const osc_measuring *meas
         close_trial(&t, tally);
         OSC_TRY(status);
     }
-    return osc_tally_check(tally, meter->original.session.path, !measuring->is_estimate, err);
+    return osc_quality_tally_check(tally, meter->original.session.path, !measuring->is_estimate,
+                                   err);
 }
 
 osc_status osc_subject_measure(osc_subject *subject, const osc_measuring *measuring,
                                osc_arena *arena, osc_quality *out, osc_error *err)
 {
     osc_meter *meter = subject->meter;
-    osc_tally tally = new_tally(meter);
+    osc_quality_tally tally = new_tally(meter);
     osc_status status = tally_requests(subject, measuring, &tally, err);
-    *out = osc_tally_result(&tally, arena);
-    osc_tally_close(&tally);
+    *out = osc_quality_tally_result(&tally, arena);
+    osc_quality_tally_close(&tally);
     OSC_TRY(status);
     out->own_snr = meter->own_snr;
     out->original_varies = meter->own_snr < OSC_MOST_SNR;
@@ -498,11 +499,11 @@ void osc_subject_close(osc_subject *subject)
     free(subject);
 }
 
-static osc_status judge_own_runs(osc_meter *meter, osc_tally *tally, osc_error *err)
+static osc_status judge_own_runs(osc_meter *meter, osc_quality_tally *tally, osc_error *err)
 {
     const char *path = meter->original.session.path;
-    OSC_TRY(osc_tally_check(tally, path, false, err));
-    osc_quality own = osc_tally_result(tally, &tally->arena);
+    OSC_TRY(osc_quality_tally_check(tally, path, false, err));
+    osc_quality own = osc_quality_tally_result(tally, &tally->arena);
     const char *miss = osc_quality_miss(&tally->arena, &own);
     if (miss)
         return OSC_FAIL(err, OSC_BAD_INPUT,
@@ -522,7 +523,7 @@ static osc_status judge_own_runs(osc_meter *meter, osc_tally *tally, osc_error *
 static osc_status check_original(osc_meter *meter, osc_error *err)
 {
     int64_t ids[] = {0, 1, 2};
-    osc_tally tally = new_tally(meter);
+    osc_quality_tally tally = new_tally(meter);
     trial t = {.index = 0, .arena = &(osc_arena){0}};
     osc_status status = OSC_OK;
     if (meter->is_language_model && !has_encoder(meter)) {
@@ -538,7 +539,7 @@ static osc_status check_original(osc_meter *meter, osc_error *err)
     close_trial(&t, &tally);
     if (status == OSC_OK)
         status = judge_own_runs(meter, &tally, err);
-    osc_tally_close(&tally);
+    osc_quality_tally_close(&tally);
     return status;
 }
 

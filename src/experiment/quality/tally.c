@@ -100,7 +100,7 @@ static bool is_real(const pair *p, size_t row, size_t token)
 }
 
 /* The real tokens of one row, copied into the tally. NULL if memory runs out. */
-static float *copy_row(osc_tally *t, const pair *p, int side, size_t row)
+static float *copy_row(osc_quality_tally *t, const pair *p, int side, size_t row)
 {
     const osc_feed *tensor = p->tensors[side];
     if (!OSC_RESERVE(&t->arena, t->rows[side], p->tokens * p->width))
@@ -115,7 +115,7 @@ static float *copy_row(osc_tally *t, const pair *p, int side, size_t row)
 }
 
 /* The same with no copy, where the elements can be used as they are. */
-static const float *row_of(osc_tally *t, const pair *p, int side, size_t row)
+static const float *row_of(osc_quality_tally *t, const pair *p, int side, size_t row)
 {
     const osc_feed *tensor = p->tensors[side];
     if (p->is_real || tensor->shape.type != OSC_FLOAT32 ||
@@ -151,7 +151,7 @@ static bool are_probabilities(const float *x, const float *y, size_t count)
 }
 
 /* One position, whose classes lie `stride` apart. `next` is the text's own next token, or -1. */
-static void score_position(osc_tally *t, const float *x, const float *y, size_t classes,
+static void score_position(osc_quality_tally *t, const float *x, const float *y, size_t classes,
                            size_t stride, int64_t next, score *s)
 {
     float *own_x = t->scratch.at, *own_y = own_x + classes;
@@ -184,8 +184,8 @@ static void score_position(osc_tally *t, const float *x, const float *y, size_t 
     }
 }
 
-static void score_classes(osc_tally *t, const pair *p, const float *x, const float *y, size_t count,
-                          score *s)
+static void score_classes(osc_quality_tally *t, const pair *p, const float *x, const float *y,
+                          size_t count, score *s)
 {
     const osc_shape *shape = &p->tensors[0]->shape;
     bool is_image = shape->rank >= 4 && !p->is_real;
@@ -200,8 +200,8 @@ static void score_classes(osc_tally *t, const pair *p, const float *x, const flo
     }
 }
 
-static void score_cosine(osc_tally *t, const pair *p, const float *x, const float *y, size_t count,
-                         osc_powers powers, score *s)
+static void score_cosine(osc_quality_tally *t, const pair *p, const float *x, const float *y,
+                         size_t count, osc_powers powers, score *s)
 {
     const osc_shape *shape = &p->tensors[0]->shape;
     size_t size = shape->rank == 3 ? (size_t)shape->dims[2] : count;
@@ -221,13 +221,13 @@ static void score_cosine(osc_tally *t, const pair *p, const float *x, const floa
     s->cosine_loss += osc_cosine_loss(powers);
 }
 
-static bool wants_classes(const osc_tally *t)
+static bool wants_classes(const osc_quality_tally *t)
 {
     return t->of_language_model || t->limits->is_set[OSC_TOP1] || t->limits->is_set[OSC_KL];
 }
 
 /* False if the two have NaN or infinities in different places. */
-static bool score_row(osc_tally *t, const pair *p, size_t row, score *s)
+static bool score_row(osc_quality_tally *t, const pair *p, size_t row, score *s)
 {
     size_t count = 0;
     for (size_t token = 0; token < p->tokens; token++)
@@ -313,7 +313,7 @@ static void record_score(osc_output_sums *sums, const char *label, const score *
                s->has_kl ? kl : s->flips * s->flips / s->positions, s->positions);
 }
 
-static osc_output_sums *sums_of(osc_tally *t, const osc_feed *output)
+static osc_output_sums *sums_of(osc_quality_tally *t, const osc_feed *output)
 {
     for (size_t i = 0; i < t->sums.len; i++)
         if (osc_same(t->sums.at[i]->name, output->name))
@@ -361,8 +361,9 @@ static osc_feed last_position(osc_arena *arena, const osc_feed *whole)
 }
 
 /* Gives why the two cannot be compared, or NULL. */
-static const char *add_output(osc_tally *t, osc_arena *arena, const osc_compared_request *request,
-                              osc_feed expected, const osc_feed *got)
+static const char *add_output(osc_quality_tally *t, osc_arena *arena,
+                              const osc_compared_request *request, osc_feed expected,
+                              const osc_feed *got)
 {
     if (is_only_last_position(&expected, got))
         expected = last_position(arena, &expected);
@@ -399,7 +400,7 @@ static bool is_cache(const osc_feed *output)
            osc_has_word(output->name, "present presents past_key cache caches");
 }
 
-void osc_tally_add(osc_tally *t, const osc_compared_request *request)
+void osc_quality_tally_add(osc_quality_tally *t, const osc_compared_request *request)
 {
     osc_arena scratch = {0};
     const uint32_t *partners = osc_outputs_pair(&scratch, &request->expected, &request->got);
@@ -427,7 +428,8 @@ static bool is_preferred(const osc_output_sums *sums, osc_quality_metric metric)
 
 /* Where a preferred output cannot be measured, the others do not stand in for it. A wrong label is
  * no better for lying near the right one, so only top-1 may bind labels. */
-static bool is_measured(const osc_tally *t, const osc_output_sums *sums, osc_quality_metric metric)
+static bool is_measured(const osc_quality_tally *t, const osc_output_sums *sums,
+                        osc_quality_metric metric)
 {
     if (sums->holds_labels && metric != OSC_TOP1 && t->limits->is_set[metric])
         return false;
@@ -438,7 +440,7 @@ static bool is_measured(const osc_tally *t, const osc_output_sums *sums, osc_qua
            (is_preferred(sums, metric) || !has_preferred);
 }
 
-static bool measures_any(const osc_tally *t, osc_quality_metric metric)
+static bool measures_any(const osc_quality_tally *t, osc_quality_metric metric)
 {
     for (size_t i = 0; i < t->sums.len; i++)
         if (is_measured(t, t->sums.at[i], metric))
@@ -446,7 +448,8 @@ static bool measures_any(const osc_tally *t, osc_quality_metric metric)
     return false;
 }
 
-osc_status osc_tally_check(const osc_tally *t, const char *model, bool is_complete, osc_error *err)
+osc_status osc_quality_tally_check(const osc_quality_tally *t, const char *model, bool is_complete,
+                                   osc_error *err)
 {
     OSC_TRY(osc_arena_status(&t->arena, err));
     bool is_open = t->broken != NULL;
@@ -475,7 +478,7 @@ static double value_of(osc_quality_metric metric, double shortfall)
     return metric == OSC_KL ? shortfall : metric == OSC_SNR ? -shortfall : 1 - shortfall;
 }
 
-static osc_quality_figure figure_of(const osc_tally *t, osc_arena *arena,
+static osc_quality_figure figure_of(const osc_quality_tally *t, osc_arena *arena,
                                     const osc_output_sums *sums, osc_quality_metric metric)
 {
     const metric_sums *m = &sums->metrics[metric];
@@ -497,14 +500,14 @@ static osc_quality_figure figure_of(const osc_tally *t, osc_arena *arena,
 }
 
 /* With no limit at all, the cosine is shown too, since most who look are choosing one. */
-static bool is_shown_anyway(const osc_tally *t, osc_quality_metric metric)
+static bool is_shown_anyway(const osc_quality_tally *t, osc_quality_metric metric)
 {
     if (metric == OSC_COSINE)
         return !t->of_language_model && !osc_quality_has_limits(t->limits);
     return metric == OSC_SNR || t->of_language_model;
 }
 
-osc_quality osc_tally_result(const osc_tally *t, osc_arena *arena)
+osc_quality osc_quality_tally_result(const osc_quality_tally *t, osc_arena *arena)
 {
     if (t->broken)
         return (osc_quality){.broken = osc_str_copy(arena, osc_str_of(t->broken)),
@@ -522,7 +525,7 @@ osc_quality osc_tally_result(const osc_tally *t, osc_arena *arena)
     return quality;
 }
 
-void osc_tally_close(osc_tally *t)
+void osc_quality_tally_close(osc_quality_tally *t)
 {
     osc_arena_free(&t->arena);
 }

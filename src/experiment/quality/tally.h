@@ -18,7 +18,7 @@ typedef struct {
     OSC_ARRAY(osc_output_sums *) sums;
     OSC_ARRAY(float) rows[2], scratch;
     double surprise_gap, predictions; /* over the text's own next tokens */
-} osc_tally;
+} osc_quality_tally;
 
 /* What the two models made of one request. */
 typedef struct {
@@ -27,16 +27,16 @@ typedef struct {
     osc_ints next_tokens; /* of a language model: for each position, the text's own, or -1 */
 } osc_compared_request;
 
-void osc_tally_add(osc_tally *tally, const osc_compared_request *request);
+void osc_quality_tally_add(osc_quality_tally *tally, const osc_compared_request *request);
 
 /* Fails if no output can be measured by a metric that has a limit. With `is_complete` false, an
  * output that was empty so far may still be one. `model` is for the message. */
-osc_status osc_tally_check(const osc_tally *tally, const char *model, bool is_complete,
-                           osc_error *err);
+osc_status osc_quality_tally_check(const osc_quality_tally *tally, const char *model,
+                                   bool is_complete, osc_error *err);
 
 /* The figures with a limit come first. */
-osc_quality osc_tally_result(const osc_tally *tally, osc_arena *arena);
+osc_quality osc_quality_tally_result(const osc_quality_tally *tally, osc_arena *arena);
 
-void osc_tally_close(osc_tally *tally);
+void osc_quality_tally_close(osc_quality_tally *tally);
 
 #endif

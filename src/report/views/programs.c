@@ -21,7 +21,7 @@ void osc_view_programs(const osc_view *view)
                                  "WebGPU program,Dispatches,Pipelines made,Last in run")
              : NULL;
     for (size_t i = 0; i < programs->all.len; i++) {
-        const osc_program *program = &programs->all.at[i];
+        const osc_shader_program *program = &programs->all.at[i];
         const char *label = osc_trace_label(trace, trace->sessions.at[program->session].label);
         osc_cell dispatches = osc_count(program->dispatches), made = osc_count(program->pipelines);
         osc_cell last = program->last_run ? osc_count(program->last_run) : osc_blank();

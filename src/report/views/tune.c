@@ -7,7 +7,7 @@
 #include "os/shell.h"
 #include "report/views/device_memory.h"
 #include "report/views/goal.h"
-#include "report/views/optimize.h"
+#include "report/views/optimize_attempts.h"
 #include "report/views/quality.h"
 #include "report/views/snippets.h"
 #include "report/views/tune_trials.h"

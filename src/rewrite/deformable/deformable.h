@@ -16,13 +16,13 @@ typedef struct {
 typedef struct {
     const osc_node *sample; /* the GridSample */
     osc_route image, grid;
-} osc_level;
+} osc_feature_level;
 
 typedef struct {
     const osc_node *stack, *product, *sum, *last; /* Concat (optional), Mul, ReduceSum, Transpose */
     uint32_t samples, factors;                    /* the inputs of `product` */
     osc_route weights;
-    OSC_ARRAY(osc_level) levels;
+    OSC_ARRAY(osc_feature_level) levels;
     bool has_cast;  /* on one of the ways between these nodes */
     bool is_shared; /* another node needs the samples, or what is made of them */
 } osc_deformable;

@@ -54,7 +54,7 @@ static bool trace_route(tracer *t, uint32_t value, bool may_be_cut, osc_route *r
 
 static bool trace_level(tracer *t, uint32_t value)
 {
-    osc_level level = {.sample = reshaped_from(t, value, "GridSample")};
+    osc_feature_level level = {.sample = reshaped_from(t, value, "GridSample")};
     if (!level.sample || !trace_route(t, osc_node_input(level.sample, 0), true, &level.image) ||
         !trace_route(t, osc_node_input(level.sample, 1), true, &level.grid))
         return false;

@@ -59,7 +59,7 @@ static const char *level_obstacle(const proof *p, const osc_deformable *d, size_
                                   osc_size *start)
 {
     const osc_rewrite_context *c = p->c;
-    const osc_level *level = &d->levels.at[index];
+    const osc_feature_level *level = &d->levels.at[index];
     const osc_route *image = &level->image, *grid = &level->grid;
     uint32_t map = level->sample->inputs[0];
     osc_size one = osc_fixed(c, 1), two = osc_fixed(c, 2);
@@ -107,7 +107,7 @@ static bool is_sum_over_points(const proof *p, const osc_deformable *d)
 
 static const char *layout_obstacle(const osc_rewrite_context *c, const osc_deformable *d)
 {
-    const osc_level *first = d->levels.at;
+    const osc_feature_level *first = d->levels.at;
     uint32_t value = first->image.source, grid = first->sample->inputs[1];
     if (osc_rank_of(c, value) != 4 || osc_rank_of(c, grid) != 4)
         return "its values are not laid out by batch, pixel, head and depth";

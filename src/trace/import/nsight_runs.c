@@ -158,8 +158,8 @@ osc_status osc_nsight_add_rows(osc_nsight *n, osc_nsight_rows *rows, osc_error *
     for (size_t i = 0; i < rows->work.len; i++) {
         const osc_nsight_work *work = &rows->work.at[i];
         const char *kernel = rows->names.at[work->name];
-        osc_launch launch = {(uint32_t)trace->events.len,
-                             work->range < all.len ? all.at[work->range].event : OSC_NONE};
+        osc_kernel_launch launch = {(uint32_t)trace->events.len,
+                                    work->range < all.len ? all.at[work->range].event : OSC_NONE};
         OSC_TRY(osc_nsight_add(
             n,
             &(osc_nsight_event){OSC_EVENT_DEVICE, osc_str_of(*kernel ? kernel : "(unnamed)"),

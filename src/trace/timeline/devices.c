@@ -123,7 +123,7 @@ static void follow_launches(osc_timeline *t)
     for (uint32_t r = 0; t->trace->launches.len && r < t->runs.len; r++)
         t->calls[t->runs.at[r].event].run = r;
     for (size_t i = 0; i < t->trace->launches.len; i++) {
-        osc_launch launch = t->trace->launches.at[i];
+        osc_kernel_launch launch = t->trace->launches.at[i];
         t->calls[launch.event].run = launch.run == OSC_NONE ? OSC_NONE : t->calls[launch.run].run;
     }
 }

@@ -5,7 +5,8 @@
 
 static bool is_busier(const void *context, uint32_t a, uint32_t b)
 {
-    const osc_program *x = (const osc_program *)context + a, *y = (const osc_program *)context + b;
+    const osc_shader_program *x = (const osc_shader_program *)context + a,
+                             *y = (const osc_shader_program *)context + b;
     return x->pipelines != y->pipelines ? x->pipelines > y->pipelines
                                         : x->dispatches > y->dispatches;
 }
@@ -16,7 +17,7 @@ static void rank(osc_arena *arena, osc_programs *sums)
     for (uint32_t i = 0; i < sums->all.len; i++)
         OSC_PUSH(arena, order, i);
     osc_sort_ids(arena, &order, is_busier, sums->all.at);
-    const osc_program *unranked =
+    const osc_shader_program *unranked =
         osc_arena_copy(arena, sums->all.at, sums->all.len * sizeof *unranked);
     for (size_t i = 0; unranked && i < order.len; i++)
         sums->all.at[i] = unranked[order.at[i]];
@@ -45,12 +46,12 @@ osc_programs osc_sum_programs(osc_arena *arena, const osc_timeline *t)
         uint32_t key[] = {session, use->name}, id = osc_intern_add(&ids, OSC_KEY(key));
         if (id == sums.all.len)
             OSC_PUSH(arena, sums.all,
-                     (osc_program){.name = osc_trace_text(trace, use->name),
-                                   .session = session,
-                                   .runs = counts[session]});
+                     (osc_shader_program){.name = osc_trace_text(trace, use->name),
+                                          .session = session,
+                                          .runs = counts[session]});
         if (id >= sums.all.len)
             return sums;
-        osc_program *program = &sums.all.at[id];
+        osc_shader_program *program = &sums.all.at[id];
         program->dispatches += use->dispatches;
         program->pipelines += use->pipelines;
         sums.run_dispatches[run] += use->dispatches;

@@ -14,10 +14,10 @@ typedef struct {
     double dispatches, pipelines;
     size_t late_runs; /* those after settling that made a pipeline for it */
     size_t last_run;  /* the last that did, from 1 */
-} osc_program;
+} osc_shader_program;
 
 typedef struct {
-    OSC_ARRAY(osc_program) all;             /* most pipelines first, then most dispatches */
+    OSC_ARRAY(osc_shader_program) all;      /* most pipelines first, then most dispatches */
     double *run_dispatches, *run_pipelines; /* of each run */
 } osc_programs;
 
