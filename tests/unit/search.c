@@ -81,19 +81,21 @@ static osc_quality_figure kl_with_outliers(osc_arena *arena, int outliers)
 {
     static const float expected[] = {0, 0}, far_off[] = {0, 4};
     osc_quality_limits limits = {.is_set[OSC_KL] = true, .values[OSC_KL] = 1};
-    osc_tally tally = {.limits = &limits, .inputs = &(osc_ports){0}, .outputs = &(osc_ports){0}};
+    osc_quality_tally tally = {
+        .limits = &limits, .inputs = &(osc_ports){0}, .outputs = &(osc_ports){0}};
     osc_feed original = {.name = "logits",
                          .shape = {OSC_FLOAT32, 2, (int64_t[]){1, 2}},
                          .data = {(const char *)expected, sizeof expected}};
     for (int i = 0; i < 20; i++) {
         osc_feed got = original;
         got.data.at = (const char *)(i < outliers ? far_off : expected);
-        osc_tally_add(&tally, &(osc_compared_request){.label = "request",
+        osc_quality_tally_add(&tally,
+                              &(osc_compared_request){.label = "request",
                                                       .expected = {.at = &original, .len = 1},
                                                       .got = {.at = &got, .len = 1}});
     }
-    osc_quality quality = osc_tally_result(&tally, arena);
-    osc_tally_close(&tally);
+    osc_quality quality = osc_quality_tally_result(&tally, arena);
+    osc_quality_tally_close(&tally);
     assert_true(quality.figures.len > 0);
     return quality.figures.at[0];
 }

@@ -81,7 +81,7 @@ static void add_headline(osc_report *report, const osc_optimize_result *r)
     else if (r->prompt_tokens)
         osc_report_headline(report, "%s against %s: decoding is %s, and the %s is %s%s", out, in,
                             gain_text(arena, &results[OSC_DECODE_STEP]),
-                            osc_optimizes_encoder(r) ? "first token" : "prefill",
+                            osc_result_has_encoder(r) ? "first token" : "prefill",
                             gain_text(arena, &results[OSC_FIRST_TOKEN]),
                             osc_quality_clause(arena, r));
     else
@@ -133,9 +133,9 @@ static void add_what_was_timed(osc_report *report, const osc_optimize_result *r)
         has_raced |= a->outcome >= OSC_ATTEMPT_LOSES_IN_PROFILE && !osc_attempt_is_kept(a);
     if (has_raced && r->folder && r->prompt_tokens)
         osc_report_line(report, "Timed", "in ONNX Runtime %s, %s, on %s", r->version,
-                        r->folder->is_genai        ? "through genai"
-                        : osc_optimizes_encoder(r) ? "with the encoder"
-                                                   : "greedily",
+                        r->folder->is_genai         ? "through genai"
+                        : osc_result_has_encoder(r) ? "with the encoder"
+                                                    : "greedily",
                         r->timed_inputs);
     else if (has_raced && r->prompt_tokens)
         osc_report_line(report, "Timed",

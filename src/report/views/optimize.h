@@ -15,7 +15,7 @@ static inline osc_metric osc_main_metric(const osc_optimize_result *r)
     return r->prompt_tokens ? OSC_DECODE_STEP : OSC_WHOLE;
 }
 
-static inline bool osc_optimizes_encoder(const osc_optimize_result *r)
+static inline bool osc_result_has_encoder(const osc_optimize_result *r)
 {
     return r->folder && r->folder->parts[OSC_PART_ENCODER];
 }
