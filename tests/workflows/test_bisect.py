@@ -166,8 +166,8 @@ def test_indices_stay_valid_in_the_minimal_model(save, tmp_path):
     model = save(g.model((g.op("Gather", table, indices), T.FLOAT)))
     build(tmp_path / "a")
     build(tmp_path / "b", slow_unless=NEVER)
-    # A run is long, so on a busy machine the usual time gives too few of them for a verdict.
-    found = bisect(model, "--builds", "a,b", "--time", 3, cwd=tmp_path, clock={})["bisect"]
+    # A run is long and uneven, so the race gets as many rounds as its verdict needs.
+    found = bisect(model, "--builds", "a,b", "--time", 600, cwd=tmp_path, clock={})["bisect"]
     path = tmp_path / found["minimal_model"]
     assert [node.op_type for node in onnx.load(path).graph.node] == ["Gather"]
     session = onnxruntime.InferenceSession(path)
