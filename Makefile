@@ -9,8 +9,8 @@ TEST_JOBS ?= 2
 PYTHON := build/venv/bin/python
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: wheels test-wheels
-.PHONY: all windows install demo test test-windows test-cuda sanitize lint format bench fuzz clean
+.PHONY: all windows arm wheels install demo lint format bench fuzz clean
+.PHONY: test test-windows test-arm test-wheels test-cuda sanitize
 
 all:
 	@scripts/setup.sh build
@@ -35,7 +35,7 @@ test:
 	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DORTSCOPE_TESTS=ON $(CMAKE_FLAGS)"
 	$(BUILD)/tests/unit_tests
 	ORTSCOPE_BUILD=$(BUILD) $(PYTEST_ENV) \
-		$(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile --ignore tests/cuda --ignore tests/arm --ignore tests/wheels $(PYTEST_FLAGS) $(TESTS)
+		$(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_FLAGS) $(TESTS)
 
 test-windows:
 	@scripts/setup.sh test-windows
@@ -59,7 +59,6 @@ test-cuda:
 	ORTSCOPE_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS) $(or $(TESTS),tests/cuda)
 
 ARM_FLAGS := -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake --no-warn-unused-cli
-.PHONY: arm test-arm
 
 arm:
 	@scripts/setup.sh arm

@@ -6,8 +6,6 @@ import pytest
 from harness import ON_WINDOWS, PINNED, library, profile
 from models import small_models
 
-collect_ignore = [] if ON_WINDOWS else ["windows"]
-
 
 def refuse_skip(report, node):
     """In CI a test that does not run would go unnoticed, so it needs a marker that excuses it."""
