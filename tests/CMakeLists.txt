@@ -58,7 +58,7 @@ if(EXISTS ${CUDA_HEADERS})
   target_include_directories(stand_in SYSTEM PRIVATE ${CUDA_HEADERS})
 endif()
 
-add_executable(inferred_facts helpers/inferred_facts.c)
+add_executable(inferred_facts helpers/inferred_facts.c helpers/size_text.c)
 target_link_libraries(inferred_facts PRIVATE ortscope_core)
 
 add_executable(intervals helpers/intervals.c)

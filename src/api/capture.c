@@ -2,7 +2,6 @@
 #include "api/internal.h"
 #include "capture/table.h"
 #include "capture/windows.h"
-#include "io/file.h"
 #include "os/environment.h"
 #include "os/library.h"
 #include "trace/import/spool.h"

@@ -2,7 +2,6 @@
 #include "capture/native.h"
 
 #include "capture/state.h"
-#include "io/file.h"
 #include "os/places.h"
 
 #include <stdio.h>

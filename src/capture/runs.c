@@ -2,7 +2,6 @@
 #include "capture/state.h"
 
 #include "base/summary.h"
-#include "io/file.h"
 #include "os/machine.h"
 
 #include <math.h>

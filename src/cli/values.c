@@ -1,7 +1,6 @@
 /* Parses the values of flags. */
 #include "cli/values.h"
 
-#include "base/units.h"
 #include "diagnose/rules/rules.h"
 #include "experiment/settings.h"
 #include "io/file.h"

@@ -13,7 +13,7 @@ typedef struct {
     osc_memory_use after_runs;
 } osc_footprint;
 
-typedef enum {
+enum {
     OSC_MEMORY_RUNTIME,
     OSC_MEMORY_WEIGHTS,
     OSC_MEMORY_PREPACKED,
@@ -23,7 +23,7 @@ typedef enum {
     OSC_MEMORY_LOADING,
     OSC_MEMORY_UNEXPLAINED, /* the peak less all other parts that are known; it may be negative */
     OSC_MEMORY_PARTS,
-} osc_memory_part;
+};
 
 /* What is unknown is NaN. */
 typedef struct {

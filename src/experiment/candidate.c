@@ -4,7 +4,6 @@
 #include "experiment/first_run.h"
 #include "experiment/real_tokens.h"
 #include "os/path.h"
-#include "runtime/generator.h"
 #include "runtime/our_ops.h"
 #include "runtime/stopwatch.h"
 

@@ -2,8 +2,6 @@
  * profiler costs is in no difference. */
 #include "experiment/candidate.h"
 
-#include "runtime/stopwatch.h"
-
 enum { EVENT_BUDGET = 150000, LEAST_RUNS = 3, MOST_RUNS = 30, USUAL_NODES = 1000 };
 #define PROFILE_NS (1 * OSC_SECOND)
 

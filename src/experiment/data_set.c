@@ -4,7 +4,6 @@
 #include "base/units.h"
 #include "experiment/text_set.h"
 #include "io/protection.h"
-#include "model/inputs/folder.h"
 #include "model/inputs/request_files.h"
 #include "os/file.h"
 #include "os/machine.h"

@@ -2,7 +2,6 @@
 #include "experiment/generation.h"
 
 #include "experiment/mix.h"
-#include "model/inputs/real_request.h"
 #include "runtime/tokenizer.h"
 
 static osc_status tokenize_in_genai(osc_generation_state *g, osc_ints *out, osc_error *err)

@@ -2,7 +2,6 @@
  * turns. */
 #include "experiment/race_workers.h"
 
-#include "os/limits.h"
 #include "os/machine.h"
 #include "runtime/our_ops.h"
 

@@ -2,7 +2,6 @@
  * renewed. */
 #include "runtime/generator.h"
 
-#include "os/limits.h"
 #include "os/machine.h"
 
 #include <math.h>

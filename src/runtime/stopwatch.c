@@ -1,7 +1,6 @@
 /* The worker runs in short batches. Between them the timeout is renewed, and the rule consulted. */
 #include "runtime/stopwatch.h"
 
-#include "os/limits.h"
 #include "os/machine.h"
 
 #include <math.h>

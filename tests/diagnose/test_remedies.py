@@ -5,7 +5,6 @@ import io
 import shlex
 
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto as T
 from onnx import helper
@@ -16,6 +15,7 @@ from models import slow_models as slow
 from models import small_models
 from models.builder import Graph, loop
 from models.deformable_models import Spec, attention
+from models.fused import export
 from remedies import assert_follows, remedy, with_scripted_times
 from rewriting import optimize
 
@@ -119,10 +119,6 @@ def listed_prelu():
     g = Graph()
     y = g.op("PRelu", g.input("x", [1, 64, 64, 64]), g.input(g.weight(64, 1, 1), [64, 1, 1]))
     return g.model(g.op("Add", y, g.input("other", [1, 64, 64, 64])))
-
-
-def export(name):
-    return onnx.load(EXPORTS / f"{name}.onnx")
 
 
 def scripted_trace(model, slow_op, folder, *flags):

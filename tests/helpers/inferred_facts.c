@@ -4,6 +4,8 @@
  * A size is a Python expression over atoms, such as "2*a7*a9+1". "atoms" has each one's kind and
  * operands, or the input and the axis that it is the size of. A value of a subgraph is
  * named as "name@3", with the number of its graph. */
+#include "size_text.h"
+
 #include "model/graph/edit.h"
 #include "model/infer/infer.h"
 #include "model/onnx/model.h"
@@ -74,8 +76,7 @@ static void print_value(printer *p, uint32_t id)
         print_sizes(p, "dims", facts->dims, facts->rank);
         osc_buf text = {.arena = &p->inference.arena};
         for (uint32_t i = 0; i < facts->rank; i++)
-            osc_buf_join(&text, ", ",
-                         osc_size_text(text.arena, p->inference.sizes, facts->dims[i]));
+            osc_buf_join(&text, ", ", size_text(text.arena, p->inference.sizes, facts->dims[i]));
         printf(",\"text\":");
         print_text(osc_buf_string(&text));
     }

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from decoding import generation
+from models.fused import normal
 from rewriting import assert_close, assert_same_outputs, operator_counts, optimize, session
 
 EXPORTS = Path(__file__).parent.parent / "models/exports"
@@ -59,10 +60,6 @@ def rewrite(tmp_path):
         return path, result["out"], kept
 
     return run
-
-
-def normal(*shape, dtype=np.float32):
-    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
 
 
 def test_every_export_is_tested():

@@ -11,6 +11,7 @@ from onnx import numpy_helper
 from decoding import generation
 from harness import PINNED, data
 from models.builder import Graph
+from models.fused import as_bfloat16s
 from rewriting import (
     assert_close,
     assert_same_outputs,
@@ -28,10 +29,6 @@ RNG = np.random.default_rng(0)
 
 def bfloat16s(*shape):
     return as_bfloat16s(RNG.standard_normal(shape, np.float32))
-
-
-def as_bfloat16s(floats):
-    return (floats.view(np.uint32) & 0xFFFF0000).view(np.float32)
 
 
 def narrow(save, model, *flags, **options):

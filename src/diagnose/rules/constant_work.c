@@ -2,7 +2,6 @@
 #include "diagnose/rules/context.h"
 
 #include "diagnose/groups.h"
-#include "model/onnx/proto.h"
 
 /* Packing a weight costs about as much as multiplying 5 rows by it: with 4 rows, the MatMuls of a
  * 512-wide stack took 209 us unpacked and 89 us prepacked. */

@@ -2,7 +2,6 @@
 #include "diagnose/rules/context.h"
 
 #include "base/provider.h"
-#include "diagnose/groups.h"
 
 /* With smaller weights, the casts at the model's ends cost what the products save. */
 #define LEAST_WEIGHT_BYTES 1e6

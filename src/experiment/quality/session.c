@@ -3,7 +3,6 @@
 #include "experiment/quality/session.h"
 
 #include "experiment/first_run.h"
-#include "io/file.h"
 #include "model/inputs/decoder.h"
 #include "model/inputs/encoder.h"
 #include "model/onnx/model.h"

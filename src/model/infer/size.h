@@ -87,7 +87,4 @@ bool osc_size_involves(const osc_sizes *sizes, osc_size size, osc_atom_kind kind
 /* A size as it simplifies in the runs in which `bounded <= limit`. */
 osc_size osc_size_given_bound(osc_sizes *sizes, osc_size size, osc_size bounded, osc_size limit);
 
-/* Such as "past_sequence_length + sequence_length", for a message. */
-const char *osc_size_text(osc_arena *arena, const osc_sizes *sizes, osc_size size);
-
 #endif

@@ -3,7 +3,6 @@
 
 #include "model/inputs/folder_fit.h"
 #include "model/inputs/input_slots.h"
-#include "model/inputs/real_request.h"
 
 bool osc_encoder_reads_text(const osc_ports *inputs)
 {

@@ -9,7 +9,6 @@
 #include "model/inputs/demands.h"
 #include "model/inputs/folder_fit.h"
 #include "model/onnx/model.h"
-#include "model/onnx/weights.h"
 
 bool osc_names_model_folder(const char *path)
 {

@@ -3,7 +3,6 @@
 #include "model/onnx/model.h"
 
 #include "io/file.h"
-#include "model/onnx/weights.h"
 
 #include <math.h>
 

@@ -1,8 +1,6 @@
 /* What other options of the CUDA provider gained, and what keeps a run from being captured. */
 #include "report/views/views.h"
 
-#include "base/printable.h"
-#include "base/units.h"
 #include "report/views/comparison.h"
 
 static void add_obstacles(const osc_view *view)

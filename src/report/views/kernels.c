@@ -1,7 +1,6 @@
 /* Device time by kernel. */
 #include "report/views/views.h"
 
-#include "base/units.h"
 #include "diagnose/groups.h"
 
 /* A C++ kernel's name without its result type and arguments, which fill a screen by themselves. */

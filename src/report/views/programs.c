@@ -1,8 +1,6 @@
 /* The WebGPU programs of a browser capture. */
 #include "report/views/views.h"
 
-#include "base/units.h"
-
 enum { SCREEN_PROGRAMS = 6 };
 
 void osc_view_programs(const osc_view *view)

@@ -1,8 +1,6 @@
 /* Each run, and the phases that they fall into. */
 #include "report/views/views.h"
 
-#include "base/units.h"
-
 enum { SCREEN_PHASES = 4 };
 
 /* Most phases are named after their model, but "decode" is not. */

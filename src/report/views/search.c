@@ -1,8 +1,6 @@
 /* The encoder, each decode step and the search's own cost, inside a search node. */
 #include "report/views/views.h"
 
-#include "base/units.h"
-
 void osc_view_search(const osc_view *view)
 {
     const osc_search *search = &view->facts->scopes.at[0].search;

@@ -2,7 +2,6 @@
  * node. Its Softplus, which Mish has inside, calls the C library for each element. */
 #include "rewrite/activation/activation.h"
 
-#include "rewrite/match/emit.h"
 #include "rewrite/match/flow.h"
 #include "rewrite/match/pattern.h"
 

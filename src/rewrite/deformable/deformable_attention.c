@@ -4,7 +4,6 @@
 
 #include "rewrite/match/emit.h"
 #include "rewrite/match/function.h"
-#include "rewrite/match/pattern.h"
 #include "rewrite/match/query.h"
 
 enum { MOST_LEVELS = 8, HEAD_AXIS = 2 };

@@ -3,7 +3,6 @@
 
 #include "rewrite/half/half_plan.h"
 #include "rewrite/match/emit.h"
-#include "rewrite/match/query.h"
 #include "rewrite/quantize/observing.h"
 
 static void watch(osc_rewrite_context *c, bool *is_watched, uint32_t value)

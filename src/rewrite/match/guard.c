@@ -3,7 +3,6 @@
 #include "rewrite/match/guard.h"
 
 #include "model/graph/edit.h"
-#include "model/onnx/attribute.h"
 #include "rewrite/match/emit.h"
 
 /* The position among the guard's nodes of the node that is, or holds, a consumer. It is past the

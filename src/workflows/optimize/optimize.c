@@ -6,7 +6,6 @@
 #include "experiment/work.h"
 #include "io/file.h"
 #include "model/onnx/model.h"
-#include "os/machine.h"
 #include "rewrite/rows/skip_padding.h"
 #include "runtime/our_ops.h"
 #include "runtime/worker_inputs.h"

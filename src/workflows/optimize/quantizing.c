@@ -1,7 +1,6 @@
 /* One draft holds every layer at all its levels, so the search never loads another model. */
 #include "workflows/optimize/quantizing.h"
 
-#include "base/units.h"
 #include "base/version.h"
 #include "os/machine.h"
 #include "runtime/our_ops.h"

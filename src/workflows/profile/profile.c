@@ -8,7 +8,6 @@
 #include "experiment/first_run.h"
 #include "io/file.h"
 #include "io/packed.h"
-#include "os/machine.h"
 #include "runtime/our_ops.h"
 #include "runtime/stopwatch.h"
 

@@ -1,4 +1,6 @@
-/* Spells a size for a message. */
+/* Walks the terms of a size, and the atoms in them. */
+#include "size_text.h"
+
 #include "model/infer/size_table.h"
 
 #include <inttypes.h>
@@ -56,7 +58,7 @@ static void add_size(osc_buf *text, const osc_sizes *sizes, osc_size size)
     }
 }
 
-const char *osc_size_text(osc_arena *arena, const osc_sizes *sizes, osc_size size)
+const char *size_text(osc_arena *arena, const osc_sizes *sizes, osc_size size)
 {
     osc_buf text = {.arena = arena};
     add_size(&text, sizes, size);
