@@ -354,11 +354,12 @@ def search(reader):
         errors="replace",
     )
     survived = done.returncode < 0 and "SUMMARY:" not in done.stderr
+    fault = re.search(r".*(ERROR: |runtime error: )", done.stderr)
     progress = re.findall(r"#(\d+)\s.*cov: (\d+)", done.stderr) or [(0, 0)]
     print(
         reader,
         "at least {} inputs, {} edges".format(*progress[-1]),
-        "" if survived else done.stderr[done.stderr.rfind("ERROR") :][:4000],
+        "" if survived else done.stderr[fault.start() if fault else -4000 :][:4000],
         flush=True,
     )
     return survived

@@ -9,6 +9,7 @@
 
 enum { END_BYTES = 22, LOCATOR_BYTES = 20, ENTRY_BYTES = 46, LOCAL_BYTES = 30 };
 enum { STORED = 0, DEFLATED = 8, ZIP64_EXTRA = 1 };
+enum { BEST_COMPRESSION = 1032 }; /* that deflate can reach, by zlib's "Technical Details" */
 
 typedef struct {
     osc_str archive;
@@ -121,6 +122,9 @@ osc_status osc_zip_read(osc_arena *arena, const char *path, osc_str archive, uin
             return OSC_FAIL(err, OSC_BAD_INPUT,
                             "%s: unpacks to more than the limit of %s; use smaller inputs", path,
                             osc_show_bytes((double)max_bytes).text);
+        z.damaged = e.bytes / BEST_COMPRESSION > archive.len;
+        if (z.damaged)
+            break;
         room -= e.bytes;
         char *bytes = osc_arena_alloc(arena, e.bytes, 1);
         if (!bytes)

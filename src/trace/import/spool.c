@@ -28,6 +28,7 @@ typedef struct {
     OSC_ARRAY(osc_texts) files; /* for each prefix */
     OSC_ARRAY(entries) parts;
     int64_t zero_ns, end_ns; /* of the runs, by the profiler's clock */
+    size_t damaged_entries;
 } merger;
 
 bool osc_is_spool(const char *folder)
@@ -45,23 +46,53 @@ static bool is_wanted(const merger *m, const osc_spool_entry *entry)
                                                 numbers->len, sizeof(int64_t), osc_compare_int64));
 }
 
+/* A flag is checked as a byte, since C may not read a bool that is neither 0 nor 1. */
+static bool is_flag(const bool *flag)
+{
+    return *(const unsigned char *)flag <= 1;
+}
+
+static bool is_within(int64_t value, int64_t least, int64_t most)
+{
+    return value >= least && value <= most;
+}
+
+/* Within these limits, of 146 years and of 13 days, times can be added and subtracted. */
+static bool is_sound(const osc_spool_entry *entry)
+{
+    const int64_t latest_ns = INT64_C(1) << 62, longest_ns = INT64_C(1) << 50;
+    return is_flag(&entry->is.waited_for_options) && is_flag(&entry->is.cold) &&
+           is_flag(&entry->is.has_failed) && is_within(entry->is.start_ns, 0, latest_ns) &&
+           is_within(entry->is.origin_ns, 0, latest_ns) &&
+           is_within(entry->is.wall_ns, -longest_ns, longest_ns) &&
+           entry->is.other_pools_ns <= longest_ns;
+}
+
+static void add_entry(merger *m, const osc_spool_entry *entry)
+{
+    osc_protect_input(entry->model);
+    if (entry->is.where == OSC_SPOOLED_NOTE && entry->label)
+        osc_intern_add(&m->notes, osc_str_of(entry->label));
+    else if (entry->is.where == OSC_SPOOLED_LOAD || entry->is.where == OSC_SPOOLED_PAUSE)
+        OSC_PUSH(&m->arena, m->others, *entry);
+    else if (is_wanted(m, entry))
+        OSC_PUSH(&m->arena, m->runs, *entry);
+}
+
 static osc_status read_journal(merger *m, const char *folder, osc_error *err)
 {
     osc_str bytes;
     OSC_TRY(
         osc_file_map(osc_path_join(&m->arena, folder, OSC_SPOOL_JOURNAL), SIZE_MAX, &bytes, err));
-    for (osc_codec codec = {.in = bytes, .arena = &m->arena}; codec.in.len && !codec.failed;) {
+    for (osc_codec codec = {.in = bytes, .arena = &m->arena}; codec.in.len;) {
         osc_spool_entry entry = {0};
         osc_code_spool_entry(&codec, &entry);
-        if (!codec.failed)
-            osc_protect_input(entry.model);
-        if (!codec.failed && entry.is.where == OSC_SPOOLED_NOTE && entry.label)
-            osc_intern_add(&m->notes, osc_str_of(entry.label));
-        else if (!codec.failed &&
-                 (entry.is.where == OSC_SPOOLED_LOAD || entry.is.where == OSC_SPOOLED_PAUSE))
-            OSC_PUSH(&m->arena, m->others, entry);
-        else if (!codec.failed && is_wanted(m, &entry))
-            OSC_PUSH(&m->arena, m->runs, entry);
+        if (codec.failed)
+            break;
+        if (is_sound(&entry))
+            add_entry(m, &entry);
+        else
+            m->damaged_entries++;
     }
     osc_file_unmap(bytes);
     return OSC_OK;
@@ -289,6 +320,9 @@ static osc_status write_parts(merger *m, osc_error *err)
                                     "\"args\":{\"version\":1}}"));
     for (size_t i = 0; i < m->notes.keys.len; i++)
         write_note(m, m->notes.keys.at[i].at, false);
+    if (m->damaged_entries)
+        LOSS(m, "The capture's journal is damaged, so it lacks up to %s; record the program again.",
+             osc_show_many(m->damaged_entries, "run").text);
     if (m->options->admitted > m->runs.len)
         LOSS(m, "%s started in the window and never finished.",
              osc_show_many(m->options->admitted - m->runs.len, "run").text);
