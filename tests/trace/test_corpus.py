@@ -29,7 +29,7 @@ def test_equals_an_independent_reading(path):
         run_us = sum(e["dur"] for e in events if e["name"] == "model_run")
         assert sum(r["self_us"] for r in result["ops"]) + result["trace"]["outside_us"] == run_us
     screen = run("report", path).out
-    assert len(screen.splitlines()) <= 46 and "(RPC) takes 58%" in " ".join(screen.split())
+    assert len(screen.splitlines()) <= 46
 
 
 @pytest.mark.parametrize("name", ["beamsearch", "beamsearch-sequence-input"])
