@@ -5,19 +5,31 @@
 
 #include <stdlib.h>
 
-/* Linux's heap keeps blocks up to this size too. AddressSanitizer must see where a block ends. */
+/* For all calls together, since concurrent runs swap their blocks until each is of the largest
+ * size. Linux's heap keeps up to this much too. AddressSanitizer must see where a block ends. */
 #ifdef OSC_SANITIZE_ADDRESS
-enum { MOST_KEPT_BYTES_OF_A_CALL = 0 };
+enum { MOST_BYTES_FOR_CALLS = 0 };
 #else
-enum { MOST_KEPT_BYTES_OF_A_CALL = 32 << 20 };
+enum { MOST_BYTES_FOR_CALLS = 64 << 20 };
 #endif
 
 /* Each use has a list of its own, or every thread's block would grow to the size of a call's. */
 static struct {
     osc_mutex lock;
     osc_op_block *spare[OSC_POOL_USES];
-    size_t nodes;
+    size_t spare_bytes[OSC_POOL_USES], nodes;
 } pool;
+
+/* The caller holds the lock. */
+static osc_op_block *take_spare(osc_pool_use use)
+{
+    osc_op_block *block = pool.spare[use];
+    if (block) {
+        pool.spare[use] = block->next;
+        pool.spare_bytes[use] -= block->bytes;
+    }
+    return block;
+}
 
 void osc_pool_hold(void)
 {
@@ -30,17 +42,16 @@ void osc_pool_release(void)
 {
     osc_mutex_lock(&pool.lock);
     pool.nodes--;
-    for (size_t use = 0; !pool.nodes && use < OSC_POOL_USES; use++)
-        for (osc_op_block *first; (first = pool.spare[use]); free(first))
-            pool.spare[use] = first->next;
+    for (osc_pool_use use = 0; !pool.nodes && use < OSC_POOL_USES; use++)
+        for (osc_op_block *block; (block = take_spare(use));)
+            free(block);
     osc_mutex_unlock(&pool.lock);
 }
 
 osc_op_block *osc_pool_borrow(osc_pool_use use, size_t bytes)
 {
     osc_mutex_lock(&pool.lock);
-    osc_op_block *block = pool.spare[use];
-    pool.spare[use] = block ? block->next : NULL;
+    osc_op_block *block = take_spare(use);
     osc_mutex_unlock(&pool.lock);
     if (block && block->bytes >= bytes)
         return block;
@@ -53,12 +64,13 @@ osc_op_block *osc_pool_borrow(osc_pool_use use, size_t bytes)
 
 void osc_pool_give_back(osc_pool_use use, osc_op_block *block)
 {
-    bool is_small = use == OSC_POOL_FOR_THREAD || block->bytes <= MOST_KEPT_BYTES_OF_A_CALL;
     osc_mutex_lock(&pool.lock);
-    bool is_kept = pool.nodes && is_small;
+    size_t total = pool.spare_bytes[use] + block->bytes;
+    bool is_kept = pool.nodes && (use == OSC_POOL_FOR_THREAD || total <= MOST_BYTES_FOR_CALLS);
     if (is_kept) {
         block->next = pool.spare[use];
         pool.spare[use] = block;
+        pool.spare_bytes[use] = total;
     }
     osc_mutex_unlock(&pool.lock);
     if (!is_kept)
