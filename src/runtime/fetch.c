@@ -67,14 +67,11 @@ static const char *from_pip(fetch *f)
     osc_arena *arena = &f->workspace->arena;
     const char *target = osc_path_join(arena, f->work, "wheel");
     bool is_range = !osc_is_digit(*f->release);
-    /* With -m, Python would look for pip and its imports in the current folder first. */
-    static const char run_pip[] = "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
-                                  "runpy.run_module('pip', run_name='__main__', alter_sys=True)";
     /* The library is the same in every wheel, and 3.11 has the widest range of releases. */
     const char *install[] = {
         OSC_PYTHON,
         "-c",
-        run_pip,
+        osc_pip_script,
         "install",
         "--quiet",
         "--no-deps",

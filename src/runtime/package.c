@@ -38,6 +38,9 @@ const char *osc_cache_folder(osc_arena *arena, const char *kind)
     return users ? osc_path_join(arena, osc_path_join(arena, users, "ortscope"), kind) : NULL;
 }
 
+const char osc_pip_script[] = "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+                              "runpy.run_module('pip', run_name='__main__', alter_sys=True)";
+
 /* The lines that a script prints, as UTF-8 whatever the system's code page is. */
 static osc_texts ask_python(osc_workspace *workspace, const char *script, const char *argument)
 {

@@ -13,6 +13,9 @@ const char *osc_runtime_in_folder(osc_arena *arena, const char *folder);
 /* Where fetched packages of a kind are kept, such as "runtimes". NULL if there is no home. */
 const char *osc_cache_folder(osc_arena *arena, const char *kind);
 
+/* For `python -c`. With `-m pip`, Python would look for pip in the current folder first. */
+extern const char osc_pip_script[];
+
 /* The folder of a package that Python would import, or NULL. */
 const char *osc_python_package(osc_workspace *workspace, const char *name);
 

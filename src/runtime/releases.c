@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "base/version.h"
 #include "io/file.h"
+#include "runtime/package.h"
 
 #define LIST_TIMEOUT_NS (30 * OSC_SECOND)
 
@@ -46,8 +47,8 @@ osc_status osc_releases_list(osc_workspace *workspace, const char *ep, osc_texts
                          "--json", "--logs-max=0", "--fetch-retries=0", "--loglevel=silent",
                          NULL};
     const char *pip[] = {OSC_PYTHON,
-                         "-m",
-                         "pip",
+                         "-c",
+                         osc_pip_script,
                          "index",
                          "versions",
                          gpu ? "onnxruntime-gpu" : "onnxruntime",

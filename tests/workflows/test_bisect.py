@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 
 import numpy as np
 import onnx
@@ -47,6 +48,15 @@ def bisect(model, *flags, cwd, env=None, clock=SCRIPTED_CLOCK):
 
 def statuses(result):
     return [(row["label"], row["status"]) for row in result["releases"]]
+
+
+def test_no_pip_is_taken_from_the_current_folder(mlp, tmp_path):
+    env = tools(tmp_path, python3=f'exec {sys.executable} "$@"') | {"PIP_NO_INDEX": 1}
+    build(tmp_path / "cache/runtimes/1.19.0")
+    build(tmp_path / "cache/runtimes/1.21.0", slow_unless=NEVER)
+    (tmp_path / "pip.py").write_text("open('was run', 'w')")
+    bisect(mlp, "--good", "1.19.0", "--bad", "1.21.0", cwd=tmp_path, env=env)
+    assert not (tmp_path / "was run").exists()
 
 
 def test_published_releases_are_halved_and_those_that_fail_are_skipped(mlp, tmp_path):
