@@ -48,7 +48,7 @@ static osc_status print(const osc_buf *text, osc_error *err)
 {
     OSC_TRY(osc_arena_status(text->arena, err));
     fflush(stderr);
-    if ((text->len && fwrite(text->at, text->len, 1, stdout) != 1) || fflush(stdout) != 0)
+    if (!osc_stream_write(stdout, text->at, text->len) || fflush(stdout) != 0)
         return OSC_FAIL(err, OSC_BAD_INPUT, "cannot write to stdout: %s; use -o FILE",
                         strerror(errno));
     return OSC_OK;

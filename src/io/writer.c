@@ -47,7 +47,7 @@ osc_status osc_writer_open(osc_writer *writer, const char *path, osc_error *err)
 
 void osc_writer_put(osc_writer *writer, osc_str bytes)
 {
-    if (!writer->problem && bytes.len && fwrite(bytes.at, bytes.len, 1, writer->file) != 1)
+    if (!writer->problem && !osc_stream_write(writer->file, bytes.at, bytes.len))
         writer->problem = errno;
 }
 

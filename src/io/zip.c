@@ -85,13 +85,15 @@ static bool inflate_all(osc_str packed, char *out, uint64_t out_bytes)
     if (inflateInit2(&z, -MAX_WBITS) != Z_OK)
         return false;
     int result = Z_OK;
+    /* zlib's own totals have only 32 bits on Windows. */
+    const Bytef *in_end = z.next_in + packed.len, *out_end = z.next_out + out_bytes;
     while (result == Z_OK) {
-        z.avail_in = (uInt)OSC_MIN(packed.len - z.total_in, UINT_MAX);
-        z.avail_out = (uInt)OSC_MIN(out_bytes - z.total_out, UINT_MAX);
+        z.avail_in = (uInt)OSC_MIN((size_t)(in_end - z.next_in), UINT_MAX);
+        z.avail_out = (uInt)OSC_MIN((size_t)(out_end - z.next_out), UINT_MAX);
         result = inflate(&z, Z_NO_FLUSH);
     }
     inflateEnd(&z);
-    return result == Z_STREAM_END && z.total_out == out_bytes;
+    return result == Z_STREAM_END && z.next_out == out_end;
 }
 
 static void unpack(zip *z, const entry *e, char *out)

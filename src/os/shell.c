@@ -5,7 +5,6 @@
 
 static bool is_plain(const char *text, const char *marks)
 {
-
     for (const char *at = text; *at; at++) {
         bool is_letter = (*at | 0x20) >= 'a' && (*at | 0x20) <= 'z';
         if (!is_letter && !osc_is_digit(*at) && !strchr(marks, *at) && (*at != '=' || at == text))
@@ -22,51 +21,33 @@ static const char *for_posix_shell(osc_arena *arena, const char *text)
     return osc_arena_printf(arena, "'%s'", osc_buf_string(&word));
 }
 
-/* PowerShell takes typographic quotes for plain ones: U+2018 to U+201B, and U+201C to U+201E. */
-static bool is_single_quote(uint32_t c)
-{
-    return c == '\'' || (c >= 0x2018 && c <= 0x201b);
-}
-
+/* PowerShell takes the typographic quotes U+201C to U+201E for plain ones. */
 static bool is_double_quote(uint32_t c)
 {
     return c == '"' || (c >= 0x201c && c <= 0x201e);
 }
 
-/* Between double quotes PowerShell still expands $ and `, and cmd expands %NAME%. */
-static bool suits_double_quotes(const char *text)
+/* Only double quotes keep cmd from taking a part of a name for a command. Between them PowerShell
+ * still expands $ and `, and cmd expands %NAME%. So those get PowerShell's escapes, which cmd
+ * passes on as text. To PowerShell $() is empty, and to cmd it starts no variable's name. */
+static const char *for_windows_shells(osc_arena *arena, const char *text)
 {
-    size_t bytes, percents = 0;
+    bool has_two_percents = strchr(text, '%') != strrchr(text, '%');
+    osc_buf word = {.arena = arena};
+    size_t bytes, last_backslashes = 0;
     for (osc_str rest = osc_str_of(text); rest.len; rest.at += bytes, rest.len -= bytes) {
         uint32_t c = osc_utf8_decode(rest, &bytes);
         /* A dollar before a separator, as in \\server\C$\models, starts no variable. */
         bool starts_variable = c == '$' && rest.at[1] && !osc_is_separator(rest.at[1]);
-        percents += c == '%';
-        if (starts_variable || c == '`' || is_double_quote(c))
-            return false;
-    }
-    return percents < 2;
-}
-
-static const char *for_powershell(osc_arena *arena, const char *text)
-{
-    osc_buf word = {.arena = arena};
-    size_t bytes;
-    for (osc_str rest = osc_str_of(text); rest.len; rest.at += bytes, rest.len -= bytes) {
-        if (is_single_quote(osc_utf8_decode(rest, &bytes)))
-            osc_buf_add(&word, rest.at, bytes);
+        osc_buf_text(&word, starts_variable || c == '`' ? "`" : "");
+        osc_buf_add(&word, rest.at, is_double_quote(c) ? bytes : 0);
         osc_buf_add(&word, rest.at, bytes);
+        osc_buf_text(&word, c == '%' && has_two_percents ? "$()" : "");
+        last_backslashes = c == '\\' ? last_backslashes + 1 : 0;
     }
-    return osc_arena_printf(arena, "'%s'", osc_buf_string(&word));
-}
-
-static const char *for_both_windows_shells(osc_arena *arena, const char *text)
-{
     /* The program's own parser would take a last backslash to escape the closing quote. */
-    const char *last_backslashes = text + strlen(text);
-    while (last_backslashes > text && last_backslashes[-1] == '\\')
-        last_backslashes--;
-    return osc_arena_printf(arena, "\"%s%s\"", text, last_backslashes);
+    osc_buf_repeat(&word, '\\', last_backslashes);
+    return osc_arena_printf(arena, "\"%s\"", osc_buf_string(&word));
 }
 
 static const char *quote(osc_arena *arena, const char *text, const char *posix_marks)
@@ -74,10 +55,7 @@ static const char *quote(osc_arena *arena, const char *text, const char *posix_m
     /* PowerShell may take a word with a comma for a list. */
     if (is_plain(text, OSC_HAS_WINDOWS_SHELL ? "_./+-:\\" : posix_marks))
         return osc_str_copy(arena, osc_str_of(text));
-    if (!OSC_HAS_WINDOWS_SHELL)
-        return for_posix_shell(arena, text);
-    return suits_double_quotes(text) ? for_both_windows_shells(arena, text)
-                                     : for_powershell(arena, text);
+    return OSC_HAS_WINDOWS_SHELL ? for_windows_shells(arena, text) : for_posix_shell(arena, text);
 }
 
 const char *osc_shell_quote(osc_arena *arena, const char *text)

@@ -5,7 +5,8 @@
 #include "base/text.h"
 
 /* `text` as one word of a command that we print. On Windows the word suits both cmd and PowerShell
- * if there is such a spelling, and otherwise PowerShell. */
+ * if there is such a spelling, and otherwise PowerShell. Neither takes a part of it for a command.
+ */
 const char *osc_shell_quote(osc_arena *arena, const char *text);
 
 /* The same, and no program takes it for a flag. */

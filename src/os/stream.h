@@ -24,6 +24,9 @@ FILE *osc_stream_duplicate(FILE *standard);
 int64_t osc_stream_read_some(FILE *stream, void *buffer, size_t capacity);
 int64_t osc_stream_read_at(FILE *stream, void *buffer, size_t capacity, int64_t offset);
 
+/* As fwrite, for any size, 0 included. */
+bool osc_stream_write(FILE *stream, const char *bytes, size_t size);
+
 /* Waits until all that was written is on the disk, if there is one behind the stream. */
 bool osc_stream_sync(FILE *stream);
 

@@ -103,6 +103,13 @@ def test_optimize_a_folder_and_generate(home):
     fails("optimize", windows_path(folder), inside, *QUICK, status=2, saying=["input's folder"])
 
 
+def test_a_variable_reaches_our_operators(model, home):
+    optimize(windows_path(model), out=windows_path(home / "out.onnx"))
+    flags = [*QUICK, "--vary", "env.ORTSCOPE_ISA=scalar,unheard-of"]
+    rows = data("compare", windows_path(home / "out.onnx"), *flags)["variants"]
+    assert 'ORTSCOPE_ISA is "unheard-of"' in rows[-1]["error"]
+
+
 def test_tune(model, home):
     flags = ["--goal", "load", "--save-model", windows_path(home / "réglé.onnx"), "--time", 1]
     result = data("tune", windows_path(model), *QUICK, *flags, cwd=home)
@@ -154,8 +161,8 @@ def test_a_printed_command_runs_in_cmd(slow_prelu, home):
     [
         ("plain\\a.onnx", "plain\\a.onnx"),
         ("C$\\é a.onnx", '"C$\\é a.onnx"'),
-        ("$a's.onnx", "'$a''s.onnx'"),
-        ("%OS%.onnx", "'%OS%.onnx'"),
+        ("$a's`.onnx", '"`$a\'s``.onnx"'),
+        ("%OS%.onnx", '"%$()OS%$().onnx"'),
     ],
 )
 def test_what_double_quotes_would_not_protect_suits_powershell(name, word, slow_prelu, tmp_path):
@@ -163,6 +170,16 @@ def test_what_double_quotes_would_not_protect_suits_powershell(name, word, slow_
     path.parent.mkdir(exist_ok=True)
     onnx.save(one_prelu(), path)
     assert f"ortscope optimize {word} " in printed_command(slow_prelu, name, cwd=tmp_path)
+
+
+def test_cmd_takes_no_part_of_a_name_for_a_command(slow_prelu, tmp_path):
+    name = "$a & mkdir made & %OS%.onnx"
+    onnx.save(one_prelu(), tmp_path / name)
+    command = printed_command(slow_prelu, name, cwd=tmp_path)
+    (tmp_path / "line.cmd").write_text(f"echo {command}\r\n")
+    env = environment(**wine.ENVIRONMENT)
+    subprocess.run([wine.WINE, "cmd", "/c", "line.cmd"], env=env, cwd=tmp_path, check=True)
+    assert not (tmp_path / "made").exists()
 
 
 @pytest.mark.parametrize(

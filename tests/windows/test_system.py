@@ -34,6 +34,14 @@ def test_the_system_layer(name, tmp_path):
     helper("os_checks", name, cwd=tmp_path)
 
 
+def test_a_rename_waits_for_a_virus_scanner(tmp_path):
+    helper("os_checks", "patience", cwd=tmp_path)
+
+
+def test_four_gigabytes_are_written_at_once():
+    helper("os_checks", "large-write")
+
+
 def test_only_windows_own_dlls_are_needed():
     for binary in [*BUILD.glob("*.exe"), *BUILD.glob("*.dll"), *BUILD.glob("lib/**/*.dll")]:
         headers = subprocess.check_output(["x86_64-w64-mingw32-objdump", "-p", binary], text=True)

@@ -39,13 +39,15 @@ const char *osc_environment_get(const char *name)
 void osc_environment_set(const char *name, const char *value)
 {
     osc_arena arena = {0};
-    SetEnvironmentVariableW(osc_wide(&arena, name), osc_wide(&arena, value));
-    /* Microsoft's C library, which ONNX Runtime uses, has a copy of its own once it is loaded. */
+    const wchar_t *wide_name = osc_wide(&arena, name), *wide_value = osc_wide(&arena, value);
+    /* Each loaded C library has a copy of its own: that of our operators, and ONNX Runtime's. */
+    _wputenv_s(wide_name, wide_value);
     HMODULE library = GetModuleHandleW(L"ucrtbase.dll");
     FARPROC put = library ? GetProcAddress(library, "_wputenv_s") : NULL;
     if (put)
-        ((int (*)(const wchar_t *, const wchar_t *))(void (*)(void))put)(osc_wide(&arena, name),
-                                                                         osc_wide(&arena, value));
+        ((int (*)(const wchar_t *, const wchar_t *))(void (*)(void))put)(wide_name, wide_value);
+    /* Last, since to them an empty value means to remove the variable. */
+    SetEnvironmentVariableW(wide_name, wide_value);
     osc_arena_free(&arena);
 }
 

@@ -1,11 +1,13 @@
 /* Files by name on Windows. */
 #include "os/file.h"
 
+#include "base/intern.h"
 #include "os/clock.h"
 #include "os/windows/permissions.h"
 
 #include <errno.h>
 #include <wchar.h>
+#include <wctype.h>
 
 const char osc_null_device[] = "NUL";
 const char osc_stdin_path[] = "<stdin>"; /* Windows has no such name, and no file can take this. */
@@ -35,6 +37,19 @@ osc_status osc_file_cannot_write(const char *path, int errno_value, osc_error *e
                     advice);
 }
 
+/* WebDAV and some virtual drives give every file the number 0. */
+static uint64_t number_from_path(HANDLE file)
+{
+    osc_wide_path path;
+    DWORD len = GetFinalPathNameByHandleW(file, path.text, OSC_PATH_BYTES, VOLUME_NAME_NT);
+    if (len == 0 || len >= OSC_PATH_BYTES)
+        return 0;
+    /* Such a drive may repeat a name in the case in which it was asked for. */
+    for (DWORD i = 0; i < len; i++)
+        path.text[i] = towlower(path.text[i]);
+    return osc_hash((osc_str){(const char *)path.text, len * sizeof *path.text});
+}
+
 static osc_file_info info_of_handle(HANDLE file)
 {
     BY_HANDLE_FILE_INFORMATION info;
@@ -48,12 +63,15 @@ static osc_file_info info_of_handle(HANDLE file)
                          .modified_ns = osc_filetime_date_ns(info.ftLastWriteTime)};
     /* On ReFS, as on a Dev Drive, only a number of 128 bits tells files apart. */
     FILE_ID_INFO id;
-    if (GetFileInformationByHandleEx(file, FileIdInfo, &id, sizeof id)) {
-        uint64_t halves[2];
+    uint64_t halves[2] = {0};
+    if (GetFileInformationByHandleEx(file, FileIdInfo, &id, sizeof id))
         memcpy(halves, &id.FileId, sizeof halves);
+    if (halves[0] || halves[1]) {
         out.device = id.VolumeSerialNumber ^ halves[1];
         out.number = halves[0];
     }
+    if (!out.number && !halves[1])
+        out.number = number_from_path(file);
     return out;
 }
 
@@ -144,15 +162,22 @@ int osc_link_make(const char *target, const char *path)
     return osc_path_exists(path) ? 0 : EPERM; /* Wine reports success and makes none. */
 }
 
-/* A virus scanner or the search index opens a new file for a moment, and then nobody may rename or
- * remove it. Waits, and returns true, if the last failure may have been of that kind. */
-static bool waited_for_others(int *tries)
+/* A virus scanner or the search index opens a new file, for seconds if it is large. Meanwhile
+ * nobody may rename or remove it, or its folder. A failed rename loses a command's whole work. */
+enum { REMOVING_PATIENCE_MS = 500, RENAMING_PATIENCE_MS = 10000 };
+
+/* Waits a little, and returns true, if the last failure may have been of that kind. */
+static bool waited_for_others(int *waited_ms, int patience_ms)
 {
-    enum { MOST_TRIES = 8 }; /* half a second in all */
+    enum { LONGEST_PAUSE_MS = 200 };
     DWORD code = GetLastError();
-    if ((code != ERROR_SHARING_VIOLATION && code != ERROR_ACCESS_DENIED) || ++*tries > MOST_TRIES)
+    bool may_pass = code == ERROR_SHARING_VIOLATION || code == ERROR_ACCESS_DENIED ||
+                    code == ERROR_USER_MAPPED_FILE;
+    if (!may_pass || *waited_ms >= patience_ms)
         return false;
-    osc_sleep_ms(1 << *tries);
+    int pause_ms = OSC_MIN(*waited_ms + 2, LONGEST_PAUSE_MS);
+    osc_sleep_ms(pause_ms);
+    *waited_ms += pause_ms;
     return true;
 }
 
@@ -178,12 +203,16 @@ int osc_file_remove(const char *path)
     DWORD attributes = GetFileAttributesW(wide.text);
     if (attributes == INVALID_FILE_ATTRIBUTES)
         return osc_errno_of(GetLastError());
-    if (attributes & FILE_ATTRIBUTE_DIRECTORY)
-        return attributes & FILE_ATTRIBUTE_REPARSE_POINT
-                   ? osc_errno_unless(RemoveDirectoryW(wide.text))
-                   : EISDIR;
-    for (int tries = 0; !remove_at_once(path) && !DeleteFileW(wide.text);)
-        if (!waited_for_others(&tries))
+    if (attributes & FILE_ATTRIBUTE_DIRECTORY) {
+        /* A link is always empty itself. OneDrive's folders are reparse points too, but no links.
+         */
+        int problem = attributes & FILE_ATTRIBUTE_REPARSE_POINT
+                          ? osc_errno_unless(RemoveDirectoryW(wide.text))
+                          : EISDIR;
+        return problem == ENOTEMPTY ? EISDIR : problem;
+    }
+    for (int waited_ms = 0; !remove_at_once(path) && !DeleteFileW(wide.text);)
+        if (!waited_for_others(&waited_ms, REMOVING_PATIENCE_MS))
             return osc_errno_of(GetLastError());
     return 0;
 }
@@ -210,10 +239,10 @@ static bool replace_at_once(const char *from, const osc_wide_path *to)
 static int move(const char *from, const char *to, bool replaces)
 {
     osc_wide_path source = osc_wide_path_of(from), target = osc_wide_path_of(to);
-    for (int tries = 0;
+    for (int waited_ms = 0;
          !(replaces && replace_at_once(from, &target)) &&
          !MoveFileExW(source.text, target.text, replaces ? MOVEFILE_REPLACE_EXISTING : 0);)
-        if (!waited_for_others(&tries))
+        if (!waited_for_others(&waited_ms, RENAMING_PATIENCE_MS))
             return osc_errno_of(GetLastError());
     osc_arena arena = {0};
     if (!osc_same(osc_folder_of(&arena, from), osc_folder_of(&arena, to)))

@@ -21,11 +21,12 @@ bool osc_permissions_private(SECURITY_ATTRIBUTES *out)
     CloseHandle(token);
     if (!is_known)
         return false;
-    /* A protected list with one entry: this account may do all, also to what is made inside. */
+    /* A protected list: this account may do all, also to what is made inside. So may the owner
+     * (S-1-3-4), since a server outside a domain knows us by an account of its own. */
     osc_arena arena = {0};
     bool made = ConvertStringSecurityDescriptorToSecurityDescriptorA(
-        osc_arena_printf(&arena, "D:PAI(A;OICI;FA;;;%s)", account), SDDL_REVISION_1,
-        &out->lpSecurityDescriptor, NULL);
+        osc_arena_printf(&arena, "D:PAI(A;OICI;FA;;;%s)(A;OICI;FA;;;S-1-3-4)", account),
+        SDDL_REVISION_1, &out->lpSecurityDescriptor, NULL);
     made &= !arena.failed;
     osc_arena_free(&arena);
     LocalFree(account);

@@ -98,6 +98,8 @@ static osc_status start(const osc_process_spec *spec, osc_arena *arena, HANDLE *
         OSC_PUSH(arena, added, *entry);
     OSC_PUSH(arena, added,
              osc_arena_printf(arena, "%s=%lld", channel_variable, (long long)given[CHANNEL]));
+    /* Or else npm.cmd would take a node.exe or a node.bat from the current folder. */
+    OSC_PUSH(arena, added, "NoDefaultCurrentDirectoryInExePath=1");
     OSC_PUSH(arena, added, NULL);
     OSC_TRY(osc_arena_status(arena, err));
     osc_launch launch;

@@ -63,7 +63,7 @@ osc_status osc_sink_add(osc_state *state, osc_output_sink *sink, const char *nam
     if (!value || read_tensor(state, value, sink->arena, &feed, err) != OSC_OK)
         return osc_arena_status(sink->arena, err);
     if (sink->file) {
-        if (feed.data.len && fwrite(feed.data.at, feed.data.len, 1, sink->file) != 1)
+        if (!osc_stream_write(sink->file, feed.data.at, feed.data.len))
             return osc_file_cannot_write(sink->path, errno, err);
         OSC_PUSH(sink->arena, sink->reply->output_bytes, (int64_t)feed.data.len);
         feed.data.len = 0;

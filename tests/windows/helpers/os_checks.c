@@ -221,6 +221,34 @@ static void check_files(void)
     CHECK(osc_among("KERNEL32.dll", osc_buf_string(&all)));
 }
 
+static void *close_later(void *file)
+{
+    osc_sleep_ms(1000);
+    CloseHandle(file);
+    return NULL;
+}
+
+/* As a virus scanner does, another thread holds the new file for a while. */
+static void check_patience(void)
+{
+    write_file("draft", "new");
+    HANDLE file =
+        CreateFileW(L"draft", GENERIC_READ, FILE_SHARE_READ, NULL, OPEN_EXISTING, 0, NULL);
+    osc_thread scanner;
+    CHECK(file != INVALID_HANDLE_VALUE && osc_thread_start(&scanner, close_later, file));
+    CHECK(osc_file_rename("draft", "output") == 0 && holds("output", "new"));
+    osc_thread_join(scanner);
+}
+
+/* The pages are never written, so they take no memory. */
+static void check_large_write(void)
+{
+    const size_t size = (size_t)4 << 30;
+    const char *zeros = VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READONLY);
+    FILE *nowhere = osc_stream_open(osc_null_device, OSC_STREAM_WRITE);
+    CHECK(zeros && nowhere && osc_stream_write(nowhere, zeros, size));
+}
+
 static void check_memory(void)
 {
     enum { BYTES = 32 << 20 };
@@ -261,10 +289,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } checks[] = {{"channel", check_channel}, {"freezing", check_freezing},
-                  {"handles", check_handles}, {"batch-files", check_batch_files},
-                  {"finding", check_finding}, {"files", check_files},
-                  {"memory", check_memory},   {"clocks", check_clocks}};
+    } checks[] = {{"channel", check_channel},   {"freezing", check_freezing},
+                  {"handles", check_handles},   {"batch-files", check_batch_files},
+                  {"finding", check_finding},   {"files", check_files},
+                  {"memory", check_memory},     {"clocks", check_clocks},
+                  {"patience", check_patience}, {"large-write", check_large_write}};
     argv = osc_program_begin(&argc, argv);
     if (argc > 1 && osc_same(argv[1], "echo"))
         return echo(argv + 2);
