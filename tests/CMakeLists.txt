@@ -81,13 +81,14 @@ endif()
 # With libFuzzer, `make fuzz` searches. Without it, the program replays files.
 add_library(fuzz_readers OBJECT fuzz/readers.c fuzz/folders.c fuzz/names.c)
 target_link_libraries(fuzz_readers PUBLIC ortscope_core)
+add_library(fuzz_mapped_ends STATIC fuzz/mapped_ends.c)
 if(ORTSCOPE_SANITIZE MATCHES fuzzer)
-  target_sources(fuzz_readers PRIVATE fuzz/mapped_ends.c)
+  target_link_libraries(fuzz_readers PUBLIC fuzz_mapped_ends)
   target_link_options(fuzz_readers PUBLIC -fsanitize=fuzzer LINKER:--wrap=mmap,--wrap=munmap)
 else()
   target_sources(fuzz_readers PRIVATE fuzz/replay.c)
 endif()
-add_executable(fuzz $<TARGET_OBJECTS:fuzz_readers>)
+add_executable(fuzz)
 target_link_libraries(fuzz PRIVATE fuzz_readers)
 
 # The same program with Windows' rules for paths and quotes.

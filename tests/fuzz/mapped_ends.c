@@ -1,8 +1,12 @@
 /* Lets AddressSanitizer see a read past the end of a mapped file, into the rest of its last page.
  * The linker sends our calls of mmap and munmap here. */
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* The sanitizer's own header is installed only with its runtime, which `make lint` does not need.
+ */
+void forbid(const volatile void *at, size_t size) __asm__("__asan_poison_memory_region");
+void allow(const volatile void *at, size_t size) __asm__("__asan_unpoison_memory_region");
 
 void *real_mmap(void *wish, size_t size, int access, int flags, int fd,
                 off_t offset) __asm__("__real_mmap");
@@ -20,12 +24,12 @@ void *wrapped_mmap(void *wish, size_t size, int access, int flags, int fd, off_t
 {
     char *at = real_mmap(wish, size, access, flags, fd, offset);
     if (at != MAP_FAILED)
-        __asan_poison_memory_region(at + size, rest_of_page(size));
+        forbid(at + size, rest_of_page(size));
     return at;
 }
 
 int wrapped_munmap(void *at, size_t size)
 {
-    __asan_unpoison_memory_region((char *)at + size, rest_of_page(size));
+    allow((char *)at + size, rest_of_page(size));
     return real_munmap(at, size);
 }
