@@ -2,6 +2,7 @@
 #include "runtime/refusal.h"
 
 #include "base/provider.h"
+#include "base/version.h"
 #include "runtime/runtimes.h"
 
 /* ORT_ENFORCE writes "/path/file.cc:12 Result Class::Function(Arguments) const " before its text.
@@ -143,6 +144,9 @@ osc_status osc_refusal_of_model(const char *version, const osc_setup *setup, osc
     for (size_t i = OSC_COUNT_OF(known); i-- > 0;)
         if (strstr(err->message, known[i].sign))
             advice = known[i].advice;
+    if (advice == too_new && osc_version_at_least(version, OSC_PINNED_RELEASE))
+        advice = "the model is too new for this release; export it with a lower opset and IR "
+                 "version, or name a newer release with --ort if there is one";
     return OSC_FAIL(err, OSC_BAD_INPUT,
                     "%s: ONNX Runtime %s cannot load it: %s\n  ONNX Runtime says: %s", setup->model,
                     version, advice, err->message);

@@ -185,3 +185,9 @@ def test_running_out_of_memory():
 
     lines = b"".join(b'{"name":"%d_kernel_time","ts":1,"dur":1}\n' % i for i in range(500_000))
     fails("report", "-", stdin=lines, preexec_fn=limit, saying=["out of memory"])
+
+
+def test_a_model_too_new_for_the_newest_release_is_not_sent_to_that_release(save):
+    g = Graph()
+    model = save(g.model(g.op("Relu", g.input("x", [1])), ir_version=99))
+    assert f"--ort {PINNED}" not in refuses(model, saying=["too new", "lower opset"])
