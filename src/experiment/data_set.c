@@ -202,17 +202,23 @@ osc_status osc_data_set_tokens(osc_data_set *set, size_t index, const char *inpu
     return OSC_OK;
 }
 
-const char *osc_data_set_note(osc_arena *arena, const osc_data_set *set,
-                              const osc_input_request *model)
+void osc_data_set_add_notes(osc_arena *arena, const osc_data_set *set,
+                            const osc_input_request *model, osc_texts *notes)
 {
+    if (set->texts.holds_pairs)
+        OSC_PUSH(arena, *notes,
+                 osc_arena_printf(arena,
+                                  "%s: every line has one tab, so each is read as a pair of texts.",
+                                  set->path));
     size_t limit = (size_t)osc_text_limit(model, &set->texts.rules), longer = 0;
     for (size_t i = 0; i < set->texts.starts.len; i++)
         longer += osc_text_set_get(&set->texts, i).ids.len > limit;
     if (!longer)
-        return NULL;
-    return osc_arena_printf(
+        return;
+    const char *note = osc_arena_printf(
         arena, "%s: %s of %s %s cut to %s, the most that the model or its tokenizer takes.",
         set->path, osc_show_count((double)longer).text,
         osc_show_many(set->texts.starts.len, "text").text, longer > 1 ? "are" : "is",
         osc_show_many(limit, "token").text);
+    OSC_PUSH(arena, *notes, note);
 }

@@ -42,8 +42,8 @@ osc_status osc_data_set_size(osc_data_set *set, size_t index, double *out, osc_e
 /* The size to which longer requests are cut for this model, or INFINITY. */
 double osc_data_set_size_limit(const osc_data_set *set, const osc_input_request *model);
 
-/* Says how many texts are longer than the model takes, or NULL if none is. */
-const char *osc_data_set_note(osc_arena *arena, const osc_data_set *set,
-                              const osc_input_request *model);
+/* Notes that the lines are read as pairs, and how many texts are longer than the model takes. */
+void osc_data_set_add_notes(osc_arena *arena, const osc_data_set *set,
+                            const osc_input_request *model, osc_texts *notes);
 
 #endif

@@ -200,9 +200,7 @@ static osc_status run_mix(picker *p, osc_client *client, osc_input_plan *plan, o
         add_dims(arena, mix, &own.dims);
         first->peak_bytes = warm.peak_bytes;
     }
-    const char *note = osc_data_set_note(arena, p->set, p->request);
-    if (note)
-        OSC_PUSH(arena, mix->notes, note);
+    osc_data_set_add_notes(arena, p->set, p->request, &mix->notes);
     return osc_client_feed(client, &plan->feeds, err);
 }
 

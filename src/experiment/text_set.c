@@ -1,5 +1,6 @@
 /* The file of ids has a list for each line, blank or not, after one for an empty text. That first
- * list shows which special tokens the tokenizer adds. */
+ * list shows which special tokens the tokenizer adds. In a file of pairs, each list is followed by
+ * its token types. */
 #include "experiment/text_set.h"
 
 #include "base/intern.h"
@@ -12,7 +13,7 @@ enum { LISTS_PER_EVICTION = 1024 };
 
 /* The file is named after the texts and the tokenizer, so that a command makes it only once. */
 static osc_status find_ids(osc_workspace *workspace, const char *path, const char *tokenizer,
-                           const char **out, osc_error *err)
+                           bool *holds_pairs, const char **out, osc_error *err)
 {
     const char *texts, *draft;
     osc_str bytes;
@@ -23,14 +24,25 @@ static osc_status find_ids(osc_workspace *workspace, const char *path, const cha
                             (unsigned long long)osc_hash(osc_str_of(path)),
                             (unsigned long long)osc_hash(bytes));
     osc_file_unmap(bytes);
+    const char *of_pairs = osc_arena_printf(&workspace->arena, "%s-of-pairs", *out);
+    *holds_pairs = osc_is_file(of_pairs);
+    *out = *holds_pairs ? of_pairs : *out;
     if (osc_is_file(*out))
         return OSC_OK;
     osc_task_progress(workspace->task, "tokenizing %s", path);
-    OSC_TRY(osc_text_file_split(path, texts, workspace->task, err));
-    OSC_TRY(osc_tokenize_file(workspace, tokenizer, texts, true, draft, err));
+    OSC_TRY(osc_text_file_split(path, texts, workspace->task, holds_pairs, err));
+    *out = *holds_pairs ? of_pairs : *out;
+    OSC_TRY(osc_tokenize_file(workspace, tokenizer, texts, *holds_pairs, draft, err));
     osc_file_remove(texts);
     int problem = osc_file_rename(draft, *out);
     return problem ? osc_file_cannot_write(*out, problem, err) : OSC_OK;
+}
+
+static bool next_text(const osc_text_set *set, osc_str *rest, osc_tokenized *out)
+{
+    *out = (osc_tokenized){0};
+    return osc_next_token_list(rest, &out->ids) &&
+           (!set->holds_pairs || osc_next_token_list(rest, &out->types));
 }
 
 osc_status osc_text_set_open(osc_workspace *workspace, osc_arena *arena, const char *path,
@@ -38,17 +50,17 @@ osc_status osc_text_set_open(osc_workspace *workspace, osc_arena *arena, const c
 {
     *out = (osc_text_set){0};
     const char *ids_path;
-    OSC_TRY(find_ids(workspace, path, tokenizer, &ids_path, err));
+    OSC_TRY(find_ids(workspace, path, tokenizer, &out->holds_pairs, &ids_path, err));
     OSC_TRY(osc_file_map(ids_path, SIZE_MAX, &out->mapping, err));
     out->rules = osc_text_rules_read(tokenizer);
     osc_str rest = out->mapping;
-    osc_ints special = {0}, ids;
-    osc_next_token_list(&rest, &special);
+    osc_tokenized special, text;
+    next_text(out, &rest, &special);
     for (uint32_t line = 1;; line++) {
         int64_t start = rest.at - out->mapping.at;
-        if (!osc_next_token_list(&rest, &ids))
+        if (!next_text(out, &rest, &text))
             break;
-        if (ids.len > special.len) {
+        if (text.ids.len > special.ids.len) {
             OSC_PUSH(arena, out->starts, start);
             OSC_PUSH(arena, out->lines, line);
         }
@@ -75,9 +87,9 @@ osc_tokenized osc_text_set_get(const osc_text_set *set, size_t index)
     osc_str first = set->mapping;
     osc_str own = osc_str_span(first.at + set->starts.at[index], first.at + first.len);
     osc_ints special = {0};
-    osc_tokenized text = {0};
+    osc_tokenized text;
     osc_next_token_list(&first, &special);
-    osc_next_token_list(&own, &text.ids);
+    next_text(set, &own, &text);
     while (text.closing < OSC_MIN(special.len, text.ids.len) &&
            special.at[special.len - 1 - text.closing] ==
                text.ids.at[text.ids.len - 1 - text.closing])

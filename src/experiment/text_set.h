@@ -8,8 +8,9 @@
 /* All zeros is a set that was never opened. Lines that give no tokens are no requests. */
 typedef struct {
     osc_str mapping;
-    osc_ints starts; /* of each request's ids in the mapping */
-    osc_ids lines;   /* of each request, from 1 */
+    osc_ints starts;  /* of each request's ids in the mapping */
+    osc_ids lines;    /* of each request, from 1 */
+    bool holds_pairs; /* of texts, with a tab between them */
     osc_text_rules rules;
 } osc_text_set;
 

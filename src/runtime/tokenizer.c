@@ -9,8 +9,8 @@
 #include "runtime/runtimes.h"
 
 /* Converts between the two kinds of file that `osc_tokenize_file` describes. From release 1.0 on, a
- * tokenizer has to be compiled before it encodes. The current folder, which may be a model's,
- * leaves the path before anything is imported. */
+ * tokenizer has to be compiled before it encodes, and takes a pair as one argument. The current
+ * folder, which may be a model's, leaves the path before anything is imported. */
 static const char script[] =
     "import sys\n"
     "package, path, job, source, target = sys.argv[1:]\n"
@@ -21,8 +21,11 @@ static const char script[] =
     "        *texts, rest = (rest + piece).split(b'\\0')\n"
     "        for text in texts:\n"
     "            text = text.decode(errors='replace')\n"
-    "            ids = tokenizer.encode(text, add_special_tokens=job == 'special').ids\n"
-    "            array.array('q', [len(ids), *ids]).tofile(out)\n"
+    "            parts = text.split('\\t', 1) if job == 'pairs' else [text]\n"
+    "            parts = [parts] if is_compiled and len(parts) == 2 else parts\n"
+    "            got = tokenizer.encode(*parts, add_special_tokens=job != 'plain')\n"
+    "            for ids in [got.ids, got.type_ids] if job == 'pairs' else [got.ids]:\n"
+    "                array.array('q', [len(ids), *ids]).tofile(out)\n"
     "def decode(source, out):\n"
     "    for count in iter(lambda: source.read(8), b''):\n"
     "        ids = array.array('q', source.read(8 * array.array('q', count)[0]))\n"
@@ -31,7 +34,8 @@ static const char script[] =
     "    import array\n"
     "    from tokenizers import Tokenizer\n"
     "    tokenizer = Tokenizer.from_file(path)\n"
-    "    if hasattr(tokenizer, 'compile'):\n"
+    "    is_compiled = hasattr(tokenizer, 'compile')\n"
+    "    if is_compiled:\n"
     "        tokenizer.padding = tokenizer.truncation = None\n"
     "        tokenizer = tokenizer.compile()\n"
     "    else:\n"
@@ -98,10 +102,9 @@ static osc_status run_script(osc_workspace *workspace, const char *path, const c
 }
 
 osc_status osc_tokenize_file(osc_workspace *workspace, const char *path, const char *source,
-                             bool adds_special_tokens, const char *target, osc_error *err)
+                             bool holds_pairs, const char *target, osc_error *err)
 {
-    return run_script(workspace, path, adds_special_tokens ? "special" : "plain", source, target,
-                      err);
+    return run_script(workspace, path, holds_pairs ? "pairs" : "special", source, target, err);
 }
 
 bool osc_next_token_list(osc_str *rest, osc_ints *out)
@@ -143,7 +146,8 @@ osc_status osc_tokenize(osc_workspace *workspace, const char *path, const osc_te
     OSC_TRY(osc_workspace_path(workspace, ".texts", &source, err));
     OSC_TRY(osc_workspace_path(workspace, ".ids", &target, err));
     OSC_TRY(write_texts(source, texts, err));
-    OSC_TRY(osc_tokenize_file(workspace, path, source, adds_special_tokens, target, err));
+    OSC_TRY(run_script(workspace, path, adds_special_tokens ? "special" : "plain", source, target,
+                       err));
     OSC_TRY(read_whole(&workspace->arena, target, &rest, err));
     for (osc_ints ids; osc_next_token_list(&rest, &ids);)
         OSC_PUSH(&workspace->arena, *out, ids);

@@ -15,10 +15,12 @@ typedef OSC_ARRAY(osc_ints) osc_token_lists;
 osc_status osc_tokenize(osc_workspace *workspace, const char *path, const osc_texts *texts,
                         bool adds_special_tokens, osc_token_lists *out, osc_error *err);
 
-/* The same for any number of texts, in constant memory. In the file `source`, each text ends with a
- * NUL. The file `target` gets each one's count and ids, as 64-bit integers. */
+/* The same for any number of texts, with special tokens and in constant memory. In the file
+ * `source`, each text ends with a NUL. The file `target` gets each one's count and ids, as 64-bit
+ * integers. With `holds_pairs`, a tab divides a text into a pair, and each list of ids is followed
+ * by a list of their token types. */
 osc_status osc_tokenize_file(osc_workspace *workspace, const char *path, const char *source,
-                             bool adds_special_tokens, const char *target, osc_error *err);
+                             bool holds_pairs, const char *target, osc_error *err);
 
 /* Takes the next list off the front of such a file's mapping, which it borrows and must not change.
  * False at the end. */

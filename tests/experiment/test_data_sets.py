@@ -12,6 +12,7 @@ from onnx import numpy_helper
 import traces
 from harness import PINNED, alarms, by, data, fails, finding, profile, run
 from models import folders, language_models, small_models, text_models
+from models.builder import Graph
 from models.text_models import batch, text
 
 QUICK = ["--ort", PINNED, "--threads", 1, "--runs", 1, "--warmup", 1]
@@ -113,6 +114,29 @@ def test_a_long_text_is_cut_and_keeps_its_closing_token(name, content, model, te
     result = profile(model.rename(model.parent / "onnx/model.onnx"), "--data", texts(1, 6, 30))
     assert lengths(result) == (3, 8)
     assert "1 of 3 texts is cut to 8 tokens" in " ".join(result["notes"])
+
+
+def test_lines_with_one_tab_each_are_pairs_with_token_types(tmp_path):
+    g = Graph()
+    ids, types = (
+        g.input(name, ("batch", "tokens"), onnx.TensorProto.INT64)
+        for name in ("input_ids", "token_type_ids")
+    )
+    # The model fails unless the tokens of the second text are w7 and [SEP].
+    second = g.op("ReduceSum", g.op("Mul", ids, types), keepdims=0)
+    wrong = g.op("Abs", g.op("Sub", second, g.ints(7 + text_models.SEP)))
+    score = g.op("Gather", g.weight(1, 4), wrong)
+    model = text_models.saved(tmp_path / "m", g.model((score, onnx.TensorProto.FLOAT, [4])))
+    (model.parent / "tokenizer_config.json").write_text('{"model_max_length": 8}')
+    (tmp_path / "t").write_text("w5\tw7\n\nw5 w6 w8 w9\tw7 w20 w21\n")
+    result = profile(model, "--data", "t")
+    assert lengths(result) == (5, 8)
+    assert "read as a pair of texts" in " ".join(result["notes"])
+
+
+def test_a_tab_in_only_some_lines_makes_no_pairs(model, tmp_path):
+    (tmp_path / "t").write_text("w5\tw7\nw5 w6 w8\n")
+    assert lengths(profile(model, "--data", "t")) == (4, 5)
 
 
 def test_fixed_sizes_are_filled(model, texts, tmp_path):

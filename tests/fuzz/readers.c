@@ -122,7 +122,7 @@ static void read_saved(const fuzz_input *in, osc_arena *arena, osc_error *err)
 static void read_texts(const fuzz_input *in, osc_arena *arena, osc_error *err)
 {
     (void)arena;
-    osc_text_file_split(in->path, "/dev/null", NULL, err);
+    osc_text_file_split(in->path, "/dev/null", NULL, &(bool){false}, err);
 }
 
 static void read_library(const fuzz_input *in, osc_arena *arena, osc_error *err)

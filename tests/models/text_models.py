@@ -15,11 +15,11 @@ WORDS |= {f"w{i}": i for i in range(5, 50)}
 
 def tokenizer(folder, **more):
     first, last = ({"SpecialToken": {"id": name, "type_id": 0}} for name in ("[CLS]", "[SEP]"))
-    a, b = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    a, b = ({"Sequence": {"id": name, "type_id": i}} for i, name in enumerate("AB"))
     template = {
         "type": "TemplateProcessing",
         "single": [first, a, last],
-        "pair": [a, b],
+        "pair": [first, a, last, b, {"SpecialToken": {"id": "[SEP]", "type_id": 1}}],
         "special_tokens": {
             name: {"id": name, "ids": [WORDS[name]], "tokens": [name]}
             for name in ("[CLS]", "[SEP]")

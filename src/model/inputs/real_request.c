@@ -57,6 +57,12 @@ static bool is_token_mask(const char *name, const osc_shape *shape)
            !osc_mentions(name, "encoder cross pixel image vocab key_padding global");
 }
 
+static bool is_token_types(const char *name, const osc_shape *shape)
+{
+    return shape->rank == 2 && osc_dtype_is_plain(shape->type) &&
+           osc_mentions(name, "type_id segment");
+}
+
 static bool is_cache(const char *name, const osc_shape *shape)
 {
     return shape->rank > 2 && osc_mentions(name, "past cache");
@@ -187,7 +193,8 @@ osc_status osc_complete_text(osc_arena *arena, const osc_input_request *model,
                              const char *label, osc_input_plan *out, osc_error *err)
 {
     const osc_port *port = osc_token_port(model->inputs),
-                   *mask = find_port(model->inputs, is_token_mask);
+                   *mask = find_port(model->inputs, is_token_mask),
+                   *type_port = find_port(model->inputs, is_token_types);
     if (!port)
         return OSC_FAIL(err, OSC_USAGE,
                         "%s: is text, but %s takes no token ids; " OSC_WAYS_TO_GET_REQUESTS, label,
@@ -215,6 +222,11 @@ osc_status osc_complete_text(osc_arena *arena, const osc_input_request *model,
     OSC_PUSH(arena, tensors, padded_rows(arena, port, sizes, &ids, rules->padding_id, label));
     if (mask)
         OSC_PUSH(arena, tensors, padded_rows(arena, mask, sizes, &ones, 0, label));
+    if (type_port && text->types.len) {
+        osc_tokenized all_types = {.ids = text->types, .closing = text->closing};
+        osc_ints types = osc_tokenized_cut(arena, &all_types, (int64_t)ids.len);
+        OSC_PUSH(arena, tensors, padded_rows(arena, type_port, sizes, &types, 0, label));
+    }
     OSC_TRY(osc_arena_status(arena, err));
     return osc_complete_tensors(arena, model, &tensors, label, out, err);
 }

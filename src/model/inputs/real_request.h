@@ -22,6 +22,7 @@ osc_text_rules osc_text_rules_read(const char *tokenizer_path);
 
 typedef struct {
     osc_ints ids;
+    osc_ints types; /* of each id in a pair of texts, or empty */
     size_t closing; /* how many of the last ids are special tokens */
 } osc_tokenized;
 

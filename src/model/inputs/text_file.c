@@ -13,6 +13,7 @@ typedef struct {
     osc_buf line;
     size_t number; /* of the line that is being read */
     bool follows_return;
+    bool holds_pairs; /* in all lines so far */
 } line_reader;
 
 static osc_status end_line(line_reader *r, osc_error *err)
@@ -23,6 +24,7 @@ static osc_status end_line(line_reader *r, osc_error *err)
     if (osc_str_starts(text, OSC_STR("\xef\xbb\xbf")))
         text = (osc_str){text.at + 3, text.len - 3};
     bool is_blank = true;
+    size_t tabs = 0;
     for (size_t at = 0, bytes; at < text.len; at += bytes) {
         uint32_t code = osc_utf8_decode((osc_str){text.at + at, text.len - at}, &bytes);
         if (!code || code == OSC_NOT_UTF8)
@@ -31,7 +33,9 @@ static osc_status end_line(line_reader *r, osc_error *err)
                             "file as UTF-8, with one text a line",
                             r->path, r->number, at + 1, (unsigned char)text.at[at]);
         is_blank &= code <= ' ';
+        tabs += code == '\t';
     }
+    r->holds_pairs &= is_blank || tabs == 1;
     osc_writer_add(&r->writer, is_blank ? (osc_str){"", 1} : (osc_str){text.at, text.len + 1});
     r->line.len = 0;
     r->number++;
@@ -83,15 +87,16 @@ static osc_status copy_lines(line_reader *r, osc_source *source, osc_error *err)
 }
 
 osc_status osc_text_file_split(const char *path, const char *target, const osc_task *task,
-                               osc_error *err)
+                               bool *holds_pairs, osc_error *err)
 {
     osc_arena scratch = {0};
     osc_source *source;
-    line_reader reader = {.path = path, .line.arena = &scratch};
+    line_reader reader = {.path = path, .line.arena = &scratch, .holds_pairs = true};
     OSC_TRY(osc_source_open(path, task, &source, err));
     osc_status status = osc_writer_open(&reader.writer, target, err);
     if (status == OSC_OK)
         status = osc_writer_finish(&reader.writer, copy_lines(&reader, source, err), err);
+    *holds_pairs = reader.holds_pairs;
     osc_source_close(source);
     osc_arena_free(&scratch);
     return status;

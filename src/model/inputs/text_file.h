@@ -5,8 +5,9 @@
 #include "base/task.h"
 
 /* Writes the file `target`: an empty text, and then each line of `path`. Every text ends with a
- * NUL, and a blank line becomes an empty text. `task` is optional. */
+ * NUL, and a blank line becomes an empty text. `*holds_pairs` tells whether every other line has
+ * exactly one tab. `task` is optional. */
 osc_status osc_text_file_split(const char *path, const char *target, const osc_task *task,
-                               osc_error *err);
+                               bool *holds_pairs, osc_error *err);
 
 #endif
