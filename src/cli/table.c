@@ -3,7 +3,7 @@
 #include "experiment/settings.h"
 
 const osc_command_entry osc_commands[] = {
-    {"profile", "MODEL", "Measure a model, and show where its time goes", PROFILE, 1, 1,
+    {"profile", "MODEL|FOLDER", "Measure a model, and show where its time goes", PROFILE, 1, 1,
      osc_command_profile},
     {"report", "FILE...", "Analyse existing profiles and logs (- for stdin)", REPORT, 1, SIZE_MAX,
      osc_command_report},

@@ -46,7 +46,9 @@ def test_texts_that_are_padded_to_a_fixed_length(model, tmp_path):
     assert finding(profile(model, "--data", "t"), "padding-waste") is None
 
 
-@pytest.mark.parametrize(("classes", "limit"), [(None, "cosine=0.995"), (3, "top1=0.98")])
+@pytest.mark.parametrize(
+    ("classes", "limit"), [(None, "cosine=0.995"), (3, "top1=0.98"), (1, "snr=30")]
+)
 def test_float_layers_can_be_quantized(classes, limit, model, tmp_path):
     text_models.saved(tmp_path, text_models.encoder(width=768, layers=4, classes=classes))
     (tmp_path / "t").write_text(text_models.text(60))

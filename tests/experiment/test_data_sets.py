@@ -139,6 +139,12 @@ def test_a_tab_in_only_some_lines_makes_no_pairs(model, tmp_path):
     assert lengths(profile(model, "--data", "t")) == (4, 5)
 
 
+def test_profile_takes_a_folder_unless_it_holds_a_language_model(model, texts, tmp_path):
+    assert lengths(profile(model.parent, "--data", texts(1, 6))) == (3, 8)
+    folders.decoder_only(tmp_path / "lm")
+    fails("profile", "lm", *QUICK, saying=["ortscope generate lm"])
+
+
 def test_fixed_sizes_are_filled(model, texts, tmp_path):
     fixed = text_models.saved(tmp_path / "fixed", text_models.encoder((2, 12)))
     for words in [fixed], [model, "--dim", "batch=2", "--dim", "tokens=12"]:

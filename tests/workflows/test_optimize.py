@@ -14,7 +14,7 @@ import pytest
 from onnx import TensorProto as T
 from onnx import helper, numpy_helper
 
-from harness import BINARY, PINNED, by, environment, fails, run
+from harness import BINARY, PINNED, SCRIPTED_CLOCK, by, environment, fails, run
 from models import language_models
 from models import slow_models as slow
 from models.builder import Graph
@@ -94,6 +94,14 @@ def test_only_what_helps_is_kept(save):
     assert "Nothing to gain" in text and "Timed" not in text
     assert "no rewrite that was tried matches" in text and "ortscope tune" in text
     assert "a run spends" in text and "in PRelu" in text and "ortscope profile" in text
+
+
+def test_a_race_without_a_verdict_is_not_called_nothing_to_gain(save, tmp_path):
+    path = save(slow.dequantized_weights(False))
+    flags = ["--ort", PINNED, "--threads", 1, "--only", "constant-work", "--runs", 1]
+    text = run("optimize", path, tmp_path / "out.onnx", *flags, env=SCRIPTED_CLOCK).out
+    assert text.startswith("Cannot tell whether the rewrites help")
+    assert "with a longer --time" in " ".join(text.split())
 
 
 @pytest.mark.parametrize("name", [None, ""])

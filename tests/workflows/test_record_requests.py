@@ -49,7 +49,7 @@ def test_a_native_program(release, how, model):
     (row,) = done.report["saved_requests"]
     words = shlex.split(row["command"])
     assert row["requests"] == 6 and words[:3] == ["ortscope", "optimize", str(model)]
-    assert words[4:] == ["--data", "saved/m", "--quality", "cosine=0.995"]
+    assert words[4:] == ["--data", "saved/m", "--quality", "snr=30"]
     assert profile(model, "--data", "saved")["mix_dims"][0]["mean"] == 6.5
 
 

@@ -48,7 +48,8 @@ const osc_rule osc_rule_quantization_available = {
              "info, comes last, and never trips --fail-on.",
     .advice =
         "Run `ortscope optimize IN OUT --data PATH --quality cosine=0.995`. For a classifier, use "
-        "top1=0.98 as the limit. For a language model, use kl=0.005, which needs no --data.",
+        "top1=0.98 as the limit, and for a single score, snr=30. For a language model, use "
+        "kl=0.005, which needs no --data.",
     .is_offer = true,
     .check = check,
 };

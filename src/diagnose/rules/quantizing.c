@@ -1,10 +1,11 @@
 /* Words the commands that lower a model's precision, with a limit that suits its kind. */
 #include "diagnose/rules/context.h"
 
-static bool has_port(const osc_model *model, bool among_inputs, const char *words, uint32_t rank)
+#include "model/inputs/usual_limit.h"
+
+static bool has_input(const osc_model *model, const char *words, uint32_t rank)
 {
-    const osc_graph *graph = model ? &model->graphs.at[OSC_MAIN_GRAPH] : NULL;
-    const osc_ids *ports = !graph ? NULL : among_inputs ? &graph->inputs : &graph->outputs;
+    const osc_ids *ports = model ? &model->graphs.at[OSC_MAIN_GRAPH].inputs : NULL;
     for (size_t i = 0; ports && i < ports->len; i++) {
         const osc_value *port = &model->values.at[ports->at[i]];
         if (port->shape.rank == rank && osc_mentions(port->name, words))
@@ -18,15 +19,12 @@ const char *osc_say_quality_flags(osc_diagnosis *c, bool allows_more_loss)
     const osc_model *model = c->facts->source;
     /* Without attention, a Concat that looks like a cache's joins the channels of images. */
     bool has_cache = c->attention->len && osc_steps_append_to_cache(c->steps);
-    bool decodes = (c->live && c->live->generates) || has_cache || has_port(model, true, "past", 4);
-    bool classifies = has_port(model, false, "logit prob score class", 2);
+    bool decodes = (c->live && c->live->generates) || has_cache || has_input(model, "past", 4);
     /* A language model can be judged on its own text, unless that follows from an encoder's input.
      */
-    bool needs_data =
-        !decodes || has_port(model, true, "encoder", 3) || has_port(model, true, "encoder", 4);
-    const char *limit = decodes      ? (allows_more_loss ? "kl=0.06" : "kl=0.005")
-                        : classifies ? "top1=0.98"
-                                     : "cosine=0.995";
+    bool needs_data = !decodes || has_input(model, "encoder", 3) || has_input(model, "encoder", 4);
+    const char *limit =
+        decodes ? (allows_more_loss ? "kl=0.06" : "kl=0.005") : osc_usual_limit(model);
     return osc_say(c, "%s --quality %s",
                    needs_data && !(c->live && c->live->has_data) ? " --data PATH" : "", limit);
 }

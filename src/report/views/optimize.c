@@ -62,6 +62,15 @@ static const char *gain_text(osc_arena *arena, const osc_race_result *result)
                : "not clearly faster";
 }
 
+/* Whether a rewrite was dropped only because its race ended without a verdict. */
+static bool is_undecided(const osc_optimize_result *r)
+{
+    for (size_t i = 0; i < OSC_REWRITE_COUNT; i++)
+        if (r->attempts[i].outcome == OSC_ATTEMPT_HAS_NO_CLEAR_GAIN)
+            return true;
+    return false;
+}
+
 static void add_headline(osc_report *report, const osc_optimize_result *r)
 {
     osc_arena *arena = &report->arena;
@@ -69,7 +78,10 @@ static void add_headline(osc_report *report, const osc_optimize_result *r)
     const char *in = osc_basename(r->input_path), *out = r->output_path;
     if (!r->is_changed)
         osc_report_headline(report, "%s: %s is an unchanged copy of %s",
-                            r->missed_deadline_ns ? "Out of time" : "Nothing to gain", out, in);
+                            r->missed_deadline_ns ? "Out of time"
+                            : is_undecided(r)     ? "Cannot tell whether the rewrites help"
+                                                  : "Nothing to gain",
+                            out, in);
     else if (!r->is_timed)
         osc_report_headline(report, "Out of time: %s is checked, but not timed against %s", out,
                             in);
@@ -103,6 +115,15 @@ static void add_next_step(osc_report *report, const osc_optimize_result *r)
         has_matched |= osc_attempt_found_something(&r->attempts[i]);
     if (!has_matched)
         osc_report_line(report, "Why", "no rewrite that was tried matches anything in this graph");
+    if (!r->is_changed && is_undecided(r) && r->other_cores >= OSC_BUSY_CORES)
+        osc_report_line(report, "Why",
+                        "the machine was busy: other processes used %.1f cores; run this again "
+                        "when they are idle, or with a longer --time",
+                        r->other_cores);
+    else if (!r->is_changed && is_undecided(r))
+        osc_report_line(report, "Why",
+                        "the times varied too much to show a gain or to rule one out; run this "
+                        "again with a longer --time");
     osc_buf flags = {.arena = &report->arena};
     for (size_t i = 0; i < r->conditions.len; i++)
         osc_buf_text(&flags, r->conditions.at[i]);

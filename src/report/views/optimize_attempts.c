@@ -41,12 +41,11 @@ static const char *why_not_applied(osc_arena *arena, const osc_optimize_result *
                "--keep-all";
     case OSC_REWRITE_NEEDS_ALLOWING:
         if (rewrite->needs_quality_limit || rewrite == osc_rewrites[OSC_FP32_TO_FP16])
-            return osc_arena_printf(arena, "needs a limit such as %s, since %s",
-                                    r->prompt_tokens && !osc_result_has_encoder(r)
-                                        ? "--quality kl=0.005"
-                                    : r->prompt_tokens ? "--quality kl=0.005 with --data PATH"
-                                                       : "--quality cosine=0.995 with --data PATH",
-                                    rewrite->changes);
+            return osc_arena_printf(
+                arena, "needs a limit such as --quality %s%s, since %s",
+                r->prompt_tokens ? "kl=0.005" : r->usual_limit,
+                r->prompt_tokens && !osc_result_has_encoder(r) ? "" : " with --data PATH",
+                rewrite->changes);
         return osc_arena_printf(arena, "needs --allow %s, since %s", rewrite->name,
                                 rewrite->changes);
     case OSC_REWRITE_NO_MATCH:

@@ -36,9 +36,9 @@ static void add_saved_requests(osc_report *report, const osc_record_result *resu
         const osc_saved_requests *saved = &result->saved.at[i];
         const char *model = saved->model ? saved->model : "MODEL";
         const char *command = osc_arena_printf(
-            arena, "ortscope optimize %s %s --data %s --quality cosine=0.995",
-            osc_shell_word(arena, model), osc_optimized_name(arena, model, false, ""),
-            osc_shell_word(arena, saved->folder));
+            arena, "ortscope optimize %s %s --data %s --quality %s", osc_shell_word(arena, model),
+            osc_optimized_name(arena, model, false, ""), osc_shell_word(arena, saved->folder),
+            saved->usual_limit);
         OSC_CELLS(data, osc_text(saved->folder), osc_text(saved->model), osc_count(saved->requests),
                   osc_bytes(saved->bytes), osc_text(command));
         osc_report_callout(

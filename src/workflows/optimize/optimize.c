@@ -5,6 +5,7 @@
 #include "experiment/first_run.h"
 #include "experiment/work.h"
 #include "io/file.h"
+#include "model/inputs/usual_limit.h"
 #include "model/onnx/model.h"
 #include "rewrite/rows/skip_padding.h"
 #include "runtime/our_ops.h"
@@ -172,6 +173,7 @@ static void describe_output(const osc_pipeline *p, const osc_pipeline_draft *bes
 {
     osc_optimize_result *result = p->result;
     result->version = p->parts[0].client.version;
+    result->usual_limit = osc_usual_limit(p->parts[0].input);
     result->opset = p->parts[0].input->opset;
     result->ops_library = osc_pipeline_draft_setup(p, best).our_ops;
     const osc_setup *setup = &p->request->run.setup;

@@ -162,6 +162,7 @@ typedef struct {
 
     OSC_ARRAY(osc_optimize_step) steps; /* empty without a limit on quality */
     osc_quantization quantization;
+    const char *usual_limit; /* on quality, for a model that does not generate */
 
     const char *timed_inputs;
     const osc_request_mix *mix; /* of --data, or NULL */

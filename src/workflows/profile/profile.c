@@ -8,6 +8,8 @@
 #include "experiment/first_run.h"
 #include "io/file.h"
 #include "io/packed.h"
+#include "model/inputs/folder.h"
+#include "os/shell.h"
 #include "runtime/our_ops.h"
 #include "runtime/stopwatch.h"
 
@@ -193,12 +195,31 @@ static osc_status run(job *j, osc_error *err)
     return diagnose(j, err);
 }
 
+/* A folder stands for its model, if that is simply run. */
+static osc_status find_model(osc_arena *arena, const char **path, osc_error *err)
+{
+    osc_model_folder folder;
+    osc_error ignored; /* Opening the path says what is wrong with it. */
+    if (!osc_is_folder(*path) || osc_model_folder_read(arena, *path, &folder, &ignored) != OSC_OK)
+        return OSC_OK;
+    if (folder.generates || folder.is_genai)
+        return OSC_FAIL(err, OSC_BAD_INPUT,
+                        "%s: is the folder of a language model; measure it with `ortscope generate "
+                        "%s`, or name a file in it",
+                        *path, osc_shell_word(arena, *path));
+    *path = folder.parts[OSC_PART_DECODER];
+    return OSC_OK;
+}
+
 osc_status osc_profile(osc_workspace *workspace, const osc_profile_request *request,
                        osc_profile_result *result, osc_error *err)
 {
-    *result = (osc_profile_result){.model_path = request->run.setup.model};
+    *result = (osc_profile_result){0};
+    osc_profile_request of_file = *request;
+    OSC_TRY(find_model(&workspace->arena, &of_file.run.setup.model, err));
+    result->model_path = of_file.run.setup.model;
     job j = {
-        .request = request, .workspace = workspace, .setup = request->run.setup, .result = result};
+        .request = &of_file, .workspace = workspace, .setup = of_file.run.setup, .result = result};
     osc_status status = run(&j, err);
     osc_client_stop(&j.client);
     return status;

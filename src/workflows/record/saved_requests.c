@@ -2,6 +2,8 @@
 #include "workflows/record/saved_requests.h"
 
 #include "io/file.h"
+#include "model/inputs/usual_limit.h"
+#include "model/onnx/model.h"
 #include "trace/spool.h"
 
 #include <errno.h>
@@ -55,6 +57,17 @@ static const char *model_of(osc_arena *arena, const char *spool, const char *nam
     return osc_path_is_absolute(model) ? model : NULL;
 }
 
+static const char *usual_limit_of(const char *path)
+{
+    osc_model *model;
+    osc_error ignored; /* The program may have removed its model. */
+    if (!path || osc_model_open(path, &model, &ignored) != OSC_OK)
+        return osc_usual_limit(NULL);
+    const char *limit = osc_usual_limit(model);
+    osc_model_close(model);
+    return limit;
+}
+
 osc_saved_requests_list osc_saved_requests_find(osc_arena *arena, const char *path,
                                                 const char *spool)
 {
@@ -64,6 +77,7 @@ osc_saved_requests_list osc_saved_requests_find(osc_arena *arena, const char *pa
     for (size_t i = 0; i < folders.len; i++) {
         osc_saved_requests saved = {.folder = folders.at[i],
                                     .model = model_of(arena, spool, osc_basename(folders.at[i]))};
+        saved.usual_limit = usual_limit_of(saved.model);
         if (osc_folder_list(saved.folder, add_file, &saved) == 0 && saved.requests)
             OSC_PUSH(arena, list, saved);
     }

@@ -7,7 +7,8 @@
 /* The requests of one model. */
 typedef struct {
     const char *folder;
-    const char *model; /* NULL if it was loaded from memory */
+    const char *model;       /* NULL if it was loaded from memory */
+    const char *usual_limit; /* on the quality of that model */
     size_t requests;
     int64_t bytes;
 } osc_saved_requests;
