@@ -14,6 +14,7 @@ from models.builder import Graph
 HEADER = next((harness.ROOT / "build/ort-header/include").rglob("onnxruntime_c_api.h"))
 QUICK = ["--time", 0.01, "--runs", 2, "--warmup", 1, "--threads", 1]
 C_FLAGS = ["-std=c11", "-pedantic", "-Wall", "-Werror", "-Wno-unused-result"]
+INCLUDES = [f"-isystem{HEADER.parent}", f"-isystem{provider.FOLDER}/toolkit/nvidia/cu13/include"]
 
 
 @pytest.fixture
@@ -22,9 +23,16 @@ def model(save):
 
 
 def compile_c(snippet):
-    program = f"void set_up(const OrtApi *ort) {{\nOrtSessionOptions *options;\n{snippet}\n}}"
-    command = ["cc", *C_FLAGS, "-fsyntax-only", "-isystem", HEADER.parent, "-xc", "-"]
-    subprocess.run(command, input=f"#include <{HEADER.name}>\n{program}", text=True, check=True)
+    """The code for a CUDA graph also uses the session, a request's inputs, and CUDA's runtime."""
+    program = f"""
+    #include <cuda_runtime_api.h>
+    #include <{HEADER.name}>
+    void set_up(const OrtApi *ort, OrtSession *session, const void **inputs) {{
+        OrtSessionOptions *options;
+        {snippet}
+    }}"""
+    command = ["cc", *C_FLAGS, *INCLUDES, "-fsyntax-only", "-xc", "-"]
+    subprocess.run(command, input=program, text=True, check=True)
 
 
 def test_the_session_is_on_cuda(model):
@@ -96,9 +104,8 @@ def test_the_c_for_a_cuda_graph_replays_each_request(save, tmp_path):
     (libraries,) = re.findall(r'LD_LIBRARY_PATH="(.*)"', c)
     (tmp_path / "libonnxruntime.so.1").symlink_to(provider.LIBRARY)
     provider.add_providers(tmp_path)
-    includes = [HEADER.parent, provider.FOLDER / "toolkit/nvidia/cu13/include"]
     linked = [provider.LIBRARY, *provider.SITE.glob("nvidia/*/lib/libcudart.so.*")]
-    command = ["cc", *C_FLAGS, *(f"-isystem{path}" for path in includes), "-xc", "-", "-xnone"]
+    command = ["cc", *C_FLAGS, *INCLUDES, "-xc", "-", "-xnone"]
     program, log = tmp_path / "program", tmp_path / "log"
     source = C_PROGRAM % tuple(parts)
     subprocess.run([*command, *linked, "-o", program], input=source, text=True, check=True)
