@@ -46,6 +46,7 @@ typedef struct {
     OSC_ARRAY(osc_line) lines;
     OSC_ARRAY(osc_table *) tables;
     osc_texts notes;
+    bool has_only_our_words; /* and no name from a file, so backticks in it enclose code */
 } osc_report;
 
 void osc_report_close(osc_report *report);

@@ -260,4 +260,6 @@ def test_explain_and_the_rules_page():
     assert len(rules) == 34 and all(all(row.values()) for row in rules)
     assert run("explain", "denormals").out.startswith("denormals: ")
     assert "lists them" in run("explain", "gremlins", status=2).err
-    assert (ROOT / "docs/rules.md").read_text() == run("explain", "all", "--format", "markdown").out
+    page = run("explain", "all", "--format", "markdown").out
+    assert (ROOT / "docs/rules.md").read_text() == page
+    assert "Run `ortscope optimize`" in page and "\\`" not in page

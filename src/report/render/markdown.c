@@ -19,6 +19,19 @@ static void add_text(osc_buf *out, const char *raw)
     }
 }
 
+/* Keeps what stands between two backticks as code, if the report has only our own words. */
+static void add_sentences(osc_buf *out, const osc_report *report, const char *text)
+{
+    const char *open, *close;
+    while (report->has_only_our_words && (open = strchr(text, '`')) &&
+           (close = strchr(open + 1, '`'))) {
+        add_text(out, osc_str_copy(out->arena, osc_str_span(text, open)));
+        osc_buf_printf(out, "%.*s", (int)(close + 1 - open), open);
+        text = close + 1;
+    }
+    add_text(out, text);
+}
+
 static void add_table(osc_buf *out, const osc_table *table)
 {
     size_t columns = table->columns.len;
@@ -61,7 +74,7 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
 {
     (void)style;
     osc_buf_text(out, "## ");
-    add_text(out, report->headline);
+    add_sentences(out, report, report->headline);
     osc_buf_text(out, "\n");
     for (size_t i = 0; i < report->tables.len; i++)
         if (osc_table_is_shown(report->tables.at[i], true))
@@ -78,7 +91,7 @@ static void render(const osc_report *report, const osc_style *style, osc_buf *ou
         osc_buf_text(out, i && report->lines.at[i - 1].label ? "- **" : "\n- **");
         add_text(out, report->lines.at[i].label);
         osc_buf_text(out, ":** ");
-        add_text(out, report->lines.at[i].text);
+        add_sentences(out, report, report->lines.at[i].text);
         osc_buf_text(out, "\n");
     }
     for (size_t i = 0; i < report->tables.len; i++)

@@ -17,6 +17,7 @@ static void describe(osc_report *report, const osc_rule *rule, bool with_heading
 void osc_view_explain(osc_report *report, const osc_explain_result *result)
 {
     bool in_full = result->scope != OSC_LIST_RULES, all = result->scope == OSC_EXPLAIN_ALL_RULES;
+    report->has_only_our_words = true;
     osc_report_headline(report,
                         all ? "Rules" : "The rules; `ortscope explain RULE` has more on one");
     if (all)
