@@ -82,6 +82,18 @@ def test_a_result_that_misses_on_held_out_requests_is_not_written(save, tmp_path
     assert result["out"].read_bytes() == path.read_bytes()
 
 
+def test_a_limit_that_is_met_narrowly_gets_a_note(save, tmp_path):
+    """As above, but among 30 held-out requests. The bad one makes their mean uncertain by 3 dB."""
+    path = save(q.one_layer(64, 32, lambda w: w * (np.arange(64) > 0)[:, None]))
+    requests = q.random_requests(60, (8, 64))
+    requests[0]["x"][:, 0] = 1e7
+    flags = ["--data", q.write_requests(tmp_path / "requests", requests), "--only", "quantize"]
+    loose = optimize(path, *flags, "--quality", "snr=20")
+    assert loose["layers"] and not any("narrowly" in note for note in loose["notes"])
+    tight = optimize(path, *flags, "--quality", f"snr={loose['quality'][0]['value'] - 1:.1f}")
+    assert any("met narrowly: from 30 held-out requests" in note for note in tight["notes"])
+
+
 def test_repeated_requests_count_once(branches, tmp_path):
     repeated = q.write_requests(tmp_path / "repeated", q.random_requests(6, SHAPE) * 5)
     result = optimize(branches, "--data", repeated, "--quality", "snr=20")

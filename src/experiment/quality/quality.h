@@ -24,6 +24,7 @@ typedef struct {
     const char *worst_request;
     double limit; /* NaN if the figure is only for information */
     size_t requests;
+    double worse_bound; /* the worse end of the 95% interval of `value` */
 
     /* For a search. `cautious_value` is what as many other requests are very likely to reach.
      * `loss` is smooth, and the losses of independent small errors add up: 1 - cosine, the power of

@@ -494,6 +494,7 @@ static osc_quality_figure figure_of(const osc_quality_tally *t, osc_arena *arena
         .worst_request = osc_str_copy(arena, osc_str_of(m->worst_request)),
         .limit = t->limits->is_set[metric] ? t->limits->values[metric] : NAN,
         .requests = (size_t)m->plain.requests,
+        .worse_bound = value_of(metric, mean_value(&m->plain) + 2 * standard_error(&m->plain)),
         .cautious_value = value_of(metric, cautious),
         .loss = mean_value(&m->loss),
         .likely_flips = metric == OSC_TOP1 ? mean_value(&m->cautious) / OSC_AMPLIFICATION : NAN};

@@ -155,6 +155,25 @@ static void add_layers(osc_report *report, const osc_optimize_result *r)
                         q->miss_of_first_choice);
 }
 
+/* Why a limit that was met may not hold on other requests, or NULL. */
+static const char *doubt_about(osc_arena *arena, const osc_quality *quality)
+{
+    size_t count = quality->figures.len ? quality->figures.at[0].requests : 0;
+    if (count < ENOUGH_REQUESTS)
+        return osc_arena_printf(arena, "The quality rests on only %s",
+                                osc_show_many(count, "held-out request").text);
+    for (size_t i = 0; i < quality->figures.len; i++) {
+        const osc_quality_figure *f = &quality->figures.at[i];
+        if (!isnan(f->limit) && !osc_quality_allows(f, f->worse_bound))
+            return osc_arena_printf(
+                arena, "The limit is met narrowly: from %s, the true %s could be as poor as %s",
+                osc_show_many(f->requests, "held-out request").text,
+                osc_quality_metric_name(f->metric),
+                osc_quality_value_text(arena, f->metric, f->worse_bound));
+    }
+    return NULL;
+}
+
 void osc_view_optimize_quality(osc_report *report, const osc_optimize_result *r, osc_metric metric)
 {
     if (!r->steps.len)
@@ -165,11 +184,10 @@ void osc_view_optimize_quality(osc_report *report, const osc_optimize_result *r,
     if (r->steps.len < 2)
         return;
     osc_view_quality(report, r->rows[1].variant.label, quality);
-    size_t requests = quality->figures.len ? quality->figures.at[0].requests : 0;
-    if (has_fewer_bits(r) && requests < ENOUGH_REQUESTS)
-        osc_report_note(
-            report,
-            "The quality rests on only %s. Before you ship the output, check it on more "
-            "with `ortscope compare --data --quality`.",
-            osc_show_many(requests, "held-out request").text);
+    const char *doubt = has_fewer_bits(r) ? doubt_about(&report->arena, quality) : NULL;
+    if (doubt)
+        osc_report_note(report,
+                        "%s. Before you ship the output, check it on more with `ortscope compare "
+                        "--data --quality`.",
+                        doubt);
 }
