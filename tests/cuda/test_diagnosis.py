@@ -157,3 +157,11 @@ def test_tune_lowers_the_precision_only_within_a_limit(has_limit, save):
     ]
     assert bool(offered) != has_limit
     assert result["tune"]["next"][0].startswith(f"ortscope optimize {model} optimized.onnx --qual")
+
+
+def test_tune_advises_a_limit_that_suits_the_outputs(save):
+    classifier = launch_models.layers()
+    classifier.graph.node[-1].output[0] = "logits"
+    logits = onnx.helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, ["batch", 512])
+    classifier.graph.output[0].CopyFrom(logits)
+    assert "--data PATH --quality top1=0.98" in tune(save(classifier))[0]["tune"]["next"][0]

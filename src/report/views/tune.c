@@ -269,7 +269,7 @@ static void add_settings(osc_report *report, const osc_tune_result *result)
         return;
     osc_buf fix = {.arena = arena};
     osc_buf_printf(&fix, "Use them in your program:\n# Python\n%s\n/* C */\n%s", python, c);
-    if ((result->goal == OSC_GOAL_LATENCY && (!replays || result->chosen->generation)) ||
+    if ((result->goal == OSC_GOAL_LATENCY && session.generates) ||
         (result->folder && result->folder->is_genai))
         osc_buf_printf(&fix, "\n// genai_config.json\n%s", genai);
     osc_report_callout(report, (osc_callout){.title = result->outcome == OSC_TUNE_UNMET
@@ -281,7 +281,7 @@ static void add_settings(osc_report *report, const osc_tune_result *result)
         result->goal != OSC_GOAL_MEMORY)
         osc_report_note(
             report, "These settings suit a busy machine, and may not be the best on an idle one.");
-    if (setup->parallel && result->goal == OSC_GOAL_LATENCY)
+    if (setup->parallel && result->goal == OSC_GOAL_LATENCY && session.generates)
         osc_report_note(report, "genai_config.json has no entry for the execution mode.");
 }
 
@@ -397,9 +397,11 @@ static void add_untried(osc_report *report, const osc_tune_result *result)
     const osc_untried *untried = &result->untried;
     const char *model = osc_shell_word(arena, result->start->row.path);
     const char *same = conditions_of(arena, run, NULL);
-    const char *quality = result->start->generation ? " --quality kl=0.005"
-                          : run->inputs.data        ? " --quality cosine=0.995"
-                                                    : " --data PATH --quality cosine=0.995";
+    bool needs_data = !result->start->generation && !run->inputs.data;
+    const char *quality = result->usual_limit ? osc_arena_printf(arena, "%s --quality %s",
+                                                                 needs_data ? " --data PATH" : "",
+                                                                 result->usual_limit)
+                                              : "";
     osc_texts next = {0};
     if (untried->fp16_model)
         OSC_PUSH(arena, next,

@@ -4,6 +4,7 @@
 
 #include "base/provider.h"
 #include "diagnose/shape_profile.h"
+#include "model/inputs/usual_limit.h"
 
 /* With smaller weights, a lower precision gains nothing. */
 #define LEAST_WEIGHT_BYTES 1e6
@@ -43,6 +44,7 @@ static void take_traits(osc_tuning *t, const osc_facts *facts)
 {
     osc_arena *arena = &t->workspace->arena;
     t->traits = has_float32_weights(facts->source) ? OSC_HAS_FLOAT32_LAYERS : 0;
+    t->result->usual_limit = t->start->generation ? "kl=0.005" : osc_usual_limit(facts->source);
     for (const osc_scope *scope = facts->scopes.at; scope < facts->scopes.at + facts->scopes.len;
          scope++) {
         OSC_EACH_STEP (&scope->steps, step)

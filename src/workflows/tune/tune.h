@@ -69,6 +69,7 @@ typedef struct {
     osc_comparison comparison;  /* the last race */
     const osc_quality *quality; /* of the chosen one, if that had to be measured; or NULL */
     osc_untried untried;
+    const char *usual_limit; /* on quality, for those of them that change the results */
 
     /* For throughput. */
     const char *batch_name; /* what --dim calls it, or NULL */
