@@ -9,7 +9,7 @@ from models import small_models
 
 def refuse_skip(report, node):
     """In CI a test that does not run would go unnoticed, so it needs a marker that excuses it."""
-    is_excused = any(node.get_closest_marker(name) for name in ("gpu", "corpus"))
+    is_excused = any(node.get_closest_marker(name) for name in ("gpu", "corpus", "processor"))
     if report.skipped and os.environ.get("ORTSCOPE_NO_SKIPS") and not is_excused:
         reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr
         report.outcome, report.longrepr = "failed", f"CI allows no skipped test. {reason}"

@@ -25,9 +25,8 @@ def test_the_threads_of_the_cuda_kernels_match_the_reference_on_the_host():
 
 
 @pytest.mark.unsanitized
-@pytest.mark.skipif(
-    "avx512_vnni" not in FLAGS or "avx_vnni" in FLAGS, reason="needs only AVX-512's"
-)
+@pytest.mark.processor
+@pytest.mark.skipif("avx512_vnni" not in FLAGS, reason="needs AVX-512 VNNI")
 def test_avx_vnni_in_the_encoding_of_avx512(tmp_path):
     """A processor without AVX-VNNI runs its kernels with the instruction in its other encoding."""
     build = ["cc", *OPTIONS, "-DOSC_SIMD_AVX2", "-DOSC_SIMD_DOT"]
