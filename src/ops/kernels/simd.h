@@ -30,9 +30,14 @@
 /* So that a flag which is constant in the caller costs nothing in the loop. */
 #define INLINE static inline __attribute__((always_inline))
 
-/* A loop whose count is a constant once it is inlined, so that its arrays can live in registers. */
+/* A loop whose count is a constant once it is inlined, so that its arrays can live in registers.
+ * The sanitizers check a plain loop just as well, and compile it eight times as fast. */
+#ifdef OSC_SANITIZE_ADDRESS
+#define UNROLLED(index, count) for (size_t index = 0; index != (count); index++)
+#else
 #define UNROLLED(index, count) \
     _Pragma("GCC unroll 16") for (size_t index = 0; index != (count); index++)
+#endif
 
 enum { PAIR = 2 * LANES, LOG2_LANES = (LANES > 8) + (LANES > 4) + (LANES > 2) + (LANES > 1) };
 
