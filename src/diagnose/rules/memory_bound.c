@@ -173,8 +173,8 @@ const osc_rule osc_rule_memory_bound = {
              "size with no loss.",
     .advice = "The float32 weights of most language models fit 16 bits exactly. If yours do, run "
               "`ortscope optimize`, whose narrow-weights rewrite stores them so. Otherwise "
-              "quantize them with `ortscope optimize --quality`, or batch requests. More threads "
-              "and fusion will not help much.",
+              "quantize them with `ortscope optimize IN OUT --quality LIMIT`, or batch requests. "
+              "More threads and fusion will not help much.",
     .each_phase = true,
     .check = check,
 };

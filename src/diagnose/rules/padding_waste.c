@@ -122,6 +122,6 @@ const osc_rule osc_rule_padding_waste = {
         "those tokens, and they take at least a quarter of the run on the CPU.",
     .stake = "The padding's share of the time of those products.",
     .advice = "Pad each batch only to its longest text, and sort the texts by length before "
-              "batching. Or run `ortscope optimize --allow skip-padding`.",
+              "batching. Or run `ortscope optimize IN OUT --allow skip-padding`.",
     .check = check,
 };

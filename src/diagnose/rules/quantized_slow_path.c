@@ -141,9 +141,9 @@ const osc_rule osc_rule_quantized_slow_path = {
     .stake = "For ConvInteger, the time beyond what a float Conv is estimated to take on this "
              "machine. Only a live run has that estimate. In the other cases, the time of the "
              "nodes and of their conversions. The fix gains only a part of that.",
-    .advice = "Quantize the float model again with `ortscope optimize --quality`. Or complete each "
-              "group of DequantizeLinear, operator and QuantizeLinear so that it can be fused. For "
-              "MatMulNBits, set accuracy_level to 4.",
+    .advice = "Quantize the float model again with `ortscope optimize IN OUT --data PATH "
+              "--quality LIMIT`. Or complete each group of DequantizeLinear, operator and "
+              "QuantizeLinear so that it can be fused. For MatMulNBits, set accuracy_level to 4.",
     .each_phase = true,
     .check = check,
 };
