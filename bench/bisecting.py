@@ -14,10 +14,11 @@ from typing import Any
 from bench.common import ROOT, Result, model, ortscope
 
 SAVE_MODELS = """
-import sys, onnx, models, slow_models
+import sys, onnx
+from models import slow_models, small_models
 onnx.save(slow_models.layer_norm(), sys.argv[1] + "/layernorm.onnx")
 onnx.save(slow_models.prelu(False), sys.argv[1] + "/prelu.onnx")
-onnx.save(models.mlp(rows=4, width=1024), sys.argv[1] + "/mlp.onnx")
+onnx.save(small_models.mlp(rows=4, width=1024), sys.argv[1] + "/mlp.onnx")
 """
 
 
