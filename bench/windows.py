@@ -69,7 +69,8 @@ def take_turns(programs: list[subprocess.Popen[bytes]], seconds: float) -> None:
             assert program.stdin and program.stdout and program.stderr
             program.stdin.write(b"\n")
             if not program.stdout.readline():
-                raise RuntimeError(program.stderr.read().decode())
+                said = program.stderr.read().decode()
+                raise RuntimeError(f"{program.args!r} ended with {program.wait()}: {said}")
         deadline = min(deadline, time.monotonic() + seconds)
         if turn >= WARM_ROUNDS + LEAST_ROUNDS and time.monotonic() > deadline:
             return

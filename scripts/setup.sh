@@ -12,6 +12,9 @@ has_program() { command -v "$1" >/dev/null; }
 has_header() { echo "#include <$1>" | "${CC:-cc}" -E - >/dev/null 2>&1; }
 has_python() { python3 -c "import $1" 2>/dev/null; }
 has_wine() { [ -x /usr/lib/wine/wine64 ] || has_program wine; }
+# Debian packs it apart. Without it, Linux now and then puts the heap at an address that Wine needs,
+# and the program ends silently before it has started.
+has_wine_preloader() { has_wine && { [ ! -x /usr/lib/wine/wine64 ] || [ -x /usr/lib/wine/wine64-preloader ]; }; }
 has_gpu() { nvidia-smi --list-gpus >/dev/null 2>&1; }
 has_swiftshader() { compgen -G '/usr/lib*/chromium*/vk_swiftshader_icd.json' >/dev/null; }
 has_vulkan() { PATH=$PATH:/sbin:/usr/sbin ldconfig -p | grep 'libvulkan\.so\.1 ' >/dev/null; }
@@ -158,6 +161,7 @@ if [[ $target =~ ^(windows|wheels|test-windows|lint)$ ]]; then
 fi
 if [ "$target" = test-windows ]; then
     need wine64 has_wine
+    want wine64-preloader has_wine_preloader
 fi
 if [ "$target" = demo ]; then
     need curl has_program curl
