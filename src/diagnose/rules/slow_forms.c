@@ -1,4 +1,4 @@
-/* The table of traits. Each was measured in release 1.32, by `make bench ONLY=operators`. */
+/* The table of traits. Each was measured in release 1.32. */
 #include "diagnose/rules/slow_forms.h"
 
 static const osc_node *node_of(const osc_diagnosis *c, const osc_step *step)
